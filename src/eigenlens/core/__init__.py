@@ -1,0 +1,1 @@
+"""The small numerical types and helpers that every other layer stands on."""

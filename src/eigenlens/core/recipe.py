@@ -1,0 +1,149 @@
+"""The preprocessing: steps on rows and cells, then each column's centre and scale."""
+
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+import numpy as np
+
+from eigenlens.core.errors import InputError
+from eigenlens.core.moments import Moments
+from eigenlens.core.steps import CELL_STEPS, ROUNDING, ROW_STEPS, undo_steps
+from eigenlens.core.typing import Array
+
+SCALINGS = ("center", "standardize", "pareto", "iqr", "range", "uncentered")
+
+# float32 cells that differ only in their last bit are one value.
+_ROUNDING_32 = 0.5 * float(np.finfo(np.float32).eps)
+
+
+@dataclass(frozen=True, eq=False)
+class Columns:
+    """What a recipe learnt about each column, in the units that its steps leave.
+
+    Attributes
+    ----------
+    center, center_low
+        The centre is their sum: one float64 cannot hold it when the offset dwarfs the spread.
+    scale
+        The divisor; 1 where the recipe does not scale.
+    gain
+        ``1 / scale``, or 0 for a constant column that scaling would otherwise blow up.
+    spread
+        The standard deviation about the centre.
+    constant
+        Columns that vary by no more than rounding.
+    by_spread
+        Varying columns whose IQR is zero, scaled by their standard deviation instead.
+    """
+
+    center: Array
+    center_low: Array
+    scale: Array
+    gain: Array
+    spread: Array
+    constant: Array
+    by_spread: Array
+
+    @classmethod
+    def learn(
+        cls,
+        scaling: str,
+        moments: Moments,
+        *,
+        widths: Array | None = None,
+        lift: Array | float = 1.0,
+        single: bool = False,
+    ) -> "Columns":
+        """Learn from the moments of the columns times ``lift``.
+
+        ``widths`` holds the IQRs or ranges where the scaling needs them; ``single`` says that
+        the data was stored as float32.
+        """
+        mean = moments.mean
+        squares = np.maximum(moments.squares, 0)
+        divisor = np.where(moments.weight > 1, moments.weight - 1, 1)
+        spread = np.sqrt(squares / divisor)
+        constant = spread <= (_ROUNDING_32 if single else ROUNDING) * np.abs(mean)
+        low = (moments.origin - mean) + moments.offset
+        if scaling == "uncentered":
+            spread = np.sqrt((squares + moments.weight * mean**2) / divisor)
+            mean = low = np.zeros_like(mean)
+        spread = spread / lift
+        by_spread = np.zeros(len(mean), bool)
+        if scaling in ("center", "uncentered"):
+            scale = gain = np.ones(len(mean))
+        else:
+            scale = np.sqrt(spread) if scaling == "pareto" else spread
+            if widths is not None:
+                by_spread = ~constant & (widths <= ROUNDING * np.abs(mean / lift))
+                scale = np.where(by_spread, spread, widths)
+            scale = np.where(constant, 1.0, scale)
+            gain = ~constant / scale
+        return cls(mean / lift, low / lift, scale, gain, spread, constant, by_spread)
+
+    @cached_property
+    def variances(self) -> Array:
+        """Each column's variance after preprocessing."""
+        return np.square(self.spread * self.gain)
+
+
+@dataclass(frozen=True, eq=False)
+class Recipe:
+    """A parsed ``preprocess`` string and, once fitted, what it learnt."""
+
+    steps: tuple[str, ...] = ()
+    scaling: str = "center"
+    row_total: float | None = None
+    learnt: Columns | None = None
+
+    def __str__(self) -> str:
+        return "+".join((*self.steps, self.scaling))
+
+    @staticmethod
+    def parse(text: object) -> "Recipe":
+        """Read a string such as ``"log1p+iqr"``."""
+        if not isinstance(text, str):
+            raise InputError(f'preprocess must be a string such as "log1p+iqr", not {text!r}')
+        return _parse(text)
+
+    @property
+    def columns(self) -> Columns:
+        """The learnt centre and scale."""
+        if self.learnt is None:
+            raise RuntimeError("this recipe has not been learnt yet")
+        return self.learnt
+
+    @property
+    def centers(self) -> bool:
+        """Whether column means are removed."""
+        return self.scaling != "uncentered"
+
+    @property
+    def scales(self) -> bool:
+        """Whether columns are divided by a learnt scale."""
+        return self.scaling not in ("center", "uncentered")
+
+    def undo(self, values: Array, factors: Array | None = None) -> Array:
+        """Take preprocessed rows back to original units; row steps need their ``factors``."""
+        columns = self.columns
+        restored = values * columns.scale if self.scales else values
+        return undo_steps(restored + columns.center, self.steps, factors)
+
+
+@lru_cache(maxsize=64)
+def _parse(text: str) -> Recipe:
+    words = [word.strip().lower() for word in text.split("+")]
+    scaling = words.pop() if words[-1] in SCALINGS else "center"
+    for word in words:
+        if word in SCALINGS:
+            raise InputError(
+                f'preprocess="{text}": "{word}" must come last, and only one scaling is allowed'
+            )
+        if word not in CELL_STEPS and word not in ROW_STEPS:
+            raise InputError(
+                f'preprocess="{text}" has the unknown step "{word}"; join with "+" any of '
+                f"{', '.join([*CELL_STEPS, *ROW_STEPS])}, then one of {', '.join(SCALINGS)}"
+            )
+    if words.count("row-sum") > 1:
+        raise InputError(f'preprocess="{text}" has "row-sum" twice; keep one')
+    return Recipe(tuple(words), scaling)

@@ -1,0 +1,118 @@
+"""What every estimator shares: opening its input, matching columns, labelling its output."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+
+from eigenlens.core.errors import InputError
+from eigenlens.core.recipe import Recipe
+from eigenlens.core.typing import Array, Data
+from eigenlens.core.wording import component_names, counted, listed
+from eigenlens.sources.frames import frame_kind, frame_names, labelled, take_columns
+from eigenlens.sources.open import open_source
+from eigenlens.sources.source import Source
+
+
+class Model(BaseEstimator):
+    """An estimator that sees its data through a learnt recipe."""
+
+    recipe_: Recipe
+    n_features_in_: int
+    feature_names_in_: Array
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "recipe_" in self.__dict__
+
+    def _check_fitted(self) -> None:
+        if "recipe_" not in self.__dict__:
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet; call fit first.")
+
+    def _open_training(
+        self, X: Data, preprocess: str, weights: Data | None = None, *, missing: bool = False
+    ) -> Source:
+        source = open_source(X, Recipe.parse(preprocess), weights, missing=missing)
+        if source.shape[0] < 2:
+            raise InputError("the data has 1 sample, and a variance needs two; pass more rows")
+        return source
+
+    def _remember(self, source: Source) -> None:
+        """Keep the recipe and names. Call it last, so that a failed fit changes nothing."""
+        self.recipe_ = source.recipe
+        self.n_features_in_ = source.shape[1]
+        if source.names is None:
+            self.__dict__.pop("feature_names_in_", None)
+        else:
+            self.feature_names_in_ = np.array(source.names, dtype=object)
+
+    def _open(self, X: Data, *, missing: bool = False) -> Source:
+        """New rows, seen through the learnt recipe, with their columns in the training order."""
+        self._check_fitted()
+        source = open_source(self._matched(X), self.recipe_, missing=missing)
+        if source.shape[1] != self.n_features_in_:
+            raise InputError(
+                f"X has {source.shape[1]} features, but {type(self).__name__} is expecting "
+                f"{self.n_features_in_} features as input; pass the columns it was fitted on"
+            )
+        return source
+
+    def _matched(self, X: Data) -> Data:
+        given = None if type(X) is np.ndarray else frame_names(X)
+        if given is None:
+            return X
+        if "feature_names_in_" in self.__dict__:
+            return match_columns(X, given, self.feature_names_in_.tolist())
+        numbered = [str(position) for position in range(self.n_features_in_)]
+        return match_columns(X, given, numbered) if set(given) == set(numbered) else X
+
+    def _like_input(self, values: Array, X: Data) -> Any:
+        """Values with one column per feature, labelled if ``X`` is a frame."""
+        return labelled(values, X, list(self._matched(X).columns)) if frame_kind(X) else values
+
+    def _column_labels(self, mask: Array) -> list[Any]:
+        """The names, or else the positions, of the columns in ``mask``."""
+        names = getattr(self, "feature_names_in_", np.arange(len(mask)))
+        return list(names[mask].tolist())
+
+
+class ComponentModel(Model):
+    """A model whose output columns are called PC1, PC2, …"""
+
+    n_components_: int
+
+    def get_feature_names_out(self, input_features: Sequence[str] | None = None) -> Array:
+        """The names of the components."""
+        self._check_fitted()
+        if input_features is not None:
+            known = getattr(self, "feature_names_in_", None)
+            if known is not None and sorted(known) != sorted(input_features):
+                raise InputError("input_features is not equal to feature_names_in_")
+            if len(input_features) != self.n_features_in_:
+                raise InputError(
+                    "input_features should have length equal to number of features "
+                    f"({self.n_features_in_}), got {len(input_features)}"
+                )
+        return np.array(component_names(self.n_components_), dtype=object)
+
+
+def match_columns(frame: Data, given: list[str], wanted: list[str]) -> Data:
+    """The frame's columns named ``wanted``, in that order. Others are left out."""
+    if given == wanted:
+        return frame
+    counts = Counter(given)
+    if absent := [name for name in wanted if name not in counts]:
+        raise InputError(
+            f"the data lacks {counted(len(absent), 'column')} that the model was fitted on: "
+            f"{listed(absent)}; it has {listed(given)}. Add or rename them"
+        )
+    needed = Counter(wanted)
+    if repeated := [name for name in needed if counts[name] > 1 or needed[name] > 1]:
+        raise InputError(
+            f"columns cannot be matched by name, because {listed(repeated)} is repeated; "
+            "give each column its own name"
+        )
+    positions = {name: position for position, name in enumerate(given)}
+    return take_columns(frame, [positions[name] for name in wanted])

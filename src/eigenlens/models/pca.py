@@ -1,0 +1,152 @@
+"""Principal component analysis."""
+
+from numbers import Integral, Real
+from typing import Any, Self
+
+import numpy as np
+
+from eigenlens.core.errors import InputError
+from eigenlens.core.spectrum import Spectrum
+from eigenlens.core.typing import Data
+from eigenlens.models.linear import LinearModel
+from eigenlens.selection.minka import minka_k
+from eigenlens.solvers.decompose import SOLVERS, decompose
+from eigenlens.sources.source import Source
+
+# scikit-learn's solver names. They run our counterpart on to machine precision.
+_SKLEARN_SOLVERS = {
+    "full": "svd",
+    "covariance_eigh": "covariance",
+    "arpack": "krylov",
+    "randomized": "krylov",
+}
+_SOLVER_NAMES = ("auto", *SOLVERS, *_SKLEARN_SOLVERS)
+
+
+class PCA(LinearModel):
+    """Principal component analysis, a drop-in for ``sklearn.decomposition.PCA``.
+
+    Every variance agrees with a float64 SVD to 1e-8 (1e-4 for float32 data), whatever the offset
+    or units of the columns, and the same input always gives the same output.
+
+    Parameters
+    ----------
+    n_components : int, float, "mle" or None
+        A count; a share of the variance, above 0 and up to 1.0; Minka's choice; or all.
+    preprocess : str
+        Steps joined by ``+``: any of ``log``, ``log2``, ``log10``, ``log1p``, ``sqrt``,
+        ``row-center``, ``row-sum``, ``snv``; then one of ``center``, ``standardize``, ``pareto``,
+        ``iqr``, ``range``, ``uncentered``.
+    whiten : bool
+        Give the scores unit variance. Nothing else changes.
+    svd_solver : str
+        ``"auto"`` picks by cost among ``"covariance"``, ``"gram"`` and ``"krylov"``; ``"svd"`` is
+        the reference. scikit-learn's names are accepted, and iterate to machine precision.
+    copy, tol, iterated_power, n_oversamples, power_iteration_normalizer, random_state
+        Accepted for scikit-learn's sake, without effect: the input is never changed, and
+        iterations end on a residual test.
+
+    Attributes
+    ----------
+    components_ : array of shape (k, p)
+        Orthonormal rows, each with its largest entry positive.
+    explained_variance_, explained_variance_ratio_, singular_values_ : arrays of shape (k,)
+    loadings_ : array of shape (k, p)
+        The components times their standard deviations.
+    coefficients_, intercept_ : arrays of shape (k, p) and (k,)
+        The scores as a linear function of the columns in their original units.
+    mean_, scale_ : arrays of shape (p,)
+    total_variance_, noise_variance_ : float
+        The variance of all columns, and the mean variance of the components left out.
+    rank_ : int
+        How many of the kept components have variance above rounding.
+    solver_, solver_reason_ : str
+        What ran, and why. ``+refine`` marks an extra pass for small variances.
+    variance_error_ : float
+        The estimated worst relative error of the kept variances.
+    constant_features_, zero_iqr_features_ : list
+        Columns that did not vary, and columns that ``iqr`` scaled by their standard deviation.
+    """
+
+    def __init__(
+        self,
+        n_components: int | float | str | None = None,
+        *,
+        preprocess: str = "center",
+        copy: bool = True,
+        whiten: bool = False,
+        svd_solver: str = "auto",
+        tol: float = 0.0,
+        iterated_power: int | str = "auto",
+        n_oversamples: int = 10,
+        power_iteration_normalizer: str = "auto",
+        random_state: Any = None,
+    ) -> None:
+        self.n_components = n_components
+        self.preprocess = preprocess
+        self.copy = copy
+        self.whiten = whiten
+        self.svd_solver = svd_solver
+        self.tol = tol
+        self.iterated_power = iterated_power
+        self.n_oversamples = n_oversamples
+        self.power_iteration_normalizer = power_iteration_normalizer
+        self.random_state = random_state
+
+    def fit(self, X: Data, y: object = None, sample_weight: Data | None = None) -> Self:
+        """Find the components.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame of shape (n, p)
+        y : ignored
+        sample_weight : array of shape (n,), optional
+            Frequencies: a weight of 3 counts as three equal rows. With weights,
+            ``n_components=None`` keeps ``rank_`` components.
+        """
+        if self.svd_solver not in _SOLVER_NAMES:
+            raise InputError(
+                f"svd_solver={self.svd_solver!r} is unknown; use one of {', '.join(_SOLVER_NAMES)}"
+            )
+        if not isinstance(self.whiten, bool | np.bool_):
+            raise InputError(f"whiten must be True or False, not {self.whiten!r}")
+        source = self._open_training(X, self.preprocess, sample_weight)
+        self._store(source, self._spectrum(source))
+        return self
+
+    def _spectrum(self, source: Source) -> Spectrum:
+        wanted: Any = self.n_components
+        rows, columns = source.shape
+        most = min(rows, columns)
+        if wanted is None and source.weights is None:
+            # scikit-learn's ARPACK route keeps one fewer, and programs count on that shape.
+            return self._decompose(source, most - (self.svd_solver == "arpack"))
+        if wanted is None or (isinstance(wanted, float) and wanted == 1):
+            whole = self._decompose(source, most)
+            return whole.head(max(whole.rank, 1))
+        if isinstance(wanted, str) and wanted == "mle":
+            if rows < columns:
+                raise InputError(
+                    "n_components='mle' is only supported if n_samples >= n_features, and the "
+                    f"data is {rows} x {columns}; give a count or a variance share"
+                )
+            whole = self._decompose(source, most)
+            real = whole.variances * (np.arange(most) < whole.rank)
+            return whole.head(minka_k(real, source.weight))
+        if isinstance(wanted, Integral) and not isinstance(wanted, bool):
+            if not 0 <= int(wanted) <= most:
+                raise InputError(
+                    f"n_components={wanted} must be between 0 and min(n_samples, n_features)="
+                    f"{most} for data of {rows} x {columns}; ask for at most {most}"
+                )
+            return self._decompose(source, int(wanted))
+        if isinstance(wanted, Real) and 0 < float(wanted) < 1:
+            return self._decompose(source, float(wanted))
+        raise InputError(
+            f"n_components={wanted!r} is not understood; give a whole number, a variance share "
+            'above 0 and up to 1.0, "mle" or None'
+        )
+
+    def _decompose(self, source: Source, k: int | float) -> Spectrum:
+        solver = _SKLEARN_SOLVERS.get(self.svd_solver, self.svd_solver)
+        return decompose(source, k, solver, exhaustive=self.svd_solver in _SKLEARN_SOLVERS)

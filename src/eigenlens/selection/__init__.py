@@ -1,0 +1,1 @@
+"""Rules for how many components to keep."""

@@ -1,0 +1,71 @@
+"""Picking a solver from the shape of the problem."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from eigenlens.core.memory import fits_in_memory
+from eigenlens.core.spectrum import DOUBLE, SINGLE
+from eigenlens.solvers import costs
+from eigenlens.solvers.lanczos import block_width
+from eigenlens.sources.products import SPARSE_SQUARE_COST
+
+# Square matrices alive at once: the running sums of two threads, then LAPACK's work space.
+_SQUARES = 5
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A solver, why it was picked, and its estimated cost.
+
+    Krylov hands over to ``fallback`` after ``budget`` passes, which cost as much as that does.
+    """
+
+    solver: str
+    reason: str
+    cost: float
+    fallback: str | None = None
+    budget: float = np.inf
+
+
+@lru_cache(maxsize=256)
+def choose_solver(
+    rows: int, columns: int, k: int, stored: float | None = None, single: bool = False
+) -> Plan:
+    """The cheapest route to ``k`` components that fits in memory.
+
+    ``stored`` is the mean number of cells per row of sparse data; ``single`` means float32.
+    """
+    short, long = sorted((rows, columns))
+    direct = "covariance" if columns <= rows else "gram"
+    steps = costs.krylov_steps(SINGLE if single else DOUBLE)
+    forming = costs.square_cost(short, long, single)
+    if stored is not None:
+        forming = min(forming, SPARSE_SQUARE_COST * (rows * stored) ** 2 / long + 500 * short**2)
+    solving = min(
+        costs.dense_eigen_cost(short, k, single), steps * costs.formed_step_cost(short, k)
+    )
+    step = costs.data_step_cost(rows, columns, k, stored, single)
+    shape = f"{rows:,} x {columns:,} with k = {k:,}"
+    if not fits_in_memory(memory_needed(direct, rows, columns, k)) and 8 * k < short:
+        return Plan("krylov", f"{shape}: the {direct} matrix would not fit in memory", steps * step)
+    if steps * step < forming + solving:
+        reason = f"{shape}: a few passes cost less than forming the {direct} matrix"
+        return Plan("krylov", reason, steps * step, direct, 2 * (forming + solving) / step)
+    reason = f"{shape}: the {short:,} x {short:,} {direct} matrix is the cheapest route"
+    return Plan(direct, reason, forming + solving)
+
+
+def memory_needed(solver: str, rows: int, columns: int, k: int) -> float:
+    """The bytes that a solver holds at its peak, beyond the data."""
+    short = min(rows, columns)
+    cells = {
+        "covariance": _SQUARES * columns**2,
+        "gram": _SQUARES * rows**2,
+        "svd": 4 * min(rows, 24 * columns) * columns + _SQUARES * short**2,
+        "krylov": 20
+        * block_width(k)
+        * (short if costs.iterates_on_rows(rows, columns) else columns),
+    }[solver]
+    return 8.0 * (cells + 2 * k * columns)

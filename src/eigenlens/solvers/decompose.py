@@ -1,0 +1,154 @@
+"""From a source to a finished spectrum: choose, solve, then apply the conventions once."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from eigenlens.core.errors import ConvergenceError, InputError
+from eigenlens.core.memory import require_memory
+from eigenlens.core.spectrum import (
+    DOUBLE,
+    EPS,
+    ROUNDINGS,
+    SINGLE,
+    Accuracy,
+    Spectrum,
+    count_for_share,
+    fix_signs,
+)
+from eigenlens.core.typing import Array
+from eigenlens.solvers.choose import Plan, choose_solver, memory_needed
+from eigenlens.solvers.covariance import solve_covariance
+from eigenlens.solvers.gram import solve_gram
+from eigenlens.solvers.krylov import solve_krylov
+from eigenlens.solvers.svd import solve_svd
+from eigenlens.sources import products
+from eigenlens.sources.source import Source
+
+_DIRECT = {"covariance": solve_covariance, "gram": solve_gram, "svd": solve_svd}
+SOLVERS = (*_DIRECT, "krylov")
+
+# float32 arithmetic pays only when products dominate: beyond this short side and this much work.
+_SINGLE_SIDE, _SINGLE_WORK = 32, 1e7
+# An exhaustive solve refines whatever is not right to this.
+_EXHAUSTIVE_TOLERANCE = 1e-12
+# For a variance share, small counts are tried first while they cost under this share of all.
+_TRIAL_COUNTS, _TRIAL_COST = (16, 64, 256, 1024), 1 / 8
+# Total minus kept variance loses its digits below this many roundings of the total.
+_RESIDUAL_ROUNDINGS = 1e4
+# A deviation below this many roundings of the largest is the solver's own noise.
+_NULL_ROUNDINGS = 16
+# Standard deviations outside this range have no square in float64.
+_UNIT_RANGE = (1e-150, 1e153)
+
+
+def decompose(
+    source: Source, k: int | float, solver: str = "auto", *, exhaustive: bool = False
+) -> Spectrum:
+    """The leading components of a source, to the promised accuracy. Also learns its recipe.
+
+    Parameters
+    ----------
+    k
+        A count from 0 to the shorter side, or a share of the variance between 0 and 1.
+    solver
+        ``"auto"`` or one of ``SOLVERS``.
+    exhaustive
+        Go on to machine precision.
+    """
+    accuracy = SINGLE if source.precision == np.float32 else DOUBLE
+    if exhaustive:
+        accuracy = replace(accuracy, tolerance=_EXHAUSTIVE_TOLERANCE, exhaustive=True)
+    short, long = sorted(source.shape)
+    if exhaustive or short <= _SINGLE_SIDE or short * short * long < _SINGLE_WORK:
+        source.dtype = np.dtype(np.float64)
+    if isinstance(k, float):
+        return _for_share(source, k, solver, accuracy)
+    count = max(k, 1)
+    return _run(source, count, _plan(source, count, solver), accuracy).head(k)
+
+
+def _plan(source: Source, k: int, solver: str) -> Plan:
+    if solver != "auto":
+        return Plan(solver, "asked for by name", 0.0)
+    return choose_solver(*source.shape, k, source.stored_per_row, source.dtype == np.float32)
+
+
+def _for_share(source: Source, share: float, solver: str, accuracy: Accuracy) -> Spectrum:
+    short = min(source.shape)
+    whole = _plan(source, short, "auto" if solver == "krylov" else solver)
+    for count in _TRIAL_COUNTS:
+        plan = _plan(source, min(count, short), solver)
+        if count >= short or not plan.cost < _TRIAL_COST * whole.cost:
+            break
+        found = _run(source, count, plan, accuracy)
+        if found.shares.sum() > share:
+            return found.head(count_for_share(found.variances, found.total, share))
+    found = _run(source, share, whole, accuracy)
+    return found.head(max(found.rank, 1))
+
+
+def _run(source: Source, k: int | float, plan: Plan, accuracy: Accuracy) -> Spectrum:
+    count = k if isinstance(k, int) else min(source.shape)
+    require_memory(
+        memory_needed(plan.solver, *source.shape, count),
+        f"finding {count:,} components of a {source.shape[0]:,} x {source.shape[1]:,} table "
+        f"with the {plan.solver} solver",
+        'ask for fewer components, with the solver "auto"',
+    )
+    if plan.solver in _DIRECT:
+        return _finish(source, _DIRECT[plan.solver](source, k, accuracy), accuracy, plan.reason)
+    found = solve_krylov(source, count, accuracy, plan.budget)
+    if found is not None:
+        return _finish(source, found, accuracy, plan.reason)
+    if plan.fallback is None:
+        raise ConvergenceError(
+            f"the Krylov solver did not converge on {count} components; "
+            'ask for another number, or use the solver "svd"'
+        )
+    reason = "the spectrum is too flat for Krylov to finish sooner"
+    return _run(source, k, Plan(plan.fallback, reason, plan.cost), accuracy)
+
+
+def _finish(source: Source, found: Spectrum, accuracy: Accuracy, reason: str) -> Spectrum:
+    """Fix signs, count the rank, and return to the data's own unit."""
+    unit = products.unit_of(source)
+    if not _UNIT_RANGE[0] < unit < _UNIT_RANGE[1]:
+        raise InputError(
+            f"the columns vary by about {unit:.0e}, so their variances do not fit in float64; "
+            'change their unit or use preprocess="standardize"'
+        )
+    variances = np.maximum(found.variances, 0)
+    components = np.ascontiguousarray(found.components)
+    fix_signs(components, accuracy.tie)
+    total = float(source.recipe.columns.variances.sum())
+    residual = 0.0
+    if len(variances) < min(source.shape):
+        residual = max(total - float(variances.sum()) * unit**2, 0.0)
+        doubt = _RESIDUAL_ROUNDINGS * source.rounding * total
+        # Measuring makes sparse tiles dense, which only a formed matrix has already paid for.
+        affordable = source.stored_per_row is None or not found.solver.startswith("krylov")
+        if residual < doubt and affordable:
+            residual = products.residual_variance(source, components) * unit**2
+    rank = _rank(source, np.sqrt(variances) * unit, components)
+    return Spectrum(
+        variances * unit**2, components, found.solver, found.error, total, residual, rank, reason
+    )
+
+
+def _rank(source: Source, deviations: Array, components: Array) -> int:
+    """How many components stand above the rounding of the solver and of the stored cells."""
+    columns = source.recipe.columns
+    stored = ROUNDINGS[source.precision.itemsize]
+    solver = _NULL_ROUNDINGS * EPS * len(columns.center) ** 0.25 if source.dtype == float else 0
+    floor = max(solver, 2 * stored) * deviations[0]
+    # Storing a value rounds it by up to half an eps of its size, which an offset makes large.
+    cells = stored / 2 * np.abs(columns.center * columns.gain) * ~columns.constant
+    coarsest = float(cells.max())
+    rank = len(deviations)
+    while rank and deviations[rank - 1] <= floor + coarsest:
+        along = np.linalg.norm(components[rank - 1] * cells)
+        if deviations[rank - 1] > floor + along:
+            break
+        rank -= 1
+    return rank

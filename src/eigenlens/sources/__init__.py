@@ -1,0 +1,1 @@
+"""The data seen through a recipe: one file per kind of container."""

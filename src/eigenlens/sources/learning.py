@@ -1,0 +1,178 @@
+"""The first pass: the moments of the data, and the recipe learnt from them.
+
+Tiles are shifted by a median of a few rows before they are squared, so an offset costs no
+digits. Whether that guess was good, and whether any cell was bad, is read from the sums.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from eigenlens.core.errors import InputError
+from eigenlens.core.moments import Moments
+from eigenlens.core.quantiles import column_quantiles
+from eigenlens.core.recipe import Columns
+from eigenlens.core.steps import row_totals
+from eigenlens.core.typing import Array, Tile
+from eigenlens.core.wording import listed
+from eigenlens.sources import tiles
+from eigenlens.sources.faults import raise_for_bad_cells
+from eigenlens.sources.products import keeps_sparse, unit_of
+from eigenlens.sources.source import Source
+
+# The median of this many rows lies within two deviations of the mean, but for contrived orders.
+_SAMPLE_ROWS = 63
+# A shift whose squared error exceeds this many variances has cost digits: the pass is repeated.
+_MISLED = 4
+# Squares of values outside these bounds, or of their deviations, leave the type's range.
+_SMALLEST = {"float32": 1e-12, "float64": 1e-130}
+_LARGEST_SQUARES = 1e280
+
+
+def learn(source: Source) -> None:
+    """Learn the source's recipe, unless it is already known."""
+    if source.recipe.learnt is None:
+        _first_pass(source, full=False)
+
+
+def covariance(source: Source) -> Array:
+    """The preprocessed covariance over ``unit_of(source)²``. The same pass learns the recipe."""
+    moments, lift = _first_pass(source, full=True)
+    recipe = source.recipe
+    matrix = moments.scatter
+    if not recipe.centers:
+        matrix += moments.weight * np.outer(moments.mean, moments.mean)
+    factors = recipe.columns.gain / (lift * unit_of(source) * np.sqrt(source.weight - 1))
+    matrix *= factors
+    matrix *= factors[:, None]
+    return matrix
+
+
+@np.errstate(all="ignore")
+def _first_pass(source: Source, full: bool) -> tuple[Moments, Array | float]:
+    """The moments of the stepped columns times ``lift``, a power of two that is nearly always 1."""
+    if "row-sum" in source.recipe.steps and source.recipe.row_total is None:
+        _learn_row_total(source)
+    sample = np.sort(source.stepped(source.sample(_SAMPLE_ROWS)), axis=0)
+    guess = sample[len(sample) // 2].astype(np.float64)
+    if source.missing:
+        guess = np.nan_to_num(np.where(np.isnan(guess), sample[0], guess))
+    lift = None
+    moments = _moments(source, guess, lift, full)
+    if _out_of_range(source, moments, sample[-1]):
+        _raise_for_empty_columns(source, moments)
+        raise_for_bad_cells(source)
+        source.dtype = np.dtype(np.float64)
+        lift = _lift(source)
+        moments = _moments(source, guess, lift, full)
+    factor = 1.0 if lift is None else lift
+    misled = moments.weight * moments.offset**2 > _MISLED * moments.squares
+    if misled.any():
+        moments = _moments(source, np.where(misled, moments.mean / factor, guess), lift, full)
+    if source.recipe.learnt is None:
+        scaling, single = source.recipe.scaling, source.precision == np.float32
+        learnt = Columns.learn(scaling, moments, widths=_widths(source), lift=factor, single=single)
+        source.recipe = replace(source.recipe, learnt=learnt)
+    return moments, factor
+
+
+def _moments(source: Source, guess: Array, lift: Array | None, full: bool) -> Moments:
+    origin = source.origin(guess)
+    sparse = keeps_sparse(source) if full else source.stored_per_row is not None
+    sparse = sparse and not source.missing
+    dtype = np.float64 if sparse else source.dtype
+
+    def sums(tile: Tile, rows: slice) -> tuple[Any, Array, Array]:
+        tile = source.stepped(tile)
+        if sparse:
+            block = tiles.shifted(tile, origin.astype(dtype), dtype)
+        else:
+            block = tiles.shifted(tiles.dense(tile), origin, dtype)
+        weight: Any = block.shape[0] if source.weights is None else source.weights[rows].sum()
+        if source.missing:
+            seen = ~np.isnan(tiles.dense(tile))
+            block[~seen] = 0
+            weight = seen.sum(axis=0) if source.weights is None else source.weights[rows] @ seen
+        if lift is not None:
+            block = tiles.scaled(block, lift)
+        block = source.weighted(block, rows)
+        products = tiles.dense(block.T @ block) if full else tiles.column_sums(block * block)
+        return weight, tiles.column_sums(source.weighted(block, rows)), products
+
+    if sparse:
+        lines = source.product_lines() * (max(1, source.shape[1] // 256) if full else 1)
+    else:
+        lines = source.lines(tiles.square_lines(source.shape[1], source.dtype.itemsize) * full)
+    weight, first, second = source.fold(sums, lines)
+    origin = origin.astype(np.float64) if lift is None else origin * lift
+    return Moments.from_sums(weight, origin, first, second)
+
+
+def _out_of_range(source: Source, moments: Moments, probe: Array) -> bool:
+    squares = moments.squares
+    if not np.abs(squares).max() < _LARGEST_SQUARES:  # Also true for NaN.
+        return True
+    smallest = _SMALLEST[source.dtype.name]
+    faint = squares < moments.weight * smallest**2
+    if not faint.any():
+        return False
+    size = np.fmax(np.abs(moments.mean), np.abs(probe))[faint]
+    return bool(((size > 0) & (size < smallest / source.rounding)).any())
+
+
+def _lift(source: Source) -> Array:
+    """For each column, the power of two that brings its largest value near 1."""
+
+    def largest(tile: Tile, _: slice) -> Array:
+        return np.asarray(np.fmax.reduce(np.abs(tiles.dense(source.stepped(tile))), axis=0))
+
+    size = np.nan_to_num(source.fold(largest, source.lines(), np.fmax)).astype(np.float64)
+    return np.asarray(np.ldexp(1.0, np.clip(-np.frexp(size)[1], -1000, 1000)))
+
+
+def _raise_for_empty_columns(source: Source, moments: Moments) -> None:
+    empty = np.flatnonzero(moments.weight == 0) if source.missing else ()
+    if len(empty):
+        raise_for_bad_cells(source)
+        names = listed(source.column_label(position) for position in empty)
+        raise InputError(f"no value is observed in column {names}; drop it")
+
+
+def _learn_row_total(source: Source) -> None:
+    count = source.recipe.steps.index("row-sum")
+
+    def totals(tile: Tile, _: slice) -> Array:
+        return row_totals(source.run_steps(tile, count)[0], source.missing)
+
+    found = source.map(totals, (), float, source.product_lines())[:, None]
+    median = float(column_quantiles(found, [0.5], source.weights)[0, 0])
+    # Rows without a positive total are named by the pass that follows.
+    source.recipe = replace(source.recipe, row_total=median if 0 < median < np.inf else 1.0)
+
+
+def _widths(source: Source) -> Array | None:
+    """Each column's IQR or range, if the scaling needs it."""
+    if source.recipe.scaling == "range":
+        return _ranges(source)
+    if source.recipe.scaling != "iqr":
+        return None
+    widths = np.empty(source.shape[1])
+
+    def measure(tile: Array, columns: slice) -> None:
+        low, high = column_quantiles(tile, (0.25, 0.75), source.weights)
+        widths[columns] = high - low
+
+    source.each_columns(measure, tiles.tile_lines(source.shape[0], 8, least=8))
+    return widths
+
+
+def _ranges(source: Source) -> Array:
+    def extremes(tile: Tile, rows: slice) -> Array:
+        values = np.asarray(tiles.dense(source.stepped(tile)), dtype=np.float64)
+        if source.weights is not None:
+            values = values[source.weights[rows] > 0]
+        top = np.fmax.reduce(values, axis=0, initial=-np.inf)
+        return np.stack([top, -np.fmin.reduce(values, axis=0, initial=np.inf)])
+
+    return np.asarray(source.fold(extremes, source.lines(), np.maximum).sum(axis=0))

@@ -1,0 +1,108 @@
+"""From whatever the user passed to a source."""
+
+import numpy as np
+from scipy import sparse
+
+from eigenlens.core.errors import InputError, InputTypeError
+from eigenlens.core.recipe import Recipe
+from eigenlens.core.typing import Array, Data
+from eigenlens.core.wording import quoted
+from eigenlens.sources.dense import DenseSource
+from eigenlens.sources.frames import frame_kind, open_frame
+from eigenlens.sources.source import Source
+from eigenlens.sources.sparse import SparseSource
+
+
+def open_source(
+    X: Data, recipe: Recipe, weights: Data | None = None, *, missing: bool = False
+) -> Source:
+    """See ``X`` through ``recipe``. Only shape and type are checked: no cell is read yet."""
+    source = _container(X)
+    rows, columns = source.shape
+    if rows == 0:
+        raise InputError(f"the data has no rows (shape={source.shape}); pass at least one sample")
+    if columns == 0:
+        raise InputError(
+            f"the data has 0 feature(s) (shape={source.shape}) while a minimum of 1 is required; "
+            "pass at least one numeric column"
+        )
+    source.recipe = recipe
+    source.missing = missing
+    if weights is not None:
+        source.weights = _checked_weights(weights, source)
+    return source
+
+
+def _container(X: Data) -> Source:
+    if type(X) is not np.ndarray:
+        if sparse.issparse(X):
+            _check_form(X)
+            return SparseSource(X)
+        if frame_kind(X):
+            return open_frame(X)
+        X = _as_array(X)
+    _check_form(X)
+    if X.dtype.kind not in "biuf":
+        X = _as_numbers(X)
+    elif X.dtype.itemsize > 8:
+        X = X.astype(np.float64)
+    return DenseSource(X)
+
+
+def _as_array(X: Data) -> Array:
+    if isinstance(X, np.ma.MaskedArray):
+        return np.ma.filled(X.astype(np.result_type(X.dtype, np.float32)), np.nan)
+    try:
+        return np.asarray(X)
+    except ValueError as error:
+        raise InputError("the rows differ in length; give each row every column") from error
+
+
+def _check_form(X: Data) -> None:
+    if X.ndim != 2:
+        raise InputError(
+            f"expected a 2D table of rows and columns, got {X.ndim}D input of shape {X.shape}. "
+            "Reshape your data: X.reshape(1, -1) is one row and X.reshape(-1, 1) one column"
+        )
+    if X.dtype.kind == "c":
+        raise InputTypeError("Complex data not supported; pass its real and imaginary parts")
+
+
+def _as_numbers(cells: Array) -> Array:
+    if cells.dtype.kind not in "OSU":
+        raise InputTypeError(f"the data is of type {cells.dtype}; convert it to numbers")
+    try:
+        return cells.astype(np.float64)
+    except (ValueError, TypeError):
+        for (row, column), cell in np.ndenumerate(cells):
+            try:
+                float(np.nan if cell is None else cell)
+            except (ValueError, TypeError) as error:
+                raise InputTypeError(
+                    f"column {column} holds {str(cell)!r} in row {row}, and PCA needs numbers; "
+                    f"drop the column or convert it ({error})"
+                ) from None
+        raise
+
+
+def _checked_weights(weights: Data, source: Source) -> Array:
+    rows = source.shape[0]
+    checked = np.asarray(weights, dtype=np.float64)
+    if checked.ndim == 0:
+        checked = np.full(rows, checked)
+    if checked.shape != (rows,):
+        raise InputError(
+            f"sample_weight has shape {checked.shape}; give one weight per row, shape ({rows},)"
+        )
+    bad = np.flatnonzero(~(np.isfinite(checked) & (checked >= 0)))
+    if len(bad):
+        raise InputError(
+            f"sample_weight is {checked[bad[0]]} for row {quoted(source.row_label(bad[0]))}; "
+            "weights are counts of rows, so they must be finite and zero or more"
+        )
+    if checked.sum() <= 1 + rows * np.finfo(float).eps:
+        raise InputError(
+            f"sample_weight sums to {checked.sum():g}; weights are counts of rows, so they cannot "
+            "all be zero and must sum to more than 1. Rescale them to sum to the row count"
+        )
+    return checked

@@ -1,0 +1,54 @@
+"""SciPy sparse matrices. Centring and scaling stay implicit."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from eigenlens.core.steps import SPARSE_STEPS
+from eigenlens.core.typing import Array, Tile
+from eigenlens.sources.source import Source
+
+# A sparse tile holds about this many cells, so that SciPy's overhead per call is negligible.
+_TILE_CELLS = 2**18
+
+
+class SparseSource(Source):
+    """Tiles are CSR arrays. Other formats are converted once."""
+
+    def __init__(self, matrix: Any) -> None:
+        matrix = sparse.csr_array(matrix)
+        if not matrix.has_canonical_format:
+            matrix = matrix.copy()
+            matrix.sum_duplicates()
+        super().__init__(matrix.shape, matrix.dtype)
+        self.matrix = matrix
+
+    @property
+    def stored_per_row(self) -> float | None:  # type: ignore[override]
+        stays_sparse = SPARSE_STEPS.issuperset(self.recipe.steps)
+        return self.matrix.nnz / self.shape[0] if stays_sparse else None
+
+    def read(self, rows: slice) -> Tile:
+        if rows.step not in (None, 1):
+            return self.matrix[rows]
+        start, stop, _ = rows.indices(self.shape[0])
+        bounds = self.matrix.indptr[start : stop + 1]
+        cells = slice(bounds[0], bounds[-1])
+        parts = (self.matrix.data[cells], self.matrix.indices[cells], bounds - bounds[0])
+        return sparse.csr_array(parts, shape=(stop - start, self.shape[1]))
+
+    def read_columns(self, columns: slice) -> Array:
+        return np.asarray(self._by_column[:, columns].toarray())
+
+    def product_lines(self) -> int:
+        if self.stored_per_row is None:
+            return super().product_lines()
+        # Each tile's result has a row per column, so a tile needs several cells per column.
+        cells = max(_TILE_CELLS, 8 * self.shape[1])
+        return max(1, int(cells / max(self.stored_per_row, 4)))
+
+    @cached_property
+    def _by_column(self) -> Any:
+        return self.matrix.tocsc()

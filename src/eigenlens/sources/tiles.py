@@ -1,0 +1,104 @@
+"""Cutting the data into pieces, and the arithmetic on one piece.
+
+A *tile* is the unit of arithmetic, sized for the cache. A *stripe* is a run of tiles that one
+thread works through. Both depend on the shape alone, so the thread count never changes a sum.
+"""
+
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from eigenlens.core.typing import Array, Tile
+
+#: A tile and its shifted copy stay in a core's second-level cache.
+TILE_BYTES = 2**19
+#: A tile is given more lines for the sake of a matrix product, but never more bytes than this.
+LARGEST_TILE_BYTES = 2**25
+#: Lines per tile at which a product with a few vectors, or of a tile with itself, nears its peak.
+PRODUCT_LINES = 256
+SQUARE_LINES = 4096
+#: Enough stripes to balance a large machine; few enough that merging them costs nothing.
+MOST_STRIPES = 64
+STRIPE_TILES = 8
+#: Narrow rows are folded this many to a line, so that NumPy's inner loops are long.
+FOLD = 64
+
+
+def tile_lines(width: int, itemsize: int, least: int = 1) -> int:
+    """How many lines of ``width`` cells make a tile; at least ``least`` if memory allows."""
+    line_bytes = max(width, 1) * itemsize
+    lines = max(TILE_BYTES // line_bytes, min(least, LARGEST_TILE_BYTES // line_bytes), 1)
+    return lines - lines % FOLD if lines > FOLD else lines
+
+
+def square_lines(width: int, itemsize: int) -> int:
+    """Lines per tile for ``tile.T @ tile``, whose result costs ``width²`` to add up."""
+    return max(tile_lines(width, itemsize, min(8 * width, SQUARE_LINES)), min(width, 1024))
+
+
+def stripes(length: int, lines: int) -> list[list[slice]]:
+    """Cut ``range(length)`` into stripes of equal work, each a list of tiles."""
+    if length <= lines:
+        return [[slice(0, length)]]
+    count = 2
+    while count < MOST_STRIPES and length >= 2 * count * STRIPE_TILES * lines:
+        count *= 2
+    unit = FOLD if lines >= 2 * FOLD else 1
+    edges = [length * part // count // unit * unit for part in range(count)] + [length]
+    return [
+        [slice(start, min(start + lines, stop)) for start in range(first, stop, lines)]
+        for first, stop in pairwise(edges)
+    ]
+
+
+def dense(tile: Tile) -> Array:
+    """The tile as a NumPy array."""
+    return tile if isinstance(tile, np.ndarray) else tile.toarray()
+
+
+def shifted(tile: Tile, origin: Array, dtype: Any) -> Tile:
+    """A new tile, ``tile - origin`` as ``dtype``. A sparse one fills in only shifted columns."""
+    if not isinstance(tile, np.ndarray):
+        if not origin.any():
+            return tile.astype(dtype)
+        ones = sparse.csr_array(np.ones((tile.shape[0], 1), origin.dtype))
+        return (tile - ones @ sparse.csr_array(origin[None])).astype(dtype, copy=False)
+    if _folds(tile) and tile.shape[1] < FOLD:
+        lines = tile.reshape(-1, FOLD * len(origin)) - np.tile(origin, FOLD)
+        return lines.reshape(tile.shape).astype(dtype, copy=False)
+    return (tile - origin).astype(dtype, copy=False)
+
+
+def scaled(tile: Tile, factors: Array) -> Tile:
+    """Multiply a tile of our own by a column or row of factors, in place where possible."""
+    if not isinstance(tile, np.ndarray):
+        return tile.multiply(factors.astype(tile.dtype)).tocsr()
+    tile *= factors.astype(tile.dtype, copy=False)
+    return tile
+
+
+def column_sums(tile: Tile) -> Array:
+    """Column sums in float64. No float32 chain is longer than ``FOLD``: long ones drift."""
+    if not isinstance(tile, np.ndarray):
+        return np.bincount(tile.indices, tile.data, tile.shape[1])
+    if _folds(tile):
+        partial = np.ones(FOLD, tile.dtype) @ tile.reshape(FOLD, -1)
+        tile = partial.reshape(-1, tile.shape[1])
+    if tile.dtype == np.float64 or len(tile) <= FOLD:
+        return np.asarray(np.ones(len(tile), tile.dtype) @ tile, np.float64)
+    return np.asarray(tile.sum(axis=0, dtype=np.float64))
+
+
+def add(total: Any, part: Any) -> Any:
+    """Add an array, or a tuple of them, into a running float64 total."""
+    if isinstance(total, tuple):
+        return tuple(add(*pair) for pair in zip(total, part, strict=True))
+    total = np.asarray(total, np.float64)
+    total += part
+    return total
+
+
+def _folds(tile: Array) -> bool:
+    return len(tile) >= 8 * FOLD and len(tile) % FOLD == 0 and tile.flags.c_contiguous

@@ -1,0 +1,109 @@
+"""Fixtures that tests in several folders share."""
+
+import json
+import os
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+from threadpoolctl import threadpool_limits
+
+from eigenlens.cli.main import main
+
+ROOT = Path(__file__).parent.parent
+
+settings.register_profile(
+    "quick",
+    max_examples=40,
+    deadline=None,
+    derandomize=True,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _one_thread_per_worker():
+    """Parallel test workers already fill the cores. Tests of threading set their own limit."""
+    import scipy.linalg  # noqa: F401  (a library must be loaded to be limited)
+
+    with threadpool_limits(1 if "PYTEST_XDIST_WORKER" in os.environ else None):
+        yield
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    """The folder of public reference data, which may not be redistributed."""
+    folder = Path(os.environ.get("EIGENLENS_TEST_DATA", ROOT.parent / "shared" / "data"))
+    if not folder.is_dir():
+        pytest.skip("the reference data is absent; point EIGENLENS_TEST_DATA at it")
+    return folder.resolve()
+
+
+@pytest.fixture(scope="session")
+def wine_csv():
+    return ROOT / "examples" / "wine.csv"
+
+
+@dataclass
+class Outcome:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        assert self.status == 0, self.err
+        return json.loads(self.out)
+
+
+@pytest.fixture
+def cli(capsys, tmp_path, monkeypatch):
+    """Run the command in this process, inside an empty folder."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("COLUMNS", "200")
+
+    def run(*arguments):
+        status = main([str(argument) for argument in arguments])
+        return Outcome(status, *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def _browser():
+    program = shutil.which("chromium") or shutil.which("google-chrome")
+    if program is None:
+        pytest.skip("no Chromium on the PATH")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        flags = ["--disable-background-networking", "--enable-unsafe-swiftshader"]
+        yield playwright.chromium.launch(executable_path=program, args=flags)
+
+
+@pytest.fixture
+def open_page(_browser):
+    """Open an HTML file in Chromium. The test fails on a console error or a network request."""
+    context = _browser.new_context(viewport={"width": 1200, "height": 900}, offline=True)
+    faults = []
+
+    def watch_request(request):
+        if not request.url.startswith(("file:", "data:", "blob:")):
+            faults.append(request.url)
+
+    def open_(path):
+        page = context.new_page()
+        page.on("console", lambda line: line.type == "error" and faults.append(line.text))
+        page.on("pageerror", lambda error: faults.append(str(error)))
+        page.on("request", watch_request)
+        page.goto(Path(path).resolve().as_uri())
+        page.wait_for_selector(".plot .main-svg")
+        return page
+
+    yield open_
+    context.close()
+    assert faults == []
