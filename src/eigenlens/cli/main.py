@@ -1,0 +1,53 @@
+"""The ``eigenlens`` command: it finds the subcommand, and turns errors into one message."""
+
+import os
+import sys
+from collections.abc import Sequence
+
+from cyclopts import App, CycloptsError, Parameter
+
+from eigenlens import __version__
+from eigenlens.cli.analyze import analyze
+from eigenlens.cli.progress import Bars
+from eigenlens.cli.transform import transform
+from eigenlens.core.errors import EigenlensError
+from eigenlens.core.progress import showing
+from eigenlens.report.terminal import print_note
+
+USAGE_ERROR, INTERRUPTED, CLOSED_PIPE = 2, 130, 141
+
+app = App(
+    name="eigenlens",
+    help="Principal component analysis that says how far to trust it.",
+    version=__version__,
+    default_parameter=Parameter(negative=()),
+    result_action="return_value",
+    suppress_keyboard_interrupt=False,
+)
+app.command(analyze)
+app.command(transform)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one command and give its exit status. A command may return a status of its own."""
+    try:
+        with showing(Bars()):
+            status = app(arguments, exit_on_error=False, print_error=False)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # Python flushes again on exit, which would report the closed pipe.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return CLOSED_PIPE
+    except KeyboardInterrupt:
+        print_note("interrupted; no file was left half written")
+        return INTERRUPTED
+    except (EigenlensError, CycloptsError, OSError, MemoryError) as error:
+        print_note(f"error: {_message(error)}", "red")
+        return USAGE_ERROR
+    return status or 0
+
+
+def _message(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}"
+    return str(error) or "out of memory"

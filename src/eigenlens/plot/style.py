@@ -1,0 +1,73 @@
+"""The look that all figures share, and the rules that keep users' text and data safe in them.
+
+Figures are built as plain dicts, which is far faster than Plotly's validating classes.
+"""
+
+import base64
+import html
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+#: Okabe and Ito's colours, which readers with any common colour blindness can tell apart.
+PALETTE = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#000000", "#F0E442")
+BLUE, ORANGE, GREEN, PINK, SKY, RED = PALETTE[:6]
+INK, MUTED, RULE = "#1f2933", "#8592a3", "#e6ebf1"
+
+#: Plotly's default toolbar has a button that uploads the chart and its data.
+CONFIG = {
+    "showSendToCloud": False,
+    "displaylogo": False,
+    "responsive": True,
+    "modeBarButtonsToRemove": ["select2d", "lasso2d"],
+    "toImageButtonOptions": {"format": "svg"},
+}
+
+_LAYOUT = {
+    "font": {"family": "system-ui, -apple-system, Segoe UI, sans-serif", "size": 13, "color": INK},
+    "colorway": PALETTE,
+    "paper_bgcolor": "white",
+    "plot_bgcolor": "white",
+    "margin": {"l": 60, "r": 20, "t": 40, "b": 50},
+    "hovermode": "closest",
+    "height": 400,
+}
+_AXIS = {"gridcolor": RULE, "zerolinecolor": "#c3ccd8", "automargin": True}
+
+
+def as_text(label: object) -> str:
+    """A user's text for a title, tick, legend or hover label, where Plotly reads tags."""
+    return html.escape(str(label), quote=False).replace("%{", "%&#123;")
+
+
+def axis(title: str = "", **settings: Any) -> dict[str, Any]:
+    """An axis in the shared style. ``title`` is plain text."""
+    return {**_AXIS, "title": {"text": as_text(title)}, **settings}
+
+
+def figure(traces: Sequence[Mapping[str, Any]], **layout: Any) -> dict[str, Any]:
+    """A figure in the shared style, as a plain dict."""
+    return {"data": list(traces), "layout": {**_LAYOUT, **layout}}
+
+
+def as_plotly(spec: Mapping[str, Any]) -> Any:
+    """A ``plotly.graph_objects.Figure`` that never offers to upload itself."""
+    from eigenlens.plot.private_figure import PrivateFigure
+
+    return PrivateFigure({**spec, "layout": {"template": "none", **spec["layout"]}})
+
+
+def packed(value: Any) -> Any:
+    """A figure ready for JSON, with numeric arrays in Plotly's compact binary form."""
+    if isinstance(value, np.ndarray) and value.dtype.kind in "iuf":
+        kind = "f8" if value.dtype.itemsize == 8 else f"{value.dtype.kind}{value.dtype.itemsize}"
+        data = base64.b64encode(value.astype(f"<{kind}").tobytes()).decode()
+        return {"dtype": kind, "bdata": data, "shape": ",".join(map(str, value.shape))}
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {key: packed(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [packed(item) for item in value]
+    return None if isinstance(value, float) and not np.isfinite(value) else value

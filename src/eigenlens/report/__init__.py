@@ -1,0 +1,1 @@
+"""Results in a form that can be rendered, and their renderers."""

@@ -1,0 +1,112 @@
+"""One result, in the form that the terminal, JSON and HTML renderers all take.
+
+Every string here is plain text. Each renderer escapes it for its own medium.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A sentence about this data, with the number that it rests on.
+
+    ``topic`` is a stable key for programs, such as ``"dominant_column"``.
+    """
+
+    topic: str
+    text: str
+    level: Literal["info", "caution"] = "info"
+    value: float | None = None
+
+    def __str__(self) -> str:
+        return self.text
+
+
+@dataclass(frozen=True)
+class Grid:
+    """A small table. Text cells are set to the left and numbers to the right.
+
+    ``formats`` holds a format such as ``".1%"`` for the columns that need one.
+    """
+
+    columns: Sequence[str]
+    rows: Sequence[Sequence[Any]]
+    caption: str = ""
+    formats: Mapping[str, str] = field(default_factory=dict)
+
+    def cells(self) -> list[list[str]]:
+        """The rows as text."""
+        return [
+            [self._text(cell, name) for cell, name in zip(row, self.columns, strict=True)]
+            for row in self.rows
+        ]
+
+    def numeric(self) -> list[bool]:
+        """Which columns hold no text."""
+        return [
+            not any(isinstance(row[position], str) for row in self.rows)
+            for position in range(len(self.columns))
+        ]
+
+    def _text(self, cell: Any, column: str) -> str:
+        if isinstance(cell, str):
+            return cell
+        if cell is None or cell != cell:
+            return "–"
+        return format(cell, self.formats.get(column, "," if hasattr(cell, "__index__") else ".4g"))
+
+
+@dataclass(frozen=True, eq=False)
+class Figure:
+    """A Plotly figure as a plain ``{"data": ..., "layout": ...}``; it may hold NumPy arrays.
+
+    ``name`` becomes the name of the downloaded file. A figure that is not ``wide`` shares its
+    row with a neighbour.
+    """
+
+    name: str
+    spec: Mapping[str, Any]
+    caption: str = ""
+    wide: bool = True
+
+
+@dataclass(frozen=True)
+class Code:
+    """A command or program, shown as typed."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Section:
+    """A titled run of paragraphs, tables, figures and code."""
+
+    title: str
+    blocks: Sequence[str | Grid | Figure | Code]
+
+
+@dataclass(frozen=True, eq=False)
+class Report:
+    """What a command found.
+
+    Attributes
+    ----------
+    summary
+        The figures for ``--json``.
+    grids
+        The few tables that the terminal shows too.
+    notes
+        How the input was read and what was assumed.
+    sections
+        Builds the body of the page. It is only called when a page is wanted.
+    """
+
+    title: str
+    subtitle: str
+    summary: Mapping[str, Any]
+    findings: Sequence[Finding] = ()
+    grids: Sequence[Grid] = ()
+    notes: Sequence[str] = ()
+    sections: Callable[[], Sequence[Section]] = tuple
