@@ -7,27 +7,75 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from eigenlens import cloud as cloud
+    from eigenlens import plot as plot
+    from eigenlens.adapt.adapted import Adapted as Adapted
+    from eigenlens.adapt.covariance import CovarianceAligner as CovarianceAligner
+    from eigenlens.adapt.gap import domain_gap as domain_gap
+    from eigenlens.adapt.subspace import SubspaceAligner as SubspaceAligner
+    from eigenlens.adapt.whitener import Whitener as Whitener
     from eigenlens.analysis.analyze import analyze as analyze
     from eigenlens.core.angles import principal_angles as principal_angles
     from eigenlens.core.errors import EigenlensError as EigenlensError
     from eigenlens.core.errors import InputError as InputError
     from eigenlens.io.model_file import load as load
     from eigenlens.io.model_file import save as save
+    from eigenlens.io.scan import scan_table as scan_table
     from eigenlens.io.table import read_table as read_table
+    from eigenlens.models.autoencoder import Autoencoder as Autoencoder
+    from eigenlens.models.incremental import IncrementalPCA as IncrementalPCA
+    from eigenlens.models.kernel import KernelPCA as KernelPCA
     from eigenlens.models.pca import PCA as PCA
+    from eigenlens.models.probabilistic import ProbabilisticPCA as ProbabilisticPCA
+    from eigenlens.models.resistant import ResistantPCA as ResistantPCA
+    from eigenlens.models.robust import RobustPCA as RobustPCA
+    from eigenlens.models.sparse import SparsePCA as SparsePCA
+    from eigenlens.models.tensor import TensorPCA as TensorPCA
+    from eigenlens.monitor.monitor import Monitor as Monitor
+    from eigenlens.selection.choose_k import choose_k as choose_k
+    from eigenlens.study.associate import associate as associate
+    from eigenlens.study.interpret import interpret as interpret
+    from eigenlens.study.rotate import rotate as rotate
+    from eigenlens.study.routes import compare_routes as compare_routes
+    from eigenlens.study.six_views import six_views as six_views
+    from eigenlens.study.stability import stability as stability
 
 __version__ = "0.1.0"
 
 # Each public name, and the module that defines it. A subpackage names itself.
 _HOMES = {
+    "Adapted": "adapt.adapted",
+    "Autoencoder": "models.autoencoder",
+    "CovarianceAligner": "adapt.covariance",
     "EigenlensError": "core.errors",
+    "IncrementalPCA": "models.incremental",
     "InputError": "core.errors",
+    "KernelPCA": "models.kernel",
+    "Monitor": "monitor.monitor",
     "PCA": "models.pca",
+    "ProbabilisticPCA": "models.probabilistic",
+    "ResistantPCA": "models.resistant",
+    "RobustPCA": "models.robust",
+    "SparsePCA": "models.sparse",
+    "SubspaceAligner": "adapt.subspace",
+    "TensorPCA": "models.tensor",
+    "Whitener": "adapt.whitener",
     "analyze": "analysis.analyze",
+    "associate": "study.associate",
+    "choose_k": "selection.choose_k",
+    "cloud": "cloud",
+    "compare_routes": "study.routes",
+    "domain_gap": "adapt.gap",
+    "interpret": "study.interpret",
     "load": "io.model_file",
+    "plot": "plot",
     "principal_angles": "core.angles",
     "read_table": "io.table",
+    "rotate": "study.rotate",
     "save": "io.model_file",
+    "scan_table": "io.scan",
+    "six_views": "study.six_views",
+    "stability": "study.stability",
 }
 
 __all__ = list(_HOMES)

@@ -3,6 +3,8 @@
 import os
 import sys
 from collections.abc import Sequence
+from importlib import import_module
+from importlib.util import find_spec
 
 from cyclopts import App, CycloptsError, Parameter
 
@@ -26,6 +28,9 @@ app = App(
 )
 app.command(analyze)
 app.command(transform)
+for _name in ("monitor", "gap", "adapt", "cloud"):
+    if find_spec(f"eigenlens.cli.{_name}"):
+        app.command(getattr(import_module(f"eigenlens.cli.{_name}"), _name))
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

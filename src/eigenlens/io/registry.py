@@ -4,9 +4,24 @@ from importlib import import_module
 
 # A name stays here for good: saved files refer to it.
 _HOMES = {
+    "Adapted": "adapt.adapted",
+    "Autoencoder": "models.autoencoder",
     "Columns": "core.recipe",
+    "CovarianceAligner": "adapt.covariance",
+    "IncrementalPCA": "models.incremental",
+    "KernelPCA": "models.kernel",
+    "Moments": "core.moments",
+    "Monitor": "monitor.monitor",
     "PCA": "models.pca",
+    "ProbabilisticPCA": "models.probabilistic",
     "Recipe": "core.recipe",
+    "ResistantPCA": "models.resistant",
+    "RobustPCA": "models.robust",
+    "SparsePCA": "models.sparse",
+    "Spectrum": "core.spectrum",
+    "SubspaceAligner": "adapt.subspace",
+    "TensorPCA": "models.tensor",
+    "Whitener": "adapt.whitener",
 }
 
 
