@@ -14,6 +14,7 @@ CONTAINERS = {
     "strided": lambda X: np.repeat(np.repeat(X, 2, axis=0), 2, axis=1)[::2, ::2],
     "pandas": pd.DataFrame,
     "polars": lambda X: pl.DataFrame(X, orient="row"),
+    "sparse frame": lambda X: pd.DataFrame(X).astype(pd.SparseDtype(X.dtype, 0)),
     "csr": sparse.csr_array,
     "csc": sparse.csc_matrix,
 }

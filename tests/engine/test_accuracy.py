@@ -145,6 +145,18 @@ def test_the_routes_of_large_formed_matrices(k, decay, dtype):
     check(with_spectrum(1500, 500, np.arange(1, 501.0) ** -decay).astype(dtype) + 3, k)
 
 
+@pytest.mark.parametrize("decay", [0, 0.5, 4])
+@pytest.mark.parametrize("offset", [0, 1e9])
+def test_a_float32_draft_of_wide_float64_data(decay, offset):
+    check(with_spectrum(300, 12_000, np.arange(1, 300.0) ** -decay) + offset, 10)
+
+
+@pytest.mark.parametrize("container", ["c", "fortran"])
+def test_narrow_tall_data(container, monkeypatch):
+    monkeypatch.setattr(tiles, "TILE_BYTES", 2**18)
+    check(with_spectrum(30_001, 7, np.logspace(0, -6, 7)) + 50, None, container=container)
+
+
 def test_krylov_hands_over_when_its_budget_is_spent(monkeypatch):
     plan = Plan("krylov", "", cost=0, fallback="covariance", budget=5)
     monkeypatch.setattr(decompose, "choose_solver", lambda *_: plan)

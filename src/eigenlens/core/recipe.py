@@ -1,5 +1,6 @@
 """The preprocessing: steps on rows and cells, then each column's centre and scale."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
@@ -14,6 +15,8 @@ SCALINGS = ("center", "standardize", "pareto", "iqr", "range", "uncentered")
 
 # float32 cells that differ only in their last bit are one value.
 _ROUNDING_32 = 0.5 * float(np.finfo(np.float32).eps)
+# Preprocessed deviations within this many powers of two of 1 are left as they are.
+_SAFE_EXPONENT = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,30 +64,41 @@ class Columns:
         """
         mean = moments.mean
         squares = np.maximum(moments.squares, 0)
-        divisor = np.where(moments.weight > 1, moments.weight - 1, 1)
+        divisor = moments.weight - (moments.weight > 1)
         spread = np.sqrt(squares / divisor)
         constant = spread <= (_ROUNDING_32 if single else ROUNDING) * np.abs(mean)
         low = (moments.origin - mean) + moments.offset
         if scaling == "uncentered":
             spread = np.sqrt((squares + moments.weight * mean**2) / divisor)
             mean = low = np.zeros_like(mean)
-        spread = spread / lift
+        if isinstance(lift, np.ndarray):
+            mean, low, spread = mean / lift, low / lift, spread / lift
         by_spread = np.zeros(len(mean), bool)
         if scaling in ("center", "uncentered"):
             scale = gain = np.ones(len(mean))
         else:
             scale = np.sqrt(spread) if scaling == "pareto" else spread
             if widths is not None:
-                by_spread = ~constant & (widths <= ROUNDING * np.abs(mean / lift))
+                by_spread = ~constant & (widths <= ROUNDING * np.abs(mean))
                 scale = np.where(by_spread, spread, widths)
             scale = np.where(constant, 1.0, scale)
             gain = ~constant / scale
-        return cls(mean / lift, low / lift, scale, gain, spread, constant, by_spread)
+        return cls(mean, low, scale, gain, spread, constant, by_spread)
 
     @cached_property
     def variances(self) -> Array:
         """Each column's variance after preprocessing."""
         return np.square(self.spread * self.gain)
+
+    @cached_property
+    def unit(self) -> float:
+        """A power of two near the largest preprocessed deviation, or 1 when that is moderate.
+
+        Solvers divide by it, which keeps squares far from overflow.
+        """
+        deviations = self.spread * self.gain
+        exponent = math.frexp(deviations[deviations.argmax()])[1]
+        return 1.0 if abs(exponent) <= _SAFE_EXPONENT else 2.0 ** min(exponent, 1023)
 
 
 @dataclass(frozen=True, eq=False)

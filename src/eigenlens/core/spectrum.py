@@ -12,7 +12,7 @@ EPS = float(np.finfo(np.float64).eps)
 ROUNDINGS = {4: float(np.finfo(np.float32).eps), 8: EPS}
 
 # The sign rule works through the components in pieces of this many entries, which fit in cache.
-_SIGN_PIECE = 2**17
+_SIGN_PIECE = 2**18
 
 
 @dataclass(frozen=True)
@@ -32,8 +32,10 @@ class Accuracy:
         """The largest relative error among the variances that the promise covers."""
         if not len(variances) or variances[0] <= 0:
             return 0.0
-        covered = variances > self.floor * variances[0]
-        return float((errors / np.where(covered, variances, np.inf)).max())
+        floor = self.floor * variances[0]
+        if variances[-1] <= floor:
+            variances = np.where(variances > floor, variances, np.inf)
+        return float(np.maximum.reduce(errors / variances))
 
 
 DOUBLE = Accuracy(tolerance=1e-8, floor=1e-14, tie=1e-7)
@@ -100,12 +102,13 @@ def count_for_share(variances: Array, total: float, share: float) -> int:
 def fix_signs(components: Array, tie: float = DOUBLE.tie) -> None:
     """Make each row's largest entry positive, in place. Near-ties go to the first column."""
 
-    def fix(start: int) -> None:
-        rows = components[start : start + step]
+    def fix(rows: Array) -> None:
         size = np.abs(rows)
-        first = (size >= size.max(axis=1, keepdims=True) * (1 - tie)).argmax(axis=1)
+        first = (size >= np.maximum.reduce(size, 1, keepdims=True) * (1 - tie)).argmax(axis=1)
         rows *= np.copysign(1, rows[np.arange(len(rows)), first])[:, None]
 
     step = max(1, _SIGN_PIECE // components.shape[1])
-    if len(components):
-        run_all(fix, range(0, len(components), step))
+    if len(components) <= step:
+        fix(components)
+    else:
+        run_all(fix, [components[i : i + step] for i in range(0, len(components), step)])

@@ -18,7 +18,7 @@ _STEP_OVERHEAD = 3e7
 
 def krylov_steps(accuracy: Accuracy) -> int:
     """Products that a steadily decaying spectrum needs. A flat one needs more, and hands over."""
-    return 6 if accuracy.tolerance >= SINGLE.tolerance else 9
+    return 6 if accuracy.tolerance >= SINGLE.tolerance else 8
 
 
 def iterates_on_rows(rows: int, columns: int) -> bool:

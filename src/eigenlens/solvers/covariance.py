@@ -21,15 +21,16 @@ def solve_covariance(source: Source, k: int | float, accuracy: Accuracy) -> Spec
         return Spectrum(np.zeros(count), np.eye(count, width), "covariance", 0.0)
     if size < width:
         matrix = matrix[np.ix_(varying, varying)]
-    rounding = source.rounding
-    pairs, count, exact = leading_pairs(matrix, min(k, size), accuracy, rounding)
-    vectors = np.zeros((len(pairs.vectors), width))
-    vectors[:, varying] = pairs.vectors
+    pairs, count, exact = leading_pairs(matrix, min(k, size), accuracy, source.rounding)
+    vectors = pairs.vectors
+    if size < width:
+        vectors = np.zeros((len(vectors), width))
+        vectors[:, varying] = pairs.vectors
     if exact:
         error = accuracy.worst(pairs.errors, pairs.values)
         found = Spectrum(pairs.values, vectors, "covariance", error)
     else:
-        found = refine_right(source, vectors, count, accuracy, "covariance", pairs.errors[0])
+        found = refine_right(source, vectors, count, accuracy, "covariance", pairs.errors[:count])
     if k <= count:
         return found
     idle = np.zeros((int(k) - count, width))

@@ -121,7 +121,7 @@ def _finish(source: Source, found: Spectrum, accuracy: Accuracy, reason: str) ->
     variances = np.maximum(found.variances, 0)
     components = np.ascontiguousarray(found.components)
     fix_signs(components, accuracy.tie)
-    total = float(source.recipe.columns.variances.sum())
+    total = float(np.add.reduce(source.recipe.columns.variances))
     residual = 0.0
     if len(variances) < min(source.shape):
         residual = max(total - float(variances.sum()) * unit**2, 0.0)
@@ -143,11 +143,11 @@ def _rank(source: Source, deviations: Array, components: Array) -> int:
     solver = _NULL_ROUNDINGS * EPS * len(columns.center) ** 0.25 if source.dtype == float else 0
     floor = max(solver, 2 * stored) * deviations[0]
     # Storing a value rounds it by up to half an eps of its size, which an offset makes large.
-    cells = stored / 2 * np.abs(columns.center * columns.gain) * ~columns.constant
-    coarsest = float(cells.max())
+    sizes = np.abs(columns.center * columns.gain)
+    coarsest = stored / 2 * sizes[sizes.argmax()]
     rank = len(deviations)
     while rank and deviations[rank - 1] <= floor + coarsest:
-        along = np.linalg.norm(components[rank - 1] * cells)
+        along = np.linalg.norm(components[rank - 1] * (stored / 2 * sizes * ~columns.constant))
         if deviations[rank - 1] > floor + along:
             break
         rank -= 1

@@ -3,32 +3,34 @@
 import numpy as np
 
 from eigenlens.core.orthogonal import random_rows
-from eigenlens.core.spectrum import Accuracy, Spectrum
+from eigenlens.core.spectrum import ROUNDINGS, Accuracy, Spectrum
 from eigenlens.solvers.refine import refine_left
-from eigenlens.solvers.symmetric import leading_pairs
+from eigenlens.solvers.symmetric import guarded_pairs, leading_pairs
 from eigenlens.sources import learning, products
 from eigenlens.sources.source import Source
 
-# Components are orthogonal to within the relative error of the smallest variance. They are
-# refined unless that is below this many roundings.
-_ORTHOGONAL_ROUNDINGS = {"float32": 2e2, "float64": 5e4}
+# Components lose orthogonality as the largest variance over the smallest, in roundings. Beyond
+# this ratio, by the size of a float, they are refined.
+_ORTHOGONAL_RATIO = {4: 2e2, 8: 5e4}
+# A float32 draft is tried when forming the matrix takes at least this many operations, k is at
+# most this share of the rows, and no column's deviation is beyond this factor from 1.
+_DRAFT_WORK, _DRAFT_SHARE, _DRAFT_RANGE = 1e9, 1 / 8, 1e12
 
 
 def solve_gram(source: Source, k: int | float, accuracy: Accuracy) -> Spectrum:
     """The leading ``k`` components, or enough for the variance share ``k``."""
     learning.learn(source)
+    if isinstance(k, int) and (drafted := _from_draft(source, k, accuracy)):
+        return drafted
     matrix = products.row_gram(source)
-    rounding = source.rounding
     # Centring leaves n rows with n − 1 directions; the last needs no solving.
-    most = len(matrix) - source.recipe.centers
-    pairs, count, exact = leading_pairs(matrix, min(k, max(most, 1)), accuracy, rounding)
+    most = max(len(matrix) - source.recipe.centers, 1)
+    pairs, count, exact = leading_pairs(matrix, min(k, most), accuracy, source.rounding)
     wanted = max(int(k), count)
     values = pairs.values
-    if not exact or values[0] >= _ORTHOGONAL_ROUNDINGS[source.dtype.name] * values[-1]:
-        bias = 0.0 if exact else pairs.errors[0]
-        found = refine_left(source, pairs.vectors, wanted, accuracy, "gram", bias)
-        error = max(found.error, accuracy.worst(pairs.errors, values) if exact else 0.0)
-        return Spectrum(found.variances, found.components, found.solver, error)
+    if not exact or values[0] >= _ORTHOGONAL_RATIO[source.dtype.itemsize] * values[-1]:
+        bias = np.pad(pairs.errors[:count], (0, wanted - count))
+        return refine_left(source, pairs.vectors, wanted, accuracy, "gram", bias)
     left = np.zeros((wanted, len(matrix)))
     left[:count] = pairs.vectors / np.sqrt(values)[:, None]
     components = products.transpose_times(source, left)
@@ -36,3 +38,29 @@ def solve_gram(source: Source, k: int | float, accuracy: Accuracy) -> Spectrum:
         components[count:] = random_rows(wanted - count, source.shape[1], components[:count])
     error = accuracy.worst(pairs.errors, values)
     return Spectrum(np.pad(values, (0, wanted - count)), components, "gram", error)
+
+
+def _from_draft(source: Source, k: int, accuracy: Accuracy) -> Spectrum | None:
+    """For float64 data, a float32 Gram matrix at twice the speed.
+
+    The pass that carries its vectors over to the columns is needed anyway, and squares their
+    error. None if that would not be enough.
+    """
+    rows, columns = source.shape
+    spread = source.recipe.columns.spread
+    if (
+        source.dtype != np.float64
+        or accuracy.exhaustive
+        or products.keeps_sparse(source)
+        or rows * rows * columns < _DRAFT_WORK
+        or k > _DRAFT_SHARE * rows
+        or not 1 / _DRAFT_RANGE < spread[spread > 0].min(initial=1) <= spread.max() < _DRAFT_RANGE
+    ):
+        return None
+    source.dtype = np.dtype(np.float32)
+    matrix = products.row_gram(source)
+    source.dtype = np.dtype(np.float64)
+    pairs = guarded_pairs(matrix, k, accuracy, ROUNDINGS[4])
+    if pairs is None:
+        return None
+    return refine_left(source, pairs.vectors, k, accuracy, "gram", pairs.errors[:k])

@@ -35,7 +35,7 @@ class Eigenpairs:
 
 def block_width(k: int) -> int:
     """Vectors per block: wider than ``k``, so that no copy of a tied eigenvalue is missed."""
-    return -(-(k + max(4, k // 8)) // 8) * 8
+    return -(-(k + max(6, k // 4)) // 8) * 8
 
 
 def block_krylov(

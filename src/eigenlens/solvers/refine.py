@@ -22,7 +22,12 @@ _WELL_CONDITIONED = 0.05
 
 
 def refine_right(
-    source: Source, vectors: Array, k: int, accuracy: Accuracy, solver: str, bias: float = 0.0
+    source: Source,
+    vectors: Array,
+    k: int,
+    accuracy: Accuracy,
+    solver: str,
+    bias: Array | float = 0.0,
 ) -> Spectrum:
     """The best ``k`` components within the span of ``vectors``, by one more pass."""
     lengths, values, mix = _scaled_eigen(products.projected_covariance(source, vectors))
@@ -32,7 +37,12 @@ def refine_right(
 
 
 def refine_left(
-    source: Source, vectors: Array, k: int, accuracy: Accuracy, solver: str, bias: float = 0.0
+    source: Source,
+    vectors: Array,
+    k: int,
+    accuracy: Accuracy,
+    solver: str,
+    bias: Array | float = 0.0,
 ) -> Spectrum:
     """The same from approximate left singular vectors, which have an entry per row."""
     rows = products.transpose_times(source, vectors).astype(np.float64, copy=False)
@@ -50,7 +60,9 @@ def refine_left(
     return Spectrum(singular**2, completed(components, k), f"{solver}+refine", error)
 
 
-def svd_error(source: Source, singular: Array, accuracy: Accuracy, bias: float = 0.0) -> float:
+def svd_error(
+    source: Source, singular: Array, accuracy: Accuracy, bias: Array | float = 0.0
+) -> float:
     """The relative error of variances whose roots err by one rounding of the largest."""
     roundings = 2 * singular[0] * singular + DIAGONAL_ROUNDINGS * singular**2
     return accuracy.worst(source.rounding * roundings + bias, singular**2)

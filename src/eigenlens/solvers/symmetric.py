@@ -1,8 +1,11 @@
 """Eigenpairs of a formed Gram or covariance matrix, and how far squaring lets them be trusted."""
 
-import numpy as np
-import scipy.linalg
+from functools import lru_cache
 
+import numpy as np
+from scipy.linalg import lapack
+
+from eigenlens.core.orthogonal import orthonormal_rows
 from eigenlens.core.spectrum import EPS, Accuracy, count_for_share
 from eigenlens.core.typing import Array
 from eigenlens.solvers.costs import dense_eigen_cost, formed_step_cost, krylov_steps
@@ -19,6 +22,9 @@ _SUBSET_SHARE = 0.2
 _SMALLEST_SUBSET_SIZE = 32
 # Below this size a float32 eigensolver saves too little to pay for its extra steps.
 _SMALLEST_SINGLE_SIZE = 256
+# Refining a few pairs can succeed when the last stands this far above its noise. It takes at
+# least this many more as a guard, and keeps the bias from the rest this far below the tolerance.
+_GUARDABLE, _LEAST_GUARD, _BIAS_MARGIN = 1e3, 8, 10
 
 
 def leading_pairs(
@@ -31,24 +37,48 @@ def leading_pairs(
     with those asked for, ready to be refined against the data.
     """
     if isinstance(k, float):
-        values, vectors = _dense(matrix, len(matrix))
-        k = count_for_share(values, float(np.trace(matrix)), k)
-        pairs = Eigenpairs(values, vectors, np.zeros(len(values)))
+        pairs = _dense(matrix, len(matrix))
+        k = count_for_share(pairs.values, float(np.trace(matrix)), k)
     else:
         pairs = _first(matrix, k, accuracy, rounding)
     values, vectors = pairs.values[:k], pairs.vectors[:k]
     noise = _noise(matrix, values[0], vectors, rounding)
     errors = pairs.errors[:k] + noise
-    if (errors <= accuracy.tolerance * values).all():
+    if not np.count_nonzero(errors > accuracy.tolerance * values):
         return Eigenpairs(values, vectors, errors), k, True
-    if len(pairs.values) < len(matrix) or rounding > EPS:
-        pairs = Eigenpairs(*_dense(matrix, len(matrix)), pairs.errors)
-    # A direction left out at distance d below the k-th value biases it by noise² / d.
-    last, worst = pairs.values[k - 1], float(noise.max())
-    distance = worst + 10 * worst**2 / (accuracy.tolerance * last) if last > worst else np.inf
-    count = len(matrix) if distance >= last else int(np.sum(pairs.values >= last - distance))
-    bias = 0.0 if count == len(matrix) else worst**2 / (last - pairs.values[count])
-    return Eigenpairs(pairs.values[:count], pairs.vectors[:count], np.full(count, bias)), k, False
+    size = len(matrix)
+    if len(pairs.values) < size and 4 * k < size and values[-1] > _GUARDABLE * noise[-1]:
+        guarded = guarded_pairs(matrix, k, accuracy, rounding)
+        if guarded is not None:
+            return guarded, k, False
+    if len(pairs.values) < size or rounding > EPS:
+        pairs = _dense(matrix, size)
+    return _guarded(matrix, pairs, k, accuracy, rounding) or pairs, k, False
+
+
+def guarded_pairs(matrix: Array, k: int, accuracy: Accuracy, rounding: float) -> Eigenpairs | None:
+    """A few more than ``k`` pairs that are ready to be refined, or None if a few are too few."""
+    pairs = _first(matrix, k + max(_LEAST_GUARD, k // 2), accuracy, rounding)
+    return _guarded(matrix, pairs, k, accuracy, rounding)
+
+
+def _guarded(
+    matrix: Array, pairs: Eigenpairs, k: int, accuracy: Accuracy, rounding: float
+) -> Eigenpairs | None:
+    """The pairs that refining needs; each error is the bias that refining will leave.
+
+    A direction left out at distance d below the k-th value biases it by noise² / d.
+    """
+    noise = float(_noise(matrix, pairs.values[0], pairs.vectors[:k], rounding).max())
+    last = pairs.values[k - 1]
+    if last <= noise:
+        return None
+    distance = noise + _BIAS_MARGIN * noise**2 / (accuracy.tolerance * last)
+    count = int(np.count_nonzero(pairs.values >= last - distance))
+    if distance >= last or count == len(pairs.values):
+        return None
+    errors = pairs.errors[:count] + noise**2 / (last - pairs.values[count])
+    return Eigenpairs(pairs.values[:count], pairs.vectors[:count], errors)
 
 
 def _noise(matrix: Array, largest: float, vectors: Array, rounding: float) -> Array:
@@ -61,7 +91,7 @@ def _noise(matrix: Array, largest: float, vectors: Array, rounding: float) -> Ar
 def _first(matrix: Array, k: int, accuracy: Accuracy, rounding: float) -> Eigenpairs:
     size = len(matrix)
     single = rounding > EPS and size >= _SMALLEST_SINGLE_SIZE
-    budget = dense_eigen_cost(size, k, single) / formed_step_cost(size, k)
+    budget = _krylov_budget(size, k, single)
     if budget > krylov_steps(accuracy) and not accuracy.exhaustive:
         # Half the tolerance is left for the rounding in the matrix itself.
         found = block_krylov(
@@ -70,27 +100,31 @@ def _first(matrix: Array, k: int, accuracy: Accuracy, rounding: float) -> Eigenp
         if found is not None:
             return found
     if not single:
-        values, vectors = _dense(matrix, k)
-        return Eigenpairs(values, vectors, np.zeros(len(values)))
-    # Rayleigh quotients in float64 square the error of the float32 vectors.
-    vectors = _dense(matrix.astype(np.float32), k)[1][:k].astype(np.float64)
-    values = np.vecdot(vectors @ matrix, vectors) / np.vecdot(vectors, vectors)
-    order = np.argsort(-values, kind="stable")
-    return Eigenpairs(values[order], vectors[order], np.zeros(k))
+        return _dense(matrix, k)
+    # A Rayleigh-Ritz step in float64 squares the error of the float32 vectors.
+    basis = orthonormal_rows(_dense(matrix.astype(np.float32), k).vectors[:k].astype(np.float64))
+    ritz = _dense(basis @ matrix @ basis.T, k)
+    return Eigenpairs(ritz.values, ritz.vectors @ basis, ritz.errors)
 
 
-def _dense(matrix: Array, k: int) -> tuple[Array, Array]:
-    """At least the ``k`` leading values and vectors, by LAPACK."""
+@lru_cache(maxsize=256)
+def _krylov_budget(size: int, k: int, single: bool) -> float:
+    """The Krylov steps that cost as much as LAPACK would."""
+    return dense_eigen_cost(size, k, single) / formed_step_cost(size, k)
+
+
+def _dense(matrix: Array, k: int) -> Eigenpairs:
+    """At least the ``k`` leading pairs, by LAPACK."""
     size = len(matrix)
+    single = matrix.itemsize == 4
+    status = 1
     if size >= _SMALLEST_SUBSET_SIZE and k <= _SUBSET_SHARE * size:
-        solve = scipy.linalg.get_lapack_funcs("syevr", (matrix,))
-        values, vectors, found, _, status = solve(
+        values, vectors, found, _, status = (lapack.ssyevr if single else lapack.dsyevr)(
             matrix.T, range="I", il=size - k + 1, iu=size, lower=1, lwork=96 * size
         )
-        if status == 0 and found == k:  # Bisection can lose count inside an exact tie.
-            return values[:k][::-1], vectors.T[::-1]
-    if matrix.dtype == np.float32:  # NumPy would widen it.
-        values, vectors = scipy.linalg.eigh(matrix.T, driver="evd", check_finite=False)
-    else:
+        values, status = values[:k], status or found != k  # Bisection can lose count in a tie.
+    elif single or size < _SMALLEST_SUBSET_SIZE:  # NumPy would widen it, or take longer to call.
+        values, vectors, status = (lapack.ssyevd if single else lapack.dsyevd)(matrix.T, lower=1)
+    if status:
         values, vectors = np.linalg.eigh(matrix)
-    return values[::-1], vectors.T[::-1]
+    return Eigenpairs(values[::-1], vectors.T[::-1], np.zeros(len(values)))

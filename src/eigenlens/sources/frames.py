@@ -11,6 +11,7 @@ from eigenlens.core.typing import Array, Data
 from eigenlens.core.wording import quoted
 from eigenlens.sources.dense import DenseSource
 from eigenlens.sources.source import Source
+from eigenlens.sources.sparse import SparseSource
 
 # A frame below this many cells is converted at once: slicing it costs more than the copy.
 _SMALL_CELLS = 2**18
@@ -67,7 +68,9 @@ def open_frame(frame: Any) -> Source:
     stored = np.dtype(np.float32 if single else np.float64)
     rows, columns = frame.shape
     source: Source
-    if rows * columns <= _SMALL_CELLS or rows <= columns or (pandas and _is_one_array(frame)):
+    if pandas and all(_pandas_sparse(dtype) for dtype in dtypes) and dtypes:
+        source = SparseSource(frame.sparse.to_coo())
+    elif rows * columns <= _SMALL_CELLS or rows <= columns or (pandas and _is_one_array(frame)):
         source = DenseSource(_to_array(frame, stored))
     else:
         source = ColumnSource(frame, stored)
@@ -105,6 +108,10 @@ def _to_array(frame: Any, stored: Any) -> Array:
     if not all(isinstance(dtype, np.dtype) for dtype in dtypes):
         return np.asarray(frame.to_numpy(stored, na_value=np.nan))
     return np.asarray(frame.to_numpy(stored if len(dtypes) > 1 else None))
+
+
+def _pandas_sparse(dtype: Any) -> bool:
+    return isinstance(dtype, sys.modules["pandas"].SparseDtype) and dtype.fill_value == 0
 
 
 def _is_one_array(frame: Any) -> bool:

@@ -4,6 +4,7 @@ Tiles are shifted by a median of a few rows before they are squared, so an offse
 digits. Whether that guess was good, and whether any cell was bad, is read from the sums.
 """
 
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -12,22 +13,26 @@ import numpy as np
 from eigenlens.core.errors import InputError
 from eigenlens.core.moments import Moments
 from eigenlens.core.quantiles import column_quantiles
-from eigenlens.core.recipe import Columns
+from eigenlens.core.recipe import Columns, Recipe
 from eigenlens.core.steps import row_totals
 from eigenlens.core.typing import Array, Tile
 from eigenlens.core.wording import listed
 from eigenlens.sources import tiles
 from eigenlens.sources.faults import raise_for_bad_cells
-from eigenlens.sources.products import keeps_sparse, unit_of
+from eigenlens.sources.products import keeps_sparse
 from eigenlens.sources.source import Source
 
 # The median of this many rows lies within two deviations of the mean, but for contrived orders.
-_SAMPLE_ROWS = 63
+# A few rows do where the pass is cheap to repeat.
+_SAMPLE_ROWS, _FEW_ROWS, _CHEAP_CELLS = 63, 7, 2**16
 # A shift whose squared error exceeds this many variances has cost digits: the pass is repeated.
-_MISLED = 4
+# Column variances alone can spare more than a matrix whose small eigenvalues matter.
+_MISLED, _MISLED_DIAGONAL = 4, 25
 # Squares of values outside these bounds, or of their deviations, leave the type's range.
-_SMALLEST = {"float32": 1e-12, "float64": 1e-130}
+_SMALLEST = {4: 1e-12, 8: 1e-130}
 _LARGEST_SQUARES = 1e280
+# With fewer rows to a tile, adding up its column sums would cost as much as taking them.
+_LEAST_LINES = 16
 
 
 def learn(source: Source) -> None:
@@ -37,13 +42,17 @@ def learn(source: Source) -> None:
 
 
 def covariance(source: Source) -> Array:
-    """The preprocessed covariance over ``unit_of(source)²``. The same pass learns the recipe."""
+    """The preprocessed covariance over its ``unit`` squared. The same pass learns the recipe."""
     moments, lift = _first_pass(source, full=True)
     recipe = source.recipe
     matrix = moments.scatter
     if not recipe.centers:
         matrix += moments.weight * np.outer(moments.mean, moments.mean)
-    factors = recipe.columns.gain / (lift * unit_of(source) * np.sqrt(source.weight - 1))
+    unit = recipe.columns.unit
+    if not recipe.scales and isinstance(lift, float):
+        matrix /= unit * unit * (source.weight - 1)
+        return matrix
+    factors = recipe.columns.gain / (lift * unit * math.sqrt(source.weight - 1))
     matrix *= factors
     matrix *= factors[:, None]
     return matrix
@@ -54,7 +63,8 @@ def _first_pass(source: Source, full: bool) -> tuple[Moments, Array | float]:
     """The moments of the stepped columns times ``lift``, a power of two that is nearly always 1."""
     if "row-sum" in source.recipe.steps and source.recipe.row_total is None:
         _learn_row_total(source)
-    sample = np.sort(source.stepped(source.sample(_SAMPLE_ROWS)), axis=0)
+    costly = full and source.shape[0] * source.shape[1] > _CHEAP_CELLS
+    sample = np.sort(source.stepped(source.sample(_SAMPLE_ROWS if costly else _FEW_ROWS)), axis=0)
     guess = sample[len(sample) // 2].astype(np.float64)
     if source.missing:
         guess = np.nan_to_num(np.where(np.isnan(guess), sample[0], guess))
@@ -67,13 +77,14 @@ def _first_pass(source: Source, full: bool) -> tuple[Moments, Array | float]:
         lift = _lift(source)
         moments = _moments(source, guess, lift, full)
     factor = 1.0 if lift is None else lift
-    misled = moments.weight * moments.offset**2 > _MISLED * moments.squares
-    if misled.any():
+    allowed = _MISLED if full else _MISLED_DIAGONAL
+    misled = np.square(moments.offset) * (moments.weight / allowed) > moments.squares
+    if np.count_nonzero(misled):
         moments = _moments(source, np.where(misled, moments.mean / factor, guess), lift, full)
     if source.recipe.learnt is None:
         scaling, single = source.recipe.scaling, source.precision == np.float32
         learnt = Columns.learn(scaling, moments, widths=_widths(source), lift=factor, single=single)
-        source.recipe = replace(source.recipe, learnt=learnt)
+        source.recipe = Recipe(source.recipe.steps, scaling, source.recipe.row_total, learnt)
     return moments, factor
 
 
@@ -97,13 +108,14 @@ def _moments(source: Source, guess: Array, lift: Array | None, full: bool) -> Mo
         if lift is not None:
             block = tiles.scaled(block, lift)
         block = source.weighted(block, rows)
-        products = tiles.dense(block.T @ block) if full else tiles.column_sums(block * block)
+        products = tiles.square(block) if full else tiles.column_squares(block)
         return weight, tiles.column_sums(source.weighted(block, rows)), products
 
     if sparse:
         lines = source.product_lines() * (max(1, source.shape[1] // 256) if full else 1)
     else:
-        lines = source.lines(tiles.square_lines(source.shape[1], source.dtype.itemsize) * full)
+        least = tiles.square_lines(source.shape[1], source.dtype.itemsize) if full else _LEAST_LINES
+        lines = source.lines(least)
     weight, first, second = source.fold(sums, lines)
     origin = origin.astype(np.float64) if lift is None else origin * lift
     return Moments.from_sums(weight, origin, first, second)
@@ -111,11 +123,11 @@ def _moments(source: Source, guess: Array, lift: Array | None, full: bool) -> Mo
 
 def _out_of_range(source: Source, moments: Moments, probe: Array) -> bool:
     squares = moments.squares
-    if not np.abs(squares).max() < _LARGEST_SQUARES:  # Also true for NaN.
+    if not abs(np.add.reduce(squares)) < _LARGEST_SQUARES:  # Also true for NaN.
         return True
-    smallest = _SMALLEST[source.dtype.name]
+    smallest = _SMALLEST[source.dtype.itemsize]
     faint = squares < moments.weight * smallest**2
-    if not faint.any():
+    if not np.count_nonzero(faint):
         return False
     size = np.fmax(np.abs(moments.mean), np.abs(probe))[faint]
     return bool(((size > 0) & (size < smallest / source.rounding)).any())

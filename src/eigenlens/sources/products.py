@@ -15,8 +15,6 @@ from eigenlens.core.typing import Array, Tile
 from eigenlens.sources import tiles
 from eigenlens.sources.source import Source
 
-# Preprocessed deviations within this many powers of two of 1 are left as they are.
-_SAFE_EXPONENT = 20
 # Dense tiles are multiplied as stored while the centre's squared length is below this many total
 # variances: subtracting it afterwards then costs about one digit, and saves a copy per pass.
 _HARMLESS_CENTER = 400
@@ -26,9 +24,7 @@ SPARSE_SQUARE_COST = 600
 
 def unit_of(source: Source) -> float:
     """A power of two near the largest preprocessed deviation, or 1 when that is moderate."""
-    columns = source.recipe.columns
-    exponent = int(np.frexp((columns.spread * columns.gain).max())[1])
-    return 1.0 if abs(exponent) <= _SAFE_EXPONENT else 2.0**exponent
+    return source.recipe.columns.unit
 
 
 def keeps_sparse(source: Source) -> bool:
@@ -71,7 +67,8 @@ def transpose_times(source: Source, vectors: Array) -> Array:
     def fill(tile: Array, columns: slice) -> None:
         np.matmul(left, source.scaled(tile, columns), out=out[:, columns])
 
-    source.each_columns(fill, tiles.tile_lines(source.shape[0], 8, 2 * tiles.PRODUCT_LINES))
+    least = max(2 * tiles.PRODUCT_LINES, 4 * len(vectors))
+    source.each_columns(fill, tiles.tile_lines(source.shape[0], 8, least))
     return out
 
 
@@ -98,7 +95,7 @@ def projected_covariance(source: Source, vectors: Array) -> Array:
 
     def square(tile: Tile, rows: slice) -> Array:
         scores = source.weighted(split.times(split.tile(tile), coefficients), rows)
-        return np.asarray(scores.T @ scores)
+        return tiles.square(scores)
 
     lines = source.lines(tiles.square_lines(len(vectors), source.dtype.itemsize) // 2)
     return np.asarray(source.fold(square, max(lines, source.product_lines())), np.float64)
@@ -184,8 +181,7 @@ class _Split:
 
     def coefficients(self, vectors: Array) -> tuple[Array, Array]:
         dtype = self.source.dtype
-        order: Any = "F" if self.source.stored_per_row is None else "C"
-        right = np.asarray(vectors.T, dtype, order)
+        right = np.ascontiguousarray(vectors.T, dtype)
         return right, (self.rest @ right).astype(dtype)
 
     def times(self, tile: Tile, coefficients: tuple[Array, Array]) -> Array:

@@ -124,7 +124,7 @@ class Source:
 
     def origin(self, center: Array) -> Array:
         """``center`` rounded so that subtracting it does not widen float32 tiles."""
-        narrow = self.dtype == np.float32 and not self.recipe.steps
+        narrow = self.dtype.itemsize == self.precision.itemsize == 4 and not self.recipe.steps
         return center.astype(np.float32) if narrow else center
 
     def scaled(self, stepped: Tile, columns: slice = slice(None)) -> Array:
@@ -133,7 +133,7 @@ class Source:
         origin = self.origin(learnt.center[columns])
         block: Array = tiles.shifted(tiles.dense(stepped), origin, self.dtype)
         rest = (learnt.center[columns] - origin) + learnt.center_low[columns]
-        if (np.abs(rest) > _NEGLIGIBLE[self.dtype.name] * learnt.spread[columns]).any():
+        if (np.abs(rest) > _NEGLIGIBLE[self.dtype.itemsize] * learnt.spread[columns]).any():
             block -= rest.astype(self.dtype)
         return tiles.scaled(block, learnt.gain[columns]) if self.recipe.scales else block
 
@@ -175,7 +175,7 @@ class Source:
 _PLAIN = Recipe()
 
 # What rounding leaves of the centre is subtracted only where it exceeds this share of the spread.
-_NEGLIGIBLE = {"float32": 2e-7, "float64": 1e-14}
+_NEGLIGIBLE = {4: 2e-7, 8: 1e-14}
 
 
 def _fold(
@@ -184,12 +184,16 @@ def _fold(
     lines: int,
     merge: Callable[[Result, Result], Result],
 ) -> Result:
-    per_stripe = ordered_map(
-        lambda stripe: reduce(merge, map(work, stripe)), tiles.stripes(length, lines)
-    )
     with np.errstate(all="ignore"):
-        return reduce(merge, per_stripe)
+        if length <= lines:
+            return work(slice(0, length))
+        stripes = tiles.stripes(length, lines)
+        return reduce(merge, ordered_map(lambda stripe: reduce(merge, map(work, stripe)), stripes))
 
 
 def _each(work: Callable[[slice], object], length: int, lines: int) -> None:
-    run_all(lambda stripe: [work(part) for part in stripe], tiles.stripes(length, lines))
+    if length > lines:
+        run_all(lambda stripe: [work(part) for part in stripe], tiles.stripes(length, lines))
+        return
+    with np.errstate(all="ignore"):
+        work(slice(0, length))

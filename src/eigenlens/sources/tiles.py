@@ -12,8 +12,8 @@ from scipy import sparse
 
 from eigenlens.core.typing import Array, Tile
 
-#: A tile and its shifted copy stay in a core's second-level cache.
-TILE_BYTES = 2**19
+#: A tile and its shifted copy stay in cache, yet threads seldom meet at the interpreter lock.
+TILE_BYTES = 2**21
 #: A tile is given more lines for the sake of a matrix product, but never more bytes than this.
 LARGEST_TILE_BYTES = 2**25
 #: Lines per tile at which a product with a few vectors, or of a tile with itself, nears its peak.
@@ -21,9 +21,11 @@ PRODUCT_LINES = 256
 SQUARE_LINES = 4096
 #: Enough stripes to balance a large machine; few enough that merging them costs nothing.
 MOST_STRIPES = 64
-STRIPE_TILES = 8
+STRIPE_TILES = 4
 #: Narrow rows are folded this many to a line, so that NumPy's inner loops are long.
 FOLD = 64
+# Up to this width, a stack of small general products beats BLAS's symmetric product.
+_NARROW, _STACKED_LINES = 48, 256
 
 
 def tile_lines(width: int, itemsize: int, least: int = 1) -> int:
@@ -40,8 +42,6 @@ def square_lines(width: int, itemsize: int) -> int:
 
 def stripes(length: int, lines: int) -> list[list[slice]]:
     """Cut ``range(length)`` into stripes of equal work, each a list of tiles."""
-    if length <= lines:
-        return [[slice(0, length)]]
     count = 2
     while count < MOST_STRIPES and length >= 2 * count * STRIPE_TILES * lines:
         count *= 2
@@ -68,7 +68,7 @@ def shifted(tile: Tile, origin: Array, dtype: Any) -> Tile:
     if _folds(tile) and tile.shape[1] < FOLD:
         lines = tile.reshape(-1, FOLD * len(origin)) - np.tile(origin, FOLD)
         return lines.reshape(tile.shape).astype(dtype, copy=False)
-    return (tile - origin).astype(dtype, copy=False)
+    return np.subtract(tile, origin, out=np.empty_like(tile, dtype), casting="same_kind")
 
 
 def scaled(tile: Tile, factors: Array) -> Tile:
@@ -80,15 +80,37 @@ def scaled(tile: Tile, factors: Array) -> Tile:
 
 
 def column_sums(tile: Tile) -> Array:
-    """Column sums in float64. No float32 chain is longer than ``FOLD``: long ones drift."""
+    """Column sums in float64. Chains of float32 additions are kept short: long ones drift."""
     if not isinstance(tile, np.ndarray):
         return np.bincount(tile.indices, tile.data, tile.shape[1])
     if _folds(tile):
         partial = np.ones(FOLD, tile.dtype) @ tile.reshape(FOLD, -1)
         tile = partial.reshape(-1, tile.shape[1])
-    if tile.dtype == np.float64 or len(tile) <= FOLD:
+    if tile.dtype == np.float64 or len(tile) <= 4 * FOLD:
         return np.asarray(np.ones(len(tile), tile.dtype) @ tile, np.float64)
     return np.asarray(tile.sum(axis=0, dtype=np.float64))
+
+
+def column_squares(tile: Tile) -> Array:
+    """Each column's sum of squares, in float64."""
+    if isinstance(tile, np.ndarray) and len(tile) <= 4 * FOLD:
+        return np.einsum("ij,ij->j", tile, tile).astype(np.float64, copy=False)
+    return column_sums(tile * tile)
+
+
+def square(tile: Tile) -> Array:
+    """``tile.T @ tile``, dense."""
+    rows, width = tile.shape
+    if not (isinstance(tile, np.ndarray) and 1 < width <= _NARROW and rows >= 8 * _STACKED_LINES):
+        return dense(tile.T @ tile)
+    even = rows - rows % _STACKED_LINES
+    stack = tile[:even].reshape(-1, _STACKED_LINES, width)
+    product = np.empty((width, width))
+    # Leaving one column out of the left factor keeps NumPy from choosing the symmetric kernel.
+    product[:-1] = (stack[:, :, :-1].mT @ stack).sum(axis=0, dtype=np.float64)
+    product[-1] = product[:, -1]
+    product[-1, -1] = tile[:even, -1] @ tile[:even, -1]
+    return product + tile[even:].T @ tile[even:]
 
 
 def add(total: Any, part: Any) -> Any:
