@@ -3,12 +3,9 @@
 Figures are built as plain dicts, which is far faster than Plotly's validating classes.
 """
 
-import base64
 import html
 from collections.abc import Mapping, Sequence
 from typing import Any
-
-import numpy as np
 
 #: Okabe and Ito's colours, which readers with any common colour blindness can tell apart.
 PALETTE = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#000000", "#F0E442")
@@ -56,18 +53,3 @@ def as_plotly(spec: Mapping[str, Any]) -> Any:
     from eigenlens.plot.private_figure import PrivateFigure
 
     return PrivateFigure({**spec, "layout": {"template": "none", **spec["layout"]}})
-
-
-def packed(value: Any) -> Any:
-    """A figure ready for JSON, with numeric arrays in Plotly's compact binary form."""
-    if isinstance(value, np.ndarray) and value.dtype.kind in "iuf":
-        kind = "f8" if value.dtype.itemsize == 8 else f"{value.dtype.kind}{value.dtype.itemsize}"
-        data = base64.b64encode(value.astype(f"<{kind}").tobytes()).decode()
-        return {"dtype": kind, "bdata": data, "shape": ",".join(map(str, value.shape))}
-    if hasattr(value, "tolist"):
-        value = value.tolist()
-    if isinstance(value, Mapping):
-        return {key: packed(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [packed(item) for item in value]
-    return None if isinstance(value, float) and not np.isfinite(value) else value

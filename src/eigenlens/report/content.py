@@ -72,6 +72,20 @@ class Figure:
     wide: bool = True
 
 
+@dataclass(frozen=True, eq=False)
+class Explorer:
+    """A figure with menus. ``draw`` gets the position chosen in each menu and gives a figure.
+
+    The page holds every combination, but an array that several of them share is stored once.
+    """
+
+    name: str
+    menus: Mapping[str, Sequence[str]]
+    draw: Callable[..., Mapping[str, Any]]
+    caption: str = ""
+    wide: bool = True
+
+
 @dataclass(frozen=True)
 class Code:
     """A command or program, shown as typed."""
@@ -84,7 +98,7 @@ class Section:
     """A titled run of paragraphs, tables, figures and code."""
 
     title: str
-    blocks: Sequence[str | Grid | Figure | Code]
+    blocks: Sequence[str | Grid | Figure | Explorer | Code]
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,8 +7,9 @@ import jinja2
 
 from eigenlens import __version__
 from eigenlens.core.atomic import atomic_path
-from eigenlens.plot.style import CONFIG, packed
-from eigenlens.report.content import Code, Figure, Grid, Report
+from eigenlens.plot.style import CONFIG
+from eigenlens.report.content import Code, Explorer, Figure, Grid, Report
+from eigenlens.report.packing import Pool
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("eigenlens.report"),
@@ -17,10 +18,9 @@ _TEMPLATES = jinja2.Environment(
     lstrip_blocks=True,
     undefined=jinja2.StrictUndefined,
 )
-_TEMPLATES.filters["packed"] = packed
 _TEMPLATES.tests.update(
     grid=lambda block: isinstance(block, Grid),
-    figure=lambda block: isinstance(block, Figure),
+    figure=lambda block: isinstance(block, Figure | Explorer),
     code=lambda block: isinstance(block, Code),
 )
 
@@ -29,7 +29,12 @@ def to_html(report: Report) -> str:
     """The whole page, with Plotly's script inside it."""
     plotly = files("plotly").joinpath("package_data", "plotly.min.js").read_text("utf-8")
     return _TEMPLATES.get_template("page.html").render(
-        report=report, sections=report.sections(), plotly=plotly, config=CONFIG, version=__version__
+        report=report,
+        sections=report.sections(),
+        pool=Pool(),
+        plotly=plotly,
+        config=CONFIG,
+        version=__version__,
     )
 
 
