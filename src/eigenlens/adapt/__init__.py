@@ -1,0 +1,1 @@
+"""Measuring the gap between two domains, and closing it."""

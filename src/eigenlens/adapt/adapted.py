@@ -1,0 +1,158 @@
+"""Training on source rows and predicting on target rows."""
+
+from collections.abc import Callable
+from copy import deepcopy
+from importlib import import_module
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
+from sklearn.utils import get_tags
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from eigenlens.core.errors import InputError
+from eigenlens.core.typing import Array, Data
+from eigenlens.sources.frames import frame_kind, labelled
+
+
+def _offered(method: str) -> Callable[[Any], Any]:
+    """Offer a method only when the wrapped estimator has it."""
+    return available_if(lambda self: hasattr(getattr(self, "estimator_", self.estimator), method))
+
+
+class Adapted(MetaEstimatorMixin, BaseEstimator):
+    """An estimator trained on aligned source rows, for use on target rows.
+
+    ``fit`` takes source rows and every other method takes target rows, which is what a
+    ``Pipeline`` cannot express.
+
+    Parameters
+    ----------
+    aligner : CovarianceAligner or SubspaceAligner
+    estimator : any scikit-learn estimator, including a Pipeline
+
+    Attributes
+    ----------
+    aligner_, estimator_
+        The fitted copies.
+    """
+
+    def __init__(self, aligner: Any, estimator: Any) -> None:
+        self.aligner = aligner
+        self.estimator = estimator
+
+    @property
+    def classes_(self) -> Array:
+        """The classifier's labels."""
+        return self.estimator_.classes_
+
+    @property
+    def n_features_in_(self) -> int:
+        """The number of columns in either domain."""
+        return self.aligner_.n_features_in_
+
+    @property
+    def feature_names_in_(self) -> Array:
+        """The source's column names, if it had any."""
+        return self.aligner_.feature_names_in_
+
+    def fit(self, X: Data, y: Data = None, *, target: Data | None = None, **params: Any) -> Self:
+        """Align the source with the target, and train on the result.
+
+        Parameters
+        ----------
+        X, y
+            The source rows and their labels.
+        target
+            Unlabelled target rows.
+        **params
+            Passed to the estimator's ``fit``, such as ``sample_weight``.
+        """
+        self._train(X, y, target, params)
+        return self
+
+    @_offered("transform")
+    def fit_transform(
+        self, X: Data, y: Data = None, *, target: Data | None = None, **params: Any
+    ) -> Any:
+        """Fit, and transform the aligned source rows. This makes it safe as a Pipeline's step."""
+        rows = self._train(X, y, target, params)
+        return self.estimator_.transform(rows)
+
+    @_offered("predict")
+    def predict(self, X: Data, **params: Any) -> Any:
+        """The estimator's predictions for target rows."""
+        return self._call("predict", X, **params)
+
+    @_offered("predict_proba")
+    def predict_proba(self, X: Data) -> Any:
+        """The class probabilities of target rows."""
+        return self._call("predict_proba", X)
+
+    @_offered("predict_log_proba")
+    def predict_log_proba(self, X: Data) -> Any:
+        """The logarithms of the class probabilities of target rows."""
+        return self._call("predict_log_proba", X)
+
+    @_offered("decision_function")
+    def decision_function(self, X: Data) -> Any:
+        """The decision values of target rows."""
+        return self._call("decision_function", X)
+
+    @_offered("score_samples")
+    def score_samples(self, X: Data) -> Any:
+        """The estimator's score for each target row."""
+        return self._call("score_samples", X)
+
+    @_offered("score")
+    def score(self, X: Data, y: Data = None, **params: Any) -> Any:
+        """The estimator's score on target rows and their labels."""
+        return self._call("score", X, y, **params)
+
+    @_offered("transform")
+    def transform(self, X: Data) -> Any:
+        """The estimator's transform of target rows."""
+        return self._call("transform", X)
+
+    def set_output(self, *, transform: str | None = None) -> Self:
+        """Choose the container that the estimator's ``transform`` returns."""
+        for estimator in (self.estimator, getattr(self, "estimator_", None)):
+            if hasattr(estimator, "set_output"):
+                estimator.set_output(transform=transform)
+        return self
+
+    def __sklearn_tags__(self) -> Any:
+        tags, inner = super().__sklearn_tags__(), deepcopy(get_tags(self.estimator))
+        for part in ("estimator_type", "target_tags", "classifier_tags", "regressor_tags"):
+            setattr(tags, part, getattr(inner, part))
+        tags.transformer_tags = inner.transformer_tags
+        tags.input_tags.sparse = True
+        return tags
+
+    def _train(self, X: Data, y: Data, target: Data, params: dict[str, Any]) -> Data:
+        if not hasattr(self.aligner, "transform_target"):
+            raise InputError(
+                f"the aligner is a {type(self.aligner).__name__}; pass a CovarianceAligner or a "
+                "SubspaceAligner first, and the estimator second"
+            )
+        aligner = clone(self.aligner).set_output(transform="default").fit(X, target=target)
+        # The estimator sees names whenever it was trained on them, whatever it is given later.
+        rows = labelled(aligner.transform(X), X, list(aligner.get_feature_names_out()))
+        self.estimator_ = clone(self.estimator).fit(rows, y, **params)
+        self.aligner_, self.container_ = aligner, frame_kind(X)
+        return rows
+
+    def _call(self, method: str, X: Data, *args: Any, **params: Any) -> Any:
+        check_is_fitted(self)
+        rows = self.aligner_.transform_target(X)
+        if frame_kind(rows) != self.container_:
+            rows = _as_container(rows, self.container_, list(self.aligner_.get_feature_names_out()))
+        return getattr(self.estimator_, method)(rows, *args, **params)
+
+
+def _as_container(rows: Data, kind: str | None, names: list[str]) -> Data:
+    values = np.asarray(rows)
+    if kind is None:
+        return values
+    return import_module(kind).DataFrame(dict(zip(names, values.T, strict=True)))

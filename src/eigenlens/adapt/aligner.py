@@ -1,0 +1,119 @@
+"""What the aligners share: two domains, a recipe for each, and guards against mixing them up."""
+
+import warnings
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import TransformerMixin
+
+from eigenlens.adapt.pair import open_pair
+from eigenlens.core.errors import InputError
+from eigenlens.core.recipe import Recipe
+from eigenlens.core.typing import Array, Data
+from eigenlens.models.base import Model
+from eigenlens.sources.frames import labelled
+from eigenlens.sources.source import Source
+
+_NOT_PASSED: Any = object()
+
+# Rows are taken for the other domain's when a sample of at least this many is this many times
+# nearer to it, in squared distance, and lies this many squared standard errors from their own.
+_LEAST_ROWS, _SAMPLE_ROWS = 10, 256
+_NEARER = 5
+_SQUARED_ERRORS = 16
+
+_MIX_UPS = {
+    "source": "these rows look like the target's, but transform maps source rows, so they would "
+    "be shifted a second time; use transform_target, or el.Adapted to train and predict",
+    "target": "these rows look like the source's, but target rows were expected and they are not "
+    "being aligned; pass source rows through the aligner's transform",
+}
+
+
+class WrongDomainWarning(UserWarning):
+    """Rows of one domain seem to have been passed where the other's were expected."""
+
+
+class Aligner(TransformerMixin, Model):
+    """Maps source rows to where the target's lie. A subclass supplies ``_align``."""
+
+    preprocess: str
+    target_recipe_: Recipe
+
+    def fit(self, X: Data, y: object = None, *, target: Data | None = None) -> Self:
+        """Learn the map from unlabelled rows of both domains.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame of shape (n, p)
+            The source rows.
+        y : ignored
+        target : array, sparse matrix or frame of shape (m, p)
+            The target rows. If both are frames, columns are matched by name.
+        """
+        if target is None:
+            raise InputError(
+                f"{type(self).__name__} needs the target rows by keyword: "
+                "call fit(source, target=target)"
+            )
+        source, other = open_pair(X, target, Recipe.parse(self.preprocess))
+        self._align(source, other)
+        self.target_recipe_ = other.recipe
+        self._remember(source)
+        return self
+
+    def fit_transform(self, X: Data, y: object = _NOT_PASSED, *, target: Data | None = None) -> Any:
+        """Fit, and map the source rows. It takes no ``y``, and cannot be a step of a Pipeline."""
+        # scikit-learn's composite estimators always pass y, even when it is None.
+        if y is not _NOT_PASSED:
+            raise InputError(
+                f"{type(self).__name__} cannot be a step of a Pipeline: predict would send target "
+                "rows through the map for source rows, and shift them a second time. Use "
+                "el.Adapted(aligner, estimator).fit(source, y, target=target). Outside a "
+                "Pipeline, call fit_transform(source, target=target), without y"
+            )
+        return self.fit(X, target=target).transform(X)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        tags.input_tags.sparse = True
+        return tags
+
+    def _align(self, source: Source, target: Source) -> None:
+        """Learn both recipes and store the map."""
+        raise NotImplementedError
+
+    def _open_rows(self, X: Data, domain: str) -> Source:
+        """New rows of one domain, seen through its recipe."""
+        rows = self._open(X)
+        own, other = self.recipe_, self.target_recipe_
+        if domain == "target":
+            own, other = other, own
+        if rows.shape[0] >= _LEAST_ROWS and _belongs_elsewhere(rows, own, other):
+            warnings.warn(_MIX_UPS[domain], WrongDomainWarning, stacklevel=3)
+        rows.recipe = own
+        return rows
+
+    def _target_output(self, values: Array, X: Data) -> Any:
+        """Transformed target rows, labelled if ``X`` is a frame."""
+        return labelled(values, X, list(self.get_feature_names_out()))
+
+
+@np.errstate(all="ignore")
+def _belongs_elsewhere(rows: Source, own: Recipe, other: Recipe) -> bool:
+    """Whether the columns' means and spreads are plainly those of the ``other`` domain."""
+    unit = np.hypot(own.columns.spread, other.columns.spread)
+    used = ~(own.columns.constant & other.columns.constant)
+    sample = rows.sample(_SAMPLE_ROWS)
+
+    def distance(recipe: Recipe) -> float:
+        rows.recipe = recipe
+        cells = ((rows.stepped(sample) - recipe.columns.center) / unit)[:, used]
+        mean = cells.mean(axis=0) * recipe.centers
+        spread = np.sqrt(np.square(cells - mean).mean(axis=0))
+        misfit = mean**2 + (spread - (recipe.columns.spread / unit)[used]) ** 2
+        return float(misfit.sum() / used.sum())
+
+    away = distance(own)
+    return away * len(sample) > _SQUARED_ERRORS and away > _NEARER * distance(other)

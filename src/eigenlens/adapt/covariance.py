@@ -1,0 +1,179 @@
+"""Giving source rows the target's mean and covariance."""
+
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import OneToOneFeatureMixin
+
+from eigenlens.adapt.aligner import Aligner
+from eigenlens.adapt.linear_map import LinearMap, map_rows
+from eigenlens.adapt.pair import in_domain
+from eigenlens.adapt.shrinkage import Covariance, check_shrinkage, estimate_covariance, varying
+from eigenlens.core.errors import InputError
+from eigenlens.core.steps import ROW_STEPS, undo_steps
+from eigenlens.core.typing import Array, Data, Tile
+from eigenlens.sources import tiles
+from eigenlens.sources.faults import checked
+from eigenlens.sources.source import Source
+
+METHODS = ("coral", "transport")
+
+
+class CovarianceAligner(OneToOneFeatureMixin, Aligner):
+    """Maps source rows so that they have the target's mean and covariance.
+
+    ``transform`` always takes source rows. To train on them and predict on target rows, use
+    ``Adapted``. When both domains have fewer rows than columns, no p x p matrix is built.
+
+    Parameters
+    ----------
+    shrinkage : "auto" or float from 0 to 1
+        How far each domain's covariance is moved towards that of uncorrelated columns.
+        ``"auto"`` chooses from the data; 0 matches the sample covariances exactly.
+    method : "coral" or "transport"
+        ``"coral"`` whitens with the source's covariance and colours with the target's.
+        ``"transport"`` reaches the same covariance while moving the rows least.
+    preprocess : str
+        A recipe, as for ``PCA``. Each domain learns its own, and the target's is undone on the
+        result. What a row step removed is not put back.
+
+    Attributes
+    ----------
+    coefficients_, intercept_ : arrays of shape (p, p) and (p,)
+        The map as ``X @ coefficients_.T + intercept_``, between rows that have had the recipe's
+        steps. The matrix is built when asked for; ``fold`` does without it.
+    source_shrinkage_, target_shrinkage_ : float
+        The intensities used.
+    source_rank_, target_rank_ : int
+        The number of directions in which each domain varied.
+    """
+
+    def __init__(
+        self, shrinkage: float | str = "auto", *, method: str = "coral", preprocess: str = "center"
+    ) -> None:
+        self.shrinkage = shrinkage
+        self.method = method
+        self.preprocess = preprocess
+
+    @property
+    def coefficients_(self) -> Array:
+        """The matrix of the affine map, laid out like a linear layer's weight."""
+        return self._in_units().matrix().T
+
+    @property
+    def intercept_(self) -> Array:
+        """Where a row of zeros goes."""
+        moved = self._in_units()(self.recipe_.columns.center)
+        return np.asarray(self.target_recipe_.columns.center - moved)
+
+    def transform(self, X: Data) -> Array:
+        """Source rows as the target domain would show them, in the target's units."""
+        rows = self._open_rows(X, "source")
+        rows.dtype = np.result_type(rows.precision, self.map_.dtype)
+        linear, undo = self.map_.astype(rows.dtype), self.target_recipe_.undo
+        return map_rows(rows, lambda tile: undo(linear(rows.block(tile))), rows.shape[1])
+
+    def transform_target(self, X: Data) -> Data:
+        """Target rows, comparable with what ``transform`` gives: unchanged, but for row steps."""
+        rows = self._open_rows(X, "target")
+        steps = rows.recipe.steps
+
+        def comparable(tile: Tile) -> Array:
+            stepped = checked(tiles.dense(rows.stepped(tile)), rows)
+            return undo_steps(stepped, steps) if ROW_STEPS.keys() & steps else tiles.dense(tile)
+
+        return self._target_output(map_rows(rows, comparable, rows.shape[1]), X)
+
+    def fold(
+        self,
+        weight: ArrayLike,
+        bias: ArrayLike | None = None,
+        *,
+        layer: Literal["next", "previous"] = "next",
+    ) -> tuple[Array, Array]:
+        """Fold the map into the linear layer ``x @ weight.T + bias``.
+
+        Parameters
+        ----------
+        weight : array of shape (outputs, inputs)
+        bias : array of shape (outputs,), optional
+        layer : "next" or "previous"
+            Whether the layer takes the aligned rows, or produces the source rows.
+
+        Returns
+        -------
+        weight, bias : arrays
+            One layer that does the work of both.
+        """
+        linear = self._in_units()
+        weight, bias = self._checked_layer(weight, bias, layer)
+        if layer == "next":
+            return linear.transposed()(weight), weight @ self.intercept_ + bias
+        centred = bias - self.recipe_.columns.center
+        return linear(weight.T).T, linear(centred) + self.target_recipe_.columns.center
+
+    def _align(self, source: Source, target: Source) -> None:
+        check_shrinkage(self.shrinkage)
+        if self.method not in METHODS:
+            raise InputError(f'method must be "coral" or "transport", not {self.method!r}')
+        with in_domain("source"):
+            start = estimate_covariance(source, self.shrinkage)
+        with in_domain("target"):
+            goal = estimate_covariance(target, self.shrinkage)
+        wide = max(source.shape[0], target.shape[0]) < source.shape[1]
+        linear = (_coral if self.method == "coral" else _transport)(start, goal, wide)
+        # A floor must not bring a constant column to life.
+        linear = linear.scaled(varying(source.recipe), varying(target.recipe))
+        self.map_ = linear.astype(np.result_type(source.precision, target.precision))
+        self.source_shrinkage_, self.target_shrinkage_ = start.shrinkage, goal.shrinkage
+        self.source_rank_, self.target_rank_ = len(start.variances), len(goal.variances)
+
+    def _in_units(self) -> LinearMap:
+        self._check_fitted()
+        linear = self.map_.astype(np.float64)
+        return linear.scaled(self.recipe_.columns.gain, self.target_recipe_.columns.scale)
+
+    def _checked_layer(
+        self, weight: ArrayLike, bias: ArrayLike | None, layer: str
+    ) -> tuple[Array, Array]:
+        if layer not in ("next", "previous"):
+            raise InputError(f'layer must be "next" or "previous", not {layer!r}')
+        if self.recipe_.steps:
+            raise InputError(
+                f'preprocess="{self.recipe_}" has steps that a linear layer cannot hold; '
+                "apply them yourself and fit with the scaling alone"
+            )
+        matrix, width = np.asarray(weight, np.float64), self.n_features_in_
+        if matrix.ndim != 2 or matrix.shape[int(layer == "next")] != width:
+            wanted = f"(outputs, {width})" if layer == "next" else f"({width}, inputs)"
+            raise InputError(f"weight has shape {matrix.shape}; the {layer} layer's is {wanted}")
+        offset = np.zeros(len(matrix)) if bias is None else np.asarray(bias, np.float64)
+        if offset.shape != (len(matrix),):
+            raise InputError(f"bias has shape {offset.shape}; give one of shape ({len(matrix)},)")
+        return matrix, offset
+
+
+def _coral(start: Covariance, goal: Covariance, wide: bool) -> LinearMap:
+    """``S^(−1/2) T^(1/2)``, on rows."""
+    whiten, colour = start.power(-0.5), goal.power(0.5)
+    return whiten.then(colour) if wide else LinearMap((colour(whiten.matrix()),))
+
+
+def _transport(start: Covariance, goal: Covariance, wide: bool) -> LinearMap:
+    """``S^(−1/2) (S^(1/2) T S^(1/2))^(1/2) S^(−1/2)``, without squaring anything.
+
+    It is the CORAL map with a rotation in the middle: the polar factor of ``S^(1/2) T^(1/2)``.
+    Outside the joint span of the components, both covariances are multiples of the identity.
+    """
+    if wide:
+        basis = np.linalg.qr(np.vstack([start.components, goal.components]).T)[0].T
+    else:
+        basis = np.eye(start.components.shape[1])
+    coloured = goal.power(0.5)(basis)
+    left, _, right = np.linalg.svd(start.power(0.5)(basis) @ coloured.T)
+    images = (start.power(-0.5)(basis) @ basis.T) @ (left @ right) @ coloured
+    if not wide:
+        return LinearMap((images,))
+    outside = float(np.sqrt(goal.floor) / np.sqrt(start.floor)) if start.floor else 0.0
+    return LinearMap.on_span(basis, images, outside)

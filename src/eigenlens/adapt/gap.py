@@ -1,0 +1,213 @@
+"""The gap between two domains, beside what sampling alone would give."""
+
+from dataclasses import dataclass, replace
+from numbers import Integral
+
+import numpy as np
+import pandas as pd
+
+from eigenlens.adapt.deals import Deals, overall_p_value
+from eigenlens.adapt.gap_columns import dealt_columns, dealt_sums, feature_table
+from eigenlens.adapt.gap_measures import (
+    Measure,
+    bures,
+    limit,
+    real_share,
+    shift_measures,
+    variance_change,
+)
+from eigenlens.adapt.gap_shapes import Pool
+from eigenlens.adapt.pair import (
+    DOMAINS,
+    Stacked,
+    in_domain,
+    most_components,
+    open_pair,
+    shared_count,
+)
+from eigenlens.core.angles import principal_angles
+from eigenlens.core.errors import InputError
+from eigenlens.core.recipe import Recipe
+from eigenlens.core.spectrum import Spectrum
+from eigenlens.core.typing import Array, Data
+from eigenlens.solvers.decompose import decompose
+from eigenlens.sources.learning import learn
+from eigenlens.sources.source import Source
+
+#: The fewest permutations that can give a p-value of 0.05, and with it a 95% limit.
+LEAST_PERMUTATIONS = 19
+
+
+@dataclass(frozen=True, eq=False)
+class DomainGap:
+    """How two domains differ. Each baseline is the mean for two samples of one distribution.
+
+    Attributes
+    ----------
+    p_value : float
+        For the hypothesis that both domains are one distribution, from all measures together.
+    angles_deg, baseline_angles_deg, limit_angles_deg : arrays of shape (k,)
+        The principal angles between the leading subspaces, ascending; what sampling gives on
+        average; and what it stays below 95% of the time.
+    measures : frame
+        ``value``, ``baseline``, ``limit`` (95%) and ``p_value`` of ``mean_angle_deg``,
+        ``mean_shift``, ``covariance_distance``, ``whitened_shift``, ``whitened_covariance`` and
+        ``variance_change``.
+    features : frame
+        A row per column, most different first: both means and deviations, the ``shift`` in
+        deviations and the ``sd_ratio``, each with its baseline, and a ``p_value`` that allows
+        for the number of columns.
+    recipe : Recipe
+        The preprocessing that both domains shared.
+    """
+
+    p_value: float
+    angles_deg: Array
+    baseline_angles_deg: Array
+    limit_angles_deg: Array
+    measures: pd.DataFrame
+    features: pd.DataFrame
+    n_source: int
+    n_target: int
+    n_permutations: int
+    recipe: Recipe
+
+    @property
+    def n_components(self) -> int:
+        """The size of the subspaces compared."""
+        return len(self.angles_deg)
+
+    @property
+    def mean_angle_deg(self) -> float:
+        """The mean of the principal angles."""
+        return float(self.angles_deg.mean())
+
+    @property
+    def baseline_deg(self) -> float:
+        """The mean angle between two samples of one distribution."""
+        return float(self.baseline_angles_deg.mean())
+
+    @property
+    def mean_shift(self) -> float:
+        """The distance between the means, in preprocessed units."""
+        return float(self.measures.at["mean_shift", "value"])
+
+    @property
+    def covariance_distance(self) -> float:
+        """The Bures distance between the covariances, in preprocessed units."""
+        return float(self.measures.at["covariance_distance", "value"])
+
+    @property
+    def frechet_distance(self) -> float:
+        """The 2-Wasserstein distance between Gaussians with these moments. Its square is FID."""
+        return float(np.hypot(self.mean_shift, self.covariance_distance))
+
+    def __repr__(self) -> str:
+        return (
+            f"DomainGap of {self.n_source:,} and {self.n_target:,} rows, k = {self.n_components}, "
+            f"p = {self.p_value:.3g}\n{self.measures.to_string(float_format='{:.4g}'.format)}"
+        )
+
+
+def domain_gap(
+    source: Data,
+    target: Data,
+    n_components: int | None = None,
+    *,
+    preprocess: str = "center",
+    n_permutations: int = 199,
+    random_state: int = 0,
+) -> DomainGap:
+    """Measure how two samples differ in mean and covariance, and whether that is only noise.
+
+    Parameters
+    ----------
+    source, target : arrays, sparse matrices or frames of shapes (n, p) and (m, p)
+        Rows are taken as independent. If both are frames, columns are matched by name.
+    n_components : int or None
+        The size of the leading subspaces. None takes enough for 80% of the source's variance,
+        but at most 20, half the columns, and a fifth of the smaller domain's rows.
+    preprocess : str
+        A recipe, as for ``PCA``. It is learnt from both domains together, since scaling each
+        apart would hide the gap. Covariances are always about each domain's own mean.
+    n_permutations : int
+        How often the pooled rows are dealt anew. The smallest p-value is ``1 / (this + 1)``.
+    random_state : int
+        The seed of the deals.
+    """
+    _check_whole(n_permutations, "n_permutations", LEAST_PERMUTATIONS)
+    _check_whole(random_state, "random_state", 0)
+    recipe = Recipe.parse(preprocess)
+    pair = open_pair(source, target, recipe if recipe.centers else Recipe(recipe.steps))
+    most = most_components(pair, n_components)
+    pooled = Stacked(*pair)
+    together = _pooled_spectrum(pooled)
+    spectra = [_own_spectrum(domain, pooled.recipe) for domain in pair]
+    k = shared_count(spectra, most, n_components)
+    deals = Deals.draw((pair[0].shape[0], pair[1].shape[0]), n_permutations, random_state)
+
+    unit, shift = pooled.recipe.columns.unit, _mean_difference(pair)
+    sums = dealt_sums(pair, deals, unit)
+    means = dealt_columns(sums, shift / unit)
+    pool = Pool(pooled, together, deals, np.zeros_like(shift))
+    shifts = shift_measures(shift, means, pool)
+    pool = replace(pool, removed=shift * real_share(shifts, pool))
+    spreads = dealt_columns(sums, (shift - pool.removed) / unit) if pool.removed.any() else means
+    tested = pool.tested(k)
+    baseline = pool.baseline(k, tested)
+    angles = np.degrees(principal_angles(*(spectrum.components[:k].T for spectrum in spectra)))
+    dealt_angles = np.degrees(baseline.angles)
+    measures = {
+        "mean_angle_deg": Measure(angles.mean(), dealt_angles.mean(1), tested.angles.mean(1)),
+        "mean_shift": shifts["mean_shift"],
+        "covariance_distance": Measure(
+            bures(spectra, unit), baseline.distance * unit, tested.distance
+        ),
+        "whitened_shift": shifts["whitened_shift"],
+        "whitened_covariance": Measure.of(tested.whitened),
+        "variance_change": Measure.of(variance_change(spreads)),
+    }
+    features, largest = feature_table(pair, means.shift, spreads)
+    table = [measure.row() for measure in measures.values()]
+    return DomainGap(
+        overall_p_value([largest, *(measure.statistic for measure in measures.values())]),
+        angles,
+        dealt_angles.mean(axis=0),
+        limit(dealt_angles),
+        pd.DataFrame(table, list(measures), ["value", "baseline", "limit", "p_value"]),
+        features,
+        *deals.sizes,
+        int(n_permutations),
+        pooled.recipe,
+    )
+
+
+def _check_whole(value: object, name: str, least: int) -> None:
+    if not isinstance(value, Integral) or int(value) < least:
+        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}")
+
+
+def _pooled_spectrum(pooled: Stacked) -> Spectrum:
+    try:
+        return decompose(pooled, min(pooled.shape))
+    except InputError:
+        # A bad cell is better named by its own domain and row than by its place in the pool.
+        for name, domain in zip(DOMAINS, pooled.parts, strict=True):
+            with in_domain(name):
+                learn(domain)
+        raise
+
+
+def _own_spectrum(domain: Source, shared: Recipe) -> Spectrum:
+    """Give the domain the shared recipe about its own mean, and decompose it."""
+    domain.dtype = np.dtype(np.float64)
+    domain.recipe = Recipe(shared.steps, "center", shared.row_total)
+    learn(domain)
+    own = replace(domain.recipe.columns, scale=shared.columns.scale, gain=shared.columns.gain)
+    domain.recipe = replace(shared, learnt=own)
+    return decompose(domain, min(domain.shape))
+
+
+def _mean_difference(pair: tuple[Source, Source]) -> Array:
+    source, target = (domain.recipe.columns for domain in pair)
+    return ((target.center - source.center) + (target.center_low - source.center_low)) * source.gain

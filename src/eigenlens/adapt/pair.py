@@ -1,0 +1,118 @@
+"""Opening two domains so that their columns correspond, and seeing them as one table."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from numbers import Integral
+
+import numpy as np
+
+from eigenlens.core.errors import InputError
+from eigenlens.core.recipe import Recipe
+from eigenlens.core.spectrum import Spectrum, count_for_share
+from eigenlens.core.typing import Array, Data
+from eigenlens.core.wording import counted, listed
+from eigenlens.models.base import match_columns
+from eigenlens.sources import tiles
+from eigenlens.sources.frames import frame_names
+from eigenlens.sources.open import open_source
+from eigenlens.sources.source import Source
+
+DOMAINS = ("source", "target")
+
+# By default the leading subspace holds this share of the source's variance, within three limits:
+# a count that can be read, the rows that a direction needs, and half the columns, beyond which
+# any two subspaces intersect.
+_DEFAULT_SHARE = 0.8
+_MOST_COMPONENTS = 20
+_ROWS_PER_COMPONENT = 5
+
+
+def open_pair(source: Data, target: Data, recipe: Recipe) -> tuple[Source, Source]:
+    """Both domains, with the target's columns in the source's order. No cell is read yet."""
+    first = _open_domain(source, recipe, "source")
+    if first.names is not None and (given := frame_names(target)) is not None:
+        present = set(given)
+        if absent := [name for name in first.names if name not in present]:
+            raise InputError(
+                f"the target lacks {counted(len(absent), 'column')} of the source: "
+                f"{listed(absent)}; it has {listed(given)}. Rename them, or leave them out of both"
+            )
+        target = match_columns(target, given, list(first.names))
+    second = _open_domain(target, recipe, "target")
+    if first.shape[1] != second.shape[1]:
+        raise InputError(
+            f"the source has {counted(first.shape[1], 'column')} and the target has "
+            f"{second.shape[1]:,}; pass the same features for both, a row per sample"
+        )
+    return first, second
+
+
+@contextmanager
+def in_domain(name: str) -> Iterator[None]:
+    """Say which domain a complaint about the input concerns."""
+    try:
+        yield
+    except InputError as error:
+        raise type(error)(f"in the {name}, {error}") from None
+
+
+def most_components(pair: tuple[Source, Source], asked: object) -> int:
+    """How many components to find in each domain, given the ``n_components`` that was asked."""
+    rows, columns = min(domain.shape[0] for domain in pair), pair[0].shape[1]
+    if asked is None:
+        return max(1, min(_MOST_COMPONENTS, rows // _ROWS_PER_COMPONENT, columns // 2))
+    if not isinstance(asked, Integral) or isinstance(asked, bool) or int(asked) < 1:
+        raise InputError(f"n_components must be a whole number from 1 up, or None, not {asked!r}")
+    return min(int(asked), rows, columns)
+
+
+def shared_count(spectra: list[Spectrum], most: int, asked: int | None) -> int:
+    """The size of the leading subspaces. Both domains must vary in that many directions."""
+    rank, name = min(zip((spectrum.rank for spectrum in spectra), DOMAINS, strict=True))
+    if rank == 0:
+        raise InputError(f"the rows of the {name} are all the same; pass rows that vary")
+    if asked is None:
+        return min(
+            count_for_share(spectra[0].variances, spectra[0].total, _DEFAULT_SHARE), most, rank
+        )
+    if asked > rank:
+        raise InputError(
+            f"{asked} components were asked for, but the {name} varies in only "
+            f"{counted(rank, 'direction')}; ask for at most {rank}"
+        )
+    return int(asked)
+
+
+class Stacked(Source):
+    """The source's rows followed by the target's. Only a tile at a time is copied."""
+
+    def __init__(self, first: Source, second: Source) -> None:
+        # The coarser type says what is rounding; the arithmetic must still hold the finer one.
+        coarser = min(first.precision, second.precision, key=lambda dtype: dtype.itemsize)
+        super().__init__((first.shape[0] + second.shape[0], first.shape[1]), coarser)
+        self.dtype = np.dtype(np.float64)
+        self.parts = (first, second)
+        self.recipe = first.recipe
+        self.names = first.names
+
+    def read(self, rows: slice) -> Array:
+        first, second = self.parts
+        wanted, edge = range(self.shape[0])[rows], first.shape[0]
+        before = len(range(wanted.start, min(wanted.stop, edge), wanted.step))
+        pieces = [
+            tiles.dense(part.read(slice(span.start - start, span[-1] + 1 - start, span.step)))
+            for part, span, start in ((first, wanted[:before], 0), (second, wanted[before:], edge))
+            if span
+        ]
+        return pieces[0] if len(pieces) == 1 else np.vstack(pieces)
+
+    def read_columns(self, columns: slice) -> Array:
+        return np.vstack([part.read_columns(columns) for part in self.parts])
+
+
+def _open_domain(X: Data, recipe: Recipe, name: str) -> Source:
+    with in_domain(name):
+        domain = open_source(X, recipe)
+    if domain.shape[0] < 2:
+        raise InputError(f"the {name} has 1 sample, and a variance needs two; pass more rows")
+    return domain

@@ -1,0 +1,102 @@
+"""Aligning the source's leading subspace with the target's."""
+
+import numpy as np
+
+from eigenlens.adapt.aligner import Aligner
+from eigenlens.adapt.linear_map import map_rows
+from eigenlens.adapt.pair import DOMAINS, in_domain, most_components, shared_count
+from eigenlens.core.angles import principal_angles
+from eigenlens.core.errors import InputError
+from eigenlens.core.recipe import Recipe
+from eigenlens.core.typing import Array, Data
+from eigenlens.models.base import ComponentModel
+from eigenlens.solvers.decompose import decompose
+from eigenlens.sources import products, tiles
+from eigenlens.sources.faults import checked
+from eigenlens.sources.open import open_source
+from eigenlens.sources.source import Source
+
+
+class SubspaceAligner(Aligner, ComponentModel):
+    """Expresses both domains in the target's leading components.
+
+    Source rows are projected on their own leading subspace and from there on the target's, so
+    only what the two subspaces share survives. Target rows get their ordinary scores.
+
+    Parameters
+    ----------
+    n_components : int or None
+        The size of both subspaces. None takes enough for 80% of the source's variance, but at
+        most 20, half the columns, and a fifth of the smaller domain's rows.
+    preprocess : str
+        A recipe, as for ``PCA``. Each domain learns its own.
+
+    Attributes
+    ----------
+    source_components_, target_components_ : arrays of shape (k, p)
+    alignment_ : array of shape (k, k)
+        Takes the source's scores to the target's: ``scores @ alignment_``.
+    angles_deg_ : array of shape (k,)
+        The principal angles. A direction at angle θ is shortened by cos θ.
+    coefficients_, intercept_ : arrays of shape (k, p) and (k,)
+        ``transform`` as ``X @ coefficients_.T + intercept_``, for X after the recipe's steps.
+    """
+
+    def __init__(self, n_components: int | None = None, *, preprocess: str = "center") -> None:
+        self.n_components = n_components
+        self.preprocess = preprocess
+
+    @property
+    def coefficients_(self) -> Array:
+        """The matrix of the map for source rows, laid out like a linear layer's weight."""
+        return np.asarray(self._projection() * self.recipe_.columns.gain)
+
+    @property
+    def intercept_(self) -> Array:
+        """Where a source row of zeros goes."""
+        return np.asarray(-self.coefficients_ @ self.recipe_.columns.center)
+
+    def transform(self, X: Data) -> Array:
+        """Source rows as scores on the target's components, shape (rows, k)."""
+        rows = self._open_rows(X, "source")
+        return checked(products.project(rows, self._projection()), rows)
+
+    def transform_target(self, X: Data) -> Data:
+        """The scores of target rows, shape (rows, k)."""
+        rows = self._open_rows(X, "target")
+        scores = checked(products.project(rows, self.target_components_), rows)
+        return self._target_output(scores, X)
+
+    def to_target_units(self, scores: Data) -> Array:
+        """The rows of the target's subspace that have these scores, shape (rows, p)."""
+        self._check_fitted()
+        rows = open_source(scores, Recipe())
+        if rows.shape[1] != self.n_components_:
+            raise InputError(
+                f"the scores have {rows.shape[1]} columns and the aligner has "
+                f"{self.n_components_} components; pass what transform returned"
+            )
+        components = self.target_components_
+        rows.dtype = np.result_type(rows.precision, components)
+        undo = self.target_recipe_.undo
+        return map_rows(
+            rows, lambda tile: undo(tiles.dense(tile) @ components), components.shape[1]
+        )
+
+    def _align(self, source: Source, target: Source) -> None:
+        most = most_components((source, target), self.n_components)
+        spectra = []
+        for name, domain in zip(DOMAINS, (source, target), strict=True):
+            with in_domain(name):
+                spectra.append(decompose(domain, most))
+        k = shared_count(spectra, most, self.n_components)
+        start, goal = (spectrum.head(k).components for spectrum in spectra)
+        self.n_components_ = k
+        self.source_components_ = start.astype(source.precision, copy=False)
+        self.target_components_ = goal.astype(target.precision, copy=False)
+        self.alignment_ = start @ goal.T
+        self.angles_deg_ = np.degrees(principal_angles(start.T, goal.T))
+
+    def _projection(self) -> Array:
+        self._check_fitted()
+        return np.asarray(self.alignment_.T @ self.source_components_)

@@ -1,0 +1,137 @@
+"""Judging an aligner on rows that it was not fitted on.
+
+On its own training rows an aligner matches the covariance by construction, which proves nothing.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.ensemble import ExtraTreesClassifier
+
+from eigenlens.adapt.gap import LEAST_PERMUTATIONS, DomainGap, domain_gap
+from eigenlens.adapt.pair import DOMAINS, Stacked, in_domain, open_pair
+from eigenlens.core.errors import InputError
+from eigenlens.core.memory import require_memory
+from eigenlens.core.recipe import Recipe
+from eigenlens.core.typing import Array, Data
+from eigenlens.models.pca import PCA
+from eigenlens.sources import tiles
+from eigenlens.sources.learning import learn
+from eigenlens.sources.source import Source
+
+# A third of each domain is held out, but no more than gives the classifier's accuracy to 2%.
+_HELD_OUT_SHARE, _MOST_HELD_OUT = 1 / 3, 1500
+#: With fewer rows in a domain, too few could be held out to have a covariance worth comparing.
+LEAST_ROWS = 15
+# Trees cut along columns. This many principal components let them see correlations too.
+_TREE_COMPONENTS = 16
+_TREES, _LEAF_ROWS, _FOLDS = 60, 2, 4
+# The normal quantile of a one-sided 95% limit.
+_CHANCE_ERRORS = 1.645
+
+
+@dataclass(frozen=True, eq=False)
+class Stage:
+    """The held-out source rows, preprocessed; their gap; and the domain classifier's accuracy."""
+
+    rows: Array
+    gap: DomainGap
+    accuracy: float
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """Held-out source rows before and after alignment, against the held-out ``target`` rows.
+
+    A classifier that can only guess scores 0.5, and below ``chance_limit`` 95% of the time.
+    """
+
+    before: Stage
+    after: Stage
+    target: Array
+    chance_limit: float
+
+
+def held_out_trial(
+    aligner: Any, source: Data, target: Data, n_components: int | None = None
+) -> Trial:
+    """Fit a copy of ``aligner`` on part of both domains, and measure the gap on the rest.
+
+    Parameters
+    ----------
+    aligner : CovarianceAligner or SubspaceAligner
+        Its recipe, learnt from both domains together, sets the units of all the figures.
+    source, target : arrays, sparse matrices or frames
+        Both are held in memory as dense arrays.
+    n_components : int or None
+        As for ``domain_gap``.
+    """
+    pair = open_pair(source, target, Recipe.parse(aligner.preprocess))
+    for name, domain in zip(DOMAINS, pair, strict=True):
+        if domain.shape[0] < LEAST_ROWS:
+            raise InputError(
+                f"the {name} has {domain.shape[0]} rows, and holding some out needs {LEAST_ROWS}"
+            )
+        with in_domain(name):
+            learn(domain)
+    pooled = Stacked(*pair)
+    pooled.recipe = Recipe.parse(aligner.preprocess)
+    learn(pooled)
+    random = np.random.default_rng(0)
+    (fit_source, held_source), (fit_target, held_target) = (
+        _split(domain, pooled.recipe, random) for domain in pair
+    )
+    aligner = clone(aligner).set_params(preprocess=pooled.recipe.scaling)
+    aligner.set_output(transform="default").fit(fit_source, target=fit_target)
+    moved = aligner.transform(held_source)
+    if hasattr(aligner, "to_target_units"):
+        moved = aligner.to_target_units(moved)
+    goal = pooled.scaled(held_target)
+    if n_components is not None:
+        n_components = min(n_components, len(moved) - 1, len(goal) - 1)
+    before = _stage(pooled.scaled(held_source), goal, n_components)
+    after = _stage(pooled.scaled(moved), goal, before.gap.n_components)
+    chance = 0.5 + _CHANCE_ERRORS * 0.5 / np.sqrt(2 * min(len(moved), len(goal)))
+    return Trial(before, after, goal, float(chance))
+
+
+def classifier_accuracy(first: Array, second: Array) -> float:
+    """How often a forest, tested on rows that it has not seen, tells which sample a row is from."""
+    count = min(len(first), len(second))
+    rows = np.vstack([first[:count], second[:count]])
+    components = PCA(min(_TREE_COMPONENTS, *rows.shape), whiten=True).set_output(
+        transform="default"
+    )
+    spread = rows.std(axis=0)
+    # The forest works in float32, and takes values within 1e-7 for equal.
+    standard = (rows - rows.mean(axis=0)) / np.where(spread, spread, 1)
+    features = np.hstack([standard, components.fit_transform(standard)])
+    labels, folds = np.repeat([0, 1], count), np.tile(np.arange(count) % _FOLDS, 2)
+    right = 0
+    for fold in range(_FOLDS):
+        forest = ExtraTreesClassifier(_TREES, min_samples_leaf=_LEAF_ROWS, random_state=fold)
+        forest.fit(features[folds != fold], labels[folds != fold])
+        right += np.count_nonzero(forest.predict(features[folds == fold]) == labels[folds == fold])
+    return right / len(rows)
+
+
+def _split(domain: Source, shared: Recipe, random: np.random.Generator) -> tuple[Array, Array]:
+    """The rows after the shared steps: those to fit on, and in random order those held out."""
+    rows, columns = domain.shape
+    require_memory(16 * rows * columns, "a held-out trial", "pass fewer rows")
+    domain.recipe = replace(shared, learnt=None)
+    values = domain.map(
+        lambda tile, _: tiles.dense(domain.stepped(tile)),
+        (columns,),
+        np.float64 if shared.steps else domain.precision,
+        domain.lines(),
+    )
+    held = random.choice(rows, min(int(rows * _HELD_OUT_SHARE), _MOST_HELD_OUT), replace=False)
+    return np.delete(values, held, axis=0), values[held]
+
+
+def _stage(rows: Array, goal: Array, k: int | None) -> Stage:
+    gap = domain_gap(rows, goal, k, n_permutations=LEAST_PERMUTATIONS)
+    return Stage(rows, gap, classifier_accuracy(rows, goal))

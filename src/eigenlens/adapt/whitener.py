@@ -1,0 +1,163 @@
+"""Whitening: uncorrelated columns of unit variance."""
+
+from collections.abc import Sequence
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import OneToOneFeatureMixin, TransformerMixin
+
+from eigenlens.adapt.linear_map import LinearMap, map_rows
+from eigenlens.adapt.shrinkage import Covariance, check_shrinkage, estimate_covariance, varying
+from eigenlens.core.errors import InputError
+from eigenlens.core.orthogonal import completed
+from eigenlens.core.recipe import Recipe
+from eigenlens.core.typing import Array, Data
+from eigenlens.models.base import ComponentModel, match_columns
+from eigenlens.solvers.decompose import decompose
+from eigenlens.sources import tiles
+from eigenlens.sources.frames import frame_names
+from eigenlens.sources.open import open_source
+from eigenlens.sources.source import Source
+
+
+class Whitener(TransformerMixin, ComponentModel):
+    """Decorrelates the columns and gives them unit variance.
+
+    Directions in which the training rows did not vary give zero, so deficient rank is safe.
+    With fewer rows than columns, no p x p matrix is built.
+
+    Parameters
+    ----------
+    method : "zca" or "pca"
+        ``"zca"`` keeps the columns, and moves the rows least of all whitenings. ``"pca"`` gives
+        the scores, each divided by its standard deviation.
+    n_components : int or None
+        Whiten only the leading components and drop the rest. None keeps all.
+    shrinkage : "auto" or float from 0 to 1
+        As for ``CovarianceAligner``. Above 0, variances that few rows understate are not blown
+        up in new rows, and the training rows come out only nearly white.
+    preprocess : str
+        A recipe, as for ``PCA``. ``"standardize"`` whitens the correlation matrix.
+
+    Attributes
+    ----------
+    components_ : array of shape (k, p)
+    explained_variance_ : array of shape (k,)
+        The variances that are divided out, after shrinkage.
+    noise_variance_ : float
+        What shrinkage gives the directions that the rows did not span. Only ``"zca"`` uses it.
+    rank_ : int
+        How many of the components have variance.
+    shrinkage_ : float
+        The intensity used.
+    coefficients_, intercept_ : arrays
+        ``transform`` as ``X @ coefficients_.T + intercept_``, for X after the recipe's steps.
+    """
+
+    def __init__(
+        self,
+        method: str = "zca",
+        *,
+        n_components: int | None = None,
+        shrinkage: float | str = 0.0,
+        preprocess: str = "center",
+    ) -> None:
+        self.method = method
+        self.n_components = n_components
+        self.shrinkage = shrinkage
+        self.preprocess = preprocess
+
+    @property
+    def mean_(self) -> Array:
+        """Each column's centre, after the recipe's steps."""
+        return self.recipe_.columns.center
+
+    @property
+    def coefficients_(self) -> Array:
+        """The whitening matrix, laid out like a linear layer's weight."""
+        return np.asarray(self._power(-0.5).matrix().T * self.recipe_.columns.gain)
+
+    @property
+    def intercept_(self) -> Array:
+        """Where a row of zeros goes."""
+        return -self._power(-0.5)(self.mean_ * self.recipe_.columns.gain)
+
+    def fit(self, X: Data, y: object = None) -> Self:
+        """Find the covariance of ``X``, an array, sparse matrix or frame. ``y`` is ignored."""
+        if self.method not in ("zca", "pca"):
+            raise InputError(f'method must be "zca" or "pca", not {self.method!r}')
+        check_shrinkage(self.shrinkage)
+        source = self._open_training(X, self.preprocess)
+        k = self._count(source)
+        if self.shrinkage == 0:
+            spectrum = decompose(source, k)
+            found = Covariance(spectrum.variances[: spectrum.rank], spectrum.components)
+        else:
+            found = estimate_covariance(source, self.shrinkage)
+        self.n_components_ = k
+        self.rank_ = min(len(found.variances), k)
+        self.components_ = completed(found.components[:k], k).astype(source.precision)
+        self.explained_variance_ = np.pad(found.variances[:k], (0, k - self.rank_))
+        self.noise_variance_ = found.floor if self.n_components is None else 0.0
+        self.shrinkage_ = found.shrinkage
+        self._remember(source)
+        return self
+
+    def transform(self, X: Data) -> Array:
+        """The whitened rows: shape (rows, p) for ``"zca"`` and (rows, k) for ``"pca"``."""
+        source = self._open(X)
+        whiten = self._power(-0.5, source.shape[0]).astype(source.dtype)
+        return map_rows(source, lambda tile: whiten(source.block(tile)), whiten.shape[1])
+
+    def inverse_transform(self, X: Data) -> Array:
+        """The rows that whiten to ``X``, in original units. Row steps stay applied."""
+        names = list(self.get_feature_names_out())
+        if (given := frame_names(X)) and set(given) >= set(names):
+            X = match_columns(X, given, names)
+        source = open_source(X, Recipe())
+        if source.shape[1] != len(names):
+            raise InputError(
+                f"X has {source.shape[1]} columns and the whitened rows have {len(names)}; "
+                "pass what transform returned"
+            )
+        colour = self._power(0.5, source.shape[0]).transposed().astype(source.dtype)
+        undo = self.recipe_.undo
+        return map_rows(source, lambda tile: undo(colour(tiles.dense(tile))), colour.shape[1])
+
+    def get_feature_names_out(self, input_features: Sequence[str] | None = None) -> Array:
+        """The input's names for ``"zca"``, and PC1, PC2, … for ``"pca"``."""
+        if self.method == "pca":
+            return super().get_feature_names_out(input_features)
+        return OneToOneFeatureMixin.get_feature_names_out(self, input_features)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        tags.input_tags.sparse = True
+        return tags
+
+    def _count(self, source: Source) -> int:
+        asked, most = self.n_components, min(source.shape)
+        if asked is None:
+            return most
+        if not isinstance(asked, Integral) or isinstance(asked, bool) or not 1 <= asked <= most:
+            raise InputError(
+                f"n_components={asked!r} does not suit data of {source.shape[0]} x "
+                f"{source.shape[1]}; give a whole number from 1 to {most}, or None"
+            )
+        return int(asked)
+
+    def _power(self, exponent: float, rows: int = 0) -> LinearMap:
+        """From columns to outputs, with each variance raised to ``exponent``."""
+        self._check_fitted()
+        rank, width = self.rank_, self.n_features_in_
+        variances = self.explained_variance_[:rank]
+        if self.method == "pca":
+            factors = np.pad(variances**exponent, (0, self.n_components_ - rank))
+            return LinearMap((self.components_.T * factors,))
+        live = varying(self.recipe_)
+        covariance = Covariance(variances, self.components_[:rank], self.noise_variance_)
+        root = covariance.power(exponent).scaled(live, live)
+        # One square halves the work per row, and costs as much as `width` rows to form.
+        return LinearMap((root.matrix(),)) if rows > width == self.n_components_ else root
