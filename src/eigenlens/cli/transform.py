@@ -5,8 +5,6 @@ from pathlib import Path
 from eigenlens.cli.output import JsonFlag, protect_inputs, show
 from eigenlens.cli.reading import DEFAULT_READING, Reading
 from eigenlens.core.errors import InputError
-from eigenlens.core.wording import counted
-from eigenlens.report.content import Report
 
 
 def transform(
@@ -17,6 +15,7 @@ def transform(
     out: Path,
     reconstruct: bool = False,
     residuals: bool = False,
+    impute: bool = False,
     json: JsonFlag = False,
     reading: Reading = DEFAULT_READING,
 ) -> None:
@@ -27,32 +26,32 @@ def transform(
     model
         A model file, such as the model.npz that analyze writes.
     table
-        The new rows. Columns are matched to the model's by name.
+        The new rows, or - for standard input. Columns are matched to the model's by name.
     out
         The CSV file to write.
     reconstruct
         Write the rows as the kept components see them, instead of scores.
     residuals
         Write what the kept components leave out, instead of scores.
+    impute
+        Write the rows with their missing cells filled in, instead of scores.
     """
+    from eigenlens.analysis.transform import Output, method_for, transform_table
     from eigenlens.io.csv_writer import write_csv
     from eigenlens.io.model_file import load
 
-    if reconstruct and residuals:
-        raise InputError("--reconstruct and --residuals exclude each other; give one")
+    asked: dict[Output, bool] = {
+        "reconstructions": reconstruct,
+        "residuals": residuals,
+        "imputed values": impute,
+    }
+    if sum(asked.values()) > 1:
+        raise InputError("--reconstruct, --residuals and --impute exclude each other; give one")
+    output: Output = next((name for name, given in asked.items() if given), "scores")
     protect_inputs([out], model, table)
-    fitted = load(model).set_output(transform="pandas")
-    read = reading.read(table)
-    kind = "reconstructions" if reconstruct else "residuals" if residuals else "scores"
-    method = (
-        fitted.reconstruct if reconstruct else fitted.residuals if residuals else fitted.transform
-    )
-    result = method(read.values)
-    write_csv(result, out)
-    summary = {"n_samples": len(result), "output": kind, "columns": list(result.columns)}
-    subtitle = f"{counted(len(result), 'row')}, {counted(result.shape[1], 'column')}"
-    show(
-        Report(f"{kind.capitalize()} of {read.name}", subtitle, summary, notes=read.notes),
-        json,
-        [out],
-    )
+    fitted = load(model)
+    method_for(fitted, output)  # Refuse before a long read.
+    read = reading.read(table, features=getattr(fitted, "feature_names_in_", None))
+    result = transform_table(fitted, read, output)
+    write_csv(result.rows, out)
+    show(result.report, json, [out])

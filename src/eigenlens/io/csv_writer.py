@@ -3,35 +3,53 @@
 import os
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
 from eigenlens.core.atomic import atomic_path
+from eigenlens.core.threads import ordered_map
 
-# A spreadsheet runs text that starts like this as a formula, unless it is a plain number.
+# A spreadsheet runs text that starts like this as a formula.
 _FORMULA = r"^\s*[=+\-@]|^[\t\r]"
-_NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
+# Numbers and bare signs, such as the genotype -/-, can call nothing.
+_HARMLESS = r"^[+-]?[\d.,]+([eE][+-]?\d+)?%?$|^[+\-/ ]+$"
+# Printing digits is the cost, so blocks of about this many cells are printed side by side.
+_BLOCK_CELLS, _LEAST_ROWS = 2**17, 256
 
 
 def write_csv(frame: pd.DataFrame, path: str | os.PathLike[str]) -> None:
-    """Write the index and the columns, with every digit. Formula-like text gets a leading ``'``."""
+    """Write the index and the columns, with every digit. Formula-like text gets a leading ``'``.
+
+    ``read_table`` takes that quote off again.
+    """
     names = pa.array([str(frame.index.name or "id"), *map(str, frame.columns)])
-    columns = [frame.index, *(column for _, column in frame.items())]
-    table = pa.table([_cells(column) for column in columns], names=_as_text(names).to_pylist())
+    columns = [_cells(frame.index), *(_cells(column) for _, column in frame.items())]
+    table = pa.table(columns, names=_as_text(names).to_pylist())
+    step = max(_LEAST_ROWS, _BLOCK_CELLS // len(columns))
+
+    def printed(start: int) -> Any:
+        sink = pa.BufferOutputStream()
+        csv.write_csv(table.slice(start, step), sink, csv.WriteOptions(include_header=start == 0))
+        return sink.getvalue()
+
     with atomic_path(path) as draft, draft.open("wb") as file:
-        csv.write_csv(table, file)
+        file.writelines(ordered_map(printed, range(0, max(len(table), 1), step)))
 
 
 def _cells(column: Any) -> Any:
+    if isinstance(column.dtype, pd.SparseDtype):
+        column = np.asarray(column)
     if column.dtype.kind in "biuf":
         return pa.array(column, from_pandas=True)
     return _as_text(pa.array(column.astype("string"), pa.string(), from_pandas=True))
 
 
 def _as_text(cells: Any) -> Any:
-    risky = pc.and_not(
-        pc.match_substring_regex(cells, _FORMULA), pc.match_substring_regex(cells, _NUMBER)
-    )
+    risky = pc.match_substring_regex(cells, _FORMULA)
+    if not pc.any(risky).as_py():
+        return cells
+    risky = pc.and_not(risky, pc.match_substring_regex(cells, _HARMLESS))
     return pc.if_else(risky, pc.binary_join_element_wise("'", cells, ""), cells)

@@ -1,45 +1,89 @@
-"""Reading a table of measurements."""
+"""Reading a table of measurements, with a statement of how it was read."""
 
-import os
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import replace
+from typing import Any
 
-import pandas as pd
-import pyarrow as pa
-from pyarrow import csv
+import numpy as np
 
 from eigenlens.core.errors import InputError
 from eigenlens.core.wording import counted, listed
+from eigenlens.io.choosing import choose, refuse_unused
+from eigenlens.io.contents import Table, is_sparse
+from eigenlens.io.formats.detect import Origin, naming
+from eigenlens.io.formats.read import read_draft
+from eigenlens.io.layout.assemble import account_for
+from eigenlens.io.metadata import join_metadata
+from eigenlens.io.options import Options
+from eigenlens.io.orientation import turned
+
+__all__ = ["Table", "read_table"]
 
 
-@dataclass(frozen=True, eq=False)
-class Table:
-    """A file's measurements, its other columns, and a statement of how it was read.
+def read_table(path: Origin, *, metadata: Any = None, **options: Any) -> Table:
+    """Read the measurements, IDs and labels in a file.
 
-    ``values`` and ``labels`` share one index: the row IDs.
+    Parameters
+    ----------
+    path
+        A delimited text file (also compressed), a workbook, or a Parquet, ARFF, .npy, .npz, .mat
+        or .h5ad file; a 10x folder; an open stream; or ``"-"`` for standard input.
+    metadata
+        A sample sheet to join by ID: a path, a Table or a frame. ``where`` can use its columns.
+    **options
+        The command line's reading flags, such as ``samples_in_columns=True``, ``id="name"``,
+        ``columns="100m:1500m"`` or ``where="group=control"``; see ``eigenlens.io.options.Flags``.
+        ``features`` names the columns that a model expects: they are then the measurements.
+
+    Returns
+    -------
+    Table
+        ``values``, ``labels``, ``annotations``, and ``notes`` on every decision.
+
+    Raises
+    ------
+    InputError
+        If a cell, row or name is in doubt. The message names it and the option that settles it.
     """
+    given = Options.of(options)
+    draft = read_draft(path, given)
+    with naming(draft.table.name, damage=False):
+        table, left = choose(draft.table, given)
+        table = account_for(draft.faults, table, given)
+        if given.samples_in_columns:
+            table = turned(_without_empty_columns(table, True))
+    if metadata is not None:
+        table = join_metadata(table, metadata)
+    with naming(table.name, damage=False):
+        table, left = choose(table, left)
+        refuse_unused(table, left, draft.table.header)
+        return _stated(_without_empty_columns(table, not given.features))
 
-    values: pd.DataFrame
-    labels: pd.DataFrame
-    notes: tuple[str, ...] = ()
-    name: str = "table"
+
+def _without_empty_columns(table: Table, drop: bool) -> Table:
+    values = table.values
+    if not drop or values.empty or is_sparse(values):
+        return table
+    empty = np.array(values.iloc[0].isna())
+    empty[empty] = values.loc[:, empty].isna().all().to_numpy()
+    if not empty.any():
+        return table
+    names = tuple(values.columns[empty])
+    table = replace(table.with_columns(~empty), empty=names)
+    return table.noting(f"Left out, because every cell is missing: {listed(names)}.")
 
 
-def read_table(path: str | os.PathLike[str]) -> Table:
-    """Read a CSV or TSV file with a header. Text columns become labels, or the row IDs."""
-    separator = "\t" if Path(path).suffix.lower() == ".tsv" else ","
-    try:
-        frame = csv.read_csv(path, parse_options=csv.ParseOptions(delimiter=separator)).to_pandas()
-    except pa.ArrowInvalid as error:
-        raise InputError(f"cannot read {path}: {error}") from error
-    first = frame.iloc[:, 0]
-    if first.dtype.kind == "O" and first.is_unique:
-        frame = frame.set_index(frame.columns[0])
-    else:
-        frame.index = pd.RangeIndex(1, len(frame) + 1, name="row")
-    values = frame.select_dtypes("number")
-    labels = frame.drop(columns=values.columns)
-    notes = [f"Read {counted(len(frame), 'row')} and {counted(values.shape[1], 'numeric column')}."]
+def _stated(table: Table) -> Table:
+    """The table with the account of its rows and columns before its other notes."""
+    values, labels = table.values, table.labels
+    if not len(values):
+        raise InputError("no row is left; check the file, --where and --drop-row")
+    notes = [f"Read {counted(len(values), 'row')} and {counted(values.shape[1], 'numeric column')}"]
+    notes[0] += f" from {table.name}" + (f": {listed(values.columns)}." if values.size else ".")
+    if values.index.dtype.kind not in "iu":
+        column = f' from column "{values.index.name}"' * (values.index.name in table.header)
+        notes.append(f"Row IDs{column}: {listed(values.index[:2])}{', …' * (len(values) > 2)}")
     if labels.shape[1]:
-        notes.append(f"Not numeric, so kept as labels: {listed(labels.columns)}.")
-    return Table(values, labels, tuple(notes), Path(path).name)
+        notes.append(f"Kept as labels, not measured: {listed(labels.columns)}.")
+    if table.annotations.shape[1]:
+        notes.append(f"Kept as annotations of the features: {listed(table.annotations.columns)}.")
+    return replace(table, notes=(*notes, *table.notes))

@@ -1,0 +1,92 @@
+"""Applying a saved model to a new table."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from sklearn.utils import get_tags
+
+from eigenlens.core.errors import InputError
+from eigenlens.core.wording import component_names, counted, listed, quoted
+from eigenlens.io.contents import Table, is_sparse
+from eigenlens.io.matching import match_table, model_features
+from eigenlens.report.content import Report
+
+Output = Literal["scores", "reconstructions", "residuals", "imputed values"]
+
+# The method behind each output, and the way out for a model that lacks it.
+_METHODS = {
+    "scores": ("transform", "a monitor is applied with eigenlens monitor check"),
+    "reconstructions": ("reconstruct", "leave out --reconstruct to get its scores"),
+    "residuals": ("residuals", "leave out --residuals to get its scores"),
+    "imputed values": ("impute", "fit one with eigenlens analyze --method probabilistic"),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Transformed:
+    """A row of results for each row of the table, and the report on them."""
+
+    rows: pd.DataFrame
+    report: Report
+
+
+def transform_table(model: Any, table: Table, output: Output = "scores") -> Transformed:
+    """Match the table's columns to the model's, and compute ``output`` for each row."""
+    method = method_for(model, output)
+    values = match_table(table, model_features(model))
+    holes = np.zeros((0, 0), bool) if is_sparse(values) else values.isna().to_numpy()
+    if holes.any() and not get_tags(model).input_tags.allow_nan:
+        raise _cannot_take(holes, values, table, model)
+    rows = _labelled(method(values), values, model, output)
+    if isinstance(model_features(model), int) and output != "scores":
+        rows.columns = table.values.columns if table.values.shape == rows.shape else rows.columns
+    notes = list(table.notes)
+    if not table.has_header or not set(values.columns) & set(table.header):
+        notes.append("Columns were matched to the model's by position.")
+    elif unused := [name for name in table.values.columns if name not in values.columns]:
+        notes.append(f"Not in the model, so not used: {listed(unused)}.")
+    if holes.any():
+        where = f"{counted(int(holes.sum()), 'cell')} in {counted(holes.any(axis=1).sum(), 'row')}"
+        notes.append(f"Missing, so estimated from the rest of their row: {where}.")
+    summary = {
+        "n_samples": len(rows),
+        "model": type(model).__name__,
+        "output": output,
+        "columns": [str(name) for name in rows.columns],
+        "n_missing": int(holes.sum()),
+    }
+    subtitle = f"{counted(len(rows), 'row')}, {counted(rows.shape[1], 'column')}"
+    title = f"{output.capitalize()} of {table.name}"
+    return Transformed(rows, Report(title, subtitle, summary, notes=notes))
+
+
+def method_for(model: Any, output: Output) -> Any:
+    """The model's method that gives ``output``, or an error that says what to do instead."""
+    name, way_out = _METHODS[output]
+    if not hasattr(model, name):
+        raise InputError(f"this model is a {type(model).__name__} and gives no {output}; {way_out}")
+    return getattr(model, name)
+
+
+def _labelled(result: Any, values: pd.DataFrame, model: Any, output: Output) -> pd.DataFrame:
+    matrix = result.toarray() if hasattr(result, "toarray") else np.asarray(result)
+    matrix = matrix.reshape(len(values), -1)
+    if output != "scores":
+        names = values.columns
+    elif hasattr(model, "get_feature_names_out"):
+        names = model.get_feature_names_out()
+    else:
+        names = getattr(result, "columns", component_names(matrix.shape[1]))
+    return pd.DataFrame(matrix, values.index, names, copy=False)
+
+
+def _cannot_take(holes: Any, values: pd.DataFrame, table: Table, model: Any) -> InputError:
+    row, column = np.unravel_index(holes.argmax(), holes.shape)
+    return InputError(
+        f"{table.name} has {counted(int(holes.sum()), 'missing cell')} (first in row "
+        f"{quoted(values.index[row])}, column {quoted(values.columns[column])}), and a "
+        f"{type(model).__name__} model needs complete rows. Leave those rows out with --drop-row, "
+        "or fit a model that takes them: eigenlens analyze --method probabilistic"
+    )

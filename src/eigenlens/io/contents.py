@@ -1,0 +1,96 @@
+"""What reading a file gives."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import pandas as pd
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """A file's measurements, its other columns, and a statement of how it was read.
+
+    Attributes
+    ----------
+    values
+        The measurements, indexed by row ID, with NaN for missing cells. Without an ID column the
+        rows are numbered from 1. A sparse file gives sparse columns.
+    labels
+        The other columns, with the same index.
+    notes
+        How the file was read, and what was left out and why.
+    name
+        The file's name.
+    annotations
+        What the file says about each measurement, indexed like the columns of ``values``.
+    has_header
+        Whether the file names its measurements. If not, they are called V1, V2, …
+    header
+        Every column's name in the file's order, whatever became of it.
+    empty
+        Measurements left out of ``values`` because all their cells are missing.
+    """
+
+    values: pd.DataFrame
+    labels: pd.DataFrame
+    notes: tuple[str, ...] = ()
+    name: str = "table"
+    annotations: pd.DataFrame = None
+    has_header: bool = True
+    header: tuple[str, ...] = ()
+    empty: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.annotations is None:
+            object.__setattr__(self, "annotations", pd.DataFrame(index=self.values.columns))
+        if not self.header:
+            object.__setattr__(self, "header", (*self.values.columns, *self.labels.columns))
+
+    def noting(self, *notes: str) -> "Table":
+        """The same table with more notes."""
+        return replace(self, notes=(*self.notes, *notes))
+
+    def with_rows(self, keep: Any) -> "Table":
+        """The rows that a boolean mask keeps."""
+        if keep.all():
+            return self
+        return replace(self, values=self.values.loc[keep], labels=self.labels.loc[keep])
+
+    def with_columns(self, keep: Any) -> "Table":
+        """The measurements that a boolean mask keeps."""
+        if keep.all():
+            return self
+        values, annotations = self.values.loc[:, keep], self.annotations.loc[keep]
+        return replace(self, values=values, annotations=annotations)
+
+    def with_ids(self, ids: pd.Index) -> "Table":
+        """The same rows under other IDs. No cell is copied."""
+        values, labels = self.values.copy(deep=False), self.labels.copy(deep=False)
+        values.index = labels.index = ids
+        return replace(self, values=values, labels=labels)
+
+
+def numbered_rows(count: int, first: int = 1) -> pd.Index:
+    """The IDs of rows that have none."""
+    return pd.RangeIndex(first, first + count, name="row")
+
+
+def numbered_columns(count: int) -> list[str]:
+    """The names of columns that have none."""
+    return [f"V{number}" for number in range(1, count + 1)]
+
+
+def is_sparse(frame: pd.DataFrame) -> bool:
+    """Whether the frame holds sparse columns."""
+    return frame.shape[1] > 0 and isinstance(frame.iloc[:, 0].dtype, pd.SparseDtype)
+
+
+def matrix_frame(matrix: Any, index: Any, columns: Any) -> pd.DataFrame:
+    """A frame over an array, which is not copied, or over a sparse matrix, which stays sparse."""
+    if not hasattr(matrix, "tocsc"):
+        return pd.DataFrame(matrix, index, columns, copy=False)
+    frame = pd.DataFrame.sparse.from_spmatrix(matrix)
+    if frame.shape[1] and frame.iloc[:, 0].dtype.fill_value != 0:
+        frame = frame.fillna(0)  # pandas 3 takes the cells that are not stored for NaN.
+    frame.index, frame.columns = index, columns
+    return frame

@@ -1,0 +1,1 @@
+"""A file per table format."""

@@ -1,0 +1,135 @@
+"""Files of arrays: NumPy's .npy and .npz, and MATLAB's .mat."""
+
+import math
+from collections.abc import Mapping
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from scipy import sparse
+
+from eigenlens.core.errors import InputError
+from eigenlens.core.wording import listed
+from eigenlens.io.contents import Table, matrix_frame, numbered_columns, numbered_rows
+from eigenlens.io.formats.parquet import open_batches
+from eigenlens.io.layout.assemble import Draft, assemble
+from eigenlens.io.names import unknown
+from eigenlens.io.options import Options
+
+
+def read_npy(source: Path | IO[bytes], options: Options) -> Draft:
+    """One array. A file is mapped and not copied; writing to the table leaves it as it is."""
+    array = np.load(source, mmap_mode="c" if isinstance(source, Path) else None)
+    return _draft(np.asarray(array), {}, options)
+
+
+def read_npz(stream: IO[bytes], options: Options) -> Draft:
+    """An array from an archive of them, or a sparse matrix that SciPy saved."""
+    with np.load(stream) as archive:
+        if {"format", "shape", "data"} <= set(archive.files):
+            stream.seek(0)
+            return _draft(sparse.load_npz(stream), {}, options)
+        arrays = {}
+        for name in archive.files:
+            try:
+                arrays[name] = np.asarray(archive[name])
+            except ValueError as error:
+                # Pickled objects are never loaded, and need not stand in the way of the rest.
+                if "pickle" not in str(error) or name == options.key:
+                    raise
+        return _choose(arrays, options)
+
+
+def read_mat(stream: IO[bytes], options: Options) -> Draft:
+    """An array from a MATLAB file. A field of a structure is called ``name.field``."""
+    from scipy.io import loadmat
+
+    try:
+        contents = loadmat(stream, simplify_cells=True)
+    except NotImplementedError:
+        raise InputError("this is MATLAB's format 7.3; save it again with save -v7") from None
+    return _choose(_flattened({k: v for k, v in contents.items() if k[:2] != "__"}), options)
+
+
+def _flattened(contents: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    arrays = {}
+    for name, value in contents.items():
+        if isinstance(value, dict):
+            arrays |= _flattened(value, f"{prefix}{name}.")
+        elif isinstance(value, np.ndarray) or sparse.issparse(value):
+            arrays[prefix + name] = value
+    return arrays
+
+
+def _choose(arrays: Mapping[str, Any], options: Options) -> Draft:
+    """The array under ``--key`` or the only matrix, with the vectors that describe it."""
+    key = options.key
+    if key is None:
+        numeric = [name for name, array in arrays.items() if array.dtype.kind in "biufV"]
+        matrices = [name for name in numeric if sum(n > 1 for n in arrays[name].shape) > 1]
+        if len(candidates := matrices or numeric) != 1:
+            shapes = ", ".join(f"{name} {arrays[name].shape}" for name in candidates[:10])
+            raise InputError(
+                f"there are several arrays: {shapes}; choose one with --key"
+                if candidates
+                else "there is no array of numbers; save the measurements as one matrix"
+            )
+        key = candidates[0]
+    elif key not in arrays:
+        raise unknown("--key", key, arrays, "array")
+    vectors = {
+        name: array.ravel()
+        for name, array in arrays.items()
+        if name != key and not sparse.issparse(array) and array.size == max(array.shape, default=0)
+    }
+    draft = _draft(arrays[key], vectors, options)
+    used = {key, *draft.table.labels, *draft.table.annotations, draft.table.values.columns.name}
+    others = [name for name in arrays if name not in used]
+    note = f'Array "{key}"' + (f"; not read: {listed(others)}." if others else ".")
+    return Draft(draft.table.noting(note), draft.faults)
+
+
+def _draft(array: Any, vectors: Mapping[str, Any], options: Options) -> Draft:
+    if array.dtype.names:
+        batch = pa.record_batch({name: array[name].ravel() for name in array.dtype.names})
+        layout, pieces = open_batches(iter([batch]), options)
+        return assemble(pieces, layout)
+    if array.dtype.kind not in "biuf" or not array.ndim:
+        raise InputError(
+            f"the array holds {array.dtype} in shape {array.shape}; save rows of real numbers"
+        )
+    notes = []
+    if array.ndim > 2:
+        notes.append(f"Each slice of shape {array.shape[1:]} was unrolled into a row.")
+    if array.ndim != 2:
+        array = array.reshape(len(array), math.prod(array.shape[1:]))
+    if not array.dtype.isnative or array.dtype.kind == "b":
+        array = array.astype("u1" if array.dtype.kind == "b" else array.dtype.newbyteorder("="))
+    rows, columns = array.shape
+    index, names = numbered_rows(rows), pd.Index(numbered_columns(columns))
+    if options.samples_in_columns:
+        names = names.str[1:]
+    vectors = {name: _plain(vector) for name, vector in vectors.items()}
+    labels = {name: vector for name, vector in vectors.items() if len(vector) == rows}
+    described = {k: v for k, v in vectors.items() if len(v) == columns and k not in labels}
+    for name, vector in described.items():
+        if vector.dtype.kind == "O" and len(set(vector)) == columns:
+            names = pd.Index(described.pop(name), name=name)
+            break
+    table = Table(
+        matrix_frame(array, index, names),
+        pd.DataFrame(labels, index),
+        tuple(notes),
+        annotations=pd.DataFrame(described, names),
+        has_header=names.name is not None,
+    )
+    return Draft(table)
+
+
+def _plain(vector: Any) -> Any:
+    if vector.dtype.kind in "biufM":
+        return vector.astype(vector.dtype.newbyteorder("="))
+    cells = (cell.decode(errors="replace") if isinstance(cell, bytes) else cell for cell in vector)
+    return np.array([str(cell).strip() for cell in cells], object)

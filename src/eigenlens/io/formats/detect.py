@@ -1,0 +1,129 @@
+"""Opening a file, and telling its format from its first bytes: names are often wrong."""
+
+import bz2
+import gzip
+import io
+import lzma
+import os
+import re
+import sys
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from tokenize import TokenError
+from typing import IO, Any, TypeAlias
+
+import pyarrow as pa
+
+from eigenlens.core.errors import EigenlensError, InputError
+
+#: A path, ``"-"`` for standard input, or an open binary stream.
+Origin: TypeAlias = str | os.PathLike[str] | IO[bytes]
+
+_PACKINGS: dict[bytes, Any] = {rb"\x1f\x8b": gzip, rb"BZh\d1AY": bz2, rb"\xfd7zXZ": lzma}
+_SIGNATURES = {
+    rb"PAR1[^ -~]": "parquet",
+    rb"\x93NUMPY": "npy",
+    rb"PK\x03\x04|PK\x05\x06|\xd0\xcf\x11\xe0": "workbook",
+    rb"MATLAB \d\.\d MAT-file": "mat",
+    rb"\x89HDF": "h5ad",
+    rb"(?i)(\xef\xbb\xbf)?(\s*%.*\n)*\s*@relation\s": "arff",
+}
+_SUFFIXES = {".arff": "arff", ".mat": "mat"}
+# What the libraries raise for a file that is damaged or cut short.
+_DAMAGE = (
+    ArithmeticError,
+    AttributeError,
+    EOFError,
+    LookupError,
+    OSError,
+    RuntimeError,
+    SyntaxError,
+    TokenError,
+    TypeError,
+    ValueError,
+    lzma.LZMAError,
+    pa.ArrowException,
+    zipfile.BadZipFile,
+    zlib.error,
+)
+
+
+@dataclass(frozen=True)
+class Opened:
+    """An unpacked stream and its format. ``path`` is set if the stream is just that file."""
+
+    format: str
+    stream: IO[bytes]
+    path: Path | None
+
+
+def name_of(origin: Origin) -> str:
+    """What messages call the input."""
+    if not isinstance(origin, str | os.PathLike):
+        return "stream"
+    return "standard input" if os.fspath(origin) == "-" else Path(origin).absolute().name
+
+
+@contextmanager
+def opened(origin: Origin) -> Iterator[Opened]:
+    """Open and unpack ``origin``. Errors raised meanwhile get its name."""
+    name = name_of(origin)
+    with ExitStack() as stack:
+        path, stream = None, origin
+        if isinstance(origin, str | os.PathLike):
+            if os.fspath(origin) == "-":
+                stream = sys.stdin.buffer
+            elif (path := Path(origin)).is_dir():
+                stream = io.BytesIO()
+            else:
+                stream = stack.enter_context(path.open("rb"))
+        with naming(name):
+            folder = path is not None and path.is_dir()
+            yield Opened("10x", io.BytesIO(), path) if folder else _identified(stream, path, name)
+
+
+@contextmanager
+def naming(name: str, damage: bool = True) -> Iterator[None]:
+    """Put the file's name before an error, and word a library's complaint as damage."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from error.__cause__
+    except (EigenlensError, MemoryError):
+        raise
+    except _DAMAGE as error:
+        if not damage:
+            raise
+        raise InputError(
+            f"{name} is damaged, cut short or of an unknown kind ({error}); copy or export it again"
+        ) from error
+
+
+def _identified(stream: Any, path: Path | None, name: str) -> Opened:
+    if isinstance(stream, io.TextIOBase):
+        stream = io.BytesIO(stream.read().encode())
+    start, stream = _peek(stream)
+    for signature, library in _PACKINGS.items():
+        if re.match(signature, start):
+            start, stream = _peek(library.open(stream))
+            path, name = None, Path(name).stem
+            break
+    by_content = (kind for signature, kind in _SIGNATURES.items() if re.match(signature, start))
+    kind = next(by_content, _SUFFIXES.get(Path(name).suffix.lower(), "text"))
+    if path is None or not path.is_file():
+        path = None
+        stream = stream if kind in ("text", "arff") else io.BytesIO(stream.read())
+    if kind == "workbook" and re.match(rb"(?s)PK\x03\x04.{26}[^\0]*?\.npy", start):
+        kind = "npz"
+    return Opened(kind, stream, path)
+
+
+def _peek(stream: Any) -> tuple[bytes, Any]:
+    if hasattr(stream, "peek"):
+        return stream.peek(512)[:4096], stream
+    data = stream.read()
+    return data[:4096], io.BytesIO(data)

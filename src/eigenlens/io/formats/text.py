@@ -1,0 +1,161 @@
+"""From bytes to rows of text: the encoding, the separator, and the splitting of lines."""
+
+import codecs
+import csv
+import io
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+import charset_normalizer
+import clevercsv
+
+from eigenlens.core.errors import InputError
+from eigenlens.core.memory import require_memory
+from eigenlens.io.layout.rows import Record
+from eigenlens.io.options import WHITESPACE
+
+# With more to choose from, the detector takes Western accents for other scripts.
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_SEPARATORS = [",", ";", "\t", "|", WHITESPACE]
+_SAMPLE_BYTES, _SAMPLE_LINES, _SAMPLE_WIDTH = 2**16, 20, 600
+# A quoted cell may hold line ends. A quote that stays open for more lines than this is a stray.
+_LONGEST_CELL = 50
+_NOT_TEXT = (
+    "this is not text in UTF-8, UTF-16 or Windows-1252, nor a known table format; "
+    "name its encoding with --encoding, or save it as CSV"
+)
+
+
+class Text:
+    """A stream of bytes as blocks of whole lines, in UTF-8 unless the bytes are damaged.
+
+    ``read`` gives the next bytes, or none at the end. A ``live`` stream holds one row per line.
+    """
+
+    def __init__(self, read: Callable[[], bytes], encoding: str | None, live: bool = False) -> None:
+        self._read, self._live = read, live
+        self._first = read()
+        self.encoding = codecs.lookup(encoding or _encoding(self._first)).name
+
+    def blocks(self) -> Iterator[bytes]:
+        """The blocks, as the bytes arrive."""
+        rest = b""
+        for chunk in self._chunks():
+            chunk = rest + chunk
+            if b"\n" not in chunk[: len(rest) + _SAMPLE_BYTES] and b"\r" in chunk[:-1]:
+                chunk = re.sub(rb"\r\n|\r(?!\Z)", b"\n", chunk)
+            end = self._last_row_end(chunk)
+            rest = chunk[end:]
+            require_memory(100 * len(rest), "a line this long", "check that the file is a table")
+            if end:
+                yield chunk[:end]
+        if rest:
+            yield rest + b"\n"
+
+    def _chunks(self) -> Iterator[bytes]:
+        errors = "replace" if self._live else "strict"
+        decoder = codecs.getincrementaldecoder(self.encoding)(errors)
+        chunk, self._first = self._first.removeprefix(codecs.BOM_UTF8), b""
+        try:
+            while True:
+                yield chunk if self.encoding == "utf-8" else decoder.decode(chunk).encode()
+                if not (chunk := self._read()):
+                    break
+            decoder.decode(b"", final=True)
+        except UnicodeError as error:
+            raise InputError(
+                f"this is not {self.encoding} text throughout ({error}); "
+                "name its encoding with --encoding"
+            ) from error
+
+    def _last_row_end(self, chunk: bytes) -> int:
+        end = last = chunk.rfind(b"\n") + 1
+        if self._live or b'"' not in chunk:
+            return last
+        quotes = chunk.count(b'"', 0, end)
+        for _ in range(_LONGEST_CELL):
+            if quotes % 2 == 0:
+                return end
+            previous = chunk.rfind(b"\n", 0, end - 1) + 1
+            quotes -= chunk.count(b'"', previous, end)
+            end = previous
+        return last
+
+
+def lines_of(block: bytes, live: bool = False) -> list[str]:
+    """A block's lines. A file that began as plain ASCII may show its encoding only now."""
+    if live:
+        text = block.decode(errors="replace")
+    else:
+        text = block.decode("ascii" if block.isascii() else _matching_encoding(block), "replace")
+    return io.StringIO(text, newline=None).readlines()
+
+
+def find_separator(lines: Sequence[str]) -> str:
+    """The separator of these lines, the last of which are the least likely to be titles."""
+    rows = [line for line in lines if line.strip(" \t\n,;|") and not line.startswith("#")]
+    if rows and (declared := re.fullmatch(r'"?sep=([^"])"?\n', rows[0])):
+        return declared[1]
+    # Only the pattern matters. Short, uniform cells spare the detector most of its work.
+    sample = [_outline(line[: 20 * _SAMPLE_WIDTH]) for line in rows[-_SAMPLE_LINES:]]
+    if any(len(line) > 20 * _SAMPLE_WIDTH for line in rows[-_SAMPLE_LINES:]):
+        sample = [max(sample[-2:], key=len)[:_SAMPLE_WIDTH]]
+    dialect = clevercsv.Detector().detect("\n".join(sample), _SEPARATORS) if sample else None
+    # One column has no separator, and its commas are decimal marks.
+    return dialect.delimiter if dialect and dialect.delimiter else ";"
+
+
+def split_lines(lines: Iterable[str], separator: str, first_line: int = 1) -> Iterator[Record]:
+    """The rows in these lines. A quoted cell may run over several."""
+    if separator == WHITESPACE:
+        lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    line = first_line
+    try:
+        for cells in reader:
+            following = first_line + reader.line_num
+            if following > line + 1 and _swallows_rows(cells, separator):
+                raise csv.Error
+            yield Record(line, [cell.strip(" \t\n\0\x1a\u00a0\ufeff") for cell in cells] or [""])
+            line = following
+    except csv.Error:
+        raise InputError(
+            f"line {line} opens a quote that is never closed, or holds a cell of enormous length; "
+            'close the quote, and write a quote inside a cell as ""'
+        ) from None
+
+
+def _swallows_rows(cells: Sequence[str], separator: str) -> bool:
+    """Whether a cell's later lines hold rows: as many separators as this one, beside digits."""
+    later = [line for cell in cells for line in cell.split("\n")[1:]]
+    pattern = re.compile(rf"{re.escape(separator)} *[-+.]?\d")
+    return any(x.count(separator) >= len(cells) - 1 and pattern.search(x) for x in later)
+
+
+def _outline(line: str) -> str:
+    line = re.sub(r'"[^"]*"', "a", line.strip(" \n"))
+    line = re.sub(r"[^\d\s,;|.]+", "a", re.sub(r"[-+]?\d+(?:\.\d+)?(?:[eE][-+]?\d+)?", "1", line))
+    return re.sub(r" *([,;|\t]) *", r"\1", re.sub(" +", " ", line))
+
+
+def _encoding(start: bytes) -> str:
+    sample = start[:_SAMPLE_BYTES]
+    # Cut at a line end, after an even number of bytes, so that no character is split.
+    end = sample.rfind(b"\n") if b"\n" in sample else max(sample.rfind(b"\r"), sample.rfind(b","))
+    encoding = _matching_encoding(sample[: end + end % 2] if end > 1 else sample)
+    if (
+        encoding != "utf_16"
+        and len(re.findall(rb"[\0-\x08\x0e-\x19]", sample)) > 2 + len(sample) / 20
+    ):
+        raise InputError(_NOT_TEXT)
+    return encoding
+
+
+def _matching_encoding(data: bytes) -> str:
+    # A table is no prose, so how untidy it looks must rule out no encoding.
+    matches = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=100)
+    possible = {name for match in matches for name in match.could_be_from_charset}
+    for encoding in _ENCODINGS:
+        if encoding in possible:
+            return encoding
+    raise InputError(_NOT_TEXT)

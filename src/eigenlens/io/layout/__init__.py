@@ -1,0 +1,1 @@
+"""Deciding what a table's rows and columns are, and reading rows by that decision."""

@@ -1,0 +1,252 @@
+"""Finding the header, and the first row of data, among the first rows of a file."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from eigenlens.core.typing import Array
+from eigenlens.io.layout.cells import Kind, Notation, is_number
+from eigenlens.io.options import Options
+
+Row = list[str]
+
+#: A header that marks identifiers wherever it stands: id, sample_id, PatientID.
+ID_SUFFIX = re.compile(
+    r"(?i:(?:.*[\W_])?(?:id|uuid)|(?:sample|subject|patient|user)id)|.*[a-z]I[Dd]"
+)
+#: A header that marks identifiers in the first column. NO, in capitals, is a gas.
+ID_LIKE = re.compile(
+    rf"{ID_SUFFIX.pattern}|[Nn][or]\.?|#|(?i:id[\W_].*|index|idx|key|name|unnamed: 0|row[\W_]?names"
+    r"|(?:sample|specimen|subject|patient|participant|individual|case|obs|observation|record|row"
+    r"|run|item|serial|barcode|accession|batch|lot)(?:[\W_]?(?:no\.?|nr|num|number|name|code|#))?)"
+)
+_UNIT = re.compile(
+    r"[(\[].*[)\]]|.*[%°/].*|[kcdmµμunMG]?(?:g|m|[lL]|s|mol|M|V|W|Pa|Hz|bar)[23²³]?"
+    r"|(?i:pp[mb]|units?|min|h|deg ?[CF]?|rpm|a\.?u\.?|counts?|years?|days?|eur|usd)"
+)
+# An axis of wavelengths is evenly spaced to within this share of its step; rounding adds the rest.
+_EVEN = 0.05
+# So many evenly spaced numbers in a row do not arise by chance.
+_LONG_AXIS = 6
+
+
+@dataclass(frozen=True)
+class Heading:
+    """Where a table starts among rows that are not blank.
+
+    Attributes
+    ----------
+    top, start
+        The index of the table's first row, and of its first row of data.
+    names
+        The header, with a name for each column, or None.
+    fields
+        The cells in a usual row.
+    width
+        The columns: ``fields`` without the blanks that a trailing separator leaves.
+    """
+
+    top: int
+    start: int
+    names: Row | None
+    fields: int
+    width: int
+
+
+def find_heading(rows: Sequence[Row], notation: Notation, options: Options) -> Heading:
+    """Tell titles, the header and a row of units from the data below them."""
+    head = _Head(rows, notation)
+    top = head.named_row(options)
+    if top is None:
+        top = 0 if options.skip_rows is not None else head.first_of_data()
+        named = head.is_header(top, options) if options.header is None else options.header
+        if not named:
+            return Heading(top, top, None, head.fields, head.unnamed_width(options))
+    names = head.names(top)
+    start = top + 1
+    while not options.keeps_every_row and head.is_subheading(start, top, options):
+        start += 1
+    return Heading(top, start, names, max(head.fields, len(names)), len(names))
+
+
+def is_comment(row: Row) -> bool:
+    """Whether a row starts with a comment sign. ``#`` alone, ``#12`` and ``#N/A`` are cells."""
+    return bool(re.match(r"(#|//|%)(?!\d|[A-Z/0]+[!?]$|N/?A$)|```", row[0]))
+
+
+def filled_length(row: Row) -> int:
+    """The row's length without blanks at its end."""
+    length = len(row)
+    while length and not row[length - 1]:
+        length -= 1
+    return length
+
+
+class _Head:
+    """The first rows, and what each of their cells looks like."""
+
+    def __init__(self, rows: Sequence[Row], notation: Notation) -> None:
+        self.rows, self.notation = rows, notation
+        kinds = [np.array(notation.kinds(row), np.int8) for row in rows]
+        self.comments = np.array([is_comment(row) for row in rows])
+        with_numbers = np.array([is_number(row).any() for row in kinds])
+        votes: Counter[int] = Counter()
+        for row, comment, numbers in zip(rows, self.comments, with_numbers, strict=True):
+            # A row with numbers outweighs several titles, and a long row outweighs a short one.
+            votes[len(row)] += 0 if comment else (1 + 3 * int(numbers)) * min(len(row), 3)
+        self.fields = max(votes, key=lambda length: (votes[length], length))
+        self.fits = np.array([len(row) == self.fields for row in rows])
+        self.kinds = np.zeros((len(rows), self.fields), np.int8)
+        for target, row in zip(self.kinds, kinds, strict=True):
+            target[: len(row)] = row[: self.fields]
+        body = self.kinds[self.fits & ~(self.comments & ~with_numbers)]
+        body = body[min(int(is_number(body).any(axis=1).argmax()), 5) :] if len(body) else body
+        numbers = is_number(body).sum(axis=0)
+        self.numeric = (numbers > 0) & (numbers >= (body == Kind.TEXT).sum(axis=0))
+        self.used = int(np.flatnonzero(body.any(axis=0)).max(initial=0)) + 1
+        self.numbers = is_number(self.kinds[:, self.numeric]).sum(axis=1)
+        full = self.fits & (2 * self.numbers > self.numeric.sum()) & ~self.comments
+        some = self.fits & (self.numbers > 0)
+        self.first_full = int(full.argmax() if full.any() else some.argmax())
+
+    def named_row(self, options: Options) -> int | None:
+        """The row of words above the data that reads most like column names, if there is one."""
+        if options.header is False or options.skip_rows is not None:
+            return None
+        wanted = set(options.features)
+        for index, row in enumerate(self.rows[: self.first_full + 1]):
+            if wanted and wanted <= set(row):
+                return index
+        if not self.numeric.any():
+            filled = [sum(map(bool, row[1:])) * (not is_comment(row)) for row in self.rows]
+            usual = np.median([count for count in filled if count] or [0])
+            usable = (filled[i] >= usual and not self.comments[i] for i in range(len(filled)))
+            return next((index for index, good in enumerate(usable) if good), 0)
+        ranks = {index: self._rank(index) for index in range(self.first_full)}
+        best = max(ranks, key=lambda index: ranks[index], default=None)
+        if best is None or not ranks[best][0]:
+            return None
+        # A comment names the columns only as the last word before the data, as NumPy writes it.
+        last_word = best == self.first_of_data() - 1 and not self.is_header(best + 1, options)
+        return best if not self.comments[best] or last_word else None
+
+    def first_of_data(self) -> int:
+        """The first full row of numbers, or an earlier row that has gaps but is no title."""
+        first = self.first_full
+        while first and not self.comments[first - 1]:
+            kinds = self.kinds[first - 1]
+            words = kinds[self.numeric if self.fits[first - 1] else slice(None)] == Kind.TEXT
+            if words.any() or np.isin(kinds, (Kind.BLANK, Kind.TEXT)).all():
+                break
+            first -= 1
+        return first
+
+    def names(self, index: int) -> Row:
+        """The row as a header, with a blank name for the row names that R leaves unnamed."""
+        row = list(self.rows[index])
+        if self.comments[index] and (row[0] != "#" or len(row) > self.fields):
+            row[0] = row[0].lstrip("#%/ ")
+            row = row if row[0] else row[1:]
+        named = filled_length(row)
+        if named == self.used - 1 and len(row) < self.fields and self._has_row_names(index):
+            return ["", *row[:named]]
+        width = max(named, min(self.used, len(row)))
+        return row[:width]
+
+    def unnamed_width(self, options: Options) -> int:
+        """The columns of a headerless table. Blanks at the end count if a model needs them."""
+        words = int((~self.numeric & (self.kinds == Kind.TEXT).any(axis=0)).sum())
+        return max(self.used, min(self.fields, len(options.features) + words))
+
+    def is_header(self, index: int, options: Options) -> bool:
+        """Whether a row that may hold numbers, such as wavelengths, names the columns."""
+        row, kinds = self.rows[index], self.kinds[index]
+        below = self.kinds[index + 1 :][self.fits[index + 1 :]]
+        words = int((kinds[self.numeric] == Kind.TEXT).sum())
+        if not is_number(kinds).any():
+            return bool(words) or not self.numeric.any()
+        if ID_LIKE.fullmatch(row[0]) or words >= max(self.numbers[index], 1):
+            return True
+        corner = not row[0] and self._has_row_names(index) and kinds[1 : self.used].all()
+        if corner and (not is_number(below[:, 0]).any() or self._counts_rows(index)):
+            return True
+        return self._is_axis(index, bool(words))
+
+    def is_subheading(self, index: int, top: int, options: Options) -> bool:
+        """Whether a row below the header describes the columns: units, or each sample's group."""
+        if index >= self.first_full or self.numbers[index] or self.comments[index]:
+            return False
+        words = (self.kinds[index, self.numeric] == Kind.TEXT).sum()
+        if options.samples_in_columns:
+            return bool(2 * words > self.numeric.sum())
+        unnamed = self.numeric[0] or self.kinds[index, 0] <= Kind.MISSING
+        return bool(index == top + 1 and words and (unnamed or self._is_units(index)))
+
+    def _rank(self, index: int) -> tuple[bool, bool, bool, bool, int, int]:
+        names = self.names(index)
+        cells = [name for name, numeric in zip(names, self.numeric, strict=False) if numeric]
+        words = [cell for cell in cells if cell and self.notation.kinds([cell])[0] != Kind.STAND_IN]
+        plausible = 2 * len(words) > self.numeric.sum() and any(
+            kind == Kind.TEXT for kind in self.notation.kinds(words)
+        )
+        # Among equals, titles stand above the header; but one word could be an odd first cell.
+        order = index if self.numeric.sum() > 1 or self.fields == 1 else -index
+        exact = self.used <= len(names) <= self.fields
+        plausible &= exact or not self.comments[index]
+        no_units = not self._is_units(index)
+        return plausible, not self.comments[index], exact, no_units, len(set(words)), order
+
+    def _is_units(self, index: int) -> bool:
+        cells = [cell for cell in self.rows[index] if cell]
+        return 2 * sum(bool(_UNIT.fullmatch(cell)) for cell in cells) >= len(cells)
+
+    def _first_cells(self, index: int) -> list[str]:
+        return [row[0] for row in self.rows[max(index + 1, self.first_full) :] if len(row) > 1]
+
+    def _has_row_names(self, index: int) -> bool:
+        cells = self._first_cells(index)
+        return all(cells) and Kind.NUMBER not in self.notation.kinds(cells)
+
+    def _counts_rows(self, index: int) -> bool:
+        cells = self._first_cells(index)
+        return len(set(cells)) == len(cells) > 1 and all(cell.isdigit() for cell in cells)
+
+    def _is_axis(self, index: int, has_words: bool) -> bool:
+        """Whether the row's numbers run one way, and are unlike the rows below."""
+        columns = np.flatnonzero(self.numeric & is_number(self.kinds[index]))[:_MOST_COLUMNS]
+        rows = [row for row in self.rows[index:] if len(row) == self.fields][:_MOST_ROWS]
+        cells = [[row[column] for column in columns] for row in rows]
+        notation = self.notation.learn(cell for row in cells for cell in row)
+        values = np.array([[notation.read(cell) for cell in row] for row in cells], float)
+        if len(columns) < 2 or len(rows) < 2:
+            return False
+        with np.errstate(all="ignore"):
+            return _is_axis(values[0], values[1:], has_words)
+
+
+# A corner of the table is enough to tell an axis from measurements.
+_MOST_ROWS, _MOST_COLUMNS = 50, 200
+
+
+def _is_axis(first: Array, below: Array, has_words: bool) -> bool:
+    steps = np.diff(first)
+    if not ((steps > 0).all() or (steps < 0).all()):
+        return False
+    low, high = np.fmin.reduce(below), np.fmax.reduce(below)
+    outside = np.maximum(low - first, first - high)
+    enough = len(below) >= 3 and len(first) >= 3
+    if has_words or (enough and (outside > 3 * (high - low)).mean() > 0.9):
+        return True
+    if len(first) < 3 or not _evenly_spaced(first) or any(map(_evenly_spaced, below[:3])):
+        return False
+    rounder = (first % 1 == 0).all() and (below % 1 > 0).mean() > 0.5
+    apart = enough and (outside > 0).all() and first.min() >= 100
+    return bool(len(first) >= _LONG_AXIS or rounder or apart)
+
+
+def _evenly_spaced(values: Array) -> bool:
+    steps = np.diff(values)
+    return bool(np.ptp(steps) < _EVEN * abs(steps.mean()))

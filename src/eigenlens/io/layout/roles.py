@@ -1,0 +1,184 @@
+"""Deciding from the first rows which columns are measurements, labels and the ID."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from eigenlens.core.errors import InputError
+from eigenlens.core.typing import Array
+from eigenlens.core.wording import listed
+from eigenlens.io.contents import numbered_columns
+from eigenlens.io.layout.cells import MISSING_WORDS, Kind, Notation, has_codes, is_number, to_text
+from eigenlens.io.layout.header import ID_LIKE, ID_SUFFIX, Row
+from eigenlens.io.names import find, find_all, position, settle_repeats, unknown
+from eigenlens.io.options import Options
+
+# Numbers that describe a feature in omics tables, and would otherwise pass for a sample.
+_ANNOTATION = re.compile(
+    r"(?i)(row |average )?(m/?z|mass|rt|retention[ _.]?(time|index)|charge)( ?\(.*\))?"
+    r"|chr|chromosome|start|end|(gene[ _.]?)?length|entrez.*"
+)
+# Fewer consecutive integers than this may be measurements: 1, 2, 3 only from the start.
+_COUNT_FROM_ONE, _COUNT_FROM_ANY = 3, 6
+
+
+@dataclass(frozen=True)
+class Roles:
+    """The name of each column, and the positions of those that are read.
+
+    ``id_is_guess`` says that only being unique made the column the ID.
+    """
+
+    names: tuple[str, ...]
+    id: int | None
+    measurements: tuple[int, ...]
+    labels: tuple[int, ...]
+    notation: Notation
+    has_header: bool
+    id_is_guess: bool = False
+    notes: tuple[str, ...] = ()
+
+    @property
+    def texts(self) -> tuple[int, ...]:
+        """The columns that are read as text."""
+        return self.labels if self.id is None else (self.id, *self.labels)
+
+
+def given_notation(options: Options) -> Notation:
+    """What the flags say about numbers."""
+    missing = MISSING_WORDS | {word.strip().lower() for word in options.missing}
+    return Notation(options.decimal, options.decimal is not None, missing)
+
+
+def decide_roles(header: Row | None, rows: Sequence[Row], width: int, options: Options) -> Roles:
+    """Give each of ``width`` columns its role, from rows of exactly that length."""
+    notation = given_notation(options)
+    names, kept, notes = _names(header, width, options)
+    columns = list(zip(*rows, strict=True)) if rows else [()] * width
+    kinds = np.array([notation.kinds(row) for row in rows], np.int8).reshape(-1, width)
+    numeric = _looks_numeric(kinds)
+    whole = (kinds != Kind.NUMBER).all(axis=0)
+    for place in np.flatnonzero(numeric & whole & is_number(kinds).any(axis=0)):
+        numeric[place] = not (has_codes(columns[place]) or ID_SUFFIX.fullmatch(names[place]))
+    if options.samples_in_columns:
+        numeric &= [not _ANNOTATION.fullmatch(name) for name in names]
+    forced, labelled = _flagged(names, options)
+    if expected := _expected(names, header is not None, options) - labelled:
+        numeric[:] = False  # What the model does not use need not be a number.
+        forced |= expected
+
+    guess = False
+    if options.id is not None:
+        if (id_ := position(options.id, names)) is None:
+            raise unknown("--id", options.id, names)
+    elif options.no_id:
+        id_ = None
+    else:
+        id_, guess = _find_id(header, columns, kinds, forced | labelled, options)
+    if id_ is not None and not (header and header[id_]) and "id" not in names:
+        names[id_] = "id"
+    numeric[list(forced)], numeric[list(labelled)] = True, False
+    others = [place for place in np.flatnonzero(kept).tolist() if place != id_]
+    measurements = tuple(place for place in others if numeric[place])
+    labels = tuple(place for place in others if not numeric[place])
+    if not options.features:
+        notes += _doubts(names, columns, kinds, [p for p in labels if p not in labelled], notation)
+    notation = notation.learn(cell for place in measurements for cell in columns[place])
+    named = header is not None
+    return Roles(tuple(names), id_, measurements, labels, notation, named, guess, tuple(notes))
+
+
+def _names(header: Row | None, width: int, options: Options) -> tuple[list[str], Array, list[str]]:
+    numbered = numbered_columns(width)
+    if options.samples_in_columns:
+        numbered = [name[1:] for name in numbered]  # These are samples; V1 is the first feature.
+    given = to_text(pa.array(header or numbered, pa.string())).to_pylist()
+    names = pd.Index([name or spare for name, spare in zip(given, numbered, strict=True)])
+    names, kept, notes = settle_repeats(names, options.duplicates, "column name")
+    return list(names), kept, notes
+
+
+def _flagged(names: list[str], options: Options) -> tuple[set[int], set[int]]:
+    """The columns that must be measurements, and those that must be labels."""
+    forced = find_all(options.numeric, names, "--numeric")
+    labelled = {place for spec in options.label for place in find(spec, names) or ()}
+    if both := sorted(forced & labelled):
+        raise InputError(f'"{names[both[0]]}" is under --numeric and --label; give it one role')
+    return forced, labelled
+
+
+def _expected(names: list[str], named: bool, options: Options) -> set[int]:
+    """Where a model's features are, if that is certain."""
+    wanted = set(options.features)
+    if options.samples_in_columns:
+        return set()
+    if named and wanted <= set(names):
+        return {place for place, name in enumerate(names) if name in wanted}
+    return set(range(len(names))) if not named and len(names) == len(wanted) else set()
+
+
+def _looks_numeric(kinds: Array) -> Array:
+    """Columns in which text is the exception. One that is empty so far may yet hold numbers."""
+    numbers = is_number(kinds).sum(axis=0) + (kinds == Kind.STAND_IN).sum(axis=0)
+    words = (kinds == Kind.TEXT).sum(axis=0)
+    return np.asarray((words == 0) | (is_number(kinds).any(axis=0) & (numbers >= words)))
+
+
+def _find_id(
+    header: Row | None,
+    columns: Sequence[Sequence[str]],
+    kinds: Array,
+    taken: set[int],
+    options: Options,
+) -> tuple[int | None, bool]:
+    """The ID column, and whether it rests on no more than being unique."""
+    whole = (kinds != Kind.NUMBER).all(axis=0) | ~_looks_numeric(kinds)
+    cells = columns[0]
+    if 0 not in taken and any(cells):
+        if header and (not header[0] or (ID_LIKE.fullmatch(header[0]) and whole[0])):
+            return 0, False
+        text = not _looks_numeric(kinds[:, :1])[0] or (whole[0] and has_codes(cells))
+        distinct = 2 * len(set(cells)) > len(cells)
+        if (text and (distinct or options.samples_in_columns)) or _counts(cells):
+            return 0, True
+    for place, name in enumerate(header or ()):
+        unique = len(set(columns[place])) == len(cells) and all(columns[place])
+        if place not in taken and whole[place] and ID_SUFFIX.fullmatch(name) and unique:
+            return place, True
+    return None, False
+
+
+def _counts(cells: Sequence[str]) -> bool:
+    """Whether the cells count the rows. The last may be a total, with a word in its place."""
+    cells = cells if cells[-1].isdecimal() else cells[:-1]
+    if not cells or not all(cell.isdecimal() and len(cell) < 19 for cell in cells):
+        return False
+    numbers = np.array([int(cell) for cell in cells])
+    least = _COUNT_FROM_ONE if numbers[0] <= 1 else _COUNT_FROM_ANY
+    return len(cells) >= least and bool((np.diff(numbers) == 1).all())
+
+
+def _doubts(
+    names: Sequence[str],
+    columns: Sequence[Sequence[str]],
+    kinds: Array,
+    labels: Sequence[int],
+    notation: Notation,
+) -> list[str]:
+    """A note on the labels that could be meant as measurements."""
+    doubtful = []
+    for place in labels:
+        words = [c for c, kind in zip(columns[place], kinds[:, place], strict=True) if kind > 1]
+        with_unit = (re.fullmatch(r"[$€£]?-?[\d.,]+ ?([%€°]C?| \w+/?\w*)?", c) for c in words)
+        if words and (is_number(kinds[:, place]).any() or all(with_unit)):
+            doubtful.append(names[place])
+    if not doubtful:
+        return []
+    return [
+        f"Taken as codes or text although they hold numbers: {listed(doubtful)}; --numeric COLUMN "
+        "measures one, and --odd-cells number reads 12 mg as 12."
+    ]

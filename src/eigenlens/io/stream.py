@@ -1,0 +1,108 @@
+"""Reading rows as they arrive, one to a line, without ever waiting for more than is needed."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from typing import IO, Any
+
+import numpy as np
+
+from eigenlens.core.errors import InputError
+from eigenlens.io.choosing import choose, refuse_unused
+from eigenlens.io.contents import Table
+from eigenlens.io.formats.delimited import text_layout
+from eigenlens.io.formats.detect import naming
+from eigenlens.io.formats.text import Text, lines_of, split_lines
+from eigenlens.io.layout.assemble import account_for, faults_of, piece_table
+from eigenlens.io.layout.rows import Layout, Record, read_records
+from eigenlens.io.options import LENIENT, Options
+
+_MOST_AT_ONCE = 2**18
+# Lines to wait for a readable row, before the layout is decided without one.
+_PATIENCE = 50
+
+
+def stream_rows(
+    stream: IO[bytes], *, name: str = "standard input", **options: Any
+) -> Iterator[Table]:
+    """Yield a small table for the lines that have arrived, each time that some have.
+
+    The layout is decided at the first readable row. Every table then has the same columns. What
+    cannot be read comes out as NaN with a note; only empty lines and comments give no row.
+
+    Parameters
+    ----------
+    stream
+        Delimited text, as bytes.
+    name
+        What the tables and errors call the stream.
+    **options
+        As for ``read_table``. Pass a model's ``features``: one row says little about its columns.
+    """
+    given = replace(Options.of({**LENIENT, **options}), ragged="missing")
+    given = replace(given, odd_cells="missing") if given.odd_cells == "error" else given
+    if given.samples_in_columns:
+        raise InputError("samples in columns cannot be read as they arrive; give a file")
+    with naming(name):
+        read = partial(getattr(stream, "read1", stream.read), _MOST_AT_ONCE)
+        text = Text(read, given.encoding, live=True)
+        batches = (lines_of(block, live=True) for block in text.blocks())
+        layout, lines = _await_layout(batches, text.encoding, given)
+        line, row = 1, 1
+        notes = layout.notes if layout else ()
+        while layout and lines is not None:
+            table, count = _table(lines, line, row, layout)
+            line, row = line + len(lines), row + count
+            if len(table.values):
+                yield replace(table, name=name, notes=(*notes, *table.notes))
+                notes = ()
+            lines = next(batches, None)
+
+
+def _await_layout(
+    batches: Iterator[list[str]], encoding: str, options: Options
+) -> tuple[Layout | None, list[str] | None]:
+    lines: list[str] = []
+    for batch in batches:
+        lines += batch
+        if not "".join(lines[options.skip_rows or 0 :]).strip():
+            continue
+        layout = _layout(lines, encoding, options)
+        piece = read_records(_records(lines, layout.separator, 1), layout)
+        if len(lines) > _PATIENCE or _is_settled(piece.numbers, layout):
+            return layout, lines
+    blank = not "".join(lines[options.skip_rows or 0 :]).strip()
+    return (None, None) if blank else (_layout(lines, encoding, options), lines)
+
+
+def _layout(lines: list[str], encoding: str, options: Options) -> Layout:
+    # A stray quote must not swallow the lines after it.
+    lines = [line.replace('"', "") if line.count('"') % 2 else line for line in lines]
+    return text_layout(lines, encoding, options)
+
+
+def _is_settled(numbers: Any, layout: Layout) -> bool:
+    """Whether a row has been read that makes sense by this layout."""
+    enough = len(layout.roles.measurements) >= len(layout.options.features)
+    # What seems a title above one headerless row may be the header above a broken row.
+    titled = not layout.roles.has_header and layout.first_line > 1 and len(numbers) < 2
+    return enough and not titled and bool(np.isfinite(numbers).any())
+
+
+def _records(lines: list[str], separator: str, first: int) -> Iterator[Record]:
+    for number, line in enumerate(lines, first):
+        try:
+            yield from split_lines([line], separator, number)
+        except InputError:
+            yield Record(number, ["?"])
+
+
+def _table(lines: list[str], line: int, row: int, layout: Layout) -> tuple[Table, int]:
+    """The chosen rows in these lines, and how many rows they held in all."""
+    piece = read_records(_records(lines, layout.separator, line), layout)
+    table = piece_table(piece, layout, row)
+    faults = faults_of(piece, layout, table.values.index)
+    chosen, left = choose(table, layout.options, partial=True)
+    refuse_unused(table, replace(left, drop_row=()))
+    chosen = replace(chosen, notes=table.notes)
+    return account_for(faults, chosen, layout.options), len(piece.lines)
