@@ -1,0 +1,161 @@
+"""Metadata that cannot be told apart: a component that follows one of them follows the other."""
+
+import re
+from dataclasses import replace
+from itertools import combinations
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from eigenlens.core.typing import Array, Data
+from eigenlens.study.effects import effects, membership, p_values, q_values, ranks, spread_rows
+from eigenlens.study.joining import as_frame, is_numbering
+from eigenlens.study.variables import Order, Variable, read_variables
+
+#: Stands for the second variable when one follows the order of the sample IDs.
+ID_ORDER = "sample ID order"
+
+# A pair is flagged when it is both beyond chance and at least a medium effect by Cohen's scale.
+_RATE, _LEAST_STRENGTH = 0.05, 0.3
+# The pairs grow as the square of the variables, so they share this many rows between them.
+_MOST_PAIR_ROWS, _FEWEST_ROWS, _MOST_ROWS = 5_000_000, 1000, 20_000
+# Digits in an ID are padded to this width, so that S2 sorts before S10.
+_DIGITS = 24
+
+
+# The results are named tuples because pandas writes a frame's attrs to Parquet as JSON.
+class Confounded(NamedTuple):
+    """Two variables that go together.
+
+    ``strength`` runs from 0 to 1; ``measure`` names it: Cramér's V, eta on ranks, or |rho|.
+    """
+
+    first: Any
+    second: Any
+    strength: float
+    measure: str
+    q_value: float
+
+
+class Confounding(NamedTuple):
+    """What a sample sheet can and cannot tell apart.
+
+    Attributes
+    ----------
+    pairs : tuple of Confounded
+        Variables confounded with each other, strongest first.
+    with_id_order : tuple of Confounded
+        Variables (``first``) that follow the order of the sample IDs, often the run order.
+    technical : tuple
+        The columns that record a batch or run order, by their names or by being dates. If there
+        is none, technical effects could not be checked.
+    notes : tuple of str
+        All of the above in sentences.
+    """
+
+    pairs: tuple[Confounded, ...]
+    with_id_order: tuple[Confounded, ...]
+    technical: tuple[Any, ...]
+    notes: tuple[str, ...]
+
+
+def confounding(metadata: Data, order: Order | None = None) -> Confounding:
+    """Find metadata columns that are confounded with each other or with the sample IDs.
+
+    Parameters
+    ----------
+    metadata : frame, indexed by sample ID
+    order : dict, optional
+        As for ``associate``.
+
+    Returns
+    -------
+    Confounding
+    """
+    frame = as_frame(metadata, "the metadata")
+    return confounding_among(read_variables(frame, order)[0], frame.index)
+
+
+def confounding_among(variables: list[Variable], ids: pd.Index) -> Confounding:
+    """The same for variables that are already read."""
+    affordable = _MOST_PAIR_ROWS // max(len(variables) ** 2, 1)
+    rows = spread_rows(len(ids), min(max(affordable, _FEWEST_ROWS), _MOST_ROWS))
+    sampled = [variable.take(rows) for variable in variables]
+    sequence = Variable(ID_ORDER, "ordered", np.zeros(0))
+    if variables and not is_numbering(ids):
+        sequence = replace(sequence, values=_id_places(ids[rows]))
+        sampled.append(sequence)
+    candidates = list(combinations(sampled, 2))
+    measured = [_measure(*pair) for pair in candidates]
+    adjusted = q_values(np.array([chance for _, _, chance in measured]))
+    pairs: list[Confounded] = []
+    with_ids: list[Confounded] = []
+    for (first, second), (strength, measure, _), q in zip(
+        candidates, measured, adjusted, strict=True
+    ):
+        # A run order that follows the IDs is as it should be.
+        expected = second is sequence and first.technical
+        if q < _RATE and strength >= _LEAST_STRENGTH and not expected:
+            found = Confounded(first.name, second.name, strength, measure, float(q))
+            (with_ids if second is sequence else pairs).append(found)
+    for flagged in (pairs, with_ids):
+        flagged.sort(key=lambda pair: -pair.strength)
+    technical = tuple(variable.name for variable in variables if variable.technical)
+    notes = _notes(pairs, with_ids, technical)
+    if variables and len(rows) < len(ids):
+        notes.append(f"Confounding was measured on a random {len(rows):,} rows.")
+    return Confounding(tuple(pairs), tuple(with_ids), technical, tuple(notes))
+
+
+def _id_places(ids: pd.Index) -> Array:
+    """Each ID's place in natural order."""
+    if ids.dtype.kind not in "iufMm":
+        ids = pd.Index([re.sub(r"\d+", lambda run: run[0].zfill(_DIGITS), str(x)) for x in ids])
+    return np.asarray(pd.factorize(ids, sort=True)[0], float)
+
+
+def _measure(first: Variable, second: Variable) -> tuple[float, str, float]:
+    """The strength of the link between two variables, its name, and its p-value."""
+    both = np.flatnonzero(~np.isnan(first.values + second.values))
+    first, second = sorted((first.take(both), second.take(both)), key=lambda x: x.kind)[::-1]
+    levels = [len(np.unique(variable.values)) for variable in (first, second)]
+    grouped = first.kind == "unordered"
+    if min(levels) < 2 or len(both) <= (levels[0] if grouped else 2):
+        return 0.0, "", 1.0
+    if second.kind == "unordered":
+        return _cramer(first.values, second.values)
+    first = first if grouped else replace(first, kind="ordered")
+    found = effects(first, ranks(second.values)[None])
+    chance = float(p_values(first, found)[0])
+    if grouped:
+        return float(np.sqrt(found[0])), "eta on ranks", chance
+    return float(abs(found[0])), "|rho|", chance
+
+
+def _cramer(first: Array, second: Array) -> tuple[float, str, float]:
+    table = (membership(first).T @ membership(second)).tocoo()
+    down, across, count = table.sum(axis=1), table.sum(axis=0), len(first)
+    phi = max(float(np.sum(table.data**2 / (down[table.row] * across[table.col]))) - 1, 0)
+    freedom = (len(down) - 1) * (len(across) - 1)
+    strength = np.sqrt(min(phi / (min(table.shape) - 1), 1))
+    return float(strength), "Cramér's V", float(special.chdtrc(freedom, phi * (count - 1)))
+
+
+def _notes(
+    pairs: list[Confounded], with_ids: list[Confounded], technical: tuple[Any, ...]
+) -> list[str]:
+    notes = [
+        f'"{pair.first}" and "{pair.second}" are confounded ({pair.measure} = '
+        f"{pair.strength:.2f}), so an association with one may belong to the other."
+        for pair in pairs
+    ]
+    notes += [
+        f'"{pair.first}" is confounded with the order of the sample IDs ({pair.measure} = '
+        f"{pair.strength:.2f}); if they were measured in that order, drift would look the same."
+        for pair in with_ids
+    ]
+    if not technical:
+        notes.append("No batch or run order was given, so technical effects could not be checked.")
+    return notes

@@ -1,0 +1,218 @@
+"""Reading a fit: which rows and columns make each component, and which rows do not fit."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from eigenlens.core.recipe import Recipe
+from eigenlens.core.typing import Array, Data
+from eigenlens.core.wording import component_names, counted, listed
+from eigenlens.sources.frames import frame_kind
+from eigenlens.sources.open import open_source
+from eigenlens.study.fitting import Fit, checked_count, checked_share, feature_names, row_ids
+from eigenlens.study.geometry import column_correlations, row_lengths
+from eigenlens.study.joining import joined
+from eigenlens.study.unusual import Limits, carriers, orthogonal_limit, score_limit
+
+# A distance from the subspace below this share of a typical row's length is rounding.
+_ROUNDING = {"float32": 1e-4, "float64": 1e-7}
+
+
+def interpret(
+    model: Any, X: Data, *, n_components: int | None = None, false_alarm: float = 0.05
+) -> "Interpretation":
+    """The tables for reading a fitted model. Each is computed when it is first asked for.
+
+    Parameters
+    ----------
+    model : fitted PCA
+    X : array, sparse matrix or frame of shape (n, p)
+        The table that it was fitted on. NaN marks a missing cell.
+    n_components : int, optional
+        Read only the first few components.
+    false_alarm : float
+        The chance that a clean Gaussian table has any row called unusual.
+
+    Returns
+    -------
+    Interpretation
+    """
+    fit = Fit.of(model, X)
+    most = model.n_components_
+    k = most if n_components is None else checked_count(n_components, "n_components", 0, most)
+    return Interpretation(fit, k, checked_share(false_alarm, "false_alarm"))
+
+
+@dataclass(frozen=True, eq=False)
+class Supplementary:
+    """Rows or columns placed on the components without having shaped them.
+
+    Attributes
+    ----------
+    coordinates : frame with a column per component
+        Scores for rows; correlations with the components for columns.
+    cos2 : frame of the same shape
+        The share of each one's squared length that each component holds.
+    """
+
+    coordinates: pd.DataFrame
+    cos2: pd.DataFrame
+
+
+@dataclass(frozen=True, eq=False)
+class Interpretation:
+    """Frames with a row per row or column of the table, and a column per component."""
+
+    fit: Fit
+    n_components: int
+    false_alarm: float
+
+    @cached_property
+    def scores(self) -> pd.DataFrame:
+        """The rows' coordinates, never whitened."""
+        return self._by_row(self._scores)
+
+    @cached_property
+    def row_contributions(self) -> pd.DataFrame:
+        """The percentage of each component's variance that each row supplies."""
+        return self._by_row(100 * self._row_shares())
+
+    @cached_property
+    def row_cos2(self) -> pd.DataFrame:
+        """The share of each row's squared distance from the centre that each component holds."""
+        return self._by_row(_ratio(self._scores**2, self._lengths[:, :1]))
+
+    @cached_property
+    def column_contributions(self) -> pd.DataFrame:
+        """The percentage of each component that each column supplies."""
+        return self._by_column(100 * self.fit.components[: self.n_components].T ** 2)
+
+    @cached_property
+    def correlations(self) -> pd.DataFrame:
+        """Each preprocessed column's correlation with each component; 0 for a constant one."""
+        return self._by_column(column_correlations(self.fit.source, self._standard_scores()))
+
+    @cached_property
+    def column_cos2(self) -> pd.DataFrame:
+        """The share of each column's variance that each component holds."""
+        return self.correlations**2
+
+    @cached_property
+    def limits(self) -> Limits:
+        """The limits on ``score_distance`` and ``orthogonal_distance``."""
+        source = self.fit.source
+        chance = self.false_alarm / (2 * source.shape[0])
+        rounding = _ROUNDING[source.precision.name] * np.sqrt(self._lengths[:, 0].mean())
+        outside = orthogonal_limit(np.sqrt(self._lengths[:, 1]), chance)
+        return Limits(score_limit(source.shape[0], self._rank, chance), max(outside, rounding))
+
+    @cached_property
+    def distances(self) -> pd.DataFrame:
+        """Every row's distances, and whether it is ``unusual``.
+
+        ``score_distance`` lies within the subspace, in standard deviations;
+        ``orthogonal_distance`` is from the subspace, in preprocessed units; ``excess`` is the
+        larger of the two over its limit, and is above 1 for an unusual row.
+        """
+        inside = np.linalg.norm(self._standard_scores(), axis=1)
+        outside = np.sqrt(self._lengths[:, 1])
+        excess = np.maximum(
+            inside / self.limits.score_distance, _ratio(outside, self.limits.orthogonal_distance)
+        )
+        columns = {"score_distance": inside, "orthogonal_distance": outside, "excess": excess}
+        return pd.DataFrame({**columns, "unusual": excess > 1}, row_ids(self.fit.source))
+
+    @cached_property
+    def unusual_rows(self) -> pd.DataFrame:
+        """The unusual rows of ``distances``, worst first, with the ``reason``.
+
+        It is ``"score"`` (extreme along the components), ``"residual"`` (off them) or ``"both"``.
+        """
+        found = self.distances[self.distances["unusual"].to_numpy()].drop(columns="unusual")
+        inside = found["score_distance"] > self.limits.score_distance
+        outside = found["orthogonal_distance"] > self.limits.orthogonal_distance
+        reason = np.where(inside, np.where(outside, "both", "score"), "residual")
+        return found.assign(reason=reason).sort_values("excess", ascending=False, kind="stable")
+
+    @cached_property
+    def carriers(self) -> pd.DataFrame:
+        """Per component: ``rows_for_half`` of its variance, the ``top_row`` and its
+        ``top_share``, and ``carried``: whether so few rows make it that it describes only them.
+        """
+        ids = row_ids(self.fit.source)
+        return carriers(self._row_shares(), ids, self._names, self.false_alarm)
+
+    @cached_property
+    def notes(self) -> list[str]:
+        """Sentences on carried components and on missing cells."""
+        notes = []
+        for name, found in self.carriers[self.carriers["carried"].to_numpy(bool)].iterrows():
+            rows = self.scores[name].abs().nlargest(found["rows_for_half"]).index
+            notes.append(
+                f"Half of the variance of {name} comes from {counted(len(rows), 'row')}: "
+                f"{listed(rows)}."
+            )
+        if self.fit.source.missing:
+            notes.append("Scores fill missing cells from the model; all else uses observed cells.")
+        return notes
+
+    def supplementary_rows(self, X: Data) -> Supplementary:
+        """Place further rows, which have the model's columns."""
+        other = Interpretation(Fit.of(self.fit.model, X), self.n_components, self.false_alarm)
+        return Supplementary(other.scores, other.row_cos2)
+
+    def supplementary_columns(self, columns: Data) -> Supplementary:
+        """Place further numeric columns on the same rows. pandas objects are joined by index.
+
+        They pass through the recipe's steps on cells, and the rows' own levels and gains, so a
+        copy of an active column lands exactly on it.
+        """
+        active = self.fit.source
+        if frame_kind(columns) or np.ndim(columns) == 1:
+            columns = joined(
+                columns, row_ids(active), by_id=active.index is not None, what="the new table"
+            )[0]
+        source = open_source(columns, Recipe(), missing=True)
+        found = column_correlations(active, self._standard_scores(), source)
+        names = pd.Index(source.names or range(source.shape[1]), name="feature")
+        coordinates = pd.DataFrame(found, names, self._names)
+        return Supplementary(coordinates, coordinates**2)
+
+    @cached_property
+    def _scores(self) -> Array:
+        return self.fit.scores(self.n_components)
+
+    @cached_property
+    def _lengths(self) -> Array:
+        return row_lengths(self.fit, self._scores)
+
+    @property
+    def _rank(self) -> int:
+        return int(min(self.n_components, self.fit.model.rank_))
+
+    @property
+    def _names(self) -> pd.Index:
+        return pd.Index(component_names(self.n_components), name="component")
+
+    def _standard_scores(self) -> Array:
+        """Scores in standard deviations; zero along components that are only rounding."""
+        deviations = np.sqrt(self.fit.model.explained_variance_[: self.n_components])
+        deviations[self._rank :] = np.inf
+        return np.asarray(self._scores / deviations)
+
+    def _row_shares(self) -> Array:
+        squares = self._standard_scores() ** 2
+        return _ratio(squares, squares.sum(axis=0))
+
+    def _by_row(self, values: Array) -> pd.DataFrame:
+        return pd.DataFrame(values, row_ids(self.fit.source), self._names.rename(None))
+
+    def _by_column(self, values: Array) -> pd.DataFrame:
+        return pd.DataFrame(values, feature_names(self.fit.model), self._names.rename(None))
+
+
+def _ratio(top: Array, bottom: Array | float) -> Array:
+    return np.asarray(top / np.where(bottom > 0, bottom, np.inf))

@@ -1,0 +1,149 @@
+"""Fitting the recipe and the components again on many resamples, by stacked linear algebra.
+
+A resample is a set of row weights, so no row is copied. Its covariance ``C*`` is applied to the
+table's own leading axes. When only a share of the rows takes part, the table's covariance is
+moved by ``sqrt(share) (C* − C_sample)``, which is the error of the whole table's size.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+
+from eigenlens.core.progress import track
+from eigenlens.core.recipe import Recipe
+from eigenlens.core.threads import ordered_map
+from eigenlens.core.typing import Array
+from eigenlens.study.sample import Draws
+from eigenlens.study.scales import Scales
+
+Result = TypeVar("Result")
+
+#: Up to this many columns, every resample's covariance is formed and decomposed in full.
+NARROW = 64
+# A batch's stacked arrays hold about this many numbers each, and at most this many resamples.
+_BATCH_CELLS, _BATCH_RESAMPLES = 2**22, 50
+# Directions below this share of the largest variance are rounding.
+_NULL = 1e-14
+
+
+@dataclass(frozen=True, eq=False)
+class Refits:
+    """A batch of b resamples, each with its leading m axes.
+
+    Attributes
+    ----------
+    variances : (b, m) array, descending
+    axes : (b, m, p) array of unit rows, with arbitrary signs
+    along : (b, m, m) array
+        The resample's covariance along the table's own axes.
+    gains : (b, p) array
+        What the resample's recipe multiplies the table's preprocessed columns by.
+    counts : (b, units) array
+    """
+
+    variances: Array
+    axes: Array
+    along: Array
+    gains: Array
+    counts: Array
+
+
+class Refitter:
+    """Refits resamples of ``values``, the sampled rows of a table with these leading axes."""
+
+    def __init__(
+        self, values: Array, draws: Draws, recipe: Recipe, variances: Array, axes: Array
+    ) -> None:
+        self.values, self.draws, self.centers = values, draws, recipe.centers
+        self.variances, self.axes = variances, axes
+        self.scales = Scales(values, draws, recipe)
+        if len(axes) == values.shape[1] <= NARROW:
+            self.unit_sums = _unit_sums(values, draws.units)
+            self.apply = self._by_moments
+        else:
+            self.squares = values * values if recipe.scales else None
+            self.apply = self._by_rows
+        with np.errstate(all="ignore"):
+            self.unmoved = self.apply(np.ones_like(draws.counts[:1]))[0]
+
+    def each(self, digest: Callable[[Refits], Result], description: str) -> Iterator[Result]:
+        """``digest`` of each batch of resamples, in order."""
+        counts = self.draws.counts
+        longest = max(self.values.shape) if self.apply == self._by_rows else NARROW
+        size = min(max(_BATCH_CELLS // (len(self.axes) * longest), 1), _BATCH_RESAMPLES)
+        batches = [counts[start : start + size] for start in range(0, len(counts), size)]
+        results = ordered_map(lambda batch: digest(self._refit(batch)), batches)
+        yield from track(results, description, len(batches))
+
+    def _refit(self, counts: Array) -> Refits:
+        images, gains = self.apply(counts)
+        images -= self.unmoved
+        images *= np.sqrt(self.draws.share)
+        images += self.axes * self.variances[:, None]
+        along = _times(images, self.axes.T)
+        variances, turns = _descending(along)
+        if len(self.axes) == self.axes.shape[1]:
+            return Refits(variances, _times(turns, self.axes), along, gains, counts)
+        # One step of subspace iteration: C V (Vᵀ C V)^(-1/2) holds the loadings, up to a turn.
+        turns *= _inverse_roots(variances)[..., None]
+        variances, second = _descending(turns @ (images @ images.mT) @ turns.mT)
+        second *= _inverse_roots(variances)[..., None]
+        return Refits(variances, (second @ turns) @ images, along, gains, counts)
+
+    def _by_moments(self, counts: Array) -> tuple[Array, Array]:
+        """Each resample's covariance times the axes, and its gains, from the units' sums."""
+        side = self.values.shape[1] + 1
+        sums = (counts @ self.unit_sums).reshape(-1, side, side)
+        weight, first, scatter = sums[:, :1, :1], sums[:, :1, 1:], sums[:, 1:, 1:]
+        if self.centers:
+            scatter = scatter - first.mT * first / weight
+        covariance = scatter / np.maximum(weight - 1, 1)
+        gains = self.scales.gains(counts, np.diagonal(covariance, axis1=1, axis2=2))
+        return (self.axes * gains[:, None]) @ covariance * gains[:, None], gains
+
+    def _by_rows(self, counts: Array) -> tuple[Array, Array]:
+        """The same from two products with the rows, shared by the whole batch."""
+        values = self.values
+        weights = counts[:, self.draws.units]
+        total = weights.sum(axis=1, keepdims=True)
+        divisor = np.maximum(total - 1, 1)
+        if self.squares is None:
+            gains = np.ones((len(counts), values.shape[1]))
+            scores = (self.axes @ values.T)[None]
+        else:
+            variances = (weights @ self.squares - (weights @ values) ** 2 / total) / divisor
+            gains = self.scales.gains(counts, variances)
+            scores = _times(self.axes * gains[:, None], values.T)
+        if self.centers:
+            scores = scores - scores @ (weights / total)[..., None]
+        images = _times(scores * (weights / divisor)[:, None], values)
+        images *= gains[:, None]
+        return images, gains
+
+
+def _unit_sums(values: Array, units: Array) -> Array:
+    """Each unit's sum of outer products of ``[1, row]``, flattened."""
+    side = values.shape[1] + 1
+    members = np.split(np.argsort(units, kind="stable"), np.cumsum(np.bincount(units))[:-1])
+    sums = np.empty((len(members), side, side))
+    for square, rows in zip(sums, members, strict=True):
+        block = np.ones((len(rows), side))
+        block[:, 1:] = values[rows]
+        np.matmul(block.T, block, out=square)
+    return sums.reshape(len(members), -1)
+
+
+def _times(stack: Array, matrix: Array) -> Array:
+    """``stack @ matrix`` as one large product."""
+    return np.asarray(stack.reshape(-1, stack.shape[-1]) @ matrix).reshape(*stack.shape[:-1], -1)
+
+
+def _descending(stack: Array) -> tuple[Array, Array]:
+    values, vectors = np.linalg.eigh(stack)
+    return np.maximum(values[:, ::-1], 0), np.ascontiguousarray(vectors.mT[:, ::-1])
+
+
+def _inverse_roots(variances: Array) -> Array:
+    return np.asarray(np.where(variances > _NULL * variances[:, :1], variances, np.inf) ** -0.5)

@@ -1,0 +1,179 @@
+"""Turning the kept components towards axes that each draw on few columns."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from eigenlens.core.errors import ConvergenceError, InputError
+from eigenlens.core.spectrum import fix_signs
+from eigenlens.core.typing import Array, Data
+from eigenlens.models.linear import LinearModel
+from eigenlens.sources.frames import labelled
+from eigenlens.study.fitting import Fit, checked_count, feature_names, linear
+
+_METHODS = ("varimax", "promax")
+# Sweeps end when no pair of axes turns by more than this many radians.
+_SETTLED, _MOST_SWEEPS = 1e-9, 2000
+# A pair whose criterion varies by less than this share of its size has no preferred angle.
+_FLAT = 1e-12
+# A column with loadings below this share of the largest is rounding, and is not normalised.
+_EMPTY = 1e-12
+
+
+@dataclass(frozen=True, eq=False)
+class Rotation:
+    """Rotated components RC1, RC2, …, by falling variance. They span the model's subspace.
+
+    Attributes
+    ----------
+    model : the model that was rotated, unchanged
+    method : str
+    loadings_ : array of shape (k, p)
+        ``rotation_.T @ model.loadings_``. For promax these are the pattern coefficients.
+    rotation_ : array of shape (k, k)
+        Orthogonal for varimax.
+    correlation_ : array of shape (k, k)
+        Between the rotated scores; the identity for varimax.
+    explained_variance_, explained_variance_ratio_ : arrays of shape (k,)
+        They add up to the model's.
+    """
+
+    model: LinearModel
+    method: str
+    loadings_: Array
+    rotation_: Array
+    correlation_: Array
+    explained_variance_: Array
+    explained_variance_ratio_: Array
+
+    @property
+    def names(self) -> list[str]:
+        """``["RC1", "RC2", ...]``."""
+        return [f"RC{number + 1}" for number in range(len(self.loadings_))]
+
+    @property
+    def components_(self) -> Array:
+        """The loadings as unit vectors. They are not orthogonal, even for varimax."""
+        return np.asarray(self.loadings_ / np.linalg.norm(self.loadings_, axis=1, keepdims=True))
+
+    @property
+    def loadings(self) -> pd.DataFrame:
+        """``loadings_`` as a frame, with a row per feature."""
+        return pd.DataFrame(self.loadings_.T, feature_names(self.model), self.names)
+
+    @property
+    def structure(self) -> pd.DataFrame:
+        """The covariance of each preprocessed column with each rotated score."""
+        values = self.loadings_.T @ self.correlation_
+        return pd.DataFrame(values, feature_names(self.model), self.names)
+
+    def transform(self, X: Data) -> Any:
+        """Rotated scores of unit variance; times ``loadings_`` they rebuild the same rows."""
+        k = len(self.loadings_)
+        scores = Fit.of(self.model, X).scores(k) / np.sqrt(self.model.explained_variance_[:k])
+        return labelled(scores @ np.linalg.inv(self.rotation_).T, X, self.names)
+
+
+def rotate(
+    model: Any,
+    method: str = "varimax",
+    *,
+    n_components: int | None = None,
+    normalize: bool = True,
+    power: float = 4,
+) -> Rotation:
+    """Rotate a fitted model's loadings so that they are easier to name.
+
+    Parameters
+    ----------
+    model : fitted PCA
+    method : "varimax" or "promax"
+        Varimax keeps the scores uncorrelated. Promax starts from it and lets them correlate.
+    n_components : int, optional
+        Rotate only the first few. By default, all that have variance.
+    normalize : bool
+        Kaiser's normalisation: every column has the same say in varimax.
+    power : float
+        Promax's exponent, above 1. Larger gives simpler and more correlated axes.
+
+    Returns
+    -------
+    Rotation
+    """
+    model = linear(model)
+    if method not in _METHODS:
+        raise InputError(f'method={method!r} is unknown; use "varimax" or "promax"')
+    if not isinstance(power, int | float) or not 1 < power < np.inf:
+        raise InputError(f"power={power!r} cannot be used; give a number above 1, such as 4")
+    if model.rank_ == 0:
+        raise InputError("the model has no component with variance, so there is nothing to rotate")
+    k = model.rank_ if n_components is None else n_components
+    loadings = np.asarray(
+        model.loadings_[: checked_count(k, "n_components", 1, model.rank_)], float
+    )
+    scaled = loadings / np.abs(loadings).max()
+    lengths = np.linalg.norm(scaled, axis=0)
+    turn = _varimax(scaled / np.where(lengths > _EMPTY, lengths, np.inf) if normalize else scaled)
+    if method == "promax":
+        turn = _promax(turn @ scaled, power) @ turn
+    return _ordered(model, method, loadings, turn)
+
+
+def _varimax(loadings: Array) -> Array:
+    """Kaiser's sweeps over pairs of axes. Each pair's best angle is exact, so none stalls."""
+    k, width = loadings.shape
+    state = np.hstack([loadings, np.eye(k)])
+    for _ in range(_MOST_SWEEPS):
+        largest = 0.0
+        for first, second in _rounds(k):
+            plane = state[first] + 1j * state[second]
+            squares = plane[:, :width] ** 2
+            pull = np.sum(squares**2, axis=1) - squares.sum(axis=1) ** 2 / width
+            flat = np.abs(pull) <= _FLAT * np.vecdot(squares, squares).real
+            angles = np.where(flat, 0, np.angle(pull) / 4)
+            plane *= np.exp(-1j * angles)[:, None]
+            state[first], state[second] = plane.real, plane.imag
+            largest = max(largest, np.abs(angles).max(initial=0))
+        if largest < _SETTLED:
+            return state[:, width:]
+    raise ConvergenceError(
+        f"varimax did not settle on {k} components, which have no simple structure; rotate fewer"
+    )
+
+
+def _rounds(count: int) -> list[tuple[Array, Array]]:
+    """All pairs of axes, in rounds within which no axis appears twice."""
+    axes = np.arange(count)
+    partners = [(total - axes) % count for total in range(count)]
+    return [(axes[axes < other], other[axes < other]) for other in partners]
+
+
+def _promax(loadings: Array, power: float) -> Array:
+    """The least-squares map to the loadings raised to ``power``, scaled to unit-variance scores."""
+    target = np.copysign(
+        np.abs(loadings / np.abs(loadings).max(axis=1)[:, None]) ** power, loadings
+    )
+    turn = np.linalg.lstsq(loadings.T, target.T)[0].T
+    return np.asarray(turn * np.linalg.norm(np.linalg.inv(turn), axis=0)[:, None])
+
+
+def _ordered(model: LinearModel, method: str, loadings: Array, turn: Array) -> Rotation:
+    rotated = turn @ loadings
+    signed = rotated.copy()
+    fix_signs(signed)
+    turn = turn * np.sign(np.vecdot(signed, rotated))[:, None]
+    inverse = np.linalg.inv(turn)
+    correlation = inverse.T @ inverse
+    variances = np.vecdot(correlation @ signed, signed)
+    order = np.argsort(-variances, kind="stable")
+    return Rotation(
+        model,
+        method,
+        signed[order],
+        turn[order].T,
+        correlation[np.ix_(order, order)],
+        variances[order],
+        variances[order] / model.total_variance_,
+    )

@@ -1,0 +1,212 @@
+"""How much the answer depends on the preprocessing."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from eigenlens.core.angles import principal_angles
+from eigenlens.core.errors import InputError
+from eigenlens.core.recipe import Recipe
+from eigenlens.core.typing import Array, Data
+from eigenlens.sources.open import open_source
+from eigenlens.study.effects import EFFECT_NAMES, effects, spread_rows
+from eigenlens.study.fitting import Fit, checked_count, checked_share, feature_names, row_ids
+from eigenlens.study.joining import joined
+from eigenlens.study.prepare import affordable, fit_for_resampling, prepare
+from eigenlens.study.refit import Refits
+from eigenlens.study.sample import Draws, group_codes
+from eigenlens.study.variables import Order, Variable, read_variables
+
+# Every resample ranks and tests the scores of all its rows, so fewer of them take part.
+_MOST_RESAMPLED_ROWS = 5000
+# Two routes that amount to the same differ by less than this.
+_ROUNDING = 1e-8
+
+
+@dataclass(frozen=True, eq=False)
+class RouteComparison:
+    """Several recipes on the same rows.
+
+    Attributes
+    ----------
+    agreement : frame, route by route
+        The absolute correlation of the PC1 scores.
+    subspace_agreement : frame, route by route
+        The same for the first ``n_components`` scores together: the root mean square of their
+        canonical correlations. It stays high when two routes only swap or turn their axes.
+    concentration : frame indexed by route
+        ``pc1_share`` of the variance; ``top_feature`` and its ``top_share`` of PC1's squared
+        loadings; ``effective_features``, one over the sum of those shares squared.
+    associations : frame with a row per route and variable
+        ``route``, ``variable``, ``effect`` (as in ``associate``, for PC1, without its sign) and
+        ``effect_name``. Empty without metadata.
+    differences : frame with a row per variable and pair of routes
+        ``variable``, ``first``, ``second``, ``difference`` (first's effect minus second's),
+        ``low``, ``high``, and ``clear``: whether the interval leaves out zero. Without
+        resamples the interval is NaN.
+    n_components, n_resamples : int
+    level : float
+    notes : list of str
+        What was skipped, unmatched or sampled.
+    """
+
+    agreement: pd.DataFrame
+    subspace_agreement: pd.DataFrame
+    concentration: pd.DataFrame
+    associations: pd.DataFrame
+    differences: pd.DataFrame
+    n_components: int
+    n_resamples: int
+    level: float
+    notes: list[str]
+
+
+def compare_routes(
+    X: Data,
+    routes: Sequence[str] | Mapping[str, str],
+    metadata: Data | None = None,
+    *,
+    n_components: int = 2,
+    order: Order | None = None,
+    groups: Data | None = None,
+    n_resamples: int | None = None,
+    level: float = 0.95,
+    random_state: Any = 0,
+) -> RouteComparison:
+    """Fit each recipe to the same table, and compare what they make of its rows.
+
+    Parameters
+    ----------
+    X : array, sparse matrix or frame of shape (n, p)
+        NaN marks a missing cell.
+    routes : list of str, or dict
+        Recipes such as ``["center", "log1p+iqr"]``, or names for them.
+    metadata, order : optional
+        As for ``associate``.
+    n_components : int
+        The size of the subspaces that are compared.
+    groups : array or series of shape (n,), optional
+        Rows with one label are resampled together.
+    n_resamples : int, optional
+        By default 200, and down to 60 on a large table; 0 for none. Every route sees the same
+        resamples, and is learnt again on each.
+    level : float
+        The coverage of the intervals.
+    random_state : int or Generator
+
+    Returns
+    -------
+    RouteComparison
+    """
+    recipes = _named(routes)
+    source = open_source(X, Recipe())
+    k = min(checked_count(n_components, "n_components", 1), *source.shape)
+    level = checked_share(level, "level")
+    if n_resamples is not None:
+        checked_count(n_resamples, "n_resamples", 0)
+    variables, notes = [], []
+    if metadata is not None:
+        frame, notes = joined(metadata, row_ids(source), by_id=source.index is not None)
+        variables, skipped = read_variables(frame, order)
+        notes += skipped
+    fits = [fit_for_resampling(X, k, recipe) for recipe in recipes.values()]
+    rows = spread_rows(source.shape[0])
+    if len(rows) < source.shape[0]:
+        notes.append(f"Each route was fitted to all rows, and compared on a random {len(rows):,}.")
+    scores = [fit.scores(min(k, max(fit.model.rank_, 1)))[rows] for fit in fits]
+    first_scores = np.array([each[:, 0] for each in scores])
+    found = np.abs([effects(x.take(rows), first_scores) for x in variables]).reshape(-1, len(fits))
+    moves = np.empty((0, *found.shape))
+    if variables and n_resamples != 0 and len(fits) > 1:
+        most_rows, count = affordable(source.shape, 1, n_resamples)
+        most_rows = min(most_rows, _MOST_RESAMPLED_ROWS)
+        draws = Draws.make(group_codes(groups, source), most_rows, count, random_state)
+        moves = np.stack([_effect_moves(fit, draws, variables, notes) for fit in fits], axis=-1)
+    names = pd.Index(list(recipes), name="route")
+    return RouteComparison(
+        _agreement([each[:, :1] for each in scores], names),
+        _agreement(scores, names),
+        pd.DataFrame([_concentration(fit) for fit in fits], names),
+        _associations(found, variables, names),
+        _differences(found, moves, variables, names, level),
+        k,
+        len(moves),
+        level,
+        list(dict.fromkeys(notes)),
+    )
+
+
+def _named(routes: Sequence[str] | Mapping[str, str]) -> dict[str, str]:
+    if isinstance(routes, str) or not hasattr(routes, "__len__") or not len(routes):
+        raise InputError(f'routes={routes!r} is no list of recipes; give ["center", "standardize"]')
+    for recipe in routes.values() if isinstance(routes, Mapping) else routes:
+        Recipe.parse(recipe)
+    return dict(routes) if isinstance(routes, Mapping) else {route: route for route in routes}
+
+
+def _agreement(scores: list[Array], names: pd.Index) -> pd.DataFrame:
+    centred = [each - each.mean(axis=0) for each in scores]
+    matrix = np.eye(len(scores))
+    for a, b in combinations(range(len(scores)), 2):
+        varies = centred[a].any() and centred[b].any()
+        cosines = np.cos(principal_angles(centred[a], centred[b])) if varies else np.nan
+        matrix[a, b] = matrix[b, a] = np.sqrt(np.mean(np.square(cosines)))
+    return pd.DataFrame(matrix, names, names.rename(None))
+
+
+def _concentration(fit: Fit) -> dict[str, Any]:
+    shares = fit.components[0] ** 2
+    return {
+        "pc1_share": fit.model.explained_variance_ratio_[0],
+        "top_feature": feature_names(fit.model)[shares.argmax()],
+        "top_share": shares.max(),
+        "effective_features": 1 / (shares @ shares),
+    }
+
+
+def _effect_moves(fit: Fit, draws: Draws, variables: list[Variable], notes: list[str]) -> Array:
+    """How PC1's effects move in each resample, shape (resamples, variables)."""
+    prepared = prepare(fit, 1, draws)
+    notes += prepared.notes
+    refitter = prepared.refitter
+    sampled = [variable.take(draws.rows) for variable in variables]
+
+    def measure(coefficients: Array, weights: Array | None) -> Array:
+        scores = coefficients @ refitter.values.T
+        return np.abs([effects(variable, scores, weights) for variable in sampled]).T
+
+    def digest(refits: Refits) -> Array:
+        return measure(refits.axes[:, 0] * refits.gains, refits.counts[:, draws.units])
+
+    resampled = np.concatenate(list(refitter.each(digest, f"Resampling {fit.model.recipe_}")))
+    stretch = np.sqrt(refitter.draws.share / prepared.observed.mean())
+    return np.asarray((resampled - measure(refitter.axes[:1], None)) * stretch)
+
+
+def _associations(found: Array, variables: list[Variable], names: pd.Index) -> pd.DataFrame:
+    records = [
+        (route, variable.name, effect, EFFECT_NAMES[variable.kind])
+        for route, of_route in zip(names, found.T, strict=True)
+        for variable, effect in zip(variables, of_route, strict=True)
+    ]
+    return pd.DataFrame(records, columns=["route", "variable", "effect", "effect_name"])
+
+
+def _differences(
+    found: Array, moves: Array, variables: list[Variable], names: pd.Index, level: float
+) -> pd.DataFrame:
+    records = []
+    for position, variable in enumerate(variables):
+        for a, b in combinations(range(len(names)), 2):
+            difference = found[position, a] - found[position, b]
+            shifts = moves[:, position, a] - moves[:, position, b]
+            margin = np.quantile(np.abs(shifts), level) if len(shifts) else np.nan
+            interval = (difference - margin, difference + margin)
+            clear = bool(abs(difference) > max(margin, _ROUNDING))
+            records.append((variable.name, names[a], names[b], difference, *interval, clear))
+    columns = ["variable", "first", "second", "difference", "low", "high", "clear"]
+    return pd.DataFrame(records, columns=columns)

@@ -1,0 +1,124 @@
+"""The rows that a study resamples: all of a small table, a random part of a large one."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from eigenlens.core.errors import InputError
+from eigenlens.core.typing import Array, Data, Tile
+from eigenlens.core.wording import counted
+from eigenlens.sources.products import unit_of
+from eigenlens.sources.source import Source
+from eigenlens.study.fitting import Fit, row_ids
+from eigenlens.study.joining import joined
+
+#: The dense copy that is resampled holds at most this many cells (200 MB).
+MOST_CELLS = 25_000_000
+# Beyond this many units, units are pooled at random: pools of independent units are independent
+# too, so the resamples vary just as much and cost far less.
+_MOST_UNITS = 1000
+# Fewer units give too few distinct resamples to measure anything.
+_FEWEST_UNITS = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Draws:
+    """Which rows take part, and how often each resample draws them.
+
+    Attributes
+    ----------
+    rows : (m,) array
+        Positions in the table, ascending.
+    units : (m,) array
+        For each of those rows, the unit that it is drawn with: itself, its group, or a pool.
+    counts : (resamples, units) array
+    share : float
+        The part of the table's rows that takes part.
+    """
+
+    rows: Array
+    units: Array
+    counts: Array
+    share: float
+
+    @classmethod
+    def make(cls, groups: Array, most_rows: int, resamples: int, seed: Any) -> "Draws":
+        """Draw whole ``groups`` (a code per row), from about ``most_rows`` rows at most."""
+        random = np.random.default_rng(seed)
+        sizes = np.bincount(groups)
+        if len(sizes) < _FEWEST_UNITS:
+            raise InputError(
+                f"there are only {len(sizes)} rows or groups to resample; "
+                f"at least {_FEWEST_UNITS} are needed, and 10 or more for useful intervals"
+            )
+        taken = _chosen_groups(sizes, most_rows, random)
+        pools = min(len(taken), _MOST_UNITS)
+        unit_of_group = np.full(len(sizes), -1)
+        unit_of_group[taken] = np.arange(len(taken)) % pools
+        rows = np.flatnonzero(unit_of_group[groups] >= 0)
+        share = len(rows) / len(groups)
+        if len(rows) > 2 * most_rows:  # Few large groups: all stay, and each is thinned.
+            rows = np.sort(random.choice(rows, most_rows, replace=False))
+        units = np.unique(unit_of_group[groups[rows]], return_inverse=True)[1]
+        pools = int(units.max()) + 1
+        drawn = random.integers(pools, size=(resamples, pools))
+        drawn += pools * np.arange(resamples)[:, None]
+        counts = np.bincount(drawn.ravel(), minlength=drawn.size).reshape(drawn.shape)
+        return cls(rows, units, counts.astype(float), share)
+
+
+# Sampling keeps at least this many groups, however large they are.
+_FEWEST_SAMPLED_GROUPS = 100
+
+
+def _chosen_groups(sizes: Array, most_rows: int, random: np.random.Generator) -> Array:
+    order = random.permutation(len(sizes))
+    fitting = int(np.searchsorted(np.cumsum(sizes[order]), most_rows, side="right"))
+    return order[: max(fitting, _FEWEST_SAMPLED_GROUPS)]
+
+
+def group_codes(groups: Data | None, source: Source) -> Array:
+    """A code per row: its group's, or its own."""
+    if groups is None:
+        return np.arange(source.shape[0])
+    ids = row_ids(source)
+    frame = joined(groups, ids, by_id=source.index is not None, what="groups")[0]
+    if frame.shape[1] != 1:
+        raise InputError(f"groups has {frame.shape[1]} columns; give one label per row")
+    codes = pd.factorize(frame.iloc[:, 0])[0]
+    if (codes < 0).any():
+        raise InputError(
+            f"groups has no label for {counted(int((codes < 0).sum()), 'row')} "
+            f'(first "{ids[int(codes.argmin())]}"); label every row'
+        )
+    return np.asarray(codes)
+
+
+def sampled_rows(fit: Fit, rows: Array) -> tuple[Array, Array]:
+    """These rows, preprocessed, complete and over ``unit_of``; and each column's observed share.
+
+    A hole takes the model's expected value, which has no residual. The observed residuals are
+    stretched to make up for that, so that the noise keeps its variance.
+    """
+    source = fit.source
+    values = np.empty((len(rows), source.shape[1]))
+
+    def copy(tile: Tile, part: slice) -> Array:
+        start, stop = np.searchsorted(rows, (part.start, part.stop))
+        if stop == start:
+            return np.zeros(source.shape[1])
+        whole = stop - start == tile.shape[0]
+        block = source.block(tile if whole else tile[rows[start:stop] - part.start])
+        values[start:stop] = fit.filled(block) if source.missing else block
+        return np.isnan(block).sum(axis=0) if source.missing else np.zeros(source.shape[1])
+
+    observed = np.maximum(len(rows) - source.fold(copy, source.lines(64)), 1) / len(rows)
+    if source.missing:
+        residuals = values - (values @ fit.components.T) @ fit.components
+        residuals *= observed**-0.5 - 1
+        values += residuals
+    if (unit := unit_of(source)) != 1:
+        values /= unit
+    return values, observed

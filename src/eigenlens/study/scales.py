@@ -1,0 +1,81 @@
+"""Learning a recipe's column scales again, for many resamples at once."""
+
+import numpy as np
+from scipy import sparse
+
+from eigenlens.core.quantiles import column_quantiles
+from eigenlens.core.recipe import Recipe
+from eigenlens.core.typing import Array
+from eigenlens.study.sample import Draws
+
+# Tables up to this many cells are sorted anew for each resample.
+_SORTED_CELLS = 100_000
+# A resample's variance below this share of the table's is rounding: the column is constant there.
+_CONSTANT = 1e-10
+# The slope of a column's quantile function is measured this far either side of a quartile.
+_SLOPE_REACH = 0.1
+_QUARTILES = np.array([0.25, 0.75])
+
+
+class Scales:
+    """Each resample's column gains, relative to those of the sampled rows.
+
+    Attributes
+    ----------
+    note : str or None
+        Says so when a large table's scales are not learnt exactly.
+    """
+
+    def __init__(self, values: Array, draws: Draws, recipe: Recipe) -> None:
+        self.values, self.units, self.scaling = values, draws.units, recipe.scaling
+        self.note: str | None = None
+        self.influence: Array | None = None
+        if not recipe.scales:
+            return
+        self.variances = np.einsum("ij,ij->j", values, values) / len(values)
+        self.variances -= values.mean(axis=0) ** 2
+        self.variances *= len(values) / (len(values) - 1)
+        self.by_spread = recipe.columns.by_spread
+        if self.scaling in ("iqr", "range") and values.size <= _SORTED_CELLS:
+            self.widths = self._widths(values)
+        elif self.scaling == "iqr":
+            self.influence = _iqr_influence(values, draws.units)
+            self.note = "Each resample's IQRs come from its counts around the table's quartiles."
+        elif self.scaling == "range":
+            self.note = "The columns' ranges were kept as they are in the whole table."
+
+    def gains(self, counts: Array, variances: Array) -> Array:
+        """Shape (resamples, columns), from the units' counts and the resamples' variances."""
+        if self.scaling in ("center", "uncentered") or (self.scaling == "range" and self.note):
+            return np.ones_like(variances)
+        varies = (variances > _CONSTANT * self.variances) & (self.variances > 0)
+        by_spread = np.sqrt(self.variances / np.where(varies, variances, np.inf))
+        if self.scaling == "standardize":
+            return np.asarray(by_spread)
+        if self.scaling == "pareto":
+            return np.asarray(np.sqrt(by_spread))
+        if self.influence is not None:
+            by_width = np.exp((1 - counts) @ self.influence)
+        else:
+            repeats = counts.astype(int)[:, self.units]
+            widths = np.stack([self._widths(self.values.repeat(n, axis=0)) for n in repeats])
+            by_width = self.widths / np.where(widths > 0, widths, np.inf)
+        return np.where(self.by_spread | (by_width == 0), by_spread, by_width * varies)
+
+    def _widths(self, values: Array) -> Array:
+        if self.scaling == "range":
+            return np.asarray(np.ptp(values, axis=0))
+        return np.asarray(np.diff(column_quantiles(values, _QUARTILES.tolist()), axis=0)[0])
+
+
+def _iqr_influence(values: Array, units: Array) -> Array:
+    """How much one more draw of each unit moves each column's log IQR (Bahadur, 1966)."""
+    levels = _QUARTILES + _SLOPE_REACH * np.array([[-1], [0], [1]])
+    before, at, after = column_quantiles(values, levels.ravel().tolist()).reshape(3, 2, -1)
+    width = at[1] - at[0]
+    slopes = (after - before) / (2 * _SLOPE_REACH * np.where(width > 0, width, np.inf))
+    moves = (values > at[1]) * slopes[1]
+    moves -= (values > at[0]) * slopes[0]
+    moves -= moves.mean(axis=0)
+    rows = np.arange(len(units))
+    return np.asarray(sparse.csr_array((np.full(len(rows), 1 / len(rows)), (units, rows))) @ moves)

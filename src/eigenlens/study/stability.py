@@ -1,0 +1,175 @@
+"""How far the components would move in another sample."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from eigenlens.core.errors import InputError
+from eigenlens.core.recipe import Recipe
+from eigenlens.core.typing import Array, Data
+from eigenlens.core.wording import component_names
+from eigenlens.sources.open import open_source
+from eigenlens.study.bootstrap import Bootstrap, bootstrap
+from eigenlens.study.fitting import Fit, checked_count, checked_share, feature_names
+from eigenlens.study.prepare import fit_for_resampling
+from eigenlens.study.sample import group_codes
+
+# Fewer resamples cannot estimate a spread.
+_FEWEST_RESAMPLES = 2
+
+
+@dataclass(frozen=True, eq=False)
+class Stability:
+    """What resampling says about k components.
+
+    Attributes
+    ----------
+    subspace_angle_deg : float
+        The largest principal angle between the fitted subspace and a resample's; the median
+        over the resamples. Near 0 is stable, near 90 is arbitrary.
+    subspace_angle_high_deg : float
+        The same angle in a bad resample: its ``level`` quantile.
+    tied : list of (str, str)
+        Neighbours whose variances cannot be told apart, such as ``("PC2", "PC3")``, including
+        the last kept component and the first one left out. Read their plane, not each axis.
+    boundary_gap : float
+        ``1 − λ(k+1) / λ(k)``; NaN when no component is left out.
+    axes : frame indexed by component
+        ``angle_deg`` and ``angle_high_deg``, each axis's own median and ``level`` angle;
+        ``gap``, the relative drop to the next variance; ``gap_p_value``, for the hypothesis that
+        there is none; ``separated``, true when it is tied with neither neighbour.
+    variances : frame indexed by component
+        ``estimate``, the model's ``explained_variance_``; ``corrected``, without the inflation
+        by sampling; ``low`` and ``high``. The interval surrounds ``corrected``, and on wide
+        tables it can lie wholly below ``estimate``.
+    loadings : frame with a row per component and feature, component by component
+        ``component``, ``feature``, ``estimate`` (the model's ``loadings_``), ``low``, ``high``.
+        Intervals hold for separated components only, and always include the estimate.
+    level : float
+    n_resamples, n_rows : int
+        How many resamples were drawn, from how many rows.
+    notes : list of str
+        What was sampled or approximated.
+    """
+
+    subspace_angle_deg: float
+    subspace_angle_high_deg: float
+    tied: list[tuple[str, str]]
+    boundary_gap: float
+    axes: pd.DataFrame
+    variances: pd.DataFrame
+    loadings: pd.DataFrame
+    level: float
+    n_resamples: int
+    n_rows: int
+    notes: list[str]
+
+
+def stability(
+    X: Data,
+    n_components: int,
+    preprocess: str = "center",
+    *,
+    groups: Data | None = None,
+    n_resamples: int | None = None,
+    level: float = 0.95,
+    model: Any = None,
+    random_state: Any = 0,
+) -> Stability:
+    """Bootstrap the rows, learning the recipe and the components again each time.
+
+    Parameters
+    ----------
+    X : array, sparse matrix or frame of shape (n, p)
+        NaN marks a missing cell.
+    n_components : int
+    preprocess : str
+    groups : array or series of shape (n,), optional
+        Rows with one label are drawn together, such as repeats of one subject. A series is
+        joined to a frame by index.
+    n_resamples : int, optional
+        By default 200, and down to 60 on a large table.
+    level : float
+        The coverage of the intervals.
+    model : fitted model, optional
+        The fit of ``X`` with these settings, if it is at hand. With missing cells that saves
+        fitting it again.
+    random_state : int or Generator
+
+    Returns
+    -------
+    Stability
+    """
+    recipe = Recipe.parse(preprocess)
+    k = checked_count(n_components, "n_components", 1, min(open_source(X, recipe).shape))
+    level = checked_share(level, "level")
+    if n_resamples is not None:
+        checked_count(n_resamples, "n_resamples", _FEWEST_RESAMPLES)
+    fit = fit_for_resampling(X, k, preprocess) if model is None else _given(model, X, k, recipe)
+    codes = group_codes(groups, fit.source)
+    found = bootstrap(fit, k, codes, n_resamples, random_state)
+    axes, tied = _axes(found, level)
+    # Student's t, because the errors are themselves estimated from the units.
+    reach = special.stdtrit(found.units - 1, (1 + level) / 2)
+    inflation, shrinkage = np.transpose([found.spectrum.of_component(j) for j in range(k)])
+    variances = fit.model.explained_variance_[:k]
+    corrected = variances / inflation
+    factor = np.exp(reach * found.log_variance_errors / shrinkage)
+    intervals = {"corrected": corrected, "low": corrected / factor, "high": corrected * factor}
+    return Stability(
+        subspace_angle_deg=float(np.median(found.subspace_angles_deg)),
+        subspace_angle_high_deg=float(np.quantile(found.subspace_angles_deg, level)),
+        tied=tied,
+        boundary_gap=float(axes["gap"].iloc[-1]),
+        axes=axes,
+        variances=pd.DataFrame({"estimate": variances, **intervals}, axes.index),
+        loadings=_loadings(fit, reach * found.loading_errors, shrinkage),
+        level=level,
+        n_resamples=len(found.subspace_angles_deg),
+        n_rows=found.rows,
+        notes=found.notes,
+    )
+
+
+def _given(model: Any, X: Data, k: int, recipe: Recipe) -> Fit:
+    fit = Fit.of(model, X)
+    if model.n_components_ < k or str(model.recipe_) != str(recipe):
+        raise InputError(
+            f'the model has {model.n_components_} components and the recipe "{model.recipe_}", '
+            f'not {k} and "{recipe}"; pass its own n_components and preprocess'
+        )
+    return fit if fit.source.missing else fit_for_resampling(X, k, str(recipe))
+
+
+def _axes(found: Bootstrap, level: float) -> tuple[pd.DataFrame, list[tuple[str, str]]]:
+    k = found.axis_angles_deg.shape[1]
+    names = component_names(k + 1)
+    tied = found.gap_p_values > (1 - level) / 2
+    axes = pd.DataFrame(
+        {
+            "angle_deg": np.median(found.axis_angles_deg, axis=0),
+            "angle_high_deg": np.quantile(found.axis_angles_deg, level, axis=0),
+            "gap": found.gaps,
+            "gap_p_value": found.gap_p_values,
+            "separated": ~(tied | np.append(False, tied[:-1])),
+        },
+        pd.Index(names[:k], name="component"),
+    )
+    return axes, [(names[j], names[j + 1]) for j in np.flatnonzero(tied)]
+
+
+def _loadings(fit: Fit, margins: Array, shrinkage: Array) -> pd.DataFrame:
+    k, width = margins.shape
+    estimate = fit.model.loadings_[:k]
+    return pd.DataFrame(
+        {
+            "component": np.repeat(np.array(component_names(k), object), width),
+            "feature": np.tile(feature_names(fit.model), k),
+            "estimate": estimate.ravel(),
+            "low": np.minimum((estimate - margins) / shrinkage[:, None], estimate).ravel(),
+            "high": np.maximum((estimate + margins) / shrinkage[:, None], estimate).ravel(),
+        }
+    )
