@@ -1,0 +1,156 @@
+"""A nonlinear encoder and decoder that start as the PCA."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from eigenlens.core.errors import InputError
+from eigenlens.core.memory import require_memory
+from eigenlens.core.spectrum import Spectrum
+from eigenlens.core.typing import Array, Data
+from eigenlens.models.coder import Coder
+from eigenlens.models.parameters import generator, real_number, whole_number
+from eigenlens.solvers.decompose import decompose
+from eigenlens.solvers.network import forward, starting_half
+from eigenlens.solvers.subsets import random_positions
+from eigenlens.solvers.training import Schedule, open_device, train
+
+# More validation rows than this would make each look cost more than the training between looks.
+_MOST_VALIDATION = 5000
+# Training must beat the start by this share, which float32 rounding cannot account for.
+_REAL_GAIN = 1e-4
+
+
+class Autoencoder(Coder):
+    """A nonlinear reduction to ``n_components`` numbers per row, and the way back.
+
+    Training starts at the PCA of all rows and keeps the best weights on a validation set, so the
+    model is never worse than PCA there. ``fit`` needs the extra ``torch``; nothing else does.
+
+    Parameters
+    ----------
+    n_components : int
+    preprocess : str
+        As for ``PCA``.
+    hidden : sequence of ints
+        The widths of the encoder's layers. The decoder mirrors them.
+    learning_rate, batch_size
+        Of Adam.
+    max_steps, patience : int
+        Training ends after ``max_steps`` batches, or after ``patience`` batches in which the
+        validation error has not fallen by 1%.
+    validation_fraction : float
+        The share of rows held out, up to 5,000 rows.
+    device : str
+        Where to train, such as ``"cpu"`` or ``"cuda"``.
+    random_state
+        None is a fixed seed. PyTorch's global generator is neither used nor changed.
+
+    Attributes
+    ----------
+    validation_rows_ : array
+        The positions of the held-out rows.
+    validation_error_, pca_error_ : float
+        Their mean ``reconstruction_error`` under this model and under the PCA.
+    explained_share_ : float
+        The share of their squared size, in preprocessed units, that the model reproduces.
+    history_ : array
+        The validation error at the start and after every 100 steps.
+    encoder_, decoder_ : lists of arrays
+    converged_, n_iter_
+        Whether patience ran out before ``max_steps``, and the steps taken.
+    """
+
+    def __init__(
+        self,
+        n_components: int = 2,
+        *,
+        preprocess: str = "center",
+        hidden: Sequence[int] = (128, 128),
+        learning_rate: float = 5e-3,
+        batch_size: int = 128,
+        max_steps: int = 20_000,
+        patience: int = 2000,
+        validation_fraction: float = 0.1,
+        device: str = "cpu",
+        random_state: Any = None,
+    ) -> None:
+        self.n_components = n_components
+        self.preprocess = preprocess
+        self.hidden = hidden
+        self.learning_rate = learning_rate
+        self.batch_size = batch_size
+        self.max_steps = max_steps
+        self.patience = patience
+        self.validation_fraction = validation_fraction
+        self.device = device
+        self.random_state = random_state
+
+    def fit(self, X: Data, y: object = None) -> Self:
+        """Train the encoder and the decoder."""
+        schedule, hidden = self._schedule(), self._widths()
+        share = real_number("validation_fraction", self.validation_fraction, 0, 1, strict=True)
+        source = self._open_training(X, self.preprocess)
+        rows, columns = source.shape
+        k = whole_number("n_components", self.n_components, 1, min(rows, columns))
+        require_memory(
+            4 * rows * columns + 100 * columns * hidden[0],
+            f"training on a dense {rows:,} x {columns:,} table",
+            "fit on a sample of the rows, or reduce the columns with PCA first",
+        )
+        open_device(schedule.device)
+        spectrum = decompose(source, k)
+        source.dtype = np.dtype(np.float64)
+        unit = float(np.sqrt(spectrum.total / columns)) or 1.0
+        data = source.map(
+            lambda tile, _: source.block(tile) / unit, (columns,), np.float32, source.lines()
+        )
+        random = generator(self.random_state)
+        count = min(max(1, round(share * rows)), rows - 1, _MOST_VALIDATION)
+        validation = random_positions(rows, count, random)
+        scale = _code_scale(spectrum, unit)
+        encoder = starting_half(spectrum.components.T * (unit / scale), hidden, random)
+        decoder = starting_half(spectrum.components * (scale / unit)[:, None], hidden[::-1], random)
+        found = train(encoder, decoder, data, validation, schedule, random)
+        history = np.array(found.history)
+        if history.min() < (1 - _REAL_GAIN) * history[0] - np.finfo(np.float32).eps:
+            encoder, decoder, best = found.encoder, found.decoder, history.min()
+        else:
+            best = history[0]
+        self.encoder_, self.decoder_, self.unit_, self.code_scale_ = encoder, decoder, unit, scale
+        self.n_components_, self.validation_rows_ = k, validation
+        self.history_ = history * (columns * unit**2)
+        self.validation_error_ = float(best * (columns * unit**2))
+        self.pca_error_ = float(self.history_[0])
+        self.explained_share_ = float(1 - best / (np.square(data[validation]).mean() or 1.0))
+        self.converged_, self.n_iter_ = found.converged, found.steps
+        self._remember(source)
+        return self
+
+    def _schedule(self) -> Schedule:
+        return Schedule(
+            real_number("learning_rate", self.learning_rate, strict=True),
+            whole_number("batch_size", self.batch_size),
+            whole_number("max_steps", self.max_steps),
+            whole_number("patience", self.patience),
+            self.device,
+        )
+
+    def _widths(self) -> list[int]:
+        widths = np.atleast_1d(self.hidden).tolist()
+        if not widths:
+            raise InputError("hidden is empty; give at least one layer's width, or use PCA")
+        return [whole_number("hidden", width) for width in widths]
+
+    def _encode(self, block: Array) -> Array:
+        return np.asarray(forward(self.encoder_, block / self.unit_) * self.code_scale_)
+
+    def _decode(self, scores: Array) -> Array:
+        return np.asarray(forward(self.decoder_, scores / self.code_scale_) * self.unit_)
+
+
+def _code_scale(spectrum: Spectrum, unit: float) -> Array:
+    """The networks see codes of unit variance; a component without variance keeps the data's."""
+    real = np.arange(len(spectrum.variances)) < spectrum.rank
+    return np.where(real, np.sqrt(spectrum.variances), unit)

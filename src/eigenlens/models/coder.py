@@ -1,0 +1,136 @@
+"""Scores and reconstructions for models whose way there and back is not an orthogonal one."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from sklearn.base import TransformerMixin
+
+from eigenlens.core.errors import InputError
+from eigenlens.core.memory import require_memory
+from eigenlens.core.recipe import Recipe
+from eigenlens.core.typing import Array, Data, Tile
+from eigenlens.core.wording import component_names
+from eigenlens.models.base import ComponentModel
+from eigenlens.sources import tiles
+from eigenlens.sources.faults import checked, raise_for_bad_cells
+from eigenlens.sources.frames import frame_names, labelled, take_columns
+from eigenlens.sources.open import open_source
+from eigenlens.sources.source import Source
+
+
+class Coder(TransformerMixin, ComponentModel):
+    """A subclass supplies ``_encode`` and ``_decode``, which work on float64 blocks of rows."""
+
+    _takes_missing = False
+
+    @property
+    def mean_(self) -> Array:
+        """Each column's centre, after the recipe's steps."""
+        return self.recipe_.columns.center
+
+    @property
+    def scale_(self) -> Array:
+        """Each column's divisor."""
+        return self.recipe_.columns.scale
+
+    def transform(self, X: Data) -> Array:
+        """The scores of ``X``, shape (rows, k)."""
+        source = self._open_rows(X)
+        return self._each_tile(
+            source, lambda tile: self._scores(source, source.stepped(tile)), self.n_components_
+        )
+
+    def inverse_transform(self, X: Data) -> Array:
+        """The rows that have these scores, in original units. Row steps stay applied."""
+        self._check_decoder()
+        if self.n_components_ == 0:
+            return self.recipe_.undo(self._decode(np.empty((len(X), 0))))
+        names, given = component_names(self.n_components_), frame_names(X) or []
+        if set(names) <= set(given):
+            X = take_columns(X, [given.index(name) for name in names])
+        source = open_source(X, Recipe())
+        if source.shape[1] != self.n_components_:
+            raise InputError(
+                f"X has {source.shape[1]} columns of scores, but the model gives "
+                f"{self.n_components_}; pass what transform returned"
+            )
+
+        def back(tile: Tile) -> Array:
+            return self.recipe_.undo(self._decode(tiles.dense(tile).astype(np.float64)))
+
+        return self._each_tile(source, back, self.n_features_in_)
+
+    def reconstruct(self, X: Data) -> Any:
+        """Each row as the model sees it, in original units."""
+        self._check_decoder()
+        source = self._open_rows(X)
+        rows = self._each_tile(source, lambda tile: self._rebuilt(source, tile), source.shape[1])
+        return self._like_input(rows, X)
+
+    def residuals(self, X: Data) -> Any:
+        """What the model leaves out, ``X - reconstruct(X)``. Missing cells stay NaN."""
+        self._check_decoder()
+        source = self._open_rows(X)
+
+        def left_out(tile: Tile) -> Array:
+            return tiles.dense(tile) - self._rebuilt(source, tile)
+
+        return self._like_input(self._each_tile(source, left_out, source.shape[1]), X)
+
+    def reconstruction_error(self, X: Data) -> Any:
+        """Each row's squared distance from its reconstruction, in preprocessed units."""
+        self._check_decoder()
+        source = self._open_rows(X)
+
+        def error(tile: Tile) -> Array:
+            stepped = source.stepped(tile)
+            block = source.scaled(stepped)
+            squares = np.square(block - self._decode(self._scores(source, stepped)))
+            return squares.sum(axis=1, keepdims=True, where=~(source.missing & np.isnan(block)))
+
+        return labelled(self._each_tile(source, error, 1)[:, 0], X, None, "reconstruction_error")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = self._takes_missing
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    def _encode(self, block: Array) -> Array:
+        """The scores of preprocessed rows."""
+        raise NotImplementedError
+
+    def _decode(self, scores: Array) -> Array:
+        """The preprocessed rows that have these scores."""
+        raise NotImplementedError
+
+    def _check_decoder(self) -> None:
+        self._check_fitted()
+
+    def _scores(self, source: Source, stepped: Tile) -> Array:
+        return self._encode(source.scaled(stepped))
+
+    def _rebuilt(self, source: Source, tile: Tile) -> Array:
+        stepped, factors = source.run_steps(tile)
+        return self.recipe_.undo(self._decode(self._scores(source, stepped)), factors)
+
+    def _open_rows(self, X: Data) -> Source:
+        source = self._open(X, missing=self._takes_missing)
+        source.dtype = np.dtype(np.float64)
+        # A bounded kernel or a robust fit would swallow an infinity, so it is looked for first.
+        raise_for_bad_cells(source)
+        return source
+
+    def _tile_lines(self) -> int:
+        return tiles.tile_lines(self.n_features_in_, 8, tiles.PRODUCT_LINES)
+
+    def _each_tile(self, source: Source, work: Callable[[Tile], Array], width: int) -> Array:
+        rows = source.shape[0]
+        require_memory(8 * rows * width, f"a result of {rows:,} x {width:,}", "pass fewer rows")
+        found = source.map(
+            lambda tile, _: work(tile), (width,), source.precision, self._tile_lines()
+        )
+        checked(found[~np.isnan(found)] if source.missing else found, source)
+        return found

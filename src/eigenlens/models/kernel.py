@@ -1,0 +1,298 @@
+"""Kernel PCA."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.exceptions import NotFittedError
+
+from eigenlens.core.errors import InputError
+from eigenlens.core.memory import memory_limit, require_memory
+from eigenlens.core.typing import Array, Data, Tile
+from eigenlens.models.coder import Coder
+from eigenlens.models.parameters import generator, one_of, real_number, whole_number
+from eigenlens.solvers import kernels
+from eigenlens.solvers.kernel_exact import DENSE_COPIES, Blocks, KernelSpectrum, solve_kernel
+from eigenlens.solvers.kernel_landmarks import solve_landmarks
+from eigenlens.solvers.kernel_rows import kernel_rows, packed, sparse_origin, unpacked
+from eigenlens.solvers.preimage import fit_preimage
+from eigenlens.solvers.subsets import random_positions, stepped_rows
+from eigenlens.sources import learning, tiles
+from eigenlens.sources.source import Source
+
+# The exact route may hold this many bytes, and at most this share of the machine's memory.
+_EXACT_BYTES, _EXACT_SHARE = 4e9, 0.5
+# Landmarks: at least this many, and this many per component.
+_LANDMARKS, _LANDMARKS_PER_COMPONENT = 1000, 4
+# Rows that measure the bandwidth, the landmarks' error, and that anchor the pre-images.
+_BANDWIDTH_ROWS, _PROBES, _ANCHORS = 600, 2000, 4000
+# Cells of the kernel between new rows and training rows that one thread holds at a time.
+_TILE_CELLS = 2**19
+
+
+class KernelPCA(Coder):
+    """PCA in the feature space of a kernel; a drop-in for ``sklearn.decomposition.KernelPCA``.
+
+    Parameters
+    ----------
+    n_components : int or None
+        None keeps every component whose eigenvalue is not zero.
+    kernel : str or callable
+        ``linear``, ``poly``, ``rbf``, ``laplacian``, ``sigmoid``, ``cosine`` or ``precomputed``.
+    gamma : float, "auto", "median" or None
+        None is 1/p. ``"auto"`` is one over the squared distance within which a tenth of the
+        pairs of rows lie, which resolves rings and clusters; ``"median"`` is smoother.
+    preprocess : str
+        As for ``PCA``. By default the kernel sees the rows as given.
+    n_landmarks : int, "auto" or None
+        Approximate the kernel from this many random rows. ``"auto"`` does so, with 1,000 or
+        more, only when the exact route would need over 4 GB; None never does.
+    fit_inverse_transform : bool
+        Learn pre-images, by kernel ridge regression with the ridge ``alpha``.
+    eigen_solver : str
+        ``"dense"`` is LAPACK. The others let block Krylov run where it is faster.
+    tol, max_iter
+        Krylov's relative error (0 is 1e-14), and its products before LAPACK takes over.
+    random_state
+        Draws the landmarks. None is a fixed seed.
+    degree, coef0, kernel_params, alpha, remove_zero_eig
+        As in scikit-learn.
+    iterated_power, copy_X, n_jobs
+        Accepted without effect.
+
+    Attributes
+    ----------
+    eigenvalues_, eigenvectors_ : arrays of shape (k,) and (n, k)
+        Of the centred kernel matrix.
+    explained_variance_, explained_variance_ratio_ : arrays of shape (k,)
+        The variances of the scores, and their shares of the variance in feature space.
+    X_fit_ : array or sparse matrix
+        The preprocessed rows that new rows are compared with.
+    landmarks_ : array or None
+        The positions of the landmark rows.
+    solver_ : str
+        ``"dense"``, ``"krylov"`` or ``"landmarks"``.
+    variance_error_ : float
+        The estimated worst relative error of the eigenvalues, landmarks included.
+    gamma_, converged_
+    """
+
+    def __init__(
+        self,
+        n_components: int | None = None,
+        *,
+        kernel: str | Callable[..., float] = "linear",
+        gamma: float | str | None = None,
+        degree: float = 3,
+        coef0: float = 1,
+        kernel_params: dict[str, Any] | None = None,
+        alpha: float = 1.0,
+        fit_inverse_transform: bool = False,
+        eigen_solver: str = "auto",
+        tol: float = 0,
+        max_iter: int | None = None,
+        iterated_power: int | str = "auto",
+        remove_zero_eig: bool = False,
+        random_state: Any = None,
+        copy_X: bool = True,
+        n_jobs: int | None = None,
+        preprocess: str = "uncentered",
+        n_landmarks: int | str | None = "auto",
+    ) -> None:
+        self.n_components = n_components
+        self.kernel = kernel
+        self.gamma = gamma
+        self.degree = degree
+        self.coef0 = coef0
+        self.kernel_params = kernel_params
+        self.alpha = alpha
+        self.fit_inverse_transform = fit_inverse_transform
+        self.eigen_solver = eigen_solver
+        self.tol = tol
+        self.max_iter = max_iter
+        self.iterated_power = iterated_power
+        self.remove_zero_eig = remove_zero_eig
+        self.random_state = random_state
+        self.copy_X = copy_X
+        self.n_jobs = n_jobs
+        self.preprocess = preprocess
+        self.n_landmarks = n_landmarks
+
+    def fit(self, X: Data, y: object = None) -> Self:
+        """Find the components. With ``kernel="precomputed"``, ``X`` is the kernel matrix."""
+        self._check_parameters()
+        source = self._open_learnt(X)
+        random = generator(self.random_state)
+        origin = sparse_origin(source, self.kernel in kernels.SHIFT_FREE)
+        size = source.shape[0]
+
+        def rows(count: int) -> tuple[Array, Tile]:
+            positions = random_positions(size, count, random)
+            cells = len(positions) * (source.shape[1] if origin is None else 1)
+            require_memory(16 * cells, f"holding {len(positions):,} rows", "set n_landmarks")
+            return positions, kernel_rows(source, stepped_rows(source, positions), origin)
+
+        kernel = self._fitted_kernel(source, lambda: rows(_BANDWIDTH_ROWS)[1])
+        k = min(self.n_components or size, size)
+        count = self._landmark_count(size, k)
+        positions, kept = rows(count)
+        if count < size:
+            found = solve_landmarks(
+                source,
+                lambda tile: kernel_rows(source, source.stepped(tile), origin),
+                *(kernel, kept, rows(_PROBES)[1], min(k, count)),
+            )
+        else:
+            budget = 0 if self.eigen_solver == "dense" else self.max_iter or np.inf
+            blocks, itemsize = self._blocks(kernel, kept), source.precision.itemsize
+            found = solve_kernel(blocks, size, k, itemsize, tol=self.tol, budget=budget)
+        self._store(source, found, kernel, random)
+        self.landmarks_ = positions if count < size else None
+        self.rows_ = None if self.kernel == "precomputed" else packed(kept)
+        self.sparse_origin_ = origin
+        self._remember(source)
+        return self
+
+    def fit_transform(self, X: Data, y: object = None) -> Array:
+        """Fit, and give the scores of the training rows without another pass."""
+        vectors = self.fit(X).eigenvectors_
+        return np.asarray(vectors * np.sqrt(self.eigenvalues_), vectors.dtype)
+
+    @property
+    def X_fit_(self) -> Tile:
+        """The preprocessed training rows, or the landmarks among them."""
+        return None if self.rows_ is None else unpacked(self.rows_, self.n_features_in_)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = self.kernel == "precomputed"
+        return tags
+
+    def _check_parameters(self) -> None:
+        if not callable(self.kernel):
+            one_of("kernel", self.kernel, kernels.KERNELS)
+        one_of("eigen_solver", self.eigen_solver, ("auto", "dense", "arpack", "randomized"))
+        for name in ("fit_inverse_transform", "remove_zero_eig"):
+            one_of(name, getattr(self, name), (True, False))
+        for name in ("degree", "alpha", "tol"):
+            real_number(name, getattr(self, name))
+        real_number("coef0", self.coef0, -np.inf)
+        for name in ("n_components", "max_iter"):
+            if getattr(self, name) is not None:
+                whole_number(name, getattr(self, name))
+        if self.n_landmarks not in ("auto", None):
+            whole_number("n_landmarks", self.n_landmarks, max(2, self.n_components or 0))
+        if self.fit_inverse_transform and self.kernel == "precomputed":
+            raise InputError("Cannot fit_inverse_transform with a precomputed kernel; pass rows")
+
+    def _open_learnt(self, X: Data) -> Source:
+        source = self._open_training(X, self.preprocess)
+        source.dtype = np.dtype(np.float64)
+        if self.kernel == "precomputed" and (
+            source.shape[0] != source.shape[1] or str(source.recipe) != "uncentered"
+        ):
+            raise InputError(
+                f"a precomputed kernel must be a square matrix and takes no preprocessing; got "
+                f'shape {source.shape} and preprocess="{self.preprocess}"'
+            )
+        if self.kernel in kernels.SHIFT_FREE and not source.recipe.centers:
+            # The result is the same, and an offset then costs no digits.
+            source.recipe = replace(source.recipe, scaling="center")
+        learning.learn(source)
+        return source
+
+    def _fitted_kernel(self, source: Source, sample: Callable[[], Tile]) -> kernels.Kernel:
+        if isinstance(self.gamma, str):
+            one_of("gamma", self.gamma, kernels.BANDWIDTH_RULES)
+            gamma = kernels.bandwidth(self.kernel, self.gamma, sample())
+        else:
+            gamma = 1 / source.shape[1] if self.gamma is None else real_number("gamma", self.gamma)
+        total = float(source.recipe.columns.variances.sum())
+        return self._kernel(gamma, kernels.is_wide(self.kernel, gamma, total))
+
+    def _kernel(self, gamma: float, minus_one: bool = False) -> kernels.Kernel:
+        options = self.kernel_params or {}
+        return kernels.Kernel(self.kernel, gamma, self.degree, self.coef0, options, minus_one)
+
+    def _landmark_count(self, size: int, k: int) -> int:
+        """How many rows to keep: all of them, on the exact route."""
+        if self.kernel == "precomputed":
+            return size
+        if self.n_landmarks not in ("auto", None):
+            return min(int(self.n_landmarks or 0), size)
+        in_full = self.eigen_solver == "dense" or 10 * k > size
+        needed = 8 * size**2 * (DENSE_COPIES if in_full else 0.5)
+        if self.n_landmarks is None:
+            what = f"the kernel matrix of {size:,} rows"
+            require_memory(needed, what, 'use n_landmarks="auto"')
+        elif needed > min(_EXACT_BYTES, _EXACT_SHARE * memory_limit()):
+            return min(size, max(_LANDMARKS, _LANDMARKS_PER_COMPONENT * (self.n_components or 0)))
+        return size
+
+    def _blocks(self, kernel: kernels.Kernel, rows: Tile) -> Blocks:
+        if self.kernel == "precomputed":
+            return lambda a, b: tiles.dense(rows[a, b] + rows[b, a].T) / 2
+        between = kernel.against(rows)
+        return lambda a, b: between(rows[a], b)
+
+    def _store(
+        self, source: Source, found: KernelSpectrum, kernel: kernels.Kernel, random: Any
+    ) -> None:
+        k = len(found.values)
+        if self.remove_zero_eig or self.n_components is None:
+            k = int(np.count_nonzero(found.values))
+        values, vectors = found.values[:k], found.vectors[:, :k]
+        if self.fit_inverse_transform:
+            self._fit_preimage(source, vectors * np.sqrt(values), kernel.gamma, random)
+        else:
+            self.__dict__.pop("dual_coef_", None)
+        self.n_components_, self.gamma_, self.minus_one_ = k, kernel.gamma, kernel.minus_one
+        self.eigenvalues_ = values
+        self.eigenvectors_ = np.ascontiguousarray(vectors, source.precision)
+        self.coefficients_, self.offsets_ = found.coefficients[:, :k].copy(), found.offsets[:k]
+        self.explained_variance_ = values / (source.shape[0] - 1)
+        self.explained_variance_ratio_ = values / (max(found.trace, values.sum()) or 1.0)
+        self.solver_, self.variance_error_ = found.solver, found.error
+        # Krylov hands over to LAPACK rather than stop short.
+        self.converged_ = True
+
+    def _fit_preimage(self, source: Source, scores: Array, gamma: float, random: Any) -> None:
+        positions = random_positions(len(scores), _ANCHORS, random)
+        what = f"learning pre-images of {source.shape[1]:,} columns"
+        require_memory(24 * len(positions) * source.shape[1], what, "use fewer columns")
+        if not scores.shape[1]:
+            scores = np.zeros((len(scores), 1))
+        if isinstance(self.gamma, str):
+            sample = scores[random_positions(len(scores), _BANDWIDTH_ROWS, random)]
+            gamma = kernels.bandwidth(self.kernel, self.gamma, sample)
+        total = source.fold(lambda tile, _: source.block(tile).sum(axis=0), source.lines())
+        targets = source.scaled(stepped_rows(source, positions))
+        self.X_transformed_fit_, self.dual_coef_, self.preimage_intercept_ = fit_preimage(
+            self._kernel(gamma), scores, positions, targets, total / len(scores), self.alpha
+        )
+        self.preimage_gamma_ = gamma
+
+    def _tile_lines(self) -> int:
+        return max(32, min(super()._tile_lines(), _TILE_CELLS // len(self.coefficients_)))
+
+    def _scores(self, source: Source, stepped: Tile) -> Array:
+        block = kernel_rows(source, stepped, self.sparse_origin_)
+        if self.rows_ is not None:
+            block = self._kernel(self.gamma_, self.minus_one_)(block, self.X_fit_)
+        return kernels.finite(block @ self.coefficients_ - self.offsets_)
+
+    def _check_decoder(self) -> None:
+        if "dual_coef_" not in self.__dict__:
+            raise NoPreimageError(
+                "this KernelPCA has learnt no pre-images; fit it with fit_inverse_transform=True"
+            )
+
+    def _decode(self, scores: Array) -> Array:
+        scores = scores if scores.shape[1] else np.zeros((len(scores), 1))
+        near = self._kernel(self.preimage_gamma_)(scores, self.X_transformed_fit_)
+        return np.asarray(near @ self.dual_coef_ + self.preimage_intercept_)
+
+
+class NoPreimageError(InputError, NotFittedError):
+    """The way back from scores was not asked for when the model was fitted."""

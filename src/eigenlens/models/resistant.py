@@ -1,0 +1,98 @@
+"""PCA that outlying rows cannot capture."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from eigenlens.core.typing import Array, Data
+from eigenlens.models.linear import LinearModel
+from eigenlens.models.parameters import count_or_share, real_number
+from eigenlens.solvers.resistant import fit_resistant, row_distances
+from eigenlens.sources.faults import raise_for_bad_cells
+from eigenlens.sources.frames import labelled
+
+# Without a count, the components hold this share of the regular rows' variance, as in ROBPCA.
+_DEFAULT_SHARE = 0.8
+
+
+class ResistantPCA(LinearModel):
+    """The PCA of the regular rows, and which rows are not regular. For tall and wide data.
+
+    Centre, scale and components all come from the regular rows alone. For corrupted cells
+    scattered over many rows, see ``RobustPCA``.
+
+    Parameters
+    ----------
+    n_components : int, float or None
+        A count, or a share of the regular rows' variance (None is 0.8). A share gives at most
+        10 components.
+    preprocess : str
+        As for ``PCA``.
+    support_fraction : float
+        At least this share of the rows is taken to be regular; from 0.5 to 1.
+    false_alarm : float
+        The share of clean Gaussian rows that may be flagged.
+
+    Attributes
+    ----------
+    outliers_ : boolean array of shape (n,)
+        The rows beyond either limit.
+    score_distances_, orthogonal_distances_ : arrays of shape (n,)
+        The axes of the outlier map: the Mahalanobis distance within the subspace, and the
+        distance from it, adjusted for the row's leverage.
+    score_limit_, orthogonal_limit_ : float
+    support_ : boolean array of shape (n,)
+        The rows that the components were fitted to.
+    converged_, n_iter_
+        Whether the set of regular rows settled, and after how many rounds.
+
+    The attributes and methods of ``PCA`` are there too, and describe the regular rows.
+    """
+
+    def __init__(
+        self,
+        n_components: int | float | None = None,
+        *,
+        preprocess: str = "center",
+        support_fraction: float = 0.75,
+        false_alarm: float = 0.002,
+    ) -> None:
+        self.n_components = n_components
+        self.preprocess = preprocess
+        self.support_fraction = support_fraction
+        self.false_alarm = false_alarm
+
+    def fit(self, X: Data, y: object = None) -> Self:
+        """Find the regular rows and their components."""
+        share = real_number("support_fraction", self.support_fraction, 0.5, 1)
+        false_alarm = real_number("false_alarm", self.false_alarm, 0, 0.5, strict=True)
+        source = self._open_training(X, self.preprocess)
+        wanted = _DEFAULT_SHARE if self.n_components is None else self.n_components
+        k = count_or_share("n_components", wanted, min(source.shape[0] - 1, source.shape[1]))
+        found = fit_resistant(source, k, share, false_alarm)
+        self.support_ = found.support
+        self.outliers_ = (found.distances > found.limits).any(axis=1)
+        self.score_distances_, self.orthogonal_distances_ = found.distances.T.copy()
+        self.score_limit_, self.orthogonal_limit_ = found.limits.tolist()
+        self.converged_, self.n_iter_ = found.converged, found.rounds
+        self._store(source, found.spectrum)
+        return self
+
+    def distances(self, X: Data) -> Any:
+        """The score distance and the orthogonal distance of new rows, shape (rows, 2)."""
+        return labelled(self._distances(X), X, ["score_distance", "orthogonal_distance"])
+
+    def is_outlier(self, X: Data) -> Any:
+        """Which new rows are beyond either limit."""
+        beyond = self._distances(X) > [self.score_limit_, self.orthogonal_limit_]
+        return labelled(beyond.any(axis=1), X, None, "outlier")
+
+    def _distances(self, X: Data) -> Array:
+        source = self._open(X)
+        source.dtype = np.dtype(np.float64)
+        components = self.components_[: self.rank_].astype(np.float64)
+        variances = self.explained_variance_[: self.rank_]
+        found = row_distances(source, components, variances, int(self.support_.sum()))
+        if not np.isfinite(found).all():
+            raise_for_bad_cells(source)
+        return found

@@ -1,0 +1,164 @@
+"""Robust PCA: a low-rank table plus sparse corruptions."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from eigenlens.core.errors import InputError
+from eigenlens.core.memory import require_memory
+from eigenlens.core.spectrum import fix_signs
+from eigenlens.core.typing import Array, Data, Tile
+from eigenlens.core.wording import counted, listed
+from eigenlens.models.coder import Coder
+from eigenlens.models.parameters import real_number, whole_number
+from eigenlens.solvers.pursuit import project_rows, pursue
+from eigenlens.solvers.robust_recipe import learn_robustly
+from eigenlens.sources import tiles
+from eigenlens.sources.source import Source
+
+# Arrays of the data's size that exist at once: the data twice, two of the solver's, and scratch.
+_COPIES = 6
+
+
+class RobustPCA(Coder):
+    """Principal component pursuit: split X into a low-rank L and a sparse S, with no rank given.
+
+    It minimises ``‖L‖* + sparse_weight·‖S‖₁``. NaN marks a missing cell, which L fills in.
+    Multiplying X by a number multiplies L and S by it. For whole rows that are outliers, see
+    ``ResistantPCA``.
+
+    Parameters
+    ----------
+    sparse_weight : float or None
+        Larger values leave fewer cells in S. None is 1/√(max(n, p)·share of cells observed).
+    preprocess : str
+        As for ``PCA``, with medians and robust deviations in place of means and standard ones.
+        The default leaves X as it is: a common level is simply one more rank of L.
+    tol : float
+        The allowed ‖X − L − S‖, relative to L's variation.
+    max_iter : int
+
+    Attributes
+    ----------
+    low_rank_, sparse_ : arrays of shape (n, p)
+        L and S in original units. They add up to X within ``tol``; S is zero in missing cells.
+    components_ : array of shape (rank, p)
+        L's right singular vectors, in preprocessed units.
+    singular_values_, explained_variance_, explained_variance_ratio_ : arrays of shape (rank,)
+        Of L, about the recipe's centre. The ratios are shares of L, so they sum to 1.
+    rank_, n_components_ : int
+    objective_, sparse_weight_ : float
+    converged_, n_iter_
+    """
+
+    _takes_missing = True
+
+    def __init__(
+        self,
+        sparse_weight: float | None = None,
+        *,
+        preprocess: str = "uncentered",
+        tol: float = 1e-7,
+        max_iter: int = 1000,
+    ) -> None:
+        self.sparse_weight = sparse_weight
+        self.preprocess = preprocess
+        self.tol = tol
+        self.max_iter = max_iter
+
+    def fit(self, X: Data, y: object = None) -> Self:
+        """Split ``X`` into ``low_rank_`` and ``sparse_``."""
+        self._fit(X)
+        return self
+
+    def fit_transform(self, X: Data, y: object = None) -> Array:
+        """Fit, and give the scores of the rows of L."""
+        return self._fit(X)
+
+    @property
+    def loadings_(self) -> Array:
+        """The components times their root mean square scores, shape (rank, p)."""
+        return np.asarray(self.components_ * np.sqrt(self.explained_variance_)[:, None])
+
+    def impute(self, X: Data) -> Any:
+        """``X`` with its missing cells taken from the reconstruction."""
+        source = self._open_rows(X)
+
+        def filled(tile: Tile) -> Array:
+            cells = tiles.dense(tile)
+            return np.where(np.isnan(cells), self._rebuilt(source, tile), cells)
+
+        return self._like_input(self._each_tile(source, filled, source.shape[1]), X)
+
+    def _fit(self, X: Data) -> Array:
+        tol = real_number("tol", self.tol, 0, 1, strict=True)
+        max_iter = whole_number("max_iter", self.max_iter)
+        source = self._open_training(X, self.preprocess, missing=True)
+        rows, columns = source.shape
+        require_memory(
+            8 * _COPIES * rows * columns,
+            f"splitting a {rows:,} x {columns:,} table into dense L and S",
+            "fit on a sample of the rows, then pass the others to reconstruct",
+        )
+        source.dtype = np.dtype(np.float64)
+        learn_robustly(source)
+        data = source.preprocessed()
+        weight = self._weight(source, data)
+        found = pursue(data, weight, tol, max_iter)
+        components = np.array(found.components, order="C")
+        fix_signs(components)
+        scores = found.scores * np.sign(np.vecdot(components, found.components))
+        low = scores @ components
+        self.objective_ = float(found.values.sum() + weight * np.nansum(np.abs(data - low)))
+        self._store_parts(source, low, found.clean)
+        self.components_, self.singular_values_ = components, found.values
+        self.explained_variance_ = found.values**2 / (rows - 1)
+        shares = np.square(found.values / found.values.max(initial=0))
+        self.explained_variance_ratio_ = shares / shares.sum()
+        self.n_components_ = self.rank_ = len(components)
+        self.sparse_weight_ = weight
+        self.converged_, self.n_iter_ = found.converged, found.iterations
+        self._remember(source)
+        return np.asarray(scores, source.precision)
+
+    def _weight(self, source: Source, data: Array) -> float:
+        observed = np.count_nonzero(~np.isnan(data), axis=1)
+        _refuse_empty_rows(source, observed)
+        if self.sparse_weight is not None:
+            return real_number("sparse_weight", self.sparse_weight, strict=True)
+        return float((max(data.shape) * observed.sum() / data.size) ** -0.5)
+
+    def _store_parts(self, source: Source, low: Array, clean: Array) -> None:
+        """L and S in original units. S is exactly zero where pursuit left it so."""
+        sparse = np.empty(source.shape, source.precision)
+
+        def restore(tile: Tile, rows: slice) -> Array:
+            restored = source.recipe.undo(low[rows], source.run_steps(tile)[1])
+            sparse[rows] = np.where(clean[rows], 0, tiles.dense(tile) - restored)
+            return restored
+
+        self.low_rank_ = source.map(restore, source.shape[1:], source.precision, source.lines())
+        self.sparse_ = sparse
+
+    def _open_rows(self, X: Data) -> Source:
+        source = super()._open_rows(X)
+        observed = source.map(
+            lambda tile, _: (~np.isnan(tiles.dense(tile))).sum(axis=1), (), int, source.lines()
+        )
+        _refuse_empty_rows(source, observed)
+        return source
+
+    def _encode(self, block: Array) -> Array:
+        fitted = (self.components_, self.singular_values_, self.sparse_weight_)
+        return project_rows(block, *fitted, self.tol, self.max_iter)
+
+    def _decode(self, scores: Array) -> Array:
+        return np.asarray(scores @ self.components_)
+
+
+def _refuse_empty_rows(source: Source, observed: Array) -> None:
+    if len(empty := np.flatnonzero(observed == 0)):
+        raise InputError(
+            f"no value is observed in row {listed(source.row_label(row) for row in empty)} "
+            f"({counted(len(empty), 'row')} in all), so nothing can be said of it; drop it"
+        )

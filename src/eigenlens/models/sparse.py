@@ -1,0 +1,169 @@
+"""Sparse PCA: components that each use few columns."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from eigenlens.core.errors import InputError
+from eigenlens.core.memory import require_memory
+from eigenlens.core.spectrum import fix_signs
+from eigenlens.core.typing import Array, Data
+from eigenlens.models.coder import Coder
+from eigenlens.models.parameters import one_of, real_number, whole_number
+from eigenlens.solvers.sparse_components import (
+    Problem,
+    adjusted_variances,
+    best_fit,
+    starts,
+    unit_rows,
+)
+from eigenlens.sources.source import Source
+
+# Arrays with a row per component that the solver holds at once.
+_COPIES = 12
+
+
+class SparsePCA(Coder):
+    """Components with few non-zero weights; a drop-in for ``sklearn.decomposition.SparsePCA``.
+
+    Parameters
+    ----------
+    n_components : int or None
+        None is one per column.
+    alpha : float
+        The L1 penalty, in scikit-learn's units: those of a centred column's length.
+    n_nonzero : int, sequence of ints or None
+        The number of columns in each component. It replaces ``alpha``, and needs no units.
+    preprocess : str
+        As for ``PCA``.
+    ridge_alpha : float
+        Scores are the ridge regression of a row on the components, with this ridge.
+    max_iter, tol
+        The most sweeps, and the relative fall of the objective at which they end.
+    U_init, V_init : arrays of shape (n, k) and (k, p), optional
+        A start, used when both are given.
+    method, n_jobs, verbose, random_state
+        Accepted without effect: there is one solver, and it draws nothing.
+
+    Attributes
+    ----------
+    components_ : array of shape (k, p)
+        Unit rows, not orthogonal, by falling variance unless counts or a start fix their order.
+        A component that the penalty has emptied is all zeros.
+    explained_variance_, explained_variance_ratio_ : arrays of shape (k,)
+        Adjusted: what each projection adds to the earlier ones, so nothing is counted twice.
+    error_ : list
+        The objective after each sweep.
+    mean_, scale_, converged_, n_iter_
+    """
+
+    def __init__(
+        self,
+        n_components: int | None = None,
+        *,
+        alpha: float = 1,
+        n_nonzero: int | Sequence[int] | None = None,
+        preprocess: str = "center",
+        ridge_alpha: float = 0.01,
+        max_iter: int = 1000,
+        tol: float = 1e-8,
+        method: str = "lars",
+        n_jobs: int | None = None,
+        U_init: Array | None = None,
+        V_init: Array | None = None,
+        verbose: bool = False,
+        random_state: Any = None,
+    ) -> None:
+        self.n_components = n_components
+        self.alpha = alpha
+        self.n_nonzero = n_nonzero
+        self.preprocess = preprocess
+        self.ridge_alpha = ridge_alpha
+        self.max_iter = max_iter
+        self.tol = tol
+        self.method = method
+        self.n_jobs = n_jobs
+        self.U_init = U_init
+        self.V_init = V_init
+        self.verbose = verbose
+        self.random_state = random_state
+
+    def fit(self, X: Data, y: object = None) -> Self:
+        """Find the components."""
+        alpha, tol = real_number("alpha", self.alpha), real_number("tol", self.tol)
+        ridge = real_number("ridge_alpha", self.ridge_alpha)
+        max_iter = whole_number("max_iter", self.max_iter, 0)
+        one_of("method", self.method, ("lars", "cd"))
+        source = self._open_training(X, self.preprocess)
+        k = self._count(source)
+        counts = self._counts(k, source.shape[1])
+        given = self.U_init is not None and self.V_init is not None
+        problem = Problem.of(source, reduce=not given)
+        pairs = (
+            [self._given_start(source, k, problem.unit)] if given else starts(source, problem, k)
+        )
+        penalty = alpha / problem.unit if counts is None else 0.0
+        found = best_fit(problem, pairs, penalty, counts, tol, max_iter)
+        components = unit_rows(found.components)
+        if not given and np.ndim(self.n_nonzero) == 0:  # type: ignore[arg-type]
+            sizes = np.linalg.norm(problem.times(components), axis=1)
+            components = components[np.argsort(-sizes, kind="stable")]
+        fix_signs(components)
+        components += 0.0  # No weight shows as -0.
+        variances = adjusted_variances(problem, components)
+        gram = components @ components.T + ridge * np.eye(k)
+        self.projection_ = np.linalg.pinv(gram, hermitian=True) @ components
+        self.components_, self.n_components_ = components.astype(source.precision), k
+        self.explained_variance_ = variances * (problem.unit**2 / (source.shape[0] - 1))
+        self.explained_variance_ratio_ = variances / (problem.squares.sum() or 1.0)
+        self.error_ = [objective * problem.unit**2 for objective in found.objectives]
+        self.converged_, self.n_iter_ = found.converged, len(found.objectives)
+        self._remember(source)
+        return self
+
+    @property
+    def loadings_(self) -> Array:
+        """The components times their adjusted standard deviations, shape (k, p)."""
+        return np.asarray(self.components_ * np.sqrt(self.explained_variance_)[:, None])
+
+    def _count(self, source: Source) -> int:
+        rows, columns = source.shape
+        wanted = self.n_components
+        k = columns if wanted is None else whole_number("n_components", wanted)
+        held = 0 if source.stored_per_row is not None else min(rows, 2 * columns) * columns
+        require_memory(
+            8 * (held + _COPIES * k * (k + columns + min(rows, 2 * columns))),
+            f"finding {k:,} sparse components of a {rows:,} x {columns:,} table",
+            "ask for fewer components",
+        )
+        return k
+
+    def _counts(self, k: int, columns: int) -> Array | None:
+        wanted: Any = self.n_nonzero
+        if wanted is None:
+            return None
+        wanted = [wanted] * k if np.ndim(wanted) == 0 else wanted
+        if len(wanted) != k:
+            raise InputError(
+                f"n_nonzero has {len(wanted)} counts for {k} components; give one, or one for each"
+            )
+        return np.array([whole_number("n_nonzero", count, 1, columns) for count in wanted])
+
+    def _given_start(self, source: Source, k: int, unit: float) -> tuple[Array, Array]:
+        left, right = np.array(self.U_init, float).T, np.array(self.V_init, float)
+        rows, columns = source.shape
+        shaped = (left.shape, right.shape) == ((k, rows), (k, columns))
+        if not (shaped and np.isfinite(left).all() and np.isfinite(right).all()):
+            raise InputError(
+                f"U_init has shape {left.T.shape} and V_init {right.shape}; give finite arrays "
+                f"of shape {(rows, k)} and {(k, columns)}"
+            )
+        lengths = np.linalg.norm(left, axis=1, keepdims=True)
+        return unit_rows(left), right * np.where(lengths > 0, lengths, 1) / unit
+
+    def _encode(self, block: Array) -> Array:
+        return np.asarray(block @ self.projection_.T)
+
+    def _decode(self, scores: Array) -> Array:
+        return np.asarray(scores @ self.components_)

@@ -1,0 +1,163 @@
+"""Multilinear PCA of a stack of matrices or higher arrays."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+
+from eigenlens.core.errors import InputError
+from eigenlens.core.memory import require_memory
+from eigenlens.core.typing import Array, Data
+from eigenlens.models.coder import Coder
+from eigenlens.models.parameters import count_or_share, real_number, whole_number
+from eigenlens.solvers.tucker import fit_tucker, multiply
+from eigenlens.sources import learning, products
+from eigenlens.sources.frames import frame_kind
+from eigenlens.sources.source import Source
+
+
+class TensorPCA(Coder):
+    """One small subspace per mode, in place of one large subspace of the flattened samples.
+
+    ``X`` has shape (n, size₁, size₂, …). Each sample is reduced to a core of shape ``ranks_``.
+    ``transform`` gives the cores' entries as columns, by falling variance; ``cores`` gives them
+    as arrays.
+
+    Parameters
+    ----------
+    ranks : int, float, or a sequence with one for each mode
+        A count, or the share of the variance that this mode's subspace alone must hold.
+    preprocess : str
+        As for ``PCA``, with a sample as the row and each of its cells as a column. Messages
+        number those columns in C order.
+    tol, max_iter
+        The relative fall of the squared error at which sweeps end, and the most sweeps.
+
+    Attributes
+    ----------
+    factors_ : list of arrays of shape (rankᵢ, sizeᵢ)
+        Orthonormal rows for each mode.
+    ranks_, sample_shape_ : tuples
+    core_order_ : array of shape (k,)
+        Where each column of scores lies in the flattened core.
+    explained_variance_, explained_variance_ratio_ : arrays of shape (k,)
+    mean_, scale_ : arrays of shape ``sample_shape_``
+    converged_, n_iter_
+    """
+
+    def __init__(
+        self,
+        ranks: int | float | Sequence[int | float] = 0.95,
+        *,
+        preprocess: str = "center",
+        tol: float = 1e-7,
+        max_iter: int = 100,
+    ) -> None:
+        self.ranks = ranks
+        self.preprocess = preprocess
+        self.tol = tol
+        self.max_iter = max_iter
+
+    def fit(self, X: Data, y: object = None) -> Self:
+        """Find each mode's subspace."""
+        tol, max_iter = real_number("tol", self.tol), whole_number("max_iter", self.max_iter)
+        table, shape = _flattened(X)
+        source = self._open_training(table, self.preprocess)
+        shape = shape or source.shape[1:]
+        ranks = self._ranks(shape)
+        rows, cells = source.shape
+        require_memory(24 * rows * cells, f"a stack of {(rows, *shape)}", "fit on fewer samples")
+        source.dtype = np.dtype(np.float64)
+        learning.learn(source)
+        unit = products.unit_of(source)
+        stack = source.preprocessed()
+        if unit != 1:
+            stack /= unit
+        found = fit_tucker(stack.reshape(rows, *shape), ranks, tol, max_iter)
+        energies = np.square(found.cores).sum(axis=0).ravel()
+        self.factors_, self.ranks_, self.sample_shape_ = found.factors, found.cores.shape[1:], shape
+        self.core_order_ = np.argsort(-energies, kind="stable")
+        self.n_components_ = len(energies)
+        self.explained_variance_ = energies[self.core_order_] * (unit**2 / (rows - 1))
+        self.explained_variance_ratio_ = energies[self.core_order_] / (np.vdot(stack, stack) or 1)
+        self.converged_, self.n_iter_ = found.converged, found.sweeps
+        self._remember(source)
+        return self
+
+    @property
+    def mean_(self) -> Array:
+        """The mean sample, after the recipe's steps."""
+        return super().mean_.reshape(self.sample_shape_)
+
+    @property
+    def scale_(self) -> Array:
+        """Each cell's divisor."""
+        return super().scale_.reshape(self.sample_shape_)
+
+    def cores(self, X: Data) -> Array:
+        """Each sample's core, shape (n, *ranks_)."""
+        return self._as_cores(np.asarray(self.transform(X)))
+
+    def inverse_transform(self, X: Data) -> Array:
+        """The samples that have these scores or these cores, in original units."""
+        self._check_fitted()
+        table, shape = _flattened(X)
+        if shape and shape != self.ranks_:
+            raise InputError(f"the cores have shape {shape}; the model's have {self.ranks_}")
+        rows = super().inverse_transform(table[:, self.core_order_] if shape else table)
+        return self._as_samples(rows)
+
+    def _like_input(self, values: Array, X: Data) -> Any:
+        return self._as_samples(values) if _flattened(X)[1] else super()._like_input(values, X)
+
+    def _open_rows(self, X: Data) -> Source:
+        self._check_fitted()
+        table, shape = _flattened(X)
+        if shape and shape != self.sample_shape_:
+            raise InputError(
+                f"the samples have shape {shape} and the model was fitted on "
+                f"{self.sample_shape_}; pass a stack of shape (n, *{self.sample_shape_})"
+            )
+        return super()._open_rows(table)
+
+    def _ranks(self, shape: tuple[int, ...]) -> list[int | float]:
+        wanted: Any = self.ranks
+        wanted = [wanted] * len(shape) if np.ndim(wanted) == 0 else wanted
+        if len(wanted) != len(shape):
+            raise InputError(
+                f"ranks has {len(wanted)} entries, and samples of shape {shape} have "
+                f"{len(shape)} modes; give one for each. The first axis of X counts samples"
+            )
+        return [
+            count_or_share(f"ranks[{mode}]", rank, size)
+            for mode, (rank, size) in enumerate(zip(wanted, shape, strict=True))
+        ]
+
+    def _as_samples(self, rows: Array) -> Array:
+        return rows.reshape(len(rows), *self.sample_shape_)
+
+    def _as_cores(self, scores: Array) -> Array:
+        return scores[:, np.argsort(self.core_order_)].reshape(len(scores), *self.ranks_)
+
+    def _encode(self, block: Array) -> Array:
+        cores = multiply(self._as_samples(block), self.factors_)
+        return cores.reshape(len(block), -1)[:, self.core_order_]
+
+    def _decode(self, scores: Array) -> Array:
+        samples = multiply(self._as_cores(scores), [factor.T for factor in self.factors_])
+        return samples.reshape(len(scores), -1)
+
+
+def _flattened(X: Data) -> tuple[Data, tuple[int, ...]]:
+    """A row per sample, and a sample's shape; that is empty if ``X`` was a table already."""
+    if frame_kind(X) or sparse.issparse(X):
+        return X, ()
+    try:
+        stack = np.asanyarray(X)
+    except ValueError as error:
+        raise InputError("the samples differ in shape; crop or pad them to one shape") from error
+    if stack.ndim < 3:
+        return stack, ()
+    return stack.reshape(len(stack), math.prod(stack.shape[1:])), stack.shape[1:]

@@ -1,0 +1,95 @@
+"""Kernels between blocks of rows, and a bandwidth from the data."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.metrics.pairwise import pairwise_distances, pairwise_kernels
+
+from eigenlens.core.errors import InputError
+from eigenlens.core.typing import Array, Tile
+
+KERNELS = ("linear", "poly", "rbf", "laplacian", "sigmoid", "cosine", "precomputed")
+#: Once centred, these kernels do not change when all rows are shifted.
+SHIFT_FREE = ("linear", "rbf", "laplacian")
+#: Each rule sets gamma to one over this quantile of the distances between distinct rows.
+BANDWIDTH_RULES = {"auto": 0.1, "median": 0.5}
+
+# When no exponent is larger than this, exp would spend its digits on the leading 1.
+_WIDE_KERNEL = 0.01
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """A kernel up to an added constant, which centring removes anyway.
+
+    With ``minus_one``, RBF values are given less 1.
+    """
+
+    name: str | Callable[..., float]
+    gamma: float = 1.0
+    degree: float = 3
+    coef0: float = 1
+    options: Mapping[str, Any] = field(default_factory=dict)
+    minus_one: bool = False
+
+    def __call__(self, left: Tile, right: Tile) -> Array:
+        """A new array with the kernel between each row of ``left`` and each row of ``right``."""
+        return self.against(right)(left)
+
+    def against(self, right: Tile) -> Callable[..., Array]:
+        """The kernel with ``right`` prepared once. A second argument selects rows of ``right``."""
+        if self.name == "rbf" and not sparse.issparse(right):
+            return self._rbf_against(right)
+        options = self.options
+        if not callable(self.name):
+            options = {"gamma": self.gamma, "degree": self.degree, "coef0": self.coef0}
+
+        def between(left: Tile, part: slice | None = None) -> Array:
+            others = right if part is None else right[part]
+            return pairwise_kernels(left, others, self.name, filter_params=True, **options)
+
+        return between
+
+    def _rbf_against(self, right: Array) -> Callable[..., Array]:
+        """−γ‖x − y‖² is one product of rows extended by their squared length and a 1."""
+        root = np.sqrt(self.gamma)
+        right = right * root
+        right = np.column_stack([2 * right, -np.ones(len(right)), -np.vecdot(right, right)])
+
+        def between(left: Tile, part: slice = slice(None)) -> Array:
+            left = (left.toarray() if sparse.issparse(left) else left) * root
+            left = np.column_stack([left, np.vecdot(left, left), np.ones(len(left))])
+            exponents = left @ right[part].T
+            np.minimum(exponents, 0, out=exponents)
+            return np.asarray((np.expm1 if self.minus_one else np.exp)(exponents, out=exponents))
+
+        return between
+
+
+def is_wide(name: object, gamma: float, total_variance: float) -> bool:
+    """Whether this is an RBF kernel so wide that all its values are close to 1."""
+    return name == "rbf" and 2 * gamma * total_variance < _WIDE_KERNEL
+
+
+def bandwidth(name: object, rule: str, rows: Tile) -> float:
+    """Gamma by one of ``BANDWIDTH_RULES``, so that the units of the data do not matter."""
+    if name in ("rbf", "laplacian"):
+        distances = pairwise_distances(rows, metric="l2" if name == "rbf" else "l1")
+        sizes = distances[np.triu_indices(len(distances), 1)] ** (2 if name == "rbf" else 1)
+        # Repeated rows are at distance zero but for rounding, and say nothing about the scale.
+        sizes = sizes[sizes > 1e-12 * np.median(sizes[sizes > 0])] if sizes.any() else [1.0]
+        return float(1 / np.quantile(sizes, BANDWIDTH_RULES[rule]))
+    return float(rows.shape[0] / ((rows * rows).sum() or rows.shape[0]))
+
+
+def finite(values: Array) -> Array:
+    """``values``, unless the kernel overflowed or was undefined."""
+    if not np.isfinite(values).all():
+        raise InputError(
+            "the kernel is not finite on this data; lower gamma or degree, use a whole degree, "
+            'or use preprocess="standardize"'
+        )
+    return values

@@ -1,0 +1,37 @@
+"""An autoencoder as PCA plus two small networks, on NumPy arrays or PyTorch tensors alike.
+
+The networks' last layers start at zero, so the starting model is exactly the PCA.
+"""
+
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from scipy.special import expit
+
+from eigenlens.core.typing import Array
+
+#: A linear map, then each layer's weights and biases in turn.
+Half = Sequence[Any]
+
+
+def _silu(values: Array) -> Array:
+    return np.asarray(values * expit(values))
+
+
+def forward(half: Half, rows: Any, activation: Callable[[Any], Any] = _silu) -> Any:
+    """Rows through an encoder or a decoder: its linear map, plus its network."""
+    hidden = rows
+    for position in range(1, len(half) - 2, 2):
+        hidden = activation(hidden @ half[position] + half[position + 1])
+    return rows @ half[0] + hidden @ half[-2] + half[-1]
+
+
+def starting_half(linear: Array, hidden: Sequence[int], random: np.random.Generator) -> list[Array]:
+    """A half that computes ``rows @ linear``, for rows whose entries have about unit variance."""
+    half = [linear]
+    for inputs, outputs in pairwise([linear.shape[0], *hidden]):
+        half.append(random.standard_normal((inputs, outputs)) * np.sqrt(2 / inputs))
+        half.append(random.uniform(-1, 1, outputs))
+    return [*half, np.zeros((hidden[-1], linear.shape[1])), np.zeros(linear.shape[1])]
