@@ -9,6 +9,7 @@ from eigenlens.core.errors import InputError
 from eigenlens.core.spectrum import Spectrum
 from eigenlens.core.typing import Data
 from eigenlens.models.linear import LinearModel
+from eigenlens.selection.evidence import Evidence
 from eigenlens.selection.minka import minka_k
 from eigenlens.solvers.decompose import SOLVERS, decompose
 from eigenlens.sources.source import Source
@@ -31,8 +32,9 @@ class PCA(LinearModel):
 
     Parameters
     ----------
-    n_components : int, float, "mle" or None
-        A count; a share of the variance, above 0 and up to 1.0; Minka's choice; or all.
+    n_components : int, float, "auto", "mle" or None
+        A count; a share of the variance, above 0 and up to 1.0; the count that ``choose_k``
+        recommends, which is 0 for pure noise; Minka's choice; or all.
     preprocess : str
         Steps joined by ``+``: any of ``log``, ``log2``, ``log10``, ``log1p``, ``sqrt``,
         ``row-center``, ``row-sum``, ``snv``; then one of ``center``, ``standardize``, ``pareto``,
@@ -124,6 +126,8 @@ class PCA(LinearModel):
         if wanted is None or (isinstance(wanted, float) and wanted == 1):
             whole = self._decompose(source, most)
             return whole.head(max(whole.rank, 1))
+        if isinstance(wanted, str) and wanted == "auto":
+            return self._decompose(source, min(Evidence.of(source).recommended()[0], most))
         if isinstance(wanted, str) and wanted == "mle":
             if rows < columns:
                 raise InputError(
@@ -144,7 +148,7 @@ class PCA(LinearModel):
             return self._decompose(source, float(wanted))
         raise InputError(
             f"n_components={wanted!r} is not understood; give a whole number, a variance share "
-            'above 0 and up to 1.0, "mle" or None'
+            'above 0 and up to 1.0, "auto", "mle" or None'
         )
 
     def _decompose(self, source: Source, k: int | float) -> Spectrum:

@@ -1,0 +1,181 @@
+"""How many components to keep: every usual rule, and one recommendation."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from numbers import Integral, Real
+
+import numpy as np
+
+from eigenlens.core.errors import InputError
+from eigenlens.core.recipe import Recipe
+from eigenlens.core.typing import Array, Data
+from eigenlens.core.wording import counted
+from eigenlens.selection.budget import budget_k
+from eigenlens.selection.evidence import FEWEST_PERMUTATIONS, PERMUTATIONS, SHARE, Evidence
+from eigenlens.selection.minka import minka_k
+from eigenlens.selection.rules import elbow_k, gavish_donoho_k
+from eigenlens.solvers.holes import holes_per_row
+from eigenlens.sources.open import open_source
+
+# A scree plot shows at least this many variances, and twice the recommended count.
+_SHOWN = 30
+
+
+@dataclass(frozen=True, eq=False)
+class Choice:
+    """A recommended number of components, and the evidence for it.
+
+    Attributes
+    ----------
+    k : int
+        The components worth reading; 0 if none stands above the noise.
+    k_predictive : int
+        The components for predicting cells, as ``ProbabilisticPCA`` chooses them. It exceeds
+        ``k`` where weak components still help.
+    by_method : mapping of str to int
+        What each rule alone would keep.
+    reason : str
+        How ``k`` was picked, in one sentence.
+    variances, baseline : arrays of equal length
+        The leading variances, and the level that noise reaches for each, in preprocessed units.
+    total : float
+        The variance of all columns.
+    cv_error : array
+        The cross-validated mean squared error per cell for k = 0, 1, …; empty if it was skipped.
+    notes : tuple of str
+        What was sampled or skipped.
+    """
+
+    k: int
+    k_predictive: int
+    by_method: Mapping[str, int]
+    reason: str
+    variances: Array
+    baseline: Array
+    total: float
+    cv_error: Array
+    notes: tuple[str, ...]
+
+    @property
+    def disagreeing(self) -> dict[str, int]:
+        """The rules that would keep another number."""
+        return {name: k for name, k in self.by_method.items() if k != self.k}
+
+    def __repr__(self) -> str:
+        rules = [f"  {name:<18}{k:>4}" for name, k in self.by_method.items()]
+        return "\n".join([f"k = {self.k}. {self.reason}", *rules, *self.notes])
+
+
+def choose_k(
+    X: Data,
+    preprocess: str | Recipe = "center",
+    *,
+    share: float = SHARE,
+    max_error: float | None = None,
+    n_permutations: int | None = None,
+    quick: bool = False,
+    random_state: int | None = 0,
+) -> Choice:
+    """Recommend a number of components, and say what each usual rule would keep.
+
+    Parameters
+    ----------
+    X : array, sparse matrix or frame of shape (n, p)
+        NaN marks a missing cell. A large table is sampled, and the notes say so.
+    preprocess : str
+        As for ``PCA``. A fitted model's ``recipe_`` saves learning it again.
+    share : float
+        The share of the variance for the ``"variance share"`` rule.
+    max_error : float, optional
+        An error budget: the RMS reconstruction error allowed per cell, in the data's own units.
+        When given, it decides ``k``.
+    n_permutations : int, optional
+        For parallel analysis. By default 100, and as few as 19 on a large table.
+    quick : bool
+        Take a smaller sample, get the baseline from a formula, and skip cross-validation.
+    random_state : int
+        Seeds the sample, the permutations and the folds.
+    """
+    _check(share, max_error, n_permutations, random_state)
+    recipe = preprocess if isinstance(preprocess, Recipe) else Recipe.parse(preprocess)
+    source = open_source(X, recipe)
+    if source.shape[0] < 2:
+        raise InputError("the data has 1 sample, and a variance needs two; pass more rows")
+    holes = int(holes_per_row(source).sum())
+    evidence = Evidence.of(source, quick, n_permutations, random_state or 0)
+    k, reason = evidence.recommended()
+    by_method = _by_method(evidence, share)
+    if max_error is not None:
+        k, error = budget_k(source, float(max_error))
+        by_method["error budget"] = k
+        reason = (
+            f"The error budget of {max_error:g} per cell takes {counted(k, 'component')}, "
+            f"for an RMS error of {error:.3g}."
+        )
+    shown = min(max(_SHOWN, 2 * k), len(evidence.squares))
+    square_unit = evidence.sample.unit**2
+    to_variance = square_unit / max(len(evidence.sample.values) - 1, 1)
+    return Choice(
+        k=k,
+        k_predictive=evidence.predictive(),
+        by_method=by_method,
+        reason=reason,
+        variances=evidence.squares[:shown] * to_variance,
+        baseline=evidence.baseline[:shown] * to_variance,
+        total=float(evidence.squares.sum()) * to_variance,
+        cv_error=np.empty(0) if evidence.curve is None else evidence.curve.errors * square_unit,
+        notes=_notes(evidence, holes),
+    )
+
+
+def _by_method(evidence: Evidence, share: float) -> dict[str, int]:
+    squares = evidence.squares
+    if not len(squares):
+        return {}
+    found = {"variance share": evidence.share_k(share), "elbow": elbow_k(squares)}
+    if not evidence.testable:
+        return found
+    rows, width = evidence.sample.values.shape
+    short, long = sorted((rows - evidence.sample.centers, width))
+    squares = squares[:short]
+    found["parallel analysis"] = evidence.parallel_k
+    if evidence.curve is not None:
+        found["cross-validation"] = evidence.curve.k
+    found["Gavish-Donoho"] = gavish_donoho_k(squares, short, long)
+    # Minka's evidence needs more rows than columns, so a wide table is read transposed.
+    exact = evidence.floor.ending == "exact"
+    found["Minka"] = len(squares) if exact else minka_k(squares, long)
+    found["noise floor"] = evidence.floor.count
+    return found
+
+
+def _notes(evidence: Evidence, holes: int) -> tuple[str, ...]:
+    notes = list(evidence.sample.notes)
+    if holes:
+        notes.append(
+            f"To count the components, {counted(holes, 'missing cell')} got random values "
+            "from the model."
+        )
+    if evidence.quick:
+        notes.append("Cross-validation was skipped, and the noise baseline comes from a formula.")
+    elif evidence.curve is None:
+        notes.append("The table is too small for cross-validation.")
+    elif evidence.asked_permutations is None and evidence.permutations < PERMUTATIONS:
+        notes.append(f"Parallel analysis was limited to {evidence.permutations} permutations.")
+    return tuple(notes)
+
+
+def _check(share: object, max_error: object, permutations: object, seed: object) -> None:
+    if not (isinstance(share, Real) and 0 < float(share) <= 1):
+        raise InputError(f"share={share!r} is not a share; give a number above 0 and up to 1")
+    if max_error is not None and not (isinstance(max_error, Real) and float(max_error) > 0):
+        raise InputError(f"max_error={max_error!r} is no budget; give an RMS error above 0")
+    if permutations is not None and not (
+        isinstance(permutations, Integral) and int(permutations) >= FEWEST_PERMUTATIONS
+    ):
+        raise InputError(
+            f"n_permutations={permutations!r} cannot give a 95% baseline; give a whole number of "
+            f"at least {FEWEST_PERMUTATIONS}, or use quick=True"
+        )
+    if seed is not None and not (isinstance(seed, Integral) and int(seed) >= 0):
+        raise InputError(f"random_state={seed!r} is no seed; give a whole number from 0")

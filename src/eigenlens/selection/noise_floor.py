@@ -1,0 +1,181 @@
+"""How many components must be removed before only noise is left, each column at its own level.
+
+Most rules for k assume equal noise in all columns, which standardising alone destroys. Here the
+columns are divided by their own noise deviation, fitted as in factor analysis, and the next
+eigenvalue is compared with the largest that noise can give. The count does not depend on units.
+"""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from eigenlens.core.typing import Array
+from eigenlens.selection.spectra import NULL_SHARE, chance_margin, compact, left_pairs, noise_edge
+from eigenlens.solvers.em import fit_latent
+from eigenlens.solvers.latent import Cells, latent_lines
+
+# With very many rows any flaw in the model is significant, so a component must also exceed the
+# mean of the remaining eigenvalues by this factor.
+_LEAST_EXCESS = 1.2
+# Scaling each column by its own noise takes about this much off both sides of the table. The edge
+# then still lies above the simulated 99% point, from 6 x 7 up.
+_SPENT = 1.5
+# The floor is clear when the last component is this many times the eigenvalue after it.
+_CLEAR_GAP = 1.5
+# Data whose rank is at most this share of what its shape allows has no noise at all.
+_EXACT_SHARE = 0.75
+# A spectrum that still yields components after this many rounds, or this many of them without a
+# gap, has no floor.
+_MOST_ROUNDS, _MANY = 10, 50
+# Noise variances are refitted until they change by less than this, far below _LEAST_EXCESS.
+_NOISE_TOLERANCE, _MOST_REFITS = 5e-3, 25
+# A column's noise is kept above this share of its variance, where the subtraction still has digits.
+_LEAST_NOISE = 1e-11
+# No row counts for more than this share of a component, unless the component is this many times
+# the limit.
+_ROW_SHARE, _UNDENIABLE = 0.1, 3
+# Filling holes needs only a rough model.
+_FILL_TOLERANCE, _FILL_PASSES, _FILL_ROUNDS = 1e-4, 40, 2
+
+Ending = Literal["exact", "clear", "gradual", "saturated"]
+
+
+@dataclass(frozen=True, eq=False)
+class Floor:
+    """The components above the noise, how they end, and the table with any holes filled.
+
+    They end in no noise at all, in a clear gap, gradually, or not before the columns run out.
+    """
+
+    count: int
+    ending: Ending
+    table: Array
+    noise: Array
+
+    @property
+    def sharp(self) -> bool:
+        """Whether the count leaves no room for judgement."""
+        return self.ending in ("exact", "clear")
+
+
+def find_floor(values: Array, centers: bool, random: np.random.Generator) -> Floor:
+    """Remove components, a few at a time, until the next one is within the noise."""
+    complete = not np.isnan(values.sum())
+    table, width = values, values.shape[1]
+    most = min(len(values) - centers, width)
+    rows = compact(values) if complete else values[:most]
+    noise = np.ones(width) if complete else np.nanmean(values**2, axis=0)
+    basis, gap = np.empty((len(rows), 0)), np.inf
+    for _ in range(_MOST_ROUNDS):
+        k = basis.shape[1]
+        if complete:
+            noise = column_noise(rows, basis)[0]
+        else:
+            table, rows, noise = _refill(values, k, noise, centers, random)
+        white = rows / np.sqrt(noise)
+        squares, vectors = left_pairs(white)
+        if k == 0 and len(squares) <= min(most - 2, _EXACT_SHARE * most):
+            return Floor(len(squares), "exact", table, noise)
+        # Factors are identified only while the covariance has more entries than they use up.
+        if len(squares) - k < 2 or (k and (width - k) ** 2 <= width + k):
+            return Floor(k, "saturated", table, noise)
+        tied = (most - len(squares)) * (width < len(values))
+        shape = len(values) - centers - k, width - tied - k
+        count = k + _above_noise(table, noise, white, squares, vectors, k, shape, centers)
+        if count == k:
+            return Floor(k, "clear" if gap >= _CLEAR_GAP else "gradual", table, noise)
+        basis, gap = vectors[:, :count], squares[count - 1] / squares[count]
+        if count > _MANY and gap < _CLEAR_GAP:
+            break
+    return Floor(basis.shape[1], "gradual", table, noise)
+
+
+def column_noise(rows: Array, basis: Array) -> tuple[Array, Array]:
+    """Each column's sum of squared noise under a factor model, and the refined score ``basis``.
+
+    The likelihood is highest when a column's residual is its noise times one minus its leverage.
+    Each refit solves that for the noise, and takes one power step on the rescaled columns.
+    """
+    totals = np.einsum("ij,ij->j", rows, rows)
+    noise = totals
+    for _ in range(_MOST_REFITS if basis.shape[1] else 0):
+        along = basis.T @ rows
+        directions = np.linalg.qr((along / np.sqrt(noise)).T)[0]
+        basis = np.linalg.qr(rows @ (directions / np.sqrt(noise)[:, None]))[0]
+        left = totals - np.square(basis.T @ rows).sum(axis=0)
+        outside = np.maximum(1 - np.square(directions).sum(axis=1), NULL_SHARE)
+        before, noise = noise, np.clip(left / outside, _LEAST_NOISE * totals, totals)
+        if np.abs(noise / before - 1).max() < _NOISE_TOLERANCE:
+            break
+    return noise, basis
+
+
+def _above_noise(
+    table: Array,
+    noise: Array,
+    white: Array,
+    squares: Array,
+    vectors: Array,
+    k: int,
+    shape: tuple[int, int],
+    centers: bool,
+) -> int:
+    """How many components after the first ``k`` are too large for noise of this ``shape``."""
+    rest = squares[k:]
+    reach = np.sqrt(np.maximum(np.subtract(shape, _SPENT), 0.5)).sum() ** 2 * chance_margin(*shape)
+    edge = float(rest.sum() / np.prod(shape) * reach)
+    least = _LEAST_EXCESS * float(rest.mean())
+    found = int(np.count_nonzero(rest[:-1] > max(edge, least)))
+    if not found:
+        return 0
+    leading = squares[: k + found]
+    shares = np.square(
+        table @ (white.T @ vectors[:, : k + found] / noise[:, None] ** 0.5 / leading)
+    )
+    energy = np.einsum("ij,ij,j->i", table, table, 1 / noise) - shares @ leading
+    outside = np.maximum(1 - centers / len(table) - shares.sum(axis=1), 1 / len(table))
+    limit = max(edge * _uneven_rows(np.maximum(energy, 0) / outside, shape[1] - found), least)
+    # Rare values that meet in a row by chance make a component too, but never a large one.
+    cap = max(_ROW_SHARE, 4 * np.log(len(table)) / len(table))
+    spread = np.maximum(np.minimum(shares[:, k:], cap).sum(axis=0), 1 / _UNDENIABLE)
+    return int(np.flatnonzero(rest[:found] * spread > limit).max(initial=-1)) + 1
+
+
+def _uneven_rows(energies: Array, columns: int) -> float:
+    """The factor by which rows of unequal noise, or heavy tails, raise the edge of the noise."""
+    relative = energies / (energies.mean() or 1.0)
+    # Rows of equal noise differ too, by chance; only the spread beyond that is real.
+    chance = 2 / columns
+    if relative.var() <= chance:
+        return 1.0
+    variances = 1 + (relative - 1) * np.sqrt(1 - chance / relative.var())
+    return noise_edge(variances, columns) / float(np.sqrt([len(energies), columns]).sum() ** 2)
+
+
+def _refill(
+    values: Array, k: int, noise: Array, centers: bool, random: np.random.Generator
+) -> tuple[Array, Array, Array]:
+    """Fill the holes and fit the noise in turn. Returns the table, its compact form, the noise."""
+    for _ in range(_FILL_ROUNDS if k else 1):
+        table = _filled(values, k, noise, centers, random)
+        rows = compact(table)
+        noise = column_noise(rows, left_pairs(rows / np.sqrt(noise))[1][:, :k])[0]
+    return table, rows, noise
+
+
+def _filled(values: Array, k: int, noise: Array, centers: bool, rng: np.random.Generator) -> Array:
+    """The table with each hole drawn from a model of ``k`` components, which adds no other."""
+    deviations = np.sqrt(noise / noise.max())
+    white = values / deviations
+    latent = fit_latent(white, k, centers, _FILL_TOLERANCE, _FILL_PASSES).latent
+    lines = latent_lines(white.shape[1], k)
+    for start in range(0, len(white), lines):
+        block = white[start : start + lines]
+        # A draw from the prior, corrected by what it gets wrong in the observed cells, is a draw
+        # from the posterior.
+        drawn = latent.draw(len(block), rng) - latent.mean
+        drawn += latent.fitted(latent.infer(Cells.of(block - drawn)).means)
+        np.copyto(block, drawn, where=np.isnan(block))
+    white *= deviations
+    return white - white.mean(axis=0) if centers else white

@@ -1,0 +1,121 @@
+"""The part of a table on which k is chosen: all of it, or as much as a fixed effort allows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from eigenlens.core.typing import Array, Tile
+from eigenlens.core.wording import counted
+from eigenlens.sources import learning, tiles
+from eigenlens.sources.faults import raise_for_bad_cells
+from eigenlens.sources.source import Source
+
+
+@dataclass(frozen=True)
+class Effort:
+    """The most cells in a sample, and the longest that its shorter side may be."""
+
+    cells: int
+    side: int
+
+
+#: Each keeps the choice within a few seconds; a quick one within a few tenths at worst.
+FULL = Effort(5_000_000, 800)
+WITH_HOLES = Effort(1_000_000, 400)
+QUICK = Effort(500_000, 400)
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Preprocessed float64 rows over ``unit``, with NaN in the holes and no constant column."""
+
+    values: Array
+    unit: float
+    centers: bool
+    notes: tuple[str, ...]
+
+
+def draw_sample(source: Source, effort: Effort, random: np.random.Generator) -> Sample:
+    """Learn the recipe from all the data, and preprocess a sample of it."""
+    learning.learn(source)
+    unit = source.recipe.columns.unit
+    learnt = source.recipe.columns
+    idle = learnt.constant & (source.recipe.centers or source.recipe.scales)
+    variances = np.square(learnt.spread * learnt.gain / unit) * ~idle
+    count, width = round(source.weight), int(np.count_nonzero(variances))
+    rows, columns = _shape(count, width, effort)
+    picked = _pick_rows(source, rows, random)
+    kept, gains = _pick_columns(variances, columns, random)
+
+    def take(tile: Tile, part: slice) -> list[Array]:
+        start, stop = np.searchsorted(picked, (part.start, part.stop))
+        stepped = source.stepped(tile[picked[start:stop] - part.start])
+        if columns < source.shape[1]:
+            stepped = stepped[:, kept]
+        return [source.scaled(stepped, kept) * (gains / unit)]  # type: ignore[arg-type]
+
+    narrow, source.dtype = source.dtype, np.dtype(np.float64)
+    lines = source.product_lines() if rows == count else source.lines(tiles.SQUARE_LINES)
+    values = np.concatenate(source.fold(take, lines, list.__add__))
+    source.dtype = narrow
+    notes: tuple[str, ...] = ()
+    if (rows, columns) != (count, width):
+        notes = (_describe(rows, count, columns, width),)
+    return Sample(_informative(values, source), unit, source.recipe.centers, notes)
+
+
+def _shape(rows: int, columns: int, effort: Effort) -> tuple[int, int]:
+    short = min(rows, columns, effort.side)
+    long = min(max(rows, columns), effort.cells // max(short, 1))
+    return (long, short) if rows >= columns else (short, long)
+
+
+def _pick_rows(source: Source, count: int, random: np.random.Generator) -> Array:
+    """One row from each of ``count`` equal stretches, in order. A weight counts as copies."""
+    if source.weights is None:
+        edges = np.arange(count + 1) * source.shape[0] // count
+        return random.integers(edges[:-1], edges[1:])
+    ends = np.cumsum(source.weights)
+    return np.searchsorted(ends, (np.arange(count) + random.random(count)) * ends[-1] / count)
+
+
+def _pick_columns(variances: Array, count: int, random: np.random.Generator) -> tuple[Array, Array]:
+    """Columns drawn with a preference for large variance, and gains that make up for the rest.
+
+    This is priority sampling, under which the Gram matrix of the rows stays unbiased.
+    """
+    varying = np.flatnonzero(variances)
+    if count == len(varying):
+        return varying, np.ones(count)
+    priorities = variances / (1 - random.random(len(variances)))
+    order = np.argsort(-priorities)
+    kept = np.sort(order[:count])
+    represented = np.maximum(variances[kept], priorities[order[count]])
+    return kept, np.sqrt(represented * (variances.sum() / represented.sum()) / variances[kept])
+
+
+def _informative(values: Array, source: Source) -> Array:
+    """Centre the sample itself, and drop the rows and columns that hold nothing."""
+    complete = np.isfinite(values.sum())
+    if not complete and (not source.missing or np.isinf(values).any()):
+        raise_for_bad_cells(source)
+    if not complete:
+        values = values[~np.isnan(values).all(axis=1)]
+    if not values.size:
+        return values
+    top, bottom = np.fmax.reduce(values, axis=0), np.fmin.reduce(values, axis=0)
+    varying = top > bottom if source.recipe.centers else np.fmax(top, -bottom) > 0
+    if not varying.all():
+        values = values[:, varying]
+    if source.recipe.centers:
+        values -= values.mean(axis=0) if complete else np.nanmean(values, axis=0)
+    return values
+
+
+def _describe(rows: int, count: int, columns: int, width: int) -> str:
+    parts = [f"{rows:,} of the {counted(count, 'row')}"] * (rows < count)
+    parts += [f"{columns:,} of the {counted(width, 'varying column')}"] * (columns < width)
+    return (
+        f"The number of components was chosen on a random sample of {' and '.join(parts)}; "
+        "the whole table may support weaker components too."
+    )

@@ -1,0 +1,70 @@
+"""Spectra of small dense tables, and those that pure noise would have."""
+
+import numpy as np
+from scipy.optimize import brentq
+
+from eigenlens.core.typing import Array
+
+#: A squared singular value below this share of the largest is the rounding of a Gram matrix.
+NULL_SHARE = 1e-13
+# The 99% point of the Tracy-Widom law for real matrices.
+_TRACY_WIDOM = 2.02
+# Points at which the Marchenko-Pastur density is summed.
+_GRID = 2000
+
+
+def short_gram(table: Array) -> Array:
+    """The smaller of the table's two Gram matrices."""
+    return table.T @ table if table.shape[0] >= table.shape[1] else table @ table.T
+
+
+def compact(table: Array) -> Array:
+    """At most p rows with the same scatter matrix as the table."""
+    if table.shape[0] <= table.shape[1]:
+        return table
+    scatter = table.T @ table
+    sizes = np.sqrt(scatter.diagonal())
+    sizes = np.where(sizes > 0, sizes, 1.0)  # Unit columns keep the digits of the small ones.
+    squares, vectors = np.linalg.eigh(scatter / np.outer(sizes, sizes))
+    return (vectors * np.sqrt(np.maximum(squares, 0))).T * sizes
+
+
+def left_pairs(rows: Array) -> tuple[Array, Array]:
+    """The squared singular values above rounding, descending, and their left vectors as columns."""
+    squares, vectors = np.linalg.eigh(rows @ rows.T)
+    kept = squares > NULL_SHARE * squares[-1]
+    return squares[kept][::-1], vectors[:, kept][:, ::-1]
+
+
+def noise_quantiles(levels: Array, ratio: float) -> Array:
+    """Quantiles of the Marchenko-Pastur law with mean 1, for a side ratio of at most 1."""
+    angles = np.linspace(0, np.pi, _GRID + 1)
+    points = 1 + ratio - 2 * np.sqrt(ratio) * np.cos(angles)
+    middle = (angles[1:] + angles[:-1]) / 2
+    mass = np.cumsum(np.sin(middle) ** 2 / (1 + ratio - 2 * np.sqrt(ratio) * np.cos(middle)))
+    return np.interp(levels, np.append(0, mass / mass[-1]), points)
+
+
+def noise_edge(row_variances: Array, columns: int) -> float:
+    """The limit of the largest squared singular value of noise whose rows have these variances.
+
+    It is the minimum over v of ``columns / v + Σ t / (1 − t v)``, which for equal variances is
+    ``(√rows + √columns)²``.
+    """
+    largest = float(row_variances.max())
+    if largest <= 0:
+        return 0.0
+    t = row_variances / largest
+
+    def slope(v: float) -> float:
+        terms = t / (1 - t * v)
+        return float(v * np.sqrt(terms @ terms) - np.sqrt(columns))
+
+    v = brentq(slope, 0, 1 - 0.5 / (1 + np.sqrt(columns)), rtol=1e-4)
+    return largest * float(columns / v + (t / (1 - t * v)).sum())
+
+
+def chance_margin(rows: float, columns: float) -> float:
+    """The factor by which noise exceeds its edge once in a hundred tables."""
+    roots = np.sqrt([rows, columns])
+    return float(1 + _TRACY_WIDOM * (1 / roots).sum() ** (1 / 3) / roots.sum())
