@@ -1,5 +1,6 @@
 """Giving source rows the target's mean and covariance."""
 
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
@@ -13,6 +14,7 @@ from eigenlens.adapt.shrinkage import Covariance, check_shrinkage, estimate_cova
 from eigenlens.core.errors import InputError
 from eigenlens.core.steps import ROW_STEPS, undo_steps
 from eigenlens.core.typing import Array, Data, Tile
+from eigenlens.models.parameters import one_of
 from eigenlens.sources import tiles
 from eigenlens.sources.faults import checked
 from eigenlens.sources.source import Source
@@ -115,8 +117,7 @@ class CovarianceAligner(OneToOneFeatureMixin, Aligner):
 
     def _align(self, source: Source, target: Source) -> None:
         check_shrinkage(self.shrinkage)
-        if self.method not in METHODS:
-            raise InputError(f'method must be "coral" or "transport", not {self.method!r}')
+        one_of("method", self.method, METHODS)
         with in_domain("source"):
             start = estimate_covariance(source, self.shrinkage)
         with in_domain("target"):
@@ -137,8 +138,7 @@ class CovarianceAligner(OneToOneFeatureMixin, Aligner):
     def _checked_layer(
         self, weight: ArrayLike, bias: ArrayLike | None, layer: str
     ) -> tuple[Array, Array]:
-        if layer not in ("next", "previous"):
-            raise InputError(f'layer must be "next" or "previous", not {layer!r}')
+        one_of("layer", layer, ("next", "previous"))
         if self.recipe_.steps:
             raise InputError(
                 f'preprocess="{self.recipe_}" has steps that a linear layer cannot hold; '
@@ -156,8 +156,8 @@ class CovarianceAligner(OneToOneFeatureMixin, Aligner):
 
 def _coral(start: Covariance, goal: Covariance, wide: bool) -> LinearMap:
     """``S^(−1/2) T^(1/2)``, on rows."""
-    whiten, colour = start.power(-0.5), goal.power(0.5)
-    return whiten.then(colour) if wide else LinearMap((colour(whiten.matrix()),))
+    both = start.power(-0.5).then(goal.power(0.5))
+    return both if wide else LinearMap((both.matrix(),))
 
 
 def _transport(start: Covariance, goal: Covariance, wide: bool) -> LinearMap:
@@ -170,10 +170,11 @@ def _transport(start: Covariance, goal: Covariance, wide: bool) -> LinearMap:
         basis = np.linalg.qr(np.vstack([start.components, goal.components]).T)[0].T
     else:
         basis = np.eye(start.components.shape[1])
-    coloured = goal.power(0.5)(basis)
-    left, _, right = np.linalg.svd(start.power(0.5)(basis) @ coloured.T)
-    images = (start.power(-0.5)(basis) @ basis.T) @ (left @ right) @ coloured
+    inner_start, inner_goal = (replace(x, components=x.components @ basis.T) for x in (start, goal))
+    colour = inner_goal.power(0.5)
+    left, _, right = np.linalg.svd(colour(inner_start.power(0.5).matrix()))
+    inside = colour(inner_start.power(-0.5).matrix() @ (left @ right))
     if not wide:
-        return LinearMap((images,))
+        return LinearMap((inside,))
     outside = float(np.sqrt(goal.floor) / np.sqrt(start.floor)) if start.floor else 0.0
-    return LinearMap.on_span(basis, images, outside)
+    return LinearMap.on_span(basis, inside, outside)

@@ -20,11 +20,10 @@ class Deals:
     sizes: tuple[int, int]
 
     @classmethod
-    def draw(cls, sizes: tuple[int, int], count: int, seed: int) -> "Deals":
+    def draw(cls, sizes: tuple[int, int], count: int, random: np.random.Generator) -> "Deals":
         """The true grouping, then ``count`` random ones."""
         rows = sum(sizes)
         require_memory(count * rows / 8, f"{count:,} permutations", "ask for fewer")
-        random = np.random.default_rng(seed)
         bits = np.empty((count + 1, -(-rows // 8)), np.uint8)
         for deal in range(count + 1):
             dealt = np.zeros(rows, bool)

@@ -1,7 +1,7 @@
 """The gap between two domains, beside what sampling alone would give."""
 
 from dataclasses import dataclass, replace
-from numbers import Integral
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -30,12 +30,15 @@ from eigenlens.core.errors import InputError
 from eigenlens.core.recipe import Recipe
 from eigenlens.core.spectrum import Spectrum
 from eigenlens.core.typing import Array, Data
+from eigenlens.models.parameters import generator, whole_number
 from eigenlens.solvers.decompose import decompose
 from eigenlens.sources.learning import learn
 from eigenlens.sources.source import Source
 
 #: The fewest permutations that can give a p-value of 0.05, and with it a 95% limit.
 LEAST_PERMUTATIONS = 19
+#: Enough that any one of the measures, on its own, can bring the overall p-value below 0.05.
+PERMUTATIONS = 199
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,8 +118,8 @@ def domain_gap(
     n_components: int | None = None,
     *,
     preprocess: str = "center",
-    n_permutations: int = 199,
-    random_state: int = 0,
+    n_permutations: int = PERMUTATIONS,
+    random_state: Any = None,
 ) -> DomainGap:
     """Measure how two samples differ in mean and covariance, and whether that is only noise.
 
@@ -132,11 +135,11 @@ def domain_gap(
         apart would hide the gap. Covariances are always about each domain's own mean.
     n_permutations : int
         How often the pooled rows are dealt anew. The smallest p-value is ``1 / (this + 1)``.
-    random_state : int
-        The seed of the deals.
+    random_state : int, generator or None
+        The seed of the deals. None is a fixed one.
     """
-    _check_whole(n_permutations, "n_permutations", LEAST_PERMUTATIONS)
-    _check_whole(random_state, "random_state", 0)
+    n_permutations = whole_number("n_permutations", n_permutations, LEAST_PERMUTATIONS)
+    random = generator(random_state)
     recipe = Recipe.parse(preprocess)
     pair = open_pair(source, target, recipe if recipe.centers else Recipe(recipe.steps))
     most = most_components(pair, n_components)
@@ -144,15 +147,15 @@ def domain_gap(
     together = _pooled_spectrum(pooled)
     spectra = [_own_spectrum(domain, pooled.recipe) for domain in pair]
     k = shared_count(spectra, most, n_components)
-    deals = Deals.draw((pair[0].shape[0], pair[1].shape[0]), n_permutations, random_state)
+    deals = Deals.draw((pair[0].shape[0], pair[1].shape[0]), n_permutations, random)
 
     unit, shift = pooled.recipe.columns.unit, _mean_difference(pair)
     sums = dealt_sums(pair, deals, unit)
     means = dealt_columns(sums, shift / unit)
-    pool = Pool(pooled, together, deals, np.zeros_like(shift))
+    pool = Pool(pooled, together, deals, shift)
     shifts = shift_measures(shift, means, pool)
-    pool = replace(pool, removed=shift * real_share(shifts, pool))
-    spreads = dealt_columns(sums, (shift - pool.removed) / unit) if pool.removed.any() else means
+    pool = replace(pool, removed=real_share(shifts, pool))
+    spreads = dealt_columns(sums, shift * (1 - pool.removed) / unit) if pool.removed else means
     tested = pool.tested(k)
     baseline = pool.baseline(k, tested)
     angles = np.degrees(principal_angles(*(spectrum.components[:k].T for spectrum in spectra)))
@@ -177,14 +180,9 @@ def domain_gap(
         pd.DataFrame(table, list(measures), ["value", "baseline", "limit", "p_value"]),
         features,
         *deals.sizes,
-        int(n_permutations),
+        n_permutations,
         pooled.recipe,
     )
-
-
-def _check_whole(value: object, name: str, least: int) -> None:
-    if not isinstance(value, Integral) or int(value) < least:
-        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}")
 
 
 def _pooled_spectrum(pooled: Stacked) -> Spectrum:

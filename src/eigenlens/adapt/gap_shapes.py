@@ -45,12 +45,13 @@ class Shapes:
 
 @dataclass(frozen=True, eq=False)
 class Pool:
-    """The pooled rows and their spectrum. ``removed`` is a mean shift to take out of them."""
+    """The pooled rows and their spectrum. The share ``removed`` of the mean shift is taken out."""
 
     rows: Source
     spectrum: Spectrum
     deals: Deals
-    removed: Array
+    shift: Array
+    removed: float = 0.0
 
     def tested(self, k: int) -> Shapes:
         """Every deal, the true one first, on the leading pooled components."""
@@ -93,8 +94,9 @@ class Pool:
 
     def _scatter(self, size: int) -> Array:
         n_source, n_target = self.deals.sizes
-        rows, shift = n_source + n_target, self._basis(size) @ self.removed
-        scatter = np.outer(shift * (-n_source * n_target / rows), shift)
+        rows, shift = n_source + n_target, self._basis(size) @ self.shift
+        lost = (1 - (1 - self.removed) ** 2) * n_source * n_target / rows
+        scatter = np.outer(shift * -lost, shift)
         scatter[np.diag_indices(size)] += (
             self.spectrum.variances[:size] / self._unit**2 * (rows - 1)
         )
@@ -109,7 +111,7 @@ class Pool:
         whitening: Array,
     ) -> Shapes:
         n_source, n_target = self.deals.sizes
-        rows, shift = n_source + n_target, self._basis(len(scatter)) @ self.removed
+        rows, shift = n_source + n_target, self._basis(len(scatter)) @ self.shift * self.removed
 
         def one(deal: int) -> tuple[Array, float, float]:
             group = self.deals.smaller_group(deal)

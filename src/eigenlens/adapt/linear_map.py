@@ -1,7 +1,7 @@
 """A linear map on rows, kept as a diagonal plus a product so that wide data needs no square."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any
 
@@ -19,17 +19,22 @@ _MAP_LINES = 512
 
 @dataclass(frozen=True, eq=False)
 class LinearMap:
-    """``rows * diagonal + rows @ factors[0] @ factors[1] ...``; ``diagonal`` may be None."""
+    """``rows * diagonal + rows @ factors[0] @ factors[1] ...``, and then the ``following`` map.
+
+    A one-dimensional factor between two others stands for a diagonal matrix.
+    """
 
     factors: tuple[Array, ...]
     diagonal: Array | None = None
+    following: "LinearMap | None" = None
 
     @classmethod
-    def on_span(cls, basis: Array, images: Array, outside: float) -> "LinearMap":
-        """Send the orthonormal rows of ``basis`` to ``images``, and scale all else."""
+    def on_span(cls, basis: Array, inside: Array, outside: float) -> "LinearMap":
+        """``inside`` acts on the coordinates in the orthonormal ``basis``; all else is scaled."""
         if not outside:
-            return cls((basis.T, images))
-        return cls((basis.T, images - outside * basis), np.full(basis.shape[1], outside))
+            return cls((basis.T, inside, basis))
+        excess = inside - outside * (np.eye(len(basis)) if inside.ndim == 2 else 1)
+        return cls((basis.T, excess, basis), np.full(basis.shape[1], outside))
 
     @property
     def dtype(self) -> Any:
@@ -39,53 +44,59 @@ class LinearMap:
     @property
     def shape(self) -> tuple[int, int]:
         """How many columns go in and come out."""
-        return self.factors[0].shape[0], self.factors[-1].shape[1]
+        return self.factors[0].shape[0], (self.following or self).factors[-1].shape[1]
 
     def __call__(self, rows: Array) -> Array:
-        mapped: Array = reduce(np.matmul, self.factors, rows)
+        mapped = reduce(_times, self.factors, rows)
         if self.diagonal is not None:
             mapped += rows * self.diagonal
-        return mapped
+        return self.following(mapped) if self.following else mapped
 
     def matrix(self) -> Array:
         """A new matrix ``M`` such that the map is ``rows @ M``."""
         inputs, outputs = self.shape
         require_memory(
-            16 * inputs * outputs, f"a {inputs:,} x {outputs:,} matrix", "use transform or fold"
+            24 * inputs * outputs, f"a {inputs:,} x {outputs:,} matrix", "use transform or fold"
         )
         first, *rest = self.factors
-        matrix: Array = reduce(np.matmul, rest, first) if rest else first.copy()
+        matrix = reduce(_times, rest, first) if rest else first.copy()
         if self.diagonal is not None:
             matrix[np.diag_indices(inputs)] += self.diagonal
-        return matrix
+        return self.following(matrix) if self.following else matrix
+
+    def then(self, other: "LinearMap") -> "LinearMap":
+        """This map followed by ``other``."""
+        return replace(self, following=self.following.then(other) if self.following else other)
 
     def transposed(self) -> "LinearMap":
         """The map whose matrix is the transpose of this one's."""
-        return LinearMap(tuple(factor.T for factor in reversed(self.factors)), self.diagonal)
-
-    def then(self, other: "LinearMap") -> "LinearMap":
-        """This map followed by ``other``, both of two factors, in two factors again."""
-        (left, right), (other_left, other_right) = self.factors, other.factors
-        carried = self.transposed()(other_left.T).T
-        if other.diagonal is None:
-            return LinearMap((carried, other_right))
-        factors = (np.hstack([left, carried]), np.vstack([right * other.diagonal, other_right]))
-        return LinearMap(factors, None if self.diagonal is None else self.diagonal * other.diagonal)
+        own = LinearMap(tuple(factor.T for factor in reversed(self.factors)), self.diagonal)
+        return self.following.transposed().then(own) if self.following else own
 
     def scaled(self, inputs: Array, outputs: Array) -> "LinearMap":
         """The same map with a factor on each column that goes in, and each that comes out."""
+        following = None
+        if self.following:
+            following, outputs = self.following.scaled(np.ones(1), outputs), np.ones(1)
         factors = list(self.factors)
         if (inputs != 1).any():
             factors[0] = factors[0] * inputs[:, None]
         if (outputs != 1).any():
             factors[-1] = factors[-1] * outputs
         diagonal = None if self.diagonal is None else self.diagonal * inputs * outputs
-        return LinearMap(tuple(factors), diagonal)
+        return LinearMap(tuple(factors), diagonal, following)
 
     def astype(self, dtype: Any) -> "LinearMap":
         """The same map with entries of another type."""
-        diagonal = None if self.diagonal is None else self.diagonal.astype(dtype, copy=False)
-        return LinearMap(tuple(x.astype(dtype, copy=False) for x in self.factors), diagonal)
+        return LinearMap(
+            tuple(factor.astype(dtype, copy=False) for factor in self.factors),
+            None if self.diagonal is None else self.diagonal.astype(dtype, copy=False),
+            self.following and self.following.astype(dtype),
+        )
+
+
+def _times(rows: Array, factor: Array) -> Array:
+    return rows * factor if factor.ndim == 1 else rows @ factor
 
 
 def map_rows(source: Source, work: Callable[[Tile], Array], width: int) -> Array:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from numbers import Integral
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from eigenlens.core.spectrum import Spectrum, count_for_share
 from eigenlens.core.typing import Array, Data
 from eigenlens.core.wording import counted, listed
 from eigenlens.models.base import match_columns
+from eigenlens.models.parameters import whole_number
 from eigenlens.sources import tiles
 from eigenlens.sources.frames import frame_names
 from eigenlens.sources.open import open_source
@@ -61,9 +61,7 @@ def most_components(pair: tuple[Source, Source], asked: object) -> int:
     rows, columns = min(domain.shape[0] for domain in pair), pair[0].shape[1]
     if asked is None:
         return max(1, min(_MOST_COMPONENTS, rows // _ROWS_PER_COMPONENT, columns // 2))
-    if not isinstance(asked, Integral) or isinstance(asked, bool) or int(asked) < 1:
-        raise InputError(f"n_components must be a whole number from 1 up, or None, not {asked!r}")
-    return min(int(asked), rows, columns)
+    return min(whole_number("n_components", asked), rows, columns)
 
 
 def shared_count(spectra: list[Spectrum], most: int, asked: int | None) -> int:

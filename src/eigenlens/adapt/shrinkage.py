@@ -5,16 +5,20 @@ columns' own variances, not a multiple of the identity, so a column in small uni
 by one in large units.
 """
 
+import math
 from dataclasses import dataclass
-from numbers import Real
 
 import numpy as np
 
 from eigenlens.adapt.linear_map import LinearMap
-from eigenlens.core.errors import InputError
+from eigenlens.core.memory import require_memory
 from eigenlens.core.recipe import Recipe
 from eigenlens.core.typing import Array, Tile
+from eigenlens.models.parameters import one_of, real_number
+from eigenlens.solvers.choose import memory_needed
 from eigenlens.solvers.decompose import decompose
+from eigenlens.sources import products
+from eigenlens.sources.learning import learn
 from eigenlens.sources.source import Source
 
 # Ledoit and Wolf's intensity minimises a quadratic loss, so half of it keeps three quarters of
@@ -23,6 +27,11 @@ _INTENSITY_SHARE = 0.5
 # In wide data, near-copies of rows give tiny variances that say nothing about unseen directions.
 # This share of the smallest variances is raised to the next before those are judged.
 _NEAR_COPIES = 0.25
+# From this many rows, refining a wide spectrum would take most of the time. Without it, variances
+# down to this share of the largest are still right to six digits.
+_UNREFINED_ROWS, _UNREFINED_RATIO = 256, 1e-9
+# A sum of this many products is taken in float32, whose roundings then average out.
+_SINGLE_PRODUCTS = 1e9
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,19 +45,16 @@ class Covariance:
 
     def power(self, exponent: float) -> LinearMap:
         """The symmetric power. Directions without variance give zero, whatever the sign."""
-        factors = (self.variances**exponent).astype(self.components.dtype)
         outside = float(self.floor**exponent) if self.floor else 0.0
-        found = LinearMap.on_span(self.components, self.components * factors[:, None], outside)
-        return found.astype(self.components.dtype)
+        return LinearMap.on_span(self.components, self.variances**exponent, outside)
 
 
 def estimate_covariance(source: Source, shrinkage: float | str) -> Covariance:
     """The covariance of the preprocessed rows. Also learns the source's recipe."""
-    spectrum = decompose(source, min(source.shape))
-    # Centred rows span one direction fewer than their count, however large the rounding is.
-    rank = min(spectrum.rank, source.shape[0] - source.recipe.centers)
-    sample = Covariance(spectrum.variances[:rank], spectrum.components[:rank])
-    if shrinkage == 0 or rank == 0:
+    # The small variances are needed too, and float32 would have to recover them at a higher cost.
+    source.dtype = np.dtype(np.float64)
+    sample = (_from_gram(source) if shrinkage != 0 else None) or _from_solver(source)
+    if shrinkage == 0 or not len(sample.variances):
         return sample
     if not isinstance(shrinkage, str):
         return _towards_columns(sample, source.recipe, float(shrinkage))
@@ -70,19 +76,47 @@ def varying(recipe: Recipe) -> Array:
 
 def check_shrinkage(shrinkage: object) -> None:
     """Refuse anything but ``"auto"`` or an intensity."""
-    number = isinstance(shrinkage, Real) and not isinstance(shrinkage, bool)
-    if not (0 <= shrinkage <= 1 if number else str(shrinkage) == "auto"):  # type: ignore[operator]
-        raise InputError(f'shrinkage must be "auto" or a number from 0 to 1, not {shrinkage!r}')
+    if isinstance(shrinkage, str):
+        one_of("shrinkage", shrinkage, ("auto",))
+    else:
+        real_number("shrinkage", shrinkage, 0, 1)
+
+
+def _from_solver(source: Source) -> Covariance:
+    spectrum = decompose(source, min(source.shape))
+    # Centred rows span one direction fewer than their count, however large the rounding is.
+    rank = min(spectrum.rank, source.shape[0] - source.recipe.centers)
+    return Covariance(spectrum.variances[:rank], spectrum.components[:rank])
+
+
+def _from_gram(source: Source) -> Covariance | None:
+    """Wide data without the solver's refinement, whose last digits shrinkage would overwrite."""
+    rows, columns = source.shape
+    if not _UNREFINED_ROWS <= rows < columns:
+        return None
+    require_memory(
+        memory_needed("gram", rows, columns, rows),
+        f"the covariance of a {rows:,} x {columns:,} table",
+        "use fewer rows, or a SubspaceAligner",
+    )
+    learn(source)
+    unit = source.recipe.columns.unit
+    values, vectors = np.linalg.eigh(products.row_gram(source))
+    values, vectors = values[source.recipe.centers :], vectors[:, source.recipe.centers :]
+    if not values[0] > _UNREFINED_RATIO * values[-1] or not 0 < unit * unit < np.inf:
+        return None
+    components = products.transpose_times(source, (vectors / np.sqrt(values)).T[::-1])
+    return Covariance(values[::-1] * unit**2, components)
 
 
 def _towards_columns(sample: Covariance, recipe: Recipe, intensity: float) -> Covariance:
     """``(1 − δ) S + δ diag(S)``, measured along the components and averaged outside them."""
     live = varying(recipe)
     own = recipe.columns.variances * live
-    squares = np.square(sample.components)
-    along = np.einsum("ij,j->i", squares, own)
+    components = sample.components
+    along = np.einsum("ij,ij,j->i", components, components, own)
     unseen = int(live.sum()) - len(along)
-    left_over = np.maximum(1 - squares.sum(axis=0, dtype=np.float64), 0) @ own
+    left_over = np.maximum(1 - np.einsum("ij,ij->j", components, components), 0) @ own
     floor = intensity * float(left_over) / unseen if unseen > 0 else 0.0
     variances = (1 - intensity) * sample.variances + intensity * along
     return Covariance(variances, sample.components, floor, intensity)
@@ -96,11 +130,13 @@ def _intensity(source: Source, sample: Covariance) -> float:
 
     def fourth_powers(tile: Tile, _: slice) -> Array:
         block = source.block(tile)
-        block *= gain.astype(block.dtype)
-        return np.asarray(np.square(np.vecdot(block, block), dtype=np.float64).sum())
+        block *= gain
+        return np.asarray(np.square(np.vecdot(block, block)).sum())
 
-    loadings = sample.components * gain.astype(sample.components.dtype)
-    loadings *= np.sqrt(sample.variances)[:, None].astype(loadings.dtype)
+    rank, width = sample.components.shape
+    loadings = np.empty((rank, width), "f4" if rank * rank * width > _SINGLE_PRODUCTS else "f8")
+    for row, component, variance in zip(loadings, sample.components, sample.variances, strict=True):
+        row[:] = component * gain * math.sqrt(variance)
     squares = float(np.square(loadings @ loadings.T).sum(dtype=np.float64))
     noise = float(source.fold(fourth_powers, source.lines())) / (rows - 1) ** 2 - squares / rows
     off_diagonal = squares - int(live.sum())

@@ -1,7 +1,6 @@
 """Whitening: uncorrelated columns of unit variance."""
 
 from collections.abc import Sequence
-from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -14,11 +13,11 @@ from eigenlens.core.orthogonal import completed
 from eigenlens.core.recipe import Recipe
 from eigenlens.core.typing import Array, Data
 from eigenlens.models.base import ComponentModel, match_columns
+from eigenlens.models.parameters import one_of, whole_number
 from eigenlens.solvers.decompose import decompose
 from eigenlens.sources import tiles
 from eigenlens.sources.frames import frame_names
 from eigenlens.sources.open import open_source
-from eigenlens.sources.source import Source
 
 
 class Whitener(TransformerMixin, ComponentModel):
@@ -85,12 +84,13 @@ class Whitener(TransformerMixin, ComponentModel):
 
     def fit(self, X: Data, y: object = None) -> Self:
         """Find the covariance of ``X``, an array, sparse matrix or frame. ``y`` is ignored."""
-        if self.method not in ("zca", "pca"):
-            raise InputError(f'method must be "zca" or "pca", not {self.method!r}')
+        one_of("method", self.method, ("zca", "pca"))
         check_shrinkage(self.shrinkage)
         source = self._open_training(X, self.preprocess)
-        k = self._count(source)
-        if self.shrinkage == 0:
+        k = most = min(source.shape)
+        if self.n_components is not None:
+            k = whole_number("n_components", self.n_components, 1, most)
+        if self.shrinkage == 0 and k < most:
             spectrum = decompose(source, k)
             found = Covariance(spectrum.variances[: spectrum.rank], spectrum.components)
         else:
@@ -136,17 +136,6 @@ class Whitener(TransformerMixin, ComponentModel):
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         tags.input_tags.sparse = True
         return tags
-
-    def _count(self, source: Source) -> int:
-        asked, most = self.n_components, min(source.shape)
-        if asked is None:
-            return most
-        if not isinstance(asked, Integral) or isinstance(asked, bool) or not 1 <= asked <= most:
-            raise InputError(
-                f"n_components={asked!r} does not suit data of {source.shape[0]} x "
-                f"{source.shape[1]}; give a whole number from 1 to {most}, or None"
-            )
-        return int(asked)
 
     def _power(self, exponent: float, rows: int = 0) -> LinearMap:
         """From columns to outputs, with each variance raised to ``exponent``."""

@@ -1,0 +1,59 @@
+"""The files that ``gap`` and ``adapt`` write. None is replaced unless all were written."""
+
+from contextlib import ExitStack
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from eigenlens.analysis.domains import Adaptation, Comparison
+from eigenlens.core.atomic import atomic_path
+from eigenlens.core.errors import InputError
+from eigenlens.io.csv_writer import write_csv
+from eigenlens.io.model_file import save
+from eigenlens.report.page import write_page
+from eigenlens.report.summary import to_json
+
+
+def gap_files(out: Path) -> list[Path]:
+    """The page alone if ``out`` names one, or else the files in that folder."""
+    if out.suffix.lower() in (".html", ".htm"):
+        return [out]
+    return [out / name for name in ("report.html", "summary.json", "features.csv")]
+
+
+def write_gap(comparison: Comparison, out: Path) -> None:
+    """Write ``gap_files(out)``."""
+    files = gap_files(out)
+    files[0].parent.mkdir(parents=True, exist_ok=True)
+    with ExitStack() as stack:
+        page, *others = (stack.enter_context(atomic_path(path)) for path in files)
+        write_page(comparison.report, page)
+        if others:
+            others[0].write_text(to_json(comparison.report), "utf-8")
+            write_csv(comparison.gap.features, others[1])
+
+
+def check_adapt_files(files: list[Path]) -> None:
+    """Refuse, before any work, names that cannot be written. The rows' file comes first."""
+    if files[0].suffix.lower() not in (".csv", ".npy", ""):
+        raise InputError(f"--out is {files[0]}; give a name that ends in .csv or .npy")
+    if len({path.resolve() for path in files}) < len(files):
+        raise InputError("two of --out, --report and --model name one file; give each its own")
+
+
+def write_adaptation(
+    adaptation: Adaptation, out: Path, page: Path | None, model: Path | None
+) -> None:
+    """Write the rows, and the page and the aligner if they are wanted."""
+    with ExitStack() as stack:
+        draft = stack.enter_context(atomic_path(out))
+        if out.suffix.lower() == ".npy":
+            with draft.open("wb") as file:
+                np.save(file, adaptation.rows.to_numpy())
+        else:
+            write_csv(pd.concat([adaptation.labels, adaptation.rows], axis=1), draft)
+        if page is not None:
+            write_page(adaptation.report, stack.enter_context(atomic_path(page)))
+        if model is not None:
+            save(adaptation.aligner, stack.enter_context(atomic_path(model)))

@@ -1,0 +1,63 @@
+"""``eigenlens gap``."""
+
+from pathlib import Path
+
+from eigenlens.cli.domains import Components, Method, SourceReading, TargetReading, read_domains
+from eigenlens.cli.output import JsonFlag, protect_inputs, show
+from eigenlens.cli.reading import DEFAULT_READING, Reading
+
+
+def gap(
+    source: Path,
+    target: Path,
+    /,
+    *,
+    out: Path | None = None,
+    components: Components = None,
+    preprocess: str = "standardize",
+    permutations: int = 199,
+    method: Method = "coral",
+    shrinkage: float | None = None,
+    quick: bool = False,
+    json: JsonFlag = False,
+    reading: Reading = DEFAULT_READING,
+    source_reading: SourceReading = DEFAULT_READING,
+    target_reading: TargetReading = DEFAULT_READING,
+) -> None:
+    """Measure how two tables differ, and whether that is more than sampling noise.
+
+    Reading flags apply to both tables. For one alone, write --source.FLAG or --target.FLAG, as in
+    --target.where site=B.
+
+    Parameters
+    ----------
+    source
+        The plentiful rows, such as simulated ones: a table or an .npy file.
+    target
+        The rows that matter, such as real ones. Columns are matched to the source's by name.
+    out
+        A folder for report.html, summary.json and features.csv; or an .html file for the page.
+    components
+        The size of the leading subspaces. By default, enough for 80% of the source's variance.
+    preprocess
+        The recipe, such as center or log1p+iqr. Both tables share it.
+    permutations
+        How often the pooled rows are dealt anew. The smallest p-value is 1 / (this + 1).
+    method
+        The aligner to try on held-out rows.
+    shrinkage
+        Its shrinkage, from 0 to 1. By default it is chosen from the data.
+    quick
+        Skip the trial of the aligner.
+    """
+    from eigenlens.analysis.domain_files import gap_files, write_gap
+    from eigenlens.analysis.domains import compare_tables, make_aligner
+
+    files = [] if out is None else gap_files(out)
+    protect_inputs(files, source, target)
+    aligner = make_aligner(method, preprocess, components, shrinkage)
+    tables = read_domains(source, target, reading, source_reading, target_reading)
+    comparison = compare_tables(*tables, aligner, components, permutations, trial=not quick)
+    if out is not None:
+        write_gap(comparison, out)
+    show(comparison.report, json, files)
