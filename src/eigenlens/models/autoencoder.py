@@ -128,6 +128,11 @@ class Autoencoder(Coder):
         self._remember(source)
         return self
 
+    def decode(self, scores: Array) -> Array:
+        """The rows that have these scores, in preprocessed units."""
+        self._check_fitted()
+        return self._decode(scores)
+
     def _schedule(self) -> Schedule:
         return Schedule(
             real_number("learning_rate", self.learning_rate, strict=True),

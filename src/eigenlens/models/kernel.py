@@ -233,8 +233,7 @@ class KernelPCA(Coder):
     def _blocks(self, kernel: kernels.Kernel, rows: Tile) -> Blocks:
         if self.kernel == "precomputed":
             return lambda a, b: tiles.dense(rows[a, b] + rows[b, a].T) / 2
-        between = kernel.against(rows)
-        return lambda a, b: between(rows[a], b)
+        return kernel.within(rows)
 
     def _store(
         self, source: Source, found: KernelSpectrum, kernel: kernels.Kernel, random: Any

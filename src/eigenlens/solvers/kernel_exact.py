@@ -13,12 +13,16 @@ from eigenlens.core.typing import Array
 from eigenlens.solvers.costs import dense_eigen_cost, formed_step_cost
 from eigenlens.solvers.kernels import finite
 from eigenlens.solvers.lanczos import block_krylov
+from eigenlens.sources.tiles import MOST_STRIPES
 
 #: Gives the kernel between two runs of training rows, as a new array.
 Blocks = Callable[[slice, slice], Array]
 
-# A square tile of this side stays in cache between its product and its transpose's.
-_SIDE = 320
+# A strip this wide stays in cache between its product and its transpose's, and BLAS multiplies
+# squares of this side without first copying them.
+_SIDE = 128
+# One thread's share of a product has at least this many strips.
+_SHARE_STRIPS = 4
 # Residuals go below the root of this, so that training scores and projected ones agree.
 _TOLERANCE = 1e-14
 # Krylov is tried when LAPACK would cost more than this many of its steps.
@@ -100,42 +104,36 @@ def inverse_roots(values: Array) -> Array:
 
 
 class _Triangle:
-    """The tiles of a symmetric matrix on and above its diagonal."""
+    """A symmetric matrix as narrow strips of columns, each from the top down to the diagonal."""
 
     def __init__(self, blocks: Blocks, size: int) -> None:
         self.size = size
         self.runs = [slice(start, min(start + _SIDE, size)) for start in range(0, size, _SIDE)]
-        self.strips = list(
-            ordered_map(
-                lambda i: [blocks(self.runs[i], run) for run in self.runs[i:]],
-                range(len(self.runs)),
-            )
-        )
+        self.strips = list(ordered_map(lambda run: blocks(slice(0, run.stop), run), self.runs))
 
     def diagonal(self) -> Array:
-        return np.concatenate([strip[0].diagonal() for strip in self.strips])
+        return np.concatenate([strip[-strip.shape[1] :].diagonal() for strip in self.strips])
 
     def times(self, rows: Array) -> Array:
-        columns = np.ascontiguousarray(rows.T)
+        columns, count = np.ascontiguousarray(rows.T), len(rows)
 
         def share(first: int) -> Array:
-            # A long strip and a short one make equal work.
             found = np.zeros_like(columns)
-            for i in sorted({first, len(self.runs) - 1 - first}):
-                own = self.runs[i]
-                for run, tile in zip(self.runs[i:], self.strips[i], strict=True):
-                    found[own] += tile @ columns[run]
-                    if run != own:
-                        found[run] += tile.T @ columns[own]
+            for run, strip in list(zip(self.runs, self.strips, strict=True))[first::shares]:
+                above = strip[: run.start].reshape(-1, _SIDE, strip.shape[1])
+                found[: run.start] += (above @ columns[run]).reshape(-1, count)
+                found[run] += (above.mT @ columns[: run.start].reshape(-1, _SIDE, count)).sum(0)
+                found[run] += strip[run] @ columns[run]
             return found
 
-        return np.asarray(sum(ordered_map(share, range((len(self.runs) + 1) // 2)))).T
+        shares = int(np.clip(len(self.runs) // _SHARE_STRIPS, 1, MOST_STRIPES))
+        return np.asarray(sum(ordered_map(share, range(shares)))).T
 
     def upper(self) -> Array:
-        """The full array, valid on and above the diagonal. The tiles are given up."""
+        """The full array, valid on and above the diagonal. The strips are given up."""
         whole = np.zeros((self.size, self.size))
         for run in self.runs:
-            whole[run, run.start :] = np.hstack(self.strips.pop(0))
+            whole[: run.stop, run] = self.strips.pop(0)
         return whole
 
 

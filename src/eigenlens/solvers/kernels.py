@@ -10,6 +10,7 @@ from sklearn.metrics.pairwise import pairwise_distances, pairwise_kernels
 
 from eigenlens.core.errors import InputError
 from eigenlens.core.typing import Array, Tile
+from eigenlens.sources import tiles
 
 KERNELS = ("linear", "poly", "rbf", "laplacian", "sigmoid", "cosine", "precomputed")
 #: Once centred, these kernels do not change when all rows are shifted.
@@ -39,34 +40,31 @@ class Kernel:
         """A new array with the kernel between each row of ``left`` and each row of ``right``."""
         return self.against(right)(left)
 
-    def against(self, right: Tile) -> Callable[..., Array]:
-        """The kernel with ``right`` prepared once. A second argument selects rows of ``right``."""
+    def against(self, right: Tile) -> Callable[[Tile], Array]:
+        """The kernel as a function of ``left``, with the work on ``right`` done once."""
         if self.name == "rbf" and not sparse.issparse(right):
-            return self._rbf_against(right)
+            mirrored = _mirrored(self._extended(right))
+            return lambda left: self._exponential(self._extended(left) @ mirrored.T)
         options = self.options
         if not callable(self.name):
             options = {"gamma": self.gamma, "degree": self.degree, "coef0": self.coef0}
+        return lambda left: pairwise_kernels(left, right, self.name, filter_params=True, **options)
 
-        def between(left: Tile, part: slice | None = None) -> Array:
-            others = right if part is None else right[part]
-            return pairwise_kernels(left, others, self.name, filter_params=True, **options)
+    def within(self, rows: Tile) -> Callable[[slice, slice], Array]:
+        """The kernel between two runs of these rows."""
+        if self.name != "rbf" or sparse.issparse(rows):
+            return lambda a, b: self(rows[a], rows[b])
+        extended = self._extended(rows)
+        return lambda a, b: self._exponential(extended[a] @ _mirrored(extended[b]).T)
 
-        return between
+    def _extended(self, rows: Tile) -> Array:
+        """Rows with their squared length and a 1, so that −γ‖x − y‖² is a single product."""
+        rows = tiles.dense(rows) * np.sqrt(self.gamma)
+        return np.column_stack([rows, np.vecdot(rows, rows), np.ones(len(rows))])
 
-    def _rbf_against(self, right: Array) -> Callable[..., Array]:
-        """−γ‖x − y‖² is one product of rows extended by their squared length and a 1."""
-        root = np.sqrt(self.gamma)
-        right = right * root
-        right = np.column_stack([2 * right, -np.ones(len(right)), -np.vecdot(right, right)])
-
-        def between(left: Tile, part: slice = slice(None)) -> Array:
-            left = (left.toarray() if sparse.issparse(left) else left) * root
-            left = np.column_stack([left, np.vecdot(left, left), np.ones(len(left))])
-            exponents = left @ right[part].T
-            np.minimum(exponents, 0, out=exponents)
-            return np.asarray((np.expm1 if self.minus_one else np.exp)(exponents, out=exponents))
-
-        return between
+    def _exponential(self, exponents: Array) -> Array:
+        np.minimum(exponents, 0, out=exponents)
+        return np.asarray((np.expm1 if self.minus_one else np.exp)(exponents, out=exponents))
 
 
 def is_wide(name: object, gamma: float, total_variance: float) -> bool:
@@ -93,3 +91,7 @@ def finite(values: Array) -> Array:
             'or use preprocess="standardize"'
         )
     return values
+
+
+def _mirrored(extended: Array) -> Array:
+    return np.column_stack([2 * extended[:, :-2], -extended[:, -1], -extended[:, -2]])

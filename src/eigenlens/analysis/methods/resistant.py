@@ -1,0 +1,100 @@
+"""``analyze --method resistant``."""
+
+import numpy as np
+import pandas as pd
+
+from eigenlens.analysis.methods.result import MOST_LISTED, MethodResult, Request
+from eigenlens.core.wording import counted, listed, quoted
+from eigenlens.models.resistant import ResistantPCA
+from eigenlens.plot import methods as plots
+from eigenlens.report.content import Figure, Finding, Grid, Section
+
+# By (beyond the score limit) + 2 · (beyond the orthogonal limit).
+_KINDS = np.array(["regular", "far along the subspace", "off the subspace", "far and off"])
+# Flagged rows are a group if this many share a label that is rare among the others.
+_GROUP_ROWS, _GROUP_SHARE, _GROUP_ELSEWHERE = 5, 0.8, 0.2
+
+
+def run(request: Request) -> MethodResult:
+    """Fit the regular rows, and list the others."""
+    values = request.values
+    model = request.configured(ResistantPCA(request.n_components)).fit(values)
+    far = model.score_distances_ > model.score_limit_
+    off = model.orthogonal_distances_ > model.orthogonal_limit_
+    rows = pd.DataFrame(
+        {
+            "score_distance": model.score_distances_,
+            "orthogonal_distance": model.orthogonal_distances_,
+            "outlier": model.outliers_,
+            "kind": _KINDS[far + 2 * off],
+        },
+        values.index,
+    )
+    limits = np.maximum([model.score_limit_, model.orthogonal_limit_], np.finfo(float).eps)
+    excess = (rows.iloc[:, :2].to_numpy() / limits).max(axis=1)
+    worst = rows.iloc[np.argsort(-excess, kind="stable")[: model.outliers_.sum()]]
+    notes = ["Centre, scale, variances and loadings are those of the regular rows alone."]
+    if request.n_components is None:
+        notes.append("The components hold 80% of the regular rows' variance, and are at most 10.")
+    return request.result(
+        model,
+        model.transform(values),
+        model.loadings_,
+        sections=lambda: _sections(model, rows, worst),
+        findings=[_count(model, worst), *_groups(request.labels, model.outliers_)],
+        notes=notes,
+        summary={
+            "n_outliers": len(worst),
+            "score_limit": model.score_limit_,
+            "orthogonal_limit": model.orthogonal_limit_,
+        },
+        tables={"outliers.csv": rows},
+    )
+
+
+def _count(model: ResistantPCA, worst: pd.DataFrame) -> Finding:
+    total = len(model.outliers_)
+    chance = f"Clean Gaussian data would give about {model.false_alarm * total:,.1f}."
+    if not len(worst):
+        return Finding("outliers", "No row is an outlier, so this is the plain PCA.", value=0)
+    text = (
+        f"Flagged as outlying, and left out of the fit: {len(worst):,} of {counted(total, 'row')} "
+        f"({listed(worst.index)}, worst first). {chance}"
+    )
+    return Finding("outliers", text, "caution", len(worst))
+
+
+def _groups(labels: pd.DataFrame | None, flagged: np.ndarray) -> list[Finding]:
+    """Outliers that share a label may be a population of their own rather than errors."""
+    findings = []
+    for name, column in () if labels is None else labels.items():
+        counts = column[flagged].value_counts()
+        if not len(counts) or counts.iloc[0] < max(_GROUP_ROWS, _GROUP_SHARE * flagged.sum()):
+            continue
+        if column[~flagged].isin(counts.index[:1]).mean() < _GROUP_ELSEWHERE:
+            text = (
+                f"{counts.iloc[0]:,} of the {flagged.sum():,} flagged rows have {quoted(name)} = "
+                f"{quoted(counts.index[0])}, so they may be a group of their own, not errors."
+            )
+            findings.append(Finding("outlying_group", text, value=int(counts.iloc[0])))
+    return findings
+
+
+def _sections(model: ResistantPCA, rows: pd.DataFrame, worst: pd.DataFrame) -> list[Section]:
+    chart = plots.outlier_map(
+        rows.iloc[:, :2].to_numpy(),
+        (model.score_limit_, model.orthogonal_limit_),
+        rows.index,
+        {kind: (rows["kind"] == kind).to_numpy() for kind in _KINDS},
+    )
+    caption = (
+        "Rows right of the line follow the pattern, but to an extreme. Rows above it break the "
+        "pattern. Those that do both would have turned plain PCA the most."
+    )
+    blocks: list[Figure | Grid] = [Figure("outlier-map", chart, caption)]
+    if len(worst):
+        shown = worst.head(MOST_LISTED).drop(columns="outlier")
+        cells = [(str(row[0]), *row[1:]) for row in shown.itertuples()]
+        columns = ["Row", "Score distance", "Orthogonal distance", "Kind"]
+        blocks.append(Grid(columns, cells, "The worst rows; outliers.csv has every row"))
+    return [Section("Outlier map", blocks)]
