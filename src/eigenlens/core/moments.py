@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from eigenlens.core.typing import Array
 
 
@@ -23,7 +25,7 @@ class Moments:
     @classmethod
     def from_sums(cls, weight: Any, origin: Array, sums: Array, products: Array) -> "Moments":
         """Build from the sums and products of rows that had ``origin`` subtracted."""
-        offset = sums / weight
+        offset = sums / (weight + (weight == 0))
         return cls(weight, origin, offset, products - _outer(sums, offset, products.ndim))
 
     @property
@@ -39,11 +41,12 @@ class Moments:
     def merge(self, other: "Moments") -> "Moments":
         """The moments of both sets of rows together."""
         weight = self.weight + other.weight
-        step = (other.origin - self.origin) + (other.offset - self.offset)
-        share = other.weight / weight
+        origin = np.where(self.weight > 0, self.origin, other.origin)
+        step = (other.origin - origin) + (other.offset - self.offset)
+        share = other.weight / (weight + (weight == 0))
         between = _outer(step * (self.weight * share), step, self.scatter.ndim)
         scatter = self.scatter + other.scatter + between
-        return Moments(weight, self.origin, self.offset + step * share, scatter)
+        return Moments(weight, origin, self.offset + step * share, scatter)
 
 
 def _outer(left: Array, right: Array, ndim: int) -> Array:

@@ -6,10 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
+from eigenlens.core.devices import beside, cast, namespace
 from eigenlens.core.typing import Array, Tile
 
 #: A spread below this share of the values' own size is rounding, not variation.
 ROUNDING = 4 * float(np.finfo(np.float64).eps)
+_DOUBLE = np.dtype(np.float64)
 
 
 @dataclass(frozen=True)
@@ -54,15 +56,16 @@ def run_steps(
     shape (rows, steps, 2); passing it back as ``factors`` lets the steps run on a few columns
     alone. With ``missing``, row statistics skip NaN cells.
     """
+    if sparse.issparse(tile) and not SPARSE_STEPS.issuperset(steps):
+        tile = tile.toarray()
+    tile, xp = cast(tile, _DOUBLE), namespace(tile)
     measure = factors is None
     if factors is None:
         factors = np.zeros((tile.shape[0], len(steps), 2))
-    if sparse.issparse(tile) and not SPARSE_STEPS.issuperset(steps):
-        tile = tile.toarray()
-    tile = tile.astype(np.float64, copy=False)
+    factors = beside(factors, tile)
     for position, step in enumerate(steps):
         if step in CELL_STEPS:
-            forward = CELL_STEPS[step].forward
+            forward = getattr(xp, CELL_STEPS[step].forward.__name__)
             tile = _with_cells(tile, forward(tile.data)) if sparse.issparse(tile) else forward(tile)
             continue
         level, gain = factors[:, position].T
@@ -89,7 +92,7 @@ def undo_steps(values: Array, steps: Sequence[str], factors: Array | None = None
 def row_totals(tile: Tile, missing: bool = False) -> Array:
     """Each row's sum, over its observed cells if ``missing``."""
     if not missing:
-        return np.asarray(tile.sum(axis=1))
+        return tile.sum(axis=1)
     if sparse.issparse(tile):
         return row_totals(_with_cells(tile, np.where(np.isnan(tile.data), 0, tile.data)))
     return np.asarray(np.nansum(tile, axis=1))
@@ -98,18 +101,18 @@ def row_totals(tile: Tile, missing: bool = False) -> Array:
 def _row_factors(
     tile: Tile, step: str, row_total: float, missing: bool
 ) -> tuple[Array | float, Array | float]:
-    totals = row_totals(tile, missing)
+    totals, xp = row_totals(tile, missing), namespace(tile)
     if step == "row-sum":
-        return 0.0, np.where(totals > 0, row_total / totals, np.nan)
+        return 0.0, xp.where(totals > 0, row_total / totals, np.nan)
     counts = np.count_nonzero(~np.isnan(tile), axis=1) if missing else tile.shape[1]
     level = totals / counts
     if step == "row-center":
         return level, 1.0
     deviations = tile - level[:, None]
-    size = np.fmax.reduce(np.abs(deviations), axis=1)  # Dividing first keeps squares in range.
-    deviations /= size[:, None]
-    spread = size * np.sqrt(row_totals(deviations * deviations, missing) / (counts - 1))
-    return level, np.where(spread > ROUNDING * np.abs(level), 1 / spread, np.nan)
+    size = (np.fmax.reduce if missing else xp.max)(abs(deviations), axis=1)
+    deviations /= size[:, None]  # Dividing first keeps squares in range.
+    spread = size * xp.sqrt(row_totals(deviations * deviations, missing) / (counts - 1))
+    return level, xp.where(spread > ROUNDING * abs(level), 1 / spread, np.nan)
 
 
 def _with_cells(tile: Tile, cells: Array) -> Tile:

@@ -12,7 +12,8 @@ from eigenlens.core.errors import InputError
 from eigenlens.core.recipe import Recipe
 from eigenlens.core.typing import Array, Data
 from eigenlens.core.wording import component_names, counted, listed
-from eigenlens.sources.frames import frame_kind, frame_names, labelled, take_columns
+from eigenlens.sources import learning
+from eigenlens.sources.frames import frame_names, labelled, take_columns
 from eigenlens.sources.open import open_source
 from eigenlens.sources.source import Source
 
@@ -28,13 +29,15 @@ class Model(BaseEstimator):
         return "recipe_" in self.__dict__
 
     def _check_fitted(self) -> None:
-        if "recipe_" not in self.__dict__:
+        if "recipe_" not in self.__dict__ and not self.__sklearn_is_fitted__():
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet; call fit first.")
 
     def _open_training(
         self, X: Data, preprocess: str, weights: Data | None = None, *, missing: bool = False
     ) -> Source:
         source = open_source(X, Recipe.parse(preprocess), weights, missing=missing)
+        if not source.counted:
+            learning.count_rows(source)
         if source.shape[0] < 2:
             raise InputError("the data has 1 sample, and a variance needs two; pass more rows")
         return source
@@ -42,7 +45,7 @@ class Model(BaseEstimator):
     def _remember(self, source: Source) -> None:
         """Keep the recipe and names. Call it last, so that a failed fit changes nothing."""
         self.recipe_ = source.recipe
-        self.n_features_in_ = source.shape[1]
+        self.n_features_in_ = source.width
         if source.names is None:
             self.__dict__.pop("feature_names_in_", None)
         else:
@@ -52,12 +55,15 @@ class Model(BaseEstimator):
         """New rows, seen through the learnt recipe, with their columns in the training order."""
         self._check_fitted()
         source = open_source(self._matched(X), self.recipe_, missing=missing)
-        if source.shape[1] != self.n_features_in_:
+        self._check_width(source)
+        return source
+
+    def _check_width(self, source: Source) -> None:
+        if source.width != self.n_features_in_:
             raise InputError(
-                f"X has {source.shape[1]} features, but {type(self).__name__} is expecting "
+                f"X has {source.width} features, but {type(self).__name__} is expecting "
                 f"{self.n_features_in_} features as input; pass the columns it was fitted on"
             )
-        return source
 
     def _matched(self, X: Data) -> Data:
         given = None if type(X) is np.ndarray else frame_names(X)
@@ -70,7 +76,8 @@ class Model(BaseEstimator):
 
     def _like_input(self, values: Array, X: Data) -> Any:
         """Values with one column per feature, labelled if ``X`` is a frame."""
-        return labelled(values, X, list(self._matched(X).columns)) if frame_kind(X) else values
+        names = getattr(self._matched(X), "columns", None)
+        return values if names is None else labelled(values, X, list(names))
 
     def _column_labels(self, mask: Array) -> list[Any]:
         """The names, or else the positions, of the columns in ``mask``."""

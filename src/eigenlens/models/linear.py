@@ -1,6 +1,7 @@
 """Everything that follows from orthonormal components: scores, reconstructions, likelihood."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -15,7 +16,6 @@ from eigenlens.core.typing import Array, Data, Tile
 from eigenlens.core.wording import component_names
 from eigenlens.models.base import ComponentModel, match_columns
 from eigenlens.sources import products, tiles
-from eigenlens.sources.faults import checked
 from eigenlens.sources.frames import frame_names, labelled
 from eigenlens.sources.open import open_source
 from eigenlens.sources.source import Source
@@ -81,7 +81,7 @@ class LinearModel(TransformerMixin, ComponentModel):
     def transform(self, X: Data) -> Array:
         """The scores of ``X``, shape (rows, k)."""
         source = self._open(X)
-        return checked(products.project(source, self._projection()), source)
+        return products.scores(source, self.components_, self._whitening())
 
     def inverse_transform(self, X: Data) -> Array:
         """The rows that have these scores, in original units.
@@ -96,19 +96,19 @@ class LinearModel(TransformerMixin, ComponentModel):
         if self.n_components_ == 0:
             return self.recipe_.undo(np.zeros((len(X), self.n_features_in_)))
         source = open_source(X, Recipe())
-        if source.shape[1] != self.n_components_:
+        if source.width != self.n_components_:
             raise InputError(
-                f"the scores have {source.shape[1]} columns and the model has "
+                f"the scores have {source.width} columns and the model has "
                 f"{self.n_components_} components; pass what transform returned"
             )
         back = self.loadings_ if self.whiten else self.components_
-        back = back.astype(source.dtype, copy=False)
-        return self._rows_out(source, lambda tile, _: self.recipe_.undo(tiles.dense(tile) @ back))
+        back, recipe = back.astype(source.dtype, copy=False), self.recipe_
+        return self._rows_out(source, lambda tile: recipe.undo(tiles.dense(tile) @ back))
 
     def reconstruct(self, X: Data) -> Any:
         """Each row as the kept components see it, in original units."""
         source = self._open(X)
-        rebuilt = self._rows_out(source, lambda tile, _: self._rebuilt(source, tile))
+        rebuilt = self._rows_out(source, partial(_rebuilt, source, self.components_))
         return self._like_input(rebuilt, X)
 
     def residuals(self, X: Data, *, units: Literal["original", "preprocessed"] = "original") -> Any:
@@ -120,16 +120,17 @@ class LinearModel(TransformerMixin, ComponentModel):
             raise InputError(f'units must be "original" or "preprocessed", not {units!r}')
         source = self._open(X)
         components = self.components_.astype(source.dtype, copy=False)
+        recipe = source.recipe
 
-        def left_out(tile: Tile, _: slice) -> Array:
-            if units == "original" and self.recipe_.steps:
-                return tiles.dense(tile) - self._rebuilt(source, tile)
+        def left_out(tile: Tile) -> Array:
+            if units == "original" and recipe.steps:
+                return tiles.dense(tile) - _rebuilt(source, components, tile)
             block = source.block(tile)
             block -= (block @ components.T) @ components
-            if units == "original" and self.recipe_.scales:
-                constant = self.recipe_.columns.constant
-                block *= self.scale_
-                block[:, constant] = tiles.dense(tile)[:, constant] - self.mean_[constant]
+            if units == "original" and recipe.scales:
+                constant, center = recipe.columns.constant, recipe.columns.center
+                block *= recipe.columns.scale
+                block[:, constant] = tiles.dense(tile)[:, constant] - center[constant]
             return block
 
         return self._like_input(self._rows_out(source, left_out), X)
@@ -138,13 +139,13 @@ class LinearModel(TransformerMixin, ComponentModel):
         """Each row's squared distance from the kept subspace, in preprocessed units."""
         source = self._open(X)
         components = self.components_.astype(source.dtype, copy=False)
-        errors = source.map(
-            lambda tile, _: squared_residuals(source.block(tile), components),
+        errors = source.deliver(
+            lambda tile: squared_residuals(source.block(tile), components),
             (),
             source.dtype,
             source.lines(tiles.PRODUCT_LINES),
         )
-        return labelled(checked(errors, source), X, None, "reconstruction_error")
+        return labelled(errors, X, None, "reconstruction_error")
 
     def get_covariance(self) -> Array:
         """The covariance of the preprocessed columns under the probabilistic PCA model."""
@@ -164,7 +165,7 @@ class LinearModel(TransformerMixin, ComponentModel):
         left_out = self.n_features_in_ - self.n_components_
         constant = np.log(2 * np.pi * variances).sum() + left_out * np.log(2 * np.pi * noise)
 
-        def likelihood(tile: Tile, _: slice) -> Array:
+        def likelihood(tile: Tile) -> Array:
             block = source.block(tile)
             scores = block @ components.T
             distance = np.square(scores) @ (1 / variances)
@@ -173,11 +174,11 @@ class LinearModel(TransformerMixin, ComponentModel):
             return np.asarray(-(distance + constant) / 2)
 
         lines = source.lines(tiles.PRODUCT_LINES)
-        return checked(source.map(likelihood, (), np.float64, lines), source)
+        return source.deliver(likelihood, (), np.float64, lines)
 
     def score(self, X: Data, y: object = None) -> float:
         """The mean of ``score_samples``."""
-        return float(np.mean(self.score_samples(X)))
+        return float(self.score_samples(X).mean())
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -186,30 +187,25 @@ class LinearModel(TransformerMixin, ComponentModel):
         return tags
 
     def _projection(self) -> Array:
-        """The components, whitened if asked. Directions without variance then give zero."""
+        """The components, whitened if asked."""
+        factors = self._whitening()
+        return self.components_ if factors is None else self.components_ * factors[:, None]
+
+    def _whitening(self) -> Array | None:
+        """What each score is multiplied by, if anything. Directions without variance give zero."""
         if not self.whiten:
-            return self.components_
+            return None
         factors = np.zeros(self.n_components_)
         factors[: self.rank_] = 1 / np.sqrt(self.explained_variance_[: self.rank_])
-        return np.asarray(self.components_ * factors[:, None])
+        return factors
 
     def _rebuilt(self, source: Source, tile: Tile) -> Array:
-        components = self.components_.astype(source.dtype, copy=False)
-        tile, factors = source.run_steps(tile) if self.recipe_.steps else (tile, None)
-        return self.recipe_.undo((source.scaled(tile) @ components.T) @ components, factors)
+        return _rebuilt(source, self.components_, tile)
 
-    def _rows_out(self, source: Source, work: Callable[[Tile, slice], Array]) -> Array:
+    def _rows_out(self, source: Source, work: Callable[[Tile], Array]) -> Any:
         """A dense result with a column per feature."""
-        width, itemsize = self.n_features_in_, source.dtype.itemsize
-        require_memory(
-            source.shape[0] * width * itemsize,
-            f"a dense result of {source.shape[0]:,} x {width:,}",
-            "pass fewer rows at a time",
-        )
-        lines = tiles.tile_lines(width, itemsize, tiles.PRODUCT_LINES)
-        return source.map(
-            lambda tile, rows: checked(work(tile, rows), source), (width,), source.dtype, lines
-        )
+        lines = tiles.tile_lines(self.n_features_in_, source.dtype.itemsize, tiles.PRODUCT_LINES)
+        return source.deliver(work, (self.n_features_in_,), source.dtype, lines)
 
     def _model_variances(self) -> Array:
         self._check_fitted()
@@ -238,3 +234,9 @@ class LinearModel(TransformerMixin, ComponentModel):
         matrix = (self.components_.T * (along - outside)) @ self.components_
         matrix[np.diag_indices(width)] += outside
         return np.asarray(matrix, self.components_.dtype)
+
+
+def _rebuilt(source: Source, components: Array, tile: Tile) -> Array:
+    components = components.astype(source.dtype, copy=False)
+    tile, factors = source.run_steps(tile) if source.recipe.steps else (tile, None)
+    return source.recipe.undo((source.scaled(tile) @ components.T) @ components, factors)

@@ -10,6 +10,7 @@ from eigenlens.core.spectrum import DOUBLE, SINGLE
 from eigenlens.solvers import costs
 from eigenlens.solvers.lanczos import block_width
 from eigenlens.sources.products import SPARSE_SQUARE_COST
+from eigenlens.sources.source import IN_MEMORY, Access
 
 # Square matrices alive at once: the running sums of two threads, then LAPACK's work space.
 _SQUARES = 5
@@ -31,7 +32,12 @@ class Plan:
 
 @lru_cache(maxsize=256)
 def choose_solver(
-    rows: int, columns: int, k: int, stored: float | None = None, single: bool = False
+    rows: int,
+    columns: int,
+    k: int,
+    stored: float | None = None,
+    single: bool = False,
+    access: Access = IN_MEMORY,
 ) -> Plan:
     """The cheapest route to ``k`` components that fits in memory.
 
@@ -41,12 +47,16 @@ def choose_solver(
     direct = "covariance" if columns <= rows else "gram"
     steps = costs.krylov_steps(SINGLE if single else DOUBLE)
     forming = costs.square_cost(short, long, single)
-    if stored is not None:
+    if stored is not None and (direct == "covariance" or not access.fetch):
         forming = min(forming, SPARSE_SQUARE_COST * (rows * stored) ** 2 / long + 500 * short**2)
+    fetch = access.fetch * rows * (columns if stored is None else stored)
+    # The Gram route also passes over the rows for their mean, and for the components.
+    forming = forming / access.speed + fetch * (1 if columns <= rows else 2 + access.column_passes)
     solving = min(
         costs.dense_eigen_cost(short, k, single), steps * costs.formed_step_cost(short, k)
     )
-    step = costs.data_step_cost(rows, columns, k, stored, single)
+    step = costs.data_step_cost(rows, columns, k, stored, single, access.speed)
+    step += fetch * (2 if costs.iterates_on_rows(rows, columns) else 1)
     shape = f"{rows:,} x {columns:,} with k = {k:,}"
     if not fits_in_memory(memory_needed(direct, rows, columns, k)) and 8 * k < short:
         return Plan("krylov", f"{shape}: the {direct} matrix would not fit in memory", steps * step)

@@ -37,7 +37,9 @@ def formed_step_cost(size: int, k: int) -> float:
     return (2 * block_width(k) + _CELL / 2) * size**2 + _basis_cost(size, k)
 
 
-def data_step_cost(rows: int, columns: int, k: int, stored: float | None, single: bool) -> float:
+def data_step_cost(
+    rows: int, columns: int, k: int, stored: float | None, single: bool, speed: float = 1.0
+) -> float:
     """One Krylov step on the data; ``stored`` is the cells per row of sparse data."""
     width = block_width(k)
     product: float
@@ -46,7 +48,7 @@ def data_step_cost(rows: int, columns: int, k: int, stored: float | None, single
     else:
         product = (rows * stored + 2 * (rows + columns)) * 2 * width * _SPARSE_CELL
     size = rows if iterates_on_rows(rows, columns) else columns
-    return product * (0.5 if single else 1) + 2 * _basis_cost(size, k)
+    return product * (0.5 if single else 1) / speed + 2 * _basis_cost(size, k)
 
 
 def square_cost(short: int, long: int, single: bool) -> float:

@@ -60,7 +60,8 @@ def decompose(
     if exhaustive:
         accuracy = replace(accuracy, tolerance=_EXHAUSTIVE_TOLERANCE, exhaustive=True)
     short, long = sorted(source.shape)
-    if exhaustive or short <= _SINGLE_SIDE or short * short * long < _SINGLE_WORK:
+    small = short <= _SINGLE_SIDE or short * short * long < _SINGLE_WORK
+    if exhaustive or small or source.access.double:
         source.dtype = np.dtype(np.float64)
     if isinstance(k, float):
         return _for_share(source, k, solver, accuracy)
@@ -71,7 +72,8 @@ def decompose(
 def _plan(source: Source, k: int, solver: str) -> Plan:
     if solver != "auto":
         return Plan(solver, "asked for by name", 0.0)
-    return choose_solver(*source.shape, k, source.stored_per_row, source.dtype == np.float32)
+    single = source.dtype == np.float32
+    return choose_solver(*source.shape, k, source.stored_per_row, single, source.access)
 
 
 def _for_share(source: Source, share: float, solver: str, accuracy: Accuracy) -> Spectrum:
@@ -130,13 +132,13 @@ def _finish(source: Source, found: Spectrum, accuracy: Accuracy, reason: str) ->
         affordable = source.stored_per_row is None or not found.solver.startswith("krylov")
         if residual < doubt and affordable:
             residual = products.residual_variance(source, components) * unit**2
-    rank = _rank(source, np.sqrt(variances) * unit, components)
+    rank = count_rank(source, np.sqrt(variances) * unit, components)
     return Spectrum(
         variances * unit**2, components, found.solver, found.error, total, residual, rank, reason
     )
 
 
-def _rank(source: Source, deviations: Array, components: Array) -> int:
+def count_rank(source: Source, deviations: Array, components: Array) -> int:
     """How many components stand above the rounding of the solver and of the stored cells."""
     columns = source.recipe.columns
     stored = ROUNDINGS[source.precision.itemsize]

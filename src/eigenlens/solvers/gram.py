@@ -51,6 +51,7 @@ def _from_draft(source: Source, k: int, accuracy: Accuracy) -> Spectrum | None:
     if (
         source.dtype != np.float64
         or accuracy.exhaustive
+        or source.access.double
         or products.keeps_sparse(source)
         or rows * rows * columns < _DRAFT_WORK
         or k > _DRAFT_SHARE * rows

@@ -30,8 +30,7 @@ def refine_right(
     bias: Array | float = 0.0,
 ) -> Spectrum:
     """The best ``k`` components within the span of ``vectors``, by one more pass."""
-    lengths, values, mix = _scaled_eigen(products.projected_covariance(source, vectors))
-    _, singular, turn = np.linalg.svd(np.sqrt(values)[:, None] * mix * lengths)
+    _, singular, turn = np.linalg.svd(scaled_root(products.projected_covariance(source, vectors)))
     error = svd_error(source, singular[:k], accuracy, bias)
     return Spectrum(singular[:k] ** 2, turn[:k] @ vectors, f"{solver}+refine", error)
 
@@ -66,6 +65,12 @@ def svd_error(
     """The relative error of variances whose roots err by one rounding of the largest."""
     roundings = 2 * singular[0] * singular + DIAGONAL_ROUNDINGS * singular**2
     return accuracy.worst(source.rounding * roundings + bias, singular**2)
+
+
+def scaled_root(gram: Array) -> Array:
+    """``F`` with ``FᵀF = gram``, each column as accurate as its own length allows."""
+    lengths, values, mix = _scaled_eigen(gram)
+    return np.sqrt(values)[:, None] * mix * lengths
 
 
 def _scaled_eigen(gram: Array) -> tuple[Array, Array, Array]:

@@ -4,6 +4,7 @@ No pass looks for bad cells: they show up in its sums. Only then is the data sea
 """
 
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,12 +13,14 @@ from eigenlens.core.steps import CELL_STEPS, ROW_STEPS
 from eigenlens.core.typing import Array, Tile
 from eigenlens.core.wording import counted, quoted
 from eigenlens.sources import tiles
-from eigenlens.sources.source import Source
+
+if TYPE_CHECKING:
+    from eigenlens.sources.source import Source
 
 _NAN_REMEDY = "PCA needs complete rows, so fill or drop them"
 
 
-def checked(result: Array, source: Source) -> Array:
+def checked(result: Array, source: "Source") -> Array:
     """``result``, if it is finite. Otherwise an error that names the cause."""
     if not np.isfinite(result).all():
         raise_for_bad_cells(source)
@@ -27,17 +30,17 @@ def checked(result: Array, source: Source) -> Array:
     return result
 
 
-def raise_for_bad_cells(source: Source) -> None:
+def raise_for_bad_cells(source: "Source") -> None:
     """Raise for the first NaN, infinity or cell on which a step is undefined, if there is one."""
     if not source.missing and (place := _in_column(source, np.isnan, "missing value")):
-        raise InputError(f"{place[0]} (NaN, first in row {place[1]}); {_NAN_REMEDY}")
+        raise InputError(f"{place[0]} (NaN, first in {place[1]}); {_NAN_REMEDY}")
     if place := _in_column(source, np.isinf, "infinite value"):
-        raise InputError(f"{place[0]} (first in row {place[1]}); replace them or drop those rows")
+        raise InputError(f"{place[0]} (first in {place[1]}); replace them or drop those rows")
     for count in range(1, len(source.recipe.steps) + 1):
         _raise_for_step(source, count)
 
 
-def _raise_for_step(source: Source, count: int) -> None:
+def _raise_for_step(source: "Source", count: int) -> None:
     *earlier, step = source.recipe.steps[:count]
     after = f' after "{"+".join(earlier)}"' if earlier else ""
 
@@ -47,7 +50,7 @@ def _raise_for_step(source: Source, count: int) -> None:
     if step in CELL_STEPS:
         if place := _in_column(source, undefined, "value"):
             raise InputError(
-                f"{place[0]} {CELL_STEPS[step].undefined}{after} (first in row {place[1]}), "
+                f"{place[0]} {CELL_STEPS[step].undefined}{after} (first in {place[1]}), "
                 f'so "{step}" is undefined there; {CELL_STEPS[step].remedy}'
             )
         return
@@ -56,14 +59,14 @@ def _raise_for_step(source: Source, count: int) -> None:
     )
     if flags.any():
         raise InputError(
-            f"row {quoted(source.row_label(int(flags.argmax())))} has {ROW_STEPS[step]}{after}, so "
+            f"{source.row_place(int(flags.argmax()))} has {ROW_STEPS[step]}{after}, so "
             f'"{step}" is undefined there ({counted(int(flags.sum()), "such row")} in all); '
             "drop them or leave out the step"
         )
 
 
 def _in_column(
-    source: Source, is_bad: Callable[[Array], Array], noun: str
+    source: "Source", is_bad: Callable[[Array], Array], noun: str
 ) -> tuple[str, str] | None:
     """Words for the first column with bad cells, and for the first bad row in it."""
 
@@ -79,7 +82,7 @@ def _in_column(
         return None
     first = columns[0]
     words = f"column {quoted(source.column_label(first))} has {counted(int(counts[first]), noun)}"
-    row = quoted(source.row_label(int(firsts[first])))
+    row = source.row_place(int(firsts[first]))
     if len(columns) > 1:
         row += f"; also in {counted(len(columns) - 1, 'other column')}"
     return words, row

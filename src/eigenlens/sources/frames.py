@@ -17,6 +17,25 @@ from eigenlens.sources.sparse import SparseSource
 _SMALL_CELLS = 2**18
 
 
+class Scan:
+    """A table in a file. ``io.scan`` makes them; the engine needs only this much of one."""
+
+    columns: Sequence[Any]
+
+    def source(self) -> Source:
+        """A new source over the measurements."""
+        raise NotImplementedError
+
+    def take(self, positions: Sequence[int]) -> "Scan":
+        """The same table with only these measurements, in this order."""
+        raise NotImplementedError
+
+
+def is_dask(X: Data) -> bool:
+    """Whether ``X`` is a Dask array or frame."""
+    return hasattr(X, "__dask_graph__") and hasattr(X, "to_delayed")
+
+
 def frame_kind(X: Data) -> str | None:
     """``"pandas"``, ``"polars"`` or None, without importing either."""
     for library in ("pandas", "polars"):
@@ -27,7 +46,7 @@ def frame_kind(X: Data) -> str | None:
 
 def frame_names(X: Data) -> list[str] | None:
     """A frame's column names as text; None for arrays and for pandas' default numbering."""
-    if frame_kind(X) is None:
+    if not (frame_kind(X) or isinstance(X, Scan) or _is_dask_frame(X)):
         return None
     names = list(X.columns)
     return None if names == list(range(len(names))) else [str(name) for name in names]
@@ -35,7 +54,9 @@ def frame_names(X: Data) -> list[str] | None:
 
 def take_columns(frame: Any, positions: Sequence[int]) -> Any:
     """The frame's columns at these positions."""
-    return frame.iloc[:, positions] if frame_kind(frame) == "pandas" else frame[:, positions]
+    if isinstance(frame, Scan):
+        return frame.take(positions)
+    return frame[:, positions] if frame_kind(frame) == "polars" else frame.iloc[:, positions]
 
 
 def labelled(values: Array, like: Data, columns: Sequence[Any] | None, name: str = "") -> Any:
@@ -45,7 +66,10 @@ def labelled(values: Array, like: Data, columns: Sequence[Any] | None, name: str
     """
     kind = frame_kind(like)
     if kind is None:
-        return values
+        if not (_is_dask_frame(like) and is_dask(values)):
+            return values
+        header = name if values.ndim == 1 else columns
+        return sys.modules["dask.dataframe"].from_dask_array(values, header, like.index)
     library = sys.modules[kind]
     if kind == "pandas":
         if values.ndim == 1:
@@ -95,6 +119,10 @@ class ColumnSource(Source):
 
     def read_columns(self, columns: slice) -> Array:
         return _to_array(self.frame[:, columns], self.precision)
+
+
+def _is_dask_frame(X: Data) -> bool:
+    return is_dask(X) and hasattr(X, "columns")
 
 
 def _to_array(frame: Any, stored: Any) -> Array:

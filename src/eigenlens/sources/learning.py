@@ -6,7 +6,7 @@ digits. Whether that guess was good, and whether any cell was bad, is read from 
 
 import math
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from eigenlens.core.typing import Array, Tile
 from eigenlens.core.wording import listed
 from eigenlens.sources import tiles
 from eigenlens.sources.faults import raise_for_bad_cells
+from eigenlens.sources.narrowing import narrowed_quantiles
 from eigenlens.sources.products import keeps_sparse
 from eigenlens.sources.source import Source
 
@@ -33,17 +34,22 @@ _SMALLEST = {4: 1e-12, 8: 1e-130}
 _LARGEST_SQUARES = 1e280
 # With fewer rows to a tile, adding up its column sums would cost as much as taking them.
 _LEAST_LINES = 16
+# Up to this width, the pass that counts the rows may as well form the covariance.
+_SURVEY_WIDTH = 2048
+# Columns that are not in memory are gathered and sorted only if they are this short.
+_SORTED_ROWS = 2**14
+_QUARTILES = (0.25, 0.75)
 
 
 def learn(source: Source) -> None:
     """Learn the source's recipe, unless it is already known."""
     if source.recipe.learnt is None:
-        _first_pass(source, full=False)
+        first_moments(source, full=False)
 
 
 def covariance(source: Source) -> Array:
     """The preprocessed covariance over its ``unit`` squared. The same pass learns the recipe."""
-    moments, lift = _first_pass(source, full=True)
+    moments, lift = first_moments(source, full=True)
     recipe = source.recipe
     matrix = moments.scatter
     if not recipe.centers:
@@ -59,33 +65,93 @@ def covariance(source: Source) -> Array:
 
 
 @np.errstate(all="ignore")
-def _first_pass(source: Source, full: bool) -> tuple[Moments, Array | float]:
-    """The moments of the stepped columns times ``lift``, a power of two that is nearly always 1."""
-    if "row-sum" in source.recipe.steps and source.recipe.row_total is None:
-        _learn_row_total(source)
-    costly = full and source.shape[0] * source.shape[1] > _CHEAP_CELLS
+def count_rows(source: Source) -> None:
+    """Count the rows of a source that does not know them, in what serves as its first pass."""
+    if "row-sum" in source.recipe.steps:
+        learn_row_total(source)
+        return
+    if source.access.double:
+        source.dtype = np.dtype(np.float64)
+    full = source.width <= _SURVEY_WIDTH and not source.missing
+    setting = (source.recipe, source.missing, source.weights is None)
+    source.survey = setting, _survey(source, None, full)
+
+
+@np.errstate(all="ignore")
+def first_moments(source: Source, full: bool) -> tuple[Moments, Array | float]:
+    """The moments of the stepped columns times ``lift``, a power of two that is nearly always 1.
+
+    Only the diagonal of the scatter is found, unless ``full``. The recipe is learnt on the way.
+    """
+    if source.recipe.steps:
+        learn_row_total(source)
+    (setting, found), source.survey = source.survey or (None, None), None
+    stale = found is None or setting != (source.recipe, source.missing, source.weights is None)
+    if stale or (full and found.moments.scatter.ndim == 1):
+        found = _survey(source, None, full)
+    factor: Array | float = 1.0
+    if _out_of_range(source, found.moments, found.probe):
+        raise_for_bad_cells(source)
+        source.dtype = np.dtype(np.float64)
+        factor = lift = _lift(source)
+        found = _survey(source, lift, full)
+    moments = found.moments
+    if source.missing:
+        _raise_for_empty_columns(source, moments)
+    if source.recipe.learnt is None:
+        scaling, single = source.recipe.scaling, source.precision == np.float32
+        widths = _iqrs(source) if scaling == "iqr" else None
+        widths = widths if found.extremes is None else found.extremes.sum(axis=0)
+        learnt = Columns.learn(scaling, moments, widths=widths, lift=factor, single=single)
+        source.recipe = Recipe(source.recipe.steps, scaling, source.recipe.row_total, learnt)
+    return moments, factor
+
+
+def extremes(source: Source) -> Array:
+    """Each stepped column's largest value, above its smallest with the sign changed."""
+
+    def measure(tile: Tile, rows: slice) -> Array:
+        values = np.asarray(tiles.dense(source.stepped(tile)), dtype=np.float64)
+        if source.weights is not None:
+            values = values[source.weights[rows] > 0]
+        top = np.fmax.reduce(values, axis=0, initial=-np.inf)
+        return np.stack([top, -np.fmin.reduce(values, axis=0, initial=np.inf)])
+
+    return source.fold(measure, source.lines(), np.maximum)
+
+
+class _Survey(NamedTuple):
+    """The moments, a large value of each column, and the ``extremes`` if the scaling needs them."""
+
+    moments: Moments
+    probe: Array
+    extremes: Array | None
+
+    def merge(self, other: "_Survey") -> "_Survey":
+        ends = None if other.extremes is None else np.maximum(self.extremes, other.extremes)
+        probe = np.fmax(np.abs(self.probe), np.abs(other.probe))
+        return _Survey(self.moments.merge(other.moments), probe, ends)
+
+
+def _survey(source: Source, lift: Array | None, full: bool) -> _Survey:
+    return source.fold_parts(lambda part: _survey_part(part, lift, full), _Survey.merge)
+
+
+def _survey_part(source: Source, lift: Array | None, full: bool) -> _Survey:
+    """Each part has its own shift, so no order of the rows makes a file be read twice."""
+    costly = full and source.shape[0] * source.width > _CHEAP_CELLS
     sample = np.sort(source.stepped(source.sample(_SAMPLE_ROWS if costly else _FEW_ROWS)), axis=0)
     guess = sample[len(sample) // 2].astype(np.float64)
     if source.missing:
         guess = np.nan_to_num(np.where(np.isnan(guess), sample[0], guess))
-    lift = None
-    moments = _moments(source, guess, lift, full)
-    if _out_of_range(source, moments, sample[-1]):
-        _raise_for_empty_columns(source, moments)
-        raise_for_bad_cells(source)
-        source.dtype = np.dtype(np.float64)
-        lift = _lift(source)
-        moments = _moments(source, guess, lift, full)
-    factor = 1.0 if lift is None else lift
+    moments = _moments(source.native, guess, lift, full)
     allowed = _MISLED if full else _MISLED_DIAGONAL
     misled = np.square(moments.offset) * (moments.weight / allowed) > moments.squares
     if np.count_nonzero(misled):
-        moments = _moments(source, np.where(misled, moments.mean / factor, guess), lift, full)
-    if source.recipe.learnt is None:
-        scaling, single = source.recipe.scaling, source.precision == np.float32
-        learnt = Columns.learn(scaling, moments, widths=_widths(source), lift=factor, single=single)
-        source.recipe = Recipe(source.recipe.steps, scaling, source.recipe.row_total, learnt)
-    return moments, factor
+        guess = np.where(misled, moments.mean if lift is None else moments.mean / lift, guess)
+        moments = _moments(source.native, guess, lift, full)
+    ranged = source.recipe.scaling == "range" and source.recipe.learnt is None
+    return _Survey(moments, sample[-1], extremes(source) if ranged else None)
 
 
 def _moments(source: Source, guess: Array, lift: Array | None, full: bool) -> Moments:
@@ -144,47 +210,41 @@ def _lift(source: Source) -> Array:
 
 
 def _raise_for_empty_columns(source: Source, moments: Moments) -> None:
-    empty = np.flatnonzero(moments.weight == 0) if source.missing else ()
-    if len(empty):
-        raise_for_bad_cells(source)
+    if len(empty := np.flatnonzero(moments.weight == 0)):
         names = listed(source.column_label(position) for position in empty)
         raise InputError(f"no value is observed in column {names}; drop it")
 
 
-def _learn_row_total(source: Source) -> None:
+@np.errstate(all="ignore")
+def learn_row_total(source: Source) -> None:
+    """Learn the median total that a ``row-sum`` step needs, unless it is already known."""
+    if "row-sum" not in source.recipe.steps or source.recipe.row_total is not None:
+        return
     count = source.recipe.steps.index("row-sum")
 
-    def totals(tile: Tile, _: slice) -> Array:
-        return row_totals(source.run_steps(tile, count)[0], source.missing)
+    def totals(tile: Tile) -> Array:
+        return row_totals(source.run_steps(tile, count)[0], source.missing)[:, None]
 
-    found = source.map(totals, (), float, source.product_lines())[:, None]
-    median = float(column_quantiles(found, [0.5], source.weights)[0, 0])
+    if source.resident or source.weights is not None:
+        found = source.map(lambda tile, _: totals(tile), (1,), float, source.product_lines())
+        median = float(column_quantiles(found, [0.5], source.weights)[0, 0])
+    else:
+        median = float(narrowed_quantiles(source, totals, 1, [0.5])[0, 0])
     # Rows without a positive total are named by the pass that follows.
     source.recipe = replace(source.recipe, row_total=median if 0 < median < np.inf else 1.0)
 
 
-def _widths(source: Source) -> Array | None:
-    """Each column's IQR or range, if the scaling needs it."""
-    if source.recipe.scaling == "range":
-        return _ranges(source)
-    if source.recipe.scaling != "iqr":
-        return None
-    widths = np.empty(source.shape[1])
-
-    def measure(tile: Array, columns: slice) -> None:
-        low, high = column_quantiles(tile, (0.25, 0.75), source.weights)
-        widths[columns] = high - low
-
-    source.each_columns(measure, tiles.tile_lines(source.shape[0], 8, least=8))
-    return widths
-
-
-def _ranges(source: Source) -> Array:
-    def extremes(tile: Tile, rows: slice) -> Array:
-        values = np.asarray(tiles.dense(source.stepped(tile)), dtype=np.float64)
-        if source.weights is not None:
-            values = values[source.weights[rows] > 0]
-        top = np.fmax.reduce(values, axis=0, initial=-np.inf)
-        return np.stack([top, -np.fmin.reduce(values, axis=0, initial=np.inf)])
-
-    return np.asarray(source.fold(extremes, source.lines(), np.maximum).sum(axis=0))
+def _iqrs(source: Source) -> Array:
+    rows, columns = source.shape
+    if not source.resident and source.weights is None and rows > max(columns, _SORTED_ROWS):
+        low, high = narrowed_quantiles(
+            source, lambda tile: tiles.dense(source.stepped(tile)), columns, _QUARTILES
+        )
+    else:
+        low, high = source.map_columns(
+            lambda tile, _: column_quantiles(tile, _QUARTILES, source.weights),
+            len(_QUARTILES),
+            np.float64,
+            tiles.tile_lines(rows, 8, least=8),
+        )
+    return high - low

@@ -3,25 +3,27 @@
 import numpy as np
 from scipy import sparse
 
+from eigenlens.core.devices import device_library, to_host
 from eigenlens.core.errors import InputError, InputTypeError
 from eigenlens.core.recipe import Recipe
 from eigenlens.core.typing import Array, Data
 from eigenlens.core.wording import quoted
 from eigenlens.sources.dense import DenseSource
-from eigenlens.sources.frames import frame_kind, open_frame
+from eigenlens.sources.device import DeviceSource
+from eigenlens.sources.frames import Scan, frame_kind, is_dask, open_frame
 from eigenlens.sources.source import Source
 from eigenlens.sources.sparse import SparseSource
+from eigenlens.sources.stored import is_stored, open_stored
 
 
 def open_source(
     X: Data, recipe: Recipe, weights: Data | None = None, *, missing: bool = False
 ) -> Source:
     """See ``X`` through ``recipe``. Only shape and type are checked: no cell is read yet."""
-    source = _container(X)
-    rows, columns = source.shape
-    if rows == 0:
+    source = container(X)
+    if source.counted and source.shape[0] == 0:
         raise InputError(f"the data has no rows (shape={source.shape}); pass at least one sample")
-    if columns == 0:
+    if source.width == 0:
         raise InputError(
             f"the data has 0 feature(s) (shape={source.shape}) while a minimum of 1 is required; "
             "pass at least one numeric column"
@@ -33,13 +35,18 @@ def open_source(
     return source
 
 
-def _container(X: Data) -> Source:
+def container(X: Data) -> Source:
+    """The source that suits ``X``, without a recipe."""
     if type(X) is not np.ndarray:
+        if isinstance(X, Source):
+            return X
         if sparse.issparse(X):
             _check_form(X)
             return SparseSource(X)
         if frame_kind(X):
             return open_frame(X)
+        if (source := _elsewhere(X)) is not None:
+            return source
         X = _as_array(X)
     _check_form(X)
     if X.dtype.kind not in "biuf":
@@ -47,6 +54,26 @@ def _container(X: Data) -> Source:
     elif X.dtype.itemsize > 8:
         X = X.astype(np.float64)
     return DenseSource(X)
+
+
+def _elsewhere(X: Data) -> Source | None:
+    """A source over data that is not in this process's memory, if ``X`` is such."""
+    if isinstance(X, Scan):
+        return X.source()
+    if device_library(X):
+        _check_shape(X)
+        return DeviceSource(X)
+    if is_dask(X):
+        from eigenlens.sources.dask import open_dask
+
+        _check_shape(X)
+        return open_dask(X)
+    if hasattr(X, "to_scipy_sparse"):
+        return container(X.to_scipy_sparse())
+    if is_stored(X):
+        _check_shape(X)
+        return open_stored(X)
+    return None
 
 
 def _as_array(X: Data) -> Array:
@@ -58,12 +85,16 @@ def _as_array(X: Data) -> Array:
         raise InputError("the rows differ in length; give each row every column") from error
 
 
-def _check_form(X: Data) -> None:
-    if X.ndim != 2:
+def _check_shape(X: Data) -> None:
+    if len(X.shape) != 2:
         raise InputError(
-            f"expected a 2D table of rows and columns, got {X.ndim}D input of shape {X.shape}. "
+            f"expected a 2D table of rows and columns, got {len(X.shape)}D input of shape {X.shape}. "
             "Reshape your data: X.reshape(1, -1) is one row and X.reshape(-1, 1) one column"
         )
+
+
+def _check_form(X: Data) -> None:
+    _check_shape(X)
     if X.dtype.kind == "c":
         raise InputTypeError("Complex data not supported; pass its real and imaginary parts")
 
@@ -85,9 +116,10 @@ def _as_numbers(cells: Array) -> Array:
         raise
 
 
-def _checked_weights(weights: Data, source: Source) -> Array:
+def row_weights(weights: Data, source: Source) -> Array:
+    """A float64 weight for each row, none of them negative."""
     rows = source.shape[0]
-    checked = np.asarray(weights, dtype=np.float64)
+    checked = np.asarray(to_host(weights), dtype=np.float64)
     if checked.ndim == 0:
         checked = np.full(rows, checked)
     if checked.shape != (rows,):
@@ -100,7 +132,12 @@ def _checked_weights(weights: Data, source: Source) -> Array:
             f"sample_weight is {checked[bad[0]]} for row {quoted(source.row_label(bad[0]))}; "
             "weights are counts of rows, so they must be finite and zero or more"
         )
-    if checked.sum() <= 1 + rows * np.finfo(float).eps:
+    return checked
+
+
+def _checked_weights(weights: Data, source: Source) -> Array:
+    checked = row_weights(weights, source)
+    if checked.sum() <= 1 + len(checked) * np.finfo(float).eps:
         raise InputError(
             f"sample_weight sums to {checked.sum():g}; weights are counts of rows, so they cannot "
             "all be zero and must sum to more than 1. Rescale them to sum to the row count"

@@ -5,14 +5,17 @@
 far from overflow. Vectors are rows.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from eigenlens.core.distances import squared_residuals
+from eigenlens.core.devices import beside, cast
 from eigenlens.core.typing import Array, Tile
 from eigenlens.sources import tiles
+from eigenlens.sources.dense import DenseSource
+from eigenlens.sources.faults import checked
 from eigenlens.sources.source import Source
 
 # Dense tiles are multiplied as stored while the centre's squared length is below this many total
@@ -20,6 +23,8 @@ from eigenlens.sources.source import Source
 _HARMLESS_CENTER = 400
 # One multiplication in a sparse-by-sparse product takes as long as this many in BLAS.
 SPARSE_SQUARE_COST = 600
+# Up to this many rows, preprocessing them costs less than folding the recipe into the vectors.
+_FEW_ROWS = 8
 
 
 def unit_of(source: Source) -> float:
@@ -27,62 +32,78 @@ def unit_of(source: Source) -> float:
     return source.recipe.columns.unit
 
 
+def divisor_of(source: Source) -> float:
+    """What the weighted, preprocessed data is divided by to give ``A``."""
+    return unit_of(source) * float(np.sqrt(source.weight - 1))
+
+
 def keeps_sparse(source: Source) -> bool:
     """Whether squaring sparse tiles beats making them dense."""
     stored = source.stored_per_row
-    return stored is not None and SPARSE_SQUARE_COST * stored**2 < source.shape[1] ** 2
+    return stored is not None and SPARSE_SQUARE_COST * stored**2 < source.width**2
 
 
 def project(source: Source, vectors: Array, dtype: Any = None) -> Array:
     """The preprocessed rows times ``vectorsᵀ``, shape (rows, vectors). Weights play no part."""
-    split = _Split.of(source, exact=True)
-    coefficients = split.coefficients(vectors * source.recipe.columns.gain)
-    return source.map(
-        lambda tile, _: split.times(split.tile(tile), coefficients),
-        (len(vectors),),
-        dtype or source.dtype,
-        source.product_lines(),
-    )
+    dtype, source = dtype or source.dtype, source.native
+    work = _projector(source, vectors)
+    return source.map(lambda tile, _: work(tile), (len(vectors),), dtype, source.product_lines())
+
+
+def scores(source: Source, vectors: Array, factors: Array | None = None) -> Any:
+    """The same for the user, as ``Source.deliver`` gives it; each column times its factor."""
+    dtype, source = source.precision, source.native
+    if type(source) is not DenseSource or source.shape[0] > _FEW_ROWS:
+        work = _projector(source, vectors if factors is None else vectors * factors[:, None])
+        return source.deliver(work, (len(vectors),), dtype, source.product_lines())
+    columns = source.recipe.columns
+    with np.errstate(all="ignore"):
+        rows = source.stepped(source.values) - columns.center
+        rows -= columns.center_low
+        if source.recipe.scales:
+            rows *= columns.gain
+        found = (rows.astype(dtype) if vectors.dtype == dtype == np.float32 else rows) @ vectors.T
+        if factors is not None:
+            found *= factors
+        return checked(found.astype(dtype, copy=False), source)
 
 
 def times(source: Source, vectors: Array) -> Array:
     """``vectors Aᵀ``, shape (vectors, rows)."""
-    scores = project(source, vectors / _divisor(source), np.float64)
+    scores = project(source, vectors / divisor_of(source), np.float64)
     return np.asarray(source.weighted(scores).T)
 
 
 def transpose_times(source: Source, vectors: Array) -> Array:
     """``vectors A``, shape (vectors, columns)."""
-    left = source.weighted(np.array(vectors.T / _divisor(source))).T
-    if source.stored_per_row is not None:
+    left = source.weighted(np.array(vectors.T / divisor_of(source))).T
+    source = source.native
+    if source.stored_per_row is not None or source.access.column_passes > 1:
         split = _Split.of(source, exact=True)
         found = source.fold(
             lambda tile, rows: split.transpose_times(split.tile(tile), left[:, rows].T),
             source.product_lines(),
         )
         return split.finish(found) * source.recipe.columns.gain
-    out = np.empty((len(vectors), source.shape[1]), source.dtype)
-    left = np.ascontiguousarray(left, source.dtype)
-
-    def fill(tile: Array, columns: slice) -> None:
-        np.matmul(left, source.scaled(tile, columns), out=out[:, columns])
-
-    least = max(2 * tiles.PRODUCT_LINES, 4 * len(vectors))
-    source.each_columns(fill, tiles.tile_lines(source.shape[0], 8, least))
-    return out
+    left = source.put(left)
+    lines = tiles.tile_lines(source.shape[0], 8, max(2 * tiles.PRODUCT_LINES, 4 * len(vectors)))
+    return source.map_columns(
+        lambda tile, columns: left @ source.scaled(tile, columns), len(vectors), source.dtype, lines
+    )
 
 
 def covariance_times(source: Source, vectors: Array) -> Array:
     """``vectors AᵀA`` in one pass."""
+    source = source.native
     split = _Split.of(source, exact=False)
-    gain = source.recipe.columns.gain / _divisor(source)
+    gain = source.recipe.columns.gain / divisor_of(source)
     coefficients = split.coefficients(vectors * gain)
 
     def both(tile: Tile, rows: slice) -> tuple[Array, Array]:
         tile = split.tile(tile)
         scores = split.times(tile, coefficients)
         if source.weights is not None:
-            scores *= source.weights[rows, None]
+            scores *= beside(source.weights[rows, None], scores)
         return split.transpose_times(tile, scores)
 
     return split.finish(source.fold(both, source.product_lines())) * gain
@@ -90,8 +111,9 @@ def covariance_times(source: Source, vectors: Array) -> Array:
 
 def projected_covariance(source: Source, vectors: Array) -> Array:
     """``vectors AᵀA vectorsᵀ``, squaring only after projecting, so small variances survive."""
+    source = source.native
     split = _Split.of(source, exact=True)
-    coefficients = split.coefficients(vectors * (source.recipe.columns.gain / _divisor(source)))
+    coefficients = split.coefficients(vectors * (source.recipe.columns.gain / divisor_of(source)))
 
     def square(tile: Tile, rows: slice) -> Array:
         scores = source.weighted(split.times(split.tile(tile), coefficients), rows)
@@ -103,7 +125,7 @@ def projected_covariance(source: Source, vectors: Array) -> Array:
 
 def row_gram(source: Source) -> Array:
     """``A Aᵀ``, shape (rows, rows)."""
-    unit = unit_of(source)
+    unit, source = unit_of(source), source.native
 
     def square(tile: Array, columns: slice) -> Array:
         block = source.scaled(tile, columns)
@@ -111,7 +133,7 @@ def row_gram(source: Source) -> Array:
             block /= unit
         return block @ block.T
 
-    if keeps_sparse(source):
+    if keeps_sparse(source) and source.resident:
         matrix = _sparse_gram(source, unit)
     else:
         lines = tiles.square_lines(source.shape[0], source.dtype.itemsize)
@@ -122,7 +144,7 @@ def row_gram(source: Source) -> Array:
 
 def triangle(source: Source) -> Array:
     """A matrix ``R`` with ``RᵀR = AᵀA`` and few rows, by QR: nothing is squared."""
-    divisor = _divisor(source)
+    divisor = divisor_of(source)
     width = source.shape[1]
 
     def reduced(rows: Array) -> Any:
@@ -137,13 +159,14 @@ def triangle(source: Source) -> Array:
 
 def residual_variance(source: Source, components: Array) -> float:
     """The trace of ``AᵀA`` outside ``components``, measured row by row."""
-    divisor = _divisor(source)
-    components = components.astype(source.dtype, copy=False)
+    divisor, source = divisor_of(source), source.native
+    components = source.put(components)
 
     def energy(tile: Tile, rows: slice) -> Array:
         block = source.weighted(source.block(tile), rows)
         block /= divisor
-        return np.asarray(squared_residuals(block, components).sum(dtype=np.float64))
+        block -= (block @ components.T) @ components
+        return tiles.column_squares(block).sum()
 
     return float(source.fold(energy, source.lines(tiles.PRODUCT_LINES)))
 
@@ -176,13 +199,12 @@ class _Split:
     def tile(self, tile: Tile) -> Tile:
         tile = self.source.stepped(tile)
         if self.origin is None:
-            return tile.astype(self.source.dtype, copy=False)
+            return cast(tile, self.source.dtype)
         return tiles.shifted(tile, self.origin, self.source.dtype)
 
     def coefficients(self, vectors: Array) -> tuple[Array, Array]:
-        dtype = self.source.dtype
-        right = np.ascontiguousarray(vectors.T, dtype)
-        return right, (self.rest @ right).astype(dtype)
+        right = np.ascontiguousarray(vectors.T, self.source.dtype)
+        return self.source.put(right), self.source.put(self.rest @ right)
 
     def times(self, tile: Tile, coefficients: tuple[Array, Array]) -> Array:
         scores: Array = tile @ coefficients[0]
@@ -190,11 +212,17 @@ class _Split:
         return scores
 
     def transpose_times(self, tile: Tile, scores: Array) -> tuple[Array, Array]:
-        scores = scores.astype(tile.dtype, copy=False)
-        return scores.T @ tile, scores.sum(axis=0, dtype=np.float64)
+        scores = cast(scores, tile.dtype)
+        return scores.T @ tile, tiles.column_sums(scores)
 
     def finish(self, found: tuple[Array, Array]) -> Array:
         return np.asarray(found[0] - np.outer(found[1], self.rest))
+
+
+def _projector(source: Source, vectors: Array) -> Callable[[Tile], Array]:
+    split = _Split.of(source, exact=True)
+    coefficients = split.coefficients(vectors * source.recipe.columns.gain)
+    return lambda tile: split.times(split.tile(tile), coefficients)
 
 
 def _harmless(source: Source) -> bool:
@@ -202,10 +230,6 @@ def _harmless(source: Source) -> bool:
     gain = columns.gain / unit_of(source)
     center, spread = columns.center * gain, columns.spread * gain
     return bool(center @ center <= _HARMLESS_CENTER * (spread @ spread))
-
-
-def _divisor(source: Source) -> float:
-    return unit_of(source) * float(np.sqrt(source.weight - 1))
 
 
 def _sparse_gram(source: Source, unit: float) -> Array:

@@ -8,10 +8,8 @@ from scipy import sparse
 
 from eigenlens.core.steps import SPARSE_STEPS
 from eigenlens.core.typing import Array, Tile
+from eigenlens.sources import tiles
 from eigenlens.sources.source import Source
-
-# A sparse tile holds about this many cells, so that SciPy's overhead per call is negligible.
-_TILE_CELLS = 2**18
 
 
 class SparseSource(Source):
@@ -45,9 +43,7 @@ class SparseSource(Source):
     def product_lines(self) -> int:
         if self.stored_per_row is None:
             return super().product_lines()
-        # Each tile's result has a row per column, so a tile needs several cells per column.
-        cells = max(_TILE_CELLS, 8 * self.shape[1])
-        return max(1, int(cells / max(self.stored_per_row, 4)))
+        return tiles.sparse_lines(self.width, self.stored_per_row)
 
     @cached_property
     def _by_column(self) -> Any:

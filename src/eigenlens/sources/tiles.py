@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from eigenlens.core.devices import beside, device_library, to_device
 from eigenlens.core.typing import Array, Tile
 
 #: A tile and its shifted copy stay in cache, yet threads seldom meet at the interpreter lock.
@@ -24,6 +25,8 @@ MOST_STRIPES = 64
 STRIPE_TILES = 4
 #: Narrow rows are folded this many to a line, so that NumPy's inner loops are long.
 FOLD = 64
+# A sparse tile holds about this many cells, so that SciPy's overhead per call is negligible.
+_SPARSE_CELLS = 2**18
 # Up to this width, a stack of small general products beats BLAS's symmetric product.
 _NARROW, _STACKED_LINES = 48, 256
 
@@ -40,6 +43,11 @@ def square_lines(width: int, itemsize: int) -> int:
     return max(tile_lines(width, itemsize, min(8 * width, SQUARE_LINES)), min(width, 1024))
 
 
+def sparse_lines(width: int, stored: float) -> int:
+    """Lines per sparse tile. Its result has a row per column, so it needs several cells in each."""
+    return max(1, int(max(_SPARSE_CELLS, 8 * width) / max(stored, 4)))
+
+
 def stripes(length: int, lines: int) -> list[list[slice]]:
     """Cut ``range(length)`` into stripes of equal work, each a list of tiles."""
     count = 2
@@ -54,13 +62,15 @@ def stripes(length: int, lines: int) -> list[list[slice]]:
 
 
 def dense(tile: Tile) -> Array:
-    """The tile as a NumPy array."""
-    return tile if isinstance(tile, np.ndarray) else tile.toarray()
+    """The tile with every cell stored."""
+    return tile if isinstance(tile, np.ndarray) or device_library(tile) else tile.toarray()
 
 
 def shifted(tile: Tile, origin: Array, dtype: Any) -> Tile:
     """A new tile, ``tile - origin`` as ``dtype``. A sparse one fills in only shifted columns."""
     if not isinstance(tile, np.ndarray):
+        if device_library(tile):
+            return tile - to_device(origin.astype(dtype), tile)
         if not origin.any():
             return tile.astype(dtype)
         ones = sparse.csr_array(np.ones((tile.shape[0], 1), origin.dtype))
@@ -73,15 +83,17 @@ def shifted(tile: Tile, origin: Array, dtype: Any) -> Tile:
 
 def scaled(tile: Tile, factors: Array) -> Tile:
     """Multiply a tile of our own by a column or row of factors, in place where possible."""
-    if not isinstance(tile, np.ndarray):
+    if not isinstance(tile, np.ndarray) and sparse.issparse(tile):
         return tile.multiply(factors.astype(tile.dtype)).tocsr()
-    tile *= factors.astype(tile.dtype, copy=False)
+    tile *= beside(factors, tile)
     return tile
 
 
 def column_sums(tile: Tile) -> Array:
     """Column sums in float64. Chains of float32 additions are kept short: long ones drift."""
     if not isinstance(tile, np.ndarray):
+        if device_library(tile):
+            return tile.sum(axis=0)
         return np.bincount(tile.indices, tile.data, tile.shape[1])
     if _folds(tile):
         partial = np.ones(FOLD, tile.dtype) @ tile.reshape(FOLD, -1)
@@ -117,7 +129,8 @@ def add(total: Any, part: Any) -> Any:
     """Add an array, or a tuple of them, into a running float64 total."""
     if isinstance(total, tuple):
         return tuple(add(*pair) for pair in zip(total, part, strict=True))
-    total = np.asarray(total, np.float64)
+    if not device_library(total):
+        total = np.asarray(total, np.float64)
     total += part
     return total
 

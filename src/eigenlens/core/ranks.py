@@ -1,0 +1,69 @@
+"""Column quantiles of a stream, from a summary that merges and knows its own error."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from eigenlens.core.quantiles import column_quantiles
+from eigenlens.core.typing import Array
+
+# Rows per level: as many as this many cells allow, within bounds.
+_LEVEL_CELLS, _FEWEST_ROWS, _MOST_ROWS = 2**19, 2**8, 2**14
+
+
+@dataclass(frozen=True, eq=False)
+class Ranks:
+    """Levels of weighted rows, each more than twice as heavy as the next.
+
+    Two levels that grow alike are joined, and thinned to evenly spaced order statistics of each
+    column. A row is thus thinned only once for each doubling of the stream.
+
+    Attributes
+    ----------
+    levels : tuple of (rows, weights)
+    slack : float
+        The most by which the weight below any value can be wrong.
+    """
+
+    levels: tuple[tuple[Array, Array], ...]
+    slack: float = 0.0
+
+    @classmethod
+    def of(cls, rows: Array, weights: Array) -> "Ranks":
+        """The summary of these rows."""
+        rows, weights, slack = _thinned(rows[weights > 0], weights[weights > 0])
+        return cls(((rows, weights),), slack)
+
+    def merge(self, other: "Ranks") -> "Ranks":
+        """The summary of both sets of rows."""
+        levels: list[tuple[Array, Array]] = []
+        slack = self.slack + other.slack
+        for rows, weights in sorted(self.levels + other.levels, key=lambda each: -each[1].sum()):
+            while levels and 2 * weights.sum() >= levels[-1][1].sum():
+                joined = map(np.concatenate, zip(levels.pop(), (rows, weights), strict=True))
+                rows, weights, more = _thinned(*joined)
+                slack += more
+            levels.append((rows, weights))
+        return Ranks(tuple(levels), slack)
+
+    def times(self, factor: float) -> "Ranks":
+        """The same with every weight times ``factor``."""
+        levels = tuple((rows, weights * factor) for rows, weights in self.levels)
+        return Ranks(levels, self.slack * factor)
+
+    def quantiles(self, shares: Sequence[float]) -> Array:
+        """Each column's quantiles, shape (shares, columns). They are exact if ``slack`` is 0."""
+        rows, weights = map(np.concatenate, zip(*self.levels, strict=True))
+        return column_quantiles(rows, shares, weights)
+
+
+def _thinned(rows: Array, weights: Array) -> tuple[Array, Array, float]:
+    kept = int(np.clip(_LEVEL_CELLS // rows.shape[1], _FEWEST_ROWS, _MOST_ROWS))
+    if len(rows) <= kept or not (each := float(weights.sum()) / kept):
+        return rows[:kept], weights[:kept], 0.0
+    order = np.argsort(rows.T)
+    # A value is kept once for each odd multiple of half the new weight that its own weight spans.
+    reached = np.floor(np.cumsum(weights[order], axis=1) / each + 0.5).astype(np.intp)
+    values = np.take_along_axis(rows.T, order, axis=1).repeat(np.diff(reached, prepend=0).ravel())
+    return values.reshape(-1, kept).T, np.full(kept, each), each / 2

@@ -1,0 +1,247 @@
+"""PCA of a stream, exact however the rows are batched."""
+
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+
+from eigenlens.core.errors import InputError
+from eigenlens.core.memory import require_memory
+from eigenlens.core.recipe import Recipe
+from eigenlens.core.summary import Keeping
+from eigenlens.core.typing import Array, Data
+from eigenlens.core.wording import listed
+from eigenlens.models.linear import LinearModel
+from eigenlens.models.parameters import count_or_share, one_of, real_number, whole_number
+from eigenlens.solvers.stream import Stream, Summarised, solve_summary
+from eigenlens.sources.open import container, open_source, row_weights
+from eigenlens.sources.source import Source
+
+# Up to this width the factor is kept whole: it then takes at most 0.5 GB.
+_EXACT_WIDTH = 8192
+# A sketch has this many rows for each component, and no fewer than the second number.
+_SKETCH_SPARE, _LEAST_SKETCH = 4, 512
+# Copies of the factor that are alive while it is condensed.
+_COPIES = 6
+_PLAIN = Recipe()
+
+_RESULTS = (
+    *("recipe_", "n_samples_", "n_components_", "components_", "explained_variance_", "rank_"),
+    *("explained_variance_ratio_", "singular_values_", "total_variance_", "noise_variance_"),
+    *("solver_", "solver_reason_", "variance_error_", "quantile_error_", "var_"),
+)
+
+
+class IncrementalPCA(LinearModel):
+    """PCA of rows that arrive in batches, a drop-in for scikit-learn's ``IncrementalPCA``.
+
+    The result is that of ``PCA`` on all the rows, to the same accuracy, whatever the size or
+    order of the batches. Nothing is solved until a result is asked for.
+
+    Parameters
+    ----------
+    n_components : int, float or None
+        A count; a share of the variance, between 0 and 1; or all. It may be changed at any time.
+    preprocess : str
+        As for ``PCA``. On long streams ``iqr`` and ``row-sum`` rest on approximate quantiles.
+    whiten : bool
+        Give the scores unit variance.
+    forgetting : float
+        Each new row multiplies the weight of all earlier ones by this; 1 forgets nothing. The
+        model then rests on about the last ``1 / (1 - forgetting)`` rows.
+    sketch_size : int or None
+        Keep only this many directions, if there are more columns. None keeps all up to 8,192
+        columns, and beyond that 4 for each component, but at least 512.
+    row_total : float or None
+        What ``row-sum`` rescales rows to. None takes the median total of the first rows.
+    copy, batch_size
+        Accepted for scikit-learn's sake, without effect on the result.
+
+    Attributes
+    ----------
+    n_samples_seen_ : int
+    var_ : array of shape (p,)
+        Each column's variance, divided by n as in scikit-learn.
+    solver_ : str
+        ``"factor"``, which is exact, or ``"sketch"`` once directions have been dropped.
+    variance_error_ : float
+        The worst relative error of the kept variances. For a sketch, this is a bound.
+    quantile_error_ : float
+        The most by which a quartile or the median total is misplaced, as a share of the rows.
+
+    The other attributes are those of ``PCA``.
+    """
+
+    stream_: Stream
+    n_samples_seen_: int
+
+    def __init__(
+        self,
+        n_components: int | float | None = None,
+        *,
+        preprocess: str = "center",
+        whiten: bool = False,
+        forgetting: float = 1.0,
+        sketch_size: int | None = None,
+        row_total: float | None = None,
+        copy: bool = True,
+        batch_size: int | None = None,
+    ) -> None:
+        self.n_components = n_components
+        self.preprocess = preprocess
+        self.whiten = whiten
+        self.forgetting = forgetting
+        self.sketch_size = sketch_size
+        self.row_total = row_total
+        self.copy = copy
+        self.batch_size = batch_size
+
+    def fit(self, X: Data, y: object = None, sample_weight: Data | None = None) -> Self:
+        """Forget what was seen, and take in ``X`` in one pass. It may be all that ``PCA`` takes."""
+        fresh = type(self)(**self.get_params())
+        fresh._take(open_source(X, _PLAIN, sample_weight), sample_weight)
+        if fresh.n_samples_seen_ < 2:
+            raise InputError("the data has 1 sample, and a variance needs two; pass more rows")
+        fresh._solve()
+        self.__dict__.pop("feature_names_in_", None)
+        self.__dict__.update(fresh.__dict__)
+        return self
+
+    def partial_fit(
+        self, X: Data, y: object = None, check_input: bool = True, sample_weight: Data | None = None
+    ) -> Self:
+        """Take in one more batch, of any number of rows. One that is refused changes nothing.
+
+        Parameters
+        ----------
+        X : anything that ``PCA.fit`` takes, of shape (n, p)
+        y, check_input : ignored
+        sample_weight : array of shape (n,), optional
+            Frequencies: a weight of 3 counts as three equal rows.
+        """
+        source = container(self._matched(X) if "stream_" in self.__dict__ else X)
+        if "stream_" in self.__dict__:
+            self._check_width(source)
+        if not source.counted or source.shape[0]:
+            self._take(open_source(source, _PLAIN), sample_weight)
+        return self
+
+    def merge(self, other: "IncrementalPCA") -> Self:
+        """Take in all that ``other`` has seen, as if it came next. ``other`` stays as it is."""
+        if not isinstance(other, IncrementalPCA):
+            raise InputError(f"only an IncrementalPCA can be merged, not a {type(other).__name__}")
+        if "stream_" not in other.__dict__:
+            return self
+        stream, later = self._stream(), other.stream_
+        if (str(stream.recipe), self.forgetting) != (str(later.recipe), other.forgetting):
+            raise InputError(
+                f'one model has preprocess="{stream.recipe}" and forgetting={self.forgetting}, '
+                f'the other "{later.recipe}" and {other.forgetting}; give both the same'
+            )
+        if "stream_" in self.__dict__:
+            later = later.take(self._order_of(other))
+        stream = stream.merge(later, self._keeping(other.n_features_in_))
+        names = other.__dict__.get("feature_names_in_")
+        self._advance(stream, (other.n_samples_seen_, other.n_features_in_), names)
+        return self
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters. The results follow a new ``n_components`` without another pass."""
+        super().set_params(**params)
+        if "n_components" in params:
+            self._drop_results()
+        return self
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in _RESULTS or not self.__sklearn_is_fitted__():
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+        self._solve()
+        return self.__dict__[name]
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "stream_" in self.__dict__
+
+    def _take(self, batch: Source, weights: Data | None) -> None:
+        batch.weights = None if weights is None else row_weights(weights, batch)
+        stream = self._stream().plus(batch, self._keeping(batch.width))
+        self._advance(stream, batch.shape, batch.names)
+
+    def _advance(self, stream: Stream, shape: tuple[int, int], names: Any) -> None:
+        if "stream_" not in self.__dict__:
+            self.n_samples_seen_, self.n_features_in_ = 0, shape[1]
+            self.batch_size_ = self.batch_size or 5 * shape[1]
+            if names is not None:
+                self.feature_names_in_ = np.array(names, dtype=object)
+        self._drop_results()
+        self.stream_ = stream
+        self.n_samples_seen_ += shape[0]
+
+    def _solve(self) -> None:
+        """The stream is left as it is, so that looking at a result never changes a later one."""
+        keeping = self._keeping(self.n_features_in_)
+        seen = Summarised(self.stream_, keeping)
+        seen.names, summary = self.__dict__.get("feature_names_in_"), seen.summary
+        k = self._wanted(seen.width) or min(summary.count, keeping.size)
+        spectrum = solve_summary(seen, k)
+        self.var_ = np.square(summary.lengths / np.sqrt(summary.weight))
+        median = 0.0 if self.row_total else float(summary.sides.max()) - summary.weight / 2
+        quartiles = summary.ranks.slack if summary.ranks else 0.0
+        self.quantile_error_ = max(median, quartiles) / summary.weight
+        self._store(seen, spectrum)
+
+    def _drop_results(self) -> None:
+        if "recipe_" in self.__dict__:
+            for name in _RESULTS:
+                self.__dict__.pop(name, None)
+
+    def _wanted(self, width: int) -> int | float:
+        """A count or a share; 0 for all."""
+        wanted = self.n_components
+        return 0 if wanted is None else count_or_share("n_components", wanted, width)
+
+    def _keeping(self, width: int) -> Keeping:
+        one_of("whiten", self.whiten, (True, False))
+        if self.batch_size is not None:
+            whole_number("batch_size", self.batch_size)
+        if self.forgetting != 1:
+            real_number("forgetting", self.forgetting, 0, 1, strict=True)
+        count = max(int(self._wanted(width)), 1)
+        if self.sketch_size is not None:
+            size = whole_number("sketch_size", self.sketch_size, count)
+        else:
+            size = width if width <= _EXACT_WIDTH else max(_SKETCH_SPARE * count, _LEAST_SKETCH)
+        size = min(size, width)
+        require_memory(8 * _COPIES * size * width, "the summary", "give a smaller sketch_size")
+        return Keeping(Recipe.parse(self.preprocess).scaling, size, float(self.forgetting))
+
+    def _stream(self) -> Stream:
+        """The stream so far, or an empty one."""
+        asked = Recipe.parse(self.preprocess)
+        if "stream_" in self.__dict__:
+            used = self.stream_.recipe
+            if (used.steps, used.scaling) != (asked.steps, asked.scaling):
+                raise InputError(
+                    f'preprocess is "{asked}", but the rows so far were taken with "{used}"; '
+                    "set it back, or start again with fit"
+                )
+            return self.stream_
+        if self.row_total is not None and "row-sum" in asked.steps:
+            asked = replace(asked, row_total=real_number("row_total", self.row_total, strict=True))
+        return Stream(asked)
+
+    def _order_of(self, other: "IncrementalPCA") -> Array:
+        """Where this model's columns are in ``other``."""
+        ours, theirs = (list(getattr(each, "feature_names_in_", ())) for each in (self, other))
+        if ours and theirs and ours != theirs:
+            if sorted(set(ours)) == sorted(theirs):
+                return np.argsort(theirs)[np.argsort(np.argsort(ours))]
+            raise InputError(
+                f"one model has the columns {listed(ours)} and the other {listed(theirs)}; "
+                "fit both on the same columns"
+            )
+        if self.n_features_in_ != other.n_features_in_:
+            raise InputError(
+                f"one model has {self.n_features_in_:,} columns and the other "
+                f"{other.n_features_in_:,}; fit both on the same columns"
+            )
+        return np.arange(self.n_features_in_)

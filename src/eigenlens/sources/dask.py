@@ -1,0 +1,193 @@
+"""Dask arrays and frames. Workers reduce their own chunks; only sums and results reach the client."""
+
+import copy
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property, partial, reduce
+from typing import Any
+
+import numpy as np
+
+from eigenlens.core.errors import InputError
+from eigenlens.core.extras import require
+from eigenlens.core.typing import Array, Data, Tile
+from eigenlens.sources import tiles
+from eigenlens.sources.dense import DenseSource
+from eigenlens.sources.frames import frame_names, open_frame
+from eigenlens.sources.parts import PANEL_BYTES, PartedSource, moved, panel_columns
+from eigenlens.sources.source import Access, Result, Source
+from eigenlens.sources.stored import PACKED
+
+dask = require("dask", "dask")
+da = require("dask.array", "dask")
+
+# Each task of the tree merges this many results.
+_FAN_IN = 8
+# Joining a row's chunks may make one of this many panels; beyond that its rows are split.
+_CHUNK_PANELS = 2
+
+
+def open_dask(X: Data) -> Source:
+    """A source over a Dask array or frame. Nothing is computed yet, but to gauge sparse chunks."""
+    if hasattr(X, "columns"):
+        stored = open_frame(X._meta).precision
+        source = DaskSource(X.to_delayed(), len(X.columns), stored, None)
+        source.names, source.indexed = frame_names(X), True
+        return source
+    if np.isnan(X.shape[1]):
+        X = X.copy().compute_chunk_sizes()
+    known = not np.isnan(X.shape[0])
+    by_rows = X
+    if X.numblocks[1] > 1 and known:
+        large = max(X.chunks[0]) * X.shape[1] * X.dtype.itemsize > _CHUNK_PANELS * PANEL_BYTES
+        by_rows = X.rechunk({0: "auto", 1: -1} if large else {1: -1})
+    elif X.numblocks[1] > 1:
+        by_rows = X.rechunk({1: -1})
+    blocks = by_rows.to_delayed()[:, 0].tolist()
+    source = DaskSource(blocks, X.shape[1], X.dtype, by_rows.chunks[0] if known else None)
+    if not isinstance(X._meta, np.ndarray):
+        (source.stored_cells,) = source.run(lambda block, _: _stored_cells(block), [0])
+    elif known:
+        source.array = X
+    return source
+
+
+class DaskSource(PartedSource):
+    """``blocks`` are delayed runs of whole rows. ``client`` runs them (default: Dask's choice)."""
+
+    access = Access(PACKED, double=True)
+    #: Whether the blocks bring row labels.
+    indexed = False
+    #: The data as one dense array, whose own chunks may suit a walk over the columns.
+    array: Any = None
+
+    def __init__(
+        self,
+        blocks: Sequence[Any],
+        width: int,
+        stored: Any,
+        sizes: Sequence[int] | None,
+        client: Any = None,
+    ) -> None:
+        super().__init__(width, stored, sizes)
+        self.blocks, self.client = blocks, client
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Workers get the recipe, but not the graph, which may hold the data."""
+        return {**self.__dict__, **dict.fromkeys(("blocks", "array", "client", "_by_columns"))}
+
+    def __copy__(self) -> "DaskSource":
+        twin = object.__new__(type(self))
+        twin.__dict__.update(self.__dict__)
+        return twin
+
+    def run(
+        self, job: Callable[[Any, int], Result], numbers: Sequence[int] | None = None
+    ) -> Iterable[Result]:
+        return self._computed(self._tasks(job, numbers))
+
+    def combine(
+        self, job: Callable[[Any, int], Result], merge: Callable[[Result, Result], Result]
+    ) -> Result:
+        return self._reduced(self._tasks(job), merge)
+
+    def place(self, number: int, row: int) -> str | None:
+        if not self.indexed or self.blocks is None:
+            return None
+        (found,) = self.run(lambda block, _: self.part(block, number).row_place(row), [number])
+        return found
+
+    def deliver(
+        self, work: Callable[[Tile], Any], shape: tuple[int, ...], dtype: Any, lines: int
+    ) -> Any:
+        tasks = self._tasks(partial(self.delivered, work, shape, dtype, lines))
+        return _stacked(tasks, self.sizes or [np.nan] * len(tasks), shape, dtype)
+
+    def fold_columns(self, work: Callable[[Array, slice], Array], lines: int) -> Array:
+        tasks = self._column_tasks(
+            lambda panel, start: panel.fold_columns(moved(work, start), lines)
+        )
+        return self._reduced(tasks, tiles.add)
+
+    def map_columns(
+        self, work: Callable[[Array, slice], Array], height: int, dtype: Any, lines: int
+    ) -> Array:
+        tasks = self._column_tasks(
+            lambda panel, start: panel.map_columns(moved(work, start), height, dtype, lines)
+        )
+        return np.hstack(self._computed(tasks))
+
+    def _tasks(self, job: Callable[[Any, int], Any], numbers: Sequence[int] | None = None) -> Any:
+        if self.blocks is None:
+            raise InputError(
+                "this step needs rows from other chunks, which a Dask worker cannot fetch; "
+                'run it under dask.config.set(scheduler="threads"), or on a scanned table'
+            )
+        shared = _shared(job)
+        numbers = range(len(self.blocks)) if numbers is None else numbers
+        return [_call(shared, self.blocks[number], number) for number in numbers]
+
+    def _column_tasks(self, job: Callable[[Source, int], Any]) -> list[Any]:
+        stepped, array = self.column_steps(), self._by_columns
+
+        def on_panel(cells: Array, start: int) -> Any:
+            with np.errstate(all="ignore"):
+                return job(DenseSource(stepped(tiles.dense(cells))), start)
+
+        shared, starts = _shared(on_panel), np.cumsum([0, *array.chunks[1][:-1]]).tolist()
+        return [_call(shared, *pair) for pair in zip(array.to_delayed()[0], starts, strict=True)]
+
+    @cached_property
+    def _by_columns(self) -> Any:
+        array, width = self.array, self.width
+        if array is None:
+            self.count()
+            tasks = self._tasks(lambda block, n: _whole(self.part(block, n)))
+            array = _stacked(tasks, self.sizes or (), (width,), self.precision)
+        if array.numblocks[0] == 1:
+            return array
+        return array.rechunk({0: -1, 1: panel_columns(self.shape[0], self.precision.itemsize)})
+
+    def _reduced(self, tasks: list[Any], merge: Callable[[Any, Any], Any]) -> Any:
+        # A task may be run again after a worker is lost, so it must leave its input as it was.
+        shared = _shared(lambda first, *rest: reduce(merge, rest, copy.deepcopy(first)))
+        while len(tasks) > 1:
+            tasks = [_call(shared, *tasks[i : i + _FAN_IN]) for i in range(0, len(tasks), _FAN_IN)]
+        return self._computed(tasks)[0]
+
+    def _computed(self, tasks: list[Any]) -> list[Any]:
+        return list(dask.compute(*tasks, scheduler=self.client))
+
+
+class _Shared:
+    """Hides a function from Dask, which then sends it to each worker once and as it is."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.function = function
+
+
+def _shared(function: Callable[..., Any]) -> Any:
+    return dask.delayed(_Shared(function), pure=False, traverse=False)
+
+
+def _eigenlens(shared: _Shared, *arguments: Any) -> Any:
+    return shared.function(*arguments)
+
+
+_call = dask.delayed(_eigenlens, pure=False)
+
+
+def _stacked(tasks: list[Any], sizes: Sequence[Any], shape: tuple[int, ...], dtype: Any) -> Any:
+    meta = np.empty((0,) * (1 + len(shape)), dtype)
+    chunks = [
+        da.from_delayed(task, (size, *shape), meta=meta)
+        for task, size in zip(tasks, sizes, strict=True)
+    ]
+    return da.concatenate(chunks, allow_unknown_chunksizes=True)
+
+
+def _whole(part: Source) -> Array:
+    return np.asarray(tiles.dense(part.read(slice(None))), part.precision)
+
+
+def _stored_cells(block: Any) -> float | None:
+    return block.nnz / max(block.shape[0], 1) if hasattr(block, "nnz") else None

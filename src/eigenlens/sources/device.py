@@ -1,0 +1,133 @@
+"""PyTorch tensors and CuPy arrays. The engine's products run where the array is.
+
+They run in float64, which no reduced-precision mode touches: neither TF32 nor autocast.
+"""
+
+import copy
+from collections.abc import Callable
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from eigenlens.core.devices import cast, device_library, namespace, to_device, to_host
+from eigenlens.core.errors import InputTypeError
+from eigenlens.core.typing import Array, Tile
+from eigenlens.sources import tiles
+from eigenlens.sources.faults import checked
+from eigenlens.sources.source import Access, Result, Source
+
+# The float64 bytes of a tile: enough to keep a GPU busy between launches, or to stay in cache.
+_GPU_TILE_BYTES, _CPU_TILE_BYTES = 2**29, 2**23
+# Between a desktop card, slow in float64, and a data-centre one.
+_GPU_SPEED = 100
+_WITHOUT_FLOAT64 = ("mps",)
+
+
+class DeviceSource(Source):
+    """Tiles are copied to NumPy one at a time, for code that knows nothing else; see ``native``."""
+
+    def __init__(self, values: Any) -> None:
+        xp = namespace(values)
+        if xp.isdtype(values.dtype, "complex floating"):
+            raise InputTypeError("Complex data not supported; pass its real and imaginary parts")
+        self.kind = "cuda"
+        if device_library(values) == "torch":
+            if str(values.layout) != "torch.strided":
+                raise InputTypeError(
+                    f"the tensor has the layout {values.layout}; pass X.to_dense(), "
+                    "or a SciPy sparse matrix"
+                )
+            values, self.kind = values.detach(), values.device.type
+        floating = xp.isdtype(values.dtype, "real floating")
+        single = floating and values.dtype != xp.float64
+        rows, columns = values.shape
+        super().__init__((rows, columns), np.dtype(np.float32 if single else np.float64))
+        self.values = values
+        if self.kind not in _WITHOUT_FLOAT64:
+            self.access = Access(speed=1 if self.kind == "cpu" else _GPU_SPEED, double=True)
+
+    @property
+    def native(self) -> Source:
+        if self.missing or self.kind in _WITHOUT_FLOAT64:
+            return self
+        twin = copy.copy(self)
+        twin.__class__, twin.dtype = _OnDevice, np.dtype(np.float64)
+        return twin
+
+    def read(self, rows: slice) -> Array:
+        return self._fetched(self.values[rows])
+
+    def read_columns(self, columns: slice) -> Array:
+        return self._fetched(self.values[:, columns])
+
+    def deliver(
+        self, work: Callable[[Tile], Any], shape: tuple[int, ...], dtype: Any, lines: int
+    ) -> Any:
+        dtype = np.float32 if self.kind in _WITHOUT_FLOAT64 else dtype
+        return to_device(super().deliver(work, shape, dtype, lines), self.values)
+
+    def _fetched(self, cells: Any) -> Any:
+        # NumPy has no bfloat16, and is slow in float16.
+        return to_host(cast(cells, self.precision) if self.precision == np.float32 else cells)
+
+
+class _OnDevice(DeviceSource):
+    """The same data in large tiles that stay on the device. Only sums and results leave it."""
+
+    @property
+    def native(self) -> Source:
+        return self
+
+    def put(self, values: Array) -> Any:
+        return to_device(super().put(values), self.values)
+
+    def fold(
+        self,
+        work: Callable[[Tile, slice], Result],
+        lines: int,
+        merge: Callable[[Any, Any], Any] = tiles.add,
+    ) -> Result:
+        found = (work(self.values[rows], rows) for rows in self._cuts(0, lines))
+        return to_host(reduce(merge, found))
+
+    def fold_columns(self, work: Callable[[Array, slice], Array], lines: int) -> Array:
+        read = self._column_reader()
+        return to_host(reduce(tiles.add, (work(read(part), part) for part in self._cuts(1, lines))))
+
+    def each_columns(self, work: Callable[[Array, slice], object], lines: int) -> None:
+        read = self._column_reader()
+        for columns in self._cuts(1, lines):
+            work(read(columns), columns)
+
+    def map(
+        self, work: Callable[[Tile, slice], Any], shape: tuple[int, ...], dtype: Any, lines: int
+    ) -> Array:
+        return to_host(self._stacked(work, shape, dtype, lines))
+
+    def deliver(
+        self, work: Callable[[Tile], Any], shape: tuple[int, ...], dtype: Any, lines: int
+    ) -> Any:
+        out = self._stacked(lambda tile, _: work(tile), shape, dtype, lines)
+        if not namespace(out).isfinite(out).all():
+            host = copy.copy(self)
+            host.__class__ = DeviceSource
+            checked(to_host(out), host)
+        return out
+
+    def _fetched(self, cells: Any) -> Any:
+        return cells
+
+    def _stacked(
+        self, work: Callable[[Tile, slice], Any], shape: tuple[int, ...], dtype: Any, lines: int
+    ) -> Any:
+        xp, size = namespace(self.values), (self.shape[0], *shape)
+        out = xp.empty(size, dtype=getattr(xp, np.dtype(dtype).name), device=self.values.device)
+        for rows in self._cuts(0, lines):
+            out[rows] = work(self.values[rows], rows)
+        return out
+
+    def _cuts(self, axis: int, least: int) -> list[slice]:
+        size = _CPU_TILE_BYTES if self.kind == "cpu" else _GPU_TILE_BYTES
+        length, lines = self.shape[axis], max(least, size // (8 * self.shape[1 - axis]))
+        return [slice(start, min(start + lines, length)) for start in range(0, length, lines)]
