@@ -40,10 +40,10 @@ def transform_table(model: Any, table: Table, output: Output = "scores") -> Tran
     if holes.any() and not get_tags(model).input_tags.allow_nan:
         raise _cannot_take(holes, values, table, model)
     rows = _labelled(method(values), values, model, output)
-    if isinstance(model_features(model), int) and output != "scores":
-        rows.columns = table.values.columns if table.values.shape == rows.shape else rows.columns
     notes = list(table.notes)
     if not table.has_header or not set(values.columns) & set(table.header):
+        if table.has_header and output != "scores" and table.values.shape == rows.shape:
+            rows.columns = table.values.columns
         notes.append("Columns were matched to the model's by position.")
     elif unused := [name for name in table.values.columns if name not in values.columns]:
         notes.append(f"Not in the model, so not used: {listed(unused)}.")

@@ -1,6 +1,9 @@
 """Writing result tables as CSV that is safe to open in a spreadsheet."""
 
 import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -25,6 +28,23 @@ def write_csv(frame: pd.DataFrame, path: str | os.PathLike[str]) -> None:
 
     ``read_table`` takes that quote off again.
     """
+    with csv_blocks(path) as write:
+        write(frame)
+
+
+@contextmanager
+def csv_blocks(path: str | os.PathLike[str]) -> Iterator[Callable[[pd.DataFrame], None]]:
+    """A function that appends a frame's rows as ``write_csv`` would. The first gives the header.
+
+    The file appears when the block ends without an error.
+    """
+    with atomic_path(path) as draft, draft.open("wb") as file:
+        calls = count()
+        yield lambda frame: file.writelines(csv_pieces(frame, header=next(calls) == 0))
+
+
+def csv_pieces(frame: pd.DataFrame, header: bool) -> Iterator[Any]:
+    """The frame's lines as ``write_csv`` prints them, in Arrow buffers."""
     names = pa.array([str(frame.index.name or "id"), *map(str, frame.columns)])
     columns = [_cells(frame.index), *(_cells(column) for _, column in frame.items())]
     table = pa.table(columns, names=_as_text(names).to_pylist())
@@ -32,11 +52,11 @@ def write_csv(frame: pd.DataFrame, path: str | os.PathLike[str]) -> None:
 
     def printed(start: int) -> Any:
         sink = pa.BufferOutputStream()
-        csv.write_csv(table.slice(start, step), sink, csv.WriteOptions(include_header=start == 0))
+        options = csv.WriteOptions(include_header=header and start == 0)
+        csv.write_csv(table.slice(start, step), sink, options)
         return sink.getvalue()
 
-    with atomic_path(path) as draft, draft.open("wb") as file:
-        file.writelines(ordered_map(printed, range(0, max(len(table), 1), step)))
+    return ordered_map(printed, range(0, max(len(table), 1), step))
 
 
 def _cells(column: Any) -> Any:

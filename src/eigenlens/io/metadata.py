@@ -1,16 +1,19 @@
 """Joining a sample sheet to a table by ID."""
 
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from eigenlens.core.errors import InputError
 from eigenlens.core.wording import counted, listed
 from eigenlens.io.choosing import as_ids
 from eigenlens.io.contents import Table
 from eigenlens.io.formats.read import read_draft
+from eigenlens.io.layout.cells import Notation, to_label
+from eigenlens.io.layout.header import ID_LIKE
 from eigenlens.io.options import Options
 from eigenlens.sources.frames import frame_kind
 
@@ -23,9 +26,10 @@ def join_metadata(table: Table, metadata: Any) -> Table:
     table
         The measurements.
     metadata
-        A path, a Table or a frame. Its IDs are its index, or the column that shares the most IDs
-        with the table. Rows may come in any order. Only if neither side has IDs, and both have as
-        many rows, are they joined by position.
+        A path (``book.xlsx:SHEET`` for one sheet of several), a Table or a frame.
+        Its IDs are its index, or the column that shares the most IDs
+        with the table. Rows may come in any order. Only a table without IDs is joined by
+        row number.
 
     Returns
     -------
@@ -34,14 +38,12 @@ def join_metadata(table: Table, metadata: Any) -> Table:
     """
     sheet, name = _sheet(metadata)
     ids = as_ids(table.values.index)
-    unnamed = all(_is_numbered(index) for index in (table.values.index, sheet.index))
-    keys = _keys(sheet, unnamed)
+    keys = _keys(sheet, table.values.index)
     key = max(keys, key=lambda each: ids.isin(keys[each]).sum(), default=None)
-    if unnamed and len(sheet) == len(ids) and not (keys and ids.isin(keys[key]).all()):
-        notes = [f"Joined {name} by position, since neither it nor the table has IDs."]
-        return _with_labels(table, sheet, notes)
+    how = "by ID"
     if not keys or not ids.isin(keys[key]).any():
-        raise _no_match(table, keys, name)
+        _refuse_header_match(table, keys, name)
+        key, keys, how = None, {None: _positions(table, sheet, keys, name)}, "by row number"
     found = keys[key]
     sheet = (sheet if key is None else sheet.drop(columns=key)).set_axis(found)
     wanted = sheet[found.isin(ids)]
@@ -52,7 +54,7 @@ def join_metadata(table: Table, metadata: Any) -> Table:
             f"{listed(wanted.index[wanted.index.duplicated()].unique())}; keep one row for each"
         )
     lacking, spare = ids[~ids.isin(found)], found[~found.isin(ids)]
-    notes = [f"Joined {name} by ID: {len(ids) - len(lacking):,} of {counted(len(ids), 'row')}."]
+    notes = [f"Joined {name} {how}: {len(ids) - len(lacking):,} of {counted(len(ids), 'row')}."]
     if len(lacking):
         notes.append(f"Not in {name}, so without its labels: {listed(lacking)}.")
     if len(spare):
@@ -75,35 +77,62 @@ def _sheet(metadata: Any) -> tuple[pd.DataFrame, str]:
 
 def _read_sheet(path: Any) -> Table:
     """A sheet's columns are all labels: one with a stray word among its numbers stays text."""
-    return read_draft(path, Options(label=(":",), header=True, no_id=True)).table
+    options = Options(label=(":",), no_id=True)
+    book, _, sheet = str(path).rpartition(":")
+    if book and not Path(path).exists() and Path(book).is_file():
+        path, options = book, replace(options, sheet=sheet)
+    return read_draft(path, options).table
 
 
 def _is_numbered(index: pd.Index) -> bool:
-    return isinstance(index, pd.RangeIndex) and index.name in (None, "row")
+    """Whether an index only counts the rows, as this package or pandas does by default."""
+    return index.name in (None, "row") and any(
+        index.equals(pd.RangeIndex(first, first + len(index))) for first in (0, 1)
+    )
 
 
-def _keys(sheet: pd.DataFrame, unnamed: bool) -> dict[str | None, pd.Index]:
+def _keys(sheet: pd.DataFrame, ids: pd.Index) -> dict[str | None, pd.Index]:
     """What could be the sheet's IDs: its index, under None, and each column."""
     keys: dict[str | None, pd.Index] = {}
     if not _is_numbered(sheet.index):
         keys[None] = as_ids(sheet.index)
     for place, (name, cells) in enumerate(sheet.items()):
         # An age or a dose may equal a numeric ID by chance.
-        if cells.dtype.kind not in "iuf" or (place == 0 and not keys and not unnamed):
-            keys[name] = as_ids(cells)
+        leads = place == 0 and not keys and ids.dtype.kind not in "iu" and cells.is_unique
+        if cells.dtype.kind not in "iuf" or leads or name == ids.name or ID_LIKE.fullmatch(name):
+            keys[name] = _spelt_like(cells, ids) if cells.dtype.kind in "fM" else as_ids(cells)
     return keys
 
 
-def _no_match(table: Table, keys: dict[str | None, pd.Index], name: str) -> InputError:
-    if any(np.isin(table.values.columns, found).any() for found in keys.values()):
-        return InputError(
+def _spelt_like(cells: pd.Series, ids: pd.Index) -> pd.Index:
+    """Dates or decimals as the table's IDs spell them, such as 31.01.2024 or 1.10."""
+    text = as_ids(ids)
+    spellings = dict(zip(to_label(pa.array(text, pa.string()), Notation()), text, strict=True))
+    return pd.Index(map(spellings.get, cells, as_ids(cells)), object)
+
+
+def _refuse_header_match(table: Table, keys: dict[str | None, pd.Index], name: str) -> None:
+    if any(table.values.columns.isin(found).any() for found in keys.values()):
+        raise InputError(
             f"the IDs in {name} match the header of {table.name} and not its rows, so its samples "
             "seem to be in columns; pass --samples-in-columns"
         )
+
+
+def _positions(
+    table: Table, sheet: pd.DataFrame, keys: dict[str | None, pd.Index], name: str
+) -> pd.Index:
+    """The sheet's row numbers, counted as the table's are, if the table has no other IDs."""
+    ids = table.values.index
+    if ids.dtype.kind in "iu" and (len(sheet) == len(ids) or not _is_numbered(ids)):
+        first = int(ids.name == "row")
+        if first <= ids.min() and ids.max() < first + len(sheet):
+            return as_ids(pd.RangeIndex(first, first + len(sheet)))
     theirs = listed(next(iter(keys.values()))[:3]) if keys else "no IDs"
-    return InputError(
-        f"no ID in {name} matches a row of {table.name}: it has {theirs} and the table has "
-        f"{listed(table.values.index[:3])}; spell them alike, or choose the table's IDs with --id"
+    raise InputError(
+        f"no ID in {name} ({counted(len(sheet), 'row')}) matches a row of {table.name} "
+        f"({len(ids):,}): it has {theirs} and the table has {listed(ids[:3])}; "
+        "spell them alike, or choose the table's IDs with --id"
     )
 
 
@@ -114,8 +143,6 @@ def _with_labels(table: Table, sheet: pd.DataFrame, notes: list[str]) -> Table:
     renamed = {column: f"{column} (metadata)" for column in shared if column not in same}
     if renamed:
         notes.append(f"The table has other values under the same name: {listed(renamed.values())}.")
-    labels = table.labels.copy()
-    for column, cells in sheet.drop(columns=same).rename(columns=renamed).items():
-        labels[column] = cells.array
+    labels = pd.concat([table.labels, sheet.drop(columns=same).rename(columns=renamed)], axis=1)
     header = (*table.header, *(column for column in labels if column not in table.header))
     return replace(table, labels=labels, header=header).noting(*notes)

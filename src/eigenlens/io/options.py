@@ -19,7 +19,7 @@ WHITESPACE = " "
 _SEPARATORS = {"tab": "\t", "\\t": "\t", "space": WHITESPACE, "comma": ",", "semicolon": ";"}
 _CHOICES = {
     "decimal": (None, ".", ","),
-    "odd_cells": ("error", "missing", "number"),
+    "odd_cells": ("error", "missing", "number", "infinite"),
     "ragged": ("error", "pad", "skip", "missing"),
     "duplicates": ("error", "rename", "first"),
 }
@@ -66,7 +66,8 @@ class Flags:
     missing
         One more spelling of a missing value, such as n.d. or -999. Repeatable.
     odd_cells
-        Text in a numeric column: stop, read it as missing, or take the number in it.
+        Text in a numeric column: stop, read it as missing, take the number in it, or read it as
+        infinite, which makes its row unreadable to a monitor.
     ragged
         A row of the wrong length: stop, pad it if short, skip it, or read it as all missing.
     duplicates
@@ -90,7 +91,7 @@ class Flags:
     decimal: Literal[".", ","] | None = None
     encoding: str | None = None
     missing: tuple[str, ...] = ()
-    odd_cells: Literal["error", "missing", "number"] = "error"
+    odd_cells: Literal["error", "missing", "number", "infinite"] = "error"
     ragged: Literal["error", "pad", "skip", "missing"] = "error"
     duplicates: Literal["error", "rename", "first"] = "error"
 

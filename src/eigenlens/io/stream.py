@@ -13,8 +13,9 @@ from eigenlens.io.contents import Table
 from eigenlens.io.formats.delimited import text_layout
 from eigenlens.io.formats.detect import naming
 from eigenlens.io.formats.text import Text, lines_of, split_lines
-from eigenlens.io.layout.assemble import account_for, faults_of, piece_table
-from eigenlens.io.layout.rows import Layout, Record, read_records
+from eigenlens.io.layout.assemble import piece_table
+from eigenlens.io.layout.odd_cells import account_for, faults_of
+from eigenlens.io.layout.rows import Layout, Piece, Record, read_records
 from eigenlens.io.options import LENIENT, Options
 
 _MOST_AT_ONCE = 2**18
@@ -51,8 +52,9 @@ def stream_rows(
         line, row = 1, 1
         notes = layout.notes if layout else ()
         while layout and lines is not None:
-            table, count = _table(lines, line, row, layout)
-            line, row = line + len(lines), row + count
+            piece = read_records(_records(lines, layout.separator, line), layout)
+            table = block_table(piece, layout, row)
+            line, row = line + len(lines), row + len(piece.lines)
             if len(table.values):
                 yield replace(table, name=name, notes=(*notes, *table.notes))
                 notes = ()
@@ -83,7 +85,7 @@ def _layout(lines: list[str], encoding: str, options: Options) -> Layout:
 
 def _is_settled(numbers: Any, layout: Layout) -> bool:
     """Whether a row has been read that makes sense by this layout."""
-    enough = len(layout.roles.measurements) >= len(layout.options.features)
+    enough = layout.roles.has_header or numbers.shape[1] >= len(layout.options.features)
     # What seems a title above one headerless row may be the header above a broken row.
     titled = not layout.roles.has_header and layout.first_line > 1 and len(numbers) < 2
     return enough and not titled and bool(np.isfinite(numbers).any())
@@ -97,12 +99,11 @@ def _records(lines: list[str], separator: str, first: int) -> Iterator[Record]:
             yield Record(number, ["?"])
 
 
-def _table(lines: list[str], line: int, row: int, layout: Layout) -> tuple[Table, int]:
-    """The chosen rows in these lines, and how many rows they held in all."""
-    piece = read_records(_records(lines, layout.separator, line), layout)
-    table = piece_table(piece, layout, row)
+def block_table(piece: Piece, layout: Layout, first_row: int = 1) -> Table:
+    """One block of many as a table, with the flags applied. All have the same columns."""
+    table = piece_table(piece, layout, first_row)
     faults = faults_of(piece, layout, table.values.index)
     chosen, left = choose(table, layout.options, partial=True)
     refuse_unused(table, replace(left, drop_row=()))
     chosen = replace(chosen, notes=table.notes)
-    return account_for(faults, chosen, layout.options), len(piece.lines)
+    return account_for(faults, chosen, layout.options)

@@ -11,7 +11,7 @@ from eigenlens.io.choosing import choose, refuse_unused
 from eigenlens.io.contents import Table, is_sparse
 from eigenlens.io.formats.detect import Origin, naming
 from eigenlens.io.formats.read import read_draft
-from eigenlens.io.layout.assemble import account_for
+from eigenlens.io.layout.odd_cells import account_for
 from eigenlens.io.metadata import join_metadata
 from eigenlens.io.options import Options
 from eigenlens.io.orientation import turned
@@ -46,22 +46,23 @@ def read_table(path: Origin, *, metadata: Any = None, **options: Any) -> Table:
     """
     given = Options.of(options)
     draft = read_draft(path, given)
-    with naming(draft.table.name, damage=False):
-        table, left = choose(draft.table, given)
-        table = account_for(draft.faults, table, given)
-        if given.samples_in_columns:
-            table = turned(_without_empty_columns(table, True))
+    table, left, faults = draft.table, given, draft.faults
+    if given.samples_in_columns:
+        with naming(table.name, damage=False):
+            table, left = choose(table, left)
+            table, faults = turned(_without_empty_columns(account_for(faults, table, given))), ()
     if metadata is not None:
         table = join_metadata(table, metadata)
     with naming(table.name, damage=False):
         table, left = choose(table, left)
         refuse_unused(table, left, draft.table.header)
-        return _stated(_without_empty_columns(table, not given.features))
+        table = account_for(faults, table, given)
+        return _stated(table if given.features else _without_empty_columns(table))
 
 
-def _without_empty_columns(table: Table, drop: bool) -> Table:
+def _without_empty_columns(table: Table) -> Table:
     values = table.values
-    if not drop or values.empty or is_sparse(values):
+    if values.empty or is_sparse(values):
         return table
     empty = np.array(values.iloc[0].isna())
     empty[empty] = values.loc[:, empty].isna().all().to_numpy()

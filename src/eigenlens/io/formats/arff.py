@@ -36,10 +36,10 @@ def read_arff(stream: IO[bytes], options: Options) -> Draft:
     nominal = [name for name, m in zip(names, attributes, strict=True) if m[2].startswith("{")]
     nominal = [name for name in nominal if name not in options.numeric]
     options = replace(options, label=(*options.label, *nominal), skip_rows=None)
-    head = [cells for _, cells in take_head(records, options) if len(cells) == len(names)]
+    head = [cells for _, cells, _ in take_head(records, options) if len(cells) == len(names)]
     roles = decide_roles(names, head, len(names), options)
     layout = Layout(roles, options, notes=roles.notes)
-    return assemble([read_records(records, layout)], layout)
+    return assemble(read_records(records, layout), layout)
 
 
 def _split(line: str) -> list[str]:

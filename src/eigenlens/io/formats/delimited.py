@@ -18,7 +18,7 @@ from pyarrow import csv
 from eigenlens.core.progress import track
 from eigenlens.core.threads import ordered_map
 from eigenlens.io.formats.text import Text, find_separator, lines_of, split_lines
-from eigenlens.io.layout.cells import to_text
+from eigenlens.io.layout.cells import EITHER_MARK, to_text
 from eigenlens.io.layout.rows import Layout, Piece, decide_layout, read_records, take_head
 from eigenlens.io.options import WHITESPACE, Options
 
@@ -26,7 +26,8 @@ from eigenlens.io.options import WHITESPACE, Options
 BLOCK_BYTES = 2**21
 # Arrow spends a fixed time on each column of a block, which a wide table needs more rows to repay.
 _BYTES_PER_COLUMN = 2**11
-_HEAD_LINES, _HEAD_BYTES = 100, 2**19
+# The separator is sought within so many lines, which leaves room for a long title.
+_HEAD_LINES = 100
 _BLOCKS_AT_ONCE = 16
 _SEPARATOR_NAMES = {",": "commas", ";": "semicolons", "\t": "tabs", WHITESPACE: "spaces"}
 
@@ -51,8 +52,7 @@ def open_delimited(stream: IO[bytes], options: Options) -> tuple[Layout, Iterato
     first = b"".join(start)
     lines = lines_of(first)
     layout = text_layout(lines, text.encoding, options)
-    above = len("".join(lines[: layout.first_line - 1]))
-    body = _after_lines(first, layout.first_line - 1) if above else first
+    body = b"".join(first.splitlines(keepends=True)[layout.first_line - 1 :])
     size = len(layout.roles.names) * _BYTES_PER_COLUMN
     return layout, _pieces(_numbered(chain([body], blocks), layout.first_line, size), layout)
 
@@ -68,7 +68,13 @@ def text_layout(lines: list[str], encoding: str, options: Options) -> Layout:
     dialect = dialect if len(layout.roles.names) > 1 else ["in one column"]
     dialect += ["with decimal commas"] * (layout.roles.notation.decimal == ",")
     dialect += ["with thousands separators"] * layout.roles.notation.grouped
-    return replace(layout, notes=(f"Text in {encoding}, {', '.join(dialect)}.", *layout.notes))
+    notes = [f"Text in {encoding}, {', '.join(dialect)}.", *layout.notes]
+    if separator == ";" and layout.roles.notation.decimal is None:
+        # Semicolons come from countries in which a point may group thousands.
+        cells = (record.cells for record in head if record.line >= layout.first_line)
+        if cell := next(filter(EITHER_MARK.fullmatch, chain.from_iterable(cells)), None):
+            notes.append(f"The point in {cell} was read as a decimal mark; see --decimal.")
+    return replace(layout, notes=tuple(notes))
 
 
 def read_block(block: Block, layout: Layout) -> Piece:
@@ -87,10 +93,6 @@ def _pieces(blocks: Iterator[Block], layout: Layout) -> Iterator[Piece]:
             yield from list(ordered_map(lambda block: read_block(block, layout), batch))
 
     return iter(track(read(), "Reading"))
-
-
-def _after_lines(data: bytes, count: int) -> bytes:
-    return b"".join(data.splitlines(keepends=True)[count:])
 
 
 def _numbered(blocks: Iterator[bytes], line: int, least: int) -> Iterator[Block]:
@@ -125,7 +127,7 @@ def _read_orderly(block: Block, layout: Layout) -> Piece | None:
     padded_quote = any(pc.any(pc.starts_with(text, '"')).as_py() for text in texts)
     if padded_quote or np.isnan(numbers[np.isnan(numbers[:, 0])]).all(axis=1).any():
         return None
-    return Piece(np.array(numbers), texts, np.arange(block.line, block.line + block.lines))
+    return Piece(numbers, texts, np.arange(block.line, block.line + block.lines))
 
 
 def _arrow_table(data: bytes, layout: Layout) -> Any:

@@ -7,16 +7,11 @@ import lzma
 import os
 import re
 import sys
-import zipfile
-import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from tokenize import TokenError
 from typing import IO, Any, TypeAlias
-
-import pyarrow as pa
 
 from eigenlens.core.errors import EigenlensError, InputError
 
@@ -33,23 +28,6 @@ _SIGNATURES = {
     rb"(?i)(\xef\xbb\xbf)?(\s*%.*\n)*\s*@relation\s": "arff",
 }
 _SUFFIXES = {".arff": "arff", ".mat": "mat"}
-# What the libraries raise for a file that is damaged or cut short.
-_DAMAGE = (
-    ArithmeticError,
-    AttributeError,
-    EOFError,
-    LookupError,
-    OSError,
-    RuntimeError,
-    SyntaxError,
-    TokenError,
-    TypeError,
-    ValueError,
-    lzma.LZMAError,
-    pa.ArrowException,
-    zipfile.BadZipFile,
-    zlib.error,
-)
 
 
 @dataclass(frozen=True)
@@ -95,7 +73,7 @@ def naming(name: str, damage: bool = True) -> Iterator[None]:
         raise InputError(f"{name}: {error}") from error.__cause__
     except (EigenlensError, MemoryError):
         raise
-    except _DAMAGE as error:
+    except Exception as error:  # Each library has its own errors for a damaged file.
         if not damage:
             raise
         raise InputError(

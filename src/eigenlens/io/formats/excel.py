@@ -12,9 +12,12 @@ from eigenlens.io.layout.rows import Record, decide_layout, read_records, take_h
 from eigenlens.io.names import position, unknown
 from eigenlens.io.options import Options
 
+# A sheet without numbers in so many rows is a cover sheet.
+_HEAD_ROWS = 200
+
 
 def read_workbook(stream: IO[bytes], options: Options) -> Draft:
-    """The chosen sheet, or else the first visible one that holds cells. Lines are its rows."""
+    """The chosen sheet, or else the first visible one with rows of numbers. Lines are rows."""
     try:
         book = calamine.CalamineWorkbook.from_filelike(stream)
         name = _sheet_name(book, options.sheet)
@@ -32,7 +35,7 @@ def read_workbook(stream: IO[bytes], options: Options) -> Draft:
         for line, row in enumerate(rows, 1)
     ]
     layout = decide_layout(take_head(records, options), options)
-    draft = assemble([read_records(records, layout)], layout)
+    draft = assemble(read_records(records, layout), layout)
     others = [other for other in book.sheet_names if other != name]
     note = f'Sheet "{name}"' + (f"; --sheet chooses among {listed(others)}." if others else ".")
     return Draft(draft.table.noting(note), draft.faults)
@@ -43,12 +46,17 @@ def _sheet_name(book: Any, wanted: str | None) -> str:
         if (place := position(wanted, book.sheet_names)) is None:
             raise unknown("--sheet", wanted, book.sheet_names, "sheet")
         return str(book.sheet_names[place])
+    filled = []
     for sheet in book.sheets_metadata:
         shown = sheet.visible == calamine.SheetVisibleEnum.Visible
-        cells = sheet.typ == calamine.SheetTypeEnum.WorkSheet
-        if shown and cells and _sheet(book, sheet.name).height:
-            return str(sheet.name)
-    raise InputError("no visible sheet holds any cells; name a hidden one with --sheet")
+        if shown and sheet.typ == calamine.SheetTypeEnum.WorkSheet:
+            rows = _sheet(book, sheet.name).to_python(nrows=_HEAD_ROWS)
+            if sum(sum(isinstance(cell, float) for cell in row) > 1 for row in rows) > 1:
+                return str(sheet.name)
+            filled += [(sum(map(len, rows)), str(sheet.name))] * bool(rows)
+    if not filled:
+        raise InputError("no visible sheet holds any cells; name a hidden one with --sheet")
+    return max(filled, key=lambda each: each[0])[1]
 
 
 def _sheet(book: Any, name: str) -> Any:

@@ -16,7 +16,7 @@ from eigenlens.io.layout.roles import decide_roles
 from eigenlens.io.layout.rows import Layout, OddCell, Piece
 from eigenlens.io.options import Options
 
-_BATCH_CELLS, _HEAD_CELLS, _LEAST_ROWS, _HEAD_ROWS = 2**22, 30_000, 1024, 12
+_BATCH_CELLS, _HEAD_CELLS, _LEAST_ROWS, _HEAD_ROWS = 2**19, 30_000, 1024, 12
 
 
 def open_parquet(stream: IO[bytes], options: Options) -> tuple[Layout, Iterator[Piece]]:
@@ -41,7 +41,7 @@ def open_batches(batches: Iterator[Any], options: Options) -> tuple[Layout, Iter
     if first is None or not first.num_rows or not first.num_columns:
         raise InputError("there are no rows; check that the export finished")
     flat = [place for place, field in enumerate(first.schema) if _is_flat(field.type)]
-    nested = [name for place, name in enumerate(first.schema.names) if place not in set(flat)]
+    nested = [field.name for field in first.schema if not _is_flat(field.type)]
     if not flat:
         raise InputError(f"{listed(nested)} hold lists or bytes; give each value its own column")
     head = first.select(flat)[: max(_HEAD_ROWS, _HEAD_CELLS // len(flat))]

@@ -4,13 +4,20 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain
 
+import numpy as np
+import pyarrow as pa
+
 from eigenlens.core.errors import InputError
 from eigenlens.core.memory import require_memory
 from eigenlens.io.choosing import with_id_column
 from eigenlens.io.formats.detect import Opened, Origin, name_of, opened
-from eigenlens.io.layout.assemble import TOO_LARGE, Draft, assemble
+from eigenlens.io.layout.assemble import Draft, assemble
 from eigenlens.io.layout.rows import Layout, Piece
 from eigenlens.io.options import Options
+
+_SAMPLE_BYTES = 2**20
+_SPARE = 1.3
+_TOO_LARGE = "read it block by block with scan_table"
 
 
 def read_draft(origin: Origin, options: Options) -> Draft:
@@ -39,7 +46,7 @@ def _read(file: Opened, options: Options) -> Draft:
     # Each reader is imported when needed: together they would double the time to start.
     if file.format in ("text", "parquet"):
         layout, pieces = open_pieces(file, options)
-        return assemble(_if_it_fits(pieces, file), layout)
+        return assemble(_joined(pieces, _estimated_rows(file)), layout)
     if file.format == "workbook":
         from eigenlens.io.formats.excel import read_workbook
 
@@ -63,18 +70,44 @@ def _read(file: Opened, options: Options) -> Draft:
     return replace(draft, table=with_id_column(draft.table, options))
 
 
-def _if_it_fits(pieces: Iterator[Piece], file: Opened) -> Iterator[Piece]:
-    """Refuse a file that is too large, judging by the share of it that has been read."""
-    first = next(pieces)
-    if file.path and file.format == "parquet":
+def _estimated_rows(file: Opened) -> int:
+    """The rows in a file, judging by its first bytes; 0 if its size is unknown."""
+    if file.path is None:
+        return 0
+    if file.format == "parquet":
         from pyarrow import parquet
 
-        rows = parquet.read_metadata(file.path).num_rows
-    elif file.path:
-        with file.path.open("rb") as stream:
-            sample = stream.read(2**22)
-        rows = file.path.stat().st_size * sample.count(b"\n") // max(len(sample), 1)
-    else:
-        rows = 0
-    require_memory(rows * first.numbers[:1].nbytes, f"a table of {rows:,} rows", TOO_LARGE)
-    return chain([first], pieces)
+        return int(parquet.read_metadata(file.path).num_rows)
+    with file.path.open("rb") as stream:
+        sample = stream.read(_SAMPLE_BYTES)
+    # Only lines as long as most are rows: a file may start with many short ones.
+    lengths = sorted(map(len, sample.splitlines(keepends=True))) or [1]
+    middle = np.searchsorted(np.cumsum(lengths), len(sample) / 2)
+    return file.path.stat().st_size // lengths[middle]
+
+
+def _joined(pieces: Iterator[Piece], expected: int) -> Piece:
+    """Consecutive pieces as one. Each is copied as it comes, so the next can reuse its memory."""
+    first = next(pieces)
+    whole = Piece(first.numbers[:0], [], first.lines)
+    texts, lines, rows = [], [], 0
+    for piece in chain([first], pieces):
+        end = rows + len(piece.lines)
+        if end > len(whole.numbers):
+            needed = max(expected, end)
+            size = needed * piece.numbers[:1].nbytes
+            require_memory(size, f"a table of {needed:,} rows", _TOO_LARGE)
+            # Spare rows are never touched, and so take no memory.
+            shape = (int(_SPARE * needed), piece.numbers.shape[1])
+            larger = np.empty(shape, piece.numbers.dtype)
+            larger[:rows] = whole.numbers[:rows]
+            whole.numbers = larger
+        whole.numbers[rows:end] = piece.numbers
+        whole.odd += [cell._replace(row=cell.row + rows) for cell in piece.odd]
+        for what, where in piece.remarks.items():
+            whole.remarks.setdefault(what, []).extend(where)
+        texts.append(piece.texts)
+        lines.append(piece.lines)
+        rows = end
+    columns = [pa.concat_arrays(parts) for parts in zip(*texts, strict=True)]
+    return replace(whole, numbers=whole.numbers[:rows], texts=columns, lines=np.concatenate(lines))

@@ -17,9 +17,15 @@ from eigenlens.io.options import WHITESPACE
 # With more to choose from, the detector takes Western accents for other scripts.
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _SEPARATORS = [",", ";", "\t", "|", WHITESPACE]
-_SAMPLE_BYTES, _SAMPLE_LINES, _SAMPLE_WIDTH = 2**16, 20, 600
+# A single column has no separator; this one leaves its decimal commas and its spaces alone.
+_ONE_COLUMN = ";"
+_LONE_NUMBER = re.compile(r"\s*-?\d+(,\d+)?\s*")
+_SAMPLE_BYTES, _SAMPLE_LINES, _SAMPLE_WIDTH = 2**16, 20, 2000
 # A quoted cell may hold line ends. A quote that stays open for more lines than this is a stray.
 _LONGEST_CELL = 50
+# Random bytes hold 8% control codes; text holds next to none.
+_MOST_CONTROLS = 0.05
+_PADDING = " \t\n\0\x1a\u00a0\ufeff"
 _NOT_TEXT = (
     "this is not text in UTF-8, UTF-16 or Windows-1252, nor a known table format; "
     "name its encoding with --encoding, or save it as CSV"
@@ -34,7 +40,9 @@ class Text:
 
     def __init__(self, read: Callable[[], bytes], encoding: str | None, live: bool = False) -> None:
         self._read, self._live = read, live
-        self._first = read()
+        self._first = more = read()
+        while more and len(self._first) < _SAMPLE_BYTES and not re.search(rb"[\r\n]", more):
+            self._first += (more := read())
         self.encoding = codecs.lookup(encoding or _encoding(self._first)).name
 
     def blocks(self) -> Iterator[bytes]:
@@ -84,11 +92,10 @@ class Text:
 
 def lines_of(block: bytes, live: bool = False) -> list[str]:
     """A block's lines. A file that began as plain ASCII may show its encoding only now."""
-    if live:
-        text = block.decode(errors="replace")
-    else:
-        text = block.decode("ascii" if block.isascii() else _matching_encoding(block), "replace")
-    return io.StringIO(text, newline=None).readlines()
+    encoding = "ascii" if block.isascii() else _matching_encoding(block)
+    if encoding is None and not live:
+        raise InputError(_NOT_TEXT)
+    return io.StringIO(block.decode(encoding or "utf-8", "replace"), newline=None).readlines()
 
 
 def find_separator(lines: Sequence[str]) -> str:
@@ -96,13 +103,19 @@ def find_separator(lines: Sequence[str]) -> str:
     rows = [line for line in lines if line.strip(" \t\n,;|") and not line.startswith("#")]
     if rows and (declared := re.fullmatch(r'"?sep=([^"])"?\n', rows[0])):
         return declared[1]
+    # One name above numbers such as 1,5 is one column with decimal commas.
+    if len(rows) > 1 and "," not in rows[0] and all(map(_LONE_NUMBER.fullmatch, rows[1:])):
+        return _ONE_COLUMN
     # Only the pattern matters. Short, uniform cells spare the detector most of its work.
-    sample = [_outline(line[: 20 * _SAMPLE_WIDTH]) for line in rows[-_SAMPLE_LINES:]]
-    if any(len(line) > 20 * _SAMPLE_WIDTH for line in rows[-_SAMPLE_LINES:]):
-        sample = [max(sample[-2:], key=len)[:_SAMPLE_WIDTH]]
+    rows = rows[-_SAMPLE_LINES:]
+    if any(len(line) > _SAMPLE_WIDTH for line in rows):
+        rows = [max(rows[-3:], key=len)[:_SAMPLE_WIDTH]]
+    sample = [_outline(line) for line in rows]
+    # Columns aligned by eye mix tabs and spaces in any number.
+    if len({line.count("\t") for line in sample}) > 1 == len({len(x.split()) for x in sample}):
+        sample = [" ".join(line.split()) for line in sample]
     dialect = clevercsv.Detector().detect("\n".join(sample), _SEPARATORS) if sample else None
-    # One column has no separator, and its commas are decimal marks.
-    return dialect.delimiter if dialect and dialect.delimiter else ";"
+    return dialect.delimiter if dialect and dialect.delimiter else _ONE_COLUMN
 
 
 def split_lines(lines: Iterable[str], separator: str, first_line: int = 1) -> Iterator[Record]:
@@ -116,7 +129,7 @@ def split_lines(lines: Iterable[str], separator: str, first_line: int = 1) -> It
             following = first_line + reader.line_num
             if following > line + 1 and _swallows_rows(cells, separator):
                 raise csv.Error
-            yield Record(line, [cell.strip(" \t\n\0\x1a\u00a0\ufeff") for cell in cells] or [""])
+            yield Record(line, [cell.strip(_PADDING) for cell in cells] or [""], following - line)
             line = following
     except csv.Error:
         raise InputError(
@@ -143,19 +156,14 @@ def _encoding(start: bytes) -> str:
     # Cut at a line end, after an even number of bytes, so that no character is split.
     end = sample.rfind(b"\n") if b"\n" in sample else max(sample.rfind(b"\r"), sample.rfind(b","))
     encoding = _matching_encoding(sample[: end + end % 2] if end > 1 else sample)
-    if (
-        encoding != "utf_16"
-        and len(re.findall(rb"[\0-\x08\x0e-\x19]", sample)) > 2 + len(sample) / 20
-    ):
+    controls = 0 if encoding == "utf_16" else len(re.findall(rb"[\0-\x08\x0e-\x19]", sample))
+    if encoding is None or controls > 2 + _MOST_CONTROLS * len(sample):
         raise InputError(_NOT_TEXT)
     return encoding
 
 
-def _matching_encoding(data: bytes) -> str:
+def _matching_encoding(data: bytes) -> str | None:
     # A table is no prose, so how untidy it looks must rule out no encoding.
     matches = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=100)
     possible = {name for match in matches for name in match.could_be_from_charset}
-    for encoding in _ENCODINGS:
-        if encoding in possible:
-            return encoding
-    raise InputError(_NOT_TEXT)
+    return next((encoding for encoding in _ENCODINGS if encoding in possible), None)

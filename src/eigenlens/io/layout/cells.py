@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,10 @@ MISSING_WORDS = frozenset(
 _LEVELS = frozenset({"none", "nil", "-"})
 
 _GAP = "[ '’\u00a0\u2009\u202f]"
+_FULL_WIDTH = str.maketrans("０１２３４５６７８９．－", "0123456789.-")
+_ONE_DIGIT = str.maketrans("023456789", "111111111")
+# So many cells, evenly spread, tell the decimal mark.
+_MOST_PROOFS = 2000
 _EXPONENT = r"(?:[eE][+-]?\d+|[dD][+-]\d+)?"
 
 
@@ -37,7 +42,7 @@ _INFINITY = r"[+-]?(?i:inf|infinity)"
 EITHER_MARK = re.compile(r"[+\-−]?[1-9]\d{0,2}[.,]\d{3}")
 _KIND = re.compile(
     rf"(?P<INTEGER>[+-]?\d+)|(?P<NUMBER>{_number('.', ',')}|{_number(',', '.')}|{_INFINITY})"
-    r"|(?P<STAND_IN>[<>≤≥~≈]=? ?[\d.,]+|#[A-Z/0]+[!?]|\([\d.,]+\)|[\d.,]+-"
+    r"|(?P<STAND_IN>[<>≤≥~≈]=? ?[\d.,]+|#[A-Z/01]+[!?]|\([\d.,]+\)|[\d.,]+-"
     r"|(?i:n\.? ?[dq]\.?|[<b]? ?l?lo[dq]|bdl))"
 )
 _NUMBER_INSIDE = re.compile(rf"[+\-−]?[.,]?\d(?:[.,\d]*\d|{_GAP}\d{{3}})*(?:[eE][+-]?\d+)?")
@@ -72,12 +77,13 @@ class Notation:
         """This notation, with the decimal mark that most of these cells can only be read by."""
         if self.decimal is not None:
             return self
-        proofs: dict[str, list[str]] = {".": [], ",": []}
-        for cell in cells:
-            if ("." in cell or "," in cell) and not EITHER_MARK.fullmatch(cell):
-                for mark, pattern in _NUMBER.items():
-                    if pattern.fullmatch(cell):
-                        proofs[mark].append(cell)
+        cells = list(cells)
+        points, commas = [c for c in cells if "." in c], [c for c in cells if "," in c]
+        step = 1 + (len(points) + len(commas)) // _MOST_PROOFS
+        both = [cell for cell in commas if "." in cell][:_MOST_PROOFS]
+        marked = points[::step] + commas[::step] + both
+        plain = [cell for cell in marked if not EITHER_MARK.fullmatch(cell)]
+        proofs = {mark: list(filter(pattern.fullmatch, plain)) for mark, pattern in _NUMBER.items()}
         if not any(proofs.values()):
             return self
         decimal, group = ",." if len(proofs[","]) > len(proofs["."]) else ".,"
@@ -87,6 +93,7 @@ class Notation:
         """The cell's number, NaN if it is missing, or None if it is neither."""
         if cell.lower() in self.missing:
             return np.nan
+        cell = cell.translate(_FULL_WIDTH)
         if re.fullmatch(_INFINITY, cell):
             return float(cell)
         decimal, group = ",." if self.decimal == "," else ".,"
@@ -105,15 +112,21 @@ class Notation:
             return np.nan
         return -abs(number) if re.fullmatch(r"\(.*\d\)|.*\d-", cell) else number
 
-    def kinds(self, cells: Iterable[str]) -> list[Kind]:
+    def kinds(self, cells: Sequence[str]) -> Array:
         """What each cell looks like, under either decimal mark."""
-        return [self._kind(cell) for cell in cells]
+        # With all digits alike, a table has few different cells, and each is examined once.
+        shapes = "\x1f".join(cells).translate(_ONE_DIGIT).split("\x1f")
+        shapes = shapes if len(shapes) == len(cells) else list(cells)
+        kinds = {shape: _kind(shape, self.missing) for shape in set(shapes)}
+        return np.frombuffer(bytes(map(kinds.__getitem__, shapes)), np.int8)
 
-    def _kind(self, cell: str) -> Kind:
-        if cell.lower() in self.missing:
-            return Kind.MISSING if cell else Kind.BLANK
-        match = _KIND.fullmatch(cell)
-        return Kind[match.lastgroup or ""] if match else Kind.TEXT
+
+@lru_cache(4096)
+def _kind(cell: str, missing: frozenset[str]) -> Kind:
+    if cell.lower() in missing:
+        return Kind.MISSING if cell else Kind.BLANK
+    match = _KIND.fullmatch(cell.translate(_FULL_WIDTH))
+    return Kind[match.lastgroup or ""] if match else Kind.TEXT
 
 
 def is_number(kinds: Array) -> Array:
@@ -137,6 +150,14 @@ def to_numbers(cells: Any, notation: Notation) -> tuple[Array, Array]:
     return numbers, others[np.array([each is None for each in meanings], bool)[codes]]
 
 
+def without_codes(numbers: Array, missing: Iterable[str]) -> Array:
+    """The numbers with NaN for a code such as -999, which a file may also spell -999.0."""
+    for word in missing:
+        if (code := Notation().learn([word]).read(word)) is not None:
+            numbers = np.where(numbers == code, np.nan, numbers)
+    return numbers
+
+
 def to_text(cells: Any) -> Any:
     """An Arrow array of text without padding, and without the quote that disarms a formula."""
     cells = pc.utf8_trim(pc.utf8_trim_whitespace(cells), "\0")
@@ -155,7 +176,7 @@ def to_label(cells: Any, notation: Notation) -> pd.Series:
     absent = pa.array(sorted(notation.missing - _LEVELS))
     cells = pc.if_else(pc.is_in(pc.utf8_lower(cells), absent), None, cells)
     sample = cells.drop_null()[:100].to_pylist()
-    if sample and is_number(np.array(notation.kinds(sample))).all() and not has_codes(sample):
+    if sample and is_number(notation.kinds(sample)).all() and not has_codes(sample):
         numbers, odd = to_numbers(cells, notation.learn(sample))
         largest = np.nanmax(np.abs(numbers), initial=0)
         if not len(odd) and largest < 2**53:

@@ -4,10 +4,11 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
-from eigenlens.core.typing import Array
+from eigenlens.io.layout.axis import is_axis
 from eigenlens.io.layout.cells import Kind, Notation, is_number
 from eigenlens.io.options import Options
 
@@ -27,10 +28,8 @@ _UNIT = re.compile(
     r"[(\[].*[)\]]|.*[%°/].*|[kcdmµμunMG]?(?:g|m|[lL]|s|mol|M|V|W|Pa|Hz|bar)[23²³]?"
     r"|(?i:pp[mb]|units?|min|h|deg ?[CF]?|rpm|a\.?u\.?|counts?|years?|days?|eur|usd)"
 )
-# An axis of wavelengths is evenly spaced to within this share of its step; rounding adds the rest.
-_EVEN = 0.05
-# So many evenly spaced numbers in a row do not arise by chance.
-_LONG_AXIS = 6
+# A corner of the table is enough to tell an axis from measurements.
+_MOST_ROWS, _MOST_COLUMNS = 50, 200
 
 
 @dataclass(frozen=True)
@@ -74,6 +73,8 @@ def find_heading(rows: Sequence[Row], notation: Notation, options: Options) -> H
 
 def is_comment(row: Row) -> bool:
     """Whether a row starts with a comment sign. ``#`` alone, ``#12`` and ``#N/A`` are cells."""
+    if re.match(r"% ?\w|# of ", row[0]) and any(row[1:]):
+        return False  # These start names too: "% fat", "# of cells".
     return bool(re.match(r"(#|//|%)(?!\d|[A-Z/0]+[!?]$|N/?A$)|```", row[0]))
 
 
@@ -90,7 +91,7 @@ class _Head:
 
     def __init__(self, rows: Sequence[Row], notation: Notation) -> None:
         self.rows, self.notation = rows, notation
-        kinds = [np.array(notation.kinds(row), np.int8) for row in rows]
+        kinds = [notation.kinds(row) for row in rows]
         self.comments = np.array([is_comment(row) for row in rows])
         with_numbers = np.array([is_number(row).any() for row in kinds])
         votes: Counter[int] = Counter()
@@ -147,9 +148,9 @@ class _Head:
     def names(self, index: int) -> Row:
         """The row as a header, with a blank name for the row names that R leaves unnamed."""
         row = list(self.rows[index])
-        if self.comments[index] and (row[0] != "#" or len(row) > self.fields):
+        if self.comments[index] and (len(row) != self.fields or not self._counts_rows(index)):
             row[0] = row[0].lstrip("#%/ ")
-            row = row if row[0] else row[1:]
+            row = row if row[0] else row[1:] or ["#"]
         named = filled_length(row)
         if named == self.used - 1 and len(row) < self.fields and self._has_row_names(index):
             return ["", *row[:named]]
@@ -168,12 +169,12 @@ class _Head:
         words = int((kinds[self.numeric] == Kind.TEXT).sum())
         if not is_number(kinds).any():
             return bool(words) or not self.numeric.any()
-        if ID_LIKE.fullmatch(row[0]) or words >= max(self.numbers[index], 1):
+        if ID_LIKE.fullmatch(row[0]) or words > self.numbers[index]:
             return True
         corner = not row[0] and self._has_row_names(index) and kinds[1 : self.used].all()
         if corner and (not is_number(below[:, 0]).any() or self._counts_rows(index)):
             return True
-        return self._is_axis(index, bool(words))
+        return self._is_axis(index, bool(words) or self._like_ids(index) is False)
 
     def is_subheading(self, index: int, top: int, options: Options) -> bool:
         """Whether a row below the header describes the columns: units, or each sample's group."""
@@ -182,25 +183,36 @@ class _Head:
         words = (self.kinds[index, self.numeric] == Kind.TEXT).sum()
         if options.samples_in_columns:
             return bool(2 * words > self.numeric.sum())
-        unnamed = self.numeric[0] or self.kinds[index, 0] <= Kind.MISSING
-        return bool(index == top + 1 and words and (unnamed or self._is_units(index)))
+        # Without an ID it is no sample, even if it has only dashes for units.
+        unnamed = not self.rows[index][0] and (not self.numeric[0] or self._counts_rows(index))
+        return index == top + 1 and (unnamed or (bool(words) and self._is_units(index)))
 
-    def _rank(self, index: int) -> tuple[bool, bool, bool, bool, int, int]:
+    def _rank(self, index: int) -> tuple[int, ...]:
         names = self.names(index)
         cells = [name for name, numeric in zip(names, self.numeric, strict=False) if numeric]
-        words = [cell for cell in cells if cell and self.notation.kinds([cell])[0] != Kind.STAND_IN]
-        plausible = 2 * len(words) > self.numeric.sum() and any(
-            kind == Kind.TEXT for kind in self.notation.kinds(words)
-        )
+        kinds = self.notation.kinds(cells)
+        words = list(compress(cells, (kinds != Kind.BLANK) & (kinds != Kind.STAND_IN)))
+        corner = int(self.numeric[0] and not any(names[:1]))
+        plausible = bool(2 * len(words) > self.numeric.sum() - corner and Kind.TEXT in kinds)
         # Among equals, titles stand above the header; but one word could be an odd first cell.
         order = index if self.numeric.sum() > 1 or self.fields == 1 else -index
         exact = self.used <= len(names) <= self.fields
-        plausible &= exact or not self.comments[index]
-        no_units = not self._is_units(index)
-        return plausible, not self.comments[index], exact, no_units, len(set(words)), order
+        adjacent = index == self.first_full - 1 and not self.comments[index]
+        plausible &= (exact or adjacent) and not self.rows[index][0].endswith(":")
+        like_data = self.numbers[index] > 0 or bool(self._like_ids(index))
+        faults = (self.comments[index], like_data, not exact, self._is_units(index))
+        return plausible, *(not fault for fault in faults), len(set(words)), order
+
+    def _like_ids(self, index: int) -> bool | None:
+        """Whether the first cell has the form that the IDs below share; None if they share none."""
+        below = self.rows[max(index + 1, self.first_full) :]
+        forms = {_form(row[0]) for row in below[:_MOST_ROWS] if len(row) == self.fields}
+        if self.numeric[0] or len(forms) != 1 or forms <= {"a", "Aa", ""}:
+            return None
+        return _form(self.rows[index][0]) in forms
 
     def _is_units(self, index: int) -> bool:
-        cells = [cell for cell in self.rows[index] if cell]
+        cells = [cell for cell in self.rows[index][:_MOST_COLUMNS] if cell]
         return 2 * sum(bool(_UNIT.fullmatch(cell)) for cell in cells) >= len(cells)
 
     def _first_cells(self, index: int) -> list[str]:
@@ -208,11 +220,13 @@ class _Head:
 
     def _has_row_names(self, index: int) -> bool:
         cells = self._first_cells(index)
-        return all(cells) and Kind.NUMBER not in self.notation.kinds(cells)
+        distinct = 2 * len(set(cells)) > len(cells)
+        return all(cells) and distinct and Kind.NUMBER not in self.notation.kinds(cells)
 
     def _counts_rows(self, index: int) -> bool:
         cells = self._first_cells(index)
-        return len(set(cells)) == len(cells) > 1 and all(cell.isdigit() for cell in cells)
+        numbers = [int(cell) for cell in cells if cell.isdecimal() and len(cell) < 19]
+        return len(numbers) == len(cells) > 1 and numbers == sorted(set(numbers))
 
     def _is_axis(self, index: int, has_words: bool) -> bool:
         """Whether the row's numbers run one way, and are unlike the rows below."""
@@ -224,29 +238,9 @@ class _Head:
         if len(columns) < 2 or len(rows) < 2:
             return False
         with np.errstate(all="ignore"):
-            return _is_axis(values[0], values[1:], has_words)
+            return is_axis(values[0], values[1:], has_words)
 
 
-# A corner of the table is enough to tell an axis from measurements.
-_MOST_ROWS, _MOST_COLUMNS = 50, 200
-
-
-def _is_axis(first: Array, below: Array, has_words: bool) -> bool:
-    steps = np.diff(first)
-    if not ((steps > 0).all() or (steps < 0).all()):
-        return False
-    low, high = np.fmin.reduce(below), np.fmax.reduce(below)
-    outside = np.maximum(low - first, first - high)
-    enough = len(below) >= 3 and len(first) >= 3
-    if has_words or (enough and (outside > 3 * (high - low)).mean() > 0.9):
-        return True
-    if len(first) < 3 or not _evenly_spaced(first) or any(map(_evenly_spaced, below[:3])):
-        return False
-    rounder = (first % 1 == 0).all() and (below % 1 > 0).mean() > 0.5
-    apart = enough and (outside > 0).all() and first.min() >= 100
-    return bool(len(first) >= _LONG_AXIS or rounder or apart)
-
-
-def _evenly_spaced(values: Array) -> bool:
-    steps = np.diff(values)
-    return bool(np.ptp(steps) < _EVEN * abs(steps.mean()))
+def _form(cell: str) -> str:
+    """``"Plot 12"`` is ``"Aa 9"``."""
+    return re.sub("[a-z]+", "a", re.sub("[A-Z]+", "A", re.sub(r"\d+", "9", cell)))

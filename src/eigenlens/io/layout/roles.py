@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -22,6 +23,8 @@ _ANNOTATION = re.compile(
     r"(?i)(row |average )?(m/?z|mass|rt|retention[ _.]?(time|index)|charge)( ?\(.*\))?"
     r"|chr|chromosome|start|end|(gene[ _.]?)?length|entrez.*"
 )
+# Dates are often stored as numbers: 45292, 20240101.
+_DATE = re.compile(r"(?i)(.*[\W_])?(date|datum|date[\W_]?time|timestamp)")
 # Fewer consecutive integers than this may be measurements: 1, 2, 3 only from the start.
 _COUNT_FROM_ONE, _COUNT_FROM_ANY = 3, 6
 
@@ -64,10 +67,11 @@ def decide_roles(header: Row | None, rows: Sequence[Row], width: int, options: O
     whole = (kinds != Kind.NUMBER).all(axis=0)
     for place in np.flatnonzero(numeric & whole & is_number(kinds).any(axis=0)):
         numeric[place] = not (has_codes(columns[place]) or ID_SUFFIX.fullmatch(names[place]))
-    if options.samples_in_columns:
-        numeric &= [not _ANNOTATION.fullmatch(name) for name in names]
+    unmeasured = _ANNOTATION if options.samples_in_columns else _DATE
+    numeric &= [not unmeasured.fullmatch(name) for name in names]
     forced, labelled = _flagged(names, options)
-    if expected := _expected(names, header is not None, options) - labelled:
+    first_is_id = header is None and not numeric[0] and len(rows) >= _COUNT_FROM_ONE
+    if not first_is_id and (expected := _expected(names, header is not None, options) - labelled):
         numeric[:] = False  # What the model does not use need not be a number.
         forced |= expected
 
@@ -87,7 +91,7 @@ def decide_roles(header: Row | None, rows: Sequence[Row], width: int, options: O
     labels = tuple(place for place in others if not numeric[place])
     if not options.features:
         notes += _doubts(names, columns, kinds, [p for p in labels if p not in labelled], notation)
-    notation = notation.learn(cell for place in measurements for cell in columns[place])
+    notation = notation.learn(chain.from_iterable(columns[place] for place in measurements))
     named = header is not None
     return Roles(tuple(names), id_, measurements, labels, notation, named, guess, tuple(notes))
 
@@ -146,8 +150,8 @@ def _find_id(
         if (text and (distinct or options.samples_in_columns)) or _counts(cells):
             return 0, True
     for place, name in enumerate(header or ()):
-        unique = len(set(columns[place])) == len(cells) and all(columns[place])
-        if place not in taken and whole[place] and ID_SUFFIX.fullmatch(name) and unique:
+        named = place not in taken and whole[place] and ID_SUFFIX.fullmatch(name)
+        if named and len(set(columns[place]) - {""}) == len(cells):
             return place, True
     return None, False
 

@@ -21,10 +21,11 @@ _MOST_QUOTED = 60
 
 
 class Record(NamedTuple):
-    """A row's trimmed cells, and the line of the file on which it starts."""
+    """The line on which a row starts, its trimmed cells, and the number of lines it takes."""
 
     line: int
     cells: Row
+    lines: int = 1
 
 
 class OddCell(NamedTuple):
@@ -94,19 +95,20 @@ def decide_layout(head: Sequence[Record], options: Options, separator: str = ","
     width = heading.width
     rows = [
         _padded(cells, width)
-        for _, cells in head[heading.start :]
+        for _, cells, _ in head[heading.start :]
         if _fits(cells, width) and not _is_remark(cells, width, notation, options)
     ]
     if not rows and options.ragged == "pad":
-        rows = [_padded(cells, width) for _, cells in head[heading.start :]]
+        rows = [_padded(cells, width) for _, cells, _ in head[heading.start :]]
     roles = decide_roles(heading.names, rows, width, options)
     between = head[heading.top + 1 : heading.start]
+    above = head[heading.start - 1] if heading.names else Record(head[heading.start].line - 1, [])
     return Layout(
         roles,
         options,
-        head[heading.start].line if heading.start < len(head) else head[-1].line + 1,
+        above.line + above.lines,
         heading.fields,
-        tuple(_padded(cells, width) for _, cells in between),
+        tuple(_padded(cells, width) for _, cells, _ in between),
         (*_heading_notes(head, heading, options), *roles.notes),
         separator,
     )
@@ -155,7 +157,7 @@ def _regular_rows(
     width = len(roles.names)
     lines, rows = [], []
     remarks: dict[str, list[int]] = {}
-    for line, cells in records:
+    for line, cells, _ in records:
         if line < layout.first_line or not (any(cells) or _is_lost_reading(cells, options)):
             continue
         if _is_remark(cells, width, roles.notation, options):
@@ -169,6 +171,8 @@ def _regular_rows(
                 continue
             if options.ragged == "missing":
                 cells = cells[:1] if roles.id == 0 else []
+        elif not any(cells):
+            remarks.setdefault("Without any value", []).append(line)
         lines.append(line)
         rows.append(cells if len(cells) == width else _padded(cells, width))
     return lines, rows, remarks
@@ -197,7 +201,7 @@ def _is_lost_reading(cells: Row, options: Options) -> bool:
 def _is_remark(cells: Row, width: int, notation: Notation, options: Options) -> bool:
     """Whether a line is a comment, or a sentence on its own such as a footnote."""
     if cells[0][:1] in "#%/`" and is_comment(cells):
-        return len(cells) != width or not is_number(np.array(notation.kinds(cells[1:]))).any()
+        return len(cells) != width or not is_number(notation.kinds(cells[1:])).any()
     alone = len(cells) == 1 and width > 1 and not options.keeps_every_row
     return alone and cells[0][0].isalpha() and sum(map(str.isalpha, cells[0].split())) > 1
 
@@ -228,9 +232,7 @@ def _heading_notes(head: Sequence[Record], heading: Heading, options: Options) -
     line = head[heading.top].line
     if options.header is None and heading.names is None:
         notes.append(f"No header: line {line} is data; --header reads it as names.")
-    elif (
-        options.header is None and is_number(np.array(Notation().kinds(heading.names or ()))).any()
-    ):
+    elif options.header is None and is_number(Notation().kinds(heading.names or ())).any():
         notes.append(
             f"The numbers on line {line} are column names; --no-header reads them as data."
         )

@@ -1,0 +1,58 @@
+"""Totals and footnotes below the data."""
+
+import re
+
+import numpy as np
+
+from eigenlens.core.typing import Array
+from eigenlens.io.layout.rows import Layout, Piece
+
+_TOTAL = re.compile(r"(?i)((grand )?totals?|totaal|totale|sum|summe|gesamt|mean|average|avg):?")
+# A footer is a few lines; more rows without numbers are data.
+_LONGEST_FOOTER = 10
+
+
+def without_footer(piece: Piece, layout: Layout) -> Piece:
+    """Leave out totals that the rows above add up to, and footnotes below a blank line."""
+    if layout.options.keeps_every_row:
+        return piece
+    end = len(piece.lines)
+    blank = np.isnan(piece.numbers[-_LONGEST_FOOTER:]).all(axis=1)[::-1]
+    notes = int(blank.argmin()) if piece.numbers.size else 0
+    gaps = [row for row in range(end - notes, end) if piece.lines[row] > piece.lines[row - 1] + 1]
+    if gaps and all(sum(map(bool, _words(piece, row))) == 1 for row in range(gaps[0], end)):
+        piece = _cut(piece, gaps[0], "Skipped as footnotes")
+    end = len(piece.lines)
+    totals = 0
+    while totals < end - 2 and any(map(_TOTAL.fullmatch, _words(piece, end - 1 - totals))):
+        totals += 1
+    if totals and _sums_up(piece.numbers[: end - totals], piece.numbers[end - totals :]):
+        return _cut(piece, end - totals, "Skipped as totals of the rows above")
+    if totals:
+        remark = "Named like a total, but kept as data (see --drop-row)"
+        piece.remarks[remark] = piece.lines[end - totals :].tolist()
+    return piece
+
+
+def _words(piece: Piece, row: int) -> list[str]:
+    odd = [cell.text for cell in piece.odd[-100:] if cell.row == row]
+    return [str(text[row].as_py() or "") for text in piece.texts] + odd
+
+
+def _sums_up(rows: Array, totals: Array) -> bool:
+    with np.errstate(all="ignore"):
+        sums = np.nansum(rows, axis=0)
+        means = sums / (~np.isnan(rows)).sum(axis=0)
+        # Totals are often shown rounded.
+        agree = np.isclose(totals, sums, 0.01) | np.isclose(totals, means, 0.01, 0.005)
+    return bool((2 * agree.sum(axis=1) > (~np.isnan(totals)).sum(axis=1)).all())
+
+
+def _cut(piece: Piece, end: int, remark: str) -> Piece:
+    return Piece(
+        piece.numbers[:end],
+        [text[:end] for text in piece.texts],
+        piece.lines[:end],
+        [cell for cell in piece.odd if cell.row < end],
+        {**piece.remarks, remark: piece.lines[end:].tolist()},
+    )
