@@ -15,7 +15,7 @@ from eigenlens.study.confounding import confounding_among
 from eigenlens.study.effects import EFFECT_NAMES, effects, p_values, q_values, ranks, spread_rows
 from eigenlens.study.fitting import row_ids
 from eigenlens.study.joining import joined
-from eigenlens.study.variables import Order, Variable, read_variables
+from eigenlens.study.variables import Order, Variable, read_variables, sample_ids
 
 _COLUMNS = {
     "component": object,
@@ -70,7 +70,7 @@ def associate(scores: Data, metadata: Data, *, order: Order | None = None) -> pd
     variables, skipped = read_variables(frame, order)
     result = _tested(values, names, variables)
     result.attrs["notes"] = notes + skipped
-    result.attrs["confounding"] = confounding_among(variables, frame.index)
+    result.attrs["confounding"] = confounding_among(variables, sample_ids(frame))
     return result
 
 

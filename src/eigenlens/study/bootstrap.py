@@ -1,6 +1,7 @@
 """Running the resamples of a stability study, and reducing them to sampling errors."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,8 @@ class Bootstrap:
     subspace_angles_deg : (resamples,) array
     axis_angles_deg : (resamples, k) array
     log_variance_errors : (k,) array
+    scaling_inflation : (k,) array
+        How much learning the scales from a sample raises each variance, as a factor.
     loading_errors : (k, p) array
     gaps, gap_p_values : (k,) arrays
         From each component to the next; NaN where there is no next.
@@ -41,6 +44,7 @@ class Bootstrap:
     subspace_angles_deg: Array
     axis_angles_deg: Array
     log_variance_errors: Array
+    scaling_inflation: Array
     loading_errors: Array
     gaps: Array
     gap_p_values: Array
@@ -63,7 +67,7 @@ class _Moves:
 
 def bootstrap(fit: Fit, k: int, groups: Array, resamples: int | None, seed: Any) -> Bootstrap:
     """Resample whole ``groups`` of rows, and measure how the first ``k`` components move."""
-    most_rows, resamples = affordable(fit.source.shape, k, resamples)
+    most_rows, resamples = affordable(fit, k, resamples)
     draws = Draws.make(groups, most_rows, resamples, seed)
     prepared = prepare(fit, k, draws)
     refitter, observed = prepared.refitter, prepared.observed
@@ -83,6 +87,7 @@ def bootstrap(fit: Fit, k: int, groups: Array, resamples: int | None, seed: Any)
         _degrees(moves.subspace_cosines),
         _degrees(moves.axis_cosines),
         thinning * log_variances.std(axis=0, ddof=1),
+        _scaling_inflation(fit, moves.along, refitter.variances[:k]),
         loading_errors * unit_of(fit.source),
         gaps,
         p_values,
@@ -95,7 +100,7 @@ def bootstrap(fit: Fit, k: int, groups: Array, resamples: int | None, seed: Any)
 
 def _gathered(refitter: Refitter, k: int) -> _Moves:
     kept: list[tuple[Array, ...]] = []
-    squares = np.zeros_like(refitter.axes[:k])
+    squares = np.zeros(refitter.axes[:k].shape)
     for moves in refitter.each(lambda refits: _moves(refits, refitter, k), "Resampling"):
         squares += moves.loading_squares
         kept.append((moves.subspace_cosines, moves.axis_cosines, moves.variances, moves.along))
@@ -106,12 +111,13 @@ def _gathered(refitter: Refitter, k: int) -> _Moves:
 def _moves(refits: Refits, refitter: Refitter, k: int) -> _Moves:
     """Match each resample's axes to the table's, in order and sign, and compare them."""
     axes = refitter.axes[:k]
-    overlaps = (refits.axes @ axes.T).mT
+    overlaps = (refits.axes @ axes.T).mT.astype(float)
     matches = np.array([linear_sum_assignment(-(each**2))[1] for each in overlaps])
     resample = np.arange(len(matches))[:, None]
     cosines = overlaps[resample, np.arange(k), matches]
     variances = refits.variances[resample, matches]
-    shifts = refits.axes[resample, matches] * np.copysign(np.sqrt(variances), cosines)[..., None]
+    shifts = refits.axes[resample, matches]
+    shifts *= np.copysign(np.sqrt(variances), cosines)[..., None]
     shifts -= axes * np.sqrt(refitter.variances[:k, None])
     return _Moves(
         np.linalg.svd(overlaps[:, :, :k], compute_uv=False)[:, -1],
@@ -127,23 +133,32 @@ def _gaps(
 ) -> tuple[Array, Array]:
     """Each relative gap, and the chance of one as large between two equal variances.
 
-    The covariance of two tied axes errs in two ways, by the difference d of its diagonal and by
-    its off-diagonal c, and their sample variances lie ``sqrt(d² + 4c²)`` apart.
+    The covariance of two tied axes errs in two ways: by the difference of its diagonal and by
+    its off-diagonal. The likelihood ratio for a tie is set against the resamples' scatter of
+    those two, which takes in heavy tails, groups and the recipe.
     """
     gaps, p_values = np.full((2, len(stretch)), np.nan)
-    variances = spectrum.variances
-    for j in range(min(len(stretch), len(variances) - 1)):
-        if variances[j] <= _NULL * variances[0]:
-            gaps[j], p_values[j] = 0, 1
+    variances = spectrum.variances * (spectrum.variances > _NULL * spectrum.variances[0])
+    for j, (upper, lower) in enumerate(pairwise(variances[: len(stretch) + 1])):
+        if lower == 0:
+            gaps[j], p_values[j] = (1, 0) if upper else (0, 1)
             continue
-        gaps[j] = 1 - variances[j + 1] / variances[j]
-        errors = [along[:, j, j] - along[:, j + 1, j + 1], 2 * along[:, j, j + 1]]
-        scatter = np.cov(errors / variances[j]) * (stretch[j] * spectrum.gap_error_factor(j)) ** 2
-        size = max(np.trace(scatter), _NULL**2)
+        gaps[j] = 1 - lower / upper
+        difference = along[:, j, j] / upper - along[:, j + 1, j + 1] / lower
+        scatter = np.cov(difference, 2 * along[:, j, j + 1] / np.sqrt(upper * lower))
+        scatter = scatter * (stretch[j] * spectrum.gap_error_factor(j)) ** 2 + _NULL * np.eye(2)
         # Satterthwaite's degrees of freedom: 2 when both errors are alike, 1 when one dominates.
-        freedom = max(size**2 / max(np.sum(scatter**2), _NULL**4), 1)
-        p_values[j] = special.fdtrc(freedom, units - 1, gaps[j] ** 2 / size)
+        freedom = np.trace(scatter) ** 2 / np.sum(scatter**2)
+        statistic = 8 * np.log(np.cosh(np.log(upper / lower) / 2))
+        p_values[j] = special.fdtrc(freedom, units - 1, statistic / np.trace(scatter))
     return gaps, p_values
+
+
+def _scaling_inflation(fit: Fit, along: Array, variances: Array) -> Array:
+    """Dividing by a noisy IQR inflates a variance. Other scalings cancel their own noise."""
+    if fit.source.recipe.scaling != "iqr" or not variances.all():
+        return np.ones(len(variances))
+    return np.asarray(along.mean(axis=0).diagonal()[: len(variances)] / variances)
 
 
 def _least_errors(fit: Fit, refitter: Refitter) -> Array:

@@ -12,7 +12,7 @@ from scipy import special
 from eigenlens.core.typing import Array, Data
 from eigenlens.study.effects import effects, membership, p_values, q_values, ranks, spread_rows
 from eigenlens.study.joining import as_frame, is_numbering
-from eigenlens.study.variables import Order, Variable, read_variables
+from eigenlens.study.variables import Order, Variable, read_variables, sample_ids
 
 #: Stands for the second variable when one follows the order of the sample IDs.
 ID_ORDER = "sample ID order"
@@ -21,6 +21,10 @@ ID_ORDER = "sample ID order"
 _RATE, _LEAST_STRENGTH = 0.05, 0.3
 # The pairs grow as the square of the variables, so they share this many rows between them.
 _MOST_PAIR_ROWS, _FEWEST_ROWS, _MOST_ROWS = 5_000_000, 1000, 20_000
+# A variable counts as groups when it has this few values, with this many rows for each.
+_MOST_LEVELS, _ROWS_PER_LEVEL = 10, 5
+# A run is cut into this many stretches, to see whether the groups are spread over them.
+_STRETCHES = 4
 # Digits in an ID are padded to this width, so that S2 sorts before S10.
 _DIGITS = 24
 
@@ -75,15 +79,15 @@ def confounding(metadata: Data, order: Order | None = None) -> Confounding:
     Confounding
     """
     frame = as_frame(metadata, "the metadata")
-    return confounding_among(read_variables(frame, order)[0], frame.index)
+    return confounding_among(read_variables(frame, order)[0], sample_ids(frame))
 
 
 def confounding_among(variables: list[Variable], ids: pd.Index) -> Confounding:
     """The same for variables that are already read."""
     affordable = _MOST_PAIR_ROWS // max(len(variables) ** 2, 1)
     rows = spread_rows(len(ids), min(max(affordable, _FEWEST_ROWS), _MOST_ROWS))
-    sampled = [variable.take(rows) for variable in variables]
-    sequence = Variable(ID_ORDER, "ordered", np.zeros(0))
+    sampled = [_in_levels(variable.take(rows)) for variable in variables]
+    sequence = Variable(ID_ORDER, "ordered", np.zeros(0), technical=True)
     if variables and not is_numbering(ids):
         sequence = replace(sequence, values=_id_places(ids[rows]))
         sampled.append(sequence)
@@ -109,6 +113,13 @@ def confounding_among(variables: list[Variable], ids: pd.Index) -> Confounding:
     return Confounding(tuple(pairs), tuple(with_ids), technical, tuple(notes))
 
 
+def _in_levels(variable: Variable) -> Variable:
+    """A variable with few values as plain groups: confounding need not be monotone."""
+    seen = variable.values[~np.isnan(variable.values)]
+    few = len(np.unique(seen)) <= min(_MOST_LEVELS, len(seen) / _ROWS_PER_LEVEL)
+    return replace(variable, kind="unordered") if few else variable
+
+
 def _id_places(ids: pd.Index) -> Array:
     """Each ID's place in natural order."""
     if ids.dtype.kind not in "iufMm":
@@ -129,9 +140,15 @@ def _measure(first: Variable, second: Variable) -> tuple[float, str, float]:
     first = first if grouped else replace(first, kind="ordered")
     found = effects(first, ranks(second.values)[None])
     chance = float(p_values(first, found)[0])
-    if grouped:
-        return float(np.sqrt(found[0])), "eta on ranks", chance
-    return float(abs(found[0])), "|rho|", chance
+    if not grouped:
+        return float(abs(found[0])), "|rho|", chance
+    by_mean = (float(np.sqrt(found[0])), "eta on ranks", chance)
+    if not second.technical:
+        return by_mean
+    # A group measured in the middle of a run has the same mean place as those around it.
+    stretches = (ranks(second.values) - 1) * _STRETCHES // len(both)
+    strength, measure, chance = min(by_mean, _cramer(first.values, stretches), key=lambda x: x[2])
+    return strength, measure, min(2 * chance, 1.0)
 
 
 def _cramer(first: Array, second: Array) -> tuple[float, str, float]:
@@ -139,6 +156,8 @@ def _cramer(first: Array, second: Array) -> tuple[float, str, float]:
     down, across, count = table.sum(axis=1), table.sum(axis=0), len(first)
     phi = max(float(np.sum(table.data**2 / (down[table.row] * across[table.col]))) - 1, 0)
     freedom = (len(down) - 1) * (len(across) - 1)
+    if freedom == 0:
+        return 0.0, "", 1.0
     strength = np.sqrt(min(phi / (min(table.shape) - 1), 1))
     return float(strength), "Cramér's V", float(special.chdtrc(freedom, phi * (count - 1)))
 

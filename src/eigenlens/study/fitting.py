@@ -1,21 +1,21 @@
 """What the studies share: fitting a table that may have holes, and labelling results."""
 
 from dataclasses import dataclass
-from numbers import Integral, Real
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from eigenlens.core.errors import InputError, InputTypeError
-from eigenlens.core.typing import Array, Data, Tile
+from eigenlens.core.errors import InputTypeError
+from eigenlens.core.typing import Array, Data
 from eigenlens.models.linear import LinearModel
+from eigenlens.models.parameters import real_number
+from eigenlens.solvers.holes import holes_per_row
+from eigenlens.solvers.latent import NOISE_FLOOR, Latent, latent_lines
 from eigenlens.sources import products
 from eigenlens.sources.faults import checked
 from eigenlens.sources.source import Source
-
-# A model without noise still needs a ridge for rows with fewer cells than components.
-_LEAST_NOISE = 1e-12
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,19 +26,13 @@ class Fit:
     source: Source
 
     @classmethod
-    def of(cls, model: Any, X: Data, missing: bool | None = None) -> "Fit":
-        """Pair a fitted model with a table that has its columns."""
+    def of(cls, model: Any, X: Data, *, complete: bool = False) -> "Fit":
+        """Pair a fitted model with a table that has its columns, and may be known complete."""
         source = linear(model)._open(X)
-        source.missing = has_holes(source) if missing is None else missing
+        if not complete:
+            holes_per_row(source)
         source.dtype = np.dtype(np.float64)
         return cls(model, source)
-
-    @classmethod
-    def with_holes(cls, X: Data, k: int, preprocess: str) -> "Fit":
-        """Fit ``k`` components to a table with missing cells."""
-        from eigenlens.models.probabilistic import ProbabilisticPCA
-
-        return cls.of(ProbabilisticPCA(k, preprocess=preprocess).fit(X), X, missing=True)
 
     @property
     def components(self) -> Array:
@@ -54,27 +48,29 @@ class Fit:
             lambda tile, _: self.filled(source.block(tile)) @ components.T,
             components.shape[:1],
             float,
-            source.lines(),
+            self.lines,
         )
         return checked(found, source)
 
+    @cached_property
+    def latent(self) -> Latent:
+        """The Gaussian model of the preprocessed rows, in the unit ``unit_of(source)``."""
+        model, width = self.model, self.source.shape[1]
+        squared_unit = products.unit_of(self.source) ** 2
+        variances = model.explained_variance_ / squared_unit
+        floor = NOISE_FLOOR * (model.total_variance_ / squared_unit or 1.0) / width
+        noise = variances[-1] if len(variances) == width else model.noise_variance_ / squared_unit
+        return Latent.along(np.zeros(width), self.components, variances, max(noise, floor))
+
+    @property
+    def lines(self) -> int:
+        """Rows per tile for work that fills holes."""
+        return latent_lines(self.source.shape[1], self.model.n_components_)
+
     def filled(self, block: Array) -> Array:
         """Preprocessed rows with each hole set to what the model expects there."""
-        holes = np.isnan(block)
-        rows = np.flatnonzero(holes.any(axis=1))
-        if not len(rows):
-            return block
-        block = np.where(holes, 0.0, block)
-        variances, components = self.model.explained_variance_, self.components
-        if not len(variances) or not variances[0] > 0:
-            return block
-        noise = max(self.model.noise_variance_, _LEAST_NOISE * variances[0])
-        weights = components * np.sqrt(np.maximum(variances / noise - 1, 0))[:, None]
-        precision = np.stack([~holes[rows] @ (weights * line).T for line in weights], axis=1)
-        precision += np.eye(len(weights))
-        latent = np.linalg.solve(precision, (block[rows] @ weights.T)[..., None])[..., 0]
-        block[rows] += holes[rows] * (latent @ weights)
-        return block
+        unit = products.unit_of(self.source)
+        return self.latent.filled(block) if unit == 1 else self.latent.filled(block / unit) * unit
 
 
 def linear(model: Any) -> LinearModel:
@@ -88,15 +84,6 @@ def linear(model: Any) -> LinearModel:
     return model
 
 
-def has_holes(source: Source) -> bool:
-    """Whether any cell is NaN."""
-
-    def found(tile: Tile, _: slice) -> bool:
-        return bool(np.isnan(tile if isinstance(tile, np.ndarray) else tile.data).any())
-
-    return source.fold(found, source.product_lines(), max)
-
-
 def row_ids(source: Source) -> pd.Index:
     """The rows' IDs, or their positions."""
     return pd.RangeIndex(source.shape[0]) if source.index is None else source.index
@@ -108,20 +95,6 @@ def feature_names(model: Any) -> pd.Index:
     return pd.Index(range(model.n_features_in_) if names is None else names, name="feature")
 
 
-def checked_count(value: Any, name: str, least: int, most: float = np.inf) -> int:
-    """``value``, if it is a whole number within the bounds."""
-    if (
-        isinstance(value, bool)
-        or not isinstance(value, Integral)
-        or not least <= int(value) <= most
-    ):
-        bounds = f"of {least} or more" if most == np.inf else f"from {least} to {most}"
-        raise InputError(f"{name}={value!r} cannot be used here; give a whole number {bounds}")
-    return int(value)
-
-
-def checked_share(value: Any, name: str) -> float:
+def checked_share(name: str, value: Any) -> float:
     """``value``, if it lies strictly between 0 and 1."""
-    if not isinstance(value, Real) or not 0 < float(value) < 1:
-        raise InputError(f"{name}={value!r} cannot be used; give a share between 0 and 1")
-    return float(value)
+    return real_number(name, value, 0, 1, strict=True)

@@ -1,5 +1,8 @@
 """One pass over a table each: the lengths of its rows, and its columns' correlations."""
 
+from copy import copy
+from dataclasses import replace
+
 import numpy as np
 
 from eigenlens.core.distances import squared_residuals
@@ -7,7 +10,7 @@ from eigenlens.core.errors import InputError
 from eigenlens.core.steps import run_steps
 from eigenlens.core.typing import Array, Tile
 from eigenlens.core.wording import quoted
-from eigenlens.sources import products, tiles
+from eigenlens.sources import learning, products, tiles
 from eigenlens.sources.source import Source
 from eigenlens.study.fitting import Fit
 
@@ -41,7 +44,8 @@ def row_lengths(fit: Fit, scores: Array) -> Array:
         outside *= left.sum() / np.maximum(seen @ left, left.min())
         return np.column_stack([np.vecdot(block, block), outside])
 
-    return source.map(measure, (2,), float, source.lines(tiles.PRODUCT_LINES))
+    lines = fit.lines if source.missing else source.lines(tiles.PRODUCT_LINES)
+    return source.map(measure, (2,), float, lines)
 
 
 def stays_sparse(source: Source) -> bool:
@@ -70,13 +74,7 @@ def column_correlations(source: Source, scores: Array, other: Source | None = No
     Each uses the rows in which its column is observed. Under ``uncentered`` they are cosines.
     """
     if other is None and not source.missing and scores.shape[1]:
-        lengths = np.linalg.norm(scores, axis=0)
-        units = (scores / np.where(lengths > 0, lengths, np.inf)).T
-        columns = source.recipe.columns
-        spread = columns.spread * columns.gain / products.unit_of(source)
-        flat = (spread == 0) | (columns.constant & source.recipe.centers)
-        found = products.transpose_times(source, units) / np.where(flat, np.inf, spread)
-        return np.asarray(np.clip(found.T, -1, 1))
+        return _complete_correlations(source, scores)
     table = other or source
     if table.shape[0] != source.shape[0]:
         raise InputError(
@@ -98,6 +96,22 @@ def column_correlations(source: Source, scores: Array, other: Source | None = No
 
     table.each_columns(correlate, tiles.tile_lines(source.shape[0], 8, least=4))
     return result
+
+
+def _complete_correlations(source: Source, scores: Array) -> Array:
+    # The model's own centre and spread may be robust or weighted, so they are learnt again.
+    centers, plain = source.recipe.centers, copy(source)
+    plain.recipe = replace(
+        source.recipe, scaling="center" if centers else "uncentered", learnt=None
+    )
+    learning.learn(plain)
+    columns = plain.recipe.columns
+    flat = (columns.spread == 0) | (columns.constant & centers)
+    spread = np.where(flat, np.inf, columns.spread / products.unit_of(plain))
+    scores = scores - scores.mean(axis=0) if centers else scores
+    lengths = np.linalg.norm(scores, axis=0)
+    found = products.transpose_times(plain, (scores / np.where(lengths > 0, lengths, np.inf)).T)
+    return np.asarray(np.clip(found / spread, -1, 1).T)
 
 
 def _observed_correlations(tile: Array, scores: Array, centers: bool) -> Array:

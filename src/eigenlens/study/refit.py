@@ -22,8 +22,9 @@ Result = TypeVar("Result")
 
 #: Up to this many columns, every resample's covariance is formed and decomposed in full.
 NARROW = 64
-# A batch's stacked arrays hold about this many numbers each, and at most this many resamples.
-_BATCH_CELLS, _BATCH_RESAMPLES = 2**22, 50
+# A batch's stacked arrays hold about this many numbers each, to stay in cache; but enough vectors
+# for a product with the rows to near its peak.
+_BATCH_CELLS, _BATCH_VECTORS = 2**17, 64
 # Directions below this share of the largest variance are rounding.
 _NULL = 1e-14
 
@@ -57,32 +58,31 @@ class Refitter:
         self, values: Array, draws: Draws, recipe: Recipe, variances: Array, axes: Array
     ) -> None:
         self.values, self.draws, self.centers = values, draws, recipe.centers
-        self.variances, self.axes = variances, axes
+        self.variances, self.axes = variances, axes.astype(values.dtype)
         self.scales = Scales(values, draws, recipe)
-        if len(axes) == values.shape[1] <= NARROW:
+        self.narrow = len(axes) == values.shape[1] <= NARROW
+        if self.narrow:
             self.unit_sums = _unit_sums(values, draws.units)
-            self.apply = self._by_moments
         else:
             self.squares = values * values if recipe.scales else None
-            self.apply = self._by_rows
         with np.errstate(all="ignore"):
-            self.unmoved = self.apply(np.ones_like(draws.counts[:1]))[0]
+            self.unmoved = self._apply(np.ones_like(draws.counts[:1]))[0]
 
     def each(self, digest: Callable[[Refits], Result], description: str) -> Iterator[Result]:
         """``digest`` of each batch of resamples, in order."""
         counts = self.draws.counts
-        longest = max(self.values.shape) if self.apply == self._by_rows else NARROW
-        size = min(max(_BATCH_CELLS // (len(self.axes) * longest), 1), _BATCH_RESAMPLES)
+        longest = self.values.shape[1] if self.narrow else max(self.values.shape)
+        size = max(max(_BATCH_CELLS // longest, _BATCH_VECTORS) // len(self.axes), 1)
         batches = [counts[start : start + size] for start in range(0, len(counts), size)]
         results = ordered_map(lambda batch: digest(self._refit(batch)), batches)
         yield from track(results, description, len(batches))
 
     def _refit(self, counts: Array) -> Refits:
-        images, gains = self.apply(counts)
+        images, gains = self._apply(counts)
         images -= self.unmoved
         images *= np.sqrt(self.draws.share)
         images += self.axes * self.variances[:, None]
-        along = _times(images, self.axes.T)
+        along = _times(images, self.axes.T).astype(float, copy=False)
         variances, turns = _descending(along)
         if len(self.axes) == self.axes.shape[1]:
             return Refits(variances, _times(turns, self.axes), along, gains, counts)
@@ -90,10 +90,16 @@ class Refitter:
         turns *= _inverse_roots(variances)[..., None]
         variances, second = _descending(turns @ (images @ images.mT) @ turns.mT)
         second *= _inverse_roots(variances)[..., None]
-        return Refits(variances, (second @ turns) @ images, along, gains, counts)
+        return Refits(
+            variances, (second @ turns).astype(images.dtype) @ images, along, gains, counts
+        )
+
+    def _apply(self, counts: Array) -> tuple[Array, Array]:
+        """Each resample's covariance times the axes, and its gains."""
+        return self._by_moments(counts) if self.narrow else self._by_rows(counts)
 
     def _by_moments(self, counts: Array) -> tuple[Array, Array]:
-        """Each resample's covariance times the axes, and its gains, from the units' sums."""
+        """From the units' sums of products."""
         side = self.values.shape[1] + 1
         sums = (counts @ self.unit_sums).reshape(-1, side, side)
         weight, first, scatter = sums[:, :1, :1], sums[:, :1, 1:], sums[:, 1:, 1:]
@@ -104,17 +110,17 @@ class Refitter:
         return (self.axes * gains[:, None]) @ covariance * gains[:, None], gains
 
     def _by_rows(self, counts: Array) -> tuple[Array, Array]:
-        """The same from two products with the rows, shared by the whole batch."""
+        """From two products with the rows, shared by the whole batch."""
         values = self.values
-        weights = counts[:, self.draws.units]
+        weights = counts.astype(values.dtype)[:, self.draws.units]
         total = weights.sum(axis=1, keepdims=True)
         divisor = np.maximum(total - 1, 1)
         if self.squares is None:
-            gains = np.ones((len(counts), values.shape[1]))
+            gains = np.ones((len(counts), values.shape[1]), values.dtype)
             scores = (self.axes @ values.T)[None]
         else:
             variances = (weights @ self.squares - (weights @ values) ** 2 / total) / divisor
-            gains = self.scales.gains(counts, variances)
+            gains = self.scales.gains(counts, variances).astype(values.dtype, copy=False)
             scores = _times(self.axes * gains[:, None], values.T)
         if self.centers:
             scores = scores - scores @ (weights / total)[..., None]
@@ -126,6 +132,9 @@ class Refitter:
 def _unit_sums(values: Array, units: Array) -> Array:
     """Each unit's sum of outer products of ``[1, row]``, flattened."""
     side = values.shape[1] + 1
+    if units.max() + 1 == len(units):
+        single = np.column_stack([np.ones(len(units)), values[np.argsort(units)]])
+        return (single[:, :, None] * single[:, None]).reshape(len(units), -1)
     members = np.split(np.argsort(units, kind="stable"), np.cumsum(np.bincount(units))[:-1])
     sums = np.empty((len(members), side, side))
     for square, rows in zip(sums, members, strict=True):

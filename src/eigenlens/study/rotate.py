@@ -10,8 +10,9 @@ from eigenlens.core.errors import ConvergenceError, InputError
 from eigenlens.core.spectrum import fix_signs
 from eigenlens.core.typing import Array, Data
 from eigenlens.models.linear import LinearModel
+from eigenlens.models.parameters import one_of, real_number, whole_number
 from eigenlens.sources.frames import labelled
-from eigenlens.study.fitting import Fit, checked_count, feature_names, linear
+from eigenlens.study.fitting import Fit, feature_names, linear
 
 _METHODS = ("varimax", "promax")
 # Sweeps end when no pair of axes turns by more than this many radians.
@@ -103,16 +104,12 @@ def rotate(
     Rotation
     """
     model = linear(model)
-    if method not in _METHODS:
-        raise InputError(f'method={method!r} is unknown; use "varimax" or "promax"')
-    if not isinstance(power, int | float) or not 1 < power < np.inf:
-        raise InputError(f"power={power!r} cannot be used; give a number above 1, such as 4")
+    one_of("method", method, _METHODS)
+    power = real_number("power", power, 1, strict=True)
     if model.rank_ == 0:
         raise InputError("the model has no component with variance, so there is nothing to rotate")
     k = model.rank_ if n_components is None else n_components
-    loadings = np.asarray(
-        model.loadings_[: checked_count(k, "n_components", 1, model.rank_)], float
-    )
+    loadings = np.asarray(model.loadings_[: whole_number("n_components", k, 1, model.rank_)], float)
     scaled = loadings / np.abs(loadings).max()
     lengths = np.linalg.norm(scaled, axis=0)
     turn = _varimax(scaled / np.where(lengths > _EMPTY, lengths, np.inf) if normalize else scaled)

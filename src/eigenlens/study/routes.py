@@ -12,11 +12,12 @@ from eigenlens.core.angles import principal_angles
 from eigenlens.core.errors import InputError
 from eigenlens.core.recipe import Recipe
 from eigenlens.core.typing import Array, Data
+from eigenlens.models.parameters import whole_number
 from eigenlens.sources.open import open_source
 from eigenlens.study.effects import EFFECT_NAMES, effects, spread_rows
-from eigenlens.study.fitting import Fit, checked_count, checked_share, feature_names, row_ids
+from eigenlens.study.fitting import Fit, checked_share, feature_names, row_ids
 from eigenlens.study.joining import joined
-from eigenlens.study.prepare import affordable, fit_for_resampling, prepare
+from eigenlens.study.prepare import affordable, fit_for_resampling, fit_notes, prepare
 from eigenlens.study.refit import Refits
 from eigenlens.study.sample import Draws, group_codes
 from eigenlens.study.variables import Order, Variable, read_variables
@@ -104,25 +105,27 @@ def compare_routes(
     """
     recipes = _named(routes)
     source = open_source(X, Recipe())
-    k = min(checked_count(n_components, "n_components", 1), *source.shape)
-    level = checked_share(level, "level")
+    k = min(whole_number("n_components", n_components, 1), *source.shape)
+    level = checked_share("level", level)
     if n_resamples is not None:
-        checked_count(n_resamples, "n_resamples", 0)
-    variables, notes = [], []
+        whole_number("n_resamples", n_resamples, 0)
+    variables: list[Variable] = []
+    notes: list[str] = []
     if metadata is not None:
         frame, notes = joined(metadata, row_ids(source), by_id=source.index is not None)
         variables, skipped = read_variables(frame, order)
         notes += skipped
     fits = [fit_for_resampling(X, k, recipe) for recipe in recipes.values()]
+    notes += fit_notes(fits[0])
     rows = spread_rows(source.shape[0])
     if len(rows) < source.shape[0]:
-        notes.append(f"Each route was fitted to all rows, and compared on a random {len(rows):,}.")
+        notes.append(f"Scores were compared on a random {len(rows):,} rows.")
     scores = [fit.scores(min(k, max(fit.model.rank_, 1)))[rows] for fit in fits]
     first_scores = np.array([each[:, 0] for each in scores])
     found = np.abs([effects(x.take(rows), first_scores) for x in variables]).reshape(-1, len(fits))
     moves = np.empty((0, *found.shape))
     if variables and n_resamples != 0 and len(fits) > 1:
-        most_rows, count = affordable(source.shape, 1, n_resamples)
+        most_rows, count = affordable(fits[0], 1, n_resamples)
         most_rows = min(most_rows, _MOST_RESAMPLED_ROWS)
         draws = Draws.make(group_codes(groups, source), most_rows, count, random_state)
         moves = np.stack([_effect_moves(fit, draws, variables, notes) for fit in fits], axis=-1)
@@ -176,7 +179,7 @@ def _effect_moves(fit: Fit, draws: Draws, variables: list[Variable], notes: list
     sampled = [variable.take(draws.rows) for variable in variables]
 
     def measure(coefficients: Array, weights: Array | None) -> Array:
-        scores = coefficients @ refitter.values.T
+        scores = (coefficients @ refitter.values.T).astype(float, copy=False)
         return np.abs([effects(variable, scores, weights) for variable in sampled]).T
 
     def digest(refits: Refits) -> Array:

@@ -9,6 +9,7 @@ import pandas as pd
 from eigenlens.core.errors import InputError
 from eigenlens.core.typing import Array, Data, Tile
 from eigenlens.core.wording import counted
+from eigenlens.models.parameters import generator
 from eigenlens.sources.products import unit_of
 from eigenlens.sources.source import Source
 from eigenlens.study.fitting import Fit, row_ids
@@ -21,6 +22,8 @@ MOST_CELLS = 25_000_000
 _MOST_UNITS = 1000
 # Fewer units give too few distinct resamples to measure anything.
 _FEWEST_UNITS = 3
+# Sampling keeps at least this many groups, however large they are.
+_FEWEST_SAMPLED_GROUPS = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,17 +39,20 @@ class Draws:
     counts : (resamples, units) array
     share : float
         The part of the table's rows that takes part.
+    grouped : bool
+        Whether some rows depend on each other.
     """
 
     rows: Array
     units: Array
     counts: Array
     share: float
+    grouped: bool
 
     @classmethod
     def make(cls, groups: Array, most_rows: int, resamples: int, seed: Any) -> "Draws":
         """Draw whole ``groups`` (a code per row), from about ``most_rows`` rows at most."""
-        random = np.random.default_rng(seed)
+        random = generator(seed)
         sizes = np.bincount(groups)
         if len(sizes) < _FEWEST_UNITS:
             raise InputError(
@@ -66,11 +72,7 @@ class Draws:
         drawn = random.integers(pools, size=(resamples, pools))
         drawn += pools * np.arange(resamples)[:, None]
         counts = np.bincount(drawn.ravel(), minlength=drawn.size).reshape(drawn.shape)
-        return cls(rows, units, counts.astype(float), share)
-
-
-# Sampling keeps at least this many groups, however large they are.
-_FEWEST_SAMPLED_GROUPS = 100
+        return cls(rows, units, counts.astype(float), share, len(sizes) < len(groups))
 
 
 def _chosen_groups(sizes: Array, most_rows: int, random: np.random.Generator) -> Array:
@@ -96,14 +98,14 @@ def group_codes(groups: Data | None, source: Source) -> Array:
     return np.asarray(codes)
 
 
-def sampled_rows(fit: Fit, rows: Array) -> tuple[Array, Array]:
+def sampled_rows(fit: Fit, rows: Array, dtype: Any) -> tuple[Array, Array]:
     """These rows, preprocessed, complete and over ``unit_of``; and each column's observed share.
 
     A hole takes the model's expected value, which has no residual. The observed residuals are
     stretched to make up for that, so that the noise keeps its variance.
     """
-    source = fit.source
-    values = np.empty((len(rows), source.shape[1]))
+    source, unit = fit.source, unit_of(fit.source)
+    values = np.empty((len(rows), source.shape[1]), dtype)
 
     def copy(tile: Tile, part: slice) -> Array:
         start, stop = np.searchsorted(rows, (part.start, part.stop))
@@ -111,14 +113,13 @@ def sampled_rows(fit: Fit, rows: Array) -> tuple[Array, Array]:
             return np.zeros(source.shape[1])
         whole = stop - start == tile.shape[0]
         block = source.block(tile if whole else tile[rows[start:stop] - part.start])
-        values[start:stop] = fit.filled(block) if source.missing else block
+        np.divide(fit.filled(block) if source.missing else block, unit, out=values[start:stop])
         return np.isnan(block).sum(axis=0) if source.missing else np.zeros(source.shape[1])
 
     observed = np.maximum(len(rows) - source.fold(copy, source.lines(64)), 1) / len(rows)
     if source.missing:
-        residuals = values - (values @ fit.components.T) @ fit.components
+        components = fit.components.astype(dtype)
+        residuals = values - (values @ components.T) @ components
         residuals *= observed**-0.5 - 1
         values += residuals
-    if (unit := unit_of(source)) != 1:
-        values /= unit
     return values, observed

@@ -1,17 +1,17 @@
 """Learning a recipe's column scales again, for many resamples at once."""
 
 import numpy as np
-from scipy import sparse
 
 from eigenlens.core.quantiles import column_quantiles
 from eigenlens.core.recipe import Recipe
 from eigenlens.core.typing import Array
+from eigenlens.study.effects import membership
 from eigenlens.study.sample import Draws
 
 # Tables up to this many cells are sorted anew for each resample.
-_SORTED_CELLS = 100_000
-# A resample's variance below this share of the table's is rounding: the column is constant there.
-_CONSTANT = 1e-10
+_SORTED_CELLS = 30_000
+# A resample's variance below this many roundings of the table's means a constant column.
+_CONSTANT_ROUNDINGS = 100
 # The slope of a column's quantile function is measured this far either side of a quartile.
 _SLOPE_REACH = 0.1
 _QUARTILES = np.array([0.25, 0.75])
@@ -48,23 +48,32 @@ class Scales:
         """Shape (resamples, columns), from the units' counts and the resamples' variances."""
         if self.scaling in ("center", "uncentered") or (self.scaling == "range" and self.note):
             return np.ones_like(variances)
-        varies = (variances > _CONSTANT * self.variances) & (self.variances > 0)
+        rounding = _CONSTANT_ROUNDINGS * np.finfo(variances.dtype).eps
+        varies = (variances > rounding * self.variances) & (self.variances > 0)
         by_spread = np.sqrt(self.variances / np.where(varies, variances, np.inf))
         if self.scaling == "standardize":
             return np.asarray(by_spread)
         if self.scaling == "pareto":
             return np.asarray(np.sqrt(by_spread))
         if self.influence is not None:
-            by_width = np.exp((1 - counts) @ self.influence)
+            by_width = np.exp((1 - counts).astype(self.influence.dtype) @ self.influence)
         else:
-            repeats = counts.astype(int)[:, self.units]
-            widths = np.stack([self._widths(self.values.repeat(n, axis=0)) for n in repeats])
+            widths = self._widths(self._resampled(counts)).reshape(variances.shape)
             by_width = self.widths / np.where(widths > 0, widths, np.inf)
         return np.where(self.by_spread | (by_width == 0), by_spread, by_width * varies)
 
+    def _resampled(self, counts: Array) -> Array:
+        """The resamples side by side. Groups make their lengths differ, so NaN pads them."""
+        repeats = counts.astype(int)[:, self.units]
+        lengths = repeats.sum(axis=1, keepdims=True)
+        repeats = np.hstack([repeats, lengths.max() - lengths])
+        rows = np.tile(np.arange(repeats.shape[1]), len(repeats)).repeat(repeats.ravel())
+        padded = np.vstack([self.values, np.full(self.values.shape[1], np.nan)])
+        return padded[rows.reshape(len(repeats), -1).T].reshape(lengths.max(), -1)
+
     def _widths(self, values: Array) -> Array:
         if self.scaling == "range":
-            return np.asarray(np.ptp(values, axis=0))
+            return np.asarray(np.fmax.reduce(values) - np.fmin.reduce(values))
         return np.asarray(np.diff(column_quantiles(values, _QUARTILES.tolist()), axis=0)[0])
 
 
@@ -74,8 +83,8 @@ def _iqr_influence(values: Array, units: Array) -> Array:
     before, at, after = column_quantiles(values, levels.ravel().tolist()).reshape(3, 2, -1)
     width = at[1] - at[0]
     slopes = (after - before) / (2 * _SLOPE_REACH * np.where(width > 0, width, np.inf))
+    slopes = slopes.astype(values.dtype)
     moves = (values > at[1]) * slopes[1]
     moves -= (values > at[0]) * slopes[0]
     moves -= moves.mean(axis=0)
-    rows = np.arange(len(units))
-    return np.asarray(sparse.csr_array((np.full(len(rows), 1 / len(rows)), (units, rows))) @ moves)
+    return np.asarray(membership(units).T.astype(moves.dtype) @ moves) / len(units)

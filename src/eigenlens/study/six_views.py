@@ -1,7 +1,7 @@
 """Checking a fitted model against its data under each of the six definitions of PCA."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,7 @@ from eigenlens.solvers.decompose import decompose
 from eigenlens.sources import learning, products, tiles
 from eigenlens.sources.open import open_source
 from eigenlens.sources.source import Source
+from eigenlens.study.expected import expected_table
 from eigenlens.study.fitting import Fit, checked_share
 from eigenlens.study.geometry import sparse_energies, stays_sparse
 
@@ -23,14 +24,26 @@ _FLOOR = {"float64": 1e-8, "float32": 1e-3}
 # The optima come from a plain eigendecomposition and a plain SVD up to this many multiplications.
 _PLAIN_WORK = 1e9
 
+_QUANTITIES = {
+    "variance": "variance of the scores",
+    "energy": "sum of squares of the scores",
+    "reconstruction error": "sum of squares that the projection leaves",
+    "best rank-k approximation": "sum of squares that regression on the scores leaves",
+    "covariance eigenvectors": "sum of the eigenvalues",
+    "SVD": "sum of the squared singular values",
+}
+_IN_VARIANCES = ("variance", "covariance eigenvectors")
+
+#: The model's value and the optimum, per degree of freedom, and the relative error.
+_View: TypeAlias = tuple[float, float, float]
+
 
 @dataclass(frozen=True, eq=False)
 class _Optimum:
-    """The best that k components can do, found twice, and the variance of the whole table."""
+    """The best that k components can do, found twice, and the variance that they must leave."""
 
     eigenvalues: Array
     squared_singular_values: Array
-    total: float
     tail: float
 
 
@@ -46,12 +59,13 @@ def six_views(
     ----------
     model : fitted PCA
     X : array, sparse matrix or frame of shape (n, p)
-        With missing cells the identities are only approximate: they are checked on the table as
-        the model fills it, within a tolerance that grows with the missing share.
+        With missing cells, the views are those of the covariance that the model expects, given
+        the observed cells: a maximum-likelihood fit is the PCA of that.
     sample_weight : array of shape (n,), optional
         The weights that the model was fitted with.
     tolerance : float, optional
-        The relative error allowed: by default 1e-6, or 1e-3 for float32 data.
+        The relative error allowed: by default 1e-6, 1e-3 for float32 data, and 0.01 with
+        missing cells.
 
     Returns
     -------
@@ -68,29 +82,33 @@ def six_views(
             "pass one with components, and the table that it was fitted on"
         )
     precision = min(fit.source.precision, model.components_.dtype).name
-    allowed, notes = _TOLERANCE[precision], []
-    if fit.source.missing:
-        X, share = _completed(fit)
-        fit, allowed = Fit.of(model, X), max(allowed, _MISSING_SLACK * share)
-        notes.append(f"Checked with the missing cells ({share:.1%}) filled in, so only roughly.")
-    allowed = allowed if tolerance is None else checked_share(tolerance, "tolerance")
     fresh = open_source(model._matched(X), Recipe.parse(str(model.recipe_)), sample_weight)
+    freedom, allowed, notes = fresh.weight - 1, _TOLERANCE[precision], []
+    if fit.source.missing:
+        if sample_weight is not None:
+            raise InputError("sample_weight cannot be used with missing cells; leave it out")
+        table, allowed, note = expected_table(fit)
+        notes.append(note)
+        fresh = open_source(table, Recipe.parse("uncentered"))
+        learning.learn(fresh)
+        fit = Fit(model, fresh)
     fit.source.weights, fresh.dtype = fresh.weights, fit.source.dtype
-    views = _views(fit, _optimum(fresh, k, notes), _FLOOR[precision])
-    frame = pd.DataFrame(views, columns=["view", "quantity", "model", "optimum", "error"])
+    allowed = allowed if tolerance is None else checked_share("tolerance", tolerance)
+    best = _optimum(fresh, k, notes)
+    least = max(_FLOOR[precision] * best.eigenvalues[0], np.finfo(float).tiny)
+    scores = fit.scores()
+    views = [
+        *_subspace_views(fit, scores, best, least),
+        _eigenvector_view(fit, best, least),
+        _svd_view(fit, scores, model.singular_values_**2 / freedom, best, least),
+    ]
+    frame = pd.DataFrame(views, columns=["model", "optimum", "error"])
+    frame.insert(0, "view", list(_QUANTITIES))
+    frame.insert(1, "quantity", list(_QUANTITIES.values()))
+    frame.loc[~frame["view"].isin(_IN_VARIANCES), ["model", "optimum"]] *= freedom
     frame["holds"] = frame["error"] <= allowed
     frame.attrs.update(tolerance=allowed, notes=notes)
     return frame
-
-
-_MISSING_SLACK = 2
-
-
-def _completed(fit: Fit) -> tuple[Array, float]:
-    source = fit.source
-    block = source.preprocessed()
-    factors = source._row_factors if source.recipe.steps else None
-    return source.recipe.undo(fit.filled(block), factors), float(np.isnan(block).mean())
 
 
 def _optimum(source: Source, k: int, notes: list[str]) -> _Optimum:
@@ -98,59 +116,52 @@ def _optimum(source: Source, k: int, notes: list[str]) -> _Optimum:
     if short * short * long > _PLAIN_WORK:
         notes.append("On a table this large, the optima come from one fresh fit.")
         found = decompose(source, k)
-        return _Optimum(found.variances, found.variances, found.total, found.residual)
+        return _Optimum(found.variances, found.variances, found.residual)
     learning.learn(source)
     table = source.weighted(source.preprocessed()) / np.sqrt(source.weight - 1)
     table = table if len(table) == long else table.T
     eigenvalues = np.linalg.eigvalsh(table.T @ table)[::-1]
     squares = np.linalg.svd(table, compute_uv=False) ** 2
-    return _Optimum(eigenvalues[:k], squares[:k], float(np.sum(table**2)), squares[k:].sum())
+    return _Optimum(eigenvalues[:k], squares[:k], squares[k:].sum())
 
 
-def _views(fit: Fit, best: _Optimum, floor: float) -> list[tuple[str, str, float, float, float]]:
-    source, model, axes = fit.source, fit.model, fit.components
-    divisor = source.weight - 1
-    least = max(floor * best.eigenvalues[0], np.finfo(float).tiny)
-    scores = fit.scores()
-    skew = float(np.abs(axes @ axes.T - np.eye(len(axes))).max())
+def _compared(own: Any, optimum: Any, least: float, *faults: float) -> _View:
+    """Both totals, and the worst of their relative errors and of any other faults."""
+    error = np.max(np.abs(own - optimum) / np.maximum(optimum, least))
+    return float(np.sum(own)), float(np.sum(optimum)), float(np.max([error, *faults]))
 
-    def view(name: str, quantity: str, own: Any, optimum: Any, *faults: float) -> Any:
-        scale = divisor if "squares" in quantity else 1
-        error = np.max(np.abs(own - optimum) / np.maximum(optimum, least))
-        return name, quantity, np.sum(own) * scale, np.sum(optimum) * scale, max(error, *faults, 0)
 
+def _subspace_views(fit: Fit, scores: Array, best: _Optimum, least: float) -> list[_View]:
+    source, axes = fit.source, fit.components
     weights = np.ones(len(scores)) if source.weights is None else source.weights
+    shares = weights / (source.weight - 1)
     spread = scores - np.average(scores, 0, weights) if source.recipe.centers else scores
-    variance = weights @ spread**2 / divisor
-    energy = weights @ scores**2 / divisor
-    kept = best.squared_singular_values.sum()
-    residual, approximation = _errors(fit, scores, weights)
-    claimed = model.explained_variance_
-    unit = products.unit_of(source)
-    drift = products.covariance_times(source, axes) - axes * (claimed / unit**2)[:, None]
-    eigen_fault = np.max(np.vecdot(drift, drift) / (np.maximum(claimed, least) / unit**2) ** 2)
-    singular = model.singular_values_**2 / divisor
-    cosines = (source.weighted(scores.copy()) / np.sqrt(np.maximum(energy, least) * divisor)).T
-    overlap = cosines @ cosines.T
-    svd_fault = max(
-        np.max((overlap - np.diag(overlap.diagonal())) ** 2),
-        np.max(np.abs(energy - singular) / np.maximum(singular, least)),
-    )
+    skew = np.abs(axes @ axes.T - np.eye(len(axes))).max()
     return [
-        view("variance", "variance of the scores", variance.sum(), best.eigenvalues.sum(), skew),
-        view("energy", "sum of squares of the scores", energy.sum(), kept, skew),
-        view("reconstruction error", "sum of squares of the residuals", residual, best.tail),
-        view(
-            "best rank-k approximation",
-            "sum of squares of the table minus the model's",
-            approximation,
-            best.tail,
-        ),
-        view(
-            "covariance eigenvectors", "eigenvalues", claimed, best.eigenvalues, eigen_fault, skew
-        ),
-        view("SVD", "singular values' squares", singular, best.squared_singular_values, svd_fault),
+        _compared(np.sum(shares @ spread**2), best.eigenvalues.sum(), least, skew),
+        _compared(np.sum(shares @ scores**2), best.squared_singular_values.sum(), least, skew),
+        *(_compared(error, best.tail, least) for error in _errors(fit, scores, weights)),
     ]
+
+
+def _eigenvector_view(fit: Fit, best: _Optimum, least: float) -> _View:
+    """``C v = λ v`` for each axis. Errors in an axis are squared, as they are in its variance."""
+    claimed, axes = fit.model.explained_variance_, fit.components
+    squared_unit = products.unit_of(fit.source) ** 2
+    drift = products.covariance_times(fit.source, axes) * squared_unit - axes * claimed[:, None]
+    drift /= np.maximum(claimed, least)[:, None]
+    length = np.abs(np.vecdot(axes, axes) - 1).max()
+    return _compared(claimed, best.eigenvalues, least, np.vecdot(drift, drift).max(), length)
+
+
+def _svd_view(fit: Fit, scores: Array, claimed: Array, best: _Optimum, least: float) -> _View:
+    """``X v = σ u`` with orthonormal ``u``, for the largest singular values."""
+    left = fit.source.weighted(scores / np.sqrt(fit.source.weight - 1))
+    squares = np.vecdot(left.T, left.T)
+    left /= np.sqrt(np.maximum(squares, least))
+    overlap = np.max(np.triu(left.T @ left, 1) ** 2)
+    length = _compared(squares, claimed, least)[2]
+    return _compared(claimed, best.squared_singular_values, least, overlap, length)
 
 
 def _errors(fit: Fit, scores: Array, weights: Array) -> tuple[float, float]:

@@ -11,14 +11,18 @@ from eigenlens.core.errors import InputError
 from eigenlens.core.recipe import Recipe
 from eigenlens.core.typing import Array, Data
 from eigenlens.core.wording import component_names
+from eigenlens.models.parameters import whole_number
 from eigenlens.sources.open import open_source
 from eigenlens.study.bootstrap import Bootstrap, bootstrap
-from eigenlens.study.fitting import Fit, checked_count, checked_share, feature_names
+from eigenlens.study.fitting import Fit, checked_share, feature_names
 from eigenlens.study.prepare import fit_for_resampling
 from eigenlens.study.sample import group_codes
 
 # Fewer resamples cannot estimate a spread.
-_FEWEST_RESAMPLES = 2
+_FEWEST_RESAMPLES = 3
+# A variance's error rests on fourth moments, so seven Gaussian units give one degree of freedom.
+# In a tiny sample their size is bounded, and so is that loss.
+_UNITS_PER_FREEDOM, _LEAST_FREEDOM = 7, 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,21 +108,21 @@ def stability(
     Stability
     """
     recipe = Recipe.parse(preprocess)
-    k = checked_count(n_components, "n_components", 1, min(open_source(X, recipe).shape))
-    level = checked_share(level, "level")
+    k = whole_number("n_components", n_components, 1, min(open_source(X, recipe).shape))
+    level = checked_share("level", level)
     if n_resamples is not None:
-        checked_count(n_resamples, "n_resamples", _FEWEST_RESAMPLES)
+        whole_number("n_resamples", n_resamples, _FEWEST_RESAMPLES)
     fit = fit_for_resampling(X, k, preprocess) if model is None else _given(model, X, k, recipe)
     codes = group_codes(groups, fit.source)
     found = bootstrap(fit, k, codes, n_resamples, random_state)
     axes, tied = _axes(found, level)
-    # Student's t, because the errors are themselves estimated from the units.
-    reach = special.stdtrit(found.units - 1, (1 + level) / 2)
     inflation, shrinkage = np.transpose([found.spectrum.of_component(j) for j in range(k)])
     variances = fit.model.explained_variance_[:k]
-    corrected = variances / inflation
-    factor = np.exp(reach * found.log_variance_errors / shrinkage)
+    corrected = variances / (inflation * found.scaling_inflation)
+    freedom = max(found.units / _UNITS_PER_FREEDOM, min(found.units - 1, _LEAST_FREEDOM))
+    factor = np.exp(_reach(found, freedom, level) * found.log_variance_errors / shrinkage)
     intervals = {"corrected": corrected, "low": corrected / factor, "high": corrected * factor}
+    margins = _reach(found, found.units - 1, level) * found.loading_errors
     return Stability(
         subspace_angle_deg=float(np.median(found.subspace_angles_deg)),
         subspace_angle_high_deg=float(np.quantile(found.subspace_angles_deg, level)),
@@ -126,7 +130,7 @@ def stability(
         boundary_gap=float(axes["gap"].iloc[-1]),
         axes=axes,
         variances=pd.DataFrame({"estimate": variances, **intervals}, axes.index),
-        loadings=_loadings(fit, reach * found.loading_errors, shrinkage),
+        loadings=_loadings(fit, margins, shrinkage),
         level=level,
         n_resamples=len(found.subspace_angles_deg),
         n_rows=found.rows,
@@ -142,6 +146,12 @@ def _given(model: Any, X: Data, k: int, recipe: Recipe) -> Fit:
             f'not {k} and "{recipe}"; pass its own n_components and preprocess'
         )
     return fit if fit.source.missing else fit_for_resampling(X, k, str(recipe))
+
+
+def _reach(found: Bootstrap, freedom: float, level: float) -> float:
+    """Student's t, because an error is itself estimated: from the units, by the resamples."""
+    combined = 1 / (1 / freedom + 1 / len(found.subspace_angles_deg))
+    return float(special.stdtrit(combined, (1 + level) / 2))
 
 
 def _axes(found: Bootstrap, level: float) -> tuple[pd.DataFrame, list[tuple[str, str]]]:

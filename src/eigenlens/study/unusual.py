@@ -13,6 +13,8 @@ _FEW_ROWS = 0.03
 # The spread between median and upper quartile of n values is as uncertain as a standard
 # deviation of this many times n values.
 _QUARTILE_EFFICIENCY = 0.15
+# The tail is fitted to this share of the rows, and to no more than are needed to measure it.
+_TAIL_SHARE, _MOST_IN_TAIL = 0.15, 2000
 
 
 @dataclass(frozen=True)
@@ -35,12 +37,21 @@ def orthogonal_limit(distances: Array, chance: float) -> float:
     """The same for the distance from the subspace, from the rows' own distances.
 
     Their power 2/3 is close to normal (Wilson and Hilferty, 1931). Its centre and spread come
-    from quantiles, so that unusual rows do not raise their own limit.
+    from quantiles, so that unusual rows do not raise their own limit. A strong component that
+    was left out gives the squares an exponential tail instead, so that is fitted too, to the
+    rows within the first limit, and the larger limit is used.
     """
     middle, upper = np.quantile(distances ** (2 / 3), (0.5, 0.75))
     spread = (upper - middle) / special.ndtri(0.75)
     reach = -special.stdtrit(max(_QUARTILE_EFFICIENCY * len(distances), 2), chance)
-    return float((middle + reach * spread) ** 1.5)
+    limit = float((middle + reach * spread) ** 1.5)
+    squares = np.sort(distances[distances <= limit]) ** 2
+    count = min(int(_TAIL_SHARE * len(squares)), _MOST_IN_TAIL)
+    if count == 0:
+        return limit
+    start = squares[-count - 1]
+    excess = np.mean(squares[-count:] - start) * np.log(count / (len(squares) * chance))
+    return max(limit, float(np.sqrt(start + max(excess, 0))))
 
 
 def carriers(shares: Array, ids: pd.Index, names: pd.Index, rate: float) -> pd.DataFrame:

@@ -11,6 +11,7 @@ import pandas as pd
 from eigenlens.core.errors import InputError
 from eigenlens.core.typing import Array
 from eigenlens.core.wording import listed
+from eigenlens.study.joining import is_numbering
 
 #: For some columns, their values from first to last.
 Order: TypeAlias = Mapping[Any, Sequence[Any]]
@@ -36,6 +37,7 @@ _BATCH_WORDS = frozenset(
     ]
 )
 _SEQUENCE_WORDS = frozenset(["order", "injection", "sequence", "date", "timestamp", "acquisition"])
+_ID_WORDS = frozenset({"id", "sampleid", "barcode"})
 # Labels are IDs when more than this share of them differ: they leave nothing to compare.
 _ID_SHARE = 0.8
 # Numbers or dates written as text count as such beyond this many distinct values.
@@ -71,6 +73,21 @@ def read_variables(frame: pd.DataFrame, order: Order | None) -> tuple[list[Varia
             technical = variable.technical or bool(_words(name) & (_BATCH_WORDS | _SEQUENCE_WORDS))
             variables.append(replace(variable, technical=technical))
     return variables, [f"Not tested, {why}: {listed(names)}." for why, names in skipped.items()]
+
+
+def sample_ids(frame: pd.DataFrame) -> pd.Index:
+    """The sheet's index or, where that is only a count, its first column of IDs."""
+    if is_numbering(frame.index):
+        for name, cells in frame.items():
+            if _names_an_id(name) and cells.is_unique:
+                return pd.Index(cells)
+    return frame.index
+
+
+def _names_an_id(name: Any) -> bool:
+    words = _words(name)
+    named = bool(words & _ID_WORDS) or words == {"sample"}
+    return named and not words & (_BATCH_WORDS | _SEQUENCE_WORDS)
 
 
 def _checked_order(order: Order | None, frame: pd.DataFrame) -> Order:
@@ -118,7 +135,7 @@ def _read(name: Any, cells: pd.Series) -> Variable:
     if cells.dtype.kind in "iuf":
         values = cells.to_numpy(float, na_value=np.nan)
         values = np.where(np.isfinite(values), values, np.nan)
-        if not _numbers_a_batch(name, values):
+        if not (_numbers_a_batch(name, values) or _names_an_id(name)):
             return Variable(name, "numeric", values)
     return _coded(name, "unordered", pd.factorize(cells)[0])
 

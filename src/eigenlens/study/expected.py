@@ -1,0 +1,51 @@
+"""A complete stand-in for a table with holes, of which a right model is the plain PCA."""
+
+import numpy as np
+
+from eigenlens.core.memory import require_memory
+from eigenlens.core.typing import Array, Tile
+from eigenlens.solvers.latent import Cells
+from eigenlens.sources.products import unit_of
+from eigenlens.study.fitting import Fit
+
+# EM stops short of its fixed point, by far less than this.
+_EM_TOLERANCE = 0.01
+# The expected covariance is formed up to this many columns and multiplications.
+_MOST_COLUMNS, _MOST_WORK = 1000, 3e10
+
+
+def expected_table(fit: Fit) -> tuple[Array, float, str]:
+    """Preprocessed, centred rows; the relative error to allow on them; and a note."""
+    source = fit.source
+    rows, width = source.shape
+    if width <= _MOST_COLUMNS and rows * width**2 * (fit.model.n_components_ + 1) <= _MOST_WORK:
+        variances, axes = np.linalg.eigh(_expected_scatter(fit) / (rows - 1))
+        root = (axes * np.sqrt(np.maximum(variances, 0) * width)).T * unit_of(source)
+        note = "Cells are missing, so the views are of the covariance that the model expects."
+        # With one more row, the divisor of a variance is the number of columns.
+        return np.vstack([root, np.zeros(width)]), _EM_TOLERANCE, note
+    require_memory(8 * rows * width, f"filling {rows:,} x {width:,} cells", "check fewer columns")
+    holes = source.fold(lambda tile, _: np.isnan(source.block(tile)).sum(), fit.lines)
+    table = source.map(lambda tile, _: fit.filled(source.block(tile)), (width,), float, fit.lines)
+    share = float(holes) / table.size
+    note = f"The missing cells ({share:.1%}) were filled in, so the views hold only roughly."
+    return table, max(share, _EM_TOLERANCE), note
+
+
+def _expected_scatter(fit: Fit) -> Array:
+    """The scatter of the filled rows, plus the covariance of the holes given the other cells."""
+    source, latent, unit = fit.source, fit.latent, unit_of(fit.source)
+    rows, width = source.shape
+
+    def scatter(tile: Tile, _: slice) -> Array:
+        cells = Cells.of(source.block(tile) / unit)
+        belief, holes = latent.infer(cells), 1 - cells.seen
+        filled = cells.values + holes * latent.fitted(belief.means)
+        roots = np.linalg.cholesky(belief.covariances.transpose(2, 0, 1)).mT
+        doubt = roots.reshape(-1, len(latent.weights)) @ latent.weights
+        doubt = (doubt.reshape(len(holes), -1, width) * holes[:, None]).reshape(-1, width)
+        unseen = doubt.T @ doubt + np.diag(latent.noise * holes.sum(axis=0))
+        # The model's variances divide by n − 1, and the likelihood's by n.
+        return np.asarray(filled.T @ filled + unseen * (1 - 1 / rows))
+
+    return source.fold(scatter, fit.lines)
