@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from eigenlens.monitor.monitor import Monitor as Monitor
     from eigenlens.selection.choose_k import choose_k as choose_k
     from eigenlens.study.associate import associate as associate
+    from eigenlens.study.confounding import confounding as confounding
     from eigenlens.study.interpret import interpret as interpret
     from eigenlens.study.rotate import rotate as rotate
     from eigenlens.study.routes import compare_routes as compare_routes
@@ -64,6 +65,7 @@ _HOMES = {
     "associate": "study.associate",
     "choose_k": "selection.choose_k",
     "cloud": "cloud",
+    "confounding": "study.confounding",
     "compare_routes": "study.routes",
     "domain_gap": "adapt.gap",
     "interpret": "study.interpret",

@@ -1,91 +1,86 @@
 """From a table to a fitted model and its report."""
 
-import os
-from contextlib import ExitStack
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Mapping, Sequence
+from typing import Any
 
-import numpy as np
-import pandas as pd
-
-from eigenlens.core.atomic import atomic_path
+from eigenlens.analysis.inputs import Settings, as_table
+from eigenlens.analysis.methods import METHODS
+from eigenlens.analysis.other import method_analysis, tensor_analysis
+from eigenlens.analysis.plain import plain_analysis
+from eigenlens.analysis.reproduce import Origin
+from eigenlens.analysis.result import Analysis
+from eigenlens.core.errors import InputError
+from eigenlens.core.recipe import Recipe
 from eigenlens.core.typing import Data
-from eigenlens.core.wording import component_names, counted, listed
-from eigenlens.io.csv_writer import write_csv
-from eigenlens.io.model_file import save
-from eigenlens.io.table import Table
-from eigenlens.models.pca import PCA
-from eigenlens.report.content import Grid, Report
-from eigenlens.report.summary import to_json
 
-OUTPUT_FILES = ("scores.csv", "loadings.csv", "variance.csv", "model.npz", "summary.json")
-_MOST_SHOWN = 10
-
-
-@dataclass(frozen=True, eq=False)
-class Analysis:
-    """A fitted model, its tables, and the report on it."""
-
-    model: PCA
-    scores: pd.DataFrame
-    loadings: pd.DataFrame
-    variance: pd.DataFrame
-    report: Report
-
-    def write(self, folder: str | os.PathLike[str]) -> None:
-        """Write the result files into ``folder``. None is replaced unless all were written."""
-        Path(folder).mkdir(parents=True, exist_ok=True)
-        with ExitStack() as stack:
-            draft = {x: stack.enter_context(atomic_path(Path(folder, x))) for x in OUTPUT_FILES}
-            write_csv(self.scores, draft["scores.csv"])
-            write_csv(self.loadings, draft["loadings.csv"])
-            write_csv(self.variance, draft["variance.csv"])
-            save(self.model, draft["model.npz"])
-            draft["summary.json"].write_text(to_json(self.report), "utf-8")
+_PLAIN_METHODS = ("pca", "probabilistic")
 
 
 def analyze(
-    table: Data, *, preprocess: str = "standardize", n_components: int | float | None = None
+    table: Data,
+    metadata: Any = None,
+    preprocess: str = "standardize",
+    *,
+    n_components: int | float | None = None,
+    max_error: float | None = None,
+    method: str = "pca",
+    options: Mapping[str, Any] | None = None,
+    order: Mapping[str, Sequence[Any]] | None = None,
+    groups: str | None = None,
+    quick: bool = False,
+    origin: Origin | None = None,
 ) -> Analysis:
-    """Fit a PCA to a table or frame and describe it."""
-    if not isinstance(table, Table):
-        frame = pd.DataFrame(table)
-        table = Table(frame, frame[[]])
-    values = table.values
-    model = PCA(n_components, preprocess=preprocess).fit(values)
-    names = component_names(model.n_components_)
-    shares = model.explained_variance_ratio_
-    variance = pd.DataFrame(
-        {"variance": model.explained_variance_, "share": shares, "cumulative": np.cumsum(shares)},
-        index=pd.Index(names, name="component"),
+    """Fit a PCA, study it, and say what the components mean and how far to trust them.
+
+    Parameters
+    ----------
+    table : Table, path, frame, array or sparse matrix
+        A frame's columns that are not numeric become labels. NaN marks a missing cell.
+    metadata : path, Table or frame, optional
+        A sample sheet, joined by ID.
+    preprocess : str
+        The recipe, as for ``PCA``.
+    n_components : int or float, optional
+        A count or a share of the variance. By default, what ``choose_k`` recommends.
+    max_error : float, optional
+        Choose the count by an RMS error budget per cell, in the data's own units.
+    method : str
+        ``"pca"``, which turns ``"probabilistic"`` by itself when cells are missing; or
+        ``"kernel"``, ``"robust"``, ``"resistant"``, ``"sparse"``, ``"autoencoder"``, ``"tensor"``.
+    options : dict, optional
+        Further parameters for that method's estimator.
+    order : dict, optional
+        Labels whose levels have an order: ``{"group": ["Control", "Mild", "Severe"]}``.
+    groups : str, optional
+        A label whose rows are resampled together, such as a subject measured several times.
+    quick : bool
+        Skip the resampling studies.
+    origin : Origin, optional
+        The files behind the table, for the report's section on reproducing it.
+
+    Returns
+    -------
+    Analysis
+    """
+    settings = Settings(
+        preprocess, n_components, max_error, method, options or {}, order or {}, groups, quick
     )
-    notes = list(table.notes)
-    if model.constant_features_:
-        notes.append(f"Constant, so without weight: {listed(model.constant_features_)}.")
-    report = Report(
-        title=f"PCA of {table.name}",
-        subtitle=f"{counted(len(values), 'row')}, {counted(values.shape[1], 'column')}, "
-        f"preprocessed by {model.recipe_}",
-        summary={
-            "n_samples": len(values),
-            "n_features": values.shape[1],
-            "features": [str(name) for name in values.columns],
-            "preprocess": preprocess,
-            "n_components": model.n_components_,
-            "explained_variance": model.explained_variance_,
-            "explained_variance_ratio": shares,
-            "solver": model.solver_,
-            "variance_error": model.variance_error_,
-        },
-        grids=[
-            Grid(
-                ["Component", "Variance", "Share", "Cumulative"],
-                list(variance.head(_MOST_SHOWN).itertuples()),
-                formats={"Share": ".1%", "Cumulative": ".1%"},
-            )
-        ],
-        notes=notes,
-    )
-    scores = pd.DataFrame(np.asarray(model.transform(values)), values.index, names)
-    loadings = pd.DataFrame(model.loadings_.T, values.columns.rename("feature"), names)
-    return Analysis(model, scores, loadings, variance, report)
+    check_settings(settings)
+    origin = origin or Origin.of(table, metadata)
+    if method == "tensor":
+        return tensor_analysis(table, metadata, settings, origin)
+    run = plain_analysis if method in _PLAIN_METHODS else method_analysis
+    return run(as_table(table, metadata), settings, origin)
+
+
+def check_settings(settings: Settings) -> None:
+    """Refuse what is wrong whatever the data, before any of it is read."""
+    Recipe.parse(settings.preprocess)
+    if settings.method not in (known := (*_PLAIN_METHODS, *METHODS)):
+        raise InputError(
+            f'the method "{settings.method}" is unknown; use one of {", ".join(known)}'
+        )
+    if settings.n_components is not None and settings.max_error is not None:
+        raise InputError("a number of components and an error budget exclude each other; give one")
+    if settings.n_components == 0:
+        raise InputError("0 components leave nothing to report; ask for at least 1")

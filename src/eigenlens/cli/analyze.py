@@ -1,12 +1,17 @@
 """``eigenlens analyze``."""
 
+import ast
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from cyclopts import Parameter
 
 from eigenlens.cli.output import JsonFlag, protect_inputs, show
 from eigenlens.cli.reading import DEFAULT_READING, Reading
+from eigenlens.core.errors import InputError
+
+Switch = Annotated[bool, Parameter(show_default=False)]
+Repeated = Annotated[tuple[str, ...], Parameter(show_default=False)]
 
 
 def analyze(
@@ -16,27 +21,87 @@ def analyze(
     out: Path | None = None,
     components: Annotated[float | None, Parameter(alias="-k")] = None,
     preprocess: str = "standardize",
+    metadata: Path | None = None,
+    order: Repeated = (),
+    groups: str | None = None,
+    max_error: float | None = None,
+    method: str = "pca",
+    set_: Repeated = (),
+    quick: Switch = False,
     json: JsonFlag = False,
     reading: Reading = DEFAULT_READING,
 ) -> None:
-    """Find the principal components of a table.
+    """Find a table's principal components, and report what they mean and how far to trust them.
 
     Parameters
     ----------
     table
-        The file to analyse.
+        The file to analyse, or - for standard input.
     out
         The folder for the results. By default it is named after the table, as in wine-pca.
     components
-        How many components to keep, or a share of the variance such as 0.9.
+        How many components to keep, or a share of the variance such as 0.9. By default, those
+        that stand above the noise.
     preprocess
         The recipe, such as center or log1p+iqr.
+    metadata
+        A sample sheet, joined by ID. Its columns colour the rows and are tested for association.
+    order
+        Give a label's levels an order, as in group=Control,Mild,Severe. May be repeated.
+    groups
+        A label whose rows are resampled together, such as a subject measured several times.
+    max_error
+        Keep the fewest components whose RMS error per cell, in the data's units, is below this.
+    method
+        pca, probabilistic, kernel, robust, resistant, sparse, autoencoder or tensor.
+    set_
+        A parameter of that method's estimator, as in gamma=0.5. May be repeated.
+    quick
+        Skip the resampling studies.
     """
-    from eigenlens.analysis.analyze import OUTPUT_FILES, analyze
+    from eigenlens.analysis.analyze import analyze, check_settings
+    from eigenlens.analysis.inputs import Settings
+    from eigenlens.analysis.reproduce import Origin
+    from eigenlens.analysis.result import OUTPUT_FILES
 
-    out = out or Path(f"{table.stem}-pca")
-    protect_inputs([out / name for name in OUTPUT_FILES], table)
-    k = int(components) if components is not None and components.is_integer() else components
-    analysis = analyze(reading.read(table), preprocess=preprocess, n_components=k)
+    out = out or Path(f"{'stdin' if str(table) == '-' else table.name.partition('.')[0]}-pca")
+    if out.exists() and not out.is_dir():
+        raise InputError(f"{out} is a file, and the results need a folder; choose another --out")
+    protect_inputs([out / name for name in OUTPUT_FILES], table, metadata)
+    settings = Settings(
+        preprocess,
+        int(components) if components is not None and components.is_integer() else components,
+        max_error,
+        method,
+        {name: _value(text) for name, text in _pairs("--set", set_, "gamma=0.5").items()},
+        {
+            name: [level.strip() for level in levels.split(",")]
+            for name, levels in _pairs("--order", order, "group=Control,Mild,Severe").items()
+        },
+        groups,
+        quick,
+    )
+    check_settings(settings)
+    origin = Origin(str(table), metadata and str(metadata), reading.flags(), reading.options())
+    if method == "tensor":
+        analysis = analyze(table, metadata, **vars(settings), origin=origin)
+    else:
+        analysis = analyze(reading.read(table, metadata=metadata), **vars(settings), origin=origin)
+    protect_inputs([out / name for name in analysis.tables], table, metadata)
     analysis.write(out)
-    show(analysis.report, json, [out])
+    show(analysis.report, json, [out / "report.html"])
+
+
+def _pairs(flag: str, words: tuple[str, ...], example: str) -> dict[str, str]:
+    for word in words:
+        if "=" not in word:
+            raise InputError(f'{flag} got "{word}"; write a name, "=" and a value, as in {example}')
+    return dict(word.split("=", 1) for word in words)
+
+
+def _value(text: str) -> Any:
+    """A number, list, True, False or None where the text spells one; else the text."""
+    try:
+        return ast.literal_eval(text.capitalize() if text.isalpha() else text)
+    except (ValueError, SyntaxError):
+        return text

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import warnings
 from collections.abc import Sequence
 from importlib import import_module
 from importlib.util import find_spec
@@ -36,7 +37,8 @@ for _name in ("monitor", "gap", "adapt", "cloud"):
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command and give its exit status. A command may return a status of its own."""
     try:
-        with showing(Bars()):
+        with showing(Bars()), warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: print_note(f"warning: {message}")
             status = app(arguments, exit_on_error=False, print_error=False)
         sys.stdout.flush()
     except BrokenPipeError:

@@ -22,6 +22,12 @@ def quoted(label: object) -> str:
     return str(label) if isinstance(label, Integral) else f'"{label}"'
 
 
+def in_words(parts: Iterable[str]) -> str:
+    """``"a, b and c"``."""
+    *first, last = parts
+    return f"{', '.join(first)} and {last}" if first else last
+
+
 def listed(labels: Iterable[object], most: int = MOST_NAMED) -> str:
     """``'"a", "b" and 3 more'``."""
     labels = list(labels)

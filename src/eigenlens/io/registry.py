@@ -17,6 +17,7 @@ _HOMES = {
     "Monitor": "monitor.monitor",
     "PCA": "models.pca",
     "ProbabilisticPCA": "models.probabilistic",
+    "Ranks": "core.ranks",
     "Recipe": "core.recipe",
     "ResistantPCA": "models.resistant",
     "RobustPCA": "models.robust",
@@ -24,6 +25,7 @@ _HOMES = {
     "SparsePCA": "models.sparse",
     "Spectrum": "core.spectrum",
     "SubspaceAligner": "adapt.subspace",
+    "Summary": "core.summary",
     "TensorPCA": "models.tensor",
     "Whitener": "adapt.whitener",
 }

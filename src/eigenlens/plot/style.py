@@ -4,7 +4,7 @@ Figures are built as plain dicts, which is far faster than Plotly's validating c
 """
 
 import html
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 #: Okabe and Ito's colours, which readers with any common colour blindness can tell apart.
@@ -21,6 +21,14 @@ CONFIG = {
     "toImageButtonOptions": {"format": "svg"},
 }
 
+TOP_LEGEND = {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom"}
+
+#: A figure draws at most this many rows: more hide each other, and only make the page heavy.
+MOST_POINTS = 10_000
+# Beyond this many points, WebGL draws them; below it they stay vectors in a downloaded SVG.
+_MOST_SVG_POINTS = 3000
+_LONGEST_TICK = 40
+
 _LAYOUT = {
     "font": {"family": "system-ui, -apple-system, Segoe UI, sans-serif", "size": 13, "color": INK},
     "colorway": PALETTE,
@@ -35,12 +43,34 @@ _AXIS = {"gridcolor": RULE, "zerolinecolor": "#c3ccd8", "automargin": True}
 
 def as_text(label: object) -> str:
     """A user's text for a title, tick, legend or hover label, where Plotly reads tags."""
-    return html.escape(str(label), quote=False).replace("%{", "%&#123;")
+    return html.escape(str(label), quote=False).replace("%{", "%&#123;").replace("$", "&#36;")
 
 
 def axis(title: str = "", **settings: Any) -> dict[str, Any]:
     """An axis in the shared style. ``title`` is plain text."""
     return {**_AXIS, "title": {"text": as_text(title)}, **settings}
+
+
+def named_axis(names: Iterable[object], **settings: Any) -> dict[str, Any]:
+    """An axis with a user's name at 0, 1, 2, … A category axis would merge or reorder them."""
+    ticks = [as_text(_shortened(str(name))) for name in names]
+    places = {"tickvals": list(range(len(ticks))), "ticktext": ticks}
+    return axis(showgrid=False, zeroline=False, ticklabelstandoff=6, **places, **settings)
+
+
+def points(x: Any, y: Any, ids: Any, marker: Mapping[str, Any], count: int) -> dict[str, Any]:
+    """Points that show their escaped ``ids`` on hover, sized for a figure with ``count`` in all."""
+    crowded = count > _MOST_SVG_POINTS
+    look = {"size": 4, "opacity": 0.55} if crowded else {"size": 7, "opacity": 0.8}
+    return {
+        "type": "scattergl" if crowded else "scatter",
+        "mode": "markers",
+        "x": x,
+        "y": y,
+        "text": ids,
+        "marker": look | dict(marker),
+        "hovertemplate": "%{text}<br>%{x:.3g}, %{y:.3g}<extra></extra>",
+    }
 
 
 def figure(traces: Sequence[Mapping[str, Any]], **layout: Any) -> dict[str, Any]:
@@ -53,3 +83,7 @@ def as_plotly(spec: Mapping[str, Any]) -> Any:
     from eigenlens.plot.private_figure import PrivateFigure
 
     return PrivateFigure({**spec, "layout": {"template": "none", **spec["layout"]}})
+
+
+def _shortened(name: str) -> str:
+    return name if len(name) <= _LONGEST_TICK else f"{name[: _LONGEST_TICK - 1]}…"

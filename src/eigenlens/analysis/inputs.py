@@ -1,0 +1,71 @@
+"""What ``analyze`` was given: the table, in any form, and the settings."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import pandas as pd
+from scipy import sparse
+
+from eigenlens.core.errors import InputError
+from eigenlens.core.recipe import Recipe
+from eigenlens.core.typing import Data
+from eigenlens.core.wording import listed
+from eigenlens.io.contents import Table, matrix_frame, numbered_columns
+from eigenlens.io.metadata import join_metadata
+from eigenlens.io.table import read_table
+from eigenlens.sources.frames import frame_kind, frame_names
+from eigenlens.sources.open import open_source
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The parameters of ``analyze``, with its defaults."""
+
+    preprocess: str = "standardize"
+    n_components: int | float | None = None
+    max_error: float | None = None
+    method: str = "pca"
+    options: Mapping[str, Any] = field(default_factory=dict)
+    order: Mapping[str, Sequence[Any]] = field(default_factory=dict)
+    groups: str | None = None
+    quick: bool = False
+
+
+def as_table(data: Data, metadata: Any = None) -> Table:
+    """A table with at least one measurement, and the metadata among its labels."""
+    if isinstance(data, str | os.PathLike):
+        table = read_table(data, metadata=metadata)
+    else:
+        table = data if isinstance(data, Table) else _from_memory(data)
+        table = table if metadata is None else join_metadata(table, metadata)
+    if not table.values.shape[1]:
+        raise InputError(
+            f"{table.name} has no numeric column to analyse; its columns "
+            f"{listed(table.labels.columns)} were read as labels. Check the file and the flags"
+        )
+    return table
+
+
+def _from_memory(data: Data) -> Table:
+    if frame_kind(data) is None:
+        source = open_source(data, Recipe())
+        cells = data if sparse.issparse(data) else source.read(slice(None))
+        data = matrix_frame(
+            cells, pd.RangeIndex(source.shape[0]), numbered_columns(source.shape[1])
+        )
+    frame = (data.to_pandas() if frame_kind(data) == "polars" else data).copy(deep=False)
+    frame.columns = frame_names(frame) or numbered_columns(frame.shape[1])
+    if not frame.columns.is_unique:
+        repeated = frame.columns[frame.columns.duplicated()].unique()
+        raise InputError(f"the columns {listed(repeated)} are repeated; give each its own name")
+    if any(dtype == object for dtype in frame.dtypes):
+        frame = frame.infer_objects()
+    numeric = [dtype.kind in "iuf" for dtype in frame.dtypes]
+    if all(numeric):
+        return Table(frame, frame.iloc[:, :0], name="the table")
+    values = frame.loc[:, numeric]
+    labels = frame.drop(columns=values.columns)
+    note = f"Not numeric, so kept as labels: {listed(labels.columns)}."
+    return Table(values, labels, (note,), "the table")

@@ -1,0 +1,121 @@
+"""The analysis by plain or probabilistic PCA: its tables, summary and report."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from eigenlens.analysis.inputs import Settings
+from eigenlens.analysis.meaning import meaning_findings
+from eigenlens.analysis.methods import suggest_methods
+from eigenlens.analysis.reproduce import Origin, reproduce_section
+from eigenlens.analysis.result import Analysis
+from eigenlens.analysis.sections import pca_sections
+from eigenlens.analysis.studies import Studies, run_studies
+from eigenlens.analysis.trust import trust_findings
+from eigenlens.core.wording import component_names, counted
+from eigenlens.io.contents import Table
+from eigenlens.plot.functions import by_feature
+from eigenlens.report.content import Grid, Report
+
+_MOST_SHOWN = 10
+
+
+def plain_analysis(table: Table, settings: Settings, origin: Origin | None) -> Analysis:
+    """Fit, study and describe."""
+    studies = run_studies(table, settings)
+    model, scores = studies.model, studies.reading.scores
+    variance = _variance(studies)
+    findings = [*meaning_findings(studies), *trust_findings(studies)]
+    report = Report(
+        title=f"PCA of {table.name}",
+        subtitle=subtitle(table.values.shape, settings),
+        summary=table_summary(table, settings) | _summary(studies),
+        findings=[*findings, *suggest_methods(model, table.values, scores)],
+        grids=[variance_grid(variance)],
+        notes=[*table.notes, *studies.notes],
+        sections=lambda: [*pca_sections(studies, settings), reproduce_section(origin, settings)],
+    )
+    loadings = annotated(by_feature(model, model.loadings_), table)
+    return Analysis(model, scores, loadings, variance, report, studies)
+
+
+def subtitle(shape: tuple[int, ...], settings: Settings) -> str:
+    """The size of the table and its recipe, which the user may not have chosen."""
+    size = f"{counted(shape[0], 'row')}, {counted(int(np.prod(shape[1:])), 'column')}"
+    if settings.preprocess == "standardize":
+        return f'{size}; each column scaled to unit variance ("standardize")'
+    return f'{size}; preprocessed by "{settings.preprocess}"'
+
+
+def table_summary(table: Table, settings: Settings) -> dict[str, Any]:
+    """The part of the JSON summary that every method shares."""
+    return {
+        "n_samples": len(table.values),
+        "n_features": table.values.shape[1],
+        "features": list(table.values.columns),
+        "labels": list(table.labels.columns),
+        "preprocess": settings.preprocess,
+        "method": settings.method,
+    }
+
+
+def annotated(loadings: pd.DataFrame, table: Table) -> pd.DataFrame:
+    """The loadings, followed by what the file says about each column."""
+    if not table.annotations.shape[1] or len(loadings) != len(table.annotations):
+        return loadings
+    return pd.concat([loadings, table.annotations.set_axis(loadings.index)], axis=1)
+
+
+def _variance(studies: Studies) -> pd.DataFrame:
+    model = studies.model
+    shares = model.explained_variance_ratio_
+    frame = pd.DataFrame(
+        {"variance": model.explained_variance_, "share": shares, "cumulative": np.cumsum(shares)},
+        pd.Index(component_names(len(shares)), name="component"),
+    )
+    if studies.stability is None:
+        return frame
+    intervals = studies.stability.variances[["corrected", "low", "high"]]
+    return frame.join(intervals).join(studies.stability.axes[["angle_deg"]])
+
+
+def variance_grid(variance: pd.DataFrame) -> Grid:
+    """The leading variances, with their intervals where there are any."""
+    shown = variance.head(_MOST_SHOWN)
+    header = ["Component", "Variance", "Share", "Cumulative"]
+    rows = [list(row[:4]) for row in shown.itertuples()]
+    if "low" in shown:
+        header += ["Population variance (95%)", "Typical turn"]
+        for row, found in zip(rows, shown.itertuples(), strict=True):
+            known = found.low == found.low
+            row += (
+                [f"{found.low:.3g} to {found.high:.3g}", f"{found.angle_deg:.0f}°"]
+                if known
+                else ["", ""]
+            )
+    caption = f"The first {len(shown)} of {len(variance)}" if len(shown) < len(variance) else ""
+    return Grid(header, rows, caption, {"Share": ".1%", "Cumulative": ".1%"})
+
+
+def _summary(studies: Studies) -> dict[str, Any]:
+    model, stability, routes = studies.model, studies.stability, studies.routes
+    linked = studies.associations
+    return {
+        "method": "pca" if type(model).__name__ == "PCA" else "probabilistic",
+        "n_components": model.n_components_,
+        "explained_variance": model.explained_variance_,
+        "explained_variance_ratio": model.explained_variance_ratio_,
+        "total_variance": model.total_variance_,
+        "solver": model.solver_,
+        "variance_error": model.variance_error_,
+        "n_missing": int(studies.holes.sum()),
+        "missing_by_feature": studies.holes[studies.holes > 0].to_dict(),
+        "supported_components": studies.choice.k,
+        "components_by_rule": studies.choice.by_method,
+        "tied": stability and stability.tied,
+        "subspace_angle_deg": stability and stability.subspace_angle_deg,
+        "route_agreement": routes and routes.agreement.to_dict(),
+        "associations": None if linked is None else linked.to_dict("records"),
+        "n_unusual_rows": len(studies.reading.unusual_rows),
+    }

@@ -1,0 +1,74 @@
+"""The command and the code that give an analysis again."""
+
+import os
+import shlex
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+from eigenlens import __version__
+from eigenlens.analysis.inputs import Settings
+from eigenlens.report.content import Code, Section
+
+
+@dataclass(frozen=True)
+class Origin:
+    """The files behind a table, and how they were read: as flags, and as keyword arguments."""
+
+    path: str
+    metadata: str | None = None
+    flags: Sequence[str] = ()
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, table: object, metadata: object) -> "Origin | None":
+        """The origin of arguments that are paths; None if either is in memory."""
+        paths = str | os.PathLike
+        if not (isinstance(table, paths) and isinstance(metadata, paths | None)):
+            return None
+        return cls(str(table), None if metadata is None else str(metadata))
+
+
+def reproduce_section(origin: Origin | None, settings: Settings) -> Section:
+    """Without an ``origin``, the table was in memory and there is only code."""
+    lead = f"With eigenlens {__version__}; the same input gives the same result."
+    command = [] if origin is None else [Code(_command(origin, settings))]
+    return Section("Reproduce", [lead, *command, Code(_code(origin, settings))])
+
+
+def _changed(settings: Settings) -> dict[str, Any]:
+    given = {x.name: getattr(settings, x.name) for x in fields(settings)}
+    usual = Settings()
+    return {k: v for k, v in given.items() if k == "preprocess" or v != getattr(usual, k)}
+
+
+def _command(origin: Origin, settings: Settings) -> str:
+    words = ["eigenlens", "analyze", origin.path, *origin.flags]
+    words += ["--metadata", origin.metadata] if origin.metadata else []
+    for name, value in _changed(settings).items():
+        match name:
+            case "quick":
+                words.append("--quick")
+            case "n_components":
+                words += ["-k", str(value)]
+            case "options":
+                words += [x for key, each in value.items() for x in ("--set", f"{key}={each}")]
+            case "order":
+                for key, levels in value.items():
+                    words += ["--order", f"{key}={','.join(map(str, levels))}"]
+            case _:
+                words += [f"--{name.replace('_', '-')}", str(value)]
+    return shlex.join(words)
+
+
+def _code(origin: Origin | None, settings: Settings) -> str:
+    def call(function: str, first: str, arguments: Mapping[str, Any]) -> str:
+        return f"el.{function}({', '.join([first, *(f'{k}={v!r}' for k, v in arguments.items())])})"
+
+    lines = ["import eigenlens as el", ""]
+    if origin is not None:
+        metadata = {"metadata": origin.metadata} if origin.metadata else {}
+        reading = call("read_table", repr(origin.path), {**origin.options, **metadata})
+        lines.append(f"table = {repr(origin.path) if settings.method == 'tensor' else reading}")
+    lines.append(f"analysis = {call('analyze', 'table', _changed(settings))}")
+    return "\n".join([*lines, "analysis.to_html('report.html')"])

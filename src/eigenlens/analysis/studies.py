@@ -1,0 +1,191 @@
+"""Fitting the model for ``analyze``, and running the studies on it."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from eigenlens.analysis.inputs import Settings
+from eigenlens.core.errors import InputError
+from eigenlens.core.recipe import Recipe
+from eigenlens.core.typing import Array
+from eigenlens.core.wording import listed
+from eigenlens.io.contents import Table, is_sparse
+from eigenlens.models.pca import PCA
+from eigenlens.models.probabilistic import ProbabilisticPCA
+from eigenlens.selection.choose_k import Choice, choose_k
+from eigenlens.sources import tiles
+from eigenlens.sources.open import open_source
+from eigenlens.study.associate import associate
+from eigenlens.study.effects import spread_rows
+from eigenlens.study.interpret import Interpretation, interpret
+from eigenlens.study.routes import RouteComparison, compare_routes
+from eigenlens.study.stability import Stability, stability
+
+Result = TypeVar("Result")
+
+#: Stability and associations cover at most this many components.
+MOST_STUDIED = 10
+# Routes are compared on at most this many rows; each is a fit of its own.
+_MOST_ROUTE_ROWS = 20_000
+# Fewer rows cannot be resampled to any purpose.
+_FEWEST_RESAMPLED = 8
+
+
+@dataclass(frozen=True, eq=False)
+class Studies:
+    """A table, its model, and what each study found. A study that did not apply is None.
+
+    ``drawn`` reads a model with at least two components, for the figures that need a plane;
+    ``holes`` counts the missing cells of each column.
+    """
+
+    table: Table
+    model: Any
+    holes: pd.Series
+    choice: Choice
+    reading: Interpretation
+    drawn: Interpretation
+    stability: Stability | None
+    associations: pd.DataFrame | None
+    routes: RouteComparison | None
+    notes: list[str]
+
+
+def run_studies(table: Table, settings: Settings) -> Studies:
+    """Choose k, fit, and study the fit."""
+    values, recipe = table.values, settings.preprocess
+    groups = _groups(table, settings)
+    holes, lowest = _survey(values)
+    probabilistic = bool(holes.any()) or settings.method == "probabilistic"
+    kind: Any = ProbabilisticPCA if probabilistic else PCA
+    choice = choose_k(values, recipe, max_error=settings.max_error, quick=settings.quick)
+    k = settings.n_components
+    if k is None:
+        # Filling holes gains from components too weak to be read.
+        k = max(choice.k_predictive if holes.any() else 0, choice.k, 1)
+    model = kind(k, preprocess=recipe)
+    if unknown := [name for name in settings.options if name not in model.get_params()]:
+        raise InputError(
+            f"{kind.__name__} has no parameter {listed(unknown)}; "
+            f"it has {', '.join(model.get_params())}"
+        )
+    model.set_params(**settings.options).fit(values)
+    reading = drawn = interpret(model, values)
+    if model.n_components_ == 1 and min(values.shape) > (2 if probabilistic else 1):
+        drawn = interpret(kind(2, preprocess=recipe).fit(values), values)
+
+    notes = [*(_em_notes(model) if probabilistic else ()), *choice.notes]
+    studied = min(model.rank_, MOST_STUDIED)
+    if model.rank_ > studied:
+        notes.append(f"Stability and associations cover the first {studied} components.")
+    resample = not settings.quick and len(values) >= _FEWEST_RESAMPLED
+    if not resample:
+        why = "as asked" if settings.quick else "because there are too few rows"
+        notes.append(f"Resampling was skipped, {why}: ties and intervals are not assessed.")
+
+    def optional(name: str, study: Callable[[], Result]) -> Result | None:
+        try:
+            return study() if studied else None
+        except InputError as error:
+            notes.append(f"{name} was left out: {error}.")
+            return None
+
+    steady = None
+    if resample:
+        steady = optional(
+            "Stability", lambda: stability(values, studied, recipe, groups=groups, model=model)
+        )
+    linked = associations_of(reading.scores.iloc[:, :studied], table.labels, settings)
+    routes = optional(
+        "The comparison of scalings",
+        lambda: _routes(table, settings, lowest, groups, resample, notes),
+    )
+    notes += [note for study in (steady, routes) if study for note in study.notes]
+    notes += [] if linked is None else linked.attrs["notes"]
+    notes = list(dict.fromkeys(notes))
+    return Studies(table, model, holes, choice, reading, drawn, steady, linked, routes, notes)
+
+
+def associations_of(
+    scores: pd.DataFrame, labels: pd.DataFrame, settings: Settings
+) -> pd.DataFrame | None:
+    """The scores against the labels, which share their rows; None if either is empty."""
+    if unknown := [name for name in settings.order if name not in labels]:
+        raise _no_such_label("order", unknown, labels)
+    if not (labels.shape[1] and scores.shape[1]):
+        return None
+    return associate(scores.iloc[:, :MOST_STUDIED], labels, order=settings.order)
+
+
+def _em_notes(model: ProbabilisticPCA) -> Iterator[str]:
+    if model.empty_rows_:
+        yield f"Without any value, so placed at the centre: rows {listed(model.empty_rows_)}."
+    if not model.converged_:
+        yield f"EM had not converged after {model.n_iter_} passes; try fewer components."
+
+
+def _groups(table: Table, settings: Settings) -> pd.Series | None:
+    if settings.groups is None:
+        return None
+    if settings.groups not in table.labels:
+        raise _no_such_label("groups", [settings.groups], table.labels)
+    return table.labels[settings.groups]
+
+
+def _no_such_label(setting: str, names: list[str], labels: pd.DataFrame) -> InputError:
+    return InputError(
+        f"{setting} names {listed(names)}, which is not among the labels "
+        f"({listed(labels.columns) or 'there are none'}); check the spelling, give the metadata, "
+        "or make a numeric column a label with --label"
+    )
+
+
+def _survey(values: pd.DataFrame) -> tuple[pd.Series, float]:
+    """The missing cells of each column, and the lowest value of all."""
+    source = open_source(values, Recipe())
+
+    def survey(tile: Any, _: slice) -> tuple[Array, float]:
+        cells = tile if isinstance(tile, np.ndarray) else tile.data
+        lowest = float(cells.min(initial=0))
+        if lowest == lowest:
+            return np.zeros(tile.shape[1], int), lowest
+        return np.isnan(tiles.dense(tile)).sum(axis=0), float(np.nanmin(cells, initial=0))
+
+    holes, lowest = source.fold(
+        survey, source.product_lines(), lambda a, b: (a[0] + b[0], min(a[1], b[1]))
+    )
+    return pd.Series(holes, values.columns), lowest
+
+
+def _routes(
+    table: Table,
+    settings: Settings,
+    lowest: float,
+    groups: pd.Series | None,
+    resample: bool,
+    notes: list[str],
+) -> RouteComparison | None:
+    """The chosen recipe beside the usual alternatives."""
+    values, labels = table.values, table.labels
+    if values.shape[1] < 2:
+        return None
+    recipes = [str(Recipe.parse(settings.preprocess)), "center", "standardize"]
+    if lowest >= 0:
+        # Most columns of a sparse table have no IQR.
+        recipes.append("log1p+center" if is_sparse(values) else "log1p+iqr")
+    rows = spread_rows(len(values), _MOST_ROUTE_ROWS)
+    if len(rows) < len(values):
+        notes.append(f"Scalings were compared on a random {len(rows):,} rows.")
+        values, labels = values.iloc[rows], labels.iloc[rows]
+        groups = None if groups is None else groups.iloc[rows]
+    return compare_routes(
+        values,
+        list(dict.fromkeys(recipes)),
+        labels if labels.shape[1] else None,
+        order=settings.order,
+        groups=groups,
+        n_resamples=None if resample else 0,
+    )

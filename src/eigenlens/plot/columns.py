@@ -1,0 +1,95 @@
+"""Figures with a value per column: loadings, and what the components leave out."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from eigenlens.core.typing import Array
+from eigenlens.plot.style import BLUE, INK, ORANGE, as_text, axis, figure, named_axis
+
+#: A bar chart shows this many columns, the largest first.
+MOST_BARS = 25
+# Columns are a spectrum when there are this many and each loading is this like the next.
+_FEWEST_IN_SPECTRUM, _SMOOTH = 30, 0.8
+# A longer curve keeps the extremes of each stretch, which is all that a screen can show.
+_MOST_CURVE_POINTS = 3000
+_BAR_PIXELS, _FRAME_PIXELS = 22, 110
+
+
+def is_spectrum(loadings: pd.DataFrame) -> bool:
+    """Whether the columns lie along an axis, as wavelengths do."""
+    if len(loadings) < _FEWEST_IN_SPECTRUM:
+        return False
+    values = loadings.to_numpy()[:, :3]
+    values = values - values.mean(axis=0)
+    return bool((values[1:] * values[:-1]).sum() > _SMOOTH * (values * values).sum() > 0)
+
+
+def loadings_figure(
+    loadings: pd.Series, bounds: Array | None = None, *, curve: bool = False
+) -> dict[str, Any]:
+    """One component's loadings; ``bounds`` holds their intervals, shape (2, columns)."""
+    title = f"Loading on {loadings.name}"
+    if curve:
+        return _curve(loadings, bounds, title)
+    values = loadings.to_numpy(float)
+    shown = np.argsort(-np.abs(values), kind="stable")[:MOST_BARS]
+    shown = shown[np.argsort(values[shown])]
+    bars: dict[str, Any] = {
+        "marker": {"color": [BLUE if x >= 0 else ORANGE for x in values[shown]]}
+    }
+    if bounds is not None:
+        below, above = np.abs(bounds[:, shown] - values[shown])
+        bars["error_x"] = {"array": above, "arrayminus": below, "color": INK, "thickness": 1.2}
+    return _bars(loadings.iloc[shown], axis(title), bars)
+
+
+def unexplained_figure(shares: pd.Series) -> dict[str, Any]:
+    """The columns of whose variance the kept components leave out the largest share."""
+    shown = shares.nlargest(MOST_BARS).iloc[::-1]
+    scale = axis("Share of the column's variance left out", tickformat=".0%", range=[0, 1])
+    return _bars(shown, scale, {"marker": {"color": BLUE}})
+
+
+def _bars(values: pd.Series, scale: dict[str, Any], style: dict[str, Any]) -> dict[str, Any]:
+    trace = {
+        "type": "bar",
+        "orientation": "h",
+        "x": values.to_numpy(float),
+        "y": np.arange(len(values)),
+        "hovertext": [as_text(name) for name in values.index],
+        "hovertemplate": "%{hovertext}: %{x:.3g}<extra></extra>",
+    }
+    height = _FRAME_PIXELS + _BAR_PIXELS * max(len(values), 6)
+    return figure([trace | style], xaxis=scale, yaxis=named_axis(values.index), height=height)
+
+
+def _curve(loadings: pd.Series, bounds: Array | None, title: str) -> dict[str, Any]:
+    places = pd.to_numeric(loadings.index.to_series(), errors="coerce")
+    measured = places.notna().all() and (
+        places.is_monotonic_increasing or places.is_monotonic_decreasing
+    )
+    values = loadings.to_numpy(float)
+    shown = _extremes(values)
+    x = places.to_numpy(float)[shown] if measured else shown + 1
+    line = {"type": "scatter", "mode": "lines", "x": x}
+    traces = []
+    if bounds is not None:
+        edge = line | {"line": {"width": 0}, "hoverinfo": "skip"}
+        traces.append(edge | {"y": bounds[0, shown]})
+        traces.append(
+            edge | {"y": bounds[1, shown], "fill": "tonexty", "fillcolor": "rgba(0,114,178,0.2)"}
+        )
+    names = np.array([as_text(name) for name in loadings.index[shown]], object)
+    hover = {"hovertext": names, "hovertemplate": "%{hovertext}: %{y:.3g}<extra></extra>"}
+    traces.append(line | hover | {"y": values[shown], "line": {"color": BLUE, "width": 1.6}})
+    across = axis("Column" if measured else "Column, in the table's order", zeroline=False)
+    return figure(traces, xaxis=across, yaxis=axis(title), showlegend=False)
+
+
+def _extremes(values: Array) -> Array:
+    if len(values) <= _MOST_CURVE_POINTS:
+        return np.arange(len(values))
+    stretches = np.array_split(np.arange(len(values)), _MOST_CURVE_POINTS // 2)
+    return np.unique([part[[values[part].argmin(), values[part].argmax()]] for part in stretches])

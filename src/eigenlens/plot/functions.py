@@ -1,0 +1,157 @@
+"""The public figures. Each takes a fitted model or a study and returns a Plotly figure."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from eigenlens.core.errors import InputError
+from eigenlens.core.typing import Array, Data
+from eigenlens.core.wording import component_names
+from eigenlens.plot import colouring, columns, studies, variance
+from eigenlens.plot.score_map import ScoreMap
+from eigenlens.plot.style import MOST_POINTS, as_plotly
+from eigenlens.selection.choose_k import Choice
+from eigenlens.study.effects import spread_rows
+from eigenlens.study.fitting import feature_names
+from eigenlens.study.interpret import Interpretation, interpret
+from eigenlens.study.joining import joined
+from eigenlens.study.routes import RouteComparison
+from eigenlens.study.stability import Stability
+
+
+def scree(model: Any, choice: Choice | None = None) -> Any:
+    """Each component's share of the variance.
+
+    With the result of ``choose_k``, which may also stand in for the model, it adds the variances
+    left out and the noise baseline.
+    """
+    return as_plotly(variance.scree_figure(*_spectrum(model, choice)))
+
+
+def cumulative(model: Any, choice: Choice | None = None) -> Any:
+    """The share of the variance that the first components hold together."""
+    return as_plotly(variance.cumulative_figure(*_spectrum(model, choice)[:3]))
+
+
+def scores(
+    model: Any, X: Data, color: Data | None = None, *, components: Sequence[int] = (1, 2)
+) -> Any:
+    """The rows on two components, numbered from 1, with their IDs on hover.
+
+    ``color`` has a label per row; a series is joined by index. Groups get labelled 95% ellipses.
+    A random 10,000 rows are drawn.
+    """
+    pair = _positions(model, components)
+    found = _scores(model, X)
+    rows = spread_rows(len(found), MOST_POINTS)
+    labels = None
+    if color is not None:
+        labels = joined(color, found.index, by_id=isinstance(X, pd.DataFrame), what="color")[0]
+        labels = labels.iloc[rows, 0]
+    drawn = ScoreMap(found.iloc[rows], getattr(model, "explained_variance_ratio_", ()))
+    title = str(getattr(color, "name", None) or "")
+    return as_plotly(drawn.figure(pair, colouring.layers(labels, len(rows)), title))
+
+
+def biplot(model: Any, X: Data, *, components: Sequence[int] = (1, 2)) -> Any:
+    """The rows, and arrows for the columns that weigh most, on one common scale."""
+    pair = _positions(model, components)
+    found = interpret(model, X).scores
+    drawn = ScoreMap(
+        found.iloc[spread_rows(len(found), MOST_POINTS)], model.explained_variance_ratio_
+    )
+    return as_plotly(drawn.biplot(pair, by_feature(model, model.components_)))
+
+
+def loadings(
+    model: Any, component: int = 1, stability: Stability | None = None, *, curve: bool | None = None
+) -> Any:
+    """One component's loadings, with the intervals of ``stability``.
+
+    They are bars for the 25 largest, or a ``curve``, which is the default for spectra.
+    """
+    position = _positions(model, (component, component))[0]
+    frame = by_feature(model, model.loadings_)
+    curve = columns.is_spectrum(frame) if curve is None else curve
+    bounds = loading_bounds(stability, frame.columns[position])
+    return as_plotly(columns.loadings_figure(frame.iloc[:, position], bounds, curve=curve))
+
+
+def associations(found: pd.DataFrame) -> Any:
+    """A heat map of the result of ``associate``. A star marks q < 0.05."""
+    if not len(found):
+        raise InputError('no variable was tested, so there is nothing to draw; see attrs["notes"]')
+    return as_plotly(studies.association_figure(found))
+
+
+def routes(comparison: RouteComparison) -> Any:
+    """A heat map of the agreement between the routes of ``compare_routes``."""
+    return as_plotly(studies.agreement_figure(comparison.agreement))
+
+
+def residuals(model: Any, X: Data) -> Any:
+    """Each row's distance along the components against its distance from them."""
+    return as_plotly(outlier_map(interpret(model, X)))
+
+
+def unexplained(model: Any, X: Data) -> Any:
+    """The columns that the kept components describe worst."""
+    return as_plotly(columns.unexplained_figure(left_out_shares(interpret(model, X))))
+
+
+def by_feature(model: Any, values: Array) -> pd.DataFrame:
+    """An array shaped like ``components_`` as a frame of features by components."""
+    return pd.DataFrame(values.T, feature_names(model), component_names(len(values)))
+
+
+def loading_bounds(stability: Stability | None, component: str) -> Array | None:
+    """The intervals of one component's loadings, if it has an axis of its own."""
+    if stability is None or not stability.axes["separated"].get(component, False):
+        return None
+    rows = stability.loadings["component"] == component
+    return stability.loadings.loc[rows, ["low", "high"]].to_numpy().T
+
+
+def outlier_map(reading: Interpretation) -> dict[str, Any]:
+    """The outlier map of a random part of the rows, and of the worst unusual ones."""
+    distances, limits = reading.distances, reading.limits
+    excess = distances["excess"].to_numpy()
+    unusual = np.flatnonzero(excess > 1)
+    worst = unusual[np.argsort(-excess[unusual])[: MOST_POINTS // 10]]
+    rows = np.union1d(spread_rows(len(distances), MOST_POINTS), worst)
+    return studies.outlier_figure(
+        distances.iloc[rows], limits.score_distance, limits.orthogonal_distance
+    )
+
+
+def left_out_shares(reading: Interpretation) -> pd.Series:
+    """The share of each varying column's variance that the components leave out."""
+    varying = ~reading.fit.model.recipe_.columns.constant
+    return (1 - reading.column_cos2.sum(axis=1)).clip(lower=0)[varying]
+
+
+def _spectrum(model: Any, choice: Choice | None) -> tuple[Array, float, int, Array | None]:
+    if isinstance(model, Choice):
+        return model.variances, model.total, model.k, model.baseline
+    model._check_fitted()
+    if choice is None:
+        return model.explained_variance_ratio_, 1.0, model.n_components_, None
+    return choice.variances, choice.total, model.n_components_, choice.baseline
+
+
+def _scores(model: Any, X: Data) -> pd.DataFrame:
+    index = X.index if isinstance(X, pd.DataFrame) else None
+    return pd.DataFrame(np.asarray(model.transform(X)), index, model.get_feature_names_out())
+
+
+def _positions(model: Any, components: Sequence[int]) -> tuple[int, int]:
+    model._check_fitted()
+    kept = range(1, model.n_components_ + 1)
+    if np.shape(components) != (2,) or not all(number in kept for number in components):
+        raise InputError(
+            f"cannot draw components {components}: the model has {len(kept)}, numbered from 1; "
+            "choose among them or fit more"
+        )
+    return int(components[0]) - 1, int(components[1]) - 1

@@ -1,0 +1,170 @@
+"""Figures of the rows on two components: the score plot and the biplot."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.optimize import isotonic_regression
+
+from eigenlens.core.typing import Array
+from eigenlens.plot.colouring import Layer
+from eigenlens.plot.style import INK, MUTED, RED, as_text, axis, figure, points
+
+# A normal group has 95% of its points within this many standard deviations, in two dimensions.
+_ELLIPSE_RADIUS = float(np.sqrt(-2 * np.log(0.05)))
+_FEWEST_FOR_ELLIPSE = 5
+_CIRCLE = np.stack([np.cos(turn := np.linspace(0, 2 * np.pi, 49)), np.sin(turn)])
+# Up to this many rows are named on the figure itself, and this many columns get an arrow.
+_MOST_NAMED, _MOST_ARROWS = 20, 14
+_HEIGHT = 540
+# A line of text takes about this share of the figure's height.
+_LINE_SHARE = 0.04
+
+
+@dataclass(frozen=True, eq=False)
+class ScoreMap:
+    """Rows by components, and each component's share of the variance where that is known."""
+
+    scores: pd.DataFrame
+    shares: Sequence[float] | Array = ()
+
+    def figure(self, pair: tuple[int, int], layers: Sequence[Layer], title: str = "") -> Any:
+        """The rows in ``layers`` on two components, with an ellipse around each group."""
+        xy = self._values[list(pair)]
+        traces, names = [], []
+        for layer in layers:
+            trace = self._points(xy, layer)
+            traces.append(trace)
+            if layer.group and len(layer.rows) >= _FEWEST_FOR_ELLIPSE:
+                traces.append(_ellipse(xy[:, layer.rows], trace))
+                names.append(_group_name(xy[:, layer.rows], layer))
+        legend = {"title": {"text": as_text(title)}, "itemsizing": "constant"}
+        if any("colorbar" in layer.marker for layer in layers):
+            legend = {"orientation": "h", "y": 1.06}
+        return figure(traces, **self._axes(pair), annotations=names, legend=legend)
+
+    def biplot(self, pair: tuple[int, int], components: pd.DataFrame) -> Any:
+        """The rows, and arrows for the columns that weigh most, on one common scale.
+
+        An arrow shows how a row would move if that preprocessed column alone rose by a round
+        step, which the title states.
+        """
+        xy = self._values[list(pair)]
+        weights = components.to_numpy()[:, list(pair)]
+        lengths = np.hypot(*weights.T)
+        longest = np.argsort(-lengths, kind="stable")[:_MOST_ARROWS]
+        reach = float(np.quantile(np.hypot(*xy), 0.98))
+        step = _round_down(reach / (lengths.max() or 1) or 1)
+        tips = weights[longest] * step
+        rows = self._points(xy, Layer("", np.arange(xy.shape[1]), {"color": MUTED}))
+        ends = {
+            "type": "scatter",
+            "mode": "markers",
+            "x": tips[:, 0] * 1.25,
+            "y": tips[:, 1] * 1.15,
+            "marker": {"opacity": 0},  # Arrows and their names do not stretch the axes.
+            "hoverinfo": "skip",
+        }
+        height = float(np.ptp(np.r_[xy[1], tips[:, 1]]))
+        title = f"Arrows: a rise of {step:g} in one preprocessed column"
+        return figure(
+            [rows, ends],
+            **self._axes(pair),
+            annotations=_arrows(tips, components.index[longest], _LINE_SHARE * height),
+            title={"text": title, "font": {"size": 13}},
+            showlegend=False,
+        )
+
+    @cached_property
+    def _values(self) -> Array:
+        return np.ascontiguousarray(self.scores.to_numpy(float).T)
+
+    @cached_property
+    def _ids(self) -> Array:
+        return np.array([as_text(label) for label in self.scores.index], object)
+
+    def _points(self, xy: Array, layer: Layer) -> dict[str, Any]:
+        trace = points(*xy[:, layer.rows], self._ids[layer.rows], layer.marker, len(self._ids))
+        name = as_text(layer.name)
+        if len(self._ids) <= _MOST_NAMED:
+            trace |= {"mode": "markers+text", "textposition": "top center", "cliponaxis": False}
+        return trace | {"name": name, "legendgroup": name, "showlegend": bool(name)}
+
+    def _axes(self, pair: tuple[int, int]) -> dict[str, Any]:
+        across, up = (
+            str(self.scores.columns[i]) + (f" ({self.shares[i]:.1%})" if len(self.shares) else "")
+            for i in pair
+        )
+        return {"xaxis": axis(across), "yaxis": axis(up, scaleanchor="x"), "height": _HEIGHT}
+
+
+def _ellipse(xy: Array, points: dict[str, Any]) -> dict[str, Any]:
+    variances, axes = np.linalg.eigh(np.cov(xy))
+    outline = _ELLIPSE_RADIUS * (axes * np.sqrt(np.maximum(variances, 0))) @ _CIRCLE
+    x, y = outline + xy.mean(axis=1, keepdims=True)
+    return {
+        "type": points["type"],
+        "mode": "lines",
+        "x": x,
+        "y": y,
+        "line": {"color": points["marker"]["color"], "width": 1.5},
+        "legendgroup": points["legendgroup"],
+        "showlegend": False,
+        "hoverinfo": "skip",
+    }
+
+
+def _group_name(xy: Array, layer: Layer) -> dict[str, Any]:
+    x, y = xy.mean(axis=1)
+    return {
+        "x": x,
+        "y": y,
+        "text": as_text(layer.name),
+        "showarrow": False,
+        "font": {"color": INK},
+        "bgcolor": "rgba(255,255,255,0.85)",
+        "bordercolor": layer.marker["color"],
+        "borderpad": 2,
+    }
+
+
+def _arrows(tips: Array, names: pd.Index, line: float) -> list[dict[str, Any]]:
+    heights = tips[:, 1].copy()
+    for side in (tips[:, 0] >= 0, tips[:, 0] < 0):
+        heights[side] = _spread(tips[side, 1], line)
+    origin = {"ax": 0, "ay": 0, "axref": "x", "ayref": "y"}
+    found: list[dict[str, Any]] = []
+    for (x, y), height, name in zip(tips, heights, names, strict=True):
+        found.append({"x": x, "y": y, **origin, "text": "", "arrowhead": 2, "arrowcolor": RED})
+        found.append(
+            {
+                "x": x,
+                "y": height,
+                "text": as_text(name),
+                "showarrow": False,
+                "xanchor": "left" if x >= 0 else "right",
+                "font": {"color": INK, "size": 12},
+                "bgcolor": "rgba(255,255,255,0.7)",
+            }
+        )
+    return found
+
+
+def _spread(heights: Array, line: float) -> Array:
+    """The nearest heights that keep their order and lie a line apart."""
+    if not len(heights):
+        return heights
+    order = np.argsort(heights)
+    steps = line * np.arange(len(heights))
+    spread = np.empty(len(heights))
+    spread[order] = isotonic_regression(heights[order] - steps).x + steps
+    return spread
+
+
+def _round_down(value: float) -> float:
+    """``value`` cut to one significant digit."""
+    power = 10.0 ** np.floor(np.log10(value))
+    return float(np.floor(value / power) * power)

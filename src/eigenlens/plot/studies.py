@@ -1,0 +1,86 @@
+"""Figures of the studies: associations, routes and unusual rows."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from eigenlens.core.typing import Array
+from eigenlens.plot.style import BLUE, RED, TOP_LEGEND, as_text, axis, figure, named_axis, points
+
+#: An association is marked when its adjusted p-value is below this.
+RATE = 0.05
+_MOST_VARIABLES = 30
+_BLUES = [[0, "#ffffff"], [0.5, "#9ecae1"], [1, "#08519c"]]
+_CELL_PIXELS, _FRAME_PIXELS = 38, 110
+
+
+def association_figure(associations: pd.DataFrame) -> dict[str, Any]:
+    """Variables by components, shaded by strength. A star marks what is beyond chance."""
+    strongest = associations.groupby("variable", sort=False)["strength"].max()
+    variables = strongest.nlargest(_MOST_VARIABLES).index
+    components = associations["component"].unique()
+
+    def grid(column: str) -> pd.DataFrame:
+        whole = associations.pivot(index="variable", columns="component", values=column)
+        return whole.loc[variables, components]
+
+    stars = np.where(grid("q_value") < RATE, " *", "")
+    return _heat_map(grid("strength"), stars)
+
+
+def agreement_figure(agreement: pd.DataFrame) -> dict[str, Any]:
+    """Route by route, how alike their scores are."""
+    return _heat_map(agreement, "")
+
+
+def outlier_figure(
+    distances: pd.DataFrame, score_limit: float, orthogonal_limit: float
+) -> dict[str, Any]:
+    """Each row's distance along the components against its distance from them."""
+    traces = []
+    for name, unusual, marker in (
+        ("Ordinary", False, {"color": BLUE}),
+        ("Unusual", True, {"color": RED, "symbol": "diamond", "size": 9}),
+    ):
+        rows = distances[distances["unusual"].to_numpy() == unusual]
+        ids = np.array([as_text(label) for label in rows.index], object)
+        x, y = rows[["score_distance", "orthogonal_distance"]].to_numpy().T
+        traces.append(points(x, y, ids, marker, len(distances)) | {"name": name})
+    dashed = {"type": "line", "line": {"color": RED, "dash": "dash", "width": 1}}
+    limits = [
+        dashed
+        | {f"{on}0": limit, f"{on}1": limit, f"{off}ref": "paper", f"{off}0": 0, f"{off}1": 1}
+        for on, off, limit in (("x", "y", score_limit), ("y", "x", orthogonal_limit))
+        if np.isfinite(limit)
+    ]
+    return figure(
+        traces,
+        xaxis=axis("Distance along the components (standard deviations)", rangemode="tozero"),
+        yaxis=axis("Distance from the components", rangemode="tozero"),
+        shapes=limits,
+        legend=TOP_LEGEND,
+    )
+
+
+def _heat_map(values: pd.DataFrame, marks: Array | str) -> dict[str, Any]:
+    cells = values.to_numpy(float)
+    trace = {
+        "type": "heatmap",
+        "z": cells,
+        "text": np.char.add(np.char.mod("%.2f", cells), marks).tolist(),
+        "texttemplate": "%{text}",
+        "hoverinfo": "skip",
+        "colorscale": _BLUES,
+        "zmin": 0,
+        "zmax": 1,
+        "xgap": 2,
+        "ygap": 2,
+        "showscale": False,
+    }
+    return figure(
+        [trace],
+        xaxis=named_axis(values.columns, side="top"),
+        yaxis=named_axis(values.index, autorange="reversed"),
+        height=_FRAME_PIXELS + _CELL_PIXELS * len(values),
+    )
