@@ -1,0 +1,131 @@
+"""What a check found: alarms observed beside alarms expected, their causes, and their classes."""
+
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from eigenlens.analysis.monitor_check import Check
+from eigenlens.analysis.monitor_fit import caution_findings, settings
+from eigenlens.analysis.monitor_page import check_sections
+from eigenlens.core.atomic import atomic_path
+from eigenlens.core.errors import InputError
+from eigenlens.core.wording import counted, quoted
+from eigenlens.io.csv_writer import write_csv
+from eigenlens.monitor.notes import percent
+from eigenlens.report.content import Finding, Grid, Report
+from eigenlens.report.page import write_page
+from eigenlens.report.summary import to_json
+
+OUTPUTS = ("verdicts.csv", "report.html", "summary.json")
+
+# The terminal shows this many alarms, and a finding names this many causes.
+_SHOWN_ALARMS, _NAMED_CAUSES = 15, 3
+
+
+def check_report(check: Check) -> Report:
+    """The report on all the rows checked so far."""
+    if not check.rows:
+        raise InputError(f"{check.name} held no rows; check what writes it, --where and --drop-row")
+    classes = check.classes()
+    summary = {
+        "n_samples": check.rows,
+        "n_alarms": check.alarms,
+        "alarm_rate": check.alarms / check.rows,
+        "expected_alarms": check.expected,
+        "most_expected": check.most_expected,
+        "excess": check.excess,
+        "n_unreadable": check.unreadable,
+        "n_incomplete": check.incomplete,
+        **settings(check.monitor),
+        "by_class": {
+            label: {name: {"rows": n, "alarms": hit, "rate": hit / n} for name, n, hit in counts}
+            for label, counts in classes.items()
+        },
+        "alarms": check.listed,
+    }
+    grids = [_class_grid(label, counts) for label, counts in classes.items()]
+    return Report(
+        f"Check of {check.name}",
+        f"{counted(check.rows, 'row')}, {counted(check.alarms, 'alarm')}",
+        summary,
+        [*_findings(check), *caution_findings(check.monitor)],
+        [*grids, _alarm_grid(check)] if check.alarms else grids,
+        check.notes,
+        lambda: check_sections(check),
+    )
+
+
+def write_outputs(check: Check, report: Report, folder: Path) -> None:
+    """Write the ``OUTPUTS``: all of them, or none."""
+    folder.mkdir(parents=True, exist_ok=True)
+    _, verdicts, labels = check.kept()
+    for label, column in labels.items():
+        verdicts[f"label_{label}" if label in verdicts else label] = column.array
+    with ExitStack() as stack:
+        table, page, summary = (stack.enter_context(atomic_path(folder / x)) for x in OUTPUTS)
+        write_csv(verdicts, table)
+        write_page(report, page)
+        summary.write_text(to_json(report), "utf-8")
+
+
+def _findings(check: Check) -> list[Finding]:
+    rule = check.monitor.rule_
+    count = (
+        f"{counted(check.alarms, 'alarm')} in {counted(check.rows, 'row')} "
+        f"({check.alarms / check.rows:.1%}), beside {check.expected:,.1f} expected at "
+        f"{percent(rule.false_alarm)}. Good rows would give up to {check.most_expected:,}, so this "
+        f"is {'an' if check.excess else 'no'} excess."
+    )
+    findings = [Finding("alarms", count, "caution" if check.excess else "info", check.alarms)]
+    if check.causes:
+        causes = ", ".join(
+            f"{_feature(name)} {direction} ({alarms:,})"
+            for (name, direction), alarms in check.causes.most_common(_NAMED_CAUSES)
+        )
+        findings.append(Finding("causes", f"The most frequent leading causes: {causes}."))
+    if check.unreadable:
+        text = f"{counted(check.unreadable, 'row')} could not be read; each counts as an alarm."
+        findings.append(Finding("unreadable", text, "caution", check.unreadable))
+    if check.incomplete:
+        text = f"{counted(check.incomplete, 'row')} with missing cells: judged by the other cells."
+        findings.append(Finding("incomplete", text, value=check.incomplete))
+    if len(check.start) < rule.history_rows:
+        text = (
+            f"The first {counted(rule.history_rows - len(check.start), 'row')} lacked the history "
+            "that the lags or the run rule use; pass the rows before them with --history."
+        )
+        findings.append(Finding("history", text))
+    return findings
+
+
+def _class_grid(label: str, counts: list[tuple[str, int, int]]) -> Grid:
+    rows = [(name, size, alarms, alarms / size) for name, size, alarms in counts]
+    columns = ("Class", "Rows", "Alarms", "Rate")
+    return Grid(columns, rows, f"Alarms by {quoted(label)}", {"Rate": ".1%"})
+
+
+def _alarm_grid(check: Check) -> Grid:
+    shown = check.listed[:_SHOWN_ALARMS]
+    rows = [
+        (
+            str(alarm["id"]),
+            alarm["verdict"],
+            alarm["score"],
+            ", ".join(map(_cause, alarm["causes"])),
+        )
+        for alarm in shown
+    ]
+    caption = "Alarms"
+    if len(shown) < check.alarms:
+        caption = f"The first {len(shown)} alarms; --out or --csv gives every row's verdict"
+    return Grid(("Row", "Verdict", "Score", "Causes"), rows, caption)
+
+
+def _cause(cause: dict[str, Any]) -> str:
+    if cause["direction"] is None:
+        return str(cause["feature"])
+    return f"{cause['feature']} {cause['direction']} ({cause['share']:.0%})"
+
+
+def _feature(name: object) -> str:
+    return quoted(name) if isinstance(name, str) else f"column {name}"

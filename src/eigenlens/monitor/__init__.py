@@ -1,0 +1,1 @@
+"""Alarms on new rows, at a false-alarm rate that holds."""

@@ -1,0 +1,110 @@
+"""What a fit assumed and noticed, in sentences."""
+
+import numpy as np
+
+from eigenlens.core.typing import Array
+from eigenlens.core.wording import counted, listed, quoted
+from eigenlens.monitor.ellipsoid import DISTANCE
+from eigenlens.monitor.limits import Calibration
+from eigenlens.monitor.screening import far_limit
+from eigenlens.monitor.training import Fit
+
+# Held-out rows contradict a limit when they alarm this many times as often as was asked for.
+_CONTRADICTS = 2
+
+
+def fit_notes(fit: Fit, calibration: Calibration, outliers: Array) -> list[str]:
+    """How the rows were used."""
+    notes = [_order(fit), _method(calibration), _constant(fit, calibration), _missing(fit)]
+    if outliers.any():
+        notes.append(f"The robust fit left out {_rows(fit, outliers)}.")
+    return [note for note in notes if note]
+
+
+def fit_cautions(fit: Fit, calibration: Calibration, robust: bool) -> list[str]:
+    """Reasons to doubt the limit."""
+    cautions = [beyond_support(calibration)]
+    rate, seen = calibration.false_alarm, calibration.held_out_rate
+    if calibration.method in ("classical", "training") and seen > _CONTRADICTS * rate:
+        cautions.append(
+            f"This limit alarms on {seen:.1%} of held-out training rows, not {percent(rate)}; "
+            "held-out limits keep the rate."
+        )
+    scores = fit.held_out[DISTANCE]
+    far = scores > far_limit(scores[fit.used])
+    if far.any() and not robust:
+        cautions.append(
+            f"The training rows hold {_rows(fit, far)} far beyond the others. Bad rows widen the "
+            "limit and hide faults like them; if these are bad, drop them or use a robust fit."
+        )
+    return [caution for caution in cautions if caution]
+
+
+def beyond_support(calibration: Calibration) -> str:
+    """The warning for a rate that the rows cannot support, or nothing."""
+    rate, least = calibration.false_alarm, calibration.supported_rate
+    if rate >= least:
+        return ""
+    rows = counted(calibration.n_rows, "training row")
+    if calibration.dependence > 1:
+        rows += f", worth about {calibration.effective_rows:,.0f} independent ones,"
+    return (
+        f"A false-alarm rate of {percent(rate)} is beyond what {rows} can support, so the limit is "
+        f"an extrapolation. Ask for {percent(least)} or more, or train on at least "
+        f"{np.ceil(calibration.n_rows * least / rate):,.0f} rows."
+    )
+
+
+def percent(rate: float) -> str:
+    """``"1%"``, ``"0.025%"``."""
+    return f"{100 * rate:.3g}%"
+
+
+def _order(fit: Fit) -> str:
+    order = fit.order
+    if order.key is not None:
+        key = quoted(fit.rows.source.column_label(order.key))
+        return f"The rows are merely sorted by column {key}, so they were held out at random."
+    if order.shuffled:
+        return "The rows were held out at random."
+    if order.memory:
+        return "Neighbouring rows are correlated, so they were held out in blocks, with a gap."
+    return "The rows were held out in contiguous blocks."
+
+
+def _method(calibration: Calibration) -> str:
+    scores = counted(calibration.n_rows, "held-out score")
+    return {
+        "quantile": f"The limit is a quantile of {scores}.",
+        "tail": f"The limit comes from the fitted tail of {scores}, too few for a quantile.",
+        "classical": "The limits are the classical ones, which assume independent Gaussian rows.",
+        "training": "The limit is a percentile of the training rows' own scores.",
+    }[calibration.method]
+
+
+def _constant(fit: Fit, calibration: Calibration) -> str:
+    constant = np.flatnonzero(~fit.rows.varying)
+    if not len(constant):
+        return ""
+    names = listed(map(fit.rows.source.column_label, constant))
+    if fit.moves_are_common(calibration.false_alarm):
+        return (
+            f"Constant in training: {names}. Good rows often move such a column here, so a change "
+            "adds to the score but need not be an alarm."
+        )
+    return f"Constant in training, so any change is an alarm: {names}."
+
+
+def _missing(fit: Fit) -> str:
+    unreadable = fit.missing == fit.rows.varying.sum()
+    cells = int(fit.missing[~unreadable].sum())
+    parts = [f"{counted(cells, 'missing cell')} filled from the other columns."] if cells else []
+    if unreadable.any():
+        parts.append(f"Left out for lack of values: {_rows(fit, unreadable)}.")
+    return " ".join(parts)
+
+
+def _rows(fit: Fit, mask: Array) -> str:
+    positions = np.flatnonzero(mask)
+    labels = listed(map(fit.rows.source.row_label, positions))
+    return f"{counted(len(positions), 'row')} ({labels})"
