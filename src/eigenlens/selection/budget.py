@@ -60,7 +60,7 @@ def _rms_error(source: Source, components: Array, latent: Latent | None) -> floa
         stepped, factors = source.run_steps(tile)
         block = source.scaled(stepped)
         if latent is not None:
-            block = latent.filled(block / unit) * unit
+            block = latent.filled(block, unit)
         rebuilt = source.recipe.undo((block - mean) @ components.T @ components + mean, factors)
         errors = (tiles.dense(tile) - rebuilt) / size
         return float(np.nansum(errors**2)), int(np.count_nonzero(~np.isnan(errors)))

@@ -15,6 +15,7 @@ from eigenlens.selection.evidence import FEWEST_PERMUTATIONS, PERMUTATIONS, SHAR
 from eigenlens.selection.minka import minka_k
 from eigenlens.selection.rules import elbow_k, gavish_donoho_k
 from eigenlens.solvers.holes import holes_per_row
+from eigenlens.sources.learning import count_rows
 from eigenlens.sources.open import open_source
 
 # A scree plot shows at least this many variances, and twice the recommended count.
@@ -99,6 +100,8 @@ def choose_k(
     _check(share, max_error, n_permutations, random_state)
     recipe = preprocess if isinstance(preprocess, Recipe) else Recipe.parse(preprocess)
     source = open_source(X, recipe)
+    if not source.counted:
+        count_rows(source)
     if source.shape[0] < 2:
         raise InputError("the data has 1 sample, and a variance needs two; pass more rows")
     holes = int(holes_per_row(source).sum())

@@ -23,6 +23,8 @@ PERMUTATIONS, FEWEST_PERMUTATIONS = 100, 19
 _PERMUTATION_WORK = 5e10
 # Components this many times the next one would hide it, and are deflated.
 _DOMINANT_GAP = 3
+# After a floor with a gap this wide, cross-validation has nothing to add.
+_DECISIVE_GAP = 6
 # Below this many rows, nothing can be told from noise.
 _FEWEST_TESTED = 4
 
@@ -58,7 +60,7 @@ class Evidence:
         if count == 0:
             return 0, "No component stands above what unrelated columns give by chance."
         if ending == "clear":
-            return count, f"After {found} the variance drops clearly, and what is left is noise."
+            return count, f"After {found} the variance drops clearly, to the level of the noise."
         votes = {"parallel analysis": self.parallel_k, "the elbow": elbow_k(self.squares)}
         if ending == "saturated":
             votes[f"{SHARE:.0%} of the variance"] = self.share_k(SHARE)
@@ -72,10 +74,10 @@ class Evidence:
 
     def predictive(self) -> int:
         """The number of components for predicting cells, where weak ones help too."""
-        if self.curve is None:
-            return self.recommended()[0]
         count = self.floor.count
-        if self.floor.ending == "exact" or (self.floor.sharp and self.curve.k <= count):
+        if (count and self.floor.gap >= _DECISIVE_GAP) or self.curve is None:
+            return self.recommended()[0]
+        if self.floor.sharp and self.curve.k <= count:
             return count
         if self.floor.sharp:
             # Spare components gain a little by mimicking unequal noise. They are real only if they
@@ -114,7 +116,7 @@ class Evidence:
         """The leading components that parallel analysis sets aside."""
         squares = self.squares
         if self.floor.sharp:
-            return max(min(self.floor.count, len(squares)) - 1, 0)
+            return min(self.floor.count, len(squares))
         mean = squares.sum() / min(self.floor.table.shape)
         dominant = (squares[:-1] > _DOMINANT_GAP * squares[1:]) & (squares[:-1] > mean)
         return int(np.flatnonzero(dominant[: self.floor.count]).max(initial=-1)) + 1
@@ -135,13 +137,15 @@ class Evidence:
         if not self.testable:
             return self.squares
         if self.quick:
-            return parallel.formula_baseline(table, deflated)
-        return parallel.permutation_baseline(table, deflated, self.permutations, self._random(2))
+            return parallel.formula_baseline(table, deflated, self.sample.centers)
+        return parallel.permutation_baseline(
+            table, deflated, self.sample.centers, self.permutations, self._random(2)
+        )
 
     @property
     def parallel_k(self) -> int:
         """The components that beat the baseline."""
-        return parallel.count_above(self.squares, self.baseline, self.deflated)
+        return parallel.count_above(self.squares, self.baseline)
 
     @cached_property
     def curve(self) -> Curve | None:

@@ -35,6 +35,10 @@ _LEAST_NOISE = 1e-11
 # No row counts for more than this share of a component, unless the component is this many times
 # the limit.
 _ROW_SHARE, _UNDENIABLE = 0.1, 3
+# A row's noise is read from what the candidate components leave of it, taken as at least this share.
+_LEAST_LEFT = 0.25
+# Candidates that are noise themselves hide part of it, but not more than this factor.
+_HIDDEN_NOISE = 2
 # Filling holes needs only a rough model.
 _FILL_TOLERANCE, _FILL_PASSES, _FILL_ROUNDS = 1e-4, 40, 2
 
@@ -46,12 +50,15 @@ class Floor:
     """The components above the noise, how they end, and the table with any holes filled.
 
     They end in no noise at all, in a clear gap, gradually, or not before the columns run out.
+    ``noise`` is each column's sum of squared noise, and ``gap`` the ratio of the last component
+    to the next eigenvalue.
     """
 
     count: int
     ending: Ending
     table: Array
     noise: Array
+    gap: float = 1.0
 
     @property
     def sharp(self) -> bool:
@@ -76,15 +83,16 @@ def find_floor(values: Array, centers: bool, random: np.random.Generator) -> Flo
         white = rows / np.sqrt(noise)
         squares, vectors = left_pairs(white)
         if k == 0 and len(squares) <= min(most - 2, _EXACT_SHARE * most):
-            return Floor(len(squares), "exact", table, noise)
+            return Floor(len(squares), "exact", table, noise, np.inf)
         # Factors are identified only while the covariance has more entries than they use up.
         if len(squares) - k < 2 or (k and (width - k) ** 2 <= width + k):
             return Floor(k, "saturated", table, noise)
         tied = (most - len(squares)) * (width < len(values))
         shape = len(values) - centers - k, width - tied - k
-        count = k + _above_noise(table, noise, white, squares, vectors, k, shape, centers)
+        axes = (white / np.sqrt(noise)).T @ (vectors / squares)
+        count = k + _above_noise(table, noise, axes, squares, k, shape)
         if count == k:
-            return Floor(k, "clear" if gap >= _CLEAR_GAP else "gradual", table, noise)
+            return Floor(k, "clear" if gap >= _CLEAR_GAP else "gradual", table, noise, gap)
         basis, gap = vectors[:, :count], squares[count - 1] / squares[count]
         if count > _MANY and gap < _CLEAR_GAP:
             break
@@ -112,30 +120,27 @@ def column_noise(rows: Array, basis: Array) -> tuple[Array, Array]:
 
 
 def _above_noise(
-    table: Array,
-    noise: Array,
-    white: Array,
-    squares: Array,
-    vectors: Array,
-    k: int,
-    shape: tuple[int, int],
-    centers: bool,
+    table: Array, noise: Array, axes: Array, squares: Array, k: int, shape: tuple[int, int]
 ) -> int:
-    """How many components after the first ``k`` are too large for noise of this ``shape``."""
+    """How many components after the first ``k`` are too large for noise of this ``shape``.
+
+    ``table @ axes`` gives the scores of the components, each with length 1.
+    """
     rest = squares[k:]
     reach = np.sqrt(np.maximum(np.subtract(shape, _SPENT), 0.5)).sum() ** 2 * chance_margin(*shape)
-    edge = float(rest.sum() / np.prod(shape) * reach)
-    least = _LEAST_EXCESS * float(rest.mean())
-    found = int(np.count_nonzero(rest[:-1] > max(edge, least)))
+    level = rest.sum() / np.prod(shape)
+    limit = max(level * reach, _LEAST_EXCESS * rest.mean())
+    found = int(np.count_nonzero(rest[:-1] > limit))
     if not found:
         return 0
-    leading = squares[: k + found]
-    shares = np.square(
-        table @ (white.T @ vectors[:, : k + found] / noise[:, None] ** 0.5 / leading)
+    shares = np.square(table @ axes[:, : k + found])
+    energies = np.einsum("ij,ij,j->i", table, table, 1 / noise) - shares @ squares[: k + found]
+    columns = max(shape[1] - found, 1)
+    variances = np.maximum(energies, 0) / (
+        np.maximum(1 - shares.sum(axis=1), _LEAST_LEFT) * columns
     )
-    energy = np.einsum("ij,ij,j->i", table, table, 1 / noise) - shares @ leading
-    outside = np.maximum(1 - centers / len(table) - shares.sum(axis=1), 1 / len(table))
-    limit = max(edge * _uneven_rows(np.maximum(energy, 0) / outside, shape[1] - found), least)
+    level = min(level, _HIDDEN_NOISE * variances.mean())
+    limit = max(limit, level * reach * _uneven_rows(variances, columns))
     # Rare values that meet in a row by chance make a component too, but never a large one.
     cap = max(_ROW_SHARE, 4 * np.log(len(table)) / len(table))
     spread = np.maximum(np.minimum(shares[:, k:], cap).sum(axis=0), 1 / _UNDENIABLE)

@@ -21,11 +21,11 @@ _PIECE_CELLS = 2**18
 
 
 def permutation_baseline(
-    table: Array, deflated: int, permutations: int, random: np.random.Generator
+    table: Array, deflated: int, centers: bool, permutations: int, random: np.random.Generator
 ) -> Array:
     """For each squared singular value of a complete table, the level that chance reaches."""
     rows, width = table.shape
-    noise, weights = _factors(table, deflated)
+    noise, weights = _factors(table, deflated, centers)
     scores = table @ (np.linalg.pinv(weights / np.sqrt(noise)) / np.sqrt(noise)[:, None])
     residual = weights.T @ scores.T
     np.subtract(table.T, residual, out=residual)
@@ -45,24 +45,25 @@ def permutation_baseline(
     return _flat_start(levels, deflated)
 
 
-def formula_baseline(table: Array, deflated: int) -> Array:
+def formula_baseline(table: Array, deflated: int, centers: bool) -> Array:
     """The same without permutations: each column's noise, spread by the Marchenko-Pastur law."""
-    noise = np.sort(_factors(table, deflated)[0])[::-1]
-    short, long = (side - deflated for side in sorted(table.shape))
+    noise = np.sort(_factors(table, deflated, centers)[0])[::-1]
+    sides = sorted((len(table) - centers, table.shape[1]))
+    short, long = (side - deflated for side in sides)
     levels = noise_quantiles(1 - (np.arange(short) + 0.5) / short, short / long)
-    spread = levels * len(noise) / (short + deflated) - 1
+    spread = levels * len(noise) / sides[0] - 1
     # The margin is for the 99% point of the edge; the quantiles lie about one margin inside it.
     baseline = (noise[:short] + noise.mean() * spread) * chance_margin(short, long) ** 0.5
     return np.append(np.full(deflated, baseline[0]), np.maximum(baseline, 0))
 
 
-def count_above(squares: Array, baseline: Array, deflated: int) -> int:
-    """The deflated components, and those that follow until one fails to beat the baseline."""
-    beats = squares[deflated:] > baseline[deflated : len(squares)]
-    return deflated + int(np.append(beats, False).argmin())
+def count_above(squares: Array, baseline: Array) -> int:
+    """The components before the first that fails to beat the baseline."""
+    beats = squares > baseline[: len(squares)]
+    return int(np.append(beats, False).argmin())
 
 
-def _factors(table: Array, count: int) -> tuple[Array, Array]:
+def _factors(table: Array, count: int, centers: bool) -> tuple[Array, Array]:
     """Each column's sum of squared noise, and the weights (count, p) of the common part."""
     if count == 0:
         return np.einsum("ij,ij->j", table, table), np.empty((0, table.shape[1]))
@@ -71,7 +72,9 @@ def _factors(table: Array, count: int) -> tuple[Array, Array]:
     noise, basis = column_noise(rows, start)
     along = basis.T @ rows
     squares, mix = np.linalg.eigh((along / noise) @ along.T)
-    return noise, np.sqrt(np.maximum(1 - 1 / squares, 0))[:, None] * (mix.T @ along)
+    weights = np.sqrt(np.maximum(1 - 1 / squares, 0))[:, None] * (mix.T @ along)
+    # Fitting the scores used up the noise of ``count`` rows.
+    return noise * (len(table) - centers) / (len(table) - centers - count), weights
 
 
 def _rotations(columns: Array, random: np.random.Generator) -> Array:

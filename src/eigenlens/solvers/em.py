@@ -81,7 +81,7 @@ def solve_em(
     if rows > count:
 
         def sweep(work: Callable[[Cells], Any]) -> Any:
-            return source.fold(lambda tile, _: work(Cells.of(source.block(tile) / unit)), lines)
+            return source.fold(lambda tile, _: work(Cells.of(source.block(tile), unit)), lines)
 
         fit = _climb(sweep, _Problem.of(sweep, centers), fit.latent, tolerance, most_passes)
     return _spectrum(source, fit, k, unit), fit

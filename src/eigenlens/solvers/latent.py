@@ -28,10 +28,14 @@ class Cells:
     seen: Array
 
     @classmethod
-    def of(cls, block: Array) -> "Cells":
-        """From rows in which NaN marks a hole."""
-        seen = block == block
-        return cls(np.where(seen, block, 0.0), seen.astype(np.float64))
+    def of(cls, block: Array, unit: float = 1.0) -> "Cells":
+        """From rows in which NaN marks a hole, divided by ``unit``."""
+        values = np.multiply(block, 1 / unit, dtype=np.float64, order="C")
+        seen = values == values
+        # Masking the bits clears NaN without a branch, which random holes would mispredict.
+        bits = values.view(np.int64)
+        bits &= np.negative(seen.view(np.int8))
+        return cls(values, seen.astype(np.float64))
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,9 +97,10 @@ class Latent:
         ones = np.ones((1, coordinates.shape[1]))
         return np.vstack([coordinates, ones]).T @ np.vstack([self.weights, self.mean])
 
-    def filled(self, block: Array) -> Array:
-        """The rows with each NaN replaced by its expected value."""
-        return np.where(np.isnan(block), self.fitted(self.infer(Cells.of(block)).means), block)
+    def filled(self, block: Array, unit: float = 1.0) -> Array:
+        """The rows with each NaN replaced by its expected value. The model is in ``unit``s."""
+        fitted = self.fitted(self.infer(Cells.of(block, unit)).means)
+        return np.where(np.isnan(block), fitted * unit, block)
 
     def draw(self, rows: int, random: Any) -> Array:
         """Random rows, noise included."""
