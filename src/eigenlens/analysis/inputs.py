@@ -60,7 +60,7 @@ def _from_memory(data: Data) -> Table:
     if not frame.columns.is_unique:
         repeated = frame.columns[frame.columns.duplicated()].unique()
         raise InputError(f"the columns {listed(repeated)} are repeated; give each its own name")
-    if any(dtype == object for dtype in frame.dtypes):
+    if any(dtype.kind == "O" for dtype in frame.dtypes):
         frame = frame.infer_objects()
     numeric = [dtype.kind in "iuf" for dtype in frame.dtypes]
     if all(numeric):

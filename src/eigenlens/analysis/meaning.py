@@ -48,7 +48,10 @@ def _supported(studies: Studies) -> Finding:
         )
     if counts := list(choice.disagreeing.values()):
         low, high = min(counts), max(counts)
-        text += f" Other rules would keep {low}{'' if low == high else f' to {high}'}."
+        others = f"{low}{'' if low == high else f' to {high}'}"
+        text += (
+            f" {len(counts)} of {len(choice.by_method)} single rules would keep {others} instead."
+        )
     return Finding("supported_components", text, "info" if choice.k else "caution", choice.k)
 
 
@@ -121,7 +124,7 @@ def _drivers(studies: Studies, position: int) -> Finding:
         spread = f"spreads over about {_effective_count(shares):,.0f} columns"
         text = f"{name} {spread}. It {', and '.join(moves)} most, but they supply only {held:.1%}."
     else:
-        text = f"{name} {', and '.join(moves)}, which supply {held:.0%} of it."
+        text = f"{name} {', and '.join(moves)}; that is {held:.0%} of it."
     return Finding("drivers", text, value=held)
 
 

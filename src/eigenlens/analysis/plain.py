@@ -26,12 +26,15 @@ def plain_analysis(table: Table, settings: Settings, origin: Origin | None) -> A
     studies = run_studies(table, settings)
     model, scores = studies.model, studies.reading.scores
     variance = _variance(studies)
-    findings = [*meaning_findings(studies), *trust_findings(studies)]
+    suggestions = suggest_methods(model, table.values, scores)
+    findings = [*meaning_findings(studies), *trust_findings(studies), *suggestions]
+    if any(finding.topic == "try_resistant" for finding in suggestions):  # It says the same.
+        findings = [finding for finding in findings if finding.topic != "carried_component"]
     report = Report(
         title=f"PCA of {table.name}",
         subtitle=subtitle(table.values.shape, settings),
         summary=table_summary(table, settings) | _summary(studies),
-        findings=[*findings, *suggest_methods(model, table.values, scores)],
+        findings=findings,
         grids=[variance_grid(variance)],
         notes=[*table.notes, *studies.notes],
         sections=lambda: [*pca_sections(studies, settings), reproduce_section(origin, settings)],

@@ -97,5 +97,6 @@ class Analysis:
         # A frame keeps the page's styles and scripts apart from the notebook's.
         return (
             f'<iframe srcdoc="{html.escape(to_html(self.report))}" title="PCA report" '
-            'sandbox="allow-scripts allow-downloads" style="width:100%;height:800px;border:0"></iframe>'
+            'sandbox="allow-scripts allow-downloads" '
+            'style="width:100%;height:800px;border:0"></iframe>'
         )

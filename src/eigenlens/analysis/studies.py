@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from eigenlens.analysis.inputs import Settings
+from eigenlens.analysis.methods import option_value
 from eigenlens.core.errors import InputError
 from eigenlens.core.recipe import Recipe
 from eigenlens.core.typing import Array
@@ -72,7 +73,7 @@ def run_studies(table: Table, settings: Settings) -> Studies:
             f"{kind.__name__} has no parameter {listed(unknown)}; "
             f"it has {', '.join(model.get_params())}"
         )
-    model.set_params(**settings.options).fit(values)
+    model.set_params(**{name: option_value(x) for name, x in settings.options.items()}).fit(values)
     reading = drawn = interpret(model, values)
     if model.n_components_ == 1 and min(values.shape) > (2 if probabilistic else 1):
         drawn = interpret(kind(2, preprocess=recipe).fit(values), values)

@@ -16,7 +16,7 @@ _UNSTABLE_DEG = 30
 # Scores that correlate below this tell a different story.
 _AGREES = 0.9
 _DOMINANT = 0.5
-_MOST_ASSOCIATIONS = 4
+_MOST_ASSOCIATIONS, _MOST_CARRIED = 4, 2
 _SYMBOLS = {"Pearson r": "r", "Spearman rho": "rho", "eta squared": "η²"}
 
 
@@ -83,15 +83,15 @@ def _ties(stability: Stability) -> Iterator[Finding]:
             runs.append([first, second])
     for run in runs:
         gap = float(stability.axes.loc[run[:-1], "gap"].max())
-        names = in_words(run) if len(run) <= 3 else f"{run[0]} to {run[-1]}"
-        text = (
-            f"{names} are tied: their variances differ by {'' if len(run) == 2 else 'steps of up to '}"
-            f"{gap:.0%}, which is within sampling error. "
-        )
-        if run[-1] in stability.axes.index:
-            text += "Read them together; each axis alone could turn or swap in another sample."
+        if len(run) == 2:
+            text = f"{in_words(run)} are tied: their variances differ by {gap:.0%}"
         else:
-            text += f"{run[-1]} is not kept, so the cut is arbitrary and no one of them can be read alone."
+            text = (
+                f"From {run[0]} to {run[-1]}, each is tied with the next: no step exceeds {gap:.0%}"
+            )
+        text += ", which sampling alone could give. Read them together, not singly."
+        if run[-1] not in stability.axes.index:
+            text += f" Stopping before {run[-1]} is an arbitrary cut."
         yield Finding("tied", text, "caution", gap)
 
 
@@ -103,12 +103,8 @@ def _stability(stability: Stability) -> Iterator[Finding]:
         return in_words(f"{name} by {_degrees(angle)}" for name, angle in found.items())
 
     if len(steady):
-        text = f"Resampling the rows typically turns {turns(steady)}, so these can be read singly."
-        text = (
-            text
-            if len(steady) > 1
-            else text.replace("these can be read singly", "it can be read alone")
-        )
+        verdict = "each can be read alone" if len(steady) > 1 else "it can be read alone"
+        text = f"Resampling the rows typically turns {turns(steady)}, so {verdict}."
         yield Finding("stable", text, value=float(steady.max()))
     if len(loose):
         text = f"Resampling the rows typically turns {turns(loose)}: too far to trust the loadings."
@@ -150,7 +146,7 @@ def _unusual(studies: Studies) -> Iterator[Finding]:
             value=len(rows),
         )
     carriers = studies.reading.carriers.head(max(studies.choice.k, 1))
-    for name, found in carriers[carriers["carried"].to_numpy(bool)].head(3).iterrows():
+    for name, found in carriers[carriers["carried"].to_numpy(bool)].head(_MOST_CARRIED).iterrows():
         yield Finding(
             "carried_component",
             f"Half of the variance of {name} comes from {counted(found['rows_for_half'], 'row')}, "

@@ -1,8 +1,7 @@
 """``eigenlens analyze``."""
 
-import ast
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from cyclopts import Parameter
 
@@ -73,7 +72,7 @@ def analyze(
         int(components) if components is not None and components.is_integer() else components,
         max_error,
         method,
-        {name: _value(text) for name, text in _pairs("--set", set_, "gamma=0.5").items()},
+        _pairs("--set", set_, "gamma=0.5"),
         {
             name: [level.strip() for level in levels.split(",")]
             for name, levels in _pairs("--order", order, "group=Control,Mild,Severe").items()
@@ -97,11 +96,3 @@ def _pairs(flag: str, words: tuple[str, ...], example: str) -> dict[str, str]:
         if "=" not in word:
             raise InputError(f'{flag} got "{word}"; write a name, "=" and a value, as in {example}')
     return dict(word.split("=", 1) for word in words)
-
-
-def _value(text: str) -> Any:
-    """A number, list, True, False or None where the text spells one; else the text."""
-    try:
-        return ast.literal_eval(text.capitalize() if text.isalpha() else text)
-    except (ValueError, SyntaxError):
-        return text

@@ -10,6 +10,7 @@ from eigenlens.plot.style import BLUE, INK, ORANGE, as_text, axis, figure, named
 
 #: A bar chart shows this many columns, the largest first.
 MOST_BARS = 25
+_MOST_UNEXPLAINED = 13
 # Columns are a spectrum when there are this many and each loading is this like the next.
 _FEWEST_IN_SPECTRUM, _SMOOTH = 30, 0.8
 # A longer curve keeps the extremes of each stretch, which is all that a screen can show.
@@ -47,7 +48,7 @@ def loadings_figure(
 
 def unexplained_figure(shares: pd.Series) -> dict[str, Any]:
     """The columns of whose variance the kept components leave out the largest share."""
-    shown = shares.nlargest(MOST_BARS).iloc[::-1]
+    shown = shares.nlargest(_MOST_UNEXPLAINED).iloc[::-1]
     scale = axis("Share of the column's variance left out", tickformat=".0%", range=[0, 1])
     return _bars(shown, scale, {"marker": {"color": BLUE}})
 

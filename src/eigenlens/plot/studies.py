@@ -11,7 +11,7 @@ from eigenlens.plot.style import BLUE, RED, TOP_LEGEND, as_text, axis, figure, n
 #: An association is marked when its adjusted p-value is below this.
 RATE = 0.05
 _MOST_VARIABLES = 30
-_BLUES = [[0, "#ffffff"], [0.5, "#9ecae1"], [1, "#08519c"]]
+_BLUES = [[0, "#ffffff"], [0.5, "#c6dbef"], [0.75, "#7db8da"], [1, "#08519c"]]
 _CELL_PIXELS, _FRAME_PIXELS = 38, 110
 
 
@@ -26,12 +26,12 @@ def association_figure(associations: pd.DataFrame) -> dict[str, Any]:
         return whole.loc[variables, components]
 
     stars = np.where(grid("q_value") < RATE, " *", "")
-    return _heat_map(grid("strength"), stars)
+    return _heat_map(grid("strength"), "%.2f", stars)
 
 
 def agreement_figure(agreement: pd.DataFrame) -> dict[str, Any]:
     """Route by route, how alike their scores are."""
-    return _heat_map(agreement, "")
+    return _heat_map(agreement, "%.4f")
 
 
 def outlier_figure(
@@ -63,12 +63,12 @@ def outlier_figure(
     )
 
 
-def _heat_map(values: pd.DataFrame, marks: Array | str) -> dict[str, Any]:
+def _heat_map(values: pd.DataFrame, form: str, marks: Array | str = "") -> dict[str, Any]:
     cells = values.to_numpy(float)
     trace = {
         "type": "heatmap",
         "z": cells,
-        "text": np.char.add(np.char.mod("%.2f", cells), marks).tolist(),
+        "text": np.char.add(np.char.mod(form, cells), marks).tolist(),
         "texttemplate": "%{text}",
         "hoverinfo": "skip",
         "colorscale": _BLUES,

@@ -9,7 +9,7 @@ from eigenlens.analysis.methods.result import MethodResult, Request
 from eigenlens.analysis.methods.suggest import suggest_methods
 from eigenlens.core.errors import InputError
 
-__all__ = ["METHODS", "MethodResult", "run_method", "suggest_methods"]
+__all__ = ["METHODS", "MethodResult", "option_value", "run_method", "suggest_methods"]
 
 #: Each is a module of this package with a function ``run(request)``.
 METHODS = ("kernel", "robust", "resistant", "sparse", "autoencoder", "tensor")
@@ -40,12 +40,13 @@ def run_method(
     """
     if name not in METHODS:
         raise InputError(f'the method "{name}" is unknown; use one of {", ".join(METHODS)}')
-    settings = {key.replace("-", "_"): _value(given) for key, given in options.items()}
+    settings = {key.replace("-", "_"): option_value(given) for key, given in options.items()}
     request = Request(name, values, labels, n_components, preprocess, settings)
     return import_module(f"{__name__}.{name}").run(request)
 
 
-def _value(given: Any) -> Any:
+def option_value(given: Any) -> Any:
+    """A number, tuple, True, False or None where text spells one; else what was given."""
     if not isinstance(given, str):
         return given
     try:

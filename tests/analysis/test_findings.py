@@ -1,0 +1,132 @@
+"""Each finding appears on data that has the feature, and not on data that lacks it."""
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose
+from scipy import sparse
+
+import eigenlens as el
+from tests.reference import with_spectrum
+
+
+def topics(analysis):
+    found = {}
+    for finding in analysis.findings:
+        found.setdefault(finding.topic, finding)
+    return found
+
+
+def planted(deviations, rows=400, columns=20):
+    noise = np.random.default_rng(9).standard_normal((rows, columns))
+    return pd.DataFrame(with_spectrum(rows, columns, deviations) + noise).add_prefix("x")
+
+
+def test_clean_structure_raises_no_caution():
+    analysis = el.analyze(planted([12, 7, 4], columns=60), preprocess="center")
+    assert analysis.model.n_components_ == 3
+    assert set(topics(analysis)) == {"supported_components", "drivers", "stable", "scaling"}
+    assert {finding.level for finding in analysis.findings} == {"info"}
+
+
+def test_noise_has_no_component():
+    found = topics(el.analyze(planted([1e-9])))["supported_components"]
+    assert (found.value, found.level) == (0, "caution")
+
+
+def test_a_planted_tie():
+    assert "PC2 and PC3" in topics(el.analyze(planted([9, 5, 5]), preprocess="center"))["tied"].text
+
+
+def test_a_column_in_other_units():
+    data = planted([5, 3])
+    data["x7"] *= 1000
+    assert '"x7"' in topics(el.analyze(data, preprocess="center"))["dominant_column"].text
+    assert topics(el.analyze(data))["scaling"].level == "caution"
+
+
+def test_a_planted_odd_row():
+    data = planted([5, 3]).rename(index="r{}".format)
+    data.loc["r17"] += 8 * (-1) ** np.arange(20)
+    assert '"r17"' in topics(el.analyze(data))["unusual_rows"].text
+
+
+def test_association_and_confounding():
+    data = planted([6, 3]).rename(index="s{}".format)
+    high = el.PCA(1).fit_transform(data)[:, 0] > 0
+    labels = {"disease": np.where(high, "ill", "well"), "batch": np.where(high, "b1", "b2")}
+    sheet = pd.DataFrame(labels, data.index).sample(frac=1, random_state=0)
+    found = topics(el.analyze(data, sheet))
+    assert "PC1" in found["association"].text
+    assert '"disease" and "batch"' in found["confounding"].text
+    unrelated = pd.DataFrame({"side": np.tile(["l", "r"], 200)}, data.index)
+    assert "no_association" in topics(el.analyze(data, unrelated))
+
+
+def test_missing_cells_switch_the_model():
+    data = planted([9, 5])
+    truth = el.PCA(2, preprocess="standardize").fit(data).explained_variance_
+    data = data.mask(np.random.default_rng(0).random(data.shape) < 0.1)
+    analysis = el.analyze(data, n_components=2)
+    assert isinstance(analysis.model, el.ProbabilisticPCA)
+    assert f"{data.isna().sum().sum()} cells" in topics(analysis)["missing_cells"].text
+    assert_allclose(analysis.model.explained_variance_, truth, rtol=0.05)
+
+
+@pytest.mark.parametrize(
+    "container", [np.asarray, sparse.csr_array, lambda X: pl.DataFrame(X, orient="row")]
+)
+def test_any_container(container):
+    X = np.maximum(planted([9, 5], 120, 12).to_numpy(), 0)
+    analysis = el.analyze(container(X), n_components=2)
+    expected = np.linalg.eigvalsh(np.corrcoef(X.T))[:-3:-1]
+    assert_allclose(analysis.variance["variance"], expected)
+    assert "<figure" in analysis.to_html()
+
+
+@pytest.mark.parametrize("holes", [False, True])
+@pytest.mark.parametrize("shape", [(2, 1), (2, 5), (3, 2), (30, 1), (9, 2), (5, 40)])
+def test_tiny_tables_still_give_a_page(shape, holes):
+    X = np.random.default_rng(0).uniform(1, 2, shape)
+    if holes and min(shape) > 1 and len(X) > 2:
+        X[0, 0] = np.nan
+    analysis = el.analyze(pd.DataFrame(X).assign(kind=np.resize(["a", "b"], len(X))))
+    assert len(analysis.scores) == len(X)
+    assert "Findings" in analysis.to_html()
+
+
+def test_a_table_without_variance():
+    analysis = el.analyze(np.ones((20, 3)))
+    assert topics(analysis)["constant_columns"].value == 3
+    assert "Findings" in analysis.to_html()
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"method": "ica"}, "unknown; use one of"),
+        ({"order": {"nope": [1, 2]}}, "not among the labels"),
+        ({"groups": "nope"}, "not among the labels"),
+        ({"options": {"nope": 1}}, "no parameter"),
+        ({"n_components": 2, "max_error": 1}, "exclude each other"),
+    ],
+)
+def test_bad_settings(settings, message):
+    with pytest.raises(el.InputError, match=message):
+        el.analyze(planted([3], 30, 4), **settings)
+
+
+def test_movielens_pc1_is_the_overall_level(shared_data):
+    analysis = el.analyze(shared_data / "six_views/movielens_genres.csv", preprocess="center")
+    assert "0.9999" in topics(analysis)["overall_level"].text
+
+
+def test_metabolites(shared_data):
+    table = el.read_table(shared_data / "six_views/abundances.tsv", samples_in_columns=True)
+    found = topics(el.analyze(table, shared_data / "six_views/samples.tsv", "log1p+iqr"))
+    for figure in ("0.9811", "0.6159", "choline", "51.9%"):
+        assert figure in found["scaling"].text
+    assert found["rank_capped"].value == 74
+    assert "PC1" in found["association"].text
+    assert "no_batch" in found
