@@ -113,6 +113,23 @@ def test_an_archive_gives_names_labels_and_a_choice(tmp_path):
     assert el.read_table(path, key="test").values.shape == (2, 3)
 
 
+def test_a_sparse_matrix_with_wild_indices_is_refused(tmp_path):
+    parts = {"data": [1.0], "indices": [10**6], "indptr": [0, 1, 1]}
+    np.savez(tmp_path / "t.npz", format=b"csr", shape=(2, 2), **parts)
+    with pytest.raises(el.InputError, match="damaged"):
+        el.read_table(tmp_path / "t.npz")
+
+
+@pytest.mark.parametrize("place", [145, 176])
+def test_a_matlab_file_with_a_wrong_flag_or_type_is_refused(tmp_path, place):
+    scipy_io.savemat(tmp_path / "t.mat", {"X": MATRIX, "Y": MATRIX})
+    data = bytearray((tmp_path / "t.mat").read_bytes())
+    data[place] = 8
+    (tmp_path / "t.mat").write_bytes(data)
+    with pytest.raises(el.InputError, match="damaged"):
+        el.read_table(tmp_path / "t.mat")
+
+
 def test_pickles_are_never_loaded(tmp_path):
     np.save(tmp_path / "t.npy", np.array([[{}, 1]], object))
     with pytest.raises(el.InputError):

@@ -89,6 +89,11 @@ def matrix_frame(matrix: Any, index: Any, columns: Any) -> pd.DataFrame:
     """A frame over an array, which is not copied, or over a sparse matrix, which stays sparse."""
     if not hasattr(matrix, "tocsc"):
         return pd.DataFrame(matrix, index, columns, copy=False)
+    if hasattr(matrix, "indptr"):
+        # SciPy's routines trust the indices, and a damaged file would crash them.
+        matrix.check_format()
+        if (matrix.indptr[1:] < matrix.indptr[:-1]).any():
+            raise ValueError("the indices of its sparse matrix are out of order")
     frame = pd.DataFrame.sparse.from_spmatrix(matrix)
     if frame.shape[1] and frame.iloc[:, 0].dtype.fill_value != 0:
         frame = frame.fillna(0)  # pandas 3 takes the cells that are not stored for NaN.

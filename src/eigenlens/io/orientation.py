@@ -5,7 +5,7 @@ import pandas as pd
 
 from eigenlens.core.typing import Array
 from eigenlens.core.wording import MOST_NAMED
-from eigenlens.io.contents import Table, is_sparse, matrix_frame, numbered_rows
+from eigenlens.io.contents import Table, is_sparse, matrix_frame
 
 
 def turned(table: Table) -> Table:
@@ -14,8 +14,8 @@ def turned(table: Table) -> Table:
     named = values.index.dtype.kind not in "iu"
     features = values.index if named else pd.Index([f"V{row}" for row in values.index])
     samples = values.columns.rename("sample")
-    if not table.has_header:
-        samples = numbered_rows(len(samples))
+    if not table.has_header and samples.str.isdecimal().all():
+        samples = samples.astype(int).rename("row")
     matrix = values.sparse.to_coo() if is_sparse(values) else values.to_numpy()
     result = Table(
         matrix_frame(matrix.T, samples, features),
@@ -25,15 +25,17 @@ def turned(table: Table) -> Table:
         table.labels.set_axis(features),
         named,
     )
-    return result if is_sparse(values) else result.noting(*_repeated_features(matrix, features))
+    if is_sparse(values) or values.empty:
+        return result
+    return result.noting(*_repeated_features(matrix, features))
 
 
 def _repeated_features(matrix: Array, names: pd.Index) -> list[str]:
     """A note on features with equal values, as one peak under two names has. They count twice."""
     seen: dict[int, int] = {}
     pairs = []
-    varying = np.fmax.reduce(matrix, axis=1, initial=0) != np.fmin.reduce(matrix, axis=1, initial=0)
-    for place in np.flatnonzero(varying & (matrix != matrix[:, :1]).any(axis=1)):
+    varying = np.fmax.reduce(matrix, axis=1) > np.fmin.reduce(matrix, axis=1)
+    for place in np.flatnonzero(varying).tolist():
         first = seen.setdefault(hash(matrix[place].tobytes()), place)
         if first != place and np.array_equal(matrix[first], matrix[place], equal_nan=True):
             pairs.append(f'"{names[place]}" repeats "{names[first]}"')

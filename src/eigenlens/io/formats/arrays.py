@@ -13,6 +13,7 @@ from scipy import sparse
 from eigenlens.core.errors import InputError
 from eigenlens.core.wording import listed
 from eigenlens.io.contents import Table, matrix_frame, numbered_columns, numbered_rows
+from eigenlens.io.formats.mat_check import check_mat
 from eigenlens.io.formats.parquet import open_batches
 from eigenlens.io.layout.assemble import Draft, assemble
 from eigenlens.io.layout.cells import without_codes
@@ -47,6 +48,8 @@ def read_mat(stream: IO[bytes], options: Options) -> Draft:
     """An array from a MATLAB file. A field of a structure is called ``name.field``."""
     from scipy.io import loadmat
 
+    check_mat(stream.read())
+    stream.seek(0)
     try:
         contents = loadmat(stream, simplify_cells=True)
     except NotImplementedError:
@@ -55,7 +58,7 @@ def read_mat(stream: IO[bytes], options: Options) -> Draft:
 
 
 def _flattened(contents: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    arrays = {}
+    arrays: dict[str, Any] = {}
     for name, value in contents.items():
         if isinstance(value, dict):
             arrays |= _flattened(value, f"{prefix}{name}.")

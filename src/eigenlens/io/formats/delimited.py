@@ -42,6 +42,12 @@ class Block(NamedTuple):
 
 def open_delimited(stream: IO[bytes], options: Options) -> tuple[Layout, Iterator[Piece]]:
     """Decide the layout from the head of a stream. Its rows are read as the pieces are taken."""
+    layout, blocks = open_blocks(stream, options)
+    return layout, _pieces(blocks, layout)
+
+
+def open_blocks(stream: IO[bytes], options: Options) -> tuple[Layout, Iterator[Block]]:
+    """The layout, and the blocks of data for ``read_block``. There is at least one."""
     text = Text(partial(stream.read, BLOCK_BYTES), options.encoding)
     blocks = text.blocks()
     start, count = [], 0
@@ -54,7 +60,7 @@ def open_delimited(stream: IO[bytes], options: Options) -> tuple[Layout, Iterato
     layout = text_layout(lines, text.encoding, options)
     body = b"".join(first.splitlines(keepends=True)[layout.first_line - 1 :])
     size = len(layout.roles.names) * _BYTES_PER_COLUMN
-    return layout, _pieces(_numbered(chain([body], blocks), layout.first_line, size), layout)
+    return layout, _numbered(chain([body], blocks), layout.first_line, size)
 
 
 def text_layout(lines: list[str], encoding: str, options: Options) -> Layout:

@@ -34,7 +34,7 @@ def read_h5ad(source: Path | IO[bytes], options: Options) -> Draft:
     genes = (data.raw if key == "raw" else data).var
     others = [name for name in matrices if name != key]
     note = f'Layer "{key}"' + (f"; --key chooses among {listed(others)}." if others else ".")
-    return Draft(_table(matrices[key], data.obs, genes, options).noting(note))
+    return Draft(cell_table(matrices[key], data.obs, genes, options).noting(note))
 
 
 def read_10x(folder: Path, options: Options) -> Draft:
@@ -53,11 +53,12 @@ def read_10x(folder: Path, options: Options) -> Draft:
     if name not in genes:
         raise unknown("--id", name, genes)
     cells = barcodes.set_index("barcode")
-    table = _table(counts.T.astype(np.float64), cells, genes.set_index(name), options)
+    table = cell_table(counts.T.astype(np.float64), cells, genes.set_index(name), options)
     return Draft(table.noting("A 10x folder: its barcodes are the rows."))
 
 
-def _table(matrix: Any, cells: pd.DataFrame, genes: pd.DataFrame, options: Options) -> Table:
+def cell_table(matrix: Any, cells: pd.DataFrame, genes: pd.DataFrame, options: Options) -> Table:
+    """A matrix with the frames that describe its rows and its columns."""
     # Symbols repeat in the standard references, so that is no reason to stop.
     rule = "rename" if options.duplicates == "error" else options.duplicates
     names, columns, notes = settle_repeats(genes.index.astype(str), rule, "feature name")

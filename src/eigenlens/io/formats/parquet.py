@@ -24,14 +24,7 @@ def open_parquet(stream: IO[bytes], options: Options) -> tuple[Layout, Iterator[
     from pyarrow import parquet
 
     file = parquet.ParquetFile(stream)
-    schema = file.schema_arrow
-    rows = max(_LEAST_ROWS, _BATCH_CELLS // max(len(schema), 1))
-    # pandas stores its index last.
-    index = [
-        n for n in (schema.pandas_metadata or {}).get("index_columns", ()) if n in schema.names
-    ]
-    if len(index) == 1 and options.id is None and not options.no_id:
-        options = replace(options, id=index[0])
+    rows = max(_LEAST_ROWS, _BATCH_CELLS // max(file.metadata.num_columns, 1))
     return open_batches(file.iter_batches(rows), options)
 
 
@@ -46,8 +39,10 @@ def open_batches(batches: Iterator[Any], options: Options) -> tuple[Layout, Iter
         raise InputError(f"{listed(nested)} hold lists or bytes; give each value its own column")
     head = first.select(flat)[: max(_HEAD_ROWS, _HEAD_CELLS // len(flat))]
     names = ["" if name == "__index_level_0__" else name for name in head.schema.names]
-    if options.id == "__index_level_0__":
-        options = replace(options, id=str(names.index("") + 1))
+    index = (first.schema.pandas_metadata or {}).get("index_columns", ())
+    if len(index) == 1 and index[0] in head.schema.names and not (options.id or options.no_id):
+        place = head.schema.names.index(index[0])
+        options = replace(options, id=names[place] or str(place + 1))
     levels = [field.name for field in head.schema if pa.types.is_dictionary(field.type)]
     levels = [name for name in levels if name not in options.numeric]
     columns = [column.cast(pa.string()).fill_null("").to_pylist() for column in head.columns]
@@ -59,14 +54,18 @@ def open_batches(batches: Iterator[Any], options: Options) -> tuple[Layout, Iter
     def pieces() -> Iterator[Piece]:
         line = 1
         for batch in chain([first], batches):
-            yield _piece(batch.select(flat), line, layout)
+            yield read_batch(batch, line, layout)
             line += batch.num_rows
 
     return layout, pieces()
 
 
-def _piece(batch: Any, line: int, layout: Layout) -> Piece:
+def read_batch(batch: Any, line: int, layout: Layout) -> Piece:
+    """The rows in a record batch, the first of which has the number ``line``."""
     roles = layout.roles
+    batch = batch.select(
+        [place for place, field in enumerate(batch.schema) if _is_flat(field.type)]
+    )
     columns = [batch.column(place) for place in roles.measurements]
     single = all(column.type in (pa.float32(), pa.float16()) for column in columns)
     numbers = np.empty((batch.num_rows, len(columns)), "f4" if single else "f8", order="F")

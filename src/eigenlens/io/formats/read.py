@@ -2,22 +2,17 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import chain
 
 import numpy as np
-import pyarrow as pa
 
 from eigenlens.core.errors import InputError
-from eigenlens.core.memory import require_memory
 from eigenlens.io.choosing import with_id_column
 from eigenlens.io.formats.detect import Opened, Origin, name_of, opened
-from eigenlens.io.layout.assemble import Draft, assemble
+from eigenlens.io.layout.assemble import Draft, assemble, join_pieces
 from eigenlens.io.layout.rows import Layout, Piece
 from eigenlens.io.options import Options
 
 _SAMPLE_BYTES = 2**20
-_SPARE = 1.3
-_TOO_LARGE = "read it block by block with scan_table"
 
 
 def read_draft(origin: Origin, options: Options) -> Draft:
@@ -46,7 +41,7 @@ def _read(file: Opened, options: Options) -> Draft:
     # Each reader is imported when needed: together they would double the time to start.
     if file.format in ("text", "parquet"):
         layout, pieces = open_pieces(file, options)
-        return assemble(_joined(pieces, _estimated_rows(file)), layout)
+        return assemble(join_pieces(pieces, _estimated_rows(file)), layout)
     if file.format == "workbook":
         from eigenlens.io.formats.excel import read_workbook
 
@@ -84,30 +79,3 @@ def _estimated_rows(file: Opened) -> int:
     lengths = sorted(map(len, sample.splitlines(keepends=True))) or [1]
     middle = np.searchsorted(np.cumsum(lengths), len(sample) / 2)
     return file.path.stat().st_size // lengths[middle]
-
-
-def _joined(pieces: Iterator[Piece], expected: int) -> Piece:
-    """Consecutive pieces as one. Each is copied as it comes, so the next can reuse its memory."""
-    first = next(pieces)
-    whole = Piece(first.numbers[:0], [], first.lines)
-    texts, lines, rows = [], [], 0
-    for piece in chain([first], pieces):
-        end = rows + len(piece.lines)
-        if end > len(whole.numbers):
-            needed = max(expected, end)
-            size = needed * piece.numbers[:1].nbytes
-            require_memory(size, f"a table of {needed:,} rows", _TOO_LARGE)
-            # Spare rows are never touched, and so take no memory.
-            shape = (int(_SPARE * needed), piece.numbers.shape[1])
-            larger = np.empty(shape, piece.numbers.dtype)
-            larger[:rows] = whole.numbers[:rows]
-            whole.numbers = larger
-        whole.numbers[rows:end] = piece.numbers
-        whole.odd += [cell._replace(row=cell.row + rows) for cell in piece.odd]
-        for what, where in piece.remarks.items():
-            whole.remarks.setdefault(what, []).extend(where)
-        texts.append(piece.texts)
-        lines.append(piece.lines)
-        rows = end
-    columns = [pa.concat_arrays(parts) for parts in zip(*texts, strict=True)]
-    return replace(whole, numbers=whole.numbers[:rows], texts=columns, lines=np.concatenate(lines))

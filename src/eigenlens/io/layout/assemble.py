@@ -1,13 +1,15 @@
 """From the rows of a file to a table with IDs and labels."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from eigenlens.core.errors import InputError
+from eigenlens.core.memory import require_memory
 from eigenlens.core.typing import Array
 from eigenlens.core.wording import listed
 from eigenlens.io.contents import Table, matrix_frame, numbered_rows
@@ -16,6 +18,10 @@ from eigenlens.io.layout.footer import without_footer
 from eigenlens.io.layout.odd_cells import Fault, faults_of
 from eigenlens.io.layout.rows import Layout, OddCell, Piece, lines_named
 from eigenlens.io.names import settle_repeats
+
+# Room for more rows than a file seemed to have.
+_SPARE = 1.3
+_TOO_LARGE = "read it block by block with scan_table"
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +41,33 @@ def assemble(piece: Piece, layout: Layout) -> Draft:
     table, keep = _with_sound_ids(table.noting(*layout.notes), layout)
     faults = faults_of(piece, layout, table.values.index)
     return Draft(table.with_rows(keep), faults)
+
+
+def join_pieces(pieces: Iterator[Piece], expected: int = 0) -> Piece:
+    """Consecutive pieces as one. Each is copied as it comes, so the next can reuse its memory."""
+    first = next(pieces)
+    whole = Piece(first.numbers[:0], [], first.lines)
+    texts, lines, rows = [], [], 0
+    for piece in chain([first], pieces):
+        end = rows + len(piece.lines)
+        if end > len(whole.numbers):
+            needed = max(expected, end)
+            size = needed * piece.numbers[:1].nbytes
+            require_memory(size, f"a table of {needed:,} rows", _TOO_LARGE)
+            # Spare rows are never touched, and so take no memory.
+            shape = (int(needed * (_SPARE if end <= expected else 2)), piece.numbers.shape[1])
+            larger = np.empty(shape, piece.numbers.dtype)
+            larger[:rows] = whole.numbers[:rows]
+            whole.numbers = larger
+        whole.numbers[rows:end] = piece.numbers
+        whole.odd += [cell._replace(row=cell.row + rows) for cell in piece.odd]
+        for what, where in piece.remarks.items():
+            whole.remarks.setdefault(what, []).extend(where)
+        texts.append(piece.texts)
+        lines.append(piece.lines)
+        rows = end
+    columns = [pa.concat_arrays(parts) for parts in zip(*texts, strict=True)]
+    return replace(whole, numbers=whole.numbers[:rows], texts=columns, lines=np.concatenate(lines))
 
 
 def piece_table(piece: Piece, layout: Layout, first_row: int = 1) -> Table:

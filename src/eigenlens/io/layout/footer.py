@@ -12,12 +12,15 @@ _TOTAL = re.compile(r"(?i)((grand )?totals?|totaal|totale|sum|summe|gesamt|mean|
 _LONGEST_FOOTER = 10
 
 
-def without_footer(piece: Piece, layout: Layout) -> Piece:
-    """Leave out totals that the rows above add up to, and footnotes below a blank line."""
+def without_footer(piece: Piece, layout: Layout, whole: bool = True) -> Piece:
+    """Leave out totals that the rows above add up to, and footnotes below a blank line.
+
+    Unless the piece is the ``whole`` table, totals cannot be checked, and their name is enough.
+    """
     if layout.options.keeps_every_row:
         return piece
     end = len(piece.lines)
-    blank = np.isnan(piece.numbers[-_LONGEST_FOOTER:]).all(axis=1)[::-1]
+    blank = np.flip(np.isnan(piece.numbers[-_LONGEST_FOOTER:]).all(axis=1))
     notes = int(blank.argmin()) if piece.numbers.size else 0
     gaps = [row for row in range(end - notes, end) if piece.lines[row] > piece.lines[row - 1] + 1]
     if gaps and all(sum(map(bool, _words(piece, row))) == 1 for row in range(gaps[0], end)):
@@ -26,6 +29,8 @@ def without_footer(piece: Piece, layout: Layout) -> Piece:
     totals = 0
     while totals < end - 2 and any(map(_TOTAL.fullmatch, _words(piece, end - 1 - totals))):
         totals += 1
+    if totals and not whole:
+        return _cut(piece, end - totals, "Skipped, as named like totals")
     if totals and _sums_up(piece.numbers[: end - totals], piece.numbers[end - totals :]):
         return _cut(piece, end - totals, "Skipped as totals of the rows above")
     if totals:

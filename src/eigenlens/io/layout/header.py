@@ -101,8 +101,8 @@ class _Head:
         self.fields = max(votes, key=lambda length: (votes[length], length))
         self.fits = np.array([len(row) == self.fields for row in rows])
         self.kinds = np.zeros((len(rows), self.fields), np.int8)
-        for target, row in zip(self.kinds, kinds, strict=True):
-            target[: len(row)] = row[: self.fields]
+        for target, found in zip(self.kinds, kinds, strict=True):
+            target[: len(found)] = found[: self.fields]
         body = self.kinds[self.fits & ~(self.comments & ~with_numbers)]
         body = body[min(int(is_number(body).any(axis=1).argmax()), 5) :] if len(body) else body
         numbers = is_number(body).sum(axis=0)

@@ -128,14 +128,15 @@ def read_records(records: Iterable[Record], layout: Layout) -> Piece:
         if notation.decimal == ",":
             remarks["Decimal commas"] = lines[:1]
     numbers, places = to_numbers(measured, notation)
+    count = len(roles.measurements)
     odd = [
-        OddCell(*divmod(place, len(roles.measurements)), text)
+        OddCell(place // count, place % count, text)
         for place, text in zip(places.tolist(), measured.take(places).to_pylist(), strict=True)
     ]
     if layout.options.odd_cells == "number":
         numbers[places] = [notation.number_in(cell.text) for cell in odd]
     texts = [to_text(cells.take(starts + place).cast(pa.string())) for place in roles.texts]
-    numbers = numbers.reshape(len(rows), len(roles.measurements))
+    numbers = numbers.reshape(len(rows), count)
     return Piece(numbers, texts, np.array(lines, np.int64), odd, remarks)
 
 
