@@ -1,0 +1,228 @@
+"""``eigenlens cloud``."""
+
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from cyclopts import App, Parameter
+
+from eigenlens.cli.output import JsonFlag, protect_inputs, show
+from eigenlens.core.atomic import atomic_path
+from eigenlens.core.errors import InputError
+from eigenlens.report.content import Report
+
+if TYPE_CHECKING:
+    from eigenlens.cloud import Cloud
+
+cloud = App(name="cloud", help="Planes, boxes, normals and alignment of 3D point clouds.")
+
+Vector = tuple[float, float, float]
+
+
+@Parameter(name="*")
+@dataclass(frozen=True)
+class Output:
+    """Where a result goes.
+
+    Parameters
+    ----------
+    page
+        Write an HTML page with a 3D view to this file.
+    encoding
+        How to store a PLY or PCD file. The default is binary.
+    """
+
+    page: Path | None = None
+    encoding: Literal["binary", "ascii", "binary_compressed"] | None = None
+    json: JsonFlag = False
+
+    def check(self, clouds: list[Path | None], *inputs: Path) -> None:
+        """Refuse, before any work, what could not be written."""
+        from eigenlens.cloud.formats.files import check_writable
+
+        paths = [path for path in (*clouds, self.page) if path is not None]
+        protect_inputs(paths, *inputs)
+        if len({path.resolve() for path in paths}) < len(paths):
+            raise InputError("two outputs have the same name; give each its own")
+        for path in filter(None, clouds):
+            if path.suffix.lower() == ".html":
+                raise InputError(f"{path} would hold points; for a page, use --page {path}")
+            check_writable(path, self.encoding)
+
+    def deliver(self, report: Report, clouds: Mapping[Path | None, Callable[[], "Cloud"]]) -> None:
+        """Write the wanted files, all or none, and show the report."""
+        from eigenlens.cloud.formats.files import left_out, write
+
+        notes, written = list(report.notes), [path for path in (*clouds, self.page) if path]
+        with ExitStack() as stack:
+            drafts = {path: stack.enter_context(atomic_path(path)) for path in written}
+            for path in filter(None, clouds):
+                write(drafts[path], result := clouds[path](), encoding=self.encoding)
+                notes += left_out(path, result)
+            if self.page:
+                from eigenlens.report.page import write_page
+
+                write_page(report, drafts[self.page])
+        show(replace(report, notes=notes), self.json, written)
+
+
+_TERMINAL = Output()
+
+
+@cloud.command
+def plane(
+    file: Path,
+    /,
+    *,
+    robust: bool = False,
+    threshold: float | None = None,
+    out: Path | None = None,
+    inliers: Path | None = None,
+    outliers: Path | None = None,
+    output: Output = _TERMINAL,
+) -> None:
+    """Fit a plane.
+
+    Parameters
+    ----------
+    file
+        A PLY, PCD, LAS, LAZ, XYZ, KITTI .bin or .npy file.
+    robust
+        Find the dominant plane among clutter, and fit only its points.
+    threshold
+        The inlier distance of a robust fit. By default, three times the plane's noise.
+    out
+        Write every point to this cloud file, with the fields plane_distance and inlier.
+    inliers
+        Write the points on the plane to this cloud file.
+    outliers
+        Write the other finite points to this cloud file.
+    """
+    from eigenlens.analysis.cloud import plane_report
+    from eigenlens.cloud import fit_plane, read
+
+    if outliers and not robust:
+        raise InputError("a plain fit uses every point, so it has no --outliers; add --robust")
+    output.check([out, inliers, outliers], file)
+    points = read(file)
+    fit = fit_plane(points, robust, threshold=threshold)
+    clouds = {
+        out: lambda: points.with_fields(plane_distance=fit.distances(points), inlier=fit.inliers),
+        inliers: lambda: points.select(fit.inliers),
+        outliers: lambda: points.select(points.valid & ~fit.inliers),
+    }
+    output.deliver(plane_report(file.name, points, fit), clouds)
+
+
+@cloud.command
+def box(
+    file: Path,
+    /,
+    *,
+    method: Literal["pca", "minimal"] = "pca",
+    out: Path | None = None,
+    output: Output = _TERMINAL,
+) -> None:
+    """Enclose a cloud in an oriented box.
+
+    Parameters
+    ----------
+    file
+        A PLY, PCD, LAS, LAZ, XYZ, KITTI .bin or .npy file.
+    method
+        Lay the box along the principal axes, or search for the least volume.
+    out
+        Write the eight corners to this cloud file.
+    """
+    from eigenlens.analysis.cloud import box_report
+    from eigenlens.cloud import Cloud, oriented_box, read
+
+    output.check([out], file)
+    points = read(file)
+    found = oriented_box(points, method)
+    corners = Cloud(found.corners, las_header=points.las_header)
+    output.deliver(box_report(file.name, points, found), {out: lambda: corners})
+
+
+@cloud.command
+def normals(
+    file: Path,
+    /,
+    *,
+    k: Annotated[int | None, Parameter(name=["--neighbours", "--k", "-k"])] = None,
+    radius: float | None = None,
+    viewpoint: Vector | None = None,
+    direction: Vector | None = None,
+    consistent: bool = False,
+    features: bool = False,
+    out: Path | None = None,
+    output: Output = _TERMINAL,
+) -> None:
+    """Estimate surface normals. They face the file's sensor if it gives one, else up.
+
+    Parameters
+    ----------
+    file
+        A PLY, PCD, LAS, LAZ, XYZ, KITTI .bin or .npy file.
+    k
+        Use this many nearest points, the point among them. 20, unless --radius is given.
+    radius
+        Use the points within this distance: all of them, or with -k the nearest.
+    viewpoint
+        Turn the normals towards this position: X Y Z.
+    direction
+        Turn the normals along this direction: X Y Z.
+    consistent
+        Make neighbouring normals agree, and point out of a closed surface.
+    features
+        Also write the eigenvalues, linearity, planarity, sphericity, curvature and verticality.
+    out
+        Write the points with their normals to this cloud file.
+    """
+    from eigenlens.analysis.cloud import normals_report
+    from eigenlens.cloud import estimate_normals, read
+    from eigenlens.cloud.normals import DEFAULT_K
+
+    output.check([out], file)
+    points, k = read(file), DEFAULT_K if k is None and radius is None else k
+    found = estimate_normals(
+        points, k, radius, viewpoint, direction=direction, consistent=consistent
+    )
+    report = normals_report(file.name, points, found, k, radius)
+    output.deliver(report, {out: lambda: points.with_fields(**found.as_fields(features))})
+
+
+@cloud.command
+def align(
+    source: Path,
+    target: Path,
+    /,
+    *,
+    tolerance: float | None = None,
+    out: Path | None = None,
+    output: Output = _TERMINAL,
+) -> None:
+    """Find the rotation and shift that bring one cloud onto another.
+
+    Parameters
+    ----------
+    source
+        The cloud to move.
+    target
+        The cloud that stays, in the same units.
+    tolerance
+        The distance within which a point lies on the target. By default it follows their spacing.
+    out
+        Write the moved source to this cloud file.
+    """
+    import eigenlens.cloud as library
+    from eigenlens.analysis.cloud import alignment_report
+    from eigenlens.cloud.formats.las import with_crs_of
+
+    output.check([out], source, target)
+    moving, fixed = library.read(source), library.read(target)
+    found = library.align(moving, fixed, tolerance=tolerance)
+    report = alignment_report([source.name, target.name], moving, fixed, found)
+    output.deliver(report, {out: lambda: with_crs_of(found.apply(moving), fixed)})

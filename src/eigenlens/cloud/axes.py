@@ -1,0 +1,87 @@
+"""The principal axes of a whole cloud, and what rounding and sampling leave of them."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from eigenlens.core.errors import InputError
+from eigenlens.core.spectrum import EPS, fix_signs
+from eigenlens.core.threads import ordered_map
+from eigenlens.core.typing import Array
+
+# Rows factored at a time; they stay in cache.
+_BLOCK = 2**14
+# Two equal variances differ by about 2/√n of their size in a sample; three times that is rare.
+_SAMPLING_GAP = 6.0
+# Closer than the first, a few stray points would swap two axes; beyond the second, they are
+# distinct however few the points (the corners of a box are no sample).
+_ALWAYS_TIED, _NEVER_TIED = 0.02, 0.3
+# The factorisation's own rounding, relative to the longest axis.
+_FACTOR_ROUNDING = 64 * EPS
+
+
+@dataclass(frozen=True, eq=False)
+class Axes:
+    """Centre, descending variances, and right-handed unit axes in rows, of ``size`` points.
+
+    A thickness below ``rounding`` is an artefact of how the coordinates were stored. One below
+    ``arithmetic`` would be even in float64.
+    """
+
+    center: Array
+    variances: Array
+    vectors: Array
+    size: int
+    rounding: float
+    arithmetic: float
+
+    @property
+    def rank(self) -> int:
+        """3 for a solid, 2 for a plane, 1 for a line and 0 for one point."""
+        return int(np.count_nonzero(np.sqrt(self.variances) > self.rounding))
+
+    @property
+    def tied(self) -> list[tuple[str, str]]:
+        """Neighbouring axes whose variances are too close for their directions to be trusted."""
+        least = np.clip(_SAMPLING_GAP / np.sqrt(self.size), _ALWAYS_TIED, _NEVER_TIED)
+        pairs = enumerate(zip(self.variances, self.variances[1:], strict=False), 1)
+        return [
+            (f"PC{number}", f"PC{number + 1}")
+            for number, (larger, smaller) in pairs
+            if number > self.rank or larger - smaller < least * (larger + smaller) / 2
+        ]
+
+
+def principal_axes(points: Array, precision: float = EPS) -> Axes:
+    """PCA of finite points, by QR: a covariance would lose a thin plane's thickness."""
+    origin, starts = points[0], range(0, len(points), _BLOCK)
+
+    def factor(start: int) -> Array:
+        # A leading column of ones makes the factorisation centre the others.
+        block = np.ones((len(points[start : start + _BLOCK]), 4), order="F")
+        np.subtract(points[start : start + _BLOCK], origin, out=block[:, 1:])
+        return np.linalg.qr(block, mode="r")
+
+    triangle = np.linalg.qr(np.vstack([*ordered_map(factor, starts), np.zeros((4, 4))]), mode="r")
+    if not np.abs(triangle).max() < np.sqrt(np.finfo(float).max) / 2:
+        raise InputError(
+            f"coordinates reach {np.abs(points).max():.3g}, too large to square; if that value "
+            "marks points that were not measured, set them to NaN"
+        )
+    center = origin + triangle[0, 1:] / triangle[0, 0]
+    _, lengths, vectors = np.linalg.svd(triangle[1:, 1:])
+    deviations = lengths / np.sqrt(max(len(points) - 1, 1))
+    magnitude = math.hypot(*center, *deviations)
+    rounding, arithmetic = (
+        float(0.5 * step * magnitude + _FACTOR_ROUNDING * deviations[0])
+        for step in (precision, EPS)
+    )
+    return Axes(center, deviations**2, right_handed(vectors), len(points), rounding, arithmetic)
+
+
+def right_handed(vectors: Array) -> Array:
+    """The first two rows under the usual sign rule, and their cross product."""
+    first = vectors[:2].copy()
+    fix_signs(first)
+    return np.vstack([first, np.cross(*first)]) + 0.0

@@ -1,0 +1,1 @@
+"""A file per format. ``files`` chooses among them by suffix."""

@@ -1,0 +1,118 @@
+"""What the formats share: a cloud as named columns, and the refusal of a damaged file."""
+
+import re
+import struct
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from eigenlens.cloud.points import COLORS, NORMALS, Cloud
+from eigenlens.core.errors import EigenlensError, InputError
+from eigenlens.core.typing import Array
+from eigenlens.core.wording import listed
+
+AXES = ("x", "y", "z")
+
+# What other programs call the columns that eigenlens knows, in lower case.
+_ALIASES = {
+    **{name: name for name in (*AXES, *COLORS, *NORMALS)},
+    **{f"normal_{axis}": f"n{axis}" for axis in AXES},
+    **{f"diffuse_{color}": color for color in COLORS},
+}
+# Text that declares float32 is taken at its word if that moves no point by more than this share
+# of the cloud's size. At map coordinates it would, and the written digits are kept instead.
+_HARMLESS = 1e-6
+
+
+def from_columns(columns: Mapping[str, Array], path: Path, **details: Any) -> Cloud:
+    """The cloud with the x, y and z columns as its points and the others as its fields."""
+    fields: dict[str, Array] = {}
+    for name, values in columns.items():
+        usual = _ALIASES.get(name.lower(), name)
+        key = name if usual in fields or usual in columns else usual
+        fields[key] = np.array(values, values.dtype.newbyteorder("="))
+    if not all(axis in fields for axis in AXES):
+        raise InputError(f"{path} has no x, y and z among {listed(columns)}; is it a point cloud?")
+    return Cloud(np.column_stack([fields.pop(axis) for axis in AXES]), fields, **details)
+
+
+def as_declared(columns: dict[str, Array], declared: Mapping[str, Any]) -> dict[str, Array]:
+    """Columns that were parsed from text as float64, in the types that their header declares."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        narrow = {name: values.astype(declared[name]) for name, values in columns.items()}
+        axes = [name for name in columns if name.lower() in AXES]
+        finite = {name: np.isfinite(columns[name]) for name in axes if len(columns[name])}
+        pairs = [(columns[name][ok], narrow[name][ok]) for name, ok in finite.items() if ok.any()]
+        size = max((np.ptp(exact) for exact, _ in pairs), default=0)
+        if any(np.abs(exact - rounded).max() > _HARMLESS * size for exact, rounded in pairs):
+            narrow |= {name: columns[name] for name in axes}
+    return narrow
+
+
+def to_columns(cloud: Cloud, narrow: bool) -> dict[str, Array]:
+    """The coordinates and fields. With ``narrow``, coordinates are float32 if nothing is lost."""
+    points = cloud.points
+    if narrow:
+        with np.errstate(over="ignore"):
+            single = points.astype(np.float32)
+        points = single if np.array_equal(single, points, equal_nan=True) else points
+    return {**dict(zip(AXES, points.T, strict=True)), **storable_fields(cloud)}
+
+
+def storable_fields(cloud: Cloud) -> dict[str, Array]:
+    """The fields under names that every header can hold, in types that every format has."""
+    fields: dict[str, Array] = {}
+    for name, values in cloud.fields.items():
+        key = re.sub(r"[^A-Za-z0-9_]", "_", str(name))
+        while key in fields or key in ("", "_"):
+            key += "_"
+        kind = {"b1": "u1", "f2": "f4"}.get(values.dtype.str[1:], values.dtype.newbyteorder("="))
+        fields[key] = values.astype(kind, copy=False)
+    return fields
+
+
+def flattened(columns: Mapping[str, Array]) -> dict[str, Array]:
+    """The same, with a field of several values split into ``name_0``, ``name_1`` and so on."""
+    flat: dict[str, Array] = {}
+    for name, values in columns.items():
+        parts = {f"{name}_{i}": x for i, x in enumerate(values.T)} if values.ndim > 1 else None
+        for key, part in (parts or {name: values}).items():
+            if key in flat:
+                raise InputError(f'two fields would both be written as "{key}"; rename one')
+            flat[key] = part
+    return flat
+
+
+def write_rows(file: BinaryIO, columns: Mapping[str, Array], separator: str = " ") -> None:
+    """Write a line of text per point, with the fewest digits that read back exactly."""
+    import pyarrow
+    from pyarrow import csv
+
+    options = csv.WriteOptions(include_header=False, delimiter=separator)
+    csv.write_csv(pyarrow.table(dict(columns)), file, options)
+
+
+def check_count(path: Path, found: int, promised: int, what: str = "points") -> None:
+    """Refuse a file whose header and contents disagree."""
+    if found != promised:
+        raise InputError(
+            f"{path} holds {found:,} {what} and its header says {promised:,}: it is "
+            f"{'cut short' if found < promised else 'damaged'}; export or copy it again"
+        )
+
+
+@contextmanager
+def parsing(path: Path, kind: str) -> Iterator[None]:
+    """Turn a library's complaint about a file into one message."""
+    try:
+        yield
+    except EigenlensError:
+        raise
+    except (ValueError, LookupError, TypeError, RuntimeError, EOFError, struct.error) as error:
+        cause = " ".join(str(error).split())[:160]
+        raise InputError(
+            f"{path} is cut short, damaged or not {kind} ({cause}); export or copy it again"
+        ) from error

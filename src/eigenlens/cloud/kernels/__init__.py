@@ -1,0 +1,1 @@
+"""The compiled neighbour search. Importing any module here loads Numba."""

@@ -1,0 +1,199 @@
+"""Surface normals and shape features, from the PCA of each point's neighbourhood."""
+
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from eigenlens.cloud.points import (
+    NORMALS,
+    UP,
+    Cloud,
+    Points,
+    as_cloud,
+    as_length,
+    as_vector,
+    finite_points,
+    sample_rows,
+)
+from eigenlens.core.errors import InputError
+from eigenlens.core.extras import require
+from eigenlens.core.typing import Array
+
+DEFAULT_K = 20
+FEATURES = ("linearity", "planarity", "sphericity", "curvature", "verticality")
+
+# A radius is suggested when it leaves more than this share of the points without a plane.
+_TOO_MANY_ALONE = 0.05
+# The suggestion gives this share of a sample of this size its `DEFAULT_K` neighbours.
+_SUGGESTION_COVERS, _SUGGESTION_SAMPLE = 0.9, 1000
+
+
+@dataclass(frozen=True, eq=False)
+class Normals:
+    """A normal and its neighbourhood's shape for every point, in the input's order.
+
+    Attributes
+    ----------
+    normals : (n, 3) array
+        Unit vectors; NaN where ``valid`` is false.
+    valid : (n,) bool array
+        False where the point is not finite or its neighbourhood defines no plane.
+    eigenvalues : (n, 3) array
+        The neighbourhood's variances λ1 ≥ λ2 ≥ λ3; NaN for a point that is not finite.
+    counts : (n,) int array
+        The size of each neighbourhood, the point included.
+    oriented : {"viewpoint", "direction", "surface"}
+        The rule that chose the signs.
+    towards : (3,) array or None
+        That viewpoint or direction.
+    suggested_radius : float or None
+        A radius that suits this cloud, when the given one left many points alone.
+    """
+
+    normals: Array
+    valid: Array
+    eigenvalues: Array
+    counts: Array
+    oriented: str
+    towards: Array | None
+    suggested_radius: float | None
+
+    @property
+    def n_invalid(self) -> int:
+        """How many points have no normal."""
+        return len(self.valid) - int(np.count_nonzero(self.valid))
+
+    @property
+    def linearity(self) -> Array:
+        """(λ1 − λ2) / λ1: near 1 on a wire or pole."""
+        return _share(self.eigenvalues[:, 0] - self.eigenvalues[:, 1], self.eigenvalues[:, 0])
+
+    @property
+    def planarity(self) -> Array:
+        """(λ2 − λ3) / λ1: near 1 on a flat surface."""
+        return _share(self.eigenvalues[:, 1] - self.eigenvalues[:, 2], self.eigenvalues[:, 0])
+
+    @property
+    def sphericity(self) -> Array:
+        """λ3 / λ1: near 1 in foliage or noise."""
+        return _share(self.eigenvalues[:, 2], self.eigenvalues[:, 0])
+
+    @property
+    def curvature(self) -> Array:
+        """λ3 / (λ1 + λ2 + λ3), the surface variation: 0 on a plane, at most 1/3."""
+        return _share(self.eigenvalues[:, 2], self.eigenvalues @ np.ones(3))
+
+    @property
+    def verticality(self) -> Array:
+        """1 − |nz|: 0 on a floor, 1 on a wall."""
+        return 1 - np.abs(self.normals[:, 2])
+
+    def as_fields(self, features: bool = False) -> dict[str, Array]:
+        """The normals, and if asked the eigenvalues and features, for ``Cloud.with_fields``.
+
+        They are float32, which is what other programs expect in a file.
+        """
+        columns = dict(zip(NORMALS, self.normals.T, strict=True))
+        if features:
+            columns |= {f"eigenvalue{i + 1}": x for i, x in enumerate(self.eigenvalues.T)}
+        fields = {name: values.astype(np.float32) for name, values in columns.items()}
+        if features:
+            fields |= {name: getattr(self, name).astype(np.float32) for name in FEATURES}
+            fields["neighbours"] = self.counts
+        return fields
+
+
+def estimate_normals(
+    points: Points,
+    k: int | None = DEFAULT_K,
+    radius: float | None = None,
+    viewpoint: Any = None,
+    *,
+    direction: Any = None,
+    consistent: bool = False,
+) -> Normals:
+    """Fit a plane to every point's exact neighbourhood.
+
+    Parameters
+    ----------
+    points : (n, 3) array or Cloud
+    k : int or None
+        Use the ``k`` nearest points, the point itself among them. None takes all within ``radius``.
+    radius : float, optional
+        Use no point farther away than this.
+    viewpoint : 3 numbers, optional
+        Turn the normals towards this position.
+    direction : 3 numbers, optional
+        Turn the normals along this direction.
+    consistent : bool
+        Make neighbouring normals agree, and point out of a closed surface.
+
+    Returns
+    -------
+    Normals
+        Without any of the last three, they face the cloud's sensor if it has one, else up (+z).
+    """
+    cloud = as_cloud(points)
+    _check_neighbourhood(k, radius)
+    oriented, towards = _orientation(cloud, viewpoint, direction, consistent)
+    require("numba", "cloud")
+    from eigenlens.cloud.kernels.local_pca import local_pca
+
+    facing = np.array([*(UP if towards is None else towards), oriented == "viewpoint"], np.float64)
+    normals, eigenvalues, counts = local_pca(
+        cloud.points, k and int(k), radius and float(radius), facing, cloud.precision
+    )
+    valid = ~np.isnan(normals[:, 0])
+    if consistent and valid.any():
+        from eigenlens.cloud.orientation import outward_signs
+
+        normals[valid] *= outward_signs(cloud.points[valid], normals[valid])[:, None]
+    suggestion = None if radius is None else _suggested_radius(cloud, counts, radius)
+    return Normals(normals, valid, eigenvalues, counts, oriented, towards, suggestion)
+
+
+def _check_neighbourhood(k: Any, radius: Any) -> None:
+    if k is None and radius is None:
+        raise InputError("k and radius are both None; give one of them, or both")
+    if k is not None and (not isinstance(k, Integral) or int(k) < 3):
+        raise InputError(f"k must be a whole number from 3 up (it counts the point), not {k!r}")
+    if radius is not None:
+        as_length(radius, "radius")
+
+
+def _orientation(
+    cloud: Cloud, viewpoint: Any, direction: Any, consistent: bool
+) -> tuple[str, Array | None]:
+    if (viewpoint is not None) + (direction is not None) + bool(consistent) > 1:
+        raise InputError("viewpoint, direction and consistent exclude each other; give one")
+    if consistent:
+        return "surface", None
+    if viewpoint is not None:
+        return "viewpoint", as_vector(viewpoint, "viewpoint")
+    if direction is None and cloud.viewpoint is not None:
+        return "viewpoint", cloud.viewpoint
+    vector = as_vector(UP if direction is None else direction, "direction")
+    if not vector.any():
+        raise InputError("direction is (0, 0, 0), which points nowhere; use (0, 0, 1) for up")
+    return "direction", vector
+
+
+def _suggested_radius(cloud: Cloud, counts: Array, radius: float) -> float | None:
+    finite = int(np.count_nonzero(counts))
+    alone = finite - np.count_nonzero(counts >= 3)
+    if finite < 3 or alone <= _TOO_MANY_ALONE * finite:
+        return None
+    from scipy.spatial import KDTree
+
+    points = finite_points(cloud, 3, "a radius")
+    queries = points[sample_rows(finite, _SUGGESTION_SAMPLE)]
+    tree = KDTree(points, balanced_tree=False, compact_nodes=False)
+    reach = tree.query(queries, [min(DEFAULT_K, finite)])[0]
+    suggestion = float(f"{np.quantile(reach, _SUGGESTION_COVERS):.2g}")
+    return suggestion if suggestion > radius else None
+
+
+def _share(part: Array, whole: Array) -> Array:
+    return np.divide(part, whole, out=np.full(len(part), np.nan), where=whole > 0)

@@ -1,0 +1,186 @@
+"""A cloud with what its file says about it, and the checks that every function makes of points."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from numbers import Real
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from eigenlens.core.errors import InputError, InputTypeError
+from eigenlens.core.spectrum import EPS, ROUNDINGS
+from eigenlens.core.typing import Array
+from eigenlens.core.wording import counted
+
+#: A ``Cloud``, or anything that NumPy reads as an ``(n, 3)`` array.
+Points: TypeAlias = Any
+
+#: The names that colours and normals have in ``Cloud.fields``, whatever the file calls them.
+COLORS = ("red", "green", "blue")
+NORMALS = ("nx", "ny", "nz")
+UP = (0.0, 0.0, 1.0)
+
+# Odd multipliers that mix the bits of x, y and z into one sort key.
+_MIXERS = np.array([0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F, 0x165667B19E3779F9], np.uint64)
+
+
+@dataclass(frozen=True, eq=False)
+class Cloud:
+    """Points, and everything else that their file holds about them.
+
+    Attributes
+    ----------
+    points : (n, 3) float64 array
+        In the file's order. Points that were not measured keep their place, as NaN.
+    fields : dict of arrays with n rows
+        Colours (``red``, ``green``, ``blue``), normals (``nx``, ``ny``, ``nz``) and any others.
+    viewpoint : (3,) array or None
+        The sensor's position, where the file gives one.
+    orientation : tuple of 4 floats
+        The sensor's rotation, as a quaternion ``(w, x, y, z)``.
+    height : int
+        The number of rows of an organised cloud (a depth image), else 1.
+    las_header : laspy.LasHeader or None
+        The scales, point format and coordinate system of a LAS file.
+    precision : float
+        The relative rounding of the coordinates as they were stored.
+    notes : tuple of str
+        What was assumed or left out in reading.
+    """
+
+    points: Array
+    fields: Mapping[str, Array] = field(default_factory=dict)
+    viewpoint: Array | None = None
+    orientation: tuple[float, ...] = (1.0, 0.0, 0.0, 0.0)
+    height: int = 1
+    las_header: Any = None
+    precision: float = EPS
+    notes: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        given = _numbers(self.points, "points")
+        if given.ndim != 2 or given.shape[1] != 3:
+            hint = (
+                "transpose it" if given.shape[:1] == (3,) else "pass the x, y and z columns alone"
+            )
+            raise InputError(f"points must have shape (n, 3), and these have {given.shape}; {hint}")
+        stored = ROUNDINGS.get(given.itemsize, EPS) if given.dtype.kind == "f" else EPS
+        fields = {name: _field(name, values, len(given)) for name, values in self.fields.items()}
+        object.__setattr__(self, "points", np.require(given, np.float64, "CA"))
+        object.__setattr__(self, "precision", max(self.precision, stored))
+        object.__setattr__(self, "fields", fields)
+        if self.viewpoint is not None:
+            object.__setattr__(self, "viewpoint", as_vector(self.viewpoint, "viewpoint"))
+
+    def __len__(self) -> int:
+        return len(self.points)
+
+    def __repr__(self) -> str:
+        return f"Cloud({counted(len(self), 'point')}, fields={list(self.fields)})"
+
+    @property
+    def valid(self) -> Array:
+        """Which points have three finite coordinates."""
+        finite = np.isfinite(self.points)
+        return finite[:, 0] & finite[:, 1] & finite[:, 2]
+
+    @property
+    def colors(self) -> Array | None:
+        """Red, green and blue as stored, shape ``(n, 3)``, or None."""
+        return self._stacked(COLORS)
+
+    @property
+    def normals(self) -> Array | None:
+        """The stored normals, shape ``(n, 3)``, or None."""
+        return self._stacked(NORMALS)
+
+    def select(self, rows: Any) -> "Cloud":
+        """The points that a mask, a slice or an index array picks, with their fields."""
+        fields = {name: values[rows] for name, values in self.fields.items()}
+        return replace(self, points=self.points[rows], fields=fields, height=1)
+
+    def with_fields(self, **fields: Array) -> "Cloud":
+        """The same cloud with these fields added, or put in place of those with their names."""
+        return replace(self, fields={**self.fields, **fields})
+
+    def _stacked(self, names: Sequence[str]) -> Array | None:
+        if not all(name in self.fields for name in names):
+            return None
+        return np.column_stack([self.fields[name] for name in names])
+
+
+def as_cloud(points: Points) -> Cloud:
+    """``points`` itself if it is a cloud, else a cloud of those coordinates."""
+    return points if isinstance(points, Cloud) else Cloud(points)
+
+
+def finite_points(cloud: Cloud, fewest: int, purpose: str) -> Array:
+    """The valid points, without a copy if all are. ``purpose`` words the refusal of too few."""
+    valid = cloud.valid
+    found = int(np.count_nonzero(valid))
+    if found < fewest:
+        raise InputError(
+            f"{purpose} needs at least {counted(fewest, 'finite point')}, and this cloud has "
+            f"{found:,} among {len(cloud):,}; check the file or the selection"
+        )
+    return cloud.points if found == len(cloud) else cloud.points[valid]
+
+
+def as_vector(value: Any, name: str) -> Array:
+    """Three finite numbers."""
+    vector = _numbers(value, name).astype(np.float64)
+    if vector.shape != (3,) or not np.isfinite(vector).all():
+        raise InputError(f"{name} must be three finite numbers (x, y, z), not {value!r}")
+    return vector
+
+
+def as_length(value: Any, name: str) -> float:
+    """A positive, finite distance."""
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) < np.inf:
+        raise InputError(f"{name} must be a positive distance in the cloud's units, not {value!r}")
+    return float(value)
+
+
+def sample_rows(size: int, most: int) -> Array:
+    """At most ``most`` of ``size`` row numbers, the same on every run, in random order.
+
+    A regular stride would fall in step with a scanner's lines.
+    """
+    return np.random.default_rng(0).choice(size, min(size, most), replace=False)
+
+
+def distinct_rows(points: Array) -> tuple[Array, Array]:
+    """The row of one copy of each point, and for every point the position of its copy there."""
+    bits = (points + 0.0).view(np.uint64)  # Adding zero turns -0.0 into 0.0.
+    order = np.argsort((bits ^ (bits >> np.uint64(32))) @ _MIXERS)
+    ordered = points[order]
+    new = np.concatenate([[True], (ordered[1:] != ordered[:-1]).any(axis=1)])
+    first = np.minimum.reduceat(order, np.flatnonzero(new))
+    # Rows keep the input's order, so that the last bit of a coordinate cannot reshuffle them.
+    is_first = np.zeros(len(points), bool)
+    is_first[first] = True
+    copies = np.empty(len(points), np.intp)
+    copies[order] = (np.cumsum(is_first) - 1)[first][np.cumsum(new) - 1]
+    return np.flatnonzero(is_first), copies
+
+
+def _numbers(value: Any, name: str) -> Array:
+    try:
+        array = np.asarray(value)
+    except ValueError as error:
+        raise InputError(f"the rows of {name} differ in length; give each the same") from error
+    if array.dtype.kind not in "biuf":
+        hint = "; to use a file, pass el.cloud.read(path)" if name == "points" else ""
+        raise InputTypeError(f"{name} must hold real numbers, not {array.dtype}{hint}")
+    return np.ma.filled(value.astype(float), np.nan) if np.ma.is_masked(value) else array
+
+
+def _field(name: str, values: Any, size: int) -> Array:
+    array = _numbers(values, f'field "{name}"')
+    if name in ("x", "y", "z"):
+        raise InputError(f'a field cannot be called "{name}", which is a coordinate; rename it')
+    if array.ndim not in (1, 2) or len(array) != size:
+        raise InputError(
+            f'field "{name}" has shape {array.shape}; it needs one row for each of {size:,} points'
+        )
+    return array

@@ -1,0 +1,159 @@
+"""Three-dimensional views of clouds, with their planes, boxes and normals."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from eigenlens.cloud import Alignment, Box, Cloud, Normals, Plane
+from eigenlens.cloud.points import sample_rows
+from eigenlens.core.typing import Array
+from eigenlens.plot.style import BLUE, GREEN, INK, MUTED, ORANGE, RED, RULE, as_text, axis, figure
+
+#: A browser turns this many points smoothly. Each set in a view is a sample of at most this size.
+MOST_SHOWN = 30_000
+
+# Short lines that show the normals: their number, and their length as a share of the scene.
+_HAIRS, _HAIR_LENGTH = 600, 0.025
+# A sample smaller than this gets larger markers.
+_SPARSE = 3000
+_BINS = 80
+# Corners of a box are joined when their numbers differ in one bit.
+_EDGES = [(a, a | bit) for a in range(8) for bit in (1, 2, 4) if not a & bit]
+_LEGEND = {"orientation": "h", "x": 0, "y": 1, "itemsizing": "constant"}
+
+
+@dataclass(frozen=True, eq=False)
+class _Scene:
+    """WebGL works in float32, so map coordinates are drawn from a round ``origin`` nearby."""
+
+    origin: Array
+    size: float
+
+    @classmethod
+    def around(cls, cloud: Cloud) -> "_Scene":
+        points = cloud.points[_shown(cloud.valid)]
+        if not len(points):
+            return cls(np.zeros(3), 1.0)
+        size = float(np.linalg.norm(np.subtract(*np.quantile(points, [0.99, 0.01], axis=0)))) or 1.0
+        unit, middle = 10 ** np.ceil(np.log10(size)), np.median(points, axis=0)
+        return cls(np.where(np.abs(middle) > 10 * unit, np.rint(middle / unit) * unit, 0.0), size)
+
+    def place(self, points: Array) -> dict[str, Array]:
+        with np.errstate(over="ignore"):
+            return dict(zip("xyz", (points - self.origin).astype(np.float32).T, strict=True))
+
+    def dots(self, points: Array, name: str, color: Any, **marker: Any) -> dict[str, Any]:
+        marker = {"size": 3 if len(points) < _SPARSE else 1.5, "color": color, **marker}
+        style = {"type": "scatter3d", "mode": "markers", "name": as_text(name), "marker": marker}
+        return {**style, **self.place(points)}
+
+    def lines(self, segments: Array, name: str, color: str, width: float = 4) -> dict[str, Any]:
+        gaps = np.full((len(segments), 1, 3), np.nan)
+        path = self.place(np.concatenate([segments, gaps], axis=1).reshape(-1, 3))
+        line = {"color": color, "width": width}
+        return {"type": "scatter3d", "mode": "lines", "name": name, "line": line, **path}
+
+    def figure(self, traces: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+        axes = {
+            f"{name}axis": {"title": {"text": _axis_title(name, shift)}, "gridcolor": RULE}
+            for name, shift in zip("xyz", self.origin, strict=True)
+        }
+        drawn = [trace for trace in traces if len(trace["x"])]
+        scene = {**axes, "aspectmode": "manual", "aspectratio": _proportions(drawn)}
+        scene["camera"] = {"eye": {"x": 1.1, "y": -1.5, "z": 0.9}, "center": {"z": -0.15}}
+        margin = {"l": 0, "r": 0, "t": 10, "b": 0}
+        return figure(
+            drawn, scene=scene, height=600, margin=margin, legend=_LEGEND, showlegend=True
+        )
+
+
+def plane_view(cloud: Cloud, plane: Plane) -> dict[str, Any]:
+    """Inliers, outliers, the plane's outline and its normal."""
+    scene, inliers = _Scene.around(cloud), cloud.points[_shown(plane.inliers)]
+    within = (inliers - plane.point) @ plane.axes.T
+    (left, bottom), (right, top) = within.min(axis=0), within.max(axis=0)
+    ring = plane.point + [[left, bottom], [right, bottom], [right, top], [left, top]] @ plane.axes
+    arrow = plane.point + np.outer([0, scene.size / 5], plane.normal)
+    traces = [
+        scene.dots(inliers, "Points" if plane.threshold is None else "Inliers", BLUE),
+        scene.dots(cloud.points[_shown(cloud.valid & ~plane.inliers)], "Outliers", ORANGE),
+        scene.lines(np.stack([ring, np.roll(ring, 1, axis=0)], axis=1), "Plane", INK, 3),
+        scene.lines(arrow[None], "Normal", RED, 6),
+    ]
+    return scene.figure(traces)
+
+
+def distance_histogram(cloud: Cloud, plane: Plane) -> dict[str, Any]:
+    """Signed distances from the plane, out to a few thresholds, with the threshold marked."""
+    distances = plane.distances(cloud)[cloud.valid]
+    limit = 5 * (plane.threshold or plane.rms) or 1.0
+    counts, edges = np.histogram(distances, _BINS, (-limit, limit))
+    middles = (edges[1:] + edges[:-1]) / 2
+    colors = [ORANGE if abs(x) > (plane.threshold or limit) else BLUE for x in middles]
+    bars = {"type": "bar", "x": middles, "y": counts, "marker": {"color": colors}, "name": ""}
+    titles = {"xaxis": axis("Distance from the plane"), "yaxis": axis("Points")}
+    return figure([bars], **titles, bargap=0.05, height=300)
+
+
+def box_view(cloud: Cloud, box: Box) -> dict[str, Any]:
+    """The points, the box's edges and its axes."""
+    scene = _Scene.around(cloud)
+    traces = [
+        scene.dots(cloud.points[_shown(cloud.valid)], "Points", MUTED),
+        scene.lines(box.corners[_EDGES], "Box", INK, 3),
+    ]
+    for index, color in enumerate((RED, GREEN, BLUE)):
+        segment = box.center + np.outer([0, 0.6 * box.extents[index]], box.axes[index])
+        traces.append(scene.lines(segment[None], f"Axis {index + 1}", color, 7))
+    return scene.figure(traces)
+
+
+def normals_view(cloud: Cloud, normals: Normals) -> dict[str, Any]:
+    """Points coloured by their normal (x red, y green, z blue), some with the normal drawn."""
+    scene, rows = _Scene.around(cloud), _shown(normals.valid)
+    points, directions = cloud.points[rows], normals.normals[rows]
+    channels = np.rint(110 * (directions + 1)).astype(int)
+    colors = [f"#{red:02x}{green:02x}{blue:02x}" for red, green, blue in channels.tolist()]
+    tips = points[:_HAIRS] + _HAIR_LENGTH * scene.size * directions[:_HAIRS]
+    traces = [
+        {**scene.dots(points, "Points", colors), "showlegend": False},
+        scene.dots(cloud.points[_shown(cloud.valid & ~normals.valid)], "No normal", RED),
+        scene.lines(np.stack([points[:_HAIRS], tips], axis=1), "Normals", INK, 1.5),
+    ]
+    return scene.figure(traces)
+
+
+def curvature_view(cloud: Cloud, normals: Normals) -> dict[str, Any]:
+    """Points coloured by their surface variation."""
+    scene, rows = _Scene.around(cloud), _shown(normals.valid)
+    values = normals.curvature[rows].astype(np.float32)
+    scale = {"colorscale": "Viridis", "cmin": 0, "cmax": float(np.quantile(values, 0.98)) or 1}
+    bar = {"title": {"text": "Curvature"}, "thickness": 12, "len": 0.6}
+    dots = scene.dots(cloud.points[rows], "Points", values, colorbar=bar, **scale)
+    return scene.figure([{**dots, "showlegend": False}])
+
+
+def alignment_view(source: Cloud, target: Cloud, alignment: Alignment) -> dict[str, Any]:
+    """The target, and the source in its new pose."""
+    scene, moved = _Scene.around(target), alignment.apply(source.points[_shown(source.valid)])
+    fixed = scene.dots(target.points[_shown(target.valid)], "Target", BLUE)
+    return scene.figure([fixed, scene.dots(moved, "Source, aligned", ORANGE)])
+
+
+def _shown(mask: Array) -> Array:
+    rows = np.flatnonzero(mask)
+    return rows[sample_rows(len(rows), MOST_SHOWN)]
+
+
+def _axis_title(name: str, shift: float) -> str:
+    return f"{name} {'−' if shift > 0 else '+'} {abs(shift):,.12g}" if shift else name
+
+
+def _proportions(traces: Sequence[Mapping[str, Any]]) -> dict[str, float]:
+    """True proportions with the longest side fixed. Plotly's own put the eye inside flat scenes."""
+    spans = {x: np.concatenate([trace[x] for trace in traces] or [np.zeros(1)]) for x in "xyz"}
+    lengths = {x: float(np.ptp(values[np.isfinite(values)])) for x, values in spans.items()}
+    longest = max(lengths.values()) or 1.0
+    return {x: 1.3 * max(length / longest, 0.01) for x, length in lengths.items()}

@@ -1,0 +1,113 @@
+"""``eigenlens cloud`` from end to end."""
+
+import laspy
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from eigenlens.cloud import Cloud, read, write
+from tests.cloud.shapes import UTM, potato, rng, sphere, turned
+
+
+@pytest.fixture
+def room(tmp_path):
+    """600 points of floor, 200 of clutter above it, and one that was not measured."""
+    floor = rng().uniform([0, 0, -0.005], [8, 5, 0.005], (600, 3))
+    points = np.vstack([floor, rng(1).uniform(1, 4, (200, 3)), [[np.nan] * 3]]) + UTM
+    write(tmp_path / "room.ply", Cloud(points, {"number": np.arange(801)}))
+    return "room.ply"
+
+
+def test_plane_suggests_robust_and_then_splits_the_cloud(cli, room):
+    assert "--robust" in cli("cloud", "plane", room).out
+    files = "--inliers", "in.las", "--outliers", "rest.pcd", "--out", "all.xyz"
+    summary = cli("cloud", "plane", room, "--robust", "--json", *files).json
+    assert [summary[x] for x in ("n_points", "n_inliers", "n_outliers")] == [801, 600, 200]
+    assert_allclose(summary["normal"], [0, 0, 1], atol=1e-3)
+    assert read("in.las").fields["number"].tolist() == list(range(600))
+    assert read("rest.pcd").fields["number"].tolist() == list(range(600, 800))
+    marked = read("all.xyz").fields
+    assert (marked["inlier"] == (np.abs(marked["plane_distance"]) <= summary["threshold"])).all()
+
+
+def test_box_warns_of_tied_axes(cli):
+    np.save("cube.npy", turned(rng().random((500, 3))))
+    assert "--method minimal" in cli("cloud", "box", "cube.npy").out
+    summary = cli(
+        "cloud", "box", "cube.npy", "--method", "minimal", "--json", "--out", "c.xyz"
+    ).json
+    assert summary["volume"] == pytest.approx(1, abs=0.04)
+    assert np.loadtxt("c.xyz").tolist() == summary["corners"]
+
+
+def test_normals_face_the_files_sensor_unless_told_otherwise(cli):
+    write("ball.pcd", Cloud(sphere(500) - 3, viewpoint=(-3, -3, -3)))
+    for flags, sign in (
+        ([], -1),
+        (["--consistent"], 1),
+        (["--viewpoint", -3, -3, -3, "-k", 9], -1),
+    ):
+        assert (
+            cli("cloud", "normals", "ball.pcd", "--out", "n.ply", "--features", *flags).status == 0
+        )
+        assert (sign * np.vecdot(read("n.ply").normals, sphere(500)) > 0.9).all()
+    assert (read("n.ply").fields["neighbours"] == 9).all()
+
+
+def test_a_radius_that_is_too_small_is_reported(cli, room):
+    summary = cli("cloud", "normals", room, "--radius", 1e-4, "--json", "--page", "a.html").json
+    assert (summary["k"], summary["n_invalid"]) == (None, 801)
+    assert f"try {summary['suggested_radius']:g}" in summary["findings"][-1]["text"]
+
+
+def test_align_writes_the_source_in_the_targets_coordinate_system(cli):
+    las = laspy.create(point_format=6, file_version="1.4")
+    las.header.offsets, las.header.scales = UTM, [1e-5] * 3
+    las.vlrs.append(laspy.vlrs.known.WktCoordinateSystemVlr('LOCAL_CS["site"]'))
+    las.xyz = potato(1000) + UTM
+    las.write("target.las")
+    write("source.ply", turned(potato(1000)))
+    summary = cli("cloud", "align", "source.ply", "target.las", "--out", "m.las", "--json").json
+    assert (summary["overlap"], summary["ambiguous"]) == (1, False)
+    moved = laspy.read("m.las")
+    assert_allclose(moved.xyz, las.xyz, rtol=0, atol=2e-5)
+    assert moved.vlrs.get("WktCoordinateSystemVlr")[0].string == 'LOCAL_CS["site"]'
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("normals room.ply --out room.ply", "also an input"),
+        ("normals room.ply --out n.e57", ".ply"),
+        ("normals room.ply --out n.xyz --encoding binary", "use ascii"),
+        ("normals room.ply -k 2 --out n.ply", "from 3 up"),
+        ("plane room.ply --robust --inliers a.ply --outliers a.ply", "same name"),
+        ("plane room.ply --inliers a.ply --page absent/a.html", "folder does not exist"),
+        ("plane room.ply --outliers a.ply", "--robust"),
+        ("plane room.ply --threshold 1", "robust"),
+        ("box absent.ply", "absent.ply"),
+    ],
+)
+def test_an_error_is_one_message_and_writes_nothing(cli, room, tmp_path, arguments, message):
+    outcome = cli("cloud", *arguments.split())
+    assert (outcome.status, outcome.out) == (2, "")
+    assert message in outcome.err
+    assert [path.name for path in tmp_path.iterdir()] == [room]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "names"),
+    [
+        ("plane room.ply --robust", ["Inliers", "Outliers", "Plane", "Normal"]),
+        ("box room.ply", ["Points", "Box", "Axis 1", "Axis 2", "Axis 3"]),
+        ("normals room.ply", ["Points", "Normals"]),
+        ("align room.ply room.ply", ["Target", "Source, aligned"]),
+    ],
+)
+def test_each_page_draws_its_scene_near_the_origin(cli, room, open_page, arguments, names):
+    assert cli("cloud", *arguments.split(), "--page", "view.html").status == 0
+    page = open_page("view.html")
+    traces = page.evaluate("document.querySelector('.plot')._fullData.map(t => [t.name, t.y[0]])")
+    page.close()
+    assert [name for name, _ in traces] == names
+    assert all(abs(y) < 20 for _, y in traces)
