@@ -3,11 +3,9 @@
 Run ``python benchmarks/tables.py [read] [write] [process]``.
 """
 
-import os
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
@@ -31,6 +29,15 @@ model = PCA(int(sys.argv[3]))
 scores = model.fit_transform(StandardScaler().fit_transform(table))
 names = [f"PC{number + 1}" for number in range(scores.shape[1])]
 pd.DataFrame(scores, table.index, names).to_csv(sys.argv[2])
+"""
+
+# A child's peak memory starts from its parent's, so a small process starts the measured one.
+LAUNCHER = """
+import resource, subprocess, sys, time
+
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
 """
 
 
@@ -98,15 +105,12 @@ def process(_, folder):
 
 def run(*arguments):
     """A Python process's time from start to exit, and its peak memory."""
-    start = time.perf_counter()
-    child = subprocess.Popen(
-        [sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
-    )
-    messages = child.stderr.read()
-    _, status, usage = os.wait4(child.pid, 0)
-    if status:
-        raise SystemExit(messages.decode())
-    return Measure(time.perf_counter() - start, usage.ru_maxrss / 1024, None)
+    command = [sys.executable, "-c", LAUNCHER, sys.executable, *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True)
+    if done.returncode:
+        raise SystemExit(done.stderr)
+    seconds, kilobytes = map(float, done.stdout.split())
+    return Measure(seconds, kilobytes / 1024, None)
 
 
 def with_files(ours, peer, folder, name):

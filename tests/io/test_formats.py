@@ -130,6 +130,15 @@ def test_a_matlab_file_with_a_wrong_flag_or_type_is_refused(tmp_path, place):
         el.read_table(tmp_path / "t.mat")
 
 
+def test_a_matlab_structure_that_claims_too_many_items_is_refused(tmp_path):
+    scipy_io.savemat(tmp_path / "t.mat", {"run": {"X": MATRIX}})
+    data = bytearray((tmp_path / "t.mat").read_bytes())
+    data[162] = 1
+    (tmp_path / "t.mat").write_bytes(data)
+    with pytest.raises(el.InputError, match="claims more cells"):
+        el.read_table(tmp_path / "t.mat")
+
+
 def test_pickles_are_never_loaded(tmp_path):
     np.save(tmp_path / "t.npy", np.array([[{}, 1]], object))
     with pytest.raises(el.InputError):

@@ -11,6 +11,7 @@ import pyarrow as pa
 from scipy import sparse
 
 from eigenlens.core.errors import InputError
+from eigenlens.core.memory import require_memory
 from eigenlens.core.wording import listed
 from eigenlens.io.contents import Table, matrix_frame, numbered_columns, numbered_rows
 from eigenlens.io.formats.mat_check import check_mat
@@ -19,6 +20,9 @@ from eigenlens.io.layout.assemble import Draft, assemble
 from eigenlens.io.layout.cells import without_codes
 from eigenlens.io.names import unknown
 from eigenlens.io.options import Options
+
+# What the name of a column, and its place in a frame, take at the least.
+_COLUMN_BYTES = 100
 
 
 def read_npy(source: Path | IO[bytes], options: Options) -> Draft:
@@ -114,6 +118,11 @@ def _draft(array: Any, vectors: Mapping[str, Any], options: Options) -> Draft:
     if not sparse.issparse(array):
         array = without_codes(array, options.missing)
     rows, columns = array.shape
+    require_memory(
+        _COLUMN_BYTES * columns,
+        f"a table of {columns:,} columns",
+        "load the array and fit it in Python",
+    )
     index, names = numbered_rows(rows), pd.Index(numbered_columns(columns))
     if options.samples_in_columns:
         names = names.str[1:]

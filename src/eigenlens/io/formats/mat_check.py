@@ -1,5 +1,6 @@
 """Checking the structure of a MATLAB 5 file. SciPy's reader trusts it, and crashes on damage."""
 
+import math
 import struct
 import zlib
 
@@ -8,6 +9,8 @@ _MATRIX, _COMPRESSED = 14, 15
 _PLAIN_TYPES = {1, 2, 3, 4, 5, 6, 7, 9, 12, 13, 16, 17, 18}
 # The parts of a matrix of text, a sparse one, and one of numbers. Other classes hold matrices.
 _PARTS = {4: 4, 5: 6} | dict.fromkeys(range(6, 16), 4)
+# For cells, structures, objects and text, SciPy makes room for as many items as are claimed.
+_LISTS = (1, 2, 3, 4)
 _COMPLEX = 0x800
 
 
@@ -24,12 +27,18 @@ def _check(elements: list[tuple[int, memoryview]], order: str) -> None:
             _check(_elements(memoryview(zlib.decompress(body)), order), order)
         elif kind == _MATRIX and (parts := _elements(body, order)):
             (flags,) = struct.unpack_from(f"{order}I", parts[0][1])
+            if flags & 0xFF in _LISTS and _cells(parts[1][1], order) > len(body):
+                raise ValueError("an array claims more cells than it holds")
             if (count := _PARTS.get(flags & 0xFF)) is None:
                 _check(parts, order)
                 continue
             count += bool(flags & _COMPLEX)
             if len(parts) != count or not _PLAIN_TYPES.issuperset(each for each, _ in parts):
                 raise ValueError("a matrix lacks some of its parts")
+
+
+def _cells(dimensions: memoryview, order: str) -> int:
+    return math.prod(struct.unpack_from(f"{order}{len(dimensions) // 4}I", dimensions))
 
 
 def _elements(data: memoryview, order: str) -> list[tuple[int, memoryview]]:
