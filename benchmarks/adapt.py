@@ -1,6 +1,6 @@
 """Time, peak memory and error of ``CovarianceAligner`` beside skada's CORAL, and of the gap.
 
-python benchmarks/adapt.py [--peers none|default] [--only TEXT]
+python benchmarks/adapt.py [--peers none|default] [--only TEXT] [--gap]
 
 Each contender is fitted on both domains and maps the source. The error is the Frobenius distance
 between the mapped rows' covariance and the true target covariance, relative to the latter.
@@ -55,6 +55,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peers", choices=["none", "default"], default="default")
     parser.add_argument("--only", default="", help="run the cases whose name holds this text")
+    parser.add_argument("--gap", action="store_true", help="also time domain_gap")
     options = parser.parse_args()
     print_header("Case", "Method", "Time", "Peak MB", "Error", "Time / ours")
     for source_rows, target_rows, columns, dtype in CASES:
@@ -70,7 +71,7 @@ def main():
             distance = error(found.result[:source_rows], truth)
             cost = duration(found.seconds), f"{found.megabytes:,.0f}"
             print_row([name, method, *cost, f"{distance:.3f}", f"{found.seconds / ours:.1f}"])
-        if dtype == "f8":
+        if dtype == "f8" and options.gap:
             found = measure(lambda s=source, t=target: el.domain_gap(s, t, 10))
             print_row(
                 [name, "domain_gap", duration(found.seconds), f"{found.megabytes:,.0f}", "", ""]

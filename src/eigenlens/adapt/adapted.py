@@ -117,7 +117,7 @@ class Adapted(MetaEstimatorMixin, BaseEstimator):
 
     def set_output(self, *, transform: str | None = None) -> Self:
         """Choose the container that the estimator's ``transform`` returns."""
-        for estimator in (self.estimator, getattr(self, "estimator_", None)):
+        for estimator in (self.estimator, getattr(self, "estimator_", self.estimator)):
             if hasattr(estimator, "set_output"):
                 estimator.set_output(transform=transform)
         return self

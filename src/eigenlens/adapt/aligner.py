@@ -90,7 +90,8 @@ class Aligner(TransformerMixin, Model):
         own, other = self.recipe_, self.target_recipe_
         if domain == "target":
             own, other = other, own
-        if rows.shape[0] >= _LEAST_ROWS and _belongs_elsewhere(rows, own, other):
+        # Sampling a file or a Dask array would cost a pass of its own.
+        if rows.resident and rows.shape[0] >= _LEAST_ROWS and _belongs_elsewhere(rows, own, other):
             warnings.warn(_MIX_UPS[domain], WrongDomainWarning, stacklevel=3)
         rows.recipe = own
         return rows

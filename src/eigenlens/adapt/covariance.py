@@ -16,7 +16,6 @@ from eigenlens.core.steps import ROW_STEPS, undo_steps
 from eigenlens.core.typing import Array, Data, Tile
 from eigenlens.models.parameters import one_of
 from eigenlens.sources import tiles
-from eigenlens.sources.faults import checked
 from eigenlens.sources.source import Source
 
 METHODS = ("coral", "transport")
@@ -74,7 +73,7 @@ class CovarianceAligner(OneToOneFeatureMixin, Aligner):
         rows = self._open_rows(X, "source")
         rows.dtype = np.result_type(rows.precision, self.map_.dtype)
         linear, undo = self.map_.astype(rows.dtype), self.target_recipe_.undo
-        return map_rows(rows, lambda tile: undo(linear(rows.block(tile))), rows.shape[1])
+        return map_rows(rows, lambda tile: undo(linear(rows.block(tile))), rows.width)
 
     def transform_target(self, X: Data) -> Data:
         """Target rows, comparable with what ``transform`` gives: unchanged, but for row steps."""
@@ -82,10 +81,11 @@ class CovarianceAligner(OneToOneFeatureMixin, Aligner):
         steps = rows.recipe.steps
 
         def comparable(tile: Tile) -> Array:
-            stepped = checked(tiles.dense(rows.stepped(tile)), rows)
-            return undo_steps(stepped, steps) if ROW_STEPS.keys() & steps else tiles.dense(tile)
+            if ROW_STEPS.keys().isdisjoint(steps):
+                return tiles.dense(tile)
+            return undo_steps(tiles.dense(rows.stepped(tile)), steps)
 
-        return self._target_output(map_rows(rows, comparable, rows.shape[1]), X)
+        return self._target_output(map_rows(rows, comparable, rows.width), X)
 
     def fold(
         self,

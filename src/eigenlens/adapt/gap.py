@@ -141,21 +141,31 @@ def domain_gap(
     n_permutations = whole_number("n_permutations", n_permutations, LEAST_PERMUTATIONS)
     random = generator(random_state)
     recipe = Recipe.parse(preprocess)
-    pair = open_pair(source, target, recipe if recipe.centers else Recipe(recipe.steps))
+    recipe = recipe if recipe.centers else Recipe(recipe.steps)
+    pair = open_pair(source, target, recipe)
     most = most_components(pair, n_components)
-    pooled = Stacked(*pair)
+    pooled = Stacked(*pair, recipe)
     together = _pooled_spectrum(pooled)
     spectra = [_own_spectrum(domain, pooled.recipe) for domain in pair]
     k = shared_count(spectra, most, n_components)
     deals = Deals.draw((pair[0].shape[0], pair[1].shape[0]), n_permutations, random)
 
-    unit, shift = pooled.recipe.columns.unit, _mean_difference(pair)
-    sums = dealt_sums(pair, deals, unit)
-    means = dealt_columns(sums, shift / unit)
-    pool = Pool(pooled, together, deals, shift)
-    shifts = shift_measures(shift, means, pool)
+    pool = Pool(pooled, together, deals, _mean_difference(pair))
+    return _measured(pair, spectra, pool, k)
+
+
+def _measured(
+    pair: tuple[Source, Source], spectra: list[Spectrum], pool: Pool, k: int
+) -> DomainGap:
+    unit, shift = pool.rows.recipe.columns.unit, pool.shift
+    sums = dealt_sums(pair, pool.deals, unit)
+    means = spreads = dealt_columns(sums, shift / unit)
+    shifts = shift_measures(means, pool)
     pool = replace(pool, removed=real_share(shifts, pool))
-    spreads = dealt_columns(sums, shift * (1 - pool.removed) / unit) if pool.removed else means
+    if pool.removed:
+        spreads = dealt_columns(sums, shift * (1 - pool.removed) / unit)
+        calm = shift_measures(spreads, pool)["mean_shift"]
+        shifts["mean_shift"] = replace(shifts["mean_shift"], dealt=calm.dealt)
     tested = pool.tested(k)
     baseline = pool.baseline(k, tested)
     angles = np.degrees(principal_angles(*(spectrum.components[:k].T for spectrum in spectra)))
@@ -179,9 +189,9 @@ def domain_gap(
         limit(dealt_angles),
         pd.DataFrame(table, list(measures), ["value", "baseline", "limit", "p_value"]),
         features,
-        *deals.sizes,
-        n_permutations,
-        pooled.recipe,
+        *pool.deals.sizes,
+        len(pool.deals) - 1,
+        pool.rows.recipe,
     )
 
 

@@ -43,7 +43,7 @@ def limit(dealt: Array) -> Array:
     return np.asarray(np.quantile(dealt, _LIMIT, axis=0, method="weibull"))
 
 
-def shift_measures(shift: Array, columns: DealtColumns, pool: Pool) -> dict[str, Measure]:
+def shift_measures(columns: DealtColumns, pool: Pool) -> dict[str, Measure]:
     """The distance between the means, as it stands and in standard deviations (Mahalanobis)."""
     n_source, n_target = pool.deals.sizes
     rows, unit, spectrum = n_source + n_target, pool.rows.recipe.columns.unit, pool.spectrum
@@ -58,7 +58,7 @@ def shift_measures(shift: Array, columns: DealtColumns, pool: Pool) -> dict[str,
     )
     return {
         "mean_shift": Measure.studentised(
-            float(np.linalg.norm(shift / unit)) * unit,
+            float(np.linalg.norm(pool.shift / unit)) * unit,
             np.linalg.norm(columns.shift, axis=1) * unit,
             np.sqrt(errors.sum(axis=1)) * unit,
         ),

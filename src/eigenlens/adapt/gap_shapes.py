@@ -154,8 +154,10 @@ def _compare(
     other = leading_pairs(rest, k, SINGLE, EPS)[0].vectors[:k]
     cosines = np.linalg.svd(leading @ other.T, compute_uv=False)
     fidelity = np.sqrt(np.maximum(np.linalg.eigvalsh(root @ rest @ root.T), 0)).sum()
+    # A turn of one component shows in its row, and would drown in the noise of the whole matrix.
+    whitened = whitening.T @ own @ whitening - whitening.T @ rest @ whitening
     return (
         np.arccos(np.minimum(cosines, 1)).round(_ANGLE_DECIMALS),
         float(np.sqrt(max(own.trace() + rest.trace() - 2 * fidelity, 0))),
-        float(np.linalg.norm(whitening.T @ own @ whitening - whitening.T @ rest @ whitening)),
+        float(np.linalg.norm(whitened, axis=1).max(initial=0)),
     )

@@ -10,7 +10,6 @@ import numpy as np
 from eigenlens.core.memory import require_memory
 from eigenlens.core.typing import Array, Tile
 from eigenlens.sources import tiles
-from eigenlens.sources.faults import checked
 from eigenlens.sources.source import Source
 
 # BLAS repacks the map for every tile; with this many lines that costs a few per cent.
@@ -99,17 +98,7 @@ def _times(rows: Array, factor: Array) -> Array:
     return rows * factor if factor.ndim == 1 else rows @ factor
 
 
-def map_rows(source: Source, work: Callable[[Tile], Array], width: int) -> Array:
-    """Stack ``work(tile)``, which has ``width`` columns, naming any cell that spoils it."""
-    rows, itemsize = source.shape[0], source.dtype.itemsize
-    require_memory(
-        rows * width * itemsize,
-        f"a dense result of {rows:,} x {width:,}",
-        "pass fewer rows at a time",
-    )
-    lines = tiles.tile_lines(max(width, source.shape[1]), itemsize, _MAP_LINES)
-
-    def finite(tile: Tile, _: slice) -> Array:
-        return checked(work(tile).astype(source.dtype, copy=False), source)
-
-    return source.map(finite, (width,), source.dtype, lines)
+def map_rows(source: Source, work: Callable[[Tile], Array], width: int) -> Any:
+    """Deliver ``work(tile)``, which has ``width`` columns, in tiles that suit a large map."""
+    lines = tiles.tile_lines(max(width, source.width), source.dtype.itemsize, _MAP_LINES)
+    return source.deliver(work, (width,), source.dtype, lines)

@@ -1,21 +1,24 @@
 """Opening two domains so that their columns correspond, and seeing them as one table."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 
 from eigenlens.core.errors import InputError
 from eigenlens.core.recipe import Recipe
 from eigenlens.core.spectrum import Spectrum, count_for_share
-from eigenlens.core.typing import Array, Data
+from eigenlens.core.typing import Array, Data, Tile
 from eigenlens.core.wording import counted, listed
 from eigenlens.models.base import match_columns
 from eigenlens.models.parameters import whole_number
 from eigenlens.sources import tiles
 from eigenlens.sources.frames import frame_names
+from eigenlens.sources.learning import count_rows
 from eigenlens.sources.open import open_source
-from eigenlens.sources.source import Source
+from eigenlens.sources.parts import moved
+from eigenlens.sources.source import Result, Source
 
 DOMAINS = ("source", "target")
 
@@ -84,13 +87,14 @@ def shared_count(spectra: list[Spectrum], most: int, asked: int | None) -> int:
 class Stacked(Source):
     """The source's rows followed by the target's. Only a tile at a time is copied."""
 
-    def __init__(self, first: Source, second: Source) -> None:
+    def __init__(self, first: Source, second: Source, recipe: Recipe) -> None:
         # The coarser type says what is rounding; the arithmetic must still hold the finer one.
         coarser = min(first.precision, second.precision, key=lambda dtype: dtype.itemsize)
         super().__init__((first.shape[0] + second.shape[0], first.shape[1]), coarser)
         self.dtype = np.dtype(np.float64)
         self.parts = (first, second)
-        self.recipe = first.recipe
+        self.recipe = recipe
+        self.resident = first.resident and second.resident
         self.names = first.names
 
     def read(self, rows: slice) -> Array:
@@ -107,10 +111,38 @@ class Stacked(Source):
     def read_columns(self, columns: slice) -> Array:
         return np.vstack([part.read_columns(columns) for part in self.parts])
 
+    def fold(
+        self,
+        work: Callable[[Tile, slice], Result],
+        lines: int,
+        merge: Callable[[Any, Any], Any] = tiles.add,
+    ) -> Result:
+        first, second = (part.fold(each, lines, merge) for part, each in self._shares(work))
+        with np.errstate(all="ignore"):
+            merged: Result = merge(first, second)
+        return merged
+
+    def map(
+        self, work: Callable[[Tile, slice], Any], shape: tuple[int, ...], dtype: Any, lines: int
+    ) -> Array:
+        found = [part.map(each, shape, dtype, lines) for part, each in self._shares(work)]
+        return np.concatenate(found)
+
+    def _shares(self, work: Callable[[Tile, slice], Any]) -> list[tuple[Source, Any]]:
+        """Each domain, and ``work`` as that domain must run it: dense, and at its place."""
+
+        def on_dense(tile: Tile, rows: slice) -> Any:
+            return work(tiles.dense(tile), rows)
+
+        first, second = self.parts
+        return [(first, on_dense), (second, moved(on_dense, first.shape[0]))]
+
 
 def _open_domain(X: Data, recipe: Recipe, name: str) -> Source:
     with in_domain(name):
         domain = open_source(X, recipe)
+        if not domain.counted:
+            count_rows(domain)
     if domain.shape[0] < 2:
         raise InputError(f"the {name} has 1 sample, and a variance needs two; pass more rows")
     return domain

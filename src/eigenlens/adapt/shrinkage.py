@@ -21,15 +21,14 @@ from eigenlens.sources import products
 from eigenlens.sources.learning import learn
 from eigenlens.sources.source import Source
 
-# Ledoit and Wolf's intensity minimises a quadratic loss, so half of it keeps three quarters of
-# the gain with a quarter of the squared bias. Bias is what erases the structure that is aligned.
-_INTENSITY_SHARE = 0.5
 # In wide data, near-copies of rows give tiny variances that say nothing about unseen directions.
 # This share of the smallest variances is raised to the next before those are judged.
 _NEAR_COPIES = 0.25
 # From this many rows, refining a wide spectrum would take most of the time. Without it, variances
 # down to this share of the largest are still right to six digits.
 _UNREFINED_ROWS, _UNREFINED_RATIO = 256, 1e-9
+# Fewer rows cannot tell a correlation from noise.
+_ROWS_FOR_INTENSITY = 4
 # A sum of this many products is taken in float32, whose roundings then average out.
 _SINGLE_PRODUCTS = 1e9
 
@@ -58,7 +57,11 @@ def estimate_covariance(source: Source, shrinkage: float | str) -> Covariance:
         return sample
     if not isinstance(shrinkage, str):
         return _towards_columns(sample, source.recipe, float(shrinkage))
-    linear = _towards_columns(sample, source.recipe, _INTENSITY_SHARE * _intensity(source, sample))
+    # Ledoit and Wolf's intensity is best for the covariance itself, but its bias erases structure
+    # that alignment needs. Half their ridge δ / (1 − δ) keeps most of the gain, and still shrinks
+    # fully where no correlation can be seen.
+    intensity = _intensity(source, sample)
+    linear = _towards_columns(sample, source.recipe, intensity / (2 - intensity))
     # Linear shrinkage lifts the small variances of collinear columns a thousandfold, though they
     # are well measured. So no variance moves further than sampling is estimated to have moved it.
     free = source.shape[0] - source.recipe.centers
@@ -126,6 +129,8 @@ def _intensity(source: Source, sample: Covariance) -> float:
     """Ledoit and Wolf's linear intensity for the correlation matrix, which has no units."""
     columns, live = source.recipe.columns, varying(source.recipe)
     rows = source.shape[0]
+    if rows < _ROWS_FOR_INTENSITY:
+        return 1.0
     gain = np.divide(1, columns.spread * columns.gain, out=np.zeros(len(live)), where=live)
 
     def fourth_powers(tile: Tile, _: slice) -> Array:
@@ -138,9 +143,13 @@ def _intensity(source: Source, sample: Covariance) -> float:
     for row, component, variance in zip(loadings, sample.components, sample.variances, strict=True):
         row[:] = component * gain * math.sqrt(variance)
     squares = float(np.square(loadings @ loadings.T).sum(dtype=np.float64))
-    noise = float(source.fold(fourth_powers, source.lines())) / (rows - 1) ** 2 - squares / rows
-    off_diagonal = squares - int(live.sum())
-    return 1.0 if off_diagonal <= max(noise, 0) else max(noise, 0) / off_diagonal
+    fourth = float(source.fold(fourth_powers, source.lines())) / (rows - 1)
+    trace = int(live.sum())
+    # The true matrix's sum of squares, estimated without bias. Ledoit and Wolf's own estimate is
+    # off by a share of 1 / rows of the noise, and in wide data the noise is nearly everything.
+    signal = (rows - 1) * (rows - 2) * squares + trace**2 - rows * fourth
+    noise = max(squares - signal * (rows - 1) / (rows * (rows - 2) * (rows - 3)), 0)
+    return 1.0 if squares - trace <= noise else noise / (squares - trace)
 
 
 def _without_sampling_bias(variances: Array, free: int, columns: int) -> tuple[Array, float]:

@@ -12,7 +12,6 @@ from eigenlens.core.typing import Array, Data
 from eigenlens.models.base import ComponentModel
 from eigenlens.solvers.decompose import decompose
 from eigenlens.sources import products, tiles
-from eigenlens.sources.faults import checked
 from eigenlens.sources.open import open_source
 from eigenlens.sources.source import Source
 
@@ -59,21 +58,21 @@ class SubspaceAligner(Aligner, ComponentModel):
     def transform(self, X: Data) -> Array:
         """Source rows as scores on the target's components, shape (rows, k)."""
         rows = self._open_rows(X, "source")
-        return checked(products.project(rows, self._projection()), rows)
+        return products.scores(rows, self._projection())
 
     def transform_target(self, X: Data) -> Data:
         """The scores of target rows, shape (rows, k)."""
         rows = self._open_rows(X, "target")
-        scores = checked(products.project(rows, self.target_components_), rows)
+        scores = products.scores(rows, self.target_components_)
         return self._target_output(scores, X)
 
     def to_target_units(self, scores: Data) -> Array:
         """The rows of the target's subspace that have these scores, shape (rows, p)."""
         self._check_fitted()
         rows = open_source(scores, Recipe())
-        if rows.shape[1] != self.n_components_:
+        if rows.width != self.n_components_:
             raise InputError(
-                f"the scores have {rows.shape[1]} columns and the aligner has "
+                f"the scores have {rows.width} columns and the aligner has "
                 f"{self.n_components_} components; pass what transform returned"
             )
         components = self.target_components_

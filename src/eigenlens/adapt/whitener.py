@@ -18,6 +18,7 @@ from eigenlens.solvers.decompose import decompose
 from eigenlens.sources import tiles
 from eigenlens.sources.frames import frame_names
 from eigenlens.sources.open import open_source
+from eigenlens.sources.source import Source
 
 
 class Whitener(TransformerMixin, ComponentModel):
@@ -107,7 +108,7 @@ class Whitener(TransformerMixin, ComponentModel):
     def transform(self, X: Data) -> Array:
         """The whitened rows: shape (rows, p) for ``"zca"`` and (rows, k) for ``"pca"``."""
         source = self._open(X)
-        whiten = self._power(-0.5, source.shape[0]).astype(source.dtype)
+        whiten = self._power(-0.5, source).astype(source.dtype)
         return map_rows(source, lambda tile: whiten(source.block(tile)), whiten.shape[1])
 
     def inverse_transform(self, X: Data) -> Array:
@@ -116,12 +117,12 @@ class Whitener(TransformerMixin, ComponentModel):
         if (given := frame_names(X)) and set(given) >= set(names):
             X = match_columns(X, given, names)
         source = open_source(X, Recipe())
-        if source.shape[1] != len(names):
+        if source.width != len(names):
             raise InputError(
-                f"X has {source.shape[1]} columns and the whitened rows have {len(names)}; "
+                f"X has {source.width} columns and the whitened rows have {len(names)}; "
                 "pass what transform returned"
             )
-        colour = self._power(0.5, source.shape[0]).transposed().astype(source.dtype)
+        colour = self._power(0.5, source).transposed().astype(source.dtype)
         undo = self.recipe_.undo
         return map_rows(source, lambda tile: undo(colour(tiles.dense(tile))), colour.shape[1])
 
@@ -137,7 +138,7 @@ class Whitener(TransformerMixin, ComponentModel):
         tags.input_tags.sparse = True
         return tags
 
-    def _power(self, exponent: float, rows: int = 0) -> LinearMap:
+    def _power(self, exponent: float, source: Source | None = None) -> LinearMap:
         """From columns to outputs, with each variance raised to ``exponent``."""
         self._check_fitted()
         rank, width = self.rank_, self.n_features_in_
@@ -149,4 +150,5 @@ class Whitener(TransformerMixin, ComponentModel):
         covariance = Covariance(variances, self.components_[:rank], self.noise_variance_)
         root = covariance.power(exponent).scaled(live, live)
         # One square halves the work per row, and costs as much as `width` rows to form.
-        return LinearMap((root.matrix(),)) if rows > width == self.n_components_ else root
+        many = source is not None and (not source.counted or source.shape[0] > width)
+        return LinearMap((root.matrix(),)) if many and width == self.n_components_ else root

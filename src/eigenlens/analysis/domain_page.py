@@ -5,6 +5,7 @@ import numpy as np
 from eigenlens.adapt.gap import DomainGap
 from eigenlens.adapt.trial import Trial
 from eigenlens.analysis.domain_findings import LEVEL
+from eigenlens.core.typing import Array
 from eigenlens.core.wording import counted
 from eigenlens.models.pca import PCA
 from eigenlens.plot import domains as draw
@@ -24,7 +25,7 @@ _MEASURES = {
     ),
     "whitened_covariance": (
         "Whitened covariance",
-        "The size of the difference between the covariances, relative to the pooled one.",
+        "The largest change in any one component's variance and correlations with the others.",
     ),
     "variance_change": ("Variance change", "The difference in total variance, over its mean."),
 }
@@ -82,7 +83,7 @@ def sections(gap: DomainGap, trial: Trial | None) -> list[Section]:
             wide=False,
         ),
     ]
-    explained = [
+    explained: list[str | Grid] = [
         "A baseline is what two samples of one distribution give at these sample sizes. It comes "
         "from pooling the rows and dealing them anew at random, which assumes that rows are "
         "independent: frames of one video are not, and make any gap look surer than it is.",
@@ -115,18 +116,21 @@ def _feature_grid(gap: DomainGap) -> Grid:
 
 
 def _before_and_after(trial: Trial) -> Section:
-    """Both views share the components of the rows before alignment, so that they compare."""
+    """Each pair of views shares its axes. The leading components alone can miss the gap."""
     samples = trial.before.rows, trial.after.rows, trial.target
     pooled = np.vstack([trial.before.rows, trial.target])
     model = PCA(min(_DRAWN_COMPONENTS, *pooled.shape)).fit(pooled)
     scores = [np.asarray(model.transform(rows))[:, : model.rank_] for rows in samples]
-    before, after = draw.before_and_after(*scores, model.explained_variance_ratio_)
-    blocks = [
-        "An aligner matches the covariance of the rows that it was fitted on by construction. "
-        "The rows shown here were held out of the fit. They are drawn on the principal components "
-        "of both domains before alignment.",
-        Figure("before", before, "Before. Each ellipse spans two standard deviations.", wide=False),
-        Figure("after", after, "After, on the same axes.", wide=False),
+    shares = model.explained_variance_ratio_[: model.rank_]
+    names = [f"PC{j + 1} ({share:.0%})" for j, share in enumerate(shares)]
+    moves = PCA(min(2, pooled.shape[1]), preprocess="uncentered").fit(samples[1] - samples[0])
+    moved = [rows @ moves.components_.T for rows in samples]
+    directions = ["Main direction of movement", "Second direction"][: moves.n_components_]
+    blocks: list[str | Figure] = [
+        "An aligner matches the covariance of the rows that it was fitted on by construction, so "
+        "the rows shown here were held out of the fit. Each ellipse spans two standard deviations.",
+        *_views("movement", moved, directions, "along the directions in which rows move most"),
+        *_views("components", scores, names, "on the principal components of both domains"),
         Figure(
             "deviations",
             draw.deviations(*(np.std(each, axis=0, ddof=1) for each in scores)),
@@ -134,3 +138,11 @@ def _before_and_after(trial: Trial) -> Section:
         ),
     ]
     return Section("Both domains, before and after", blocks)
+
+
+def _views(name: str, samples: list[Array], titles: list[str], where: str) -> list[Figure]:
+    before, after = draw.before_and_after(samples[0], samples[1], samples[2], titles)
+    return [
+        Figure(f"{name}-before", before, f"Before, {where}.", wide=False),
+        Figure(f"{name}-after", after, "After, on the same axes.", wide=False),
+    ]

@@ -19,14 +19,14 @@ _MARGIN = 0.05
 _LONGEST_NAME = 28
 
 
-def before_and_after(before: Array, after: Array, target: Array, shares: Array) -> list[Spec]:
+def before_and_after(before: Array, after: Array, target: Array, titles: list[str]) -> list[Spec]:
     """Two maps of the first two scores, on the same axes. One score is drawn against zero."""
     planes = [np.pad(scores, ((0, 0), (0, 1)))[:, :2] for scores in (before, after, target)]
     outlines = [_ellipse(plane) for plane in planes]
     everything = np.vstack([*planes, *outlines])
     low, high = everything.min(axis=0), everything.max(axis=0)
     room = _MARGIN * np.where(high > low, high - low, 1)
-    titles = [f"PC{j + 1} ({share:.0%})" for j, share in enumerate(shares[:2])] + [""]
+    titles = [*titles, ""]
     x, y = (axis(titles[j], range=[low[j] - room[j], high[j] + room[j]]) for j in range(2))
     goal = _cloud(planes[2], outlines[2], *_TARGET)
     return [
@@ -93,7 +93,7 @@ def _by_feature(
         "text": [as_text(label) for label in labels],
         "hovertemplate": "%{text}: %{x:.3g}<extra></extra>",
     }
-    ticks = {"tickvals": places, "ticktext": [as_text(label) for label in short]}
+    ticks: Spec = {"tickvals": places, "ticktext": [as_text(label) for label in short]}
     return figure(
         [{**rule, "line": {"color": INK, "width": 1}}, dots],
         xaxis=x,

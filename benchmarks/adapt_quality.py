@@ -1,0 +1,160 @@
+"""The statistical figures in docs/domains.md.
+
+python benchmarks/adapt_quality.py [gap|shrinkage|choice|office ...]
+
+``office`` needs the Office-Caltech10 SURF features in $EIGENLENS_TEST_DATA/office_caltech10.
+"""
+
+import os
+import sys
+from itertools import permutations
+from pathlib import Path
+
+import numpy as np
+from harness import print_row
+from scipy.io import loadmat
+from sklearn.neighbors import KNeighborsClassifier
+
+import eigenlens as el
+
+ALIGNERS = {
+    "none": None,
+    "coral": el.CovarianceAligner(),
+    "coral, shrinkage 0": el.CovarianceAligner(0),
+    "transport": el.CovarianceAligner(method="transport"),
+}
+
+
+def table(*names):
+    print()
+    print_row(names)
+    print_row(["---"] * len(names))
+
+
+def gaussian(random, rows, columns=20):
+    """Variances 1/j."""
+    return random.standard_normal((rows, columns)) / np.sqrt(np.arange(1, columns + 1))
+
+
+def turn(columns, first, second, degrees):
+    matrix, angle = np.eye(columns), np.radians(degrees)
+    matrix[np.ix_([first, second], [first, second])] = [
+        [np.cos(angle), np.sin(angle)],
+        [-np.sin(angle), np.cos(angle)],
+    ]
+    return matrix
+
+
+def gap():
+    def unchanged(rows):
+        return rows
+
+    cases = {
+        "One Gaussian": (400, 1000, 100, 20, unchanged, unchanged),
+        "One log-normal": (400, 200, 30, 10, np.exp, np.exp),
+        "One Gaussian, wide": (200, 40, 15, 200, unchanged, unchanged),
+        "PC1 shifted by 0.5 SD": (60, 1000, 100, 20, unchanged, lambda x: x + np.eye(20)[0] / 2),
+        "PC20 shifted by 0.5 SD": (
+            *(60, 1000, 100, 20, unchanged),
+            lambda x: x + np.eye(20)[19] / 2 / np.sqrt(20),
+        ),
+        "PC1 turned 15° towards PC10": (
+            *(60, 1000, 100, 20, unchanged),
+            lambda x: x @ turn(20, 0, 9, 15),
+        ),
+    }
+    table("Domains", "Rows", "Columns", "Trials", "p < 0.05")
+    for name, (trials, n, m, columns, first, second) in cases.items():
+        random = np.random.default_rng(0)
+        draws = (
+            (first(gaussian(random, n, columns)), second(gaussian(random, m, columns)))
+            for _ in range(trials)
+        )
+        found = np.mean([el.domain_gap(*pair, 3).p_value < 0.05 for pair in draws])
+        print_row([name, f"{n:,} and {m}", columns, trials, f"{found:.1%}"])
+
+
+def shrinkage():
+    table("Target rows", "Error with shrinkage 0", "Error by default")
+    for rows in (15, 50, 200):
+        random, errors = np.random.default_rng(0), []
+        for _ in range(200):
+            basis = np.linalg.qr(random.standard_normal((20, 20)))[0]
+            truth = (basis.T / np.arange(1, 21)) @ basis
+            source, target = random.standard_normal((2000, 20)), gaussian(random, rows) @ basis
+            moved = (
+                el.CovarianceAligner(x).fit_transform(source, target=target) for x in (0, "auto")
+            )
+            errors.append([np.linalg.norm(np.cov(x.T) - truth) for x in moved])
+        print_row([rows, *(f"{x:.3f}" for x in np.mean(errors, axis=0))])
+
+
+def accuracy(aligner, source, labels, target, truth, neighbours):
+    model = KNeighborsClassifier(neighbours)
+    if aligner is None:
+        return model.fit(source, labels).score(target, truth)
+    return el.Adapted(aligner, model).fit(source, labels, target=target).score(target, truth)
+
+
+def choice():
+    """Four classes in 30 columns, and several ways in which the target can differ."""
+
+    def mixed(random, rows):
+        basis = np.linalg.qr(random.standard_normal((30, 30)))[0]
+        return rows @ (basis.T * np.exp(random.standard_normal(30))) @ basis
+
+    def swamped(random, rows):
+        return rows + 3 * random.standard_normal((len(rows), 2)) @ np.eye(30)[-2:]
+
+    def one_class_dominates(_, rows):
+        return rows
+
+    changes = {
+        "Each column has its own gain and offset": lambda r, x: x * np.exp(r.normal(size=30)) + 2,
+        "Stretched along oblique directions": mixed,
+        "The same, with an offset": lambda r, x: mixed(r, x) + 2,
+        "Two columns gain strong noise": swamped,
+        "Nothing but the class shares (70% one class)": one_class_dominates,
+    }
+    aligners = {
+        **ALIGNERS,
+        "coral, standardize": el.CovarianceAligner(preprocess="standardize"),
+        "subspace, k = 5": el.SubspaceAligner(5),
+    }
+    del aligners["coral, shrinkage 0"]
+    table("The target differs in", *aligners)
+    for name, change in changes.items():
+        random, scores = np.random.default_rng(0), []
+        shares = [0.7, 0.1, 0.1, 0.1] if change is one_class_dominates else None
+        for _ in range(20):
+            centres = 0.45 * random.standard_normal((4, 30))
+            mixing = np.linalg.qr(random.standard_normal((30, 30)))[0] * 2
+            labels, truth = random.choice(4, 1000), random.choice(4, 300, p=shares)
+            source = centres[labels] + gaussian(random, 1000, 30) @ mixing
+            target = change(random, centres[truth] + gaussian(random, 300, 30) @ mixing)
+            scores.append(
+                [accuracy(x, source, labels, target, truth, 5) for x in aligners.values()]
+            )
+        print_row([name, *(f"{x:.1%}" for x in np.mean(scores, axis=0))])
+
+
+def office():
+    folder = Path(os.environ.get("EIGENLENS_TEST_DATA", ""), "office_caltech10")
+    if not folder.is_dir():
+        print("\nOffice-Caltech10 is absent; point EIGENLENS_TEST_DATA at its parent folder")
+        return
+    domains = []
+    for path in sorted(folder.glob("*_SURF_L10.mat")):
+        content = loadmat(path)
+        rows = content["fts"] / content["fts"].sum(axis=1, keepdims=True, dtype=float)
+        domains.append(((rows - rows.mean(0)) / rows.std(0, ddof=1), content["labels"].ravel()))
+    table("Aligner", "Mean accuracy")
+    for name, aligner in {**ALIGNERS, "subspace, k = 30": el.SubspaceAligner(30)}.items():
+        scores = [accuracy(aligner, *a, *b, 1) for a, b in permutations(domains, 2)]
+        print_row([name, f"{np.mean(scores):.2%}"])
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (gap, shrinkage, choice, office)}
+    for name in sys.argv[1:] or parts:
+        parts[name]()
