@@ -17,18 +17,18 @@ from pyarrow import csv
 
 from eigenlens.core.progress import track
 from eigenlens.core.threads import ordered_map
-from eigenlens.io.formats.text import Text, find_separator, lines_of, split_lines
+from eigenlens.io.formats.text import Text, find_separator, lines_of, occurrences, split_lines
 from eigenlens.io.layout.cells import EITHER_MARK, to_text
-from eigenlens.io.layout.rows import Layout, Piece, decide_layout, read_records, take_head
+from eigenlens.io.layout.rows import Layout, Piece, Pieces, decide_layout, read_records, take_head
 from eigenlens.io.options import WHITESPACE, Options
 
-#: A block of this size is parsed within the processor's cache.
-BLOCK_BYTES = 2**21
+#: Large enough to repay the calls for each block, and small enough to share among threads.
+BLOCK_BYTES = 2**22
 # Arrow spends a fixed time on each column of a block, which a wide table needs more rows to repay.
 _BYTES_PER_COLUMN = 2**11
 # The separator is sought within so many lines, which leaves room for a long title.
 _HEAD_LINES = 100
-_BLOCKS_AT_ONCE = 16
+_BLOCKS_AT_ONCE = 12
 _SEPARATOR_NAMES = {",": "commas", ";": "semicolons", "\t": "tabs", WHITESPACE: "spaces"}
 
 
@@ -40,7 +40,7 @@ class Block(NamedTuple):
     data: bytes
 
 
-def open_delimited(stream: IO[bytes], options: Options) -> tuple[Layout, Iterator[Piece]]:
+def open_delimited(stream: IO[bytes], options: Options) -> tuple[Layout, Pieces]:
     """Decide the layout from the head of a stream. Its rows are read as the pieces are taken."""
     layout, blocks = open_blocks(stream, options)
     return layout, _pieces(blocks, layout)
@@ -93,12 +93,12 @@ def read_block(block: Block, layout: Layout) -> Piece:
     return read_records(split_lines(lines_of(block.data), layout.separator, block.line), layout)
 
 
-def _pieces(blocks: Iterator[Block], layout: Layout) -> Iterator[Piece]:
+def _pieces(blocks: Iterator[Block], layout: Layout) -> Pieces:
     def read() -> Iterator[Piece]:
         while batch := list(islice(blocks, _BLOCKS_AT_ONCE)):
-            yield from list(ordered_map(lambda block: read_block(block, layout), batch))
+            yield from ordered_map(lambda block: read_block(block, layout), batch)
 
-    return iter(track(read(), "Reading"))
+    yield from track(read(), "Reading")
 
 
 def _numbered(blocks: Iterator[bytes], line: int, least: int) -> Iterator[Block]:
@@ -109,7 +109,7 @@ def _numbered(blocks: Iterator[bytes], line: int, least: int) -> Iterator[Block]
             parts.append(more)
             size += len(more)
         data = b"".join(parts)
-        count = int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
+        count = occurrences("\n", data)
         yield Block(line, count, data)
         line += count
 

@@ -13,13 +13,13 @@ from eigenlens.core.errors import InputError
 from eigenlens.core.wording import listed
 from eigenlens.io.layout.cells import to_numbers, to_text
 from eigenlens.io.layout.roles import decide_roles
-from eigenlens.io.layout.rows import Layout, OddCell, Piece
+from eigenlens.io.layout.rows import Layout, OddCell, Piece, Pieces
 from eigenlens.io.options import Options
 
 _BATCH_CELLS, _HEAD_CELLS, _LEAST_ROWS, _HEAD_ROWS = 2**19, 30_000, 1024, 12
 
 
-def open_parquet(stream: IO[bytes], options: Options) -> tuple[Layout, Iterator[Piece]]:
+def open_parquet(stream: IO[bytes], options: Options) -> tuple[Layout, Pieces]:
     """Decide the layout from the first rows. The rest are read as the pieces are taken."""
     from pyarrow import parquet
 
@@ -28,7 +28,7 @@ def open_parquet(stream: IO[bytes], options: Options) -> tuple[Layout, Iterator[
     return open_batches(file.iter_batches(rows), options)
 
 
-def open_batches(batches: Iterator[Any], options: Options) -> tuple[Layout, Iterator[Piece]]:
+def open_batches(batches: Iterator[Any], options: Options) -> tuple[Layout, Pieces]:
     """The same for Arrow record batches of one schema. Lines are row numbers."""
     first = next(batches, None)
     if first is None or not first.num_rows or not first.num_columns:
@@ -51,7 +51,7 @@ def open_batches(batches: Iterator[Any], options: Options) -> tuple[Layout, Iter
     notes = [f"Left out, because they hold lists or bytes: {listed(nested)}."] * bool(nested)
     layout = Layout(roles, options, notes=(*notes, *roles.notes))
 
-    def pieces() -> Iterator[Piece]:
+    def pieces() -> Pieces:
         line = 1
         for batch in chain([first], batches):
             yield read_batch(batch, line, layout)

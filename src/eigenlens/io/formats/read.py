@@ -1,6 +1,6 @@
 """Handing a file to the reader of its format."""
 
-from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +9,7 @@ from eigenlens.core.errors import InputError
 from eigenlens.io.choosing import with_id_column
 from eigenlens.io.formats.detect import Opened, Origin, name_of, opened
 from eigenlens.io.layout.assemble import Draft, assemble, join_pieces
-from eigenlens.io.layout.rows import Layout, Piece
+from eigenlens.io.layout.rows import Layout, Pieces
 from eigenlens.io.options import Options
 
 _SAMPLE_BYTES = 2**20
@@ -26,7 +26,7 @@ def read_draft(origin: Origin, options: Options) -> Draft:
     return replace(draft, table=replace(draft.table, name=name_of(origin)))
 
 
-def open_pieces(file: Opened, options: Options) -> tuple[Layout, Iterator[Piece]]:
+def open_pieces(file: Opened, options: Options) -> tuple[Layout, Pieces]:
     """The layout of a text or Parquet file, and its rows, which are read as they are taken."""
     if file.format == "parquet":
         from eigenlens.io.formats.parquet import open_parquet
@@ -41,7 +41,8 @@ def _read(file: Opened, options: Options) -> Draft:
     # Each reader is imported when needed: together they would double the time to start.
     if file.format in ("text", "parquet"):
         layout, pieces = open_pieces(file, options)
-        return assemble(join_pieces(pieces, _estimated_rows(file)), layout)
+        with closing(pieces):
+            return assemble(join_pieces(pieces, _estimated_rows(file)), layout)
     if file.format == "workbook":
         from eigenlens.io.formats.excel import read_workbook
 

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import charset_normalizer
-import clevercsv
+import numpy as np
 
 from eigenlens.core.errors import InputError
 from eigenlens.core.memory import require_memory
@@ -80,7 +80,7 @@ class Text:
         end = last = chunk.rfind(b"\n") + 1
         if self._live or b'"' not in chunk:
             return last
-        quotes = chunk.count(b'"', 0, end)
+        quotes = occurrences('"', memoryview(chunk)[:end])
         for _ in range(_LONGEST_CELL):
             if quotes % 2 == 0:
                 return end
@@ -88,6 +88,11 @@ class Text:
             quotes -= chunk.count(b'"', previous, end)
             end = previous
         return last
+
+
+def occurrences(character: str, data: bytes | memoryview) -> int:
+    """Like ``bytes.count``, but several times as fast, and other threads run meanwhile."""
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(character)))
 
 
 def lines_of(block: bytes, live: bool = False) -> list[str]:
@@ -114,6 +119,11 @@ def find_separator(lines: Sequence[str]) -> str:
     # Columns aligned by eye mix tabs and spaces in any number.
     if len({line.count("\t") for line in sample}) > 1 == len({len(x.split()) for x in sample}):
         sample = [" ".join(line.split()) for line in sample]
+    present = [mark for mark in _SEPARATORS if any(mark in line for line in sample)]
+    if len(present) == 1 and all(present[0] in line for line in sample):
+        return present[0]
+    import clevercsv  # Loading it takes longer than reading most files.
+
     dialect = clevercsv.Detector().detect("\n".join(sample), _SEPARATORS) if sample else None
     return dialect.delimiter if dialect and dialect.delimiter else _ONE_COLUMN
 

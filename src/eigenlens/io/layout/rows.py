@@ -1,6 +1,6 @@
 """A table's layout, decided once from its first rows, and rows of text read by it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Generator, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -71,6 +71,10 @@ class Piece:
     lines: Array
     odd: list[OddCell] = field(default_factory=list)
     remarks: dict[str, list[int]] = field(default_factory=dict)
+
+
+#: A file's rows, read as they are taken. Closing it ends the threads that read ahead.
+Pieces = Generator[Piece, None, None]
 
 
 def take_head(records: Iterable[Record], options: Options) -> list[Record]:
