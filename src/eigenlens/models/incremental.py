@@ -183,7 +183,8 @@ class IncrementalPCA(LinearModel):
         seen.names, summary = self.__dict__.get("feature_names_in_"), seen.summary
         k = self._wanted(seen.width) or min(summary.count, keeping.size)
         spectrum = solve_summary(seen, k)
-        self.var_ = np.square(summary.lengths / np.sqrt(summary.weight))
+        with np.errstate(over="ignore"):
+            self.var_ = np.square(summary.lengths / np.sqrt(summary.weight))
         median = 0.0 if self.row_total else float(summary.sides.max()) - summary.weight / 2
         quartiles = summary.ranks.slack if summary.ranks else 0.0
         self.quantile_error_ = max(median, quartiles) / summary.weight

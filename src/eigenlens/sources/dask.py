@@ -1,7 +1,8 @@
-"""Dask arrays and frames. Workers reduce their own chunks; only sums and results reach the client."""
+"""Dask arrays and frames. Workers reduce their own chunks; only results reach the client."""
 
 import copy
-from collections.abc import Callable, Iterable, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property, partial, reduce
 from typing import Any
 
@@ -15,7 +16,7 @@ from eigenlens.sources.dense import DenseSource
 from eigenlens.sources.frames import frame_names, open_frame
 from eigenlens.sources.parts import PANEL_BYTES, PartedSource, moved, panel_columns
 from eigenlens.sources.source import Access, Result, Source
-from eigenlens.sources.stored import PACKED
+from eigenlens.sources.stored import PACKED, StoredSource
 
 dask = require("dask", "dask")
 da = require("dask.array", "dask")
@@ -24,6 +25,8 @@ da = require("dask.array", "dask")
 _FAN_IN = 8
 # Joining a row's chunks may make one of this many panels; beyond that its rows are split.
 _CHUNK_PANELS = 2
+# A worker has its next item before it has finished the last.
+_ITEMS_PER_THREAD = 2
 
 
 def open_dask(X: Data) -> Source:
@@ -92,7 +95,7 @@ class DaskSource(PartedSource):
 
     def place(self, number: int, row: int) -> str | None:
         if not self.indexed or self.blocks is None:
-            return None
+            return super().place(number, row)
         (found,) = self.run(lambda block, _: self.part(block, number).row_place(row), [number])
         return found
 
@@ -158,11 +161,35 @@ class DaskSource(PartedSource):
         return list(dask.compute(*tasks, scheduler=self.client))
 
 
-class _Shared:
-    """Hides a function from Dask, which then sends it to each worker once and as it is."""
+def on_cluster(source: StoredSource, client: Any) -> DaskSource:
+    """The same blocks, fetched by the workers of ``client``, which must see the same files."""
+    shared = _shared(source.load)
+    blocks = [_call(shared, number) for number in range(len(source.chunks))]
+    remote = DaskSource(blocks, source.width, source.precision, source.sizes, client)
+    remote.stored_cells, remote.describe = source.stored_cells, source.describe
+    return remote
 
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self.function = function
+
+def cluster_map(
+    client: Any, work: Callable[[Any], Result], items: Iterable[Any]
+) -> Iterator[Result]:
+    """What ``ordered_map`` does, on the workers of ``client``. Only a few items are under way."""
+    shared = client.compute(_shared(work))
+    window = _ITEMS_PER_THREAD * max(sum(client.nthreads().values()), 1)
+    pending: deque[Any] = deque()
+    for item in items:
+        pending.append(client.submit(_eigenlens, shared, _Shared(item), pure=False))
+        if len(pending) >= window:
+            yield pending.popleft().result()
+    while pending:
+        yield pending.popleft().result()
+
+
+class _Shared:
+    """Hides an object from Dask, which would search it for keys and copy it into every task."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
 
 
 def _shared(function: Callable[..., Any]) -> Any:
@@ -170,7 +197,7 @@ def _shared(function: Callable[..., Any]) -> Any:
 
 
 def _eigenlens(shared: _Shared, *arguments: Any) -> Any:
-    return shared.function(*arguments)
+    return shared.value(*(each.value if isinstance(each, _Shared) else each for each in arguments))
 
 
 _call = dask.delayed(_eigenlens, pure=False)

@@ -17,7 +17,7 @@ from eigenlens.sources import tiles
 if TYPE_CHECKING:
     from eigenlens.sources.source import Source
 
-_NAN_REMEDY = "PCA needs complete rows, so fill or drop them"
+_NAN_REMEDY = "PCA needs complete rows, so drop them, or use ProbabilisticPCA, which fills them"
 
 
 def checked(result: Array, source: "Source") -> Array:

@@ -88,8 +88,9 @@ def _as_array(X: Data) -> Array:
 def _check_shape(X: Data) -> None:
     if len(X.shape) != 2:
         raise InputError(
-            f"expected a 2D table of rows and columns, got {len(X.shape)}D input of shape {X.shape}. "
-            "Reshape your data: X.reshape(1, -1) is one row and X.reshape(-1, 1) one column"
+            f"expected a 2D table of rows and columns, got {len(X.shape)}D input of shape "
+            f"{tuple(X.shape)}. Reshape your data: X.reshape(1, -1) is one row and "
+            "X.reshape(-1, 1) one column"
         )
 
 

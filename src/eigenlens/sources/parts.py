@@ -38,6 +38,8 @@ class PartedSource(Source):
     resident = False
     #: Stored cells per row, if the parts are sparse. An estimate will do.
     stored_cells: float | None = None
+    #: Words for a row, given its block's number and its place in the block.
+    describe: Callable[[int, int], str] | None = None
 
     def __init__(self, width: int, stored: Any, sizes: Sequence[int] | None) -> None:
         super().__init__((0, width), stored)
@@ -58,7 +60,7 @@ class PartedSource(Source):
 
     def place(self, number: int, row: int) -> str | None:
         """Words for a row of a block, if the container has better ones than its position."""
-        return None
+        return self.describe(number, row) if self.describe else None
 
     @property
     def counted(self) -> bool:  # type: ignore[override]
@@ -177,10 +179,10 @@ class PartedSource(Source):
         part.recipe, part.missing, part.names = self.recipe, self.missing, self.names
         part.precision, part.dtype = self.precision, self.dtype
         part.locate = partial(self._locate, number, part.index)
-        if self.sizes is not None and part.shape[0] != self.sizes[number]:
+        if self.sizes is not None and part.shape[0] not in self.sizes[number : number + 1]:
             raise InputError(
-                f"block {number} of the data has {part.shape[0]:,} rows instead of "
-                f"{self.sizes[number]:,}; the data must not change while it is read"
+                f"block {number} of the data has {part.shape[0]:,} rows, which is not what it was "
+                "known to have; the data must not change while it is read"
             )
         if self.weights is not None:
             part.weights = self.weights[self._edges[number] : self._edges[number + 1]]

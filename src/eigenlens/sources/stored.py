@@ -3,7 +3,7 @@
 import math
 import mmap
 import weakref
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -17,9 +17,6 @@ from eigenlens.core.typing import Array, Data
 from eigenlens.sources.parts import PartedSource, panel_columns
 from eigenlens.sources.source import Access, Result, Source
 
-#: Fetches one block. Given ``columns=``, a slice, it fetches only those, if it is able to.
-Loader = Callable[..., Any]
-
 #: A block of this size repays its fixed costs, and a few per thread are little to hold.
 BLOCK_BYTES = 2**24
 #: What fetching a cell costs, in operations of a large product: mapped, unpacked, or parsed.
@@ -29,6 +26,7 @@ MAPPED, PACKED, PARSED = 200, 1000, 10_000
 _SMALL_MAP_BYTES = 2**27
 # Blocks follow the file's own chunks, unless those make them this many times too large.
 _CHUNK_SLACK = 8
+_SCATTER_ROWS, _MOST_ROWS = 1024, 2**20
 
 
 class StoredSource(PartedSource):
@@ -36,62 +34,77 @@ class StoredSource(PartedSource):
 
     Parameters
     ----------
-    loaders
-        One for each block. Unless ``sizes`` is given, its length may be an estimate.
+    chunks
+        What identifies each block. Unless ``sizes`` is given, their count may be an estimate.
     fetch
+        Gives the block of a chunk.
+    cost
         What fetching a cell costs.
-    by_columns
-        Whether the loaders can fetch a few columns for less than all.
     """
+
+    #: Whether ``fetch`` takes ``columns=``, a slice, and fetches those for less than all.
+    by_columns = False
+    #: Runs a function on each item, and yields the results in order.
+    mapper: Callable[..., Iterable[Any]] = staticmethod(ordered_map)
 
     def __init__(
         self,
-        loaders: Sequence[Loader],
+        chunks: Sequence[Any],
+        fetch: Callable[..., Any],
         width: int,
         stored: Any,
         sizes: Sequence[int] | None,
-        fetch: float,
-        by_columns: bool = False,
+        cost: float,
     ) -> None:
         super().__init__(width, stored, sizes)
-        self.loaders, self.fetch, self.by_columns = loaders, fetch, by_columns
+        self.chunks, self.fetch, self.cost = chunks, fetch, cost
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A worker that is sent this source runs nothing elsewhere."""
+        return {name: value for name, value in self.__dict__.items() if name != "mapper"}
 
     @property
     def access(self) -> Access:  # type: ignore[override]
         passes = 1
         if self.counted and not self.by_columns:
             passes = math.ceil(self.width / panel_columns(self.shape[0], self.precision.itemsize))
-        return Access(self.fetch, column_passes=passes, double=self.fetch > MAPPED)
+        return Access(self.cost, column_passes=passes, double=self.cost > MAPPED)
+
+    def load(self, number: int) -> Any:
+        """The block with this number."""
+        return self.fetch(self.chunks[number])
 
     def run(
         self, job: Callable[[Any, int], Result], numbers: Sequence[int] | None = None
     ) -> Iterable[Result]:
-        chosen: Any = Numbered(self.loaders, numbers)
-        found = ordered_map(lambda item: job(item[1](), item[0]), chosen)
+        chosen = Numbered(self.chunks, numbers)
+        found = self.mapper(lambda item: job(self.fetch(item[1]), item[0]), chosen)
         return track(found, "Reading", len(chosen))
 
     def read_columns(self, columns: slice) -> Array:
         if not self.by_columns:
             return super().read_columns(columns)
-        narrow = [partial(loader, columns=columns) for loader in self.loaders]
-        width = len(range(self.width)[columns])
-        panel = StoredSource(narrow, width, self.precision, self.sizes, self.fetch)
+        fetch, width = partial(self.fetch, columns=columns), len(range(self.width)[columns])
+        panel = StoredSource(self.chunks, fetch, width, self.precision, self.sizes, self.cost)
         return panel.read_columns(slice(None))
 
 
 class Numbered:
-    """The items with these numbers (default: all), each beside its number, made as they are taken."""
+    """The items with these numbers (default: all), each after its number, and fetched lazily."""
 
-    def __init__(self, items: Sequence[Any], numbers: Sequence[int] | None) -> None:
+    def __init__(self, items: Sequence[Any], numbers: Sequence[int] | None = None) -> None:
         self.items, self.numbers = items, numbers
 
     def __len__(self) -> int:
         return len(self.items if self.numbers is None else self.numbers)
 
-    def __iter__(self) -> Any:
+    def __getitem__(self, number: int) -> tuple[int, Any]:
+        return number, self.items[number]
+
+    def __iter__(self) -> Iterator[tuple[int, Any]]:
         if self.numbers is None:
             return enumerate(self.items)
-        return ((number, self.items[number]) for number in self.numbers)
+        return map(self.__getitem__, self.numbers)
 
 
 def is_stored(X: Data) -> bool:
@@ -116,33 +129,20 @@ def open_stored(X: Data) -> Source:
     return stored_array(X, partial(sliced, X))
 
 
-def stored_array(X: Data, load: Loader) -> StoredSource:
-    """A source whose blocks are ``load(rows)``. ``X`` tells how the array lies in its file."""
-    rows, width = X.shape
-    spans, chunks = row_spans(X), getattr(X, "chunks", None)
-    is_sparse = hasattr(X, "format")
-    if is_sparse:
-        by_columns = X.format == "csc"
-    else:
-        by_columns = not chunks or chunks[1] <= panel_columns(rows, X.dtype.itemsize)
-    loaders = [partial(load, span) for span in spans]
+def stored_array(X: Data, fetch: Callable[..., Any]) -> StoredSource:
+    """A source whose blocks are ``fetch(rows)``. ``X`` tells how the array lies in its file."""
+    spans = row_spans(X)
     sizes = [span.stop - span.start for span in spans]
-    fetch = MAPPED if isinstance(X, np.memmap) else PACKED
-    source = StoredSource(loaders, width, X.dtype, sizes, fetch, by_columns)
-    source.stored_cells = _stored_cells(X) if is_sparse else None
+    cost = MAPPED if isinstance(X, np.memmap) else PACKED
+    source = StoredSource(spans, fetch, X.shape[1], X.dtype, sizes, cost)
+    source.stored_cells, source.by_columns = stored_cells(X), reads_columns(X)
     return source
 
 
 def row_spans(X: Data) -> list[slice]:
     """The rows of each block of a stored array."""
-    rows, width = X.shape
-    cells = 2 * _stored_cells(X) + 1 if hasattr(X, "format") else max(width, 1)
-    # Adding up a block's square matrix costs as much as a few rows, unless it has enough of them.
-    step = max(
-        int(BLOCK_BYTES / (cells * X.dtype.itemsize)),
-        min(width, rows // width if width else 0, 1024),
-        1,
-    )
+    rows, stored = X.shape[0], stored_cells(X)
+    step = block_rows(X.shape, X.dtype.itemsize * (X.shape[1] if stored is None else 2 * stored))
     if getattr(X, "format", None) == "csc":
         step *= _CHUNK_SLACK  # Every block of rows has to go through all the columns.
     if chunk := (getattr(X, "chunks", None) or [0])[0]:
@@ -150,19 +150,34 @@ def row_spans(X: Data) -> list[slice]:
     return [slice(start, min(start + step, rows)) for start in range(0, rows, step)]
 
 
+def block_rows(shape: tuple[int, int], row_bytes: float) -> int:
+    """Rows per block. Tall data has enough of them to repay adding up the block's scatter."""
+    least = min(shape[1], _SCATTER_ROWS) if shape[0] > shape[1] else 1
+    return max(int(min(BLOCK_BYTES / max(row_bytes, 1), _MOST_ROWS)), least, 1)
+
+
+def stored_cells(X: Data) -> float | None:
+    """The stored cells per row of a backed sparse matrix; None for a dense array."""
+    return X.group["data"].shape[0] / max(X.shape[0], 1) if hasattr(X, "format") else None
+
+
+def reads_columns(X: Data) -> bool:
+    """Whether a few whole columns cost less to fetch than all."""
+    if hasattr(X, "format"):
+        return bool(X.format == "csc")
+    chunks = getattr(X, "chunks", None)
+    return not chunks or chunks[1] <= panel_columns(X.shape[0], X.dtype.itemsize)
+
+
 def sliced(X: Data, rows: slice, columns: slice = slice(None)) -> Any:
     """These cells of a stored array, in memory."""
     if getattr(X, "format", None) != "csc":
-        return X[rows, columns]
+        return X[rows] if columns == slice(None) else X[rows, columns]
     # AnnData would load the whole matrix to take rows from it.
     wanted = range(X.shape[1])[columns]
-    step = max(1, int(BLOCK_BYTES / 8 * X.shape[1] / max(_stored_cells(X) * X.shape[0], 1)))
+    step = max(1, int(BLOCK_BYTES / 8 * X.shape[1] / max(X.group["data"].shape[0], 1)))
     strips = (wanted[start : start + step] for start in range(0, len(wanted), step))
     return sparse.hstack([X[:, strip.start : strip.stop][rows] for strip in strips], format="csr")
-
-
-def _stored_cells(X: Data) -> float:
-    return float(X.group["data"].shape[0] / max(X.shape[0], 1))
 
 
 def _mapped(X: Any, rows: slice, columns: slice = slice(None)) -> Array:

@@ -1,0 +1,149 @@
+"""Scanning files that hold one matrix: .npy, and AnnData's .h5ad."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from eigenlens.core.errors import InputError
+from eigenlens.core.extras import require
+from eigenlens.core.wording import quoted
+from eigenlens.io.choosing import choose, with_id_column
+from eigenlens.io.contents import Table, matrix_frame
+from eigenlens.io.formats.arrays import read_npy
+from eigenlens.io.formats.omics import cell_table
+from eigenlens.io.layout.rows import Piece
+from eigenlens.io.names import unknown
+from eigenlens.io.options import Options
+from eigenlens.io.scan_reader import Reader
+from eigenlens.sources.stored import MAPPED, PACKED, reads_columns, row_spans, sliced, stored_cells
+
+_HEAD_ROWS = 2
+
+
+class MatrixReader(Reader):
+    """A piece's ``lines`` are row numbers, from 1.
+
+    ``blank`` is the table without rows. A subclass opens the matrix, and may name the rows.
+    """
+
+    blank: Table
+    #: The rows that the flags keep, where that is known without the numbers.
+    kept: Any = None
+
+    def matrix(self) -> Any:
+        """A context in which the matrix can be sliced."""
+        raise NotImplementedError
+
+    def rows(self, lines: Any) -> pd.DataFrame:
+        """The labels of these rows, indexed by their IDs."""
+        return pd.DataFrame(index=pd.Index(lines, name="row"))
+
+    def head(self) -> Piece:
+        first = 0 if self.kept is None else int(self.kept.argmax())
+        return self.read(slice(first, min(first + _HEAD_ROWS, self.chunks[-1].stop)))
+
+    def read(self, chunk: slice, columns: slice = slice(None)) -> Piece:
+        with self.matrix() as matrix:
+            numbers = self._cells(matrix, chunk, columns)
+        lines = np.arange(chunk.start + 1, chunk.stop + 1)
+        if self.kept is None or (kept := self.kept[chunk]).all():
+            return Piece(numbers, [], lines)
+        return Piece(numbers[kept], [], lines[kept])
+
+    def draft(self, piece: Piece, first_row: int) -> tuple[Table, Sequence[Any]]:
+        labels = self.rows(piece.lines)
+        values = matrix_frame(piece.numbers, labels.index, list(self.names))
+        table = replace(self.blank, values=values, labels=labels, notes=())
+        named = table.values.index.name == self.options.id
+        return table if named else with_id_column(table, self.options), ()
+
+    def place(self, line: int) -> str:
+        return f"row {quoted(self.rows(np.array([line])).index[0])}"
+
+    def _cells(self, matrix: Any, rows: slice, columns: slice) -> Any:
+        return sliced(matrix, rows, columns)
+
+    def _measure(self, matrix: Any) -> None:
+        if not matrix.shape[0]:
+            raise InputError("there are no rows; check that the export finished")
+        self.chunks, self.stored = row_spans(matrix), matrix.dtype
+        self.stored_cells, self.by_columns = stored_cells(matrix), reads_columns(matrix)
+        self.names, self.notes = tuple(self.blank.values.columns), self.blank.notes
+        self.counts = [
+            span.stop - span.start if self.kept is None else int(self.kept[span].sum())
+            for span in self.chunks
+        ]
+
+
+class NpyReader(MatrixReader):
+    """Each block is mapped on its own, so its pages leave memory with it."""
+
+    cost = MAPPED
+
+    def __init__(self, path: Path, options: Options) -> None:
+        self.path, self.options = path, options
+        with self.matrix() as matrix:
+            if matrix.ndim != 2 or matrix.dtype.kind not in "iuf" or not matrix.dtype.isnative:
+                raise InputError(
+                    f"the array holds {matrix.dtype} in shape {matrix.shape}; to be scanned it "
+                    "must be a matrix of numbers in this machine's byte order, so use read_table"
+                )
+            table = read_npy(path, options).table
+            self.blank = replace(
+                table, values=table.values.iloc[:0].copy(), labels=table.labels[:0]
+            )
+            self._measure(matrix)
+
+    @contextmanager
+    def matrix(self) -> Iterator[Any]:
+        yield np.load(self.path, mmap_mode="r")
+
+    def _cells(self, matrix: Any, rows: slice, columns: slice) -> Any:
+        return np.asarray(matrix[rows, columns])
+
+
+class AnnDataReader(MatrixReader):
+    """The matrix stays in the file. ``obs`` and ``var`` are read whole."""
+
+    cost = PACKED
+    numbered = False
+
+    def __init__(self, path: Path, options: Options) -> None:
+        read = require("anndata.io", "omics").read_elem
+        self.path, key = path, (options.key or "X").replace("raw.X", "raw")
+        with require("h5py", "omics").File(path, "r") as file:
+            members = {"X": "X", "raw": "raw/X"}
+            members |= {name: f"layers/{name}" for name in file.get("layers", ())}
+            members = {name: member for name, member in members.items() if member in file}
+            if key not in members:
+                raise unknown("--key", key, members, "layer")
+            self.member = members[key]
+            cells, genes = read(file["obs"]), read(file["raw/var" if key == "raw" else "var"])
+        if options.duplicates == "first":
+            raise InputError("--duplicates first needs the whole table; use rename, or read_table")
+        by_gene = cell_table(np.empty((0, len(genes))), cells.iloc[:0], genes, options)
+        by_cell = cell_table(np.empty((len(cells), 0)), cells, genes.iloc[:0], options)
+        self.cells = by_cell.labels
+        # Flags on the rows' labels are settled here, so that no pass needs to build a frame.
+        on_rows = Options(where=options.where, drop_row=options.drop_row)
+        chosen, left = choose(by_cell, on_rows)
+        self.kept = self.cells.index.isin(chosen.labels.index)
+        self.options = replace(options, where=left.where, drop_row=left.drop_row)
+        self.blank = by_gene.noting(*chosen.notes, f'Layer "{key}".')
+        with self.matrix() as matrix:
+            self._measure(matrix)
+
+    @contextmanager
+    def matrix(self) -> Iterator[Any]:
+        with require("h5py", "omics").File(self.path, "r") as file:
+            stored = file[self.member]
+            dense = hasattr(stored, "dtype")
+            yield stored if dense else require("anndata.io", "omics").sparse_dataset(stored)
+
+    def rows(self, lines: Any) -> pd.DataFrame:
+        return self.cells.iloc[lines - 1]

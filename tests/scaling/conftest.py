@@ -1,0 +1,39 @@
+"""Small data, sent down the road that large data takes."""
+
+import pytest
+
+from eigenlens.io import scan_text
+from eigenlens.io.formats import delimited
+from eigenlens.sources import device, learning, parts, stored
+
+
+@pytest.fixture(autouse=True)
+def _small_blocks(monkeypatch):
+    monkeypatch.setattr(stored, "BLOCK_BYTES", 2**17)
+    monkeypatch.setattr(stored, "_MOST_ROWS", 150)
+    monkeypatch.setattr(stored, "_SMALL_MAP_BYTES", 0)
+    monkeypatch.setattr(parts, "PANEL_BYTES", 2**18)
+    monkeypatch.setattr(learning, "_SORTED_ROWS", 0)
+    monkeypatch.setattr(device, "_CPU_TILE_BYTES", 2**16)
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 2**11)
+    monkeypatch.setattr(delimited, "_BYTES_PER_COLUMN", 2**9)
+    monkeypatch.setattr(scan_text, "CHUNK_BYTES", 2**13)
+
+
+@pytest.fixture
+def passes(monkeypatch):
+    """A function that says how many times a call has a table of so many rows fetched."""
+    fetched, part = [], parts.PartedSource.part
+
+    def counting(self, block, number):
+        opened = part(self, block, number)
+        fetched.append(opened.shape[0])
+        return opened
+
+    def count(call, rows):
+        fetched.clear()
+        call()
+        return sum(fetched) / rows
+
+    monkeypatch.setattr(parts.PartedSource, "part", counting)
+    return count
