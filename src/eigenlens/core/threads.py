@@ -3,7 +3,7 @@
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from functools import cache
@@ -17,7 +17,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-def ordered_map(work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+def ordered_map(work: Callable[[Item], Result], items: Collection[Item]) -> Iterator[Result]:
     """Run ``work`` on each item in the pool and yield the results in order.
 
     Only a few results exist at a time. Calls made from inside the pool run serially.
@@ -42,7 +42,7 @@ def ordered_map(work: Callable[[Item], Result], items: Sequence[Item]) -> Iterat
             wait([future for future in pending if not future.cancel()])
 
 
-def run_all(work: Callable[[Item], object], items: Sequence[Item]) -> None:
+def run_all(work: Callable[[Item], object], items: Collection[Item]) -> None:
     """Run ``work`` on each item in the pool, for its effect."""
     deque(ordered_map(work, items), maxlen=0)
 
@@ -61,7 +61,7 @@ def single_blas() -> Iterator[int]:
             _set_limits([1] * len(hold.limits))
         hold.users += 1
     try:
-        yield min(hold.limits, default=os.cpu_count() or 1)
+        yield min(hold.limits or [os.cpu_count() or 1])
     finally:
         with hold.lock:
             hold.users -= 1
