@@ -68,6 +68,12 @@ def test_symmetric_shapes_fit_but_are_ambiguous(name, seed):
     assert "overlap" not in found.reasons
 
 
+def test_a_copy_of_a_scatter_has_one_pose_and_a_fresh_draw_does_not():
+    first, second = rng().normal(size=(2, 500, 3)) * [3, 2, 1]
+    assert not align(turned(first), first).ambiguous
+    assert align(turned(second), first).ambiguous
+
+
 def test_unrelated_clouds_overlap_poorly():
     found = align(potato(1500), wavy(1500))
     assert found.reasons == ("overlap",)

@@ -61,8 +61,9 @@ def test_a_radius_that_is_too_small_is_reported(cli, room):
 
 
 def test_align_writes_the_source_in_the_targets_coordinate_system(cli):
-    las = laspy.create(point_format=6, file_version="1.4")
-    las.header.offsets, las.header.scales = UTM, [1e-5] * 3
+    header = laspy.LasHeader(point_format=6, version="1.4")
+    header.offsets, header.scales = UTM, np.full(3, 1e-5)
+    las = laspy.LasData(header)
     las.vlrs.append(laspy.vlrs.known.WktCoordinateSystemVlr('LOCAL_CS["site"]'))
     las.xyz = potato(1000) + UTM
     las.write("target.las")

@@ -151,11 +151,35 @@ def test_big_endian_ply_with_mixed_faces_and_repeated_points(tmp_path):
     faces = bytes([3, 0, 1, 2, 4, 0, 1, 2, 3])
     (tmp_path / "a.ply").write_bytes(header.encode() + points.tobytes() + faces)
     assert_array_equal(read(tmp_path / "a.ply").points, points)
+    (tmp_path / "a.ply").write_bytes(header.encode() + points.tobytes() + faces[:-1])
+    with pytest.raises(el.InputError, match="cut short"):
+        read(tmp_path / "a.ply")
+
+
+@pytest.mark.parametrize(
+    ("encoding", "body"),
+    [
+        ("ascii", b"1 2 3 0 7\n4 5 6 2 9 9 8\n"),
+        ("binary_little_endian", bytes([1, 2, 3, 0, 7, 4, 5, 6, 2, 9, 9, 8])),
+    ],
+)
+def test_lists_among_a_points_properties_are_passed_over(tmp_path, encoding, body):
+    properties = "uchar x", "uint8 y", "char z", "list uchar uchar views", "uchar grey"
+    header = f"ply\nformat {encoding} 1.0\nelement vertex 2\n"
+    header += "".join(f"property {text}\n" for text in properties) + "end_header\n"
+    (tmp_path / "a.ply").write_bytes(header.encode() + body)
+    cloud = read(tmp_path / "a.ply")
+    assert np.column_stack([cloud.points, cloud.fields["grey"]]).tolist() == [
+        [1, 2, 3, 7],
+        [4, 5, 6, 8],
+    ]
+    assert "views" in cloud.notes[0]
 
 
 def test_las_keeps_its_grid_and_coordinate_system_and_gains_fields(tmp_path):
-    las = laspy.create(point_format=3, file_version="1.2")
-    las.header.offsets, las.header.scales = UTM, [0.001] * 3
+    header = laspy.LasHeader(point_format=3, version="1.2")
+    header.offsets, header.scales = UTM, np.full(3, 0.001)
+    las = laspy.LasData(header)
     las.vlrs.append(laspy.vlrs.known.WktCoordinateSystemVlr('LOCAL_CS["site"]'))
     las.add_extra_dim(laspy.ExtraBytesParams("range", "i2", scales=[0.1], offsets=[5.0]))
     las.xyz = wavy(50) + UTM

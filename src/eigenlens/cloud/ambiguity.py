@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from eigenlens.cloud.axes import principal_axes
 from eigenlens.cloud.icp import Surface, plane_jacobian, transform
 from eigenlens.cloud.points import sample_rows
 from eigenlens.core.typing import Array
@@ -21,6 +22,8 @@ _SMOOTH = 0.02
 # A motion is free when it lifts the points off the surface by less than √this of how far the
 # stiffest motion does.
 _FREE = 3e-3
+# In a volume, a third of the squared step to a neighbour is along the normal; on a surface, little.
+_FILLED = 0.15
 _SELF_SAMPLE = 2000
 
 
@@ -37,9 +40,13 @@ def doubts(best: Array, others: Array, points: Array, surface: Surface) -> tuple
     """The reasons why ``best`` may be the wrong pose of ``points``."""
     fit, itself = assess(best, points, surface), _self_fit(surface)
     # An exact copy matches point for point in one pose only, even if its shape is symmetric. So a
-    # rival need only do as well as a fresh sample of the target would.
-    overlap = _SAME_OVERLAP * min(fit.overlap, itself.overlap)
-    roughness = _SAME_ROUGHNESS * max(fit.roughness, itself.roughness, _SMOOTH * surface.tolerance)
+    # rival need only do as well as a fresh sample of the target would. A scatter that fills a
+    # volume is no sample of a surface: unless its axes are tied, it is judged by its points.
+    filled = itself.roughness**2 > _FILLED * itself.misfit * surface.tolerance**2
+    scatter = filled and not principal_axes(points).tied
+    bar = fit if scatter else itself
+    overlap = _SAME_OVERLAP * min(fit.overlap, bar.overlap)
+    roughness = _SAME_ROUGHNESS * max(fit.roughness, bar.roughness, _SMOOTH * surface.tolerance)
     apart = min(_DIFFERENT * surface.tolerance, _FAR)
     rivals = [assess(x, points, surface) for x in others if separation(best, x, points) > apart]
     poor = fit.overlap < LEAST_OVERLAP
@@ -47,7 +54,7 @@ def doubts(best: Array, others: Array, points: Array, surface: Surface) -> tuple
         "overlap": poor,
         "symmetry": not poor
         and any(x.overlap >= overlap and x.roughness <= roughness for x in rivals),
-        "sliding": not poor and _can_slide(transform(best, points), surface),
+        "sliding": not (poor or scatter) and _can_slide(transform(best, points), surface),
     }
     return tuple(reason for reason, applies in reasons.items() if applies)
 

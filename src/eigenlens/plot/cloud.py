@@ -9,7 +9,7 @@ import numpy as np
 from eigenlens.cloud import Alignment, Box, Cloud, Normals, Plane
 from eigenlens.cloud.points import sample_rows
 from eigenlens.core.typing import Array
-from eigenlens.plot.style import BLUE, GREEN, INK, MUTED, ORANGE, RED, RULE, as_text, axis, figure
+from eigenlens.plot.style import BLUE, GREEN, INK, ORANGE, RED, RULE, SKY, as_text, axis, figure
 
 #: A browser turns this many points smoothly. Each set in a view is a sample of at most this size.
 MOST_SHOWN = 30_000
@@ -38,7 +38,7 @@ class _Scene:
             return cls(np.zeros(3), 1.0)
         size = float(np.linalg.norm(np.subtract(*np.quantile(points, [0.99, 0.01], axis=0)))) or 1.0
         unit, middle = 10 ** np.ceil(np.log10(size)), np.median(points, axis=0)
-        return cls(np.where(np.abs(middle) > 10 * unit, np.rint(middle / unit) * unit, 0.0), size)
+        return cls(np.where(np.abs(middle) > 10 * unit, np.floor(middle / unit) * unit, 0.0), size)
 
     def place(self, points: Array) -> dict[str, Array]:
         with np.errstate(over="ignore"):
@@ -56,12 +56,13 @@ class _Scene:
         return {"type": "scatter3d", "mode": "lines", "name": name, "line": line, **path}
 
     def figure(self, traces: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
-        axes = {
-            f"{name}axis": {"title": {"text": _axis_title(name, shift)}, "gridcolor": RULE}
-            for name, shift in zip("xyz", self.origin, strict=True)
-        }
         drawn = [trace for trace in traces if len(trace["x"])]
-        scene = {**axes, "aspectmode": "manual", "aspectratio": _proportions(drawn)}
+        sides = _proportions(drawn)
+        axes = {
+            f"{x}axis": _axis(x, shift, sides[x])
+            for x, shift in zip("xyz", self.origin, strict=True)
+        }
+        scene = {**axes, "aspectmode": "manual", "aspectratio": sides}
         scene["camera"] = {"eye": {"x": 1.1, "y": -1.5, "z": 0.9}, "center": {"z": -0.15}}
         margin = {"l": 0, "r": 0, "t": 10, "b": 0}
         return figure(
@@ -99,12 +100,16 @@ def distance_histogram(cloud: Cloud, plane: Plane) -> dict[str, Any]:
 
 def box_view(cloud: Cloud, box: Box) -> dict[str, Any]:
     """The points, the box's edges and its axes."""
-    scene = _Scene.around(cloud)
+    scene, points = _Scene.around(cloud), cloud.points[_shown(cloud.valid)]
+    heights = scene.place(points)["z"]  # Shading by height gives the eye some depth.
     traces = [
-        scene.dots(cloud.points[_shown(cloud.valid)], "Points", MUTED),
+        {
+            **scene.dots(points, "Points", heights, colorscale=[[0, INK], [1, SKY]]),
+            "showlegend": False,
+        },
         scene.lines(box.corners[_EDGES], "Box", INK, 3),
     ]
-    for index, color in enumerate((RED, GREEN, BLUE)):
+    for index, color in enumerate((RED, GREEN, ORANGE)):
         segment = box.center + np.outer([0, 0.6 * box.extents[index]], box.axes[index])
         traces.append(scene.lines(segment[None], f"Axis {index + 1}", color, 7))
     return scene.figure(traces)
@@ -147,13 +152,17 @@ def _shown(mask: Array) -> Array:
     return rows[sample_rows(len(rows), MOST_SHOWN)]
 
 
-def _axis_title(name: str, shift: float) -> str:
-    return f"{name} {'−' if shift > 0 else '+'} {abs(shift):,.12g}" if shift else name
+def _axis(name: str, shift: float, side: float) -> dict[str, Any]:
+    title = f"{name} {'−' if shift > 0 else '+'} {abs(shift):,.12g}" if shift else name
+    ticks = {"nticks": 2 + int(5 * side), "tickfont": {"size": 11}}
+    return {"title": {"text": title}, "gridcolor": RULE, "zeroline": False, **ticks}
 
 
 def _proportions(traces: Sequence[Mapping[str, Any]]) -> dict[str, float]:
-    """True proportions with the longest side fixed. Plotly's own put the eye inside flat scenes."""
+    """True proportions that fill the frame. Plotly's own put the eye inside flat scenes."""
     spans = {x: np.concatenate([trace[x] for trace in traces] or [np.zeros(1)]) for x in "xyz"}
     lengths = {x: float(np.ptp(values[np.isfinite(values)])) for x, values in spans.items()}
-    longest = max(lengths.values()) or 1.0
-    return {x: 1.3 * max(length / longest, 0.01) for x, length in lengths.items()}
+    lengths = {x: max(length, 0.01 * max(lengths.values())) or 1.0 for x, length in lengths.items()}
+    # A flat scene can be drawn larger than a deep one before its corners leave the frame.
+    room = np.linalg.norm([lengths["x"], lengths["y"], 1.7 * lengths["z"]])
+    return {x: float(1.9 * length / room) for x, length in lengths.items()}

@@ -43,6 +43,9 @@ def as_declared(columns: dict[str, Array], declared: Mapping[str, Any]) -> dict[
     """Columns that were parsed from text as float64, in the types that their header declares."""
     with np.errstate(over="ignore", invalid="ignore"):
         narrow = {name: values.astype(declared[name]) for name, values in columns.items()}
+        for name, values in columns.items():  # A whole-number type must hold what was written.
+            if narrow[name].dtype.kind != "f" and (narrow[name] != values).any():
+                narrow[name] = values
         axes = [name for name in columns if name.lower() in AXES]
         finite = {name: np.isfinite(columns[name]) for name in axes if len(columns[name])}
         pairs = [(columns[name][ok], narrow[name][ok]) for name, ok in finite.items() if ok.any()]

@@ -4,7 +4,7 @@ pypcd4's ASCII routes round numbers (its writer to ten decimals, its reader to f
 goes through NumPy and pyarrow.
 """
 
-import io
+import struct
 import warnings
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -83,11 +83,15 @@ def write(path: Path, cloud: Cloud, encoding: str) -> None:
     with path.open("wb") as file:
         if cloud.viewpoint is None:
             file.write(f"{_NO_SENSOR}\n".encode())
+        file.write(meta.compose_header(pypcd4.Encoding(encoding)).encode())
         if encoding == "ascii":
-            file.write(meta.compose_header(pypcd4.Encoding.ASCII).encode())
             write_rows(file, flattened(columns | dict(zip(AXES, cloud.points.T, strict=True))))
+        elif encoding == "binary":
+            file.write(
+                np.rec.fromarrays(list(flattened(columns).values()), meta.build_dtype()).data
+            )
         else:
-            file.write(_binary(pypcd4, meta, columns, encoding))
+            file.write(_compressed(b"".join(values.tobytes() for values in columns.values())))
 
 
 def _header_lines(file: BinaryIO, path: Path) -> list[str]:
@@ -124,20 +128,13 @@ def _grouped(flat: list[Array], meta: Any) -> dict[str, Array]:
     return columns
 
 
-def _binary(pypcd4: Any, meta: Any, columns: dict[str, Array], encoding: str) -> bytes:
-    """The whole file. Data that does not compress is stored as plain binary."""
-    compressed = encoding == "binary_compressed"
-    flat = [
-        part
-        for values, count in zip(columns.values(), meta.count, strict=True)
-        for part in (values.reshape(count, -1) if compressed else values.reshape(-1, count).T)
-    ]
-    buffer = io.BytesIO()
-    rows = np.rec.fromarrays(flat, meta.build_dtype())
-    pypcd4.PointCloud(meta, rows).save(buffer, pypcd4.Encoding(encoding))
-    if compressed and not buffer.getvalue().startswith(meta.compose_header().encode()):
-        return _binary(pypcd4, meta, columns, "binary")
-    return buffer.getvalue()
+def _compressed(raw: bytes) -> bytes:
+    """Both sizes, then LZF. Noise may grow by a byte in 32; pypcd4 would store it uncompressed."""
+    room = len(raw) + len(raw) // 16 + 64
+    if room >= 2**32:
+        raise InputError("a compressed PCD file holds less than 4 GB; use the binary encoding")
+    packed = require("lzf", "cloud").compress(raw, room) if raw else b""
+    return struct.pack("<II", len(packed), len(raw)) + packed
 
 
 def _unpacked(columns: dict[str, Array]) -> dict[str, Array]:

@@ -1,8 +1,14 @@
-"""PLY. trimesh reads it; NumPy writes it, since trimesh would round to float32 and drop fields."""
+"""PLY, with NumPy.
 
-import io
+trimesh rounds text to float32, takes a short ASCII file for a whole one, and rejects binary meshes
+that mix triangles with quads. Its writer rounds too, and drops fields.
+"""
+
 import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any, Literal
 
 import numpy as np
 
@@ -17,49 +23,46 @@ from eigenlens.cloud.formats.columns import (
 )
 from eigenlens.cloud.points import Cloud
 from eigenlens.core.errors import InputError
-from eigenlens.core.extras import require
 from eigenlens.core.typing import Array
+from eigenlens.core.wording import listed
 
 _TYPE_NAMES = {
     **{"i1": "char", "u1": "uchar", "i2": "short", "u2": "ushort", "i4": "int", "u4": "uint"},
     **{"f4": "float", "f8": "double"},
 }
-_HEADER = re.compile(rb"\A(?:\xef\xbb\xbf)?ply\s.*?^end_header[ \t\r]*\n", re.S | re.M | re.I)
-_REMARK = re.compile(rb"^(?:(?:comment|obj_info)\b.*|\s*)\n", re.M)
-_ELEMENT = re.compile(rb"^element\s+(\S+)\s+(\d+)", re.M)
-_SINGLE = re.compile(rb"^property\s+float(?:32)?\s+(\S+)", re.M)
+_TYPES = {name: code for code, name in _TYPE_NAMES.items()}
+_HEADER = re.compile(rb"(?:\xef\xbb\xbf)?ply\s.*?^end_header[ \t\r]*\n", re.S | re.M | re.I)
+_BYTE_ORDERS = {"ascii": "", "binary_little_endian": "<", "binary_big_endian": ">"}
+
+
+@dataclass(frozen=True)
+class _Element:
+    """A table in the file. ``lengths`` has the type of the count before each list property."""
+
+    size: int
+    types: dict[str, np.dtype[Any]] = field(default_factory=dict)
+    lengths: dict[str, np.dtype[Any]] = field(default_factory=dict)
+
+    @property
+    def scalars(self) -> np.dtype[Any]:
+        return np.dtype([item for item in self.types.items() if item[0] not in self.lengths])
 
 
 def read(path: Path) -> Cloud:
     """The vertices and their properties, from ASCII or binary of either byte order."""
-    load_ply = require("trimesh.exchange.ply", "cloud").load_ply
     data = path.read_bytes()
-    if (match := _HEADER.match(data)) is None:
+    if (header := _HEADER.match(data)) is None:
         raise InputError(f"{path} has no whole PLY header; export or copy it again")
-    header, data = _REMARK.sub(b"", match[0]), data[match.end() :]
-    counts = {name.decode("latin-1"): int(size) for name, size in _ELEMENT.findall(header)}
-    if not counts.get("vertex"):
-        return Cloud(np.empty((0, 3)))
-    singles = []
-    if re.search(rb"^format\s+ascii", header, re.M):
-        header, data = _vertex_text(header, data, counts, path)
-        # trimesh would round text to the declared float32, which is half a metre on a map.
-        singles = [name.decode("latin-1") for name in _SINGLE.findall(header)]
-        header = _SINGLE.sub(rb"property double \1", header)
-    with parsing(path, f"a PLY file of {counts['vertex']:,} points"):
-        loaded = load_ply(io.BytesIO(header + data), fix_texture=False, skip_materials=True)
-        vertex = loaded["metadata"]["_ply_raw"]["vertex"]
-        names = [name for name, kind in vertex["properties"].items() if "," not in kind]
-        columns = {name: vertex["data"][name].reshape(-1) for name in names}
-        for values in columns.values():
-            check_count(path, len(values), counts["vertex"])
-        if singles:
-            declared = {name: "f4" if name in singles else x.dtype for name, x in columns.items()}
-            columns = as_declared(columns, declared)
-    others = [name for name, size in counts.items() if size and name != "vertex"]
-    others += [name for name in vertex["properties"] if name not in names]
-    notes = [f"{path.name}: only the points were read, not {', '.join(others)}."] if others else []
-    return from_columns(columns, path, notes=tuple(notes))
+    with parsing(path, "a PLY file"):
+        order, elements = _parse_header(header[0].decode("latin-1"))
+        vertex = elements["vertex"]
+        if order:
+            columns = _binary_columns(data, header.end(), elements, order, path)
+        else:
+            columns = _text_columns(data[header.end() :], elements, path)
+    others = [name for name, element in elements.items() if element.size and name != "vertex"]
+    note = f"{path.name}: the points were read, but not {listed([*others, *vertex.lengths])}."
+    return from_columns(columns, path, notes=(note,) if others or vertex.lengths else ())
 
 
 def write(path: Path, cloud: Cloud, encoding: str) -> None:
@@ -82,22 +85,92 @@ def write(path: Path, cloud: Cloud, encoding: str) -> None:
             file.write(np.rec.fromarrays(list(columns.values()), np.dtype(layout)).data)
 
 
-def _vertex_text(
-    header: bytes, body: bytes, counts: dict[str, int], path: Path
-) -> tuple[bytes, bytes]:
-    """An ASCII file's header and lines for the vertices alone, once all its lines are counted."""
-    lines = [line for line in body.splitlines() if line.strip()]
-    check_count(path, len(lines), sum(counts.values()), "points" if len(counts) == 1 else "lines")
-    position = list(counts).index("vertex")
-    start = sum(list(counts.values())[:position])
-    lines = lines[start : start + counts["vertex"]]
-    opening, *elements = re.split(rb"^(?=element\s|end_header)", header, flags=re.M)
-    if b"property list" not in elements[position]:
-        width = elements[position].count(b"property ")
-        for number, line in enumerate(lines, 1):
-            if len(line.split()) != width:
-                check_count(path, len(line.split()), width, f"values for point {number:,}")
-    return opening + elements[position] + elements[-1], b"\n".join(lines)
+def _parse_header(header: str) -> tuple[str, dict[str, _Element]]:
+    """The byte order, which is empty for text, and the elements in the file's order."""
+    order, elements, element = "", {}, _Element(0)
+    for line in header.split("\n"):
+        match line.split():
+            case ["format", encoding, *_]:
+                order = _BYTE_ORDERS[encoding]
+            case ["element", name, size] if size.isdecimal():
+                element = elements[name] = _Element(int(size))
+            case ["property", "list", length, kind, name]:
+                element.types[name], element.lengths[name] = (
+                    _type(kind, order),
+                    _type(length, order),
+                )
+            case ["property", kind, name] if name not in element.types:
+                element.types[name] = _type(kind, order)
+            case ["element" | "property", *_]:
+                raise ValueError(f"its header has the line {line.strip()!r}")
+    return order, elements
+
+
+def _type(name: str, order: str) -> np.dtype[Any]:
+    """PLY's other names for types, such as ``float32``, are NumPy's too."""
+    return np.dtype(_TYPES.get(name, name)).newbyteorder(order or "=")
+
+
+def _binary_columns(
+    data: bytes, offset: int, elements: dict[str, _Element], order: str, path: Path
+) -> dict[str, Array]:
+    """Every element is measured, so that a file which ends among its faces is refused too."""
+    for name, element in elements.items():
+        layout, start = element.scalars, offset
+        if element.lengths:
+            scalars, offset, found = _walk_lists(data, offset, element, order)
+        else:
+            offset += element.size * layout.itemsize
+            scalars = memoryview(data)[start:offset]
+            found = len(scalars) // layout.itemsize if layout.itemsize else element.size
+        check_count(path, found, element.size, "points" if name == "vertex" else f'"{name}" rows')
+        if name == "vertex":
+            rows = np.frombuffer(scalars, layout)
+    if data[offset:].strip(b" \r\n\0"):
+        raise ValueError(f"{len(data) - offset:,} bytes follow what its header describes")
+    return {name: rows[name] for name in rows.dtype.names or ()}
+
+
+def _walk_lists(data: bytes, offset: int, element: _Element, order: str) -> tuple[Any, int, int]:
+    """Rows of varying length: the bytes outside their lists, their end, and how many are whole."""
+    endian: Literal["little", "big"] = "little" if order == "<" else "big"
+    widths = [
+        (element.lengths[name].itemsize if name in element.lengths else 0, kind.itemsize)
+        for name, kind in element.types.items()
+    ]
+    scalars = bytearray()
+    for row in range(element.size):
+        for prefix, width in widths:
+            if prefix:
+                offset += prefix + width * int.from_bytes(data[offset : offset + prefix], endian)
+            else:
+                scalars += data[offset : offset + width]
+                offset += width
+        if offset > len(data):
+            return scalars, offset, row
+    return scalars, offset, element.size
+
+
+def _text_columns(body: bytes, elements: dict[str, _Element], path: Path) -> dict[str, Array]:
+    lines, sizes = list(filter(bytes.strip, body.splitlines())), [x.size for x in elements.values()]
+    check_count(path, len(lines), sum(sizes), "points" if len(sizes) == 1 else "lines")
+    vertex, start = elements["vertex"], sum(sizes[: list(elements).index("vertex")])
+    names, lines = vertex.scalars.names or (), lines[start : start + vertex.size]
+    if vertex.lengths:
+        lines = [b" ".join(_without_lists(line.split(), vertex)) for line in lines]
+    values = np.loadtxt(lines, ndmin=2) if lines else np.empty((0, len(names)))
+    check_count(path, values.shape[1], len(names), "values a point")
+    return as_declared(dict(zip(names, values.T, strict=True)), vertex.types)
+
+
+def _without_lists(cells: list[bytes], element: _Element) -> Iterator[bytes]:
+    position = 0
+    for name in element.types:
+        if name in element.lengths:
+            position += int(cells[position])
+        else:
+            yield cells[position]
+        position += 1
 
 
 def _in_ply_type(name: str, values: Array) -> Array:

@@ -64,6 +64,10 @@ def read(path: Path) -> Cloud:
     encoding = "utf-8-sig" if text.encoding in ("ascii", "utf_8") else text.encoding
     with path.open(encoding=encoding, errors="replace") as file:
         head = list(islice(file, _FIRST_LINES))
+        if len(head) == 1 and (alone := head[0].lstrip("#").replace(",", " ").split())[:3] == [
+            *AXES
+        ]:
+            return from_columns(dict.fromkeys(alone, np.empty(0)), path)  # An empty selection.
         layout, first = _find_layout(head, path)
         cells = layout.cells(head[first])
         heading = _heading(head[:first], layout, len(cells))
