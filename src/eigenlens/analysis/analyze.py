@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from eigenlens.analysis.inputs import Settings, as_table
+from eigenlens.analysis.inputs import Settings, as_table, sample_of
 from eigenlens.analysis.methods import METHODS
 from eigenlens.analysis.other import method_analysis, tensor_analysis
 from eigenlens.analysis.plain import plain_analysis
@@ -12,8 +12,10 @@ from eigenlens.analysis.result import Analysis
 from eigenlens.core.errors import InputError
 from eigenlens.core.recipe import Recipe
 from eigenlens.core.typing import Data
+from eigenlens.io.scan import ScannedTable
 
-_PLAIN_METHODS = ("pca", "probabilistic")
+#: These run the studies, and take a file that is too large to hold.
+PLAIN_METHODS = ("pca", "probabilistic")
 
 
 def analyze(
@@ -34,7 +36,7 @@ def analyze(
 
     Parameters
     ----------
-    table : Table, path, frame, array or sparse matrix
+    table : Table, ScannedTable, path, frame, array or sparse matrix
         A frame's columns that are not numeric become labels. NaN marks a missing cell.
     metadata : path, Table or frame, optional
         A sample sheet, joined by ID.
@@ -69,14 +71,17 @@ def analyze(
     origin = origin or Origin.of(table, metadata)
     if method == "tensor":
         return tensor_analysis(table, metadata, settings, origin)
-    run = plain_analysis if method in _PLAIN_METHODS else method_analysis
-    return run(as_table(table, metadata), settings, origin)
+    if method not in PLAIN_METHODS:
+        return method_analysis(as_table(table, metadata), settings, origin)
+    if isinstance(table, ScannedTable):
+        return plain_analysis(sample_of(table, metadata), settings, origin, table)
+    return plain_analysis(as_table(table, metadata), settings, origin)
 
 
 def check_settings(settings: Settings) -> None:
     """Refuse what is wrong whatever the data, before any of it is read."""
     Recipe.parse(settings.preprocess)
-    if settings.method not in (known := (*_PLAIN_METHODS, *METHODS)):
+    if settings.method not in (known := (*PLAIN_METHODS, *METHODS)):
         raise InputError(
             f'the method "{settings.method}" is unknown; use one of {", ".join(known)}'
         )

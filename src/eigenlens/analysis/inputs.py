@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pandas as pd
@@ -14,9 +14,13 @@ from eigenlens.core.typing import Data
 from eigenlens.core.wording import listed
 from eigenlens.io.contents import Table, matrix_frame, numbered_columns
 from eigenlens.io.metadata import join_metadata
+from eigenlens.io.scan import ScannedTable
 from eigenlens.io.table import read_table
 from eigenlens.sources.frames import frame_kind, frame_names
 from eigenlens.sources.open import open_source
+
+# The sample of a scanned file: about 40 MB, within these bounds on its rows.
+_SAMPLED_CELLS, _FEWEST_SAMPLED_ROWS, _MOST_SAMPLED_ROWS = 5_000_000, 1000, 100_000
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,8 @@ class Settings:
 
 def as_table(data: Data, metadata: Any = None) -> Table:
     """A table with at least one measurement, and the metadata among its labels."""
+    if isinstance(data, ScannedTable):
+        raise InputError("this method needs the whole table in memory; use read_table, or PCA")
     if isinstance(data, str | os.PathLike):
         table = read_table(data, metadata=metadata)
     else:
@@ -46,6 +52,22 @@ def as_table(data: Data, metadata: Any = None) -> Table:
             f"{listed(table.labels.columns)} were read as labels. Check the file and the flags"
         )
     return table
+
+
+def sample_of(scan: ScannedTable, metadata: Any = None) -> Table:
+    """The rows of a scanned file that the studies and figures see."""
+    count = min(_MOST_SAMPLED_ROWS, max(_SAMPLED_CELLS // len(scan.columns), _FEWEST_SAMPLED_ROWS))
+    sample = scan.sample(count)
+    if (rows := scan.shape[0]) > count:
+        sample = sample.noting(
+            f"The model and scores.csv cover all {rows:,} rows. The studies and figures see a "
+            f"random {count:,}, so ties are judged cautiously and no intervals are given."
+        )
+    if metadata is None:
+        return as_table(sample)
+    # The sheet's other rows belong to the rest of the file, and are no mismatch.
+    joined = as_table(sample, metadata)
+    return replace(joined, notes=tuple(x for x in joined.notes if "but not in the table" not in x))
 
 
 def _from_memory(data: Data) -> Table:

@@ -59,7 +59,7 @@ def _missing(studies: Studies) -> Iterator[Finding]:
     holes = studies.holes[studies.holes > 0].sort_values(ascending=False, kind="stable")
     if not len(holes):
         return
-    share = holes.sum() / studies.table.values.size
+    share = holes.sum() / (studies.model.n_samples_ * studies.model.n_features_in_)
     worst = in_words(f'"{name}" ({count:,})' for name, count in holes.head(3).items())
     yield Finding(
         "missing_cells",
@@ -129,8 +129,8 @@ def _drivers(studies: Studies, position: int) -> Finding:
 
 
 def _rank(studies: Studies) -> Iterator[Finding]:
-    rows, columns = studies.table.values.shape
     model = studies.model
+    rows, columns = model.n_samples_, model.n_features_in_
     most = rows - model.recipe_.centers
     if most < columns:
         yield Finding(

@@ -15,15 +15,18 @@ from eigenlens.analysis.studies import Studies, run_studies
 from eigenlens.analysis.trust import trust_findings
 from eigenlens.core.wording import component_names, counted
 from eigenlens.io.contents import Table
+from eigenlens.io.scan import ScannedTable
 from eigenlens.plot.functions import by_feature
 from eigenlens.report.content import Grid, Report
 
 _MOST_SHOWN = 10
 
 
-def plain_analysis(table: Table, settings: Settings, origin: Origin | None) -> Analysis:
-    """Fit, study and describe."""
-    studies = run_studies(table, settings)
+def plain_analysis(
+    table: Table, settings: Settings, origin: Origin | None, scan: ScannedTable | None = None
+) -> Analysis:
+    """Fit, study and describe. With a ``scan``, the table is a sample of its rows."""
+    studies = run_studies(table, settings, scan)
     model, scores = studies.model, studies.reading.scores
     variance = _variance(studies)
     suggestions = suggest_methods(model, table.values, scores)
@@ -32,7 +35,7 @@ def plain_analysis(table: Table, settings: Settings, origin: Origin | None) -> A
         findings = [finding for finding in findings if finding.topic != "carried_component"]
     report = Report(
         title=f"PCA of {table.name}",
-        subtitle=subtitle(table.values.shape, settings),
+        subtitle=subtitle((model.n_samples_, model.n_features_in_), settings),
         summary=table_summary(table, settings) | _summary(studies),
         findings=findings,
         grids=[variance_grid(variance)],
@@ -40,7 +43,7 @@ def plain_analysis(table: Table, settings: Settings, origin: Origin | None) -> A
         sections=lambda: [*pca_sections(studies, settings), reproduce_section(origin, settings)],
     )
     loadings = annotated(by_feature(model, model.loadings_), table)
-    return Analysis(model, scores, loadings, variance, report, studies)
+    return Analysis(model, scores, loadings, variance, report, studies, scan=scan)
 
 
 def subtitle(shape: tuple[int, ...], settings: Settings) -> str:
@@ -77,10 +80,10 @@ def _variance(studies: Studies) -> pd.DataFrame:
         {"variance": model.explained_variance_, "share": shares, "cumulative": np.cumsum(shares)},
         pd.Index(component_names(len(shares)), name="component"),
     )
-    if studies.stability is None:
+    if studies.intervals is None:
         return frame
-    intervals = studies.stability.variances[["corrected", "low", "high"]]
-    return frame.join(intervals).join(studies.stability.axes[["angle_deg"]])
+    intervals = studies.intervals.variances[["corrected", "low", "high"]]
+    return frame.join(intervals).join(studies.intervals.axes[["angle_deg"]])
 
 
 def variance_grid(variance: pd.DataFrame) -> Grid:
@@ -106,6 +109,7 @@ def _summary(studies: Studies) -> dict[str, Any]:
     linked = studies.associations
     return {
         "method": "pca" if type(model).__name__ == "PCA" else "probabilistic",
+        "n_samples": model.n_samples_,
         "n_components": model.n_components_,
         "explained_variance": model.explained_variance_,
         "explained_variance_ratio": model.explained_variance_ratio_,

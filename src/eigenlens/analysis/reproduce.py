@@ -19,6 +19,7 @@ class Origin:
     metadata: str | None = None
     flags: Sequence[str] = ()
     options: Mapping[str, Any] = field(default_factory=dict)
+    scanned: bool = False
 
     @classmethod
     def of(cls, table: object, metadata: object) -> "Origin | None":
@@ -65,10 +66,15 @@ def _code(origin: Origin | None, settings: Settings) -> str:
     def call(function: str, first: str, arguments: Mapping[str, Any]) -> str:
         return f"el.{function}({', '.join([first, *(f'{k}={v!r}' for k, v in arguments.items())])})"
 
-    lines = ["import eigenlens as el", ""]
+    lines, arguments = ["import eigenlens as el", ""], _changed(settings)
     if origin is not None:
         metadata = {"metadata": origin.metadata} if origin.metadata else {}
-        reading = call("read_table", repr(origin.path), {**origin.options, **metadata})
-        lines.append(f"table = {repr(origin.path) if settings.method == 'tensor' else reading}")
-    lines.append(f"analysis = {call('analyze', 'table', _changed(settings))}")
+        if origin.scanned or settings.method == "tensor":
+            arguments = metadata | arguments
+            table = repr(origin.path)
+            table = call("scan_table", table, origin.options) if origin.scanned else table
+        else:
+            table = call("read_table", repr(origin.path), {**origin.options, **metadata})
+        lines.append(f"table = {table}")
+    lines.append(f"analysis = {call('analyze', 'table', arguments)}")
     return "\n".join([*lines, "analysis.to_html('report.html')"])

@@ -2,7 +2,7 @@
 
 import html
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,9 +11,11 @@ from typing import Any
 import pandas as pd
 
 from eigenlens.analysis.studies import Studies
+from eigenlens.analysis.transform import transform_table
 from eigenlens.core.atomic import atomic_path
-from eigenlens.io.csv_writer import write_csv
+from eigenlens.io.csv_writer import csv_blocks, write_csv
 from eigenlens.io.model_file import save
+from eigenlens.io.scan import ScannedTable
 from eigenlens.report.content import Finding, Report
 from eigenlens.report.page import to_html, write_page
 from eigenlens.report.summary import to_json
@@ -43,6 +45,9 @@ class Analysis:
         ``associations``, ``routes`` and ``reading``.
     tables : dict of frames
         A method's further results, by file name.
+    scan : ScannedTable or None
+        The file, if it was too large to hold. ``scores`` is then that of a sample, and ``write``
+        reads the file again for all of them.
     """
 
     model: Any
@@ -52,6 +57,7 @@ class Analysis:
     report: Report
     studies: Studies | None = None
     tables: Mapping[str, pd.DataFrame] = field(default_factory=dict)
+    scan: ScannedTable | None = None
 
     @property
     def findings(self) -> Sequence[Finding]:
@@ -73,21 +79,26 @@ class Analysis:
     def write(self, folder: str | os.PathLike[str]) -> None:
         """Write all result files into ``folder``. None is replaced unless all were written."""
         Path(folder).mkdir(parents=True, exist_ok=True)
-        own = {
-            "scores.csv": self.scores,
-            "loadings.csv": self.loadings,
-            "variance.csv": self.variance,
-        }
+        tables = {"loadings.csv": self.loadings, "variance.csv": self.variance, **self.tables}
         with ExitStack() as stack:
 
             def draft(name: str) -> Path:
                 return stack.enter_context(atomic_path(Path(folder, name)))
 
             save(self.model, draft("model.npz"))
-            for name, frame in {**own, **self.tables}.items():
+            with csv_blocks(draft("scores.csv")) as append:
+                for block in self._score_blocks():
+                    append(block)
+            for name, frame in tables.items():
                 write_csv(frame, draft(name))
             draft("summary.json").write_text(to_json(self.report), "utf-8")
             write_page(self.report, draft("report.html"))
+
+    def _score_blocks(self) -> Iterable[pd.DataFrame]:
+        model = self.model
+        if self.scan is None:
+            return [self.scores]
+        return self.scan.map(lambda block: transform_table(model, block).rows)
 
     def __repr__(self) -> str:
         lines = [f"{self.report.title}: {self.report.subtitle}"]

@@ -126,7 +126,7 @@ def _loadings(studies: Studies) -> Section:
     curve = columns.is_spectrum(loadings)
 
     def draw(position: int) -> Any:
-        bounds = functions.loading_bounds(studies.stability, loadings.columns[position])
+        bounds = functions.loading_bounds(studies.intervals, loadings.columns[position])
         return columns.loadings_figure(loadings.iloc[:, position], bounds, curve=curve)
 
     caption = "A loading is a column's weight times the component's standard deviation"
@@ -135,7 +135,7 @@ def _loadings(studies: Studies) -> Section:
     )
     if not curve and len(loadings) > columns.MOST_BARS:
         caption += f" The {columns.MOST_BARS} largest of {len(loadings):,} are shown."
-    if studies.stability:
+    if studies.intervals:
         caption += " Intervals are 95%; a tied component has no axis of its own, and so none."
     blocks = [Explorer("loadings", {"Component": list(loadings)}, draw, caption)]
     if drawn.n_components > 1 and not curve:

@@ -4,21 +4,17 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-import numpy as np
 import pandas as pd
 
+from eigenlens.analysis.fitting import fit_model, survey
 from eigenlens.analysis.inputs import Settings
-from eigenlens.analysis.methods import option_value
 from eigenlens.core.errors import InputError
 from eigenlens.core.recipe import Recipe
-from eigenlens.core.typing import Array
 from eigenlens.core.wording import listed
 from eigenlens.io.contents import Table, is_sparse
-from eigenlens.models.pca import PCA
+from eigenlens.io.scan import ScannedTable
 from eigenlens.models.probabilistic import ProbabilisticPCA
 from eigenlens.selection.choose_k import Choice, choose_k
-from eigenlens.sources import tiles
-from eigenlens.sources.open import open_source
 from eigenlens.study.associate import associate
 from eigenlens.study.effects import spread_rows
 from eigenlens.study.interpret import Interpretation, interpret
@@ -54,29 +50,23 @@ class Studies:
     routes: RouteComparison | None
     notes: list[str]
 
+    @property
+    def intervals(self) -> Stability | None:
+        """The stability, unless it is that of a sample, whose intervals are not the model's."""
+        return self.stability if len(self.table.values) == self.model.n_samples_ else None
 
-def run_studies(table: Table, settings: Settings) -> Studies:
-    """Choose k, fit, and study the fit."""
+
+def run_studies(table: Table, settings: Settings, scan: ScannedTable | None = None) -> Studies:
+    """Choose k, fit, and study the fit. With a ``scan``, the table is a sample of its rows."""
     values, recipe = table.values, settings.preprocess
     groups = _groups(table, settings)
-    holes, lowest = _survey(values)
-    probabilistic = bool(holes.any()) or settings.method == "probabilistic"
-    kind: Any = ProbabilisticPCA if probabilistic else PCA
+    holes, lowest = survey(values)
     choice = choose_k(values, recipe, max_error=settings.max_error, quick=settings.quick)
-    k = settings.n_components
-    if k is None:
-        # Filling holes gains from components too weak to be read.
-        k = max(choice.k_predictive if holes.any() else 0, choice.k, 1)
-    model = kind(k, preprocess=recipe)
-    if unknown := [name for name in settings.options if name not in model.get_params()]:
-        raise InputError(
-            f"{kind.__name__} has no parameter {listed(unknown)}; "
-            f"it has {', '.join(model.get_params())}"
-        )
-    model.set_params(**{name: option_value(x) for name, x in settings.options.items()}).fit(values)
+    model, holes = fit_model(values if scan is None else scan, holes, choice, settings)
+    probabilistic = isinstance(model, ProbabilisticPCA)
     reading = drawn = interpret(model, values)
     if model.n_components_ == 1 and min(values.shape) > (2 if probabilistic else 1):
-        drawn = interpret(kind(2, preprocess=recipe).fit(values), values)
+        drawn = interpret(type(model)(2, preprocess=recipe).fit(values), values)
 
     notes = [*(_em_notes(model) if probabilistic else ()), *choice.notes]
     studied = min(model.rank_, MOST_STUDIED)
@@ -142,23 +132,6 @@ def _no_such_label(setting: str, names: list[str], labels: pd.DataFrame) -> Inpu
         f"({listed(labels.columns) or 'there are none'}); check the spelling, give the metadata, "
         "or make a numeric column a label with --label"
     )
-
-
-def _survey(values: pd.DataFrame) -> tuple[pd.Series, float]:
-    """The missing cells of each column, and the lowest value of all."""
-    source = open_source(values, Recipe())
-
-    def survey(tile: Any, _: slice) -> tuple[Array, float]:
-        cells = tile if isinstance(tile, np.ndarray) else tile.data
-        lowest = float(cells.min(initial=0))
-        if lowest == lowest:
-            return np.zeros(tile.shape[1], int), lowest
-        return np.isnan(tiles.dense(tile)).sum(axis=0), float(np.nanmin(cells, initial=0))
-
-    holes, lowest = source.fold(
-        survey, source.product_lines(), lambda a, b: (a[0] + b[0], min(a[1], b[1]))
-    )
-    return pd.Series(holes, values.columns), lowest
 
 
 def _routes(

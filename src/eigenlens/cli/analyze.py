@@ -1,10 +1,12 @@
 """``eigenlens analyze``."""
 
+from contextlib import ExitStack
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from cyclopts import Parameter
 
+from eigenlens.cli.cluster import SchedulerFlag, open_table
 from eigenlens.cli.output import JsonFlag, protect_inputs, show
 from eigenlens.cli.reading import DEFAULT_READING, Reading
 from eigenlens.core.errors import InputError
@@ -27,6 +29,7 @@ def analyze(
     method: str = "pca",
     set_: Repeated = (),
     quick: Switch = False,
+    scheduler: SchedulerFlag = None,
     json: JsonFlag = False,
     reading: Reading = DEFAULT_READING,
 ) -> None:
@@ -58,10 +61,11 @@ def analyze(
     quick
         Skip the resampling studies.
     """
-    from eigenlens.analysis.analyze import analyze, check_settings
+    from eigenlens.analysis.analyze import PLAIN_METHODS, analyze, check_settings
     from eigenlens.analysis.inputs import Settings
     from eigenlens.analysis.reproduce import Origin
     from eigenlens.analysis.result import OUTPUT_FILES
+    from eigenlens.io.scan import ScannedTable
 
     out = out or Path(f"{'stdin' if str(table) == '-' else table.name.partition('.')[0]}-pca")
     if out.exists() and not out.is_dir():
@@ -81,13 +85,22 @@ def analyze(
         quick,
     )
     check_settings(settings)
-    origin = Origin(str(table), metadata and str(metadata), reading.flags(), reading.options())
-    if method == "tensor":
-        analysis = analyze(table, metadata, **vars(settings), origin=origin)
-    else:
-        analysis = analyze(reading.read(table, metadata=metadata), **vars(settings), origin=origin)
-    protect_inputs([out / name for name in analysis.tables], table, metadata)
-    analysis.write(out)
+    if scheduler is not None and method not in PLAIN_METHODS:
+        raise InputError(f"--method {method} runs on one machine; leave out --scheduler")
+    with ExitStack() as stack:
+        data: Any = table
+        if method in PLAIN_METHODS:
+            data = stack.enter_context(open_table(table, reading, scheduler, metadata=metadata))
+        elif method != "tensor":
+            data = reading.read(table, metadata=metadata)
+        sheet = metadata and str(metadata)
+        scanned = isinstance(data, ScannedTable)
+        origin = Origin(str(table), sheet, reading.flags(), reading.options(), scanned)
+        # A table that was read whole has its metadata joined already, so that --where can use it.
+        unjoined = metadata if scanned or method == "tensor" else None
+        analysis = analyze(data, unjoined, **vars(settings), origin=origin)
+        protect_inputs([out / name for name in analysis.tables], table, metadata)
+        analysis.write(out)
     show(analysis.report, json, [out / "report.html"])
 
 

@@ -33,7 +33,8 @@ def open_table(
 
     with ExitStack() as stack:
         client = None if scheduler is None else stack.enter_context(connected(scheduler))
-        scanned = scan_if_large(path, client=client, **{**more, **reading.options()})
+        options = {name: value for name, value in more.items() if name != "metadata"}
+        scanned = scan_if_large(path, client=client, **{**options, **reading.options()})
         yield reading.read(path, **more) if scanned is None else scanned
 
 
