@@ -25,6 +25,7 @@ _ANNOTATION = re.compile(
 )
 # Dates are often stored as numbers: 45292, 20240101.
 _DATE = re.compile(r"(?i)(.*[\W_])?(date|datum|date[\W_]?time|timestamp)")
+_WHOLE = re.compile(r"(\d+([.,]0+)?)?")
 # Fewer consecutive integers than this may be measurements: 1, 2, 3 only from the start.
 _COUNT_FROM_ONE, _COUNT_FROM_ANY = 3, 6
 
@@ -63,12 +64,8 @@ def decide_roles(header: Row | None, rows: Sequence[Row], width: int, options: O
     names, kept, notes = _names(header, width, options)
     columns = list(zip(*rows, strict=True)) if rows else [()] * width
     kinds = np.array([notation.kinds(row) for row in rows], np.int8).reshape(-1, width)
-    numeric = _looks_numeric(kinds)
-    whole = (kinds != Kind.NUMBER).all(axis=0)
-    for place in np.flatnonzero(numeric & whole & is_number(kinds).any(axis=0)):
-        numeric[place] = not (has_codes(columns[place]) or ID_SUFFIX.fullmatch(names[place]))
-    unmeasured = _ANNOTATION if options.samples_in_columns else _DATE
-    numeric &= [not unmeasured.fullmatch(name) for name in names]
+    _mark_whole_ids(names, columns, kinds)
+    numeric = _measured(names, columns, kinds, options)
     forced, labelled = _flagged(names, options)
     first_is_id = header is None and not numeric[0] and len(rows) >= _COUNT_FROM_ONE
     if not first_is_id and (expected := _expected(names, header is not None, options) - labelled):
@@ -123,6 +120,26 @@ def _expected(names: list[str], named: bool, options: Options) -> set[int]:
     if named and wanted <= set(names):
         return {place for place, name in enumerate(names) if name in wanted}
     return set(range(len(names))) if not named and len(names) == len(wanted) else set()
+
+
+def _mark_whole_ids(names: list[str], columns: Sequence[Sequence[str]], kinds: Array) -> None:
+    """A frame with a gap writes its IDs as 1.0, 2.0; they are integers all the same."""
+    for place in range(len(names)):
+        if ID_LIKE.fullmatch(names[place]) and all(map(_WHOLE.fullmatch, columns[place])):
+            kinds[kinds[:, place] == Kind.NUMBER, place] = Kind.INTEGER
+
+
+def _measured(
+    names: list[str], columns: Sequence[Sequence[str]], kinds: Array, options: Options
+) -> Array:
+    """The columns of numbers that are no codes, dates or annotations."""
+    numeric = _looks_numeric(kinds)
+    whole = (kinds != Kind.NUMBER).all(axis=0)
+    for place in np.flatnonzero(numeric & whole & is_number(kinds).any(axis=0)):
+        numeric[place] = not (has_codes(columns[place]) or ID_SUFFIX.fullmatch(names[place]))
+    unmeasured = _ANNOTATION if options.samples_in_columns else _DATE
+    numeric &= [not unmeasured.fullmatch(name) for name in names]
+    return numeric
 
 
 def _looks_numeric(kinds: Array) -> Array:
