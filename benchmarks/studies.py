@@ -14,6 +14,7 @@ from harness import duration, measure, print_header, print_row
 from sklearn.decomposition import PCA
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from threadpoolctl import threadpool_limits
 
 import eigenlens as el
 
@@ -103,7 +104,11 @@ def speed():
 
 def compare_speed(X, preprocess, resamples):
     ours = measure(lambda: el.stability(X, K, preprocess, n_resamples=resamples), 0.5)
-    peer = measure(lambda: pipeline_loop(X, preprocess, resamples), 0.25)
+    peers = []
+    for threads in (1, None):  # Threads can slow small fits down; the peer gets its better time.
+        with threadpool_limits(threads):
+            peers.append(measure(lambda: pipeline_loop(X, preprocess, resamples), 0.25))
+    peer = min(peers, key=lambda timing: timing.seconds)
     fitted = el.PCA(K, preprocess=preprocess).fit(X).components_.T
     angle = np.degrees(np.median([el.principal_angles(fitted, x.T)[-1] for x in peer.result]))
     cells = [f"{len(X):,} x {X.shape[1]}, {preprocess}", resamples]

@@ -162,6 +162,18 @@ def test_groups_that_follow_the_ids_are_flagged(blocks):
         assert "No batch or run order was given" in found.notes[-1]
 
 
+def test_large_sheets_are_sampled_and_say_so(random, monkeypatch):
+    monkeypatch.setattr("eigenlens.study.associate.MOST_ROWS", 500)
+    monkeypatch.setattr("eigenlens.study.confounding._MOST_VARIABLES", 2)
+    values = random.normal(size=(2000, 1))
+    sheet = pd.DataFrame(values + random.normal(size=(2000, 3)), columns=["x", "y", "date"])
+    found = el.associate(values, sheet)
+    np.testing.assert_allclose(found["effect"], 0.5**0.5, atol=0.07)
+    assert "500 of 2,000 rows" in found.attrs["notes"][0]
+    assert [pair[:2] for pair in found.attrs["confounding"].pairs] == [("x", "date")]
+    assert found.attrs["confounding"].notes[-1] == 'Not checked for confounding: "y".'
+
+
 def test_metabolites_follow_the_disease_group(metabolites):
     X, sheet = metabolites
     scores = el.PCA(3, preprocess="log1p+iqr").set_output(transform="pandas").fit_transform(X)

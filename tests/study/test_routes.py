@@ -64,6 +64,20 @@ def test_a_route_that_loses_the_signal_is_clearly_worse(table, random):
     pd.testing.assert_frame_equal(quick.associations, found.associations)
 
 
+def test_a_sample_of_the_rows_gives_the_whole_tables_interval(planted, random, monkeypatch):
+    X = planted(3000, 6, [9, 6])[0] * [3, 1, 1, 1, 1, 1]
+
+    def width():
+        found = el.compare_routes(X, ["center", "standardize"], {"x": X[:, 1] + X[:, 2]})
+        return found.differences.eval("high - low")[0], found.notes
+
+    whole = width()[0]
+    monkeypatch.setattr("eigenlens.study.routes._MOST_RESAMPLED_ROWS", 600)
+    part, notes = width()
+    assert part == pytest.approx(whole, rel=0.25)
+    assert "600 of 3,000 rows" in notes[0]
+
+
 def test_missing_cells_change_little(table, with_holes):
     routes, sheet = ["center", "standardize"], table[["a"]]
     whole, holed = (el.compare_routes(X, routes, sheet) for X in (table, with_holes))

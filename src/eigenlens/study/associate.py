@@ -12,10 +12,21 @@ from eigenlens.core.wording import component_names
 from eigenlens.sources import tiles
 from eigenlens.sources.open import open_source
 from eigenlens.study.confounding import confounding_among
-from eigenlens.study.effects import EFFECT_NAMES, effects, p_values, q_values, ranks, spread_rows
+from eigenlens.study.effects import (
+    EFFECT_NAMES,
+    MOST_ROWS,
+    effects,
+    p_values,
+    q_values,
+    ranks,
+    spread_rows,
+)
 from eigenlens.study.fitting import row_ids
 from eigenlens.study.joining import joined
 from eigenlens.study.variables import Order, Variable, read_variables, sample_ids
+
+# Rows times components times variables that are tested at most, down to this many rows.
+_MOST_WORK, _FEWEST_ROWS = 20_000_000, 10_000
 
 _COLUMNS = {
     "component": object,
@@ -56,7 +67,8 @@ def associate(scores: Data, metadata: Data, *, order: Order | None = None) -> pd
     if isinstance(scores, pd.Series):
         source.index, source.names = scores.index, None if scores.name is None else [scores.name]
     frame, notes = joined(metadata, row_ids(source), by_id=source.index is not None)
-    rows = spread_rows(len(frame))
+    affordable = _MOST_WORK // max(source.shape[1] * frame.shape[1], 1)
+    rows = spread_rows(len(frame), min(max(affordable, _FEWEST_ROWS), MOST_ROWS))
     if len(rows) < len(frame):
         notes.append(
             f"Associations were measured on a random {len(rows):,} of {len(frame):,} rows."

@@ -156,7 +156,7 @@ def _gaps(
 
 def _scaling_inflation(fit: Fit, along: Array, variances: Array) -> Array:
     """Dividing by a noisy IQR inflates a variance. Other scalings cancel their own noise."""
-    if fit.source.recipe.scaling != "iqr" or not variances.all():
+    if fit.source.recipe.scaling != "iqr" or not variances[-1] > _NULL * variances[0]:
         return np.ones(len(variances))
     return np.asarray(along.mean(axis=0).diagonal()[: len(variances)] / variances)
 

@@ -10,6 +10,7 @@ import pandas as pd
 from scipy import special
 
 from eigenlens.core.typing import Array, Data
+from eigenlens.core.wording import listed
 from eigenlens.study.effects import effects, membership, p_values, q_values, ranks, spread_rows
 from eigenlens.study.joining import as_frame, is_numbering
 from eigenlens.study.variables import Order, Variable, read_variables, sample_ids
@@ -19,7 +20,9 @@ ID_ORDER = "sample ID order"
 
 # A pair is flagged when it is both beyond chance and at least a medium effect by Cohen's scale.
 _RATE, _LEAST_STRENGTH = 0.05, 0.3
-# The pairs grow as the square of the variables, so they share this many rows between them.
+# The pairs grow as the square of the variables, so only so many variables are compared, and their
+# pairs share a budget of rows.
+_MOST_VARIABLES = 60
 _MOST_PAIR_ROWS, _FEWEST_ROWS, _MOST_ROWS = 5_000_000, 1000, 20_000
 # A variable counts as groups when it has this few values, with this many rows for each.
 _MOST_LEVELS, _ROWS_PER_LEVEL = 10, 5
@@ -84,33 +87,47 @@ def confounding(metadata: Data, order: Order | None = None) -> Confounding:
 
 def confounding_among(variables: list[Variable], ids: pd.Index) -> Confounding:
     """The same for variables that are already read."""
+    technical = tuple(variable.name for variable in variables if variable.technical)
+    others = [variable for variable in variables if not variable.technical]
+    left_out = others[max(_MOST_VARIABLES - len(technical), _MOST_VARIABLES // 2) :]
+    variables = [variable for variable in variables if variable not in left_out]
     affordable = _MOST_PAIR_ROWS // max(len(variables) ** 2, 1)
     rows = spread_rows(len(ids), min(max(affordable, _FEWEST_ROWS), _MOST_ROWS))
     sampled = [_in_levels(variable.take(rows)) for variable in variables]
-    sequence = Variable(ID_ORDER, "ordered", np.zeros(0), technical=True)
-    if variables and not is_numbering(ids):
-        sequence = replace(sequence, values=_id_places(ids[rows]))
-        sampled.append(sequence)
-    candidates = list(combinations(sampled, 2))
-    measured = [_measure(*pair) for pair in candidates]
-    adjusted = q_values(np.array([chance for _, _, chance in measured]))
-    pairs: list[Confounded] = []
-    with_ids: list[Confounded] = []
-    for (first, second), (strength, measure, _), q in zip(
-        candidates, measured, adjusted, strict=True
-    ):
-        # A run order that follows the IDs is as it should be.
-        expected = second is sequence and first.technical
-        if q < _RATE and strength >= _LEAST_STRENGTH and not expected:
-            found = Confounded(first.name, second.name, strength, measure, float(q))
-            (with_ids if second is sequence else pairs).append(found)
-    for flagged in (pairs, with_ids):
-        flagged.sort(key=lambda pair: -pair.strength)
-    technical = tuple(variable.name for variable in variables if variable.technical)
+    places = _id_places(ids[rows]) if variables and not is_numbering(ids) else None
+    pairs, with_ids = _flagged(sampled, places)
     notes = _notes(pairs, with_ids, technical)
+    if left_out:
+        notes.append(f"Not checked for confounding: {listed(x.name for x in left_out)}.")
     if variables and len(rows) < len(ids):
         notes.append(f"Confounding was measured on a random {len(rows):,} rows.")
     return Confounding(tuple(pairs), tuple(with_ids), technical, tuple(notes))
+
+
+def _flagged(
+    variables: list[Variable], id_places: Array | None
+) -> tuple[list[Confounded], list[Confounded]]:
+    """The confounded pairs among the variables, and with the IDs; strongest first."""
+    candidates = list(combinations(variables, 2))
+    among = len(candidates)
+    if id_places is not None:
+        sequence = Variable(ID_ORDER, "ordered", id_places, technical=True)
+        # A batch or run order that follows the IDs is as it should be.
+        candidates += [(variable, sequence) for variable in variables if not variable.technical]
+    measured = [_measure(*pair) for pair in candidates]
+    adjusted = q_values(np.array([chance for _, _, chance in measured]))
+    found = [
+        Confounded(first.name, second.name, strength, measure, float(q))
+        for (first, second), (strength, measure, _), q in zip(
+            candidates, measured, adjusted, strict=True
+        )
+    ]
+    return _strongest(found[:among]), _strongest(found[among:])
+
+
+def _strongest(pairs: list[Confounded]) -> list[Confounded]:
+    flagged = [pair for pair in pairs if pair.q_value < _RATE and pair.strength >= _LEAST_STRENGTH]
+    return sorted(flagged, key=lambda pair: -pair.strength)
 
 
 def _in_levels(variable: Variable) -> Variable:

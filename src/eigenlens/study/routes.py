@@ -1,7 +1,7 @@
 """How much the answer depends on the preprocessing."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import Any
 
@@ -14,7 +14,7 @@ from eigenlens.core.recipe import Recipe
 from eigenlens.core.typing import Array, Data
 from eigenlens.models.parameters import whole_number
 from eigenlens.sources.open import open_source
-from eigenlens.study.effects import EFFECT_NAMES, effects, spread_rows
+from eigenlens.study.effects import EFFECT_NAMES, MOST_ROWS, effects, spread_rows
 from eigenlens.study.fitting import Fit, checked_share, feature_names, row_ids
 from eigenlens.study.joining import joined
 from eigenlens.study.prepare import affordable, fit_for_resampling, fit_notes, prepare
@@ -125,10 +125,8 @@ def compare_routes(
     found = np.abs([effects(x.take(rows), first_scores) for x in variables]).reshape(-1, len(fits))
     moves = np.empty((0, *found.shape))
     if variables and n_resamples != 0 and len(fits) > 1:
-        most_rows, count = affordable(fits[0], 1, n_resamples)
-        most_rows = min(most_rows, _MOST_RESAMPLED_ROWS)
-        draws = Draws.make(group_codes(groups, source), most_rows, count, random_state)
-        moves = np.stack([_effect_moves(fit, draws, variables, notes) for fit in fits], axis=-1)
+        codes = group_codes(groups, source)
+        moves = _paired_moves(fits, variables, codes, n_resamples, random_state, notes)
     names = pd.Index(list(recipes), name="route")
     return RouteComparison(
         _agreement([each[:, :1] for each in scores], names),
@@ -171,6 +169,23 @@ def _concentration(fit: Fit) -> dict[str, Any]:
     }
 
 
+def _paired_moves(
+    fits: list[Fit],
+    variables: list[Variable],
+    groups: Array,
+    resamples: int | None,
+    seed: Any,
+    notes: list[str],
+) -> Array:
+    """How each route's effects move under the same resamples: (resamples, variables, routes)."""
+    most_rows, resamples = affordable(fits[0], 1, resamples)
+    draws = Draws.make(groups, min(most_rows, _MOST_RESAMPLED_ROWS), resamples, seed)
+    moves = [_effect_moves(fit, replace(draws, share=1.0), variables, notes) for fit in fits]
+    # Axes and effects move together, so both are scaled here to the rows that were compared.
+    share = 1 if fits[0].source.missing else draws.share * max(len(groups) / MOST_ROWS, 1)
+    return np.asarray(np.stack(moves, axis=-1) * np.sqrt(min(share, 1)))
+
+
 def _effect_moves(fit: Fit, draws: Draws, variables: list[Variable], notes: list[str]) -> Array:
     """How PC1's effects move in each resample, shape (resamples, variables)."""
     prepared = prepare(fit, 1, draws)
@@ -186,8 +201,8 @@ def _effect_moves(fit: Fit, draws: Draws, variables: list[Variable], notes: list
         return measure(refits.axes[:, 0] * refits.gains, refits.counts[:, draws.units])
 
     resampled = np.concatenate(list(refitter.each(digest, f"Resampling {fit.model.recipe_}")))
-    stretch = np.sqrt(refitter.draws.share / prepared.observed.mean())
-    return np.asarray((resampled - measure(refitter.axes[:1], None)) * stretch)
+    moves = resampled - measure(refitter.axes[:1], None)
+    return np.asarray(moves / np.sqrt(prepared.observed.mean()))
 
 
 def _associations(found: Array, variables: list[Variable], names: pd.Index) -> pd.DataFrame:

@@ -117,11 +117,6 @@ def stability(
     found = bootstrap(fit, k, codes, n_resamples, random_state)
     axes, tied = _axes(found, level)
     inflation, shrinkage = np.transpose([found.spectrum.of_component(j) for j in range(k)])
-    variances = fit.model.explained_variance_[:k]
-    corrected = variances / (inflation * found.scaling_inflation)
-    freedom = max(found.units / _UNITS_PER_FREEDOM, min(found.units - 1, _LEAST_FREEDOM))
-    factor = np.exp(_reach(found, freedom, level) * found.log_variance_errors / shrinkage)
-    intervals = {"corrected": corrected, "low": corrected / factor, "high": corrected * factor}
     margins = _reach(found, found.units - 1, level) * found.loading_errors
     return Stability(
         subspace_angle_deg=float(np.median(found.subspace_angles_deg)),
@@ -129,7 +124,7 @@ def stability(
         tied=tied,
         boundary_gap=float(axes["gap"].iloc[-1]),
         axes=axes,
-        variances=pd.DataFrame({"estimate": variances, **intervals}, axes.index),
+        variances=_variances(fit, found, inflation, shrinkage, level).set_axis(axes.index),
         loadings=_loadings(fit, margins, shrinkage),
         level=level,
         n_resamples=len(found.subspace_angles_deg),
@@ -169,6 +164,19 @@ def _axes(found: Bootstrap, level: float) -> tuple[pd.DataFrame, list[tuple[str,
         pd.Index(names[:k], name="component"),
     )
     return axes, [(names[j], names[j + 1]) for j in np.flatnonzero(tied)]
+
+
+def _variances(
+    fit: Fit, found: Bootstrap, inflation: Array, shrinkage: Array, level: float
+) -> pd.DataFrame:
+    estimate = fit.model.explained_variance_[: len(inflation)]
+    corrected = estimate / (inflation * found.scaling_inflation)
+    freedom = max(found.units / _UNITS_PER_FREEDOM, min(found.units - 1, _LEAST_FREEDOM))
+    # The correction for noisy scales is rough, so its size counts as one more error.
+    errors = np.hypot(found.log_variance_errors / shrinkage, np.log(found.scaling_inflation))
+    factor = np.exp(_reach(found, freedom, level) * errors)
+    interval = {"low": corrected / factor, "high": corrected * factor}
+    return pd.DataFrame({"estimate": estimate, "corrected": corrected, **interval})
 
 
 def _loadings(fit: Fit, margins: Array, shrinkage: Array) -> pd.DataFrame:
