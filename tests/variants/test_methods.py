@@ -158,3 +158,12 @@ def test_suggestions_cope_with_holes_and_sparse_frames():
     counts[5] *= 80
     frame = pd.DataFrame.sparse.from_spmatrix(sparse.csr_matrix(counts))
     assert suggested(frame, counts) == {"try_resistant"}
+
+
+@pytest.mark.parametrize("name", ["kernel", "robust", "resistant", "sparse"])
+def test_the_command_saves_a_model_that_gives_its_scores(name, cli, wine_csv):
+    summary = cli("analyze", wine_csv, "--method", name, "--out", "fit", "--quick", "--json").json
+    assert summary["converged"]
+    assert cli("transform", "fit/model.npz", wine_csv, "--out", "again.csv").status == 0
+    first, again = (pd.read_csv(file).filter(like="PC") for file in ("fit/scores.csv", "again.csv"))
+    np.testing.assert_allclose(again, first, atol=0.02 if name == "robust" else 1e-6)

@@ -37,9 +37,8 @@ class Coder(TransformerMixin, ComponentModel):
     def transform(self, X: Data) -> Array:
         """The scores of ``X``, shape (rows, k)."""
         source = self._open_rows(X)
-        return self._each_tile(
-            source, lambda tile: self._scores(source, source.stepped(tile)), self.n_components_
-        )
+        encode = self._encoder(source)
+        return self._each_tile(source, lambda x: encode(source.stepped(x)), self.n_components_)
 
     def inverse_transform(self, X: Data) -> Array:
         """The rows that have these scores, in original units. Row steps stay applied."""
@@ -65,28 +64,27 @@ class Coder(TransformerMixin, ComponentModel):
         """Each row as the model sees it, in original units."""
         self._check_decoder()
         source = self._open_rows(X)
-        rows = self._each_tile(source, lambda tile: self._rebuilt(source, tile), source.shape[1])
+        rows = self._each_tile(source, self._rebuilder(source), source.shape[1])
         return self._like_input(rows, X)
 
     def residuals(self, X: Data) -> Any:
         """What the model leaves out, ``X - reconstruct(X)``. Missing cells stay NaN."""
         self._check_decoder()
         source = self._open_rows(X)
-
-        def left_out(tile: Tile) -> Array:
-            return tiles.dense(tile) - self._rebuilt(source, tile)
-
-        return self._like_input(self._each_tile(source, left_out, source.shape[1]), X)
+        rebuilt = self._rebuilder(source)
+        rows = self._each_tile(source, lambda x: tiles.dense(x) - rebuilt(x), source.shape[1])
+        return self._like_input(rows, X)
 
     def reconstruction_error(self, X: Data) -> Any:
         """Each row's squared distance from its reconstruction, in preprocessed units."""
         self._check_decoder()
         source = self._open_rows(X)
+        encode = self._encoder(source)
 
         def error(tile: Tile) -> Array:
             stepped = source.stepped(tile)
             block = source.scaled(stepped)
-            squares = np.square(block - self._decode(self._scores(source, stepped)))
+            squares = np.square(block - self._decode(encode(stepped)))
             return squares.sum(axis=1, keepdims=True, where=~(source.missing & np.isnan(block)))
 
         return labelled(self._each_tile(source, error, 1)[:, 0], X, None, "reconstruction_error")
@@ -109,12 +107,19 @@ class Coder(TransformerMixin, ComponentModel):
     def _check_decoder(self) -> None:
         self._check_fitted()
 
-    def _scores(self, source: Source, stepped: Tile) -> Array:
-        return self._encode(source.scaled(stepped))
+    def _encoder(self, source: Source) -> Callable[[Tile], Array]:
+        """From a tile that has had the recipe's steps to its scores."""
+        return lambda stepped: self._encode(source.scaled(stepped))
 
-    def _rebuilt(self, source: Source, tile: Tile) -> Array:
-        stepped, factors = source.run_steps(tile)
-        return self.recipe_.undo(self._decode(self._scores(source, stepped)), factors)
+    def _rebuilder(self, source: Source) -> Callable[[Tile], Array]:
+        """From a stored tile to its reconstruction."""
+        encode = self._encoder(source)
+
+        def rebuilt(tile: Tile) -> Array:
+            stepped, factors = source.run_steps(tile)
+            return self.recipe_.undo(self._decode(encode(stepped)), factors)
+
+        return rebuilt
 
     def _open_rows(self, X: Data) -> Source:
         source = self._open(X, missing=self._takes_missing)

@@ -13,12 +13,12 @@ from eigenlens.core.typing import Array, Data, Tile
 from eigenlens.models.coder import Coder
 from eigenlens.models.parameters import generator, one_of, real_number, whole_number
 from eigenlens.solvers import kernels
-from eigenlens.solvers.kernel_exact import DENSE_COPIES, Blocks, KernelSpectrum, solve_kernel
+from eigenlens.solvers.kernel_exact import DENSE_COPIES, KernelSpectrum, solve_kernel
 from eigenlens.solvers.kernel_landmarks import solve_landmarks
 from eigenlens.solvers.kernel_rows import kernel_rows, packed, sparse_origin, unpacked
 from eigenlens.solvers.preimage import fit_preimage
 from eigenlens.solvers.subsets import random_positions, stepped_rows
-from eigenlens.sources import learning, tiles
+from eigenlens.sources import learning
 from eigenlens.sources.source import Source
 
 # The exact route may hold this many bytes, and at most this share of the machine's memory.
@@ -41,7 +41,7 @@ class KernelPCA(Coder):
     kernel : str or callable
         ``linear``, ``poly``, ``rbf``, ``laplacian``, ``sigmoid``, ``cosine`` or ``precomputed``.
     gamma : float, "auto", "median" or None
-        None is 1/p. ``"auto"`` is one over the squared distance within which a tenth of the
+        None is 1/p. ``"auto"`` is one over the squared distance within which a quarter of the
         pairs of rows lie, which resolves rings and clusters; ``"median"`` is smoother.
     preprocess : str
         As for ``PCA``. By default the kernel sees the rows as given.
@@ -145,7 +145,7 @@ class KernelPCA(Coder):
             )
         else:
             budget = 0 if self.eigen_solver == "dense" else self.max_iter or np.inf
-            blocks, itemsize = self._blocks(kernel, kept), source.precision.itemsize
+            blocks, itemsize = kernel.within(kept), source.precision.itemsize
             found = solve_kernel(blocks, size, k, itemsize, tol=self.tol, budget=budget)
         self._store(source, found, kernel, random)
         self.landmarks_ = positions if count < size else None
@@ -230,11 +230,6 @@ class KernelPCA(Coder):
             return min(size, max(_LANDMARKS, _LANDMARKS_PER_COMPONENT * (self.n_components or 0)))
         return size
 
-    def _blocks(self, kernel: kernels.Kernel, rows: Tile) -> Blocks:
-        if self.kernel == "precomputed":
-            return lambda a, b: tiles.dense(rows[a, b] + rows[b, a].T) / 2
-        return kernel.within(rows)
-
     def _store(
         self, source: Source, found: KernelSpectrum, kernel: kernels.Kernel, random: Any
     ) -> None:
@@ -275,11 +270,12 @@ class KernelPCA(Coder):
     def _tile_lines(self) -> int:
         return max(32, min(super()._tile_lines(), _TILE_CELLS // len(self.coefficients_)))
 
-    def _scores(self, source: Source, stepped: Tile) -> Array:
-        block = kernel_rows(source, stepped, self.sparse_origin_)
-        if self.rows_ is not None:
-            block = self._kernel(self.gamma_, self.minus_one_)(block, self.X_fit_)
-        return kernels.finite(block @ self.coefficients_ - self.offsets_)
+    def _encoder(self, source: Source) -> Callable[[Tile], Array]:
+        near = self._kernel(self.gamma_, self.minus_one_).against(self.X_fit_)
+        return lambda stepped: kernels.finite(
+            near(kernel_rows(source, stepped, self.sparse_origin_)) @ self.coefficients_
+            - self.offsets_
+        )
 
     def _check_decoder(self) -> None:
         if "dual_coef_" not in self.__dict__:

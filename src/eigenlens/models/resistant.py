@@ -42,7 +42,7 @@ class ResistantPCA(LinearModel):
         distance from it, adjusted for the row's leverage.
     score_limit_, orthogonal_limit_ : float
     support_ : boolean array of shape (n,)
-        The rows that the components were fitted to.
+        The rows that the components were fitted to: the regular ones, and borderline outliers.
     converged_, n_iter_
         Whether the set of regular rows settled, and after how many rounds.
 
@@ -71,7 +71,7 @@ class ResistantPCA(LinearModel):
         k = count_or_share("n_components", wanted, min(source.shape[0] - 1, source.shape[1]))
         found = fit_resistant(source, k, share, false_alarm)
         self.support_ = found.support
-        self.outliers_ = (found.distances > found.limits).any(axis=1)
+        self.outliers_ = np.asarray((found.distances > found.limits).any(axis=1))
         self.score_distances_, self.orthogonal_distances_ = found.distances.T.copy()
         self.score_limit_, self.orthogonal_limit_ = found.limits.tolist()
         self.converged_, self.n_iter_ = found.converged, found.rounds
@@ -85,7 +85,7 @@ class ResistantPCA(LinearModel):
     def is_outlier(self, X: Data) -> Any:
         """Which new rows are beyond either limit."""
         beyond = self._distances(X) > [self.score_limit_, self.orthogonal_limit_]
-        return labelled(beyond.any(axis=1), X, None, "outlier")
+        return labelled(beyond[:, 0] | beyond[:, 1], X, None, "outlier")
 
     def _distances(self, X: Data) -> Array:
         source = self._open(X)

@@ -83,10 +83,11 @@ class RobustPCA(Coder):
     def impute(self, X: Data) -> Any:
         """``X`` with its missing cells taken from the reconstruction."""
         source = self._open_rows(X)
+        rebuilt = self._rebuilder(source)
 
         def filled(tile: Tile) -> Array:
             cells = tiles.dense(tile)
-            return np.where(np.isnan(cells), self._rebuilt(source, tile), cells)
+            return np.where(np.isnan(cells), rebuilt(tile), cells)
 
         return self._like_input(self._each_tile(source, filled, source.shape[1]), X)
 
@@ -157,7 +158,7 @@ class RobustPCA(Coder):
 
 
 def _refuse_empty_rows(source: Source, observed: Array) -> None:
-    if len(empty := np.flatnonzero(observed == 0)):
+    if len(empty := np.flatnonzero(observed == 0).tolist()):
         raise InputError(
             f"no value is observed in row {listed(source.row_label(row) for row in empty)} "
             f"({counted(len(empty), 'row')} in all), so nothing can be said of it; drop it"

@@ -14,6 +14,8 @@ _MOST_POINTS, _MOST_SQUARES = 3000, 200
 _LOG_BEYOND = 20
 _DIVERGING = [[0, BLUE], [0.5, "white"], [1, RED]]
 _LEGEND = {"orientation": "h", "x": 0, "y": 1.02, "yanchor": "bottom"}
+#: An axis whose numbers mean nothing to the reader.
+BARE: dict[str, Any] = {"showticklabels": False, "showgrid": False, "zeroline": False, "ticks": ""}
 _LIMIT = {"type": "line", "line": {"color": MUTED, "dash": "dash", "width": 1}}
 
 
@@ -92,7 +94,7 @@ def share_bars(
 
 def training_curve(steps: Array, errors: Array) -> dict[str, Any]:
     """The validation error during training, which starts at the PCA's."""
-    best, flat = errors.argmin(keepdims=True), {"dash": "dash", "color": MUTED}
+    best, flat = [errors.argmin()], {"dash": "dash", "color": MUTED}
     traces = [
         {"mode": "lines", "name": "Autoencoder", "x": steps, "y": errors},
         {"mode": "lines", "name": "PCA", "x": steps[[0, -1]], "y": errors[[0, 0]], "line": flat},
@@ -124,10 +126,9 @@ def pictures(matrices: Mapping[str, Array]) -> dict[str, Any]:
     for number, (title, matrix) in enumerate(matrices.items(), 1):
         suffix = "" if number == 1 else str(number)
         on = {"xaxis": f"x{suffix}", "yaxis": f"y{suffix}", "coloraxis": "coloraxis"}
-        traces.append({"type": "heatmap", "z": _pooled(matrix.astype(np.float32))[0], **on})
-        bare = {"showticklabels": False, "showgrid": False, "zeroline": False, "ticks": ""}
-        axes[f"xaxis{suffix}"] = axis(title, **bare)
-        axes[f"yaxis{suffix}"] = axis(autorange="reversed", **bare)
+        traces.append({"type": "heatmap", "z": _pooled(matrix.astype(float))[0], **on})
+        axes[f"xaxis{suffix}"] = axis(title, **BARE)
+        axes[f"yaxis{suffix}"] = axis(autorange="reversed", **BARE)
     grid = {"rows": 1, "columns": len(traces), "pattern": "independent", "xgap": 0.05}
     return figure(traces, grid=grid, coloraxis={"colorscale": "Greys"}, **axes)
 

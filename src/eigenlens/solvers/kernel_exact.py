@@ -12,7 +12,7 @@ from eigenlens.core.threads import ordered_map, single_blas
 from eigenlens.core.typing import Array
 from eigenlens.solvers.costs import dense_eigen_cost, formed_step_cost
 from eigenlens.solvers.kernels import finite
-from eigenlens.solvers.lanczos import block_krylov
+from eigenlens.solvers.lanczos import block_krylov, block_width
 from eigenlens.sources.tiles import MOST_STRIPES
 
 #: Gives the kernel between two runs of training rows, as a new array.
@@ -71,6 +71,7 @@ def solve_kernel(
                 tol or _TOLERANCE,
                 rounding=EPS * max(1.0, noise / EPS / trace if trace > 0 else 1.0),
                 budget=min(budget, worth),
+                start=_nystrom_start(blocks, size, k),
             )
     if pairs is None:
         values, vectors = _by_lapack(matrix, means, k)
@@ -139,6 +140,18 @@ class _Triangle:
 
 def _centred(rows: Array) -> Array:
     return np.asarray(rows - rows.mean(axis=1, keepdims=True))
+
+
+def _nystrom_start(blocks: Blocks, size: int, k: int) -> Array:
+    """Rough eigenvectors from a few evenly spaced columns, which save a few products."""
+    chosen = slice(0, size, max(1, size // max(_SIDE, 2 * block_width(k))))
+    columns = blocks(slice(0, size), chosen)
+    columns -= columns.mean(axis=0)
+    columns /= np.abs(columns).max() or 1.0
+    values, vectors = np.linalg.eigh(_centred(_centred(columns[chosen]).T))
+    basis = vectors * inverse_roots(values * (values > np.sqrt(EPS) * abs(values[-1])))
+    directions = np.linalg.eigh(basis.T @ (columns.T @ columns) @ basis)[1]
+    return np.asarray((basis @ directions[:, ::-1][:, : block_width(k)]).T @ columns.T)
 
 
 def _by_lapack(matrix: _Triangle, means: Array, k: int) -> tuple[Array, Array]:

@@ -60,7 +60,7 @@ def solve_landmarks(
     def project(tile: Tile, _: slice) -> Array:
         return np.asarray((to_landmarks(prepared(tile)) - moments.mean) @ coefficients)
 
-    vectors = source.map(project, (k,), np.float64, source.product_lines() // 8 or 1)
+    vectors = source.map(project, (k,), np.float64, min(lines, tiles.PRODUCT_LINES))
     vectors *= inverse_roots(values)
     signs = _fix_column_signs(vectors)
     coefficients *= signs

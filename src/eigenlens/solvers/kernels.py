@@ -16,7 +16,7 @@ KERNELS = ("linear", "poly", "rbf", "laplacian", "sigmoid", "cosine", "precomput
 #: Once centred, these kernels do not change when all rows are shifted.
 SHIFT_FREE = ("linear", "rbf", "laplacian")
 #: Each rule sets gamma to one over this quantile of the distances between distinct rows.
-BANDWIDTH_RULES = {"auto": 0.1, "median": 0.5}
+BANDWIDTH_RULES = {"auto": 0.25, "median": 0.5}
 
 # When no exponent is larger than this, exp would spend its digits on the leading 1.
 _WIDE_KERNEL = 0.01
@@ -42,6 +42,8 @@ class Kernel:
 
     def against(self, right: Tile) -> Callable[[Tile], Array]:
         """The kernel as a function of ``left``, with the work on ``right`` done once."""
+        if self.name == "precomputed":
+            return tiles.dense
         if self.name == "rbf" and not sparse.issparse(right):
             mirrored = _mirrored(self._extended(right))
             return lambda left: self._exponential(self._extended(left) @ mirrored.T)
@@ -52,6 +54,8 @@ class Kernel:
 
     def within(self, rows: Tile) -> Callable[[slice, slice], Array]:
         """The kernel between two runs of these rows."""
+        if self.name == "precomputed":
+            return lambda a, b: tiles.dense(rows[a, b] + rows[b, a].T) / 2
         if self.name != "rbf" or sparse.issparse(rows):
             return lambda a, b: self(rows[a], rows[b])
         extended = self._extended(rows)

@@ -83,7 +83,8 @@ def project_rows(
     unit = _typical_size(rows)
     seen = ~np.isnan(rows)
     rows, values = np.where(seen, rows, 0) / unit, values / unit
-    scores, left = np.zeros(values.shape), np.arange(len(rows))
+    scores = np.zeros(values.shape)
+    left: Any = np.arange(len(rows))
     low, multiplier, target = np.zeros((3, *rows.shape))
     step = _Step(np.full(unit.shape, 1 / weight))
     for iteration in range(max_iter):
@@ -140,7 +141,7 @@ class _State:
             return np.array(sums)
 
         parts = ordered_map(lambda stripe: sum(map(update, stripe)), self.stripes)
-        gap, size, change = np.sqrt(np.sum(list(parts), axis=0))
+        gap, size, change = np.sqrt(np.array(list(parts)).sum(axis=0))
         return float(change), float(gap / (size + _TINY))
 
     def rescale(self, factor: float) -> None:

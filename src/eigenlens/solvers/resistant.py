@@ -2,6 +2,7 @@
 
 The least outlying rows are the core. Each round fits the rows kept so far, and keeps those that
 are within a limit on both the score distance and the orthogonal distance, until none changes.
+Borderline rows then join one last fit; they cannot draw further rows in.
 """
 
 from dataclasses import dataclass, replace
@@ -27,6 +28,9 @@ _SHAPE_ROWS = 300
 _SAMPLE_CELLS, _FEWEST_ROWS = 2**24, 200
 # After this many rounds a kept row stays, so that borderline rows cannot go in and out for ever.
 _FREE_ROUNDS, _MOST_ROUNDS = 4, 50
+# Flagged rows within the limits for this share of the false-alarm rate join the last fit: they
+# are most likely the clean tail, and cutting it off turns components of like variance.
+_BORDERLINE = 0.01
 # A share of the variance chooses at most this many components, as in ROBPCA.
 _MOST_BY_SHARE = 10
 # Residuals below this many roundings of the values are an exact fit.
@@ -53,21 +57,19 @@ def fit_resistant(
     learning.learn(source)
     support = _core(source, k if isinstance(k, int) else _MOST_BY_SHARE, clean_share)
     fewest = int(support.sum()) // 2 + 1
+    tails = np.array([false_alarm / 2, false_alarm / 2 * _BORDERLINE])
     for rounds in range(1, _MOST_ROUNDS + 1):
-        spectrum = _fit_rows(source, support, k)
-        components, variances = (
-            x[: spectrum.rank] for x in (spectrum.components, spectrum.variances)
-        )
-        distances = row_distances(source, components, variances, int(support.sum()), support)
-        limits = _limits(source, components, distances[support] ** 2, support, false_alarm / 2)
-        regular = (distances <= limits).all(axis=1)
+        spectrum, distances, limits = _round(source, support, k, tails)
+        regular = np.asarray((distances <= limits[0]).all(axis=1))
         if rounds > _FREE_ROUNDS or regular.sum() < max(fewest, len(spectrum.variances) + 1):
             regular |= support
-        converged = bool((regular == support).all())
-        if converged or rounds == _MOST_ROUNDS:
+        if converged := bool((regular == support).all()):
             break
         support = regular
-    return ResistantFit(spectrum, support, distances, limits, rounds, converged)
+    support = support | (distances <= limits[1]).all(axis=1)
+    if (support != source.weights).any():
+        spectrum, distances, limits = _round(source, support, k, tails)
+    return ResistantFit(spectrum, support, distances, limits[0], rounds, converged)
 
 
 def row_distances(
@@ -114,44 +116,51 @@ def _sample(rows: int, most: int, width: int) -> Array:
     return random_positions(rows, count, np.random.default_rng(0))
 
 
-def _fit_rows(source: Source, support: Array, k: int | float) -> Spectrum:
+def _round(
+    source: Source, support: Array, k: int | float, tails: Array
+) -> tuple[Spectrum, Array, Array]:
+    """The spectrum of these rows, every row's distances, and a pair of limits for each tail."""
+    count = int(support.sum())
     source.weights = support.astype(np.float64)
     source.recipe = replace(source.recipe, learnt=None)
     spectrum = decompose(source, k)
-    if isinstance(k, int):
-        return spectrum
-    return spectrum.head(max(1, min(_MOST_BY_SHARE, int(support.sum()) // 2)))
+    if isinstance(k, float):
+        spectrum = spectrum.head(max(1, min(_MOST_BY_SHARE, count // 2)))
+    real = spectrum.head(spectrum.rank)
+    distances = row_distances(source, real.components, real.variances, count, support)
+    limits = _limits(source, real.components, distances[support] ** 2, support, tails)
+    return spectrum, distances, limits
 
 
 def _limits(
-    source: Source, components: Array, squares: Array, support: Array, tail: float
+    source: Source, components: Array, squares: Array, support: Array, tails: Array
 ) -> Array:
     """For each distance, the larger of a Gaussian limit and one read from the regular rows."""
     count, k = len(squares), len(components)
     freedom = max(count - k, 1)
-    t2 = k * (count**2 - 1) / (count * freedom) * special.fdtri(k, freedom, 1 - tail) if k else 0
+    t2 = k * (count**2 - 1) / (count * freedom) * special.fdtri(max(k, 1), freedom, 1 - tails)
     # Student's quantile allows for a centre and spread that are themselves estimates.
-    z = -special.stdtrit(freedom, tail) * np.sqrt(1 + 1 / count)
+    z = -special.stdtrit(freedom, tails) * np.sqrt(1 + 1 / count)
     spe = _residual_limit(source, components, support, float(squares[:, 1].mean()), z)
     # Cube roots of squared distances are nearly Gaussian (Wilson and Hilferty).
     middle, spread = median_and_deviation(np.cbrt(squares))
-    observed = (middle + z * spread) ** 3
+    observed = (middle + np.outer(z, spread)) ** 3
     columns = source.recipe.columns
     size = np.linalg.norm(np.hypot(columns.center, columns.spread) * columns.gain)
     stored = ROUNDINGS[source.precision.itemsize] + _EXACT_ROUNDINGS * ROUNDINGS[8]
     exact = _EXACT_ROUNDINGS * ROUNDINGS[8] * np.sqrt(columns.variances.sum()) + stored * size
-    return np.asarray(np.maximum(np.sqrt(np.maximum([t2, spe], observed)), [0, exact]))
+    return np.asarray(np.maximum(np.sqrt(np.maximum(np.c_[t2, spe], observed)), [0, exact]))
 
 
 def _residual_limit(
-    source: Source, components: Array, support: Array, mean: float, z: float
-) -> float:
+    source: Source, components: Array, support: Array, mean: float, z: Array
+) -> Array:
     """A quantile of a Gaussian's squared residual, from its first three moments (Pearson)."""
     regular = np.flatnonzero(support)
     regular = regular[_sample(len(regular), _SHAPE_ROWS, source.shape[1])]
     count = len(regular)
     if count < 3 or mean <= 0:
-        return mean
+        return np.full(len(z), mean)
     residuals = source.scaled(stepped_rows(source, regular)) / np.sqrt(mean)
     residuals -= (residuals @ components.T) @ components
     # Products of distinct rows estimate the traces of the covariance's powers without bias.
@@ -161,5 +170,5 @@ def _residual_limit(
     third = np.vdot(gram @ gram, gram) / (count * (count - 1) * (count - 2))
     third = np.clip(third, min(second**2, second**1.5), second**1.5)
     freedom = second**3 / third**2
-    excess = special.chdtri(freedom, max(special.ndtr(-z), ROUNDINGS[8])) - freedom
-    return float(mean * (1 + excess * third / second))
+    excess = special.chdtri(freedom, np.maximum(special.ndtr(-z), ROUNDINGS[8])) - freedom
+    return np.asarray(mean * (1 + excess * third / second))

@@ -102,7 +102,7 @@ def best_fit(
 
 def adjusted_variances(problem: Problem, components: Array) -> Array:
     """The variance that each projection adds to the earlier ones (Zou et al., 2006)."""
-    added = np.square(np.linalg.qr(problem.times(components).T, mode="r").diagonal())
+    added = np.square(np.diag(np.linalg.qr(problem.times(components).T, mode="r")))
     return np.pad(added, (0, len(components) - len(added)))
 
 

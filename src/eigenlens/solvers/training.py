@@ -1,6 +1,7 @@
 """Training an autoencoder with PyTorch. Every draw follows from the caller's generator."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,6 +25,8 @@ _LONGEST_GRADIENT = 1.0
 # rows, and fades where the data does lie on a thin surface.
 _NOISE = 0.5
 _VALIDATION_LINES = 4096
+# Below this many weights times rows in a batch, threads wait for each other more than they work.
+_THREADED_WORK = 3e7
 
 
 @dataclass(frozen=True)
@@ -70,7 +73,8 @@ def train(
     """Minimise the squared error on the rows outside ``validation``, by Adam."""
     torch = require("torch", "torch")
     device = open_device(schedule.device)
-    with torch.inference_mode(False), torch.enable_grad():
+    work = min(schedule.batch_size, len(rows)) * sum(part.size for part in (*encoder, *decoder))
+    with torch.inference_mode(False), torch.enable_grad(), _threads(torch, work):
         data = torch.as_tensor(rows, dtype=torch.float32, device=device)
         model = _Model(torch, [*encoder, *decoder], len(encoder), device)
         optimiser = torch.optim.Adam([model.weights], schedule.learning_rate, fused=True)
@@ -128,6 +132,16 @@ class _Model:
         parts = rows.split(_VALIDATION_LINES)
         error = float(sum(self.error(self.average, part) * len(part) for part in parts)) / len(rows)
         return error if np.isfinite(error) else np.inf
+
+
+@contextmanager
+def _threads(torch: Any, work: int) -> Iterator[None]:
+    allowed = torch.get_num_threads()
+    torch.set_num_threads(allowed if work > _THREADED_WORK else 1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(allowed)
 
 
 def _batches(rows: Array, size: int, random: np.random.Generator) -> Iterator[Array]:

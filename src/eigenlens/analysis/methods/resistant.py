@@ -33,7 +33,7 @@ def run(request: Request) -> MethodResult:
     limits = np.maximum([model.score_limit_, model.orthogonal_limit_], np.finfo(float).eps)
     excess = (rows.iloc[:, :2].to_numpy() / limits).max(axis=1)
     worst = rows.iloc[np.argsort(-excess, kind="stable")[: model.outliers_.sum()]]
-    notes = ["Centre, scale, variances and loadings are those of the regular rows alone."]
+    notes = ["Centre, scale, variances and loadings leave out all but borderline outliers."]
     if request.n_components is None:
         notes.append("The components hold 80% of the regular rows' variance, and are at most 10.")
     return request.result(
@@ -56,9 +56,9 @@ def _count(model: ResistantPCA, worst: pd.DataFrame) -> Finding:
     total = len(model.outliers_)
     chance = f"Clean Gaussian data would give about {model.false_alarm * total:,.1f}."
     if not len(worst):
-        return Finding("outliers", "No row is an outlier, so this is the plain PCA.", value=0)
+        return Finding("outliers", "No row is beyond either limit.", value=0)
     text = (
-        f"Flagged as outlying, and left out of the fit: {len(worst):,} of {counted(total, 'row')} "
+        f"Flagged as outlying: {len(worst):,} of {counted(total, 'row')} "
         f"({listed(worst.index)}, worst first). {chance}"
     )
     return Finding("outliers", text, "caution", len(worst))

@@ -31,7 +31,9 @@ def run(request: Request) -> MethodResult:
     ]
     if "ranks" not in request.options:
         rule = (
-            f"{model.ranks:.0%} of the variance" if isinstance(model.ranks, float) else "k factors"
+            f"{model.ranks:.0%} of the variance"
+            if isinstance(model.ranks, float)
+            else counted(int(wanted or 0), "factor")
         )
         notes.append(f"Each mode keeps {rule}; --set ranks=4,3 gives a rank for each.")
     modes = [f"mode {number}" for number in range(1, len(model.ranks_) + 1)]
