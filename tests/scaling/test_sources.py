@@ -118,7 +118,7 @@ def test_tall_data_takes_one_pass_even_when_sorted(container, passes, tmp_path):
     ("shape", "decades", "options", "expected"),
     [
         ((900, 7), 6, {"n_components": None}, 2),
-        ((900, 7), 1, {"preprocess": "iqr"}, 4),
+        ((900, 7), 1, {"preprocess": "iqr"}, 3),
         ((60, 2000), 1, {}, 3),
     ],
 )

@@ -70,29 +70,21 @@ def _weigh(part: Source, forgetting: float) -> float:
 
 def _from_scatter(part: Source, scatter: Array, roots: Array, lengths: Array) -> Factor:
     """Columns are judged at unit length, so the verdict holds under any later scaling."""
-    varying = roots > 0
-    factor = np.zeros((max(np.count_nonzero(varying), 1), len(roots)))
-    if not varying.any():
-        return Factor.of(factor)
-    if not varying.all():
-        scatter, roots, lengths = (
-            scatter[np.ix_(varying, varying)],
-            roots[varying],
-            lengths[varying],
-        )
-    correlation = scatter / roots / roots[:, None]
-    size = float(np.abs(correlation).sum(axis=0).max())
-    root, failed = lapack.dpotrf(correlation)
+    inverse = np.divide(1, roots, out=np.zeros_like(roots), where=roots > 0)
+    correlation = scatter * inverse
+    correlation *= inverse[:, None]
+    # A constant column then passes for an independent one, and its length of 0 removes it again.
+    np.fill_diagonal(correlation, 1)
+    size = lapack.dlange("1", correlation.T)
+    root, failed = lapack.dpotrf(correlation.T)
     smallest = 0.0 if failed else size * lapack.dpocon(root, size)[0]
     noise = EPS * (size + DIAGONAL_ROUNDINGS)
     if noise <= smallest * DOUBLE.tolerance / 2:
-        factor[:, varying] = root * lengths
-        return Factor.of(factor, noise / smallest)
+        root *= lengths
+        return Factor.of(root, noise / smallest)
     axes = np.linalg.eigh(correlation)[1].T[::-1]
-    vectors = np.zeros_like(factor)
-    vectors[:, varying] = axes * (products.divisor_of(part) / lengths)
-    factor[:, varying] = scaled_root(products.projected_covariance(part, vectors)) @ axes * lengths
-    return Factor.of(factor)
+    gain = np.divide(products.divisor_of(part), lengths, out=inverse, where=roots > 0)
+    return Factor.of(scaled_root(products.projected_covariance(part, axes * gain)) @ axes * lengths)
 
 
 def _from_rows(part: Source, size: int, units: Array) -> Factor:

@@ -1,5 +1,6 @@
 """Data that is seen once: what is kept of it so far, and the spectrum that follows from that."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,6 +9,7 @@ from eigenlens.core.errors import InputError
 from eigenlens.core.recipe import Columns, Recipe
 from eigenlens.core.spectrum import DOUBLE, SINGLE, Spectrum, fix_signs
 from eigenlens.core.summary import Keeping, Summary
+from eigenlens.core.threads import single_blas
 from eigenlens.core.typing import Array
 from eigenlens.solvers.batch import summarise
 from eigenlens.solvers.decompose import count_rank, decompose
@@ -21,6 +23,8 @@ from eigenlens.sources.source import Source
 _WAITING_CELLS, _WAITING_ROWS = 2**17, 256
 # Under "row-sum" more of them wait at first, since they settle the total for all later rows.
 _SETTLING_CELLS = 2**21
+# A factor up to this size gains less from BLAS's threads than their spinning takes from the pool.
+_SERIAL_SIZE = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,8 +51,7 @@ class Stream:
         batch.recipe, single = self.recipe, batch.precision.itemsize == 4
         if batch.resident and batch.shape[0] < self._patience(batch.width):
             return self._with_rows(_checked_rows(batch), single, keeping)
-        learning.learn_row_total(batch)
-        return self.merge(Stream(batch.recipe, summarise(batch, keeping), (), single), keeping)
+        return self._with_batch(batch, single, keeping)
 
     def merge(self, later: "Stream", keeping: Keeping) -> "Stream":
         """This stream followed by another of the same recipe."""
@@ -74,14 +77,17 @@ class Stream:
         rows = np.vstack(self.waiting)
         batch = open_source(rows[:, :-1], self.recipe)
         batch.weights = None if (rows[:, -1] == 1).all() else rows[:, -1]
-        learning.learn_row_total(batch)
-        latest = Stream(batch.recipe, summarise(batch, keeping))
-        return replace(self, waiting=()).merge(latest, keeping)
+        return replace(self, waiting=())._with_batch(batch, self.single, keeping)
 
     def take(self, order: Array) -> "Stream":
         """The same with the columns in this order."""
         waiting = tuple(rows[:, [*order, -1]] for rows in self.waiting)
         return replace(self, summary=self.summary and self.summary.take(order), waiting=waiting)
+
+    def _with_batch(self, batch: Source, single: bool, keeping: Keeping) -> "Stream":
+        with single_blas() if keeping.size <= _SERIAL_SIZE else nullcontext():
+            learning.learn_row_total(batch)
+            return self.merge(Stream(batch.recipe, summarise(batch, keeping), (), single), keeping)
 
     def _with_rows(self, rows: Array, single: bool, keeping: Keeping) -> "Stream":
         waiting = self.waiting
