@@ -135,7 +135,7 @@ def _measured(
     """The columns of numbers that are no codes, dates or annotations."""
     numeric = _looks_numeric(kinds)
     whole = (kinds != Kind.NUMBER).all(axis=0)
-    for place in np.flatnonzero(numeric & whole & is_number(kinds).any(axis=0)):
+    for place in np.flatnonzero(numeric & whole & is_number(kinds).any(axis=0)).tolist():
         numeric[place] = not (has_codes(columns[place]) or ID_SUFFIX.fullmatch(names[place]))
     unmeasured = _ANNOTATION if options.samples_in_columns else _DATE
     numeric &= [not unmeasured.fullmatch(name) for name in names]
