@@ -1,5 +1,5 @@
 """``python -m eigenlens`` runs the command."""
 
-from eigenlens.cli.main import main
+from eigenlens.cli.main import run
 
-raise SystemExit(main())
+raise SystemExit(run())

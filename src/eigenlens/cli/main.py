@@ -1,5 +1,6 @@
 """The ``eigenlens`` command: it finds the subcommand, and turns errors into one message."""
 
+import gc
 import os
 import sys
 import warnings
@@ -18,6 +19,7 @@ from eigenlens.core.progress import showing
 from eigenlens.report.terminal import print_note
 
 USAGE_ERROR, INTERRUPTED, CLOSED_PIPE = 2, 130, 141
+_OBJECTS_PER_COLLECTION = 200_000
 
 app = App(
     name="eigenlens",
@@ -32,6 +34,14 @@ app.command(transform)
 for _name in ("monitor", "gap", "adapt", "cloud"):
     if find_spec(f"eigenlens.cli.{_name}"):
         app.command(getattr(import_module(f"eigenlens.cli.{_name}"), _name))
+
+
+def run() -> int:
+    """The process's entry point. Imports make many objects, and no garbage to search for."""
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    status = main()
+    gc.freeze()
+    return status
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
