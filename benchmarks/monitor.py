@@ -7,6 +7,7 @@ import os
 import runpy
 import sys
 import timeit
+import warnings
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -20,6 +21,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import eigenlens as el
+from eigenlens.monitor.monitor import UnsupportedRateWarning
 
 ROOT = Path(__file__).resolve().parent.parent
 DATA = Path(os.environ.get("EIGENLENS_TEST_DATA", ROOT.parent / "shared" / "data"))
@@ -159,6 +161,7 @@ def rice():
 
 
 if __name__ == "__main__":
+    warnings.simplefilter("ignore", UnsupportedRateWarning)
     parts = {part.__name__: part for part in (speed, rates, detection, causes, rice)}
     for name in sys.argv[1:] or parts:
         parts[name]()

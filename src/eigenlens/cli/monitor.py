@@ -37,7 +37,7 @@ def fit(
     statistic: Literal["combined", "t2", "spe", "either"] = "combined",
     limits: Literal["held-out", "classical", "training"] = "held-out",
     shrinkage: float | None = None,
-    max_missing: float = 0.5,
+    max_missing: float = 0.75,
     json: JsonFlag = False,
     reading: Reading = DEFAULT_READING,
 ) -> None:

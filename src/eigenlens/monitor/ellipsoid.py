@@ -7,6 +7,7 @@ wide data never needs a square matrix.
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -43,6 +44,15 @@ class Ellipsoid:
     variances: Array
     shrinkage: float
     k: int
+
+    @classmethod
+    def spiked(cls, components: Array, excess: Array, noise: float) -> "Ellipsoid":
+        """The covariance that is ``noise`` in all directions, plus ``excess`` along components."""
+        width = components.shape[1]
+        mean = excess.sum() / width
+        if mean == 0:
+            return cls(components[:1], np.array([noise * width]), 1.0, 0)
+        return cls(components, excess * (1 + noise / mean), noise / (mean + noise), 0)
 
     @property
     def width(self) -> int:
@@ -114,12 +124,7 @@ class Ellipsoid:
         """The same distribution, seen in these columns only."""
         factor = self.components[:, columns] * np.sqrt(self.shrunk[:-1] - self.shrunk[-1])[:, None]
         _, singular, components = np.linalg.svd(factor, full_matrices=False)
-        # The shrinkage and variances that give singular² + outside again.
-        mean = np.sum(singular**2) / factor.shape[1]
-        if mean == 0:
-            return Ellipsoid(components[:1], self.shrunk[-1:] * factor.shape[1], 1.0, 0)
-        whole = mean + self.shrunk[-1]
-        return Ellipsoid(components, singular**2 * (whole / mean), self.shrunk[-1] / whole, 0)
+        return Ellipsoid.spiked(components, singular**2, self.shrunk[-1])
 
     def _by_triangle(self, block: Array) -> Array:
         """The same by a triangular root of the inverse covariance, skipping its zeros."""
@@ -135,7 +140,7 @@ class Ellipsoid:
 
     @cached_property
     def _bands(self) -> list[Array]:
-        root = np.linalg.qr(self.components / np.sqrt(self.shrunk[:-1, None]), mode="r")
+        root: Any = np.linalg.qr(self.components / np.sqrt(self.shrunk[:-1, None]), mode="r")
         step = max(_BAND_ROWS, self.width // 64 * 8)
         return [root[row : row + step, row:].copy() for row in range(0, self.width, step)]
 

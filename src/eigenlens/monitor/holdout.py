@@ -112,7 +112,7 @@ class _Tall(HeldOut):
         width = rows.width
         what = f"calibrating a monitor on {width:,} columns"
         require_memory(8 * width**2 * (3 * folds.count + 8), what, _WAY_OUT)
-        self._lines = max(rows.lines(), tiles.square_lines(width, 8))
+        self._lines = rows.lines(tiles.square_lines(width, 8))
         self._parts = rows.source.fold(self._moments, self._lines, _merge_parts)
         whole = reduce(Moments.merge, self._parts.values())
         self._measure_spread(whole)

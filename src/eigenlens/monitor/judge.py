@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from eigenlens.core.memory import require_memory
 from eigenlens.core.typing import Array, Data, Tile
@@ -78,7 +79,7 @@ class Judge(Model):
             np.abs(shares, out=shares)
         if frame_kind(X):
             return self._like_input(shares, X)
-        return _pandas().DataFrame(shares, columns=self._features(), copy=False)
+        return pd.DataFrame(shares, columns=self._features(), copy=False)
 
     def verdicts(self, X: Data, *, history: Data | None = None, causes: int = 3) -> Any:
         """A frame of each row's ``verdict`` and statistics, with the leading causes of an alarm.
@@ -152,15 +153,15 @@ class Judge(Model):
         source = self._open(X, missing=True)
         source.dtype = np.dtype(np.float64)
         rule = self.rule_
-        rows = Rows(source, rule.lags, rule.max_missing)
+        rows = Rows(source, rule.max_missing)
         if history is None or not rule.history_rows or np.shape(history)[:1] == (0,):
-            return rows, None
+            return rows.lagged(rule.lags), None
         earlier = self._open(history, missing=True)
         count = earlier.shape[0]
         tile = tiles.dense(earlier.read(slice(max(count - rule.history_rows, 0), count)))
         before = replace(rows, source=open_source(tile, self.recipe_, missing=True))
         before.source.dtype = source.dtype
-        return replace(rows, history=before.cells(tile)), before
+        return rows.lagged(rule.lags, before.cells(tile)), before.lagged(rule.lags)
 
     def _leading(self, rows: Rows, alarm: Array, count: int) -> Array:
         ellipsoid, rule = self.ellipsoid_, self.rule_
@@ -188,10 +189,4 @@ def _frame(columns: dict[str, Array], like: Data) -> Any:
     if kind == "polars":
         plain = {name: x.tolist() if x.dtype == object else x for name, x in columns.items()}
         return sys.modules[kind].DataFrame(plain)
-    return _pandas().DataFrame(columns, index=like.index if kind else None, copy=False)
-
-
-def _pandas() -> Any:
-    import pandas
-
-    return pandas
+    return pd.DataFrame(columns, index=like.index if kind else None, copy=False)

@@ -90,7 +90,7 @@ class Monitor(OutlierMixin, Judge):
         statistic: str = "combined",
         limits: str = "held-out",
         shrinkage: float | str = "auto",
-        max_missing: float = 0.5,
+        max_missing: float = 0.75,
     ) -> None:
         self.false_alarm = false_alarm
         self.n_components = n_components

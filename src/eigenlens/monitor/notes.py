@@ -105,6 +105,6 @@ def _missing(fit: Fit) -> str:
 
 
 def _rows(fit: Fit, mask: Array) -> str:
-    positions = np.flatnonzero(mask)
+    positions = np.flatnonzero(mask).tolist()
     labels = listed(map(fit.rows.source.row_label, positions))
     return f"{counted(len(positions), 'row')} ({labels})"

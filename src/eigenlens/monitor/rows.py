@@ -1,9 +1,10 @@
 """The rows as the ellipsoid sees them: preprocessed, less constant columns, beside their lags."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from eigenlens.core.spectrum import ROUNDINGS
 from eigenlens.core.typing import Array, Tile
 from eigenlens.sources import tiles
 from eigenlens.sources.source import Source
@@ -23,16 +24,16 @@ class Rows:
     ----------
     max_missing : float
         A row that lacks a larger share of its cells is unreadable.
-    history : (lags, columns) array or None
-        The cells of the rows before the first.
+    before : dict
+        The cells of the ``lags`` rows before each tile, by the position of its first row.
     fills : (offsets, values) or None
         Stand-ins for missing cells in reading order, and where each row's stand-ins start.
     """
 
     source: Source
-    lags: int = 0
     max_missing: float = 1.0
-    history: Array | None = None
+    lags: int = 0
+    before: dict[int, Array] = field(default_factory=dict)
     fills: tuple[Array, Array] | None = None
 
     @property
@@ -45,16 +46,37 @@ class Rows:
         """The number of columns of a block."""
         return int(self.varying.sum()) * (self.lags + 1)
 
-    def lines(self) -> int:
-        """Rows per tile."""
-        return tiles.tile_lines(self.width, 8, tiles.PRODUCT_LINES)
+    def lines(self, least: int = 1) -> int:
+        """Rows per tile. With lags the tiles are fixed, and ``least`` has no effect."""
+        return tiles.tile_lines(self.width, 8, max(tiles.PRODUCT_LINES, 0 if self.lags else least))
+
+    def lagged(self, lags: int, history: Array | None = None) -> "Rows":
+        """The same rows with lags. ``history`` holds the cells of the rows before the first.
+
+        The tiles' last rows are gathered now, because a worker cannot reach another's tile.
+        """
+        if not lags:
+            return self
+
+        def end(tile: Tile, rows: slice) -> list[tuple[int, Array]]:
+            last = slice(max(rows.stop - lags, rows.start), rows.stop)
+            return [(rows.start, self.cells(tile[-lags:], last))]
+
+        found = replace(self, lags=lags, before={})
+        window = np.full((lags, self.width), np.nan)
+        if history is not None:
+            window = np.vstack([window, history])[-lags:]
+        for start, cells in self.source.fold(end, found.lines(), list.__add__):
+            found.before[start] = window
+            window = np.vstack([window, cells])[-lags:]
+        return found
 
     def block(self, tile: Tile, rows: slice) -> Array:
         """Each row's cells, then those of the row before, and so on. NaN marks what is unknown."""
         cells = self.cells(tile, rows)
         if not self.lags:
             return cells
-        cells = np.vstack([self._before(rows.start, cells.shape[1]), cells])
+        cells = np.vstack([self.before[rows.start], cells])
         shifts = range(self.lags, -1, -1)
         return np.hstack([cells[shift : len(cells) - self.lags + shift] for shift in shifts])
 
@@ -74,7 +96,7 @@ class Rows:
 
     def unreadable(self, missing: Array) -> Array:
         """Which rows of a block are unreadable, given where it holds NaN."""
-        return missing[:, : missing.shape[1] // (self.lags + 1)].all(axis=1)
+        return np.asarray(missing[:, : missing.shape[1] // (self.lags + 1)].all(axis=1))
 
     def faults(self, tile: Tile, block: Array) -> Array:
         """The cells that make a row unreadable: infinite, undefined, or too many missing."""
@@ -92,14 +114,5 @@ class Rows:
         step = tiles.dense(self.source.stepped(tile)[:, constant]) - level
         # A logarithm turns a relative error into an absolute one.
         size = np.abs(level) + bool(self.source.recipe.steps)
-        rounding = max(rounding, float(np.finfo(self.source.precision).eps))
+        rounding = max(rounding, ROUNDINGS[self.source.precision.itemsize])
         return np.where(np.abs(step) > _MOVED_ROUNDINGS * rounding * size, np.sign(step), 0)
-
-    def _before(self, start: int, columns: int) -> Array:
-        parts = [np.full((self.lags, columns), np.nan)]
-        if self.history is not None:
-            parts.append(self.history)
-        if start:
-            rows = slice(max(start - self.lags, 0), start)
-            parts.append(self.cells(self.source.read(rows), rows))
-        return np.vstack(parts)[-self.lags :]

@@ -28,6 +28,8 @@ _MOST_ROUNDS = 5
 _TABLES = 20
 # The spread of the scores is read between their median and this quantile.
 _UPPER = 0.85
+# That spread has a relative error of about 1.5 / √n, and the limit allows for two such errors.
+_MARGIN = 3
 
 
 def regular_rows(source: Source, design: Design) -> Array:
@@ -53,6 +55,7 @@ def far_limit(scores: Array) -> float:
     if not 0 < median < upper:
         return np.inf
     steps = -special.ndtri(1 / (_TABLES * len(scores))) / special.ndtri(_UPPER)
+    steps *= 1 + _MARGIN / np.sqrt(len(scores))
     return float(median * (upper / median) ** steps)
 
 

@@ -3,10 +3,12 @@
 Where enough scores lie beyond it, that is a quantile. Otherwise the largest scores are fitted by a
 generalised Pareto distribution, and the rate is averaged over all shapes and scales in proportion
 to their posterior probability. That average allows for the error of the fit, which a plug-in
-estimate turns into extra alarms.
+estimate turns into extra alarms. Where the scores as a whole follow a scaled chi-squared, as those
+of Gaussian rows do, its limit is averaged in: it uses every score, and so varies less.
 """
 
 import numpy as np
+from scipy import special
 from scipy.optimize import brentq
 
 from eigenlens.core.typing import Array
@@ -24,6 +26,9 @@ _PRIOR = ((0.85, -0.15, 0.1), (0.15, 0.7, 0.3))
 _LOG_PRIOR = np.log(sum(w / s * np.exp(-(((_SHAPES - m) / s) ** 2) / 2) for w, m, s in _PRIOR))
 # The limit is sought within these powers of e of the typical excess.
 _SEARCH = (-30.0, 200.0)
+# Fewer scores cannot show whether they follow a chi-squared. More do, unless their Kolmogorov
+# distance from it exceeds this over √n, which is rare when the two moments were fitted.
+_FEWEST_TO_TEST, _LARGEST_GAP = 300, 1.1
 
 
 def upper_limit(scores: Array, rate: float) -> float:
@@ -38,7 +43,9 @@ def upper_limit(scores: Array, rate: float) -> float:
         return float(top[0])
     unit = np.median(excess[excess > 0])
     share = (count + 1) / (len(scores) + 1)
-    return float(top[0] + unit * _predicted_excess(excess / unit, rate / share))
+    limit = float(top[0] + unit * _predicted_excess(excess / unit, rate / share))
+    whole = _chi_squared_limit(scores, rate)
+    return limit if whole is None else (limit + whole) / 2
 
 
 def needs_tail(count: int, rate: float) -> bool:
@@ -48,6 +55,19 @@ def needs_tail(count: int, rate: float) -> bool:
 
 def _tail_count(count: int) -> int:
     return min(max(int(_TAIL_ROOTS * count**0.5), _FEWEST_IN_TAIL), count // 2 + 1, count - 1)
+
+
+def _chi_squared_limit(scores: Array, rate: float) -> float | None:
+    """The limit of a scaled chi-squared with the scores' mean and variance, if they follow one."""
+    count = len(scores)
+    if count < _FEWEST_TO_TEST:
+        return None
+    relative = np.sort(scores) / scores.mean()
+    shape = 1 / relative.var(ddof=1)
+    gaps = special.gammainc(shape, shape * relative) - (np.arange(count) + 0.5) / count
+    if np.abs(gaps).max() * count**0.5 > _LARGEST_GAP:
+        return None
+    return float(scores.mean() * special.gammainccinv(shape, rate) / shape)
 
 
 def _predicted_excess(excess: Array, rate: float) -> float:

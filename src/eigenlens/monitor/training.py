@@ -23,6 +23,8 @@ from eigenlens.sources.source import Source
 # Each round of drawing the missing cells leaves a share of the error equal to the share missing.
 # What is left widens the ellipsoid, which errs towards fewer alarms.
 _FILL_ROUNDS = 5
+# With this many rows to a column, a row has little sway over the model that fills it.
+_ROWS_PER_COLUMN = 2
 # One column that moved in a single fold may be an accident; this many are a habit of the data.
 _FEWEST_LONE_COLUMNS = 2
 
@@ -90,7 +92,7 @@ class Fit:
 
 def train(source: Source, design: Design, kept: Array | None = None) -> Fit:
     """Fit the ``kept`` rows, or all. The source is left with their recipe."""
-    rows = Rows(source, 0, design.max_missing)
+    rows = Rows(source, design.max_missing)
     _learn_recipe(source, kept)
     missing = source.map(
         lambda tile, part: np.isnan(rows.cells(tile, part)).sum(axis=1), (), np.int64, rows.lines()
@@ -100,7 +102,7 @@ def train(source: Source, design: Design, kept: Array | None = None) -> Fit:
     order = read_order(rows, design.order)
     if missing.any():
         rows = _with_fills(rows, missing, kept, order)
-    rows = replace(rows, lags=design.lags)
+    rows = rows.lagged(design.lags)
     held_out = hold_out(rows, make_folds(kept, order, design.lags, rows.width))
     if not 0 < held_out.variances.sum() < np.inf:
         raise InputError(
@@ -145,11 +147,19 @@ def _with_fills(rows: Rows, missing: Array, kept: Array, order: Order) -> Rows:
     values = np.zeros(offsets[-1])
     for number in range(_FILL_ROUNDS):
         held_out = hold_out(replace(rows, fills=(offsets, values)), folds)
-        ellipsoid = Ellipsoid(
-            held_out.components, held_out.variances, choose_shrinkage(held_out), 0
-        )
-        values = _draws(rows, ellipsoid, number)
+        values = _draws(rows, _filling_model(held_out), number)
     return replace(rows, fills=(offsets, values))
+
+
+def _filling_model(held_out: HeldOut) -> Ellipsoid:
+    variances, count, width = held_out.variances, held_out.count, held_out.rows.width
+    if count >= _ROWS_PER_COLUMN * width:
+        return Ellipsoid(held_out.components, variances, choose_shrinkage(held_out), 0)
+    # With so few rows, the weak components would only give each row its last draw back.
+    k = _component_count(held_out, None)
+    left = max(variances[k:].sum(), LEAST_SHRINKAGE * variances.sum())
+    noise = left / max(width - k, 1) * (count - 1) / max(count - 1 - k, 1)
+    return Ellipsoid.spiked(held_out.components[:k], np.maximum(variances[:k] - noise, 0), noise)
 
 
 def _draws(rows: Rows, ellipsoid: Ellipsoid, seed: int) -> Array:

@@ -13,6 +13,10 @@ from eigenlens.plot.style import BLUE, INK, MUTED, PALETTE, RED, as_text, axis, 
 
 # Beyond this many points, SVG markers make the page slow.
 _WEBGL_POINTS = 3000
+# Values below this share of the limit are drawn there, or they would take up most of a log axis.
+_FLOOR = 1e-3
+# An axis of fewer decades gets ticks at 1, 2 and 5.
+_FEW_DECADES = 3
 _LEGEND = {"orientation": "h", "x": 0, "y": 1.02, "yanchor": "bottom", "itemsizing": "constant"}
 _LIMIT_LINE = {"color": INK, "width": 1.2, "dash": "dash"}
 _DIRECTIONS = {"high": RED, "low": BLUE}
@@ -32,16 +36,17 @@ def control_chart(
 ) -> dict[str, Any]:
     """A statistic in row order. Unreadable rows, whose value is infinite, line the top."""
     unreadable = np.isinf(values)
-    top = 2 * np.nanmax(values[~unreadable], initial=limit)
+    values = _floored(np.where(unreadable, np.nan, values), limit)
+    values[unreadable] = 2 * np.nanmax(values, initial=limit)
     traces = [
         _markers(points, ~points.alarm, rows, values, "normal", BLUE, False),
         _markers(points, points.alarm & ~unreadable, rows, values, "alarm", RED, True),
-        _markers(points, unreadable, rows, np.full(len(rows), top), "unreadable", INK, True),
+        _markers(points, unreadable, rows, values, "unreadable", INK, True),
     ]
     return figure(
         [trace for trace in traces if len(trace["x"])],
         xaxis=axis("Row", zeroline=False),
-        yaxis=_log_axis(title, limit),
+        yaxis=_log_axis(title, values, limit),
         shapes=[_limit("y", limit)],
         showlegend=True,
         legend=_LEGEND,
@@ -53,10 +58,11 @@ def distance_map(
     points: Points, t2: Array, spe: Array, t2_limit: float, spe_limit: float
 ) -> dict[str, Any]:
     """Each row's T² against its SPE."""
+    t2, spe = _floored(t2, t2_limit), _floored(spe, spe_limit)
     return figure(
         _by_class(points, t2, spe),
-        xaxis=_log_axis("T²", t2_limit),
-        yaxis=_log_axis("SPE", spe_limit),
+        xaxis=_log_axis("T²", t2, t2_limit),
+        yaxis=_log_axis("SPE", spe, spe_limit),
         shapes=[_limit("x", t2_limit), _limit("y", spe_limit)],
         showlegend=True,
         legend=_LEGEND,
@@ -165,11 +171,22 @@ def _bars(names: Sequence[Any], values: Any, number: str) -> dict[str, Any]:
 
 def _names_axis(names: Sequence[Any]) -> dict[str, Any]:
     ticks = {"tickvals": list(range(len(names))), "ticktext": [as_text(name) for name in names]}
-    return axis(autorange="reversed", showgrid=False, zeroline=False, ticksuffix=" ", **ticks)
+    return axis(autorange="reversed", showgrid=False, zeroline=False, ticklabelstandoff=6, **ticks)
 
 
-def _log_axis(title: str, limit: float) -> dict[str, Any]:
-    return axis(title, type="log", exponentformat="power", autorangeoptions={"include": limit})
+def _floored(values: Array, limit: float) -> Array:
+    return np.maximum(values, _FLOOR * limit)
+
+
+def _log_axis(title: str, values: Array, limit: float) -> dict[str, Any]:
+    """An axis that holds the values and the limit."""
+    low, high = np.log10([np.nanmin(values, initial=limit), np.nanmax(values, initial=limit)])
+    margin = 0.05 * max(high - low, 1)
+    settings = axis(title, type="log", range=[low - margin, high + margin])
+    if high - low < _FEW_DECADES:
+        ticks = np.outer(10 ** np.arange(np.floor(low), high + 1), [1, 2, 5]).ravel().tolist()
+        return settings | {"tickvals": ticks, "ticktext": [f"{tick:g}" for tick in ticks]}
+    return settings | {"dtick": 1 + (high - low) // 8, "exponentformat": "power"}
 
 
 def _limit(along: str, value: float) -> dict[str, Any]:

@@ -1,0 +1,76 @@
+"""Published figures and real data: rice grains, Tennessee Eastman and dry beans."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import eigenlens as el
+from benchmarks import monitor_cases as cases
+from examples import rice
+
+DEFECTS = ("chalky", "broken", "discoloured")
+
+
+def test_the_textbook_rice_detector_is_reproduced(wine_csv):
+    good, batch = (
+        pd.read_csv(wine_csv.with_name(f"rice-{x}.csv"), index_col=0) for x in ("good", "batch")
+    )
+    pd.testing.assert_frame_equal(batch, rice.tables()[1], check_dtype=False)
+    monitor = el.Monitor(n_components=2, statistic="spe", limits="training").fit(good)
+    assert np.sqrt(monitor.limit_) == pytest.approx(2.6840, abs=5e-5)
+    rates = monitor.statistics(batch)["alarm"].groupby(batch["kind"]).mean()
+    assert list(rates[list(DEFECTS)]) == pytest.approx([1.0, 0.98, 0.32])
+
+
+def test_fresh_rice_grains():
+    random = np.random.default_rng(0)
+    fresh = [rice.grains(kind, 10_000, random).to_numpy() for kind in ("good", *DEFECTS)]
+    monitors = (
+        el.Monitor(n_components=2).fit(rice.grains("good", 500, random)) for _ in range(200)
+    )
+    rates = np.mean([[cases.alarm_rate(x, grains) for grains in fresh] for x in monitors], axis=0)
+    assert 0.004 < rates[0] < 0.02
+    assert (rates[1:] >= [0.99, 0.99, 0.25]).all(), rates
+
+
+@pytest.fixture(scope="module")
+def process(shared_data):
+    return cases.tennessee_eastman(shared_data)
+
+
+def test_tennessee_eastman_by_default(process):
+    good, normal, faults = process
+    monitor = el.Monitor().fit(good)
+    assert cases.alarm_rate(monitor, normal) <= 0.02
+    assert np.mean([cases.alarm_rate(monitor, fault) for fault in faults]) >= 0.9
+    assert cases.first_cause_rate(monitor, good, normal[::4]) >= 0.9
+
+
+def test_tennessee_eastman_with_the_classical_limits(process):
+    good, normal, _ = process
+    options = {"n_components": 11, "limits": "classical"}
+    t2, spe = (el.Monitor(statistic=name, **options).fit(good) for name in ("t2", "spe"))
+    assert [t2.limit_, spe.limit_] == pytest.approx([25.6902, 41.6876], abs=5e-5)
+    rates = [cases.alarm_rate(monitor, normal) for monitor in (t2, spe)]
+    assert rates == pytest.approx([0.0167, 0.0708], abs=5e-5)
+    either = el.Monitor(statistic="either", **options).fit(good).predict(normal)
+    assert (either == np.minimum(t2.predict(normal), spe.predict(normal))).all()
+
+
+def test_tennessee_eastman_from_the_command_line(cli, shared_data):
+    folder = shared_data / "tennessee_eastman"
+    cli("monitor", "fit", folder / "d00.dat", "--samples-in-columns", "--out", "m.npz")
+    normal = cli("monitor", "check", "m.npz", folder / "d00_te.dat", "--fail-on=excess", "--json")
+    assert normal.json["alarm_rate"] <= 0.02
+    # Fault 4 is a step in the reactor's cooling water, whose flow is variable 51.
+    faulty = cli("monitor", "check", "m.npz", folder / "d04_te.dat", "--fail-on=excess")
+    assert faulty.status == 1
+    assert 'causes: "V51" high' in faulty.out
+
+
+def test_beans_in_file_order_detect_as_well_as_shuffled(shared_data):
+    for _, good, normal, others in cases.beans(shared_data):
+        ordered = el.Monitor().fit(good)
+        shuffled = el.Monitor().fit(np.random.default_rng(0).permutation(good))
+        assert abs(cases.alarm_rate(ordered, others) - cases.alarm_rate(shuffled, others)) < 0.05
+        assert cases.alarm_rate(ordered, normal) < 0.025
