@@ -36,6 +36,11 @@ def run(request: Request) -> MethodResult:
             else counted(int(wanted or 0), "factor")
         )
         notes.append(f"Each mode keeps {rule}; --set ranks=4,3 gives a rank for each.")
+    if model.recipe_.scales:
+        notes.append(
+            "Each cell was scaled by itself, which bends the pattern along the modes; if the "
+            "cells share a unit, use --preprocess center."
+        )
     modes = [f"mode {number}" for number in range(1, len(model.ranks_) + 1)]
     places = np.transpose(np.unravel_index(model.core_order_, model.ranks_)) + 1
     names = pd.Index(model.get_feature_names_out(), name="component")
