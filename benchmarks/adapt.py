@@ -57,6 +57,10 @@ def main():
     parser.add_argument("--only", default="", help="run the cases whose name holds this text")
     parser.add_argument("--gap", action="store_true", help="also time domain_gap")
     options = parser.parse_args()
+    # A slow call is timed only once, so imports and thread pools must be paid for beforehand.
+    small = domain(600, SIGNAL_RANK, "f8", 0)[0]
+    for _, call in contenders(small, small, options.peers):
+        call()
     print_header("Case", "Method", "Time", "Peak MB", "Error", "Time / ours")
     for source_rows, target_rows, columns, dtype in CASES:
         name = f"{source_rows:,} and {target_rows:,} x {columns:,}, {np.dtype(dtype)}"

@@ -12,7 +12,8 @@ from eigenlens.core.typing import Array, Tile
 from eigenlens.sources import tiles
 from eigenlens.sources.source import Source
 
-# BLAS repacks the map for every tile; with this many lines that costs a few per cent.
+# BLAS repacks the map for every tile; with this many lines, or a quarter of a wide map's width,
+# that costs a few per cent.
 _MAP_LINES = 512
 
 
@@ -100,5 +101,6 @@ def _times(rows: Array, factor: Array) -> Array:
 
 def map_rows(source: Source, work: Callable[[Tile], Array], width: int) -> Any:
     """Deliver ``work(tile)``, which has ``width`` columns, in tiles that suit a large map."""
-    lines = tiles.tile_lines(max(width, source.width), source.dtype.itemsize, _MAP_LINES)
+    widest = max(width, source.width)
+    lines = tiles.tile_lines(widest, source.dtype.itemsize, max(_MAP_LINES, widest // 4))
     return source.deliver(work, (width,), source.dtype, lines)
