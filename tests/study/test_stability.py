@@ -160,6 +160,17 @@ def test_a_sample_of_the_rows_gives_the_whole_tables_errors(planted, monkeypatch
     assert part.subspace_angle_deg == pytest.approx(whole.subspace_angle_deg, rel=0.15)
 
 
+@pytest.mark.parametrize("variances", [[60, 20], [60, 20, 20]])
+def test_rough_spare_axes_give_the_same_verdict(planted, monkeypatch, variances):
+    X = planted(300, 200, variances)[0]
+    exact = el.stability(X, 2)
+    monkeypatch.setattr(prepare, "_LARGE_CELLS", 1000)
+    rough = el.stability(X, 2, model=el.PCA(2).fit(X))
+    assert rough.tied == exact.tied == [("PC2", "PC3")] * (len(variances) - 2)
+    assert rough.boundary_gap == pytest.approx(exact.boundary_gap, abs=0.005)
+    np.testing.assert_allclose(rough.variances, exact.variances, rtol=0.02)
+
+
 def test_iqrs_from_counts_vary_like_sorted_ones(planted, monkeypatch):
     X = planted(600, 10, [40, 12])[0]
     exact = el.stability(X, 2, "iqr")

@@ -31,8 +31,6 @@ class Bootstrap:
     subspace_angles_deg : (resamples,) array
     axis_angles_deg : (resamples, k) array
     log_variance_errors : (k,) array
-    scaling_inflation : (k,) array
-        How much learning the scales from a sample raises each variance, as a factor.
     loading_errors : (k, p) array
     gaps, gap_p_values : (k,) arrays
         From each component to the next; NaN where there is no next.
@@ -44,7 +42,6 @@ class Bootstrap:
     subspace_angles_deg: Array
     axis_angles_deg: Array
     log_variance_errors: Array
-    scaling_inflation: Array
     loading_errors: Array
     gaps: Array
     gap_p_values: Array
@@ -87,7 +84,6 @@ def bootstrap(fit: Fit, k: int, groups: Array, resamples: int | None, seed: Any)
         _degrees(moves.subspace_cosines),
         _degrees(moves.axis_cosines),
         thinning * log_variances.std(axis=0, ddof=1),
-        _scaling_inflation(fit, moves.along, refitter.variances[:k]),
         loading_errors * unit_of(fit.source),
         gaps,
         p_values,
@@ -152,13 +148,6 @@ def _gaps(
         statistic = 8 * np.log(np.cosh(np.log(upper / lower) / 2))
         p_values[j] = special.fdtrc(freedom, units - 1, statistic / np.trace(scatter))
     return gaps, p_values
-
-
-def _scaling_inflation(fit: Fit, along: Array, variances: Array) -> Array:
-    """Dividing by a noisy IQR inflates a variance. Other scalings cancel their own noise."""
-    if fit.source.recipe.scaling != "iqr" or not variances[-1] > _NULL * variances[0]:
-        return np.ones(len(variances))
-    return np.asarray(along.mean(axis=0).diagonal()[: len(variances)] / variances)
 
 
 def _least_errors(fit: Fit, refitter: Refitter) -> Array:

@@ -1,16 +1,20 @@
 """Getting a table ready for resampling: the effort it is given, its rows and its leading axes."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
+from eigenlens.core.errors import ConvergenceError
 from eigenlens.core.recipe import Recipe
+from eigenlens.core.threads import single_blas
 from eigenlens.core.typing import Array, Data
 from eigenlens.models.pca import PCA
 from eigenlens.solvers.holes import holes_per_row
+from eigenlens.solvers.lanczos import Eigenpairs, block_krylov
 from eigenlens.sources.open import open_source
-from eigenlens.sources.products import unit_of
+from eigenlens.sources.products import covariance_times, unit_of
 from eigenlens.study.effects import membership
 from eigenlens.study.fitting import Fit
 from eigenlens.study.refit import NARROW, Refitter
@@ -30,6 +34,8 @@ _MOST_WORK = 1e10
 _FEWEST_ROWS = 500
 # EM takes many passes, so a table with holes is fitted on about this many cells.
 _MOST_CELLS_WITH_HOLES = 4_000_000
+# Spare axes often lie in flat noise, where an exact solve is slow. This accuracy is enough.
+_ROUGH = 0.02
 # Up to this short side the whole spectrum is found, which makes the bias correction exact.
 _WHOLE_SPECTRUM = 128
 
@@ -44,8 +50,12 @@ class Prepared:
     notes: list[str]
 
 
-def fit_for_resampling(X: Data, k: int, preprocess: str) -> Fit:
-    """A fit of at least ``k`` components: a complete table gets the spare axes at once."""
+def fit_for_resampling(X: Data, k: int, preprocess: str, given: Fit | None = None) -> Fit:
+    """A fit of ``k`` components, and more where they are cheap; ``given`` if it will do."""
+    if given is not None:
+        enough = given.model.n_components_ >= _variances_needed(given.source.shape, k)
+        if given.source.missing or (enough and isinstance(given.model, PCA)):
+            return given
     source = open_source(X, Recipe())
     if not holes_per_row(source).any():
         model = PCA(_variances_needed(source.shape, k), preprocess=preprocess).fit(X)
@@ -83,25 +93,44 @@ def affordable(fit: Fit, k: int, resamples: int | None) -> tuple[int, int]:
 
 def prepare(fit: Fit, k: int, draws: Draws) -> Prepared:
     """Copy out the rows of ``draws``. ``fit`` comes from ``fit_for_resampling``."""
-    source, model = fit.source, fit.model
+    source, leading = fit.source, fit
     count = _axes_needed(source.shape, k)
-    values, observed = sampled_rows(fit, draws.rows, _arithmetic(fit, count, len(draws.rows)))
-    rows, unit = source.shape[0], unit_of(source)
+    values, observed = sampled_rows(fit, draws.rows, _arithmetic(fit, k, len(draws.rows)))
     notes = _notes(fit, draws, observed)
+    unit = unit_of(source)
     if source.missing:
         # Only the filled rows have axes beyond the model's, and those rows bring their own error.
         scaling = "center" if source.recipe.centers else "uncentered"
-        model = PCA(max(_variances_needed(values.shape, k), count), preprocess=scaling).fit(values)
-        draws, rows, unit = replace(draws, share=1.0), len(values), 1.0
-    variances = model.explained_variance_ / unit**2
-    residual = max(model.total_variance_ / unit**2 - variances.sum(), 0.0)
-    axes = np.asarray(model.components_[:count], np.float64)
+        leading = fit_for_resampling(values, k, scaling)
+        draws, unit = replace(draws, share=1.0), 1.0
+    variances, axes = _with_spare_axes(leading, count)
+    variances, rows = variances / unit**2, leading.source.shape[0]
+    residual = max(leading.model.total_variance_ / unit**2 - variances.sum(), 0.0)
+    if variances[0] >= _SINGLE_SPAN * variances[count - 1]:
+        values = values.astype(float, copy=False)
     independent = rows / _design_effect(values, draws, axes[:k]) - source.recipe.centers
     spectrum = SampleSpectrum(variances, residual, independent, source.shape[1])
     refitter = Refitter(values, draws, source.recipe, variances[:count], axes)
     if refitter.scales.note:
         notes.append(refitter.scales.note)
     return Prepared(refitter, spectrum, observed, notes)
+
+
+def _with_spare_axes(fit: Fit, count: int) -> tuple[Array, Array]:
+    """At least ``count`` variances, and ``count`` axes. Those that the model lacks are rough."""
+    variances, axes = fit.model.explained_variance_, fit.components[:count]
+    if len(axes) < count:
+        squared_unit = unit_of(fit.source) ** 2
+        known = Eigenpairs(variances / squared_unit, axes, np.zeros(len(axes)))
+        operator = partial(covariance_times, fit.source)
+        with single_blas():
+            spare = block_krylov(operator, axes.shape[1], count - len(axes), _ROUGH, locked=known)
+        if spare is None:
+            raise ConvergenceError("the components after the kept ones could not be found")
+        # Erring upwards, so that a tie at the boundary is not missed.
+        more = np.clip((spare.values + spare.errors) * squared_unit, 0, variances[-1])
+        variances, axes = np.append(variances, more), np.vstack([axes, spare.vectors])
+    return variances, axes
 
 
 def _design_effect(values: Array, draws: Draws, axes: Array) -> float:
@@ -111,9 +140,8 @@ def _design_effect(values: Array, draws: Draws, axes: Array) -> float:
     scores = values @ axes.T
     pulls = (values - scores @ axes) * scores[:, -1:]
     together, apart = np.sum((membership(draws.units).T @ pulls) ** 2), np.vdot(pulls, pulls)
-    return (
-        float(np.clip(together / apart, 1, len(values) / draws.counts.shape[1])) if apart else 1.0
-    )
+    rows_per_unit = len(values) / draws.counts.shape[1]
+    return float(np.clip(together / (apart or 1), 1, rows_per_unit))
 
 
 def _rows_with_holes(shape: tuple[int, int], k: int) -> int:
@@ -126,14 +154,16 @@ def _axes_needed(shape: tuple[int, ...], k: int) -> int:
     return columns if columns <= min(NARROW, rows) else min(k + spare, rows, columns)
 
 
-def _arithmetic(fit: Fit, count: int, rows: int) -> type:
-    variances, columns = fit.model.explained_variance_[:count], fit.source.shape[1]
+def _arithmetic(fit: Fit, k: int, rows: int) -> type:
+    variances, columns = fit.model.explained_variance_[:k], fit.source.shape[1]
     large = columns > NARROW and rows * columns > _LARGE_CELLS
     return np.float32 if large and variances[0] < _SINGLE_SPAN * variances[-1] else np.float64
 
 
 def _variances_needed(shape: tuple[int, ...], k: int) -> int:
-    return min(shape) if min(shape) <= _WHOLE_SPECTRUM else _axes_needed(shape, k)
+    if min(shape) <= _WHOLE_SPECTRUM:
+        return min(shape)
+    return k if shape[0] * shape[1] > _LARGE_CELLS else _axes_needed(shape, k)
 
 
 def _notes(fit: Fit, draws: Draws, observed: Array) -> list[str]:

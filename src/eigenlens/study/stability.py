@@ -23,6 +23,9 @@ _FEWEST_RESAMPLES = 3
 # A variance's error rests on fourth moments, so seven Gaussian units give one degree of freedom.
 # In a tiny sample their size is bounded, and so is that loss.
 _UNITS_PER_FREEDOM, _LEAST_FREEDOM = 7, 5
+# Dividing n Gaussian values by their own IQR inflates their variance by about this over n: the
+# IQR is noisy and a little too small. The bootstrap sees only a part of that.
+_IQR_INFLATION = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,8 +102,8 @@ def stability(
     level : float
         The coverage of the intervals.
     model : fitted model, optional
-        The fit of ``X`` with these settings, if it is at hand. With missing cells that saves
-        fitting it again.
+        The fit of ``X`` with these settings, if it is at hand. On a large table, or with
+        missing cells, that saves fitting it again.
     random_state : int or Generator
 
     Returns
@@ -112,7 +115,8 @@ def stability(
     level = checked_share("level", level)
     if n_resamples is not None:
         whole_number("n_resamples", n_resamples, _FEWEST_RESAMPLES)
-    fit = fit_for_resampling(X, k, preprocess) if model is None else _given(model, X, k, recipe)
+    given = None if model is None else _given(model, X, k, recipe)
+    fit = fit_for_resampling(X, k, preprocess, given)
     codes = group_codes(groups, fit.source)
     found = bootstrap(fit, k, codes, n_resamples, random_state)
     axes, tied = _axes(found, level)
@@ -140,7 +144,7 @@ def _given(model: Any, X: Data, k: int, recipe: Recipe) -> Fit:
             f'the model has {model.n_components_} components and the recipe "{model.recipe_}", '
             f'not {k} and "{recipe}"; pass its own n_components and preprocess'
         )
-    return fit if fit.source.missing else fit_for_resampling(X, k, str(recipe))
+    return fit
 
 
 def _reach(found: Bootstrap, freedom: float, level: float) -> float:
@@ -170,10 +174,11 @@ def _variances(
     fit: Fit, found: Bootstrap, inflation: Array, shrinkage: Array, level: float
 ) -> pd.DataFrame:
     estimate = fit.model.explained_variance_[: len(inflation)]
-    corrected = estimate / (inflation * found.scaling_inflation)
+    by_scale = 1 + _IQR_INFLATION / found.spectrum.rows if fit.source.recipe.scaling == "iqr" else 1
+    corrected = estimate / (inflation * by_scale)
     freedom = max(found.units / _UNITS_PER_FREEDOM, min(found.units - 1, _LEAST_FREEDOM))
     # The correction for noisy scales is rough, so its size counts as one more error.
-    errors = np.hypot(found.log_variance_errors / shrinkage, np.log(found.scaling_inflation))
+    errors = np.hypot(found.log_variance_errors / shrinkage, np.log(by_scale))
     factor = np.exp(_reach(found, freedom, level) * errors)
     interval = {"low": corrected / factor, "high": corrected * factor}
     return pd.DataFrame({"estimate": estimate, "corrected": corrected, **interval})
