@@ -25,7 +25,7 @@ _DOUBTS = {
 
 def plane_report(name: str, cloud: Cloud, plane: Plane) -> Report:
     """Describe a fitted plane."""
-    inliers, finite = np.count_nonzero(plane.inliers), np.count_nonzero(cloud.valid)
+    inliers, finite = int(plane.inliers.sum()), int(cloud.valid.sum())
     tilt = float(np.degrees(np.arctan2(np.hypot(*plane.normal[:2]), abs(plane.normal[2]))))
     summary = {
         **_sizes(cloud),
@@ -166,7 +166,7 @@ def _normals_findings(
         "surface": "They agree along the surface, and point out of it where it is closed.",
     }[normals.oriented]
     yield Finding("orientation", text)
-    if without := np.count_nonzero(cloud.valid) - valid:
+    if without := int(cloud.valid.sum()) - valid:
         text = (
             f"No normal for {counted(without, 'finite point')}: the neighbours are too few, or "
             "define no plane. "

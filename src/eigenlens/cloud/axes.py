@@ -61,9 +61,9 @@ def principal_axes(points: Array, precision: float = EPS) -> Axes:
         # A leading column of ones makes the factorisation centre the others.
         block = np.ones((len(points[start : start + _BLOCK]), 4), order="F")
         np.subtract(points[start : start + _BLOCK], origin, out=block[:, 1:])
-        return np.linalg.qr(block, mode="r")
+        return _triangle(block)
 
-    triangle = np.linalg.qr(np.vstack([*ordered_map(factor, starts), np.zeros((4, 4))]), mode="r")
+    triangle = _triangle(np.vstack([*ordered_map(factor, starts), np.zeros((4, 4))]))
     if not np.abs(triangle).max() < np.sqrt(np.finfo(float).max) / 2:
         raise InputError(
             f"coordinates reach {np.abs(points).max():.3g}, too large to square; if that value "
@@ -85,3 +85,7 @@ def right_handed(vectors: Array) -> Array:
     first = vectors[:2].copy()
     fix_signs(first)
     return np.vstack([first, np.cross(*first)]) + 0.0
+
+
+def _triangle(rows: Array) -> Array:
+    return np.asarray(np.linalg.qr(rows, mode="r"))

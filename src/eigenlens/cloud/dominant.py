@@ -40,7 +40,8 @@ _SWALLOWED = 0.9
 # A band is flat when its thickness is under this share of its width. A sheet within it is a surface
 # of its own if it is this many times denser than the rest, and holds this share of the points.
 _FLAT, _DENSER, _SUBSTANTIAL = 0.05, 8.0, 0.12
-_MOST_REFITS = 40
+# Refits on the sample, and then on all points, which start close to their answer.
+_MOST_REFITS, _LAST_REFITS = 40, 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,7 +81,7 @@ def dominant_plane(
         best = _dominant([band for band in bands if _stands_out(band, sample)] or bands[:1], sample)
     else:
         best = max(bands, key=lambda band: np.count_nonzero(band.holds(sample)))
-    best = _refine(best, points, precision, adapt=False) or best
+    best = _refine(best, points, precision, adapt=False, refits=_LAST_REFITS) or best
     return best.holds(points), best.threshold
 
 
@@ -117,10 +118,12 @@ def _trials(points: Array) -> tuple[Array, Array]:
     return normals, np.vstack([triples[proper, 0], centres])
 
 
-def _refine(band: _Band, points: Array, precision: float, adapt: bool) -> _Band | None:
+def _refine(
+    band: _Band, points: Array, precision: float, adapt: bool, refits: int = _MOST_REFITS
+) -> _Band | None:
     """Refit to the band's points until they stay the same. None if they define no plane."""
     inside, fewest = band.holds(points), _fewest(len(points))
-    for _ in range(_MOST_REFITS):
+    for _ in range(refits):
         if np.count_nonzero(inside) < 3:
             return None
         axes = principal_axes(points[inside], precision)

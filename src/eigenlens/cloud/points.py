@@ -66,7 +66,7 @@ class Cloud:
             raise InputError(f"points must have shape (n, 3), and these have {given.shape}; {hint}")
         stored = ROUNDINGS.get(given.itemsize, EPS) if given.dtype.kind == "f" else EPS
         fields = {name: _field(name, values, len(given)) for name, values in self.fields.items()}
-        object.__setattr__(self, "points", np.require(given, np.float64, "CA"))
+        object.__setattr__(self, "points", np.require(given, np.float64, ["C", "A"]))
         object.__setattr__(self, "precision", max(self.precision, stored))
         object.__setattr__(self, "fields", fields)
         if self.viewpoint is not None:

@@ -37,13 +37,11 @@ def column_names(
                     f"{path}: the first point has no number for {listed(words)}; mend it"
                 )
             return given, []
-    leading = [i for i in range(max(numeric[:3]) + 1) if i not in numeric]
-    if len(numeric) < 3 or (leading and (len(numeric) > 3 or leading != [0])):
-        raise _unclear(path, "a cell that is no number comes before z on the first point's line")
+    if numeric[:3] != [0, 1, 2]:
+        raise _unclear(path, "the first point does not begin with three numbers")
     if len(numeric) > 3 and len(values) > 2 and _counts_up(values[:, 0]):
         raise _unclear(path, "the first column counts up like point numbers")
-    for position, axis in zip(numeric, AXES, strict=False):
-        names[position] = axis
+    names[:3] = AXES
     _recognise(names, values, numeric[3:])
     notes = [f"the columns were read as {', '.join(names)}."]
     return names, notes if heading is not None or len(names) > 3 else []

@@ -138,7 +138,7 @@ def _compressed(raw: bytes) -> bytes:
 
 
 def _unpacked(columns: dict[str, Array]) -> dict[str, Array]:
-    fields = {}
+    fields: dict[str, Array] = {}
     for name, values in columns.items():
         if name in ("rgb", "rgba") and values.itemsize == 4 and values.ndim == 1:
             channels = list(_SHIFTS)[: len(name)]

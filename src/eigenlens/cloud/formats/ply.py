@@ -54,7 +54,7 @@ def read(path: Path) -> Cloud:
     if (header := _HEADER.match(data)) is None:
         raise InputError(f"{path} has no whole PLY header; export or copy it again")
     with parsing(path, "a PLY file"):
-        order, elements = _parse_header(header[0].decode("latin-1"))
+        order, elements = _parse_header(header[0].decode("utf-8", "replace"))
         vertex = elements["vertex"]
         if order:
             columns = _binary_columns(data, header.end(), elements, order, path)
@@ -99,8 +99,8 @@ def _parse_header(header: str) -> tuple[str, dict[str, _Element]]:
                     _type(kind, order),
                     _type(length, order),
                 )
-            case ["property", kind, name] if name not in element.types:
-                element.types[name] = _type(kind, order)
+            case ["property", kind, *words] if words and "_".join(words) not in element.types:
+                element.types["_".join(words)] = _type(kind, order)
             case ["element" | "property", *_]:
                 raise ValueError(f"its header has the line {line.strip()!r}")
     return order, elements
@@ -108,7 +108,7 @@ def _parse_header(header: str) -> tuple[str, dict[str, _Element]]:
 
 def _type(name: str, order: str) -> np.dtype[Any]:
     """PLY's other names for types, such as ``float32``, are NumPy's too."""
-    return np.dtype(_TYPES.get(name, name)).newbyteorder(order or "=")
+    return np.dtype(order + np.dtype(_TYPES.get(name, name)).str[1:])
 
 
 def _binary_columns(

@@ -21,11 +21,12 @@ from eigenlens.cloud.formats.columns import (
 from eigenlens.cloud.formats.headings import column_names, typed
 from eigenlens.cloud.points import Cloud
 from eigenlens.core.errors import InputError
-from eigenlens.core.wording import listed
 
 # The encoding and the layout are judged from the start of the file.
 _FIRST_BYTES, _FIRST_LINES = 2**16, 200
-_COMMENTS = ("#", "//", "%")
+# A spreadsheet's error, such as #DIV/0!, starts a damaged point and not a comment.
+_COMMENT = re.compile(r"//|%|#(?![A-Z/0]+[!?]|N/A)")
+_QUOTED = re.compile(r'"([^"]*)"')
 _FILLER = ' \t\r\n,;|"\x1a'
 _SWAP_MARKS = str.maketrans(",.", ".,")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+")
@@ -39,7 +40,9 @@ class _Layout:
     decimal_comma: bool = False
 
     def standard(self, line: str) -> str:
-        line = line.strip().rstrip(self.separator or "").replace('"', "").replace("\u2212", "-")
+        line = line.strip().rstrip(self.separator or "").replace("\u2212", "-")
+        if '"' in line:  # A separator within quotes must not part the cell.
+            line = _QUOTED.sub(lambda x: x[1].strip().replace(self.separator or " ", "_"), line)
         return line.translate(_SWAP_MARKS) if self.decimal_comma else line
 
     def cells(self, line: str) -> list[str]:
@@ -70,7 +73,7 @@ def read(path: Path) -> Cloud:
             return from_columns(dict.fromkeys(alone, np.empty(0)), path)  # An empty selection.
         layout, first = _find_layout(head, path)
         cells = layout.cells(head[first])
-        heading = _heading(head[:first], layout, len(cells))
+        heading = _heading(head[:first], layout, head[first], path)
         numeric = [i for i, cell in enumerate(cells) if _is_number(cell)]
         file.seek(0)
         values = _parse(islice(enumerate(file, 1), first, None), layout, cells, path)
@@ -82,9 +85,11 @@ def read(path: Path) -> Cloud:
         notes.append(f"the points begin on line {first + 1}.")
     if layout.decimal_comma:
         notes.append("commas were read as decimal marks.")
-    if words := [names[i] for i in range(len(cells)) if i not in numeric]:
-        notes.append(f"left out {listed(words)}, which is not numbers.")
-    columns = {names[i]: typed(names[i], values[:, i]) for i in numeric}
+    columns = {name: typed(name, column) for name, column in zip(names, values.T, strict=True)}
+    for name in (name for position, name in enumerate(names) if position not in numeric):
+        if np.isnan(columns[name]).all():
+            del columns[name]
+        notes.append(f'text in "{name}" {"became NaN" if name in columns else "was left out"}.')
     return from_columns(columns, path, notes=tuple(f"{path.name}: {note}" for note in notes))
 
 
@@ -125,14 +130,25 @@ def _find_layout(head: list[str], path: Path) -> tuple[_Layout, int]:
     return layout, next(index for index, line in lines.items() if is_point(line))
 
 
-def _heading(above: list[str], layout: _Layout, width: int) -> list[str] | None:
+def _heading(above: list[str], layout: _Layout, point: str, path: Path) -> list[str] | None:
     """The nearest line above the points that has a word for each column, if any."""
+    width, with_blanks = len(layout.cells(point)), len(point.split(layout.separator))
     for line in reversed(above):
         bare = re.sub(r"\s*[(\[].*?[)\]]", "", line.strip().lstrip("#/% "))  # No units: "x (m)".
         names = _Layout(layout.separator).cells(bare)
+        names = names[:width] if len(names) == with_blanks else names
         names = names if len(names) == width else re.split(r"[\s,;]+", bare.strip())
         if len(names) == width and any(names) and not any(map(_is_number, names)):
             return names
+        if (
+            set(AXES) <= {name.lower() for name in names}
+            and len(names) <= 2 * width
+            and _has_content(line)
+        ):
+            raise InputError(
+                f"{path}: the heading names {len(names)} columns and the first point has {width} "
+                "cells; name every column, and keep separators out of the numbers"
+            )
     return None
 
 
@@ -145,9 +161,11 @@ def _parse(lines: Iterator[tuple[int, str]], layout: _Layout, first: list[str], 
             if _has_content(line):
                 yield layout.standard(line)
 
-    words = {i: lambda _: np.nan for i, cell in enumerate(first) if not _is_number(cell)}
+    words: Any = {i: _number_or_nan for i, cell in enumerate(first) if not _is_number(cell)}
     try:
-        return np.loadtxt(points(), delimiter=layout.separator, converters=words, ndmin=2)
+        return np.loadtxt(
+            points(), delimiter=layout.separator, converters=words, comments=None, ndmin=2
+        )
     except ValueError as error:
         raise InputError(
             f"{path}, line {number:,}: expected {len(first)} numbers, as for the first point, "
@@ -157,7 +175,11 @@ def _parse(lines: Iterator[tuple[int, str]], layout: _Layout, first: list[str], 
 
 def _has_content(line: str) -> bool:
     bare = line.strip(_FILLER)
-    return bool(bare) and not bare.startswith(_COMMENTS)
+    return bool(bare) and not _COMMENT.match(bare)
+
+
+def _number_or_nan(cell: str) -> float:
+    return float(cell) if _is_number(cell) else np.nan
 
 
 def _is_number(cell: str) -> bool:

@@ -7,6 +7,8 @@ Arithmetic and comparisons work lane by lane, and a plain number stands for all 
 comparison gives a mask, which supports ``&`` and ``|``.
 """
 
+# mypy: allow-untyped-calls
+
 import operator
 from collections.abc import Callable
 from typing import Any, TypeAlias
@@ -30,7 +32,7 @@ class _Vector(types.Type):
         super().__init__(f"eigenlens {self.ir}")
 
 
-@register_model(_Vector)  # type: ignore[untyped-decorator]
+@register_model(_Vector)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: _Vector) -> None:
         super().__init__(manager, kind, kind.ir)
@@ -65,7 +67,12 @@ def _define(name: Any, takes: tuple[Any, ...], gives: Any, emit: Callable[..., A
         result = emit(builder, *map(prepare, values, signature.args, takes))
         return context.get_dummy_value() if gives == types.none else result
 
-    typers = [lambda a: infer(a), lambda a, b: infer(a, b), lambda a, b, c: infer(a, b, c)]
+    # Numba reads a typer's parameters, so their number must be spelt out.
+    typers: list[Any] = [
+        lambda a: infer(a),
+        lambda a, b: infer(a, b),
+        lambda a, b, c: infer(a, b, c),
+    ]
     type_callable(name)(lambda context: typers[len(takes) - 1])
     if name.__module__ == __name__:
         patterns = [tuple(types.Any if wanted == _LANES else wanted for wanted in takes)]

@@ -18,7 +18,7 @@ from eigenlens.core.typing import Array
 _BYTES_PER_POINT = 127
 # A task's leaves: enough to hide the hand-over to a thread, few enough that its sums stay cached.
 _FEWEST_LEAVES, _MOST_LEAVES = 128, 1024
-_TASKS = 8
+_TASKS = 16
 
 
 def local_pca(

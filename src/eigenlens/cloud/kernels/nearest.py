@@ -6,6 +6,8 @@ pooled as candidates, and now and then counting finds each lane's k-th distance,
 its reach and thins the pool.
 """
 
+from typing import Any
+
 import numpy as np
 
 from eigenlens.cloud.kernels.jit import inlined, kernel
@@ -70,7 +72,8 @@ def _walk(
         gather_leaf(records, first_leaf + leaf, queries)
         x, y, z = load(queries, 0), load(queries, 1), load(queries, 2)
         reach, found, farthest = spread(limit), spread(0.0), spread(0.0)
-        top, size, full = np.int64(0), np.int64(0), k + _FIRST
+        size: Any = np.int64(0)
+        top, full = np.int64(0), k + _FIRST
         node, first, last = root(nodes)
         while top >= 0:
             near = box_distance(nodes, node, x, y, z) < reach
@@ -140,7 +143,7 @@ def _kth_distance(
 
 
 @inlined
-def _thin(distances: Array, rows: Array, size: int, kth: Lanes, ties: Lanes) -> int:
+def _thin(distances: Array, rows: Array, size: int, kth: Lanes, ties: Lanes) -> Any:
     """Strike out what lies beyond each lane's k nearest, and drop candidates that nobody wants."""
     kept = np.int64(0)
     for candidate in range(size):
