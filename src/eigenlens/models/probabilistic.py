@@ -41,6 +41,8 @@ class ProbabilisticPCA(LatentModel):
     ----------
     All those of ``PCA``, and:
 
+    variance_error_ : float
+        After EM, the largest relative change of a variance in the last step.
     weights_ : array of shape (k, p)
         The model's ``Wᵀ``, in preprocessed units.
     converged_, n_iter_ : bool, int
@@ -124,7 +126,7 @@ def _warn_about(fit: Fit, k: int) -> None:
         warnings.warn(
             f"with {counted(k, 'component')} the observed cells are fitted exactly, so the noise "
             "variance was set to its floor and the uncertainties are too small; if the data has "
-            'noise, ask for fewer or use n_components="auto"',
+            "noise, ask for fewer components, or standardise columns of very different size",
             stacklevel=3,
         )
     elif not fit.converged:

@@ -85,7 +85,8 @@ class Evidence:
             white = self.sample.values / np.sqrt(self.floor.noise)
             if cross_validate(white, self.sample.centers, count, self._random(3)).k <= count:
                 return count
-        return int(self.curve.errors.argmin())
+        best = int(self.curve.errors.argmin())
+        return max(best, self.recommended()[0]) if self.curve.still_falling else best
 
     @property
     def testable(self) -> bool:
@@ -133,9 +134,9 @@ class Evidence:
     @cached_property
     def baseline(self) -> Array:
         """The level that chance reaches for each of ``squares``."""
-        table, deflated = self.floor.table, self.deflated
         if not self.testable:
             return self.squares
+        table, deflated = self.floor.table, self.deflated
         if self.quick:
             return parallel.formula_baseline(table, deflated, self.sample.centers)
         return parallel.permutation_baseline(
@@ -153,7 +154,8 @@ class Evidence:
         values = self.sample.values
         if self.quick or not self.testable or len(values) < FEWEST_ROWS:
             return None
-        return cross_validate(values, self.sample.centers, self.floor.count, self._random(3))
+        guess = self.floor.count if self.floor.sharp else 0
+        return cross_validate(values, self.sample.centers, guess, self._random(3))
 
     def _random(self, stream: int) -> np.random.Generator:
         """A stream for each study, so that none depends on which others have run."""

@@ -12,7 +12,7 @@ import numpy as np
 
 from eigenlens.core.typing import Array
 from eigenlens.selection.spectra import NULL_SHARE, chance_margin, compact, left_pairs, noise_edge
-from eigenlens.solvers.em import fit_latent
+from eigenlens.solvers.em import rough_fit
 from eigenlens.solvers.latent import Cells, latent_lines
 
 # With very many rows any flaw in the model is significant, so a component must also exceed the
@@ -27,7 +27,7 @@ _CLEAR_GAP = 1.5
 _EXACT_SHARE = 0.75
 # A spectrum that still yields components after this many rounds, or this many of them without a
 # gap, has no floor.
-_MOST_ROUNDS, _MANY = 10, 50
+_MOST_ROUNDS, _MANY, _MANY_WITH_HOLES = 10, 50, 20
 # Noise variances are refitted until they change by less than this, far below _LEAST_EXCESS.
 _NOISE_TOLERANCE, _MOST_REFITS = 5e-3, 25
 # A column's noise is kept above this share of its variance, where the subtraction still has digits.
@@ -35,12 +35,12 @@ _LEAST_NOISE = 1e-11
 # No row counts for more than this share of a component, unless the component is this many times
 # the limit.
 _ROW_SHARE, _UNDENIABLE = 0.1, 3
-# A row's noise is read from what the candidate components leave of it, taken as at least this share.
+# A row's noise is read from what the candidate components leave of it: at least this share.
 _LEAST_LEFT = 0.25
 # Candidates that are noise themselves hide part of it, but not more than this factor.
 _HIDDEN_NOISE = 2
-# Filling holes needs only a rough model.
-_FILL_TOLERANCE, _FILL_PASSES, _FILL_ROUNDS = 1e-4, 40, 2
+# The second filling of the holes uses the noise levels that the first one revealed.
+_FILL_ROUNDS = 2
 
 Ending = Literal["exact", "clear", "gradual", "saturated"]
 
@@ -94,7 +94,7 @@ def find_floor(values: Array, centers: bool, random: np.random.Generator) -> Flo
         if count == k:
             return Floor(k, "clear" if gap >= _CLEAR_GAP else "gradual", table, noise, gap)
         basis, gap = vectors[:, :count], squares[count - 1] / squares[count]
-        if count > _MANY and gap < _CLEAR_GAP:
+        if count > (_MANY if complete else _MANY_WITH_HOLES) and gap < _CLEAR_GAP:
             break
     return Floor(basis.shape[1], "gradual", table, noise)
 
@@ -173,7 +173,7 @@ def _filled(values: Array, k: int, noise: Array, centers: bool, rng: np.random.G
     """The table with each hole drawn from a model of ``k`` components, which adds no other."""
     deviations = np.sqrt(noise / noise.max())
     white = values / deviations
-    latent = fit_latent(white, k, centers, _FILL_TOLERANCE, _FILL_PASSES).latent
+    latent = rough_fit(white, k, centers).latent
     lines = latent_lines(white.shape[1], k)
     for start in range(0, len(white), lines):
         block = white[start : start + lines]

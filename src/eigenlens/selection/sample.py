@@ -55,7 +55,7 @@ def draw_sample(source: Source, effort: Effort, random: np.random.Generator) -> 
         return [source.scaled(stepped, kept) * (gains / unit)]  # type: ignore[arg-type]
 
     narrow, source.dtype = source.dtype, np.dtype(np.float64)
-    lines = source.product_lines() if rows == count else source.lines(tiles.SQUARE_LINES)
+    lines = max(source.product_lines(), source.lines(tiles.SQUARE_LINES) * (rows < count))
     values = np.concatenate(source.fold(take, lines, list.__add__))
     source.dtype = narrow
     notes: tuple[str, ...] = ()

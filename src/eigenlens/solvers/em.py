@@ -25,6 +25,7 @@ from eigenlens.solvers.latent import (
     Latent,
     inverted,
     latent_lines,
+    pass_cost,
     triangle,
     unpacked,
 )
@@ -41,6 +42,8 @@ _HELD_CELLS = 2**22
 _POWER_STEPS, _SPARE_VECTORS = 3, 8
 # The longest extrapolation, in EM steps, grows by this factor on success and shrinks on failure.
 _LEAP_GROWTH = 4
+# A rough fit's tolerance, its fewest and most passes, and the cost that sets a limit between them.
+_ROUGH_TOLERANCE, _ROUGH_PASSES, _ROUGH_COST = 1e-4, (6, 40), 3e8
 # Stacks of (k + 1) x (k + 1) matrices alive at once.
 _STACKS = 5
 
@@ -59,6 +62,7 @@ class Fit:
     change: float
 
 
+@np.errstate(all="ignore")
 def solve_em(
     source: Source, k: int, tolerance: float = TOLERANCE, most_passes: int = MOST_PASSES
 ) -> tuple[Spectrum, Fit]:
@@ -114,6 +118,12 @@ def fit_latent(
 
     problem = _Problem.of(sweep, centers)
     return _climb(sweep, problem, _start(cells, k, problem), tolerance, most_passes)
+
+
+def rough_fit(block: Array, k: int, centers: bool) -> Fit:
+    """A fit good enough to compare one k with another, at a bounded cost."""
+    passes = np.clip(_ROUGH_COST / pass_cost(*block.shape, k), *_ROUGH_PASSES)
+    return fit_latent(block, k, centers, _ROUGH_TOLERANCE, int(passes))
 
 
 @dataclass(frozen=True)

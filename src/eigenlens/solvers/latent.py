@@ -18,6 +18,8 @@ from eigenlens.sources import tiles
 NOISE_FLOOR = 1e-10
 # Beyond this size, LAPACK on one matrix at a time beats sweeping the whole stack.
 _LARGEST_SWEPT = 16
+# A piece of the stack and its update stay in cache for all the sweeps.
+_SWEPT_CELLS = 2**16
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,6 +131,11 @@ def latent_lines(width: int, k: int) -> int:
     return tiles.tile_lines(max(width, k * k) * 2, 8, tiles.PRODUCT_LINES)
 
 
+def pass_cost(rows: int, width: int, k: int) -> float:
+    """The work of one EM step, in about nanoseconds: products, then small inverses."""
+    return rows * width * (12 + k * k / 6) + (rows + width) * (k + 1) ** 2 * 2 * min(k + 1, 24)
+
+
 @lru_cache(maxsize=64)
 def triangle(size: int) -> tuple[Array, Array]:
     """The rows and columns of the entries that define a symmetric matrix."""
@@ -146,15 +153,27 @@ def unpacked(entries: Array, size: int) -> Array:
 
 def inverted(stack: Array) -> tuple[Array, Array]:
     """The inverses and log determinants of positive definite matrices. Overwrites ``stack``."""
-    if len(stack) > _LARGEST_SWEPT:
+    size, _, count = stack.shape
+    if size > _LARGEST_SWEPT:
         matrices = np.ascontiguousarray(stack.transpose(2, 0, 1))
         return np.linalg.inv(matrices).transpose(1, 2, 0), np.linalg.slogdet(matrices)[1]
-    log_determinants = np.zeros(stack.shape[2])
-    for j in range(len(stack)):  # The sweep operator, which leaves minus the inverse.
-        pivot = stack[j, j].copy()
-        log_determinants += np.log(pivot)
+    log_determinants = np.empty(count)
+    lines = _SWEPT_CELLS // max(size * size, 1)
+    for start in range(0, count, lines):
+        part = slice(start, start + lines)
+        piece = np.ascontiguousarray(stack[:, :, part])
+        log_determinants[part] = _sweep(piece)
+        np.negative(piece, out=stack[:, :, part])
+    return stack, log_determinants
+
+
+def _sweep(stack: Array) -> Array:
+    """Replace each matrix by minus its inverse, and return the log determinants."""
+    pivots, update = np.empty(stack.shape[1:]), np.empty_like(stack)
+    for j, pivot in enumerate(pivots):
+        pivot[:] = stack[j, j]
         row = stack[j] / pivot
-        stack -= stack[j, :, None] * row
+        stack -= np.multiply(stack[j, :, None], row, out=update)
         stack[j] = stack[:, j] = row
         stack[j, j] = -1 / pivot
-    return np.negative(stack, out=stack), log_determinants
+    return np.log(pivots).sum(axis=0)

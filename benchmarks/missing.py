@@ -1,0 +1,104 @@
+"""Imputation by ProbabilisticPCA against statsmodels' fill-em: time, memory and error.
+
+python benchmarks/missing.py [ozone] [speed] [large]
+
+The error is the RMS error of the filled cells; on the synthetic tables the noise alone gives 1.
+"""
+
+import os
+import sys
+import warnings
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from harness import duration, measure, print_header, print_row
+from sklearn.experimental import enable_iterative_imputer  # noqa: F401
+from sklearn.impute import IterativeImputer, SimpleImputer
+
+import eigenlens as el
+
+DATA = Path(os.environ.get("EIGENLENS_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
+HAS_STATSMODELS = find_spec("statsmodels") is not None
+K = 5
+
+
+def with_holes(rows, columns, share=0.1):
+    """A table of rank ``K`` plus unit noise, and a copy with holes."""
+    random = np.random.default_rng(0)
+    truth = random.standard_normal((rows, K)) @ random.standard_normal((K, columns))
+    truth += random.standard_normal(truth.shape) + random.uniform(0, 10, columns)
+    return np.where(random.random(truth.shape) < share, np.nan, truth), truth
+
+
+def ours(X, k, preprocess="center"):
+    return el.ProbabilisticPCA(k, preprocess=preprocess).fit(X).impute(X)
+
+
+def fill_em(X, k, standardize=False):
+    from statsmodels.multivariate.pca import PCA
+
+    return PCA(X, k, standardize=standardize, missing="fill-em").projection
+
+
+def error(filled, X, truth, scale=1.0):
+    return float(np.sqrt(np.mean(((filled - truth) / scale)[np.isnan(X)] ** 2)))
+
+
+def ozone():
+    """Real holes with known values, in units of each column's standard deviation."""
+    if not (DATA / "tables").is_dir():
+        print("ozone: skipped; point EIGENLENS_TEST_DATA at the reference data")
+        return
+    X = pd.read_csv(DATA / "tables/ozoneNA.csv", sep=";", index_col=0).to_numpy()
+    truth = pd.read_csv(DATA / "tables/ozone.txt", sep=r"\s+").iloc[:, :11].to_numpy(float)
+    fills = {
+        "eigenlens, automatic k": [ours(X, "auto", "standardize")],
+        "IterativeImputer": [IterativeImputer().fit_transform(X)],
+        "column means": [SimpleImputer().fit_transform(X)],
+    }
+    if HAS_STATSMODELS:
+        fills["statsmodels, best k of 1 to 4"] = [fill_em(X, k, True) for k in range(1, 5)]
+    print_header("ozone", "error")
+    for name, tries in fills.items():
+        best = min(error(filled, X, truth, truth.std(axis=0, ddof=1)) for filled in tries)
+        print_row([name, f"{best:.3f}"])
+
+
+def compare(shapes, peer):
+    print_header("10% missing", "method", "time", "MB", "error", "time over eigenlens")
+    for rows, columns in shapes:
+        X, truth = with_holes(rows, columns)
+        calls = {
+            f"eigenlens, k = {K}": lambda X=X: ours(X, K),
+            "eigenlens, automatic k": lambda X=X: ours(X, "auto"),
+        }
+        if peer:
+            calls["statsmodels fill-em"] = lambda X=X: fill_em(X, K)
+        first = None
+        for name, call in calls.items():
+            run = measure(call, 0.5)
+            first = first or run.seconds
+            cells = (
+                duration(run.seconds),
+                f"{run.megabytes:.0f}",
+                f"{error(run.result, X, truth):.5f}",
+            )
+            print_row([f"{rows:,} x {columns:,}", name, *cells, f"{run.seconds / first:.1f}x"])
+
+
+def speed():
+    compare([(5000, 200)], HAS_STATSMODELS)
+
+
+def large():
+    """statsmodels is left out: it forms an n x n or p x p matrix at these sizes."""
+    compare([(1_000_000, 50), (100, 20_000)], peer=False)
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    for part in (ozone, speed, large):
+        if part.__name__ in sys.argv or len(sys.argv) == 1:
+            part()
