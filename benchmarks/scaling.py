@@ -146,6 +146,8 @@ def read_and_fit(kind, path):
     """Reading keeps nothing, and so is as quick as it can be. The fit is scaled from 1M rows."""
     from pyarrow import csv, parquet
 
+    el.PCA(K).fit(np.eye(COLUMNS))  # Loads the libraries, which is no part of either time.
+    importlib.import_module("pyarrow.dataset")
     start = time.perf_counter()
     if kind == "npy":
         with path.open("rb", buffering=0) as file:

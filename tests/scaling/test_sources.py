@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import eigenlens as el
 from eigenlens.core.recipe import Recipe
-from eigenlens.sources import narrowing, tiles
+from eigenlens.sources import narrowing, parts, stored, tiles
 from eigenlens.sources.open import open_source
 from tests.engine import test_accuracy
 from tests.engine.test_accuracy import CASES
@@ -47,20 +47,28 @@ def test_the_accuracy_suite(name, container, dtype, tmp_path):
 @pytest.mark.parametrize(
     ("dtype", "offset", "decades"), [("float64", 1e9, 2), ("float64", 1, 9), ("float32", 1e4, 1)]
 )
-@pytest.mark.parametrize("shape", [(700, 12), (90, 750)])
-def test_every_solver_at_an_offset(shape, dtype, offset, decades, container, tmp_path):
-    X = with_spectrum(*shape, np.logspace(1, 1 - decades, 12)) + offset
+def test_tall_data_at_an_offset(dtype, offset, decades, container, tmp_path):
+    X = with_spectrum(700, 12, np.logspace(1, 1 - decades, 12)) + offset
     X = stored_as(X, container, dtype)
     data = CONTAINERS[container](X, tmp_path)
-    solvers = ["covariance", "krylov", "svd"] if shape[0] > shape[1] else ["gram", "krylov"]
-    for solver in solvers if container in WALKS else solvers[:1]:
+    for solver in ["auto", "krylov", "svd"][: 3 if container in WALKS else 1]:
         check(X, data, 9, solver)
 
 
 @every_container
-@pytest.mark.parametrize("shape", [(500, 7), (80, 130)])
-def test_every_recipe(shape, container, tmp_path):
-    X = counts(*shape) + (shape[0] < shape[1]) / 8
+def test_wide_data_at_an_offset(container, monkeypatch, tmp_path):
+    monkeypatch.setattr(parts, "PANEL_BYTES", 2**14)
+    monkeypatch.setattr(stored, "BLOCK_BYTES", 2**14)
+    X = counts(20, 170) + 1e6
+    data = CONTAINERS[container](X, tmp_path)
+    check(X, data, 4, "gram", "row-center+iqr")
+    if container in WALKS:
+        check(X, data, 2, "krylov")
+
+
+@every_container
+def test_every_kind_of_recipe(container, tmp_path):
+    X = counts()
     data = CONTAINERS[container](X, tmp_path)
     for recipe in ("row-sum+log1p+iqr", "sqrt+snv+range", "row-center+uncentered"):
         check(X, data, 3, recipe=recipe)

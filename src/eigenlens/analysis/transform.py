@@ -1,7 +1,9 @@
 """Applying a saved model to a new table."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -10,8 +12,12 @@ from sklearn.utils import get_tags
 from eigenlens.core.errors import InputError
 from eigenlens.core.wording import component_names, counted, listed, quoted
 from eigenlens.io.contents import Table, is_sparse
+from eigenlens.io.csv_writer import csv_blocks
 from eigenlens.io.matching import match_table, model_features
 from eigenlens.report.content import Report
+
+if TYPE_CHECKING:
+    from eigenlens.io.scan import ScannedTable
 
 Output = Literal["scores", "reconstructions", "residuals", "imputed values"]
 
@@ -26,10 +32,46 @@ _METHODS = {
 
 @dataclass(frozen=True, eq=False)
 class Transformed:
-    """A row of results for each row of the table, and the report on them."""
+    """A row of results for each row of a table.
+
+    Attributes
+    ----------
+    notes
+        How the columns were matched.
+    missing_cells, incomplete_rows
+        What the model had to estimate.
+    """
 
     rows: pd.DataFrame
-    report: Report
+    notes: tuple[str, ...]
+    missing_cells: int
+    incomplete_rows: int
+
+
+def write_transformed(
+    model: Any, table: "Table | ScannedTable", output: Output, path: Path
+) -> Report:
+    """Write ``output`` for each row as CSV, block by block if the table is scanned."""
+    work = partial(transform_table, model, output=output)
+    rows = cells = incomplete = 0
+    with csv_blocks(path) as write:
+        for block in [work(table)] if isinstance(table, Table) else table.map(work):
+            write(block.rows)
+            rows += len(block.rows)
+            cells, incomplete = cells + block.missing_cells, incomplete + block.incomplete_rows
+    notes = [*table.notes, *block.notes]
+    if cells:
+        where = f"{counted(cells, 'cell')} in {counted(incomplete, 'row')}"
+        notes.append(f"Missing, so estimated from the rest of their row: {where}.")
+    summary = {
+        "n_samples": rows,
+        "model": type(model).__name__,
+        "output": output,
+        "columns": [str(name) for name in block.rows.columns],
+        "n_missing": cells,
+    }
+    subtitle = f"{counted(rows, 'row')}, {counted(block.rows.shape[1], 'column')}"
+    return Report(f"{output.capitalize()} of {table.name}", subtitle, summary, notes=notes)
 
 
 def transform_table(model: Any, table: Table, output: Output = "scores") -> Transformed:
@@ -40,26 +82,14 @@ def transform_table(model: Any, table: Table, output: Output = "scores") -> Tran
     if holes.any() and not get_tags(model).input_tags.allow_nan:
         raise _cannot_take(holes, values, table, model)
     rows = _labelled(method(values), values, model, output)
-    notes = list(table.notes)
+    notes = []
     if not table.has_header or not set(values.columns) & set(table.header):
         if table.has_header and output != "scores" and table.values.shape == rows.shape:
             rows.columns = table.values.columns
         notes.append("Columns were matched to the model's by position.")
     elif unused := [name for name in table.values.columns if name not in values.columns]:
         notes.append(f"Not in the model, so not used: {listed(unused)}.")
-    if holes.any():
-        where = f"{counted(int(holes.sum()), 'cell')} in {counted(holes.any(axis=1).sum(), 'row')}"
-        notes.append(f"Missing, so estimated from the rest of their row: {where}.")
-    summary = {
-        "n_samples": len(rows),
-        "model": type(model).__name__,
-        "output": output,
-        "columns": [str(name) for name in rows.columns],
-        "n_missing": int(holes.sum()),
-    }
-    subtitle = f"{counted(len(rows), 'row')}, {counted(rows.shape[1], 'column')}"
-    title = f"{output.capitalize()} of {table.name}"
-    return Transformed(rows, Report(title, subtitle, summary, notes=notes))
+    return Transformed(rows, tuple(notes), int(holes.sum()), int(holes.any(axis=1).sum()))
 
 
 def method_for(model: Any, output: Output) -> Any:

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from eigenlens.cli.cluster import SchedulerFlag, open_table
 from eigenlens.cli.output import JsonFlag, protect_inputs, show
 from eigenlens.cli.reading import DEFAULT_READING, Reading
 from eigenlens.core.errors import InputError
@@ -16,6 +17,7 @@ def transform(
     reconstruct: bool = False,
     residuals: bool = False,
     impute: bool = False,
+    scheduler: SchedulerFlag = None,
     json: JsonFlag = False,
     reading: Reading = DEFAULT_READING,
 ) -> None:
@@ -36,8 +38,7 @@ def transform(
     impute
         Write the rows with their missing cells filled in, instead of scores.
     """
-    from eigenlens.analysis.transform import Output, method_for, transform_table
-    from eigenlens.io.csv_writer import write_csv
+    from eigenlens.analysis.transform import Output, method_for, write_transformed
     from eigenlens.io.model_file import load
 
     asked: dict[Output, bool] = {
@@ -51,7 +52,7 @@ def transform(
     protect_inputs([out], model, table)
     fitted = load(model)
     method_for(fitted, output)  # Refuse before a long read.
-    read = reading.read(table, features=getattr(fitted, "feature_names_in_", None))
-    result = transform_table(fitted, read, output)
-    write_csv(result.rows, out)
-    show(result.report, json, [out])
+    features = getattr(fitted, "feature_names_in_", None)
+    with open_table(table, reading, scheduler, features=features) as opened:
+        report = write_transformed(fitted, opened, output, out)
+    show(report, json, [out])

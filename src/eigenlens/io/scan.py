@@ -1,5 +1,6 @@
 """Opening a table that is too large to hold, to be read a block at a time."""
 
+import math
 import os
 from pathlib import Path
 from typing import Any
@@ -16,8 +17,9 @@ from eigenlens.io.scan_text import PACKING, TextReader
 
 __all__ = ["ScannedTable", "scan_if_large", "scan_table"]
 
-#: The commands scan a file above this size, if a fit would take one pass.
-LARGE_BYTES = 2**28
+#: The commands scan a file above these sizes, if a fit would take one pass. Text has the higher
+#: one: it shrinks when it is read, and each further pass would parse it again.
+LARGE_BYTES, LARGE_TEXT_BYTES = 2**28, 2**30
 # Any other file takes several passes, so it is scanned only above this share of the memory.
 _MEMORY_SHARE = 1 / 8
 _ONE_PASS_COLUMNS = 2048
@@ -65,7 +67,8 @@ def scan_if_large(path: Path, *, client: Any = None, **options: Any) -> ScannedT
     if counts and file.format == "parquet":
         size = max(size, 8 * sum(counts) * width)
     several = width > _ONE_PASS_COLUMNS or file.format == "h5ad"
-    return table if size > (_MEMORY_SHARE * memory_limit() if several else LARGE_BYTES) else None
+    large = math.inf if several else LARGE_TEXT_BYTES if file.format == "text" else LARGE_BYTES
+    return table if size > min(large, _MEMORY_SHARE * memory_limit()) else None
 
 
 def _reader(path: Path, options: Options, client: Any) -> Reader:

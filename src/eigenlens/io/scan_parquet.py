@@ -1,15 +1,18 @@
 """Scanning a Parquet file, or a folder of them.
 
-Small row groups are read whole, each run of them by its own thread. A large one is unpacked a
-batch at a time, so its size does not set the memory.
+Arrow holds a few megabytes for each column that it is reading. So small row groups are read a
+column at a time, by several threads. Large ones are unpacked by one thread, a batch at a time, so
+that their size does not set the memory.
 """
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import lru_cache, partial
 from itertools import accumulate
 from pathlib import Path
 from typing import Any, NamedTuple
+from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
@@ -18,7 +21,7 @@ from pyarrow import parquet
 from eigenlens.core.errors import InputError
 from eigenlens.core.wording import counted, listed
 from eigenlens.io.formats.detect import naming
-from eigenlens.io.formats.parquet import open_batches, read_batch
+from eigenlens.io.formats.parquet import open_batches, read_batch, read_columns
 from eigenlens.io.layout.rows import Piece
 from eigenlens.io.options import Options
 from eigenlens.io.scan_reader import InOrder, LaidOut
@@ -26,7 +29,7 @@ from eigenlens.sources.stored import PACKED, block_rows
 
 _SUFFIXES = (".parquet", ".parq", ".pq")
 # A row group of up to this many blocks is read whole.
-_WHOLE_BLOCKS = 3
+_WHOLE_BLOCKS = 4
 _HEAD_CELLS, _HEAD_ROWS = 30_000, 12
 # Each column of a large row group is read through a buffer of this size.
 _BUFFER_BYTES = 2**16
@@ -79,11 +82,10 @@ class ParquetReader(LaidOut):
             raise InputError("there are no rows; check that the export finished")
         self.order = schemas[0].names
         count = max(_HEAD_ROWS, _HEAD_CELLS // len(self.order))
-        batch = next(_open(plan[0].path).iter_batches(count, plan[0].groups))
-        self._first = self._batch(pa.Table.from_batches([batch]), plan[0].path)
+        self._first = self._batch(_head(plan[0], count), plan[0].path)
         super().__init__(open_batches(iter([self._first]), options)[0])
-        measured = [self._first.schema.names[place] for place in self.layout.roles.measurements]
-        kinds = {field.type for each in schemas for field in each if field.name in set(measured)}
+        measured = set(self.names)
+        kinds = {field.type for each in schemas for field in each if field.name in measured}
         self.stored = np.dtype("f4" if kinds <= {pa.float32(), pa.float16()} else "f8")
         self.counts = [chunk.rows for chunk in plan]
         in_batches = any(chunk.skip is not None for chunk in plan)
@@ -94,11 +96,22 @@ class ParquetReader(LaidOut):
         return read_batch(self._first, 1, self.layout)
 
     def read(self, chunk: _Chunk) -> Piece:
-        table = chunk.table
-        if table is None:
-            with naming(chunk.path.name):
-                table = _open(chunk.path, 0).read_row_groups(chunk.groups, use_threads=False)
-        return read_batch(self._batch(table, chunk.path), chunk.line, self.layout)
+        if chunk.table is not None:
+            return read_batch(self._batch(chunk.table, chunk.path), chunk.line, self.layout)
+        file, keys = _open(chunk.path, 0), self._keys(chunk.path, chunk.rows)
+        own = file.schema_arrow
+        schema = pa.schema([*map(own.field, self.order), *((k, v.type) for k, v in keys.items())])
+
+        def column_at(place: int) -> Any:
+            if place >= len(self.order):
+                return keys[schema.names[place]]
+            cells = file.read_row_groups(
+                chunk.groups, [self.order[place]], use_threads=False
+            ).column(0)
+            return cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks()
+
+        with naming(chunk.path.name):
+            return read_columns(schema, column_at, chunk.rows, chunk.line, self.layout)
 
     def place(self, line: int) -> str:
         number = int(np.searchsorted(self.starts, line, side="right")) - 1
@@ -108,11 +121,24 @@ class ParquetReader(LaidOut):
     def _batch(self, table: Any, path: Path) -> Any:
         if table.schema.names != self.order:
             table = table.select(self.order)
-        for folder in path.relative_to(self.root).parts[:-1]:
-            key, _, value = folder.partition("=")
-            if value and key not in self.order:
-                table = table.append_column(key, pa.repeat(value, len(table)).dictionary_encode())
+        for key, cells in self._keys(path, len(table)).items():
+            table = table.append_column(key, cells)
         return table.combine_chunks().to_batches()[0]
+
+    def _keys(self, path: Path, rows: int) -> dict[str, Any]:
+        pairs = (folder.partition("=") for folder in path.relative_to(self.root).parts[:-1])
+        return {
+            key: pa.repeat(unquote(value), rows).dictionary_encode()
+            for key, _, value in pairs
+            if value and key not in self.order
+        }
+
+
+def _head(chunk: _Chunk, rows: int) -> Any:
+    file = _open(chunk.path)
+    schema = file.schema_arrow
+    batches = (file.iter_batches(rows, chunk.groups[:1], [name], False) for name in schema.names)
+    return pa.table([next(each).column(0) for each in batches], schema=schema)
 
 
 def _plan(path: Path, metadata: Any, line: int, whole_groups: bool) -> list[_Chunk]:
@@ -121,8 +147,9 @@ def _plan(path: Path, metadata: Any, line: int, whole_groups: bool) -> list[_Chu
     plan: list[_Chunk] = []
     for group, (rows, first) in enumerate(zip(sizes, accumulate([line, *sizes]), strict=False)):
         if rows > _WHOLE_BLOCKS * step and not whole_groups:
-            for skip in range(0, rows, step):
-                plan.append(_Chunk(path, (group,), first + skip, min(step, rows - skip), skip))
+            batch = -(-step // 2)  # It is held twice: as Arrow's columns, and as a matrix.
+            for skip in range(0, rows, batch):
+                plan.append(_Chunk(path, (group,), first + skip, min(batch, rows - skip), skip))
         elif plan and plan[-1].skip is None and plan[-1].rows + rows <= step:
             plan[-1] = plan[-1]._replace(
                 groups=(*plan[-1].groups, group), rows=plan[-1].rows + rows
@@ -139,7 +166,10 @@ def _walk(plan: Sequence[_Chunk], start: int) -> Iterator[tuple[int, _Chunk]]:
         if chunk.skip is not None:
             with naming(chunk.path.name):
                 if chunk.skip == 0:
-                    batches, held = _open(chunk.path).iter_batches(chunk.rows, chunk.groups), []
+                    batches, held = (
+                        _open(chunk.path).iter_batches(chunk.rows, chunk.groups, use_threads=False),
+                        [],
+                    )
                 while sum(map(len, held)) < chunk.rows:
                     held.append(next(batches))
             table = pa.Table.from_batches(held)
@@ -149,6 +179,8 @@ def _walk(plan: Sequence[_Chunk], start: int) -> Iterator[tuple[int, _Chunk]]:
 
 
 def _check_columns(path: Path, schema: Any, first_path: Path, first: Any) -> None:
+    if repeated := [name for name, count in Counter(schema.names).items() if count > 1]:
+        raise InputError(f"{path.name} repeats the column name {listed(repeated)}; rename them")
     if differing := set(schema.names) ^ set(first.names):
         raise InputError(
             f"{path.name} and {first_path.name} differ in the columns {listed(sorted(differing))}; "

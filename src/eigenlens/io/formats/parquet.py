@@ -1,7 +1,8 @@
 """Parquet files, and other tables whose columns come with types."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import cache
 from itertools import chain
 from typing import IO, Any
 
@@ -62,15 +63,20 @@ def open_batches(batches: Iterator[Any], options: Options) -> tuple[Layout, Piec
 
 def read_batch(batch: Any, line: int, layout: Layout) -> Piece:
     """The rows in a record batch, the first of which has the number ``line``."""
-    roles = layout.roles
-    batch = batch.select(
-        [place for place, field in enumerate(batch.schema) if _is_flat(field.type)]
-    )
-    columns = [batch.column(place) for place in roles.measurements]
-    single = all(column.type in (pa.float32(), pa.float16()) for column in columns)
-    numbers = np.empty((batch.num_rows, len(columns)), "f4" if single else "f8", order="F")
+    return read_columns(batch.schema, batch.column, batch.num_rows, line, layout)
+
+
+def read_columns(
+    schema: Any, column_at: Callable[[int], Any], count: int, line: int, layout: Layout
+) -> Piece:
+    """The same for columns of ``count`` rows that are fetched, and let go, one at a time."""
+    roles, types = layout.roles, schema.types
+    flat = [place for place, kind in enumerate(types) if _is_flat(kind)]
+    measured = [flat[place] for place in roles.measurements]
+    single = all(types[place] in (pa.float32(), pa.float16()) for place in measured)
+    numbers = np.empty((count, len(measured)), "f4" if single else "f8", order="F")
     odd = []
-    for place, column in enumerate(columns):
+    for place, column in enumerate(map(column_at, measured)):
         if pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
             numbers[:, place] = column.to_numpy(zero_copy_only=False)
         elif pa.types.is_boolean(column.type):
@@ -82,8 +88,8 @@ def read_batch(batch: Any, line: int, layout: Layout) -> Piece:
             if layout.options.odd_cells == "number":
                 numbers[rows, place] = [roles.notation.number_in(cell.text) for cell in found]
             odd += found
-    texts = [_label(batch.column(place)) for place in roles.texts]
-    return Piece(numbers, texts, np.arange(line, line + batch.num_rows), sorted(odd))
+    texts = [_label(column_at(flat[place])) for place in roles.texts]
+    return Piece(numbers, texts, np.arange(line, line + count), sorted(odd))
 
 
 def _label(column: Any) -> Any:
@@ -93,6 +99,7 @@ def _label(column: Any) -> Any:
     return column if typed else to_text(column.cast(pa.string()))
 
 
+@cache
 def _is_flat(kind: Any) -> bool:
     binary = "binary" in str(kind) or isinstance(kind, pa.BaseExtensionType)
     return not (pa.types.is_nested(kind) or binary)
