@@ -64,18 +64,27 @@ class Ellipsoid:
         """The variance along each component, and last that of any direction outside them."""
         return shrunk_variances(self.variances, self.width, self.shrinkage)
 
-    def distances(self, block: Array) -> Array:
-        """T², SPE and the squared Mahalanobis distance of complete rows, shape (3, rows)."""
-        full = len(self.variances) == self.width
-        if full and min(block.shape) >= _TRIANGLE_SIDE and 4 * self.k < self.width:
+    def distances(self, block: Array, gain: Array | None = None) -> Array:
+        """T², SPE and the squared Mahalanobis distance of complete rows, shape (3, rows).
+
+        The columns are first multiplied by ``gain``, which may overwrite the block.
+        """
+        components, (rows, width) = self.components, block.shape
+        full = len(components) == width
+        triangle = full and min(rows, width) >= _TRIANGLE_SIDE and 4 * self.k < width
+        if gain is not None and full and rows > width and not triangle:
+            components = components * gain
+        elif gain is not None:
+            block *= gain
+        if triangle:
             return self._by_triangle(block)
-        scores = block @ self.components.T
-        if full:
-            scores *= scores
-            return self._weights[:, :-1] @ scores.T
-        outside = squared_residuals(block, self.components, scores)
+        scores = block @ components.T
+        outside = None if full else squared_residuals(block, components, scores)
         scores *= scores
-        return self._weights[:, :-1] @ scores.T + self._weights[:, -1:] * outside
+        found = scores @ self._weights[:-1]
+        if outside is not None:
+            found += outside[:, None] * self._weights[-1]
+        return found.T
 
     def precision_times(self, block: Array) -> Array:
         """Each row times the inverse covariance."""
@@ -131,7 +140,7 @@ class Ellipsoid:
         found = np.zeros((3, len(block)))
         kept = self.components[: self.k]
         scores = block @ kept.T
-        found[T2] = np.square(scores) @ self._weights[T2, : self.k]
+        found[T2] = np.square(scores) @ self._weights[: self.k, T2]
         found[SPE] = squared_residuals(block, kept, scores)
         for band in self._bands:
             whitened = block[:, -band.shape[1] :] @ band.T
@@ -168,7 +177,7 @@ class Ellipsoid:
 
     @cached_property
     def _weights(self) -> Array:
-        return statistic_weights(self.variances, self.width, self.shrinkage, self.k)
+        return statistic_weights(self.variances, self.width, self.shrinkage, self.k).T.copy()
 
 
 def shrunk_variances(variances: Array, width: int, shrinkage: Array | float) -> Array:

@@ -32,12 +32,12 @@ def measure_plain(tile: Tile, recipe: Recipe, ellipsoid: Ellipsoid, rule: Rule) 
         return None
     columns = recipe.columns
     block = tiles.shifted(tile, columns.center, np.float64)
-    block *= columns.gain
+    gain = columns.gain
     if ellipsoid.width < block.shape[1]:
         if (tile[:, columns.constant] != columns.center[columns.constant]).any():
             return None
-        block = block[:, ~columns.constant]
-    found = ellipsoid.distances(block)
+        block, gain = block[:, ~columns.constant], gain[~columns.constant]
+    found = ellipsoid.distances(block, gain)
     if not found[DISTANCE].sum() < np.inf:
         return None
     if rule.statistic != "combined":

@@ -171,7 +171,7 @@ def _bars(names: Sequence[Any], values: Any, number: str) -> dict[str, Any]:
 
 def _names_axis(names: Sequence[Any]) -> dict[str, Any]:
     ticks = {"tickvals": list(range(len(names))), "ticktext": [as_text(name) for name in names]}
-    return axis(autorange="reversed", showgrid=False, zeroline=False, ticklabelstandoff=6, **ticks)
+    return axis(autorange="reversed", showgrid=False, zeroline=False, ticklabelstandoff=6) | ticks
 
 
 def _floored(values: Array, limit: float) -> Array:
