@@ -59,7 +59,8 @@ def ozone():
         "column means": [SimpleImputer().fit_transform(X)],
     }
     if HAS_STATSMODELS:
-        fills["statsmodels, best k of 1 to 4"] = [fill_em(X, k, True) for k in range(1, 5)]
+        most = int((~np.isnan(X)).sum(axis=1).min())  # It needs k observed cells in every row.
+        fills["statsmodels, best k"] = [fill_em(X, k, True) for k in range(1, most + 1)]
     print_header("ozone", "error")
     for name, tries in fills.items():
         best = min(error(filled, X, truth, truth.std(axis=0, ddof=1)) for filled in tries)
@@ -93,7 +94,7 @@ def speed():
 
 
 def large():
-    """statsmodels is left out: it forms an n x n or p x p matrix at these sizes."""
+    """statsmodels is left out, to keep the run short."""
     compare([(1_000_000, 50), (100, 20_000)], peer=False)
 
 

@@ -64,6 +64,23 @@ def test_em_reaches_the_maximum_that_a_general_optimiser_finds():
     assert model.converged_
 
 
+def test_small_components_survive_beside_huge_ones():
+    random = np.random.default_rng(0)
+    directions = np.linalg.qr(random.normal(size=(12, 6)))[0].T
+    truth = random.normal(size=(300, 6)) * [1e4, 3e3, 300, 30, 8, 4] @ directions
+    truth += random.normal(size=truth.shape)
+    truth[:, 0] *= 10
+    X = np.where(random.random(truth.shape) < 0.02, np.nan, truth)
+    found, expected = (el.ProbabilisticPCA(6).fit(x) for x in (X, truth))
+    np.testing.assert_allclose(found.explained_variance_, expected.explained_variance_, rtol=0.15)
+
+
+def test_each_component_adds_likelihood_on_unscaled_data(shared_data):
+    X = pd.read_csv(shared_data / "tables" / "kamyr.csv", header=None)
+    scores = [el.ProbabilisticPCA(k).fit(X).score(X) for k in range(6, 10)]
+    assert np.diff(scores).min() > 0.01
+
+
 def test_the_likelihood_never_falls():
     X = table(50, 8, 3, holes=0.4)[0]
     X -= np.nanmean(X, axis=0)

@@ -42,6 +42,8 @@ _HELD_CELLS = 2**22
 _POWER_STEPS, _SPARE_VECTORS = 3, 8
 # The longest extrapolation, in EM steps, grows by this factor on success and shrinks on failure.
 _LEAP_GROWTH = 4
+# A component that adds less than this share to the noise variance may be stuck at a saddle.
+_COLLAPSED = 0.02
 # A rough fit's tolerance, its fewest and most passes, and the cost that sets a limit between them.
 _ROUGH_TOLERANCE, _ROUGH_PASSES, _ROUGH_COST = 1e-4, (6, 40), 3e8
 # Stacks of (k + 1) x (k + 1) matrices alive at once.
@@ -53,13 +55,18 @@ Sweep = Callable[[Callable[[Cells], Any]], Any]
 
 @dataclass(frozen=True, eq=False)
 class Fit:
-    """A fitted model, the passes it took, and the last relative change of its variances."""
+    """A fitted model and how EM ended.
+
+    ``change`` is the largest relative change of a variance in the last step, and ``likelihood``
+    is per observed cell.
+    """
 
     latent: Latent
     passes: int
     converged: bool
     floored: bool
     change: float
+    likelihood: float
 
 
 @np.errstate(all="ignore")
@@ -87,7 +94,7 @@ def solve_em(
         def sweep(work: Callable[[Cells], Any]) -> Any:
             return source.fold(lambda tile, _: work(Cells.of(source.block(tile), unit)), lines)
 
-        fit = _climb(sweep, _Problem.of(sweep, centers), fit.latent, tolerance, most_passes)
+        fit = _maximise(sweep, _Problem.of(sweep, centers), fit.latent, tolerance, most_passes)
     return _spectrum(source, fit, k, unit), fit
 
 
@@ -117,12 +124,12 @@ def fit_latent(
         return reduce(tiles.add, ordered_map(work, parts))
 
     problem = _Problem.of(sweep, centers)
-    return _climb(sweep, problem, _start(cells, k, problem), tolerance, most_passes)
+    return _maximise(sweep, problem, _start(cells, k, problem), tolerance, most_passes)
 
 
 def rough_fit(block: Array, k: int, centers: bool) -> Fit:
     """A fit good enough to compare one k with another, at a bounded cost."""
-    passes = np.clip(_ROUGH_COST / pass_cost(*block.shape, k), *_ROUGH_PASSES)
+    passes = np.clip(_ROUGH_COST / pass_cost(len(block), block.shape[1], k), *_ROUGH_PASSES)
     return fit_latent(block, k, centers, _ROUGH_TOLERANCE, int(passes))
 
 
@@ -163,6 +170,27 @@ def _start(cells: Cells, k: int, problem: _Problem) -> Latent:
     return Latent(np.zeros(width), weights, problem.variance)
 
 
+def _maximise(sweep: Sweep, problem: _Problem, at: Latent, tolerance: float, most: int) -> Fit:
+    """Climb, and climb again from any saddle.
+
+    While the noise is still overestimated, components below it shrink to nothing. They regrow so
+    slowly that EM seems to have converged, so they are given a size and another chance.
+    """
+    fit = _climb(sweep, problem, at, tolerance, most)
+    while fit.converged and not fit.floored and fit.passes < most:
+        (variances, components), noise = fit.latent.axes(), fit.latent.noise
+        collapsed = variances < (1 + _COLLAPSED) * noise
+        if not collapsed.any():
+            break
+        at = Latent.along(fit.latent.mean, components, variances + collapsed * noise, noise)
+        again = _climb(sweep, problem, at, tolerance, most - fit.passes)
+        passes = fit.passes + again.passes
+        if again.likelihood < fit.likelihood + tolerance:
+            return replace(fit, passes=passes)
+        fit = replace(again, passes=passes)
+    return fit
+
+
 @np.errstate(all="ignore")
 def _climb(sweep: Sweep, problem: _Problem, at: Latent, tolerance: float, most: int) -> Fit:
     """Repeat two EM steps and a leap along them, which is kept only if the likelihood rose."""
@@ -186,7 +214,7 @@ def _climb(sweep: Sweep, problem: _Problem, at: Latent, tolerance: float, most: 
                 trail.append(following)
     old, new = (np.append(x.axes()[0], x.noise) for x in (before, after))
     change = float(np.abs(old / new - 1).max())
-    return Fit(after, passes, bool(gain < tolerance), after.noise <= problem.floor, change)
+    return Fit(after, passes, bool(gain < tolerance), after.noise <= problem.floor, change, best)
 
 
 def _leap(trail: list[Latent], reach: float, problem: _Problem) -> Latent:
