@@ -6,13 +6,14 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from sklearn import config_context
 from sklearn.base import is_classifier, is_regressor
 from sklearn.cluster import KMeans
 from sklearn.compose import make_column_transformer
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 import eigenlens as el
 from eigenlens.adapt.aligner import WrongDomainWarning
@@ -124,3 +125,11 @@ def test_parts_of_the_right_domain_draw_no_warning(task):
             for rows in (source[:1], source[:12], source[labels == 0], source[labels == 1]):
                 aligner.transform(rows)
         assert caught == []
+
+
+def test_earlier_steps_can_be_applied_to_the_target_too(task):
+    source, labels, target, truth = task
+    with config_context(enable_metadata_routing=True):
+        last = el.Adapted(el.CovarianceAligner(), LogisticRegression()).set_fit_request(target=True)
+        pipeline = make_pipeline(StandardScaler(), last, transform_input=["target"])
+        assert pipeline.fit(source, labels, target=target).score(target, truth) > 0.97

@@ -106,8 +106,9 @@ class Adapted(MetaEstimatorMixin, BaseEstimator):
         return self._call("score_samples", X)
 
     @_offered("score")
-    def score(self, X: Data, y: Data = None, **params: Any) -> Any:
+    def score(self, X: Data, y: Data = None, sample_weight: Data = None) -> Any:
         """The estimator's score on target rows and their labels."""
+        params = {} if sample_weight is None else {"sample_weight": sample_weight}
         return self._call("score", X, y, **params)
 
     @_offered("transform")
