@@ -137,3 +137,14 @@ def test_a_constant_table_is_reconstructed(model, level):
 def test_a_bad_parameter_is_explained(model, words, frame):
     with pytest.raises(el.InputError, match=words):
         model.fit(frame)
+
+
+@each_model
+def test_a_dask_array_fits_alike_and_its_lazy_scores_outlive_a_refit(model, frame):
+    values = frame.to_numpy()
+    chunked = pytest.importorskip("dask.array").from_array(values, chunks=(25, -1))
+    expected = clone(model).fit(values).transform(values)
+    fitted = clone(model).fit(chunked)
+    lazy = fitted.transform(chunked)
+    fitted.fit(values[:30] * 2)
+    np.testing.assert_allclose(lazy.compute(), expected, atol=1e-4)

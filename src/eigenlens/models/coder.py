@@ -1,26 +1,29 @@
 """Scores and reconstructions for models whose way there and back is not an orthogonal one."""
 
 from collections.abc import Callable
+from copy import copy
 from typing import Any
 
 import numpy as np
 from sklearn.base import TransformerMixin
 
 from eigenlens.core.errors import InputError
-from eigenlens.core.memory import require_memory
 from eigenlens.core.recipe import Recipe
 from eigenlens.core.typing import Array, Data, Tile
 from eigenlens.core.wording import component_names
 from eigenlens.models.base import ComponentModel
 from eigenlens.sources import tiles
-from eigenlens.sources.faults import checked, raise_for_bad_cells
+from eigenlens.sources.faults import raise_for_bad_cells
 from eigenlens.sources.frames import frame_names, labelled, take_columns
 from eigenlens.sources.open import open_source
 from eigenlens.sources.source import Source
 
 
 class Coder(TransformerMixin, ComponentModel):
-    """A subclass supplies ``_encode`` and ``_decode``, which work on float64 blocks of rows."""
+    """A subclass supplies ``_encode`` and ``_decode``, which work on float64 blocks of rows.
+
+    A result may be lazy, so its work is bound to a copy of the model that a later fit leaves alone.
+    """
 
     _takes_missing = False
 
@@ -37,7 +40,7 @@ class Coder(TransformerMixin, ComponentModel):
     def transform(self, X: Data) -> Array:
         """The scores of ``X``, shape (rows, k)."""
         source = self._open_rows(X)
-        encode = self._encoder(source)
+        encode = copy(self)._encoder(source)
         return self._each_tile(source, lambda x: encode(source.stepped(x)), self.n_components_)
 
     def inverse_transform(self, X: Data) -> Array:
@@ -49,14 +52,15 @@ class Coder(TransformerMixin, ComponentModel):
         if set(names) <= set(given):
             X = take_columns(X, [given.index(name) for name in names])
         source = open_source(X, Recipe())
-        if source.shape[1] != self.n_components_:
+        if source.width != self.n_components_:
             raise InputError(
-                f"X has {source.shape[1]} columns of scores, but the model gives "
+                f"X has {source.width} columns of scores, but the model gives "
                 f"{self.n_components_}; pass what transform returned"
             )
+        model = copy(self)
 
         def back(tile: Tile) -> Array:
-            return self.recipe_.undo(self._decode(tiles.dense(tile).astype(np.float64)))
+            return model.recipe_.undo(model._decode(tiles.dense(tile).astype(np.float64)))
 
         return self._each_tile(source, back, self.n_features_in_)
 
@@ -64,7 +68,7 @@ class Coder(TransformerMixin, ComponentModel):
         """Each row as the model sees it, in original units."""
         self._check_decoder()
         source = self._open_rows(X)
-        rows = self._each_tile(source, self._rebuilder(source), source.shape[1])
+        rows = self._each_tile(source, self._rebuilder(source), source.width)
         return self._like_input(rows, X)
 
     def residuals(self, X: Data) -> Any:
@@ -72,19 +76,27 @@ class Coder(TransformerMixin, ComponentModel):
         self._check_decoder()
         source = self._open_rows(X)
         rebuilt = self._rebuilder(source)
-        rows = self._each_tile(source, lambda x: tiles.dense(x) - rebuilt(x), source.shape[1])
+
+        def left_out(tile: Tile, _: object = None) -> Array:
+            return tiles.dense(tile) - rebuilt(tile)
+
+        if not source.missing:
+            return self._like_input(self._each_tile(source, left_out, source.width), X)
+        source.require_room((source.width,), source.precision)
+        rows = source.map(left_out, (source.width,), source.precision, self._tile_lines())
         return self._like_input(rows, X)
 
     def reconstruction_error(self, X: Data) -> Any:
         """Each row's squared distance from its reconstruction, in preprocessed units."""
         self._check_decoder()
         source = self._open_rows(X)
-        encode = self._encoder(source)
+        model = copy(self)
+        encode = model._encoder(source)
 
         def error(tile: Tile) -> Array:
             stepped = source.stepped(tile)
             block = source.scaled(stepped)
-            squares = np.square(block - self._decode(encode(stepped)))
+            squares = np.square(block - model._decode(encode(stepped)))
             return squares.sum(axis=1, keepdims=True, where=~(source.missing & np.isnan(block)))
 
         return labelled(self._each_tile(source, error, 1)[:, 0], X, None, "reconstruction_error")
@@ -113,11 +125,12 @@ class Coder(TransformerMixin, ComponentModel):
 
     def _rebuilder(self, source: Source) -> Callable[[Tile], Array]:
         """From a stored tile to its reconstruction."""
-        encode = self._encoder(source)
+        model = copy(self)
+        encode = model._encoder(source)
 
         def rebuilt(tile: Tile) -> Array:
             stepped, factors = source.run_steps(tile)
-            return self.recipe_.undo(self._decode(encode(stepped)), factors)
+            return model.recipe_.undo(model._decode(encode(stepped)), factors)
 
         return rebuilt
 
@@ -132,10 +145,4 @@ class Coder(TransformerMixin, ComponentModel):
         return tiles.tile_lines(self.n_features_in_, 8, tiles.PRODUCT_LINES)
 
     def _each_tile(self, source: Source, work: Callable[[Tile], Array], width: int) -> Array:
-        rows = source.shape[0]
-        require_memory(8 * rows * width, f"a result of {rows:,} x {width:,}", "pass fewer rows")
-        found = source.map(
-            lambda tile, _: work(tile), (width,), source.precision, self._tile_lines()
-        )
-        checked(found[~np.isnan(found)] if source.missing else found, source)
-        return found
+        return source.deliver(work, (width,), source.precision, self._tile_lines())

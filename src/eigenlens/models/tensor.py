@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
 
 from eigenlens.core.errors import InputError
 from eigenlens.core.memory import require_memory
@@ -14,7 +13,6 @@ from eigenlens.models.coder import Coder
 from eigenlens.models.parameters import count_or_share, real_number, whole_number
 from eigenlens.solvers.tucker import fit_tucker, multiply
 from eigenlens.sources import learning, products
-from eigenlens.sources.frames import frame_kind
 from eigenlens.sources.source import Source
 
 
@@ -152,12 +150,12 @@ class TensorPCA(Coder):
 
 def _flattened(X: Data) -> tuple[Data, tuple[int, ...]]:
     """A row per sample, and a sample's shape; that is empty if ``X`` was a table already."""
-    if frame_kind(X) or sparse.issparse(X):
+    if len(getattr(X, "shape", ())) == 2:
         return X, ()
     try:
         stack = np.asanyarray(X)
     except ValueError as error:
         raise InputError("the samples differ in shape; crop or pad them to one shape") from error
     if stack.ndim < 3:
-        return stack, ()
+        return X, ()
     return stack.reshape(len(stack), math.prod(stack.shape[1:])), stack.shape[1:]
