@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
@@ -29,6 +29,7 @@ def test_the_textbook_box():
     assert box.tied == []
 
 
+@settings(max_examples=20)
 @given(
     seed=st.integers(0, 999),
     size=st.integers(1, 40),

@@ -25,6 +25,7 @@ _ALIASES = {
 # Text that declares float32 is taken at its word if that moves no point by more than this share
 # of the cloud's size. At map coordinates it would, and the written digits are kept instead.
 _HARMLESS = 1e-6
+_BLOCK = 2**14
 
 
 def from_columns(columns: Mapping[str, Array], path: Path, **details: Any) -> Cloud:
@@ -96,6 +97,14 @@ def write_rows(file: BinaryIO, columns: Mapping[str, Array], separator: str = " 
 
     options = csv.WriteOptions(include_header=False, delimiter=separator)
     csv.write_csv(pyarrow.table(dict(columns)), file, options)
+
+
+def write_records(file: BinaryIO, columns: Mapping[str, Array]) -> None:
+    """Write a packed little-endian record per point, a block at a time to spare a whole copy."""
+    layout = np.dtype([(name, values.dtype.newbyteorder("<")) for name, values in columns.items()])
+    for start in range(0, len(columns["x"]), _BLOCK):
+        block = [values[start : start + _BLOCK] for values in columns.values()]
+        file.write(np.rec.fromarrays(block, layout).tobytes())
 
 
 def check_count(path: Path, found: int, promised: int, what: str = "points") -> None:

@@ -19,6 +19,7 @@ from eigenlens.cloud.formats.columns import (
     from_columns,
     parsing,
     to_columns,
+    write_records,
     write_rows,
 )
 from eigenlens.cloud.points import COLORS, NORMALS, Cloud
@@ -87,9 +88,7 @@ def write(path: Path, cloud: Cloud, encoding: str) -> None:
         if encoding == "ascii":
             write_rows(file, flattened(columns | dict(zip(AXES, cloud.points.T, strict=True))))
         elif encoding == "binary":
-            file.write(
-                np.rec.fromarrays(list(flattened(columns).values()), meta.build_dtype()).data
-            )
+            write_records(file, flattened(columns))
         else:
             file.write(_compressed(b"".join(values.tobytes() for values in columns.values())))
 

@@ -19,6 +19,7 @@ from eigenlens.cloud.formats.columns import (
     from_columns,
     parsing,
     to_columns,
+    write_records,
     write_rows,
 )
 from eigenlens.cloud.points import Cloud
@@ -81,8 +82,7 @@ def write(path: Path, cloud: Cloud, encoding: str) -> None:
         if encoding == "ascii":
             write_rows(file, columns)
         else:
-            layout = [(name, values.dtype.newbyteorder("<")) for name, values in columns.items()]
-            file.write(np.rec.fromarrays(list(columns.values()), np.dtype(layout)).data)
+            write_records(file, columns)
 
 
 def _parse_header(header: str) -> tuple[str, dict[str, _Element]]:
