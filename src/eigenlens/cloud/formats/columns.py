@@ -62,7 +62,7 @@ def to_columns(cloud: Cloud, narrow: bool) -> dict[str, Array]:
     if narrow:
         with np.errstate(over="ignore"):
             single = points.astype(np.float32)
-        points = single if np.array_equal(single, points, equal_nan=True) else points
+        points = single if ((single == points) | np.isnan(single)).all() else points
     return {**dict(zip(AXES, points.T, strict=True)), **storable_fields(cloud)}
 
 
