@@ -5,13 +5,15 @@ import os
 import sys
 import warnings
 from collections.abc import Sequence
-from importlib import import_module
-from importlib.util import find_spec
 
 from cyclopts import App, CycloptsError, Parameter
 
 from eigenlens import __version__
+from eigenlens.cli.adapt import adapt
 from eigenlens.cli.analyze import analyze
+from eigenlens.cli.cloud import cloud
+from eigenlens.cli.gap import gap
+from eigenlens.cli.monitor import monitor
 from eigenlens.cli.progress import Bars
 from eigenlens.cli.transform import transform
 from eigenlens.core.errors import EigenlensError
@@ -29,11 +31,8 @@ app = App(
     result_action="return_value",
     suppress_keyboard_interrupt=False,
 )
-app.command(analyze)
-app.command(transform)
-for _name in ("monitor", "gap", "adapt", "cloud"):
-    if find_spec(f"eigenlens.cli.{_name}"):
-        app.command(getattr(import_module(f"eigenlens.cli.{_name}"), _name))
+for _command in (analyze, transform, monitor, gap, adapt, cloud):
+    app.command(_command)
 
 
 def run() -> int:
