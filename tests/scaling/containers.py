@@ -58,8 +58,8 @@ def dask_array(X, _=None):
 
 def dask_unknown(X, _=None):
     """Rows chosen by a mask, which leaves the first chunk empty."""
-    padded = da.from_array(np.vstack([X[:50], X]), chunks=((50, 1, 70, len(X) - 71), -1))
-    return padded[da.arange(len(padded), chunks=padded.chunks[0]) >= 50]
+    padded = da.from_array(np.vstack([X[:5], X]), chunks=((5, 1, 7, len(X) - 8), -1))
+    return padded[da.arange(len(padded), chunks=padded.chunks[0]) >= 5]
 
 
 def dask_sparse(X, _=None):

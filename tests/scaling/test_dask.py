@@ -44,7 +44,7 @@ def client():
 
 @pytest.fixture
 def on_cluster(client):
-    with dask.config.set(scheduler=client):
+    with client.as_current(), dask.config.set(scheduler="distributed"):
         yield client
 
 
@@ -112,7 +112,9 @@ def test_the_client_receives_one_sum_and_not_the_data(on_cluster, monkeypatch):
 
 def test_monitors_and_aligners_on_the_cluster(on_cluster):
     data, target = da.from_array(X, chunks=(700, -1)), 2 * X[:500, ::-1]
-    found, expected = (el.Monitor(n_components=2).fit(x).score_samples(x) for x in (data, X))
+    found, expected = (
+        el.Monitor(n_components=2, lags=1).fit(x).score_samples(x) for x in (data, X)
+    )
     np.testing.assert_allclose(found, expected, rtol=1e-6)
     found = el.CovarianceAligner().fit(data, target=da.from_array(target)).transform(data)
     np.testing.assert_allclose(found, el.CovarianceAligner().fit(X, target=target).transform(X))

@@ -10,6 +10,7 @@ from scipy import sparse
 from threadpoolctl import threadpool_limits
 
 import eigenlens as el
+from eigenlens.analysis import monitor_kept
 from eigenlens.io import scan
 from eigenlens.sources import stored
 from tests.reference import with_spectrum
@@ -96,7 +97,7 @@ def test_columns_are_matched_by_name(frame, tmp_path):
     model = el.PCA(2).fit(frame[list("dab")])
     scanned = el.scan_table(write("csv", frame, tmp_path))
     np.testing.assert_allclose(model.transform(scanned), model.transform(frame), atol=1e-12)
-    with pytest.raises(el.InputError, match='lacks 1 column.*"q"'):
+    with pytest.raises(el.InputError, match=r'lacks 1 column.*"q"'):
         el.PCA(1).fit(frame[["a"]].assign(q=frame.b)).transform(scanned)
 
 
@@ -211,3 +212,50 @@ def test_a_late_bad_value_gives_its_line_and_no_output(cell, frame, cli, tmp_pat
     assert len(list(tmp_path.iterdir())) == 3
     with pytest.raises(el.InputError, match="line 881"):
         el.PCA(2, preprocess="log").fit(el.scan_table(tmp_path / "data.csv"))
+
+
+def test_the_monitor_commands_stream_the_same_verdicts(frame, cli, monkeypatch, request, tmp_path):
+    monkeypatch.setattr(monitor_kept, "MOST_POINTS", 10)
+    faulty = frame.copy()
+    faulty.iloc[[300, 850], 0] += 40
+    path = write("csv", faulty, tmp_path)
+
+    def run(name):
+        flags = ["--lags", 1, "--robust", "-k", 2, "--json"]
+        fit = cli("monitor", "fit", path, "--out", f"{name}.npz", *flags).json
+        check = cli("monitor", "check", f"{name}.npz", path, "--out", name, "--json").json
+        return fit, check, pd.read_csv(tmp_path / name / "verdicts.csv")
+
+    whole = run("whole")
+    request.getfixturevalue("large")
+    fit, check, verdicts = run("scanned")
+    assert {"0300", "0850"} <= set(fit["outliers"]) == set(whole[0]["outliers"])
+    assert fit["notes"][0].startswith("Scanned 900 rows")
+    assert (check["n_alarms"], check["by_class"]) == (whole[1]["n_alarms"], whole[1]["by_class"])
+    pd.testing.assert_frame_equal(verdicts, whole[2])
+    assert "0300 (score" in (tmp_path / "scanned" / "report.html").read_text()
+
+
+def test_a_long_check_keeps_few_rows_each_with_its_lags(monkeypatch):
+    monkeypatch.setattr(monitor_kept, "MOST_POINTS", 50)
+    kept, scores = monitor_kept.Kept(1, lags=2), np.random.default_rng(0).random(30_000)
+    for rows in np.array_split(np.arange(len(scores)), 100):
+        verdict = np.where(scores[rows] > 0.9, "alarm", "normal")
+        verdicts = pd.DataFrame({"verdict": verdict, "score": scores[rows]})
+        kept.add(pd.DataFrame({"row": rows}), verdicts, verdicts[[]])
+    values, verdicts, _, marks = kept.frames()
+    rows, shown = values["row"].to_numpy(), np.flatnonzero(marks["shown"])[2:]
+    assert len(rows) <= 900
+    np.testing.assert_array_equal(marks["position"], rows)
+    np.testing.assert_array_equal(rows[shown - 2], rows[shown] - 2)
+    assert list(rows[monitor_kept.largest_alarms(verdicts)]) == list(np.argsort(-scores)[:30])
+    assert np.diff(rows).max() < 1500
+
+
+@pytest.mark.usefixtures("large")
+def test_a_check_that_fails_late_leaves_no_folder(frame, cli, tmp_path):
+    el.save(el.Monitor(n_components=2).fit(frame[list("abcd")]), "model.npz")
+    path = write("csv.gz", frame, tmp_path)
+    path.write_bytes(path.read_bytes()[:-200])
+    assert cli("monitor", "check", "model.npz", path, "--out", "checked").status == 2
+    assert not (tmp_path / "checked").exists()

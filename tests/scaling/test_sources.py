@@ -61,9 +61,15 @@ def test_wide_data_at_an_offset(container, monkeypatch, tmp_path):
     monkeypatch.setattr(stored, "BLOCK_BYTES", 2**14)
     X = counts(20, 170) + 1e6
     data = CONTAINERS[container](X, tmp_path)
-    check(X, data, 4, "gram", "row-center+iqr")
+    check(X, data, 4, "gram", "iqr")
     if container in WALKS:
         check(X, data, 2, "krylov")
+
+
+def test_row_steps_on_panels_of_columns(monkeypatch, tmp_path):
+    monkeypatch.setattr(parts, "PANEL_BYTES", 2**13)
+    X = counts(20, 170)
+    check(X, memory_map(X, tmp_path), 4, "gram", "row-sum+sqrt+snv+pareto")
 
 
 @every_container
@@ -98,7 +104,7 @@ def test_a_late_bad_cell_is_named(container, tmp_path):
         "parquet": "row 428 of part.10.parquet",
         "h5ad": 'row "489"',
         "backed csc": 'row "489"',
-        "dask unknown": "row (489|418 of block 3)",
+        "dask unknown": "row (489|481 of block 3)",
     }.get(container, "row 489")
     for call in (el.PCA(2).fit, el.IncrementalPCA(2).fit, lambda x: np.asarray(model.transform(x))):
         with pytest.raises(el.InputError, match=f"1 missing value .*first in {place}"):
@@ -188,3 +194,12 @@ def test_monitors_and_aligners_take_the_same_sources(container, tmp_path):
         found = make().fit(data, target=other).transform(data)
         expected = make().fit(X, target=target).transform(X)
         np.testing.assert_allclose(np.asarray(found), expected, atol=1e-8)
+
+
+@pytest.mark.parametrize("weights", [None, np.ones(500)])
+def test_an_offset_costs_the_iqr_no_digits(weights):
+    X = counts() + 1e11
+    expected = np.subtract(*np.percentile(X - 1e11, [75, 25], axis=0))
+    for kind, data in ((el.PCA, X), (el.PCA, dask_unknown(X)), (el.IncrementalPCA, X)):
+        model = kind(2, preprocess="iqr").fit(data, sample_weight=weights)
+        np.testing.assert_allclose(model.scale_, expected, rtol=1e-14)

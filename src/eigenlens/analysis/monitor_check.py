@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from eigenlens.analysis.monitor_kept import Kept
 from eigenlens.core.errors import InputError
 from eigenlens.core.typing import Array
 from eigenlens.io.contents import Table
@@ -28,7 +29,7 @@ class Check:
     labels
         The label columns to count alarms by. By default, any with few values.
     keep
-        Keep every row, for a page. Otherwise memory does not grow with the rows.
+        Keep rows for a page.
 
     Attributes
     ----------
@@ -55,7 +56,7 @@ class Check:
         self.start = self._history = np.empty((0, monitor.n_features_in_))
         self._labels = tuple(labels)
         self._counts: dict[str, Counter[tuple[str, bool]] | None] = {}
-        self._kept: list[tuple[pd.DataFrame, ...]] | None = [] if keep else None
+        self._kept = Kept(monitor.n_features_in_, monitor.rule_.lags) if keep else None
 
     @property
     def features(self) -> list[str] | None:
@@ -103,7 +104,7 @@ class Check:
             self.listed += _records(verdicts[alarm].iloc[: MOST_LISTED - len(self.listed)])
         self._count_classes(table.labels, alarm)
         if self._kept is not None:
-            self._kept.append((values, verdicts, table.labels))
+            self._kept.add(values, verdicts, table.labels)
         return verdicts
 
     def classes(self) -> dict[str, list[tuple[str, int, int]]]:
@@ -121,8 +122,8 @@ class Check:
         return found
 
     def kept(self) -> list[pd.DataFrame]:
-        """All the measurements, verdicts and labels."""
-        return [pd.concat(frames) for frames in zip(*self._kept or (), strict=True)]
+        """The rows for the page, as ``Kept.frames`` gives them."""
+        return self._kept.frames() if self._kept else []
 
     def _values(self, table: Table) -> pd.DataFrame:
         return match_table(table, model_features(self.monitor))

@@ -2,13 +2,16 @@
 
 import warnings
 from dataclasses import asdict
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from eigenlens.core.wording import counted
 from eigenlens.io.contents import Table
 from eigenlens.monitor.monitor import Monitor, UnsupportedRateWarning
 from eigenlens.monitor.notes import percent
 from eigenlens.report.content import Finding, Grid, Report
+
+if TYPE_CHECKING:
+    from eigenlens.io.scan import ScannedTable
 
 _SCORES = {
     "combined": "its combined score",
@@ -18,11 +21,13 @@ _SCORES = {
 }
 
 
-def fit_table(monitor: Monitor, table: Table) -> Report:
+def fit_table(monitor: Monitor, table: "Table | ScannedTable") -> Report:
     """Fit the monitor to the table's measurements."""
+    values = table.values if isinstance(table, Table) else table
     with warnings.catch_warnings(action="ignore", category=UnsupportedRateWarning):
-        monitor.fit(table.values)  # The warning is among the findings.
-    rows, columns = table.values.shape
+        monitor.fit(values)  # The warning is among the findings.
+    rows, columns = monitor.n_samples_, monitor.n_features_in_
+    outliers = _outlier_ids(monitor, table)
     calibration = monitor.calibration_
     findings = [
         Finding("rule", rule_sentence(monitor), value=monitor.limit_),
@@ -32,11 +37,11 @@ def fit_table(monitor: Monitor, table: Table) -> Report:
     summary = {
         "n_samples": rows,
         "n_features": columns,
-        "features": list(table.values.columns),
+        "features": list(values.columns),
         **settings(monitor),
         "calibration": {**asdict(calibration), "supported_rate": calibration.supported_rate},
         "constant_features": monitor.constant_features_,
-        "outliers": list(table.values.index[monitor.outliers_]),
+        "outliers": outliers,
     }
     subtitle = f"{counted(rows, 'row')}, {counted(columns, 'feature')}, {monitor.recipe_}"
     title = f"Monitor of {table.name}"
@@ -86,3 +91,15 @@ def limits_grid(monitor: Monitor) -> Grid:
         ("SPE", "squared distance from them", monitor.spe_limit_),
     ]
     return Grid(("Statistic", "Meaning", "Limit"), rows, formats={"Limit": ".6g"})
+
+
+def _outlier_ids(monitor: Monitor, table: "Table | ScannedTable") -> list[Any]:
+    """For a scanned table, this pass also completes its notes."""
+    blocks = (
+        [table.values.index] if isinstance(table, Table) else table.map(lambda x: x.values.index)
+    )
+    found, start = [], 0
+    for ids in blocks:
+        found += list(ids[monitor.outliers_[start : start + len(ids)]])
+        start += len(ids)
+    return found

@@ -7,6 +7,7 @@ import pandas as pd
 
 from eigenlens.analysis.monitor_check import Check, class_names
 from eigenlens.analysis.monitor_fit import limits_grid, rule_sentence
+from eigenlens.analysis.monitor_kept import MOST_POINTS, largest_alarms
 from eigenlens.core.typing import Array
 from eigenlens.core.wording import counted, quoted
 from eigenlens.monitor.classical import hotelling_limit
@@ -14,23 +15,21 @@ from eigenlens.monitor.notes import percent
 from eigenlens.plot import monitor as plots
 from eigenlens.report.content import Explorer, Figure, Section
 
-# A figure draws at most this many normal rows and as many alarms, evenly spread.
-_MOST_POINTS = 10_000
-# This many of the largest alarms can be looked at singly, each with this many features.
-_EXPLAINED, _BARS = 30, 12
+# An alarm that is looked at singly shows this many features.
+_BARS = 12
 
 
 def check_sections(check: Check) -> list[Section]:
     """The body of the page."""
-    values, verdicts, labels = check.kept()
-    alarm = (verdicts["verdict"] != "normal").to_numpy()
-    drawn = _drawn(alarm)
+    values, verdicts, labels, marks = check.kept()
+    alarm = marks["alarm"].to_numpy()
+    drawn = _drawn(alarm, marks["shown"].to_numpy())
     classes = check.classes()
     groups = np.array(class_names(labels[next(iter(classes))]))[drawn] if classes else None
     points = plots.Points(verdicts.index[drawn].astype(str).to_numpy(), alarm[drawn], groups)
     shown = {name: verdicts[name].to_numpy()[drawn] for name in ("score", "t2", "spe")}
     sections = [
-        _charts(check, points, drawn + 1, shown),
+        _charts(check, points, marks["position"].to_numpy()[drawn] + 1, shown),
         _maps(check, points, values, drawn, shown),
     ]
     if check.causes:
@@ -48,9 +47,9 @@ def check_sections(check: Check) -> list[Section]:
     return [*sections, Section("The monitor", [account, limits_grid(monitor)])]
 
 
-def _drawn(alarm: Array) -> Array:
-    kinds = np.flatnonzero(alarm), np.flatnonzero(~alarm)
-    return np.sort(np.concatenate([x[:: 1 + len(x) // (_MOST_POINTS + 1)] for x in kinds]))
+def _drawn(alarm: Array, shown: Array) -> Array:
+    kinds = np.flatnonzero(shown & alarm), np.flatnonzero(shown & ~alarm)
+    return np.sort(np.concatenate([x[:: 1 + len(x) // (MOST_POINTS + 1)] for x in kinds]))
 
 
 def _charts(check: Check, points: plots.Points, rows: Array, shown: dict[str, Array]) -> Section:
@@ -96,9 +95,7 @@ def _maps(
 
 
 def _causes(check: Check, values: pd.DataFrame, verdicts: pd.DataFrame) -> Section:
-    alarms = np.flatnonzero(verdicts["verdict"] == "alarm")
-    scores = verdicts["score"].to_numpy()
-    largest = alarms[np.argsort(-scores[alarms], kind="stable")[:_EXPLAINED]]
+    scores, largest = verdicts["score"].to_numpy(), largest_alarms(verdicts)
     needed = check.monitor.rule_.lags
 
     def draw(choice: int) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """What a check found: alarms observed beside alarms expected, their causes, and their classes."""
 
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ from eigenlens.analysis.monitor_page import check_sections
 from eigenlens.core.atomic import atomic_path
 from eigenlens.core.errors import InputError
 from eigenlens.core.wording import counted, quoted
-from eigenlens.io.csv_writer import write_csv
+from eigenlens.io.csv_writer import csv_blocks
 from eigenlens.monitor.notes import percent
 from eigenlens.report.content import Finding, Grid, Report
 from eigenlens.report.page import write_page
@@ -55,17 +56,29 @@ def check_report(check: Check) -> Report:
     )
 
 
-def write_outputs(check: Check, report: Report, folder: Path) -> None:
-    """Write the ``OUTPUTS``: all of them, or none."""
-    folder.mkdir(parents=True, exist_ok=True)
-    _, verdicts, labels = check.kept()
-    for label, column in labels.items():
-        verdicts[f"label_{label}" if label in verdicts else label] = column.array
+@contextmanager
+def writing_outputs(check: Check, folder: Path) -> Iterator[Callable[[Any, Any], None]]:
+    """A function that takes the next verdicts and their labels.
+
+    The ``OUTPUTS`` appear when the block ends: all of them, or none.
+    """
     with ExitStack() as stack:
+        if not folder.exists():
+            folder.mkdir(parents=True)
+            stack.callback(lambda: any(folder.iterdir()) or folder.rmdir())
         table, page, summary = (stack.enter_context(atomic_path(folder / x)) for x in OUTPUTS)
-        write_csv(verdicts, table)
+        with csv_blocks(table) as write:
+            yield lambda verdicts, labels: write(_with_labels(verdicts, labels))
+        report = check_report(check)
         write_page(report, page)
         summary.write_text(to_json(report), "utf-8")
+
+
+def _with_labels(verdicts: Any, labels: Any) -> Any:
+    verdicts = verdicts.copy(deep=False)
+    for label, column in labels.items():
+        verdicts[f"label_{label}" if label in verdicts else label] = column.array
+    return verdicts
 
 
 def _findings(check: Check) -> list[Finding]:

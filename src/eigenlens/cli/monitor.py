@@ -2,11 +2,14 @@
 
 import sys
 from collections.abc import Iterator
+from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import App, Parameter
 
+from eigenlens.cli.cluster import SchedulerFlag, open_table
 from eigenlens.cli.output import JsonFlag, protect_inputs, show
 from eigenlens.cli.reading import DEFAULT_READING, Reading
 from eigenlens.core.errors import InputError
@@ -38,6 +41,7 @@ def fit(
     limits: Literal["held-out", "classical", "training"] = "held-out",
     shrinkage: float | None = None,
     max_missing: float = 0.75,
+    scheduler: SchedulerFlag = None,
     json: JsonFlag = False,
     reading: Reading = DEFAULT_READING,
 ) -> None:
@@ -91,7 +95,8 @@ def fit(
         shrinkage="auto" if shrinkage is None else shrinkage,
         max_missing=max_missing,
     )
-    report = fit_table(model, reading.read(table))
+    with open_table(table, reading, scheduler) as opened:
+        report = fit_table(model, opened)
     save(model, out)
     show(report, json, [out])
 
@@ -106,6 +111,7 @@ def check(
     fail_on: Literal["any", "excess"] | None = None,
     history: Path | None = None,
     csv: bool = False,
+    scheduler: SchedulerFlag = None,
     json: JsonFlag = False,
     reading: Reading = DEFAULT_READING,
 ) -> int:
@@ -127,7 +133,7 @@ def check(
         Print each row's verdict as CSV on standard output. This is the default for standard input.
     """
     from eigenlens.analysis.monitor_check import Check
-    from eigenlens.analysis.monitor_report import OUTPUTS, check_report, write_outputs
+    from eigenlens.analysis.monitor_report import OUTPUTS, check_report, writing_outputs
     from eigenlens.io.model_file import load
 
     if csv and json:
@@ -141,14 +147,15 @@ def check(
     if history is not None:
         checked.remember(reading.read(history, **options))
     csv = csv or (str(table) == "-" and not json)
-    for part in _tables(table, reading, options):
-        first = checked.rows == 0
-        verdicts = checked.add(part)
-        if csv:
-            _answer(part, verdicts, first)
+    with nullcontext() if out is None else writing_outputs(checked, out) as write:
+        for part in _tables(table, reading, scheduler, options):
+            first = checked.rows == 0
+            verdicts = checked.add(part)
+            if write:
+                write(verdicts, part.labels)
+            if csv:
+                _answer(part, verdicts, first)
     report = check_report(checked)
-    if out is not None:
-        write_outputs(checked, report, out)
     if csv:
         for line in (*map(str, report.findings), *(f"Wrote {path}" for path in written)):
             print_note(line)
@@ -161,13 +168,23 @@ def check(
     )
 
 
-def _tables(path: Path, reading: Reading, options: dict[str, Any]) -> Iterator["Table"]:
+def _tables(
+    path: Path, reading: Reading, scheduler: str | None, options: dict[str, Any]
+) -> Iterator["Table"]:
+    from eigenlens.io.contents import Table
     from eigenlens.io.stream import stream_rows
 
-    if str(path) == "-" and not reading.samples_in_columns:
+    if str(path) == "-" and not (reading.samples_in_columns or scheduler):
         yield from stream_rows(sys.stdin.buffer, **{**options, **reading.options()})
-    else:
-        yield reading.read(path, **options)
+        return
+    with open_table(path, reading, scheduler, **options) as table:
+        if isinstance(table, Table):
+            yield table
+            return
+        notes = table.notes
+        for block in table.blocks():
+            yield replace(block, notes=(*notes, *block.notes))
+            notes = ()
 
 
 def _answer(table: "Table", verdicts: Any, header: bool) -> None:

@@ -46,7 +46,7 @@ def cast(tile: Any, dtype: Any) -> Any:
 
 def to_device(values: Array, like: Any) -> Any:
     """NumPy ``values`` as the kind of array that ``like`` is, on its device."""
-    return namespace(like).asarray(np.require(values, requirements="CW"), device=like.device)
+    return namespace(like).asarray(np.require(values, requirements=["C", "W"]), device=like.device)
 
 
 def to_host(values: Any) -> Any:

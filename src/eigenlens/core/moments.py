@@ -49,5 +49,10 @@ class Moments:
         return Moments(weight, origin, self.offset + step * share, scatter)
 
 
+def widest(first: Array | None, second: Array | None) -> Array | None:
+    """Merge the largest values of two sets of rows, if they are kept."""
+    return None if first is None or second is None else np.maximum(first, second)
+
+
 def _outer(left: Array, right: Array, ndim: int) -> Array:
     return left * right if ndim == 1 else left[:, None] * right

@@ -1,6 +1,5 @@
 """Column quantiles of a stream, from a summary that merges and knows its own error."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -52,10 +51,11 @@ class Ranks:
         levels = tuple((rows, weights * factor) for rows, weights in self.levels)
         return Ranks(levels, self.slack * factor)
 
-    def quantiles(self, shares: Sequence[float]) -> Array:
-        """Each column's quantiles, shape (shares, columns). They are exact if ``slack`` is 0."""
+    def iqrs(self) -> Array:
+        """Each column's interquartile range. It is exact if ``slack`` is 0."""
         rows, weights = map(np.concatenate, zip(*self.levels, strict=True))
-        return column_quantiles(rows, shares, weights)
+        low, high = column_quantiles(rows, (0.25, 0.75), weights, relative=True)
+        return high - low
 
 
 def _thinned(rows: Array, weights: Array) -> tuple[Array, Array, float]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from eigenlens.core.factor import Factor
-from eigenlens.core.moments import Moments
+from eigenlens.core.moments import Moments, widest
 from eigenlens.core.ranks import Ranks
 from eigenlens.core.typing import Array
 
@@ -79,7 +79,7 @@ class Summary:
             (heavy.origin - origin) + offset,
             lengths,
             factor.condensed(keeping.size, keeping.units(lengths)),
-            None if later.extremes is None else np.maximum(first.extremes, later.extremes),
+            widest(first.extremes, later.extremes),
             first.ranks and later.ranks and first.ranks.merge(later.ranks),
             first.sides + later.sides,
         )

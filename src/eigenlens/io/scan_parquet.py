@@ -163,19 +163,23 @@ def _walk(plan: Sequence[_Chunk], start: int) -> Iterator[tuple[int, _Chunk]]:
     while plan[start].skip:
         start -= 1
     for number, chunk in enumerate(plan[start:], start):
-        if chunk.skip is not None:
-            with naming(chunk.path.name):
-                if chunk.skip == 0:
-                    batches, held = (
-                        _open(chunk.path).iter_batches(chunk.rows, chunk.groups, use_threads=False),
-                        [],
-                    )
-                while sum(map(len, held)) < chunk.rows:
-                    held.append(next(batches))
-            table = pa.Table.from_batches(held)
-            held = table[chunk.rows :].to_batches() if len(table) > chunk.rows else []
-            chunk = chunk._replace(table=table[: chunk.rows])
-        yield number, chunk
+        if chunk.skip == 0:
+            batches = _batches(chunk)
+        yield number, chunk if chunk.skip is None else chunk._replace(table=next(batches))
+
+
+def _batches(first: _Chunk) -> Iterator[Any]:
+    """A row group in tables as long as its first chunk. Arrow's own batches may be shorter."""
+    held: list[Any] = []
+    with naming(first.path.name):
+        file = _open(first.path)
+        left = file.metadata.row_group(first.groups[0]).num_rows
+        for batch in file.iter_batches(first.rows, first.groups, use_threads=False):
+            table = pa.Table.from_batches([*held, batch])
+            while left and len(table) >= (rows := min(first.rows, left)):
+                yield table[:rows]
+                table, left = table[rows:], left - rows
+            held = [each for each in table.to_batches() if len(each)]
 
 
 def _check_columns(path: Path, schema: Any, first_path: Path, first: Any) -> None:

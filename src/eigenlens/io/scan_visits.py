@@ -45,14 +45,14 @@ class Tally:
             raise InputError("no row is left; check the file, --where and --drop-row")
         self.counts = [outcome.before for outcome in outcomes]
         self.sizes = [outcome.size for outcome in outcomes]
-        self.notes = few_notes([note for outcome in outcomes for note in outcome.notes])
+        self.notes = _few_notes([note for outcome in outcomes for note in outcome.notes])
 
 
 class Visitor:
     """Reads the numbered chunks of a file. ``counts`` is needed to number the rows."""
 
     def __init__(
-        self, reader: Reader, name: str, columns: tuple[str, ...], counts: Sequence[int] | None
+        self, reader: Reader, name: str, columns: Sequence[str], counts: Sequence[int] | None
     ) -> None:
         self.reader, self.name, self.columns = reader, name, columns
         self._firsts = None if counts is None else np.cumsum([1, *counts]).tolist()
@@ -103,18 +103,15 @@ class Visitor:
         )
 
     def _with_place(self, message: str, table: Table) -> str:
-        found = _ROW_IN_MESSAGE.search(message)
-        lines = table.labels[LINE]
-        lines = lines[lines.index.astype(str) == (found[1] or found[2])] if found else ()
-        if found is None or len(lines) != 1:
+        if (found := _ROW_IN_MESSAGE.search(message)) is None:
             return message
-        place = self.reader.place(int(lines.iloc[0]))
-        return (
-            message if place == found[0] else message.replace(found[0], f"{found[0]}, {place}", 1)
-        )
+        lines = table.labels[LINE][table.labels.index.astype(str) == (found[1] or found[2])]
+        if len(lines) != 1 or (place := self.reader.place(int(lines.iloc[0]))) == found[0]:
+            return message
+        return message.replace(found[0], f"{found[0]}, {place}", 1)
 
 
-def few_notes(notes: Sequence[str]) -> list[str]:
+def _few_notes(notes: Sequence[str]) -> list[str]:
     """The notes of all blocks, without repeats and cut short."""
     distinct = list(dict.fromkeys(notes))
     return distinct[:MOST_NAMED] + [_MORE_NOTES] * (len(distinct) > MOST_NAMED)

@@ -118,7 +118,7 @@ class Summarised(Source):
         self.summary, self.dtype = summary, np.dtype(np.float64)
         widths = None if summary.extremes is None else summary.extremes.sum(axis=0)
         if summary.ranks:
-            widths = np.subtract(*summary.ranks.quantiles((0.75, 0.25)))
+            widths = summary.ranks.iqrs()
         moments, lift = summary.lifted()
         learnt = Columns.learn(
             recipe.scaling, moments, widths=widths, lift=lift, single=stream.single

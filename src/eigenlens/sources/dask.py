@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from eigenlens.core.errors import InputError
 from eigenlens.core.extras import require
 from eigenlens.core.typing import Array, Data, Tile
 from eigenlens.sources import tiles
@@ -120,11 +119,6 @@ class DaskSource(PartedSource):
         return np.hstack(self._computed(tasks))
 
     def _tasks(self, job: Callable[[Any, int], Any], numbers: Sequence[int] | None = None) -> Any:
-        if self.blocks is None:
-            raise InputError(
-                "this step needs rows from other chunks, which a Dask worker cannot fetch; "
-                'run it under dask.config.set(scheduler="threads"), or on a scanned table'
-            )
         shared = _shared(job)
         numbers = range(len(self.blocks)) if numbers is None else numbers
         return [_call(shared, self.blocks[number], number) for number in numbers]

@@ -3,7 +3,6 @@
 They run in float64, which no reduced-precision mode touches: neither TF32 nor autocast.
 """
 
-import copy
 from collections.abc import Callable
 from functools import reduce
 from typing import Any
@@ -51,9 +50,7 @@ class DeviceSource(Source):
     def native(self) -> Source:
         if self.missing or self.kind in _WITHOUT_FLOAT64:
             return self
-        twin = copy.copy(self)
-        twin.__class__, twin.dtype = _OnDevice, np.dtype(np.float64)
-        return twin
+        return self._as(_OnDevice)
 
     def read(self, rows: slice) -> Array:
         return self._fetched(self.values[rows])
@@ -66,6 +63,11 @@ class DeviceSource(Source):
     ) -> Any:
         dtype = np.float32 if self.kind in _WITHOUT_FLOAT64 else dtype
         return to_device(super().deliver(work, shape, dtype, lines), self.values)
+
+    def _as(self, kind: type["DeviceSource"]) -> Source:
+        twin = object.__new__(kind)
+        twin.__dict__.update(self.__dict__, dtype=np.dtype(np.float64))
+        return twin
 
     def _fetched(self, cells: Any) -> Any:
         # NumPy has no bfloat16, and is slow in float16.
@@ -110,9 +112,7 @@ class _OnDevice(DeviceSource):
     ) -> Any:
         out = self._stacked(lambda tile, _: work(tile), shape, dtype, lines)
         if not namespace(out).isfinite(out).all():
-            host = copy.copy(self)
-            host.__class__ = DeviceSource
-            checked(to_host(out), host)
+            checked(to_host(out), self._as(DeviceSource))
         return out
 
     def _fetched(self, cells: Any) -> Any:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from eigenlens.core.errors import InputError
-from eigenlens.core.moments import Moments
+from eigenlens.core.moments import Moments, widest
 from eigenlens.core.quantiles import column_quantiles
 from eigenlens.core.recipe import Columns, Recipe
 from eigenlens.core.steps import row_totals
@@ -73,8 +73,7 @@ def count_rows(source: Source) -> None:
     if source.access.double:
         source.dtype = np.dtype(np.float64)
     full = source.width <= _SURVEY_WIDTH and not source.missing
-    setting = (source.recipe, source.missing, source.weights is None)
-    source.survey = setting, _survey(source, None, full)
+    source.survey = _setting(source), _survey(source, None, full)
 
 
 @np.errstate(all="ignore")
@@ -85,10 +84,7 @@ def first_moments(source: Source, full: bool) -> tuple[Moments, Array | float]:
     """
     if source.recipe.steps:
         learn_row_total(source)
-    (setting, found), source.survey = source.survey or (None, None), None
-    stale = found is None or setting != (source.recipe, source.missing, source.weights is None)
-    if stale or (full and found.moments.scatter.ndim == 1):
-        found = _survey(source, None, full)
+    found = (source.survey and _earlier_survey(source, full)) or _survey(source, None, full)
     factor: Array | float = 1.0
     if _out_of_range(source, found.moments, found.probe):
         raise_for_bad_cells(source)
@@ -128,9 +124,20 @@ class _Survey(NamedTuple):
     extremes: Array | None
 
     def merge(self, other: "_Survey") -> "_Survey":
-        ends = None if other.extremes is None else np.maximum(self.extremes, other.extremes)
+        ends = widest(self.extremes, other.extremes)
         probe = np.fmax(np.abs(self.probe), np.abs(other.probe))
         return _Survey(self.moments.merge(other.moments), probe, ends)
+
+
+def _earlier_survey(source: Source, full: bool) -> _Survey | None:
+    """What ``count_rows`` found, if it still holds and is enough. It serves only once."""
+    (setting, found), source.survey = source.survey, None
+    enough = not full or found.moments.scatter.ndim == 2
+    return found if enough and setting == _setting(source) else None
+
+
+def _setting(source: Source) -> tuple[Recipe, bool, bool]:
+    return source.recipe, source.missing, source.weights is None
 
 
 def _survey(source: Source, lift: Array | None, full: bool) -> _Survey:
@@ -238,11 +245,15 @@ def _iqrs(source: Source) -> Array:
     rows, columns = source.shape
     if not source.resident and source.weights is None and rows > max(columns, _SORTED_ROWS):
         low, high = narrowed_quantiles(
-            source, lambda tile: tiles.dense(source.stepped(tile)), columns, _QUARTILES
+            source,
+            lambda tile: tiles.dense(source.stepped(tile)),
+            columns,
+            _QUARTILES,
+            relative=True,
         )
     else:
         low, high = source.map_columns(
-            lambda tile, _: column_quantiles(tile, _QUARTILES, source.weights),
+            lambda tile, _: column_quantiles(tile, _QUARTILES, source.weights, relative=True),
             len(_QUARTILES),
             np.float64,
             tiles.tile_lines(rows, 8, least=8),

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from eigenlens.core.quantiles import between
 from eigenlens.core.typing import Array, Tile
 from eigenlens.sources.source import Source
 
@@ -19,7 +20,12 @@ _MOST_BINS, _FEWEST_BINS, _ALL_BINS = 2**12, 32, 2**18
 
 
 def narrowed_quantiles(
-    source: Source, cells_of: Callable[[Tile], Array], width: int, levels: Sequence[float]
+    source: Source,
+    cells_of: Callable[[Tile], Array],
+    width: int,
+    levels: Sequence[float],
+    *,
+    relative: bool = False,
 ) -> Array:
     """What ``column_quantiles`` gives for the stack of ``cells_of(tile)``, of ``width`` columns."""
     bins = int(np.clip(_ALL_BINS // width, _FEWEST_BINS, _MOST_BINS))
@@ -30,7 +36,7 @@ def narrowed_quantiles(
         ends, which = np.unique(
             np.where(searching, [low, high], [[[1]], [[0]]]), axis=1, return_inverse=True
         )
-        found = source.fold_parts(partial(_histograms, cells_of, *ends, bins), _merged)
+        found = source.fold_parts(partial(_histograms, cells_of, ends[0], ends[1], bins), _merged)
         counts, least, most = (each[which.ravel()] for each in found)
         if ranks is None:
             positions = np.outer(levels, np.maximum(counts[0].sum(axis=1) - 1, 0))
@@ -41,7 +47,7 @@ def narrowed_quantiles(
         ranks -= before[at]
         low, high = np.where(searching, least[at], low), np.where(searching, most[at], high)
     below, above = np.split(np.where(low == high, low, np.nan), 2)
-    return below + positions % 1 * (above - below)
+    return between(below, above, positions % 1, relative)
 
 
 def _histograms(

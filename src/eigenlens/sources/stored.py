@@ -49,7 +49,7 @@ class StoredSource(PartedSource):
 
     def __init__(
         self,
-        chunks: Sequence[Any],
+        chunks: "Sequence[Any] | Numbered",
         fetch: Callable[..., Any],
         width: int,
         stored: Any,
@@ -92,7 +92,7 @@ class StoredSource(PartedSource):
 class Numbered:
     """The items with these numbers (default: all), each after its number, and fetched lazily."""
 
-    def __init__(self, items: Sequence[Any], numbers: Sequence[int] | None = None) -> None:
+    def __init__(self, items: Any, numbers: Sequence[int] | None = None) -> None:
         self.items, self.numbers = items, numbers
 
     def __len__(self) -> int:
