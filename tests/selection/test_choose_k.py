@@ -125,6 +125,13 @@ def test_a_learnt_recipe_can_be_passed_and_the_input_is_kept():
     np.testing.assert_array_equal(X, before)
 
 
+def test_pca_with_automatic_k_still_refuses_holes():
+    X = planted(30, 5, [9])
+    X[3, 1] = np.nan
+    with pytest.raises(el.InputError, match="ProbabilisticPCA"):
+        el.PCA("auto").fit(X)
+
+
 def test_weights_count_as_copies():
     X = np.vstack([planted(200, 12, [40, 20]), planted(50, 12, [500] * 3, seed=1)])
     assert el.PCA("auto").fit(X).n_components_ == 5

@@ -25,6 +25,8 @@ _PERMUTATION_WORK = 5e10
 _DOMINANT_GAP = 3
 # After a floor with a gap this wide, cross-validation has nothing to add.
 _DECISIVE_GAP = 6
+# Components beyond a clear floor must cut the error by this factor; chance alone gives about half.
+_REAL_GAIN = 1.02
 # Below this many rows, nothing can be told from noise.
 _FEWEST_TESTED = 4
 
@@ -83,7 +85,8 @@ class Evidence:
             # Spare components gain a little by mimicking unequal noise. They are real only if they
             # still gain once the noise is made equal.
             white = self.sample.values / np.sqrt(self.floor.noise)
-            if cross_validate(white, self.sample.centers, count, self._random(3)).k <= count:
+            errors = cross_validate(white, self.sample.centers, count, self._random(3)).errors
+            if errors[: count + 1].min() <= _REAL_GAIN * errors.min():
                 return count
         best = int(self.curve.errors.argmin())
         return max(best, self.recommended()[0]) if self.curve.still_falling else best
