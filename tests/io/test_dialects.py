@@ -85,6 +85,9 @@ def tables(draw):
         lines.insert(0, line(header) + trailing * draw(st.booleans()))
     # Without a header, a title with one word for each column would be one.
     titles = PREAMBLES if names or not spaced else PREAMBLES[:1]
+    if separator == "\t" and not names:
+        widths = {len(cells[0]), len(cells[0]) - 1}
+        titles = [x for x in titles if not any(len(" ".join(r).split()) in widths for r in x)]
     lines[:0] = [separator.join(row) for row in draw(st.sampled_from(titles))]
     end = draw(st.sampled_from(["\n", "\r\n", "\r"]))
     data = (end.join(lines) + end * draw(st.integers(0, 2))).encode(encoding)

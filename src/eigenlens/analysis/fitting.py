@@ -60,8 +60,8 @@ def survey(data: Data) -> tuple[pd.Series, float]:
 def _unfitted(holes: pd.Series, choice: Choice, settings: Settings) -> Any:
     k = settings.n_components
     if k is None:
-        # Filling holes gains from components too weak to be read.
-        k = max(choice.k_predictive if holes.any() else 0, choice.k, 1)
+        # Scores and filled cells both rest on how well the model predicts the holes.
+        k = max(choice.k_predictive if holes.any() else choice.k, 1)
     kind = ProbabilisticPCA if holes.any() or settings.method == "probabilistic" else PCA
     model = kind(k, preprocess=settings.preprocess)
     if unknown := [name for name in settings.options if name not in model.get_params()]:
