@@ -9,6 +9,7 @@ from the page cache as far as it holds them.
 import argparse
 import importlib.util
 import multiprocessing
+import os
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -98,6 +99,7 @@ def files(arguments):
             truth = reference(block) * (FILE_ROWS - 1) * count / (rows - 1)
             with tempfile.TemporaryDirectory(dir=arguments.folder) as folder:
                 path = written(kind, block, count, Path(folder))
+                os.sync()  # Or writing back would run beside the timings.
                 reading, fitting = afresh(read_and_fit, kind, path)
                 seconds, megabytes, variances = afresh(scanned, path)
             ratio = f"{seconds / max(reading, fitting):.2f}"

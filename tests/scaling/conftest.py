@@ -11,6 +11,7 @@ from eigenlens.sources import device, learning, parts, stored
 def _small_blocks(monkeypatch):
     monkeypatch.setattr(stored, "BLOCK_BYTES", 2**17)
     monkeypatch.setattr(stored, "_MOST_ROWS", 150)
+    monkeypatch.setattr(stored, "_MAPPED_BLOCKS", 1)
     monkeypatch.setattr(stored, "_SMALL_MAP_BYTES", 0)
     monkeypatch.setattr(parts, "PANEL_BYTES", 2**18)
     monkeypatch.setattr(learning, "_SORTED_ROWS", 0)

@@ -20,7 +20,8 @@ def memory_map(X, folder):
 
 
 def npy(X, folder):
-    np.save(folder / "data.npy", np.asfortranarray(X))
+    """By rows if the width is odd, and else by columns."""
+    np.save(folder / "data.npy", np.array(X, order="C" if X.shape[1] % 2 else "F"))
     return el.scan_table(folder / "data.npy")
 
 

@@ -1,14 +1,14 @@
 """What a check found: alarms observed beside alarms expected, their causes, and their classes."""
 
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from eigenlens.analysis.monitor_check import Check
 from eigenlens.analysis.monitor_fit import caution_findings, settings
 from eigenlens.analysis.monitor_page import check_sections
-from eigenlens.core.atomic import atomic_path
+from eigenlens.core.atomic import atomic_folder
 from eigenlens.core.errors import InputError
 from eigenlens.core.wording import counted, quoted
 from eigenlens.io.csv_writer import csv_blocks
@@ -62,16 +62,13 @@ def writing_outputs(check: Check, folder: Path) -> Iterator[Callable[[Any, Any],
 
     The ``OUTPUTS`` appear when the block ends: all of them, or none.
     """
-    with ExitStack() as stack:
-        if not folder.exists():
-            folder.mkdir(parents=True)
-            stack.callback(lambda: any(folder.iterdir()) or folder.rmdir())
-        table, page, summary = (stack.enter_context(atomic_path(folder / x)) for x in OUTPUTS)
-        with csv_blocks(table) as write:
+    table, page, summary = OUTPUTS
+    with atomic_folder(folder) as draft:
+        with csv_blocks(draft(table)) as write:
             yield lambda verdicts, labels: write(_with_labels(verdicts, labels))
         report = check_report(check)
-        write_page(report, page)
-        summary.write_text(to_json(report), "utf-8")
+        write_page(report, draft(page))
+        draft(summary).write_text(to_json(report), "utf-8")
 
 
 def _with_labels(verdicts: Any, labels: Any) -> Any:

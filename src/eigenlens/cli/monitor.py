@@ -140,8 +140,6 @@ def check(
         raise InputError("--csv and --json both want standard output; give one, and use --out")
     written = [] if out is None else [out / name for name in OUTPUTS]
     protect_inputs(written, model, table, history)
-    if out is not None and out.exists() and not out.is_dir():
-        raise InputError(f"{out} is a file; give --out a folder")
     checked = Check(load(model), reading.label, keep=out is not None)
     options = {**LENIENT, "odd_cells": "infinite", "features": checked.features}
     if history is not None:

@@ -11,6 +11,7 @@ import pandas as pd
 
 from eigenlens.core.errors import InputError
 from eigenlens.core.extras import require
+from eigenlens.core.typing import Array, Tile
 from eigenlens.core.wording import quoted
 from eigenlens.io.choosing import choose, with_id_column
 from eigenlens.io.contents import Table, matrix_frame
@@ -20,6 +21,7 @@ from eigenlens.io.layout.rows import Piece
 from eigenlens.io.names import unknown
 from eigenlens.io.options import Options
 from eigenlens.io.scan_reader import Reader
+from eigenlens.sources.dense import DenseSource
 from eigenlens.sources.stored import MAPPED, PACKED, reads_columns, row_spans, sliced, stored_cells
 
 _HEAD_ROWS = 2
@@ -98,6 +100,7 @@ class NpyReader(MatrixReader):
                 table, values=table.values.iloc[:0].copy(), labels=table.labels[:0]
             )
             self._measure(matrix)
+            self._offset = matrix.offset if matrix.flags.c_contiguous else None
 
     @contextmanager
     def matrix(self) -> Iterator[Any]:
@@ -105,6 +108,35 @@ class NpyReader(MatrixReader):
 
     def _cells(self, matrix: Any, rows: slice, columns: slice) -> Any:
         return np.asarray(matrix[rows, columns])
+
+    def values(self, piece: Piece, first_row: int, columns: Sequence[str]) -> Tile:
+        found = super().values(piece, first_row, columns)
+        whole = found is piece.numbers and found.shape[1] == len(self.names)
+        if whole and self._offset is not None:
+            start = self._offset + (int(piece.lines[0]) - 1) * found[0].nbytes
+            return _RowsInFile(found, self.path, start)
+        return found
+
+
+class _RowsInFile(DenseSource):
+    """Mapped rows whose tiles are read instead, which from a disk is twice as fast as faulting."""
+
+    def __init__(self, mapped: Array, path: Path, offset: int) -> None:
+        super().__init__(mapped)
+        self.path, self.offset = path, offset
+
+    def read(self, rows: slice) -> Array:
+        wanted = range(self.shape[0])[rows]
+        out = np.empty((len(wanted), self.width), self.values.dtype)
+        runs = [(wanted.start, out)] if wanted.step == 1 else zip(wanted, out, strict=True)
+        with self.path.open("rb") as file:
+            for row, cells in runs:
+                file.seek(self.offset + row * self.width * out.itemsize)
+                if file.readinto(cells.data) != cells.nbytes:
+                    raise InputError(
+                        f"{self.path.name} has shrunk; it must not change while it is read"
+                    )
+        return out
 
 
 class AnnDataReader(MatrixReader):

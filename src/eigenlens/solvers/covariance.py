@@ -21,7 +21,11 @@ def solve_covariance(source: Source, k: int | float, accuracy: Accuracy) -> Spec
         return Spectrum(np.zeros(count), np.eye(count, width), "covariance", 0.0)
     if size < width:
         matrix = matrix[np.ix_(varying, varying)]
-    pairs, count, exact = leading_pairs(matrix, min(k, size), accuracy, source.rounding)
+    leading = leading_pairs(matrix, min(k, size), accuracy, source.rounding)
+    if leading is None:
+        source.dtype = np.dtype(np.float64)
+        return solve_covariance(source, k, accuracy)
+    pairs, count, exact = leading
     vectors = pairs.vectors
     if size < width:
         vectors = np.zeros((len(vectors), width))

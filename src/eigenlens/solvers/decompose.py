@@ -58,10 +58,11 @@ def decompose(
     """
     accuracy = SINGLE if source.precision == np.float32 else DOUBLE
     if exhaustive:
-        accuracy = replace(accuracy, tolerance=_EXHAUSTIVE_TOLERANCE, exhaustive=True)
+        accuracy = replace(accuracy, tolerance=_EXHAUSTIVE_TOLERANCE, negligible=0, exhaustive=True)
     short, long = sorted(source.shape)
     small = short <= _SINGLE_SIDE or short * short * long < _SINGLE_WORK
-    if exhaustive or small or source.access.double:
+    # Most of a spectrum nearly always spans more than float32 can square.
+    if exhaustive or small or source.access.double or 2 * k > short:
         source.dtype = np.dtype(np.float64)
     if isinstance(k, float):
         return _for_share(source, k, solver, accuracy)

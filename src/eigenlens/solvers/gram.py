@@ -10,8 +10,8 @@ from eigenlens.sources import learning, products
 from eigenlens.sources.source import Source
 
 # Components lose orthogonality as the largest variance over the smallest, in roundings. Beyond
-# this ratio, by the size of a float, they are refined.
-_ORTHOGONAL_RATIO = {4: 2e2, 8: 5e4}
+# this loss, by the size of the data's floats, they are refined.
+_ORTHOGONAL = {4: 2.4e-5, 8: 1.1e-11}
 # A float32 draft is tried when forming the matrix takes at least this many operations, k is at
 # most this share of the rows, and no column's deviation is beyond this factor from 1.
 _DRAFT_WORK, _DRAFT_SHARE, _DRAFT_RANGE = 1e9, 1 / 8, 1e12
@@ -25,10 +25,17 @@ def solve_gram(source: Source, k: int | float, accuracy: Accuracy) -> Spectrum:
     matrix = products.row_gram(source)
     # Centring leaves n rows with n − 1 directions; the last needs no solving.
     most = max(len(matrix) - source.recipe.centers, 1)
-    pairs, count, exact = leading_pairs(matrix, min(k, most), accuracy, source.rounding)
+    leading = leading_pairs(matrix, min(k, most), accuracy, source.rounding)
+    if leading is None:
+        source.dtype = np.dtype(np.float64)
+        return solve_gram(source, k, accuracy)
+    pairs, count, exact = leading
     wanted = max(int(k), count)
     values = pairs.values
-    if not exact or values[0] >= _ORTHOGONAL_RATIO[source.dtype.itemsize] * values[-1]:
+    if (
+        not exact
+        or source.rounding * values[0] >= _ORTHOGONAL[source.precision.itemsize] * values[-1]
+    ):
         bias = np.pad(pairs.errors[:count], (0, wanted - count))
         return refine_left(source, pairs.vectors, wanted, accuracy, "gram", bias)
     left = np.zeros((wanted, len(matrix)))

@@ -26,6 +26,8 @@ MAPPED, PACKED, PARSED = 200, 1000, 10_000
 _SMALL_MAP_BYTES = 2**27
 # Blocks follow the file's own chunks, unless those make them this many times too large.
 _CHUNK_SLACK = 8
+# Mapping is so quick that a block's fixed costs would show, unless it is this many times larger.
+_MAPPED_BLOCKS = 4
 _SCATTER_ROWS, _MOST_ROWS = 1024, 2**20
 
 
@@ -145,6 +147,8 @@ def row_spans(X: Data) -> list[slice]:
     step = block_rows(X.shape, X.dtype.itemsize * (X.shape[1] if stored is None else 2 * stored))
     if getattr(X, "format", None) == "csc":
         step *= _CHUNK_SLACK  # Every block of rows has to go through all the columns.
+    if isinstance(X, np.memmap):
+        step *= _MAPPED_BLOCKS
     if chunk := (getattr(X, "chunks", None) or [0])[0]:
         step = min(max(step // chunk, 1) * chunk, _CHUNK_SLACK * step)
     return [slice(start, min(start + step, rows)) for start in range(0, rows, step)]

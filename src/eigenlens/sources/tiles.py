@@ -50,6 +50,9 @@ def sparse_lines(width: int, stored: float) -> int:
 
 def stripes(length: int, lines: int) -> list[list[slice]]:
     """Cut ``range(length)`` into stripes of equal work, each a list of tiles."""
+    # glibc keeps freed memory only up to twice the largest block that it has seen freed. Without
+    # this untouched block, every tile's temporaries are paged in anew, at three times the cost.
+    np.empty(LARGEST_TILE_BYTES // 2, np.uint8)
     count = 2
     while count < MOST_STRIPES and length >= 2 * count * STRIPE_TILES * lines:
         count *= 2
