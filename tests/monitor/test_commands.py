@@ -162,7 +162,7 @@ def test_refusals(cli, check, good, batch):
     for outcome, message in [
         (cli("monitor", "check", "pca.npz", batch), "not a monitor"),
         (check("verdicts.csv", "--out", "."), "also an input"),
-        (check(batch, "--out", "pca.npz"), "give --out a folder"),
+        (check(batch, "--out", "pca.npz"), "the results need a folder"),
         (check(batch, "--history", good), "no lags"),
         (check("-", typed=Drip("")), "no rows"),
     ]:

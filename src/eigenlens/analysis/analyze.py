@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from eigenlens.analysis.inputs import Settings, as_table, sample_of
+from eigenlens.analysis.inputs import Settings, as_table, default_recipe, sample_of
 from eigenlens.analysis.methods import METHODS
 from eigenlens.analysis.other import method_analysis, tensor_analysis
 from eigenlens.analysis.plain import plain_analysis
@@ -21,7 +21,7 @@ PLAIN_METHODS = ("pca", "probabilistic")
 def analyze(
     table: Data,
     metadata: Any = None,
-    preprocess: str = "standardize",
+    preprocess: str | None = None,
     *,
     n_components: int | float | None = None,
     max_error: float | None = None,
@@ -40,8 +40,8 @@ def analyze(
         A frame's columns that are not numeric become labels. NaN marks a missing cell.
     metadata : path, Table or frame, optional
         A sample sheet, joined by ID.
-    preprocess : str
-        The recipe, as for ``PCA``.
+    preprocess : str, optional
+        The recipe, as for ``PCA``. By default ``"standardize"``, or ``"center"`` for a tensor.
     n_components : int or float, optional
         A count or a share of the variance. By default, what ``choose_k`` recommends.
     max_error : float, optional
@@ -64,6 +64,7 @@ def analyze(
     -------
     Analysis
     """
+    preprocess = default_recipe(method) if preprocess is None else preprocess
     settings = Settings(
         preprocess, n_components, max_error, method, options or {}, order or {}, groups, quick
     )

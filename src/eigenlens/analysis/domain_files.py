@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 
 from eigenlens.analysis.domains import Adaptation, Comparison
-from eigenlens.core.atomic import atomic_path
+from eigenlens.core.atomic import atomic_folder, atomic_path
 from eigenlens.core.errors import InputError
+from eigenlens.core.typing import Array
 from eigenlens.io.csv_writer import write_csv
 from eigenlens.io.model_file import save
 from eigenlens.report.page import write_page
@@ -25,13 +26,11 @@ def gap_files(out: Path) -> list[Path]:
 def write_gap(comparison: Comparison, out: Path) -> None:
     """Write ``gap_files(out)``."""
     files = gap_files(out)
-    files[0].parent.mkdir(parents=True, exist_ok=True)
-    with ExitStack() as stack:
-        page, *others = (stack.enter_context(atomic_path(path)) for path in files)
-        write_page(comparison.report, page)
-        if others:
-            others[0].write_text(to_json(comparison.report), "utf-8")
-            write_csv(comparison.gap.features, others[1])
+    with atomic_folder(files[0].parent) as draft:
+        write_page(comparison.report, draft(files[0].name))
+        if len(files) > 1:
+            draft(files[1].name).write_text(to_json(comparison.report), "utf-8")
+            write_csv(comparison.gap.features, draft(files[2].name))
 
 
 def check_adapt_files(files: list[Path]) -> None:
@@ -49,11 +48,17 @@ def write_adaptation(
     with ExitStack() as stack:
         draft = stack.enter_context(atomic_path(out))
         if out.suffix.lower() == ".npy":
-            with draft.open("wb") as file:
-                np.save(file, adaptation.rows.to_numpy())
+            _write_npy(np.ascontiguousarray(adaptation.rows), draft)
         else:
             write_csv(pd.concat([adaptation.labels, adaptation.rows], axis=1), draft)
         if page is not None:
             write_page(adaptation.report, stack.enter_context(atomic_path(page)))
         if model is not None:
             save(adaptation.aligner, stack.enter_context(atomic_path(model)))
+
+
+def _write_npy(rows: Array, path: Path) -> None:
+    """``numpy.save`` writes through C, and does not pass on that the disk is full."""
+    with path.open("wb") as file:
+        np.lib.format.write_array_header_1_0(file, np.lib.format.header_data_from_array_1_0(rows))
+        file.write(rows.data)

@@ -37,6 +37,11 @@ class Settings:
     quick: bool = False
 
 
+def default_recipe(method: str) -> str:
+    """Scaling each cell of a matrix by itself would break the pattern that tensor PCA looks for."""
+    return "center" if method == "tensor" else Settings.preprocess
+
+
 def as_table(data: Data, metadata: Any = None) -> Table:
     """A table with at least one measurement, and the metadata among its labels."""
     if isinstance(data, ScannedTable):

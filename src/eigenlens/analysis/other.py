@@ -19,6 +19,7 @@ from eigenlens.analysis.trust import association_findings
 from eigenlens.core.errors import InputError
 from eigenlens.core.typing import Array, Data
 from eigenlens.io.contents import Table, numbered_columns, numbered_rows
+from eigenlens.io.formats.detect import opened
 from eigenlens.io.metadata import join_metadata
 from eigenlens.report.content import Report, Section
 
@@ -63,7 +64,7 @@ def method_analysis(
 def tensor_analysis(
     data: Data, metadata: Any, settings: Settings, origin: Origin | None
 ) -> Analysis:
-    """The same for an array with three or more axes, or a ``.npy`` file that holds one."""
+    """The same for an array with three or more axes, or a NumPy file that holds one."""
     is_path = isinstance(data, str | os.PathLike)
     stack = _read_stack(data) if is_path else np.asarray(data)
     if stack.ndim < 3 or not stack.size:
@@ -81,10 +82,14 @@ def tensor_analysis(
 
 
 def _read_stack(path: str | os.PathLike[str]) -> Array:
-    try:
-        return np.lib.format.open_memmap(path, mode="r")
-    except ValueError as error:
+    with opened(path) as file:
+        if file.format == "npy":
+            return np.asarray(np.load(file.path or file.stream, "r" if file.path else None))
+        if file.format == "npz":
+            with np.load(file.stream) as archive:
+                if len(stacks := [x for x in archive.values() if x.ndim > 2]) == 1:
+                    return np.asarray(stacks[0])
         raise InputError(
-            f"tensor PCA reads a .npy file of numbers, and {path} is not one ({error}); "
-            "save the stack with numpy.save"
-        ) from error
+            "tensor PCA reads a .npy file of numbers, or an .npz file with one stack, and this is "
+            "neither; save the stack with numpy.save"
+        )

@@ -3,16 +3,14 @@
 import html
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from eigenlens.analysis.studies import Studies
 from eigenlens.analysis.transform import transform_table
-from eigenlens.core.atomic import atomic_path
+from eigenlens.core.atomic import atomic_folder
 from eigenlens.io.csv_writer import csv_blocks, write_csv
 from eigenlens.io.model_file import save
 from eigenlens.io.scan import ScannedTable
@@ -78,13 +76,8 @@ class Analysis:
 
     def write(self, folder: str | os.PathLike[str]) -> None:
         """Write all result files into ``folder``. None is replaced unless all were written."""
-        Path(folder).mkdir(parents=True, exist_ok=True)
         tables = {"loadings.csv": self.loadings, "variance.csv": self.variance, **self.tables}
-        with ExitStack() as stack:
-
-            def draft(name: str) -> Path:
-                return stack.enter_context(atomic_path(Path(folder, name)))
-
+        with atomic_folder(folder) as draft:
             save(self.model, draft("model.npz"))
             with csv_blocks(draft("scores.csv")) as append:
                 for block in self._score_blocks():

@@ -1,6 +1,9 @@
 """``eigenlens adapt``."""
 
 from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
 
 from eigenlens.cli.domains import Components, Method, SourceReading, TargetReading, read_domains
 from eigenlens.cli.output import JsonFlag, protect_inputs, show
@@ -14,7 +17,7 @@ def adapt(
     /,
     *,
     out: Path,
-    report: Path | None = None,
+    report: Annotated[Path | None, Parameter(alias="--page")] = None,
     model: Path | None = None,
     method: Method = "coral",
     shrinkage: float | None = None,

@@ -21,7 +21,7 @@ def analyze(
     *,
     out: Path | None = None,
     components: Annotated[float | None, Parameter(alias="-k")] = None,
-    preprocess: str = "standardize",
+    preprocess: str | None = None,
     metadata: Path | None = None,
     order: Repeated = (),
     groups: str | None = None,
@@ -45,7 +45,7 @@ def analyze(
         How many components to keep, or a share of the variance such as 0.9. By default, those
         that stand above the noise.
     preprocess
-        The recipe, such as center or log1p+iqr.
+        The recipe, such as center or log1p+iqr. By default standardize, or center for a tensor.
     metadata
         A sample sheet, joined by ID. Its columns colour the rows and are tested for association.
     order
@@ -62,17 +62,15 @@ def analyze(
         Skip the resampling studies.
     """
     from eigenlens.analysis.analyze import PLAIN_METHODS, analyze, check_settings
-    from eigenlens.analysis.inputs import Settings
+    from eigenlens.analysis.inputs import Settings, default_recipe
     from eigenlens.analysis.reproduce import Origin
     from eigenlens.analysis.result import OUTPUT_FILES
     from eigenlens.io.scan import ScannedTable
 
     out = out or Path(f"{'stdin' if str(table) == '-' else table.name.partition('.')[0]}-pca")
-    if out.exists() and not out.is_dir():
-        raise InputError(f"{out} is a file, and the results need a folder; choose another --out")
     protect_inputs([out / name for name in OUTPUT_FILES], table, metadata)
     settings = Settings(
-        preprocess,
+        default_recipe(method) if preprocess is None else preprocess,
         int(components) if components is not None and components.is_integer() else components,
         max_error,
         method,
@@ -87,6 +85,8 @@ def analyze(
     check_settings(settings)
     if scheduler is not None and method not in PLAIN_METHODS:
         raise InputError(f"--method {method} runs on one machine; leave out --scheduler")
+    if method == "tensor" and (flags := reading.flags()):
+        raise InputError(f"--method tensor reads a whole array; leave out {flags[0]}")
     with ExitStack() as stack:
         data: Any = table
         if method in PLAIN_METHODS:
@@ -101,7 +101,7 @@ def analyze(
         analysis = analyze(data, unjoined, **vars(settings), origin=origin)
         protect_inputs([out / name for name in analysis.tables], table, metadata)
         analysis.write(out)
-    show(analysis.report, json, [out / "report.html"])
+    show(analysis.report, json, [out / name for name in (*OUTPUT_FILES, *analysis.tables)])
 
 
 def _pairs(flag: str, words: tuple[str, ...], example: str) -> dict[str, str]:

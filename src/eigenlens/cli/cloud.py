@@ -34,7 +34,7 @@ class Output:
         How to store a PLY or PCD file. The default is binary.
     """
 
-    page: Path | None = None
+    page: Annotated[Path | None, Parameter(alias="--report")] = None
     encoding: Literal["binary", "ascii", "binary_compressed"] | None = None
     json: JsonFlag = False
 
@@ -151,7 +151,7 @@ def normals(
     file: Path,
     /,
     *,
-    k: Annotated[int | None, Parameter(name=["--neighbours", "--k", "-k"])] = None,
+    k: Annotated[int | None, Parameter(name=["--neighbours", "-k"])] = None,
     radius: float | None = None,
     viewpoint: Vector | None = None,
     direction: Vector | None = None,

@@ -5,6 +5,7 @@ import os
 import sys
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 
 from cyclopts import App, CycloptsError, Parameter
 
@@ -40,6 +41,11 @@ def run() -> int:
     gc.set_threshold(_OBJECTS_PER_COLLECTION)
     status = main()
     gc.freeze()
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        try:
+            stream.flush()
+        except OSError:  # Python flushes again on exit, and would report it with status 120.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
     return status
 
 
@@ -51,19 +57,22 @@ def main(arguments: Sequence[str] | None = None) -> int:
             status = app(arguments, exit_on_error=False, print_error=False)
         sys.stdout.flush()
     except BrokenPipeError:
-        # Python flushes again on exit, which would report the closed pipe.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return CLOSED_PIPE
     except KeyboardInterrupt:
-        print_note("interrupted; no file was left half written")
+        _last_words("interrupted; no file was left half written", "dim")
         return INTERRUPTED
     except (EigenlensError, CycloptsError, OSError, MemoryError) as error:
-        print_note(f"error: {_message(error)}", "red")
+        _last_words(f"error: {_message(error)}", "red")
         return USAGE_ERROR
     return status or 0
 
 
+def _last_words(text: str, style: str) -> None:
+    with suppress(OSError):  # With nowhere to say it, the status still does.
+        print_note(text, style)
+
+
 def _message(error: Exception) -> str:
-    if isinstance(error, OSError) and error.filename:
-        return f"{error.filename}: {error.strerror}"
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
     return str(error) or "out of memory"

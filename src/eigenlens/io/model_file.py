@@ -50,7 +50,14 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
 
 def load(path: str | os.PathLike[str]) -> Any:
     """Read a model that ``save`` wrote. Loading runs no code from the file."""
+    if (inside := Path(path, "model.npz")).is_file():
+        raise InputError(f"{path} is a folder of results; the model is {inside}")
     with Path(path).open("rb") as file:
+        if file.read(2) != b"PK":
+            raise InputError(
+                f"{path} is not an eigenlens model; give a file that analyze, monitor fit or "
+                "el.save wrote. On the command line the model comes before the table"
+            )
         try:
             return _read(zipfile.ZipFile(file), os.fstat(file.fileno()).st_size, path)
         except InputError:

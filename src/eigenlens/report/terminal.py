@@ -12,6 +12,12 @@ from eigenlens.report.content import Grid, Report
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """Rich would exit with status 1, which means an alarm to ``monitor check``."""
+        raise BrokenPipeError
+
+
 def plain(text: str, style: str = "") -> Text:
     """Text shown as typed, with control characters spelt out."""
     return Text(_CONTROL.sub(lambda match: ascii(match[0])[1:-1], text), style)
@@ -19,12 +25,12 @@ def plain(text: str, style: str = "") -> Text:
 
 def print_note(text: str, style: str = "dim") -> None:
     """One message on standard error."""
-    Console(stderr=True).print(plain(text, style), soft_wrap=True)
+    _Console(stderr=True).print(plain(text, style), soft_wrap=True)
 
 
 def print_report(report: Report) -> None:
     """The title, findings and tables on standard output."""
-    console = Console()
+    console = _Console()
     console.print(plain(report.title, "bold"))
     console.print(plain(report.subtitle))
     if report.findings:

@@ -27,6 +27,13 @@ _SIGNATURES = {
     rb"\x89HDF": "h5ad",
     rb"(?i)(\xef\xbb\xbf)?(\s*%.*\n)*\s*@relation\s": "arff",
 }
+# What other commands read.
+_NO_TABLES = {
+    rb"(?s)PK\x03\x04.{26}eigenlens\.json": "a saved model; give it first to transform or monitor "
+    "check, or open it with el.load",
+    rb"ply\r?\nformat |(#.*\n)?VERSION .*\nFIELDS |LASF[^ -~]": "a point cloud; use eigenlens "
+    "cloud, or el.cloud.read",
+}
 _SUFFIXES = {".arff": "arff", ".mat": "mat"}
 
 
@@ -97,6 +104,9 @@ def _identified(stream: Any, path: Path | None, name: str) -> Opened:
         stream = stream if kind in ("text", "arff") else io.BytesIO(stream.read())
     if kind == "workbook" and re.match(rb"(?s)PK\x03\x04.{26}[^\0]*?\.npy", start):
         kind = "npz"
+    for signature, what in _NO_TABLES.items():
+        if re.match(signature, start):
+            raise InputError(f"this is no table but {what}")
     return Opened(kind, stream, path)
 
 
