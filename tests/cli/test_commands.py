@@ -8,6 +8,8 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
+import eigenlens as el
+
 
 def test_analyze_gives_the_correlation_eigenvalues(cli, wine_csv):
     summary = cli("analyze", wine_csv, "-k", 4, "--json").json
@@ -67,3 +69,49 @@ def test_help_imports_nothing_heavy():
     printed = subprocess.check_output([sys.executable, "-c", code], text=True)
     assert "analyze" in printed
     assert not any(f"'{name}'" in printed for name in ("numpy", "pandas", "sklearn"))
+
+
+@pytest.mark.parametrize("name", ["stack.npy", "stack.npz"])
+def test_a_tensor_is_only_centred_by_default(cli, name):
+    random = np.random.default_rng(0)
+    stack = random.normal(size=(30, 1, 1)) * np.outer([1, 2, 5, 9], [1, 3, 7])
+    (np.save if name.endswith("npy") else np.savez)(name, stack)
+    summary = cli("analyze", name, "--method", "tensor", "--json").json
+    assert summary["preprocess"] == "center"
+    assert_allclose(summary["explained_variance"], [stack.var(axis=0, ddof=1).sum()])
+    assert el.analyze(stack, method="tensor").model.preprocess == "center"
+    assert el.analyze(stack[:, 0], quick=True).model.preprocess == "standardize"
+    assert "--drop-row" in cli("analyze", name, "--method", "tensor", "--drop-row", 1).err
+
+
+def test_class_codes_that_adapt_wrote_are_not_read_back_as_measurements(cli):
+    random = np.random.default_rng(0)
+    for name in ("source.npz", "target.npz"):
+        np.savez(name, rows=random.normal(size=(40, 3)), labels=random.integers(3, size=40))
+    assert cli("adapt", "source.npz", "target.npz", "--quick", "--out", "moved.csv").status == 0
+    moved = el.read_table("moved.csv")
+    assert (list(moved.values), list(moved.labels)) == (["V1", "V2", "V3"], ["labels"])
+
+
+def test_a_file_sorted_by_a_label_is_not_called_confounded(cli, wine_csv):
+    pd.read_csv(wine_csv, index_col=0).to_csv("sorted.csv", index=False)
+    findings = cli("analyze", "sorted.csv", "--quick", "--json").json["findings"]
+    topics = {finding["topic"] for finding in findings}
+    assert "association" in topics
+    assert "confounding" not in topics
+
+
+def test_no_interval_passes_the_variance_before_it(cli, shared_data):
+    table = shared_data / "tables" / "Temp_Tunisie.csv"
+    assert cli("analyze", table, "-k", 4, "--out", "a").status == 0
+    assert pd.read_csv("a/variance.csv")["high"].is_monotonic_decreasing
+
+
+def test_the_printed_equation_of_a_plane_holds_at_map_coordinates(cli):
+    flat = np.random.default_rng(0).uniform(0, 50, (100, 2))
+    points = np.column_stack([flat, flat @ [0.3, -0.2]]) + np.array([5e5, 5e6, 100])
+    np.save("slope.npy", points)
+    findings = cli("cloud", "plane", "slope.npy", "--json").json["findings"]
+    (text,) = (finding["text"] for finding in findings if finding["topic"] == "equation")
+    *normal, offset = (float(term.rstrip("xyz")) for term in text.split()[3:7])
+    assert_allclose(points @ normal + offset, 0, atol=1e-6)

@@ -147,6 +147,8 @@ def test_ordinary_tables_get_almost_no_suggestions():
     assert not suggested(flagged)
     assert not suggested(datasets.make_blobs(600, 10, centers=3, random_state=0)[0])
     assert "try_robust" not in suggested(random.lognormal(size=(300, 20)))
+    heavy = low_rank(400, 100, 3) + 0.3 * random.standard_t(3, (400, 100))
+    assert "try_robust" not in suggested(heavy)
 
 
 def test_suggestions_cope_with_holes_and_sparse_frames():

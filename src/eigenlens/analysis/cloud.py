@@ -139,6 +139,9 @@ def _plane_findings(plane: Plane, inliers: int, finite: int, tilt: float) -> Ite
         yield Finding("inliers", f"The dominant plane was fitted: {text}", value=share)
     text = f"The rms distance is {plane.rms:.3g}, and the plane is {tilt:.2f}° from level."
     yield Finding("fit", text, value=plane.rms)
+    # At map coordinates, the equation holds only with every digit of the normal.
+    terms = " ".join(f"{x:+z.15g}{axis}" for x, axis in zip(plane.normal, "xyz", strict=True))
+    yield Finding("equation", f"Its equation is {terms.lstrip('+')} {plane.offset:+z.15g} = 0.")
     if plane.thick and plane.threshold is None:
         text = "The points do not lie on one thin plane. To find one among clutter, use --robust."
         yield Finding("thick", text, "caution", plane.rms)
@@ -162,10 +165,11 @@ def _normals_findings(
     place = "" if normals.towards is None else ", ".join(f"{x:.10g}" for x in normals.towards)
     text = {
         "viewpoint": f"They face the viewpoint ({place}).",
-        "direction": f"They point along ({place}).",
+        "direction": f"Each was given the sign that faces the direction ({place}).",
         "surface": "They agree along the surface, and point out of it where it is closed.",
     }[normals.oriented]
-    yield Finding("orientation", text)
+    if valid:
+        yield Finding("orientation", text)
     if without := int(cloud.valid.sum()) - valid:
         text = (
             f"No normal for {counted(without, 'finite point')}: the neighbours are too few, or "

@@ -55,14 +55,15 @@ def trial_findings(trial: Trial, method: str) -> list[Finding]:
     """What alignment did for rows that it had not seen."""
     before, after = trial.before, trial.after
     start, end = before.gap.frechet_distance, after.gap.frechet_distance
-    baseline = after.gap.measures["baseline"]
-    noise = math.hypot(baseline["mean_shift"], baseline["covariance_distance"])
     text = (
         f"On held-out rows, {method} alignment takes the Fréchet distance from {start:.3g} to "
-        f"{end:.3g}; sampling alone gives about {noise:.3g}."
+        f"{end:.3g}; sampling alone gives about {_noise(before.gap):.3g} before and "
+        f"{_noise(after.gap):.3g} after."
     )
     if end >= start:
-        text += " It brings the domains no closer."
+        text += " It brings the domains no closer"
+        wide = method != "subspace" and after.gap.n_source < len(after.gap.features)
+        text += "; with so many columns, try --method subspace." if wide else "."
     distance = Finding("held_out", text, "caution" if end >= start else "info", end)
     text = (
         f"A classifier tells the domains apart {before.accuracy:.0%} of the time before and "
@@ -75,6 +76,10 @@ def trial_findings(trial: Trial, method: str) -> list[Finding]:
             "rounding, or the noise of fitting it on few rows."
         )
     return [distance, Finding("classifier", text, "caution" if left else "info", after.accuracy)]
+
+
+def _noise(gap: DomainGap) -> float:
+    return math.hypot(*gap.measures.loc[["mean_shift", "covariance_distance"], "baseline"])
 
 
 def _verdict(gap: DomainGap) -> Finding:

@@ -69,6 +69,8 @@ def run_studies(table: Table, settings: Settings, scan: ScannedTable | None = No
         drawn = interpret(type(model)(2, preprocess=recipe).fit(values), values)
 
     notes = [*(_em_notes(model) if probabilistic else ()), *choice.notes]
+    if drawn is not reading:
+        notes.append("The figures show PC2 as well; to keep it in the model and scores, use -k 2.")
     studied = min(model.rank_, MOST_STUDIED)
     if model.rank_ > studied:
         notes.append(f"Stability and associations cover the first {studied} components.")

@@ -81,7 +81,8 @@ def _read_sheet(path: Any) -> Table:
     book, _, sheet = str(path).rpartition(":")
     if book and not Path(path).exists() and Path(book).is_file():
         path, options = book, replace(options, sheet=sheet)
-    return read_draft(path, options).table
+    table = read_draft(path, options).table
+    return table if options.sheet is None else replace(table, name=f"{table.name}:{sheet}")
 
 
 def _is_numbered(index: pd.Index) -> bool:

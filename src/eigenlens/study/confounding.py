@@ -94,7 +94,9 @@ def confounding_among(variables: list[Variable], ids: pd.Index) -> Confounding:
     affordable = _MOST_PAIR_ROWS // max(len(variables) ** 2, 1)
     rows = spread_rows(len(ids), min(max(affordable, _FEWEST_ROWS), _MOST_ROWS))
     sampled = [_in_levels(variable.take(rows)) for variable in variables]
-    places = _id_places(ids[rows]) if variables and not is_numbering(ids) else None
+    # A file without IDs has its rows numbered, and is often merely sorted by a label.
+    numbered = is_numbering(ids) or (ids.name == "row" and ids.dtype.kind in "iu")
+    places = _id_places(ids[rows]) if variables and not numbered else None
     pairs, with_ids = _flagged(sampled, places)
     notes = _notes(pairs, with_ids, technical)
     if left_out:

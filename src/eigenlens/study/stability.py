@@ -180,7 +180,9 @@ def _variances(
     # The correction for noisy scales is rough, so its size counts as one more error.
     errors = np.hypot(found.log_variance_errors / shrinkage, np.log(by_scale))
     factor = np.exp(_reach(found, freedom, level) * errors)
-    interval = {"low": corrected / factor, "high": corrected * factor}
+    # No variance passes the one before it, however little the resamples say about its own size.
+    high = np.maximum(np.minimum.accumulate(corrected * factor), corrected)
+    interval = {"low": corrected / factor, "high": high}
     return pd.DataFrame({"estimate": estimate, "corrected": corrected, **interval})
 
 

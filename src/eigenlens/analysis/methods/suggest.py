@@ -28,6 +28,9 @@ _MEDIAN_ROWS, _CELL_ROWS, _CELL_COLUMNS, _CELLS_READ = 20_000, 500, 200, 2**21
 _FEWEST_SPIKES, _SPIKE_SHARE, _FEWEST_COLUMNS = 8, 0.003, 8
 # Beyond this quartile skewness the long tail is the data's own shape, and a log is the remedy.
 _SKEWED = 0.15
+# A heavy tail has about twice as many cells between this share of the cutoff and the cutoff as
+# beyond it. Spikes stand apart, and have fewer.
+_NEARLY_FAR = 0.7
 
 
 def suggest_methods(model: Any, values: pd.DataFrame, scores: Any) -> list[Finding]:
@@ -93,7 +96,10 @@ def _spiky_cells(
     residuals = (cells - scores[rows, :k] @ model.components_[:k, columns])[:, varied]
     middle, spread = median_and_deviation(residuals)
     spread = np.maximum(spread, np.finfo(np.float32).eps ** 0.5 * (high - low)[varied])
-    spikes = np.abs(residuals - middle) > _cutoff((len(rows), 1)) * spread
+    sizes = np.abs(residuals - middle) / (_cutoff((len(rows), 1)) * spread)
+    spikes = sizes > 1
+    if np.count_nonzero((sizes > _NEARLY_FAR) & ~spikes) > np.count_nonzero(spikes):
+        return None
     # Many spikes in one row make an outlying row, and many in one column a heavy-tailed column.
     spikes[spikes.mean(axis=1) > _FEW] = False
     share = float(spikes.mean())

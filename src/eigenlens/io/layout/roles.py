@@ -25,6 +25,8 @@ _ANNOTATION = re.compile(
 )
 # Dates are often stored as numbers: 45292, 20240101.
 _DATE = re.compile(r"(?i)(.*[\W_])?(date|datum|date[\W_]?time|timestamp)")
+# Whole numbers under these names are classes. Measuring them would leak the answer into the scores.
+_CLASS = re.compile(r"(?i)labels?|class|class[\W_]?labels?")
 _WHOLE = re.compile(r"(\d+([.,]0+)?)?")
 # Fewer consecutive integers than this may be measurements: 1, 2, 3 only from the start.
 _COUNT_FROM_ONE, _COUNT_FROM_ANY = 3, 6
@@ -136,7 +138,8 @@ def _measured(
     numeric = _looks_numeric(kinds)
     whole = (kinds != Kind.NUMBER).all(axis=0)
     for place in np.flatnonzero(numeric & whole & is_number(kinds).any(axis=0)).tolist():
-        numeric[place] = not (has_codes(columns[place]) or ID_SUFFIX.fullmatch(names[place]))
+        named = ID_SUFFIX.fullmatch(names[place]) or _CLASS.fullmatch(names[place])
+        numeric[place] = not (named or has_codes(columns[place]))
     unmeasured = _ANNOTATION if options.samples_in_columns else _DATE
     numeric &= [not unmeasured.fullmatch(name) for name in names]
     return numeric
