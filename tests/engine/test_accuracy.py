@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 import eigenlens as el
-from eigenlens.solvers import decompose
+from eigenlens.solvers import decompose, dense_eigen
 from eigenlens.solvers.choose import Plan
 from eigenlens.sources import frames, tiles
 from tests.reference import CONTAINERS, assert_promise, preprocessed, with_spectrum
@@ -143,6 +143,14 @@ def test_every_recipe(recipe, solver, dtype):
 @pytest.mark.parametrize("k", [4, 40, 0.9])
 def test_the_routes_of_large_formed_matrices(k, decay, dtype):
     check(with_spectrum(1500, 500, np.arange(1, 501.0) ** -decay).astype(dtype) + 3, k)
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+@pytest.mark.parametrize("decay", [0.5, 2])
+@pytest.mark.parametrize("k", [60, 0.9999])
+def test_turning_back_only_the_wanted_vectors(k, decay, dtype, monkeypatch):
+    monkeypatch.setattr(dense_eigen, "_PARTIAL_SIZE", 100)
+    check(with_spectrum(900, 300, np.arange(1, 301.0) ** -decay).astype(dtype), k)
 
 
 @pytest.mark.parametrize("decay", [0, 0.5, 4])

@@ -16,7 +16,7 @@ from eigenlens.core.progress import track
 from eigenlens.core.spectrum import EPS, SINGLE, Spectrum
 from eigenlens.core.threads import ordered_map
 from eigenlens.core.typing import Array, Tile
-from eigenlens.solvers.symmetric import leading_pairs
+from eigenlens.solvers.symmetric import first_pairs
 from eigenlens.sources import products
 from eigenlens.sources.source import Source
 
@@ -151,7 +151,7 @@ def _compare(
         variances, vectors = np.linalg.eigh(own)
         leading = vectors.T[::-1][:k]
         root = np.sqrt(np.maximum(variances, 0))[:, None] * vectors.T
-    other = leading_pairs(rest, k, SINGLE, EPS)[0].vectors[:k]
+    other = first_pairs(rest, k, SINGLE, EPS).vectors[:k]
     cosines = np.linalg.svd(leading @ other.T, compute_uv=False)
     fidelity = np.sqrt(np.maximum(np.linalg.eigvalsh(root @ rest @ root.T), 0)).sum()
     # A turn of one component shows in its row, and would drown in the noise of the whole matrix.

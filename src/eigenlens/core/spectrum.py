@@ -20,12 +20,14 @@ class Accuracy:
     """Variances above ``floor`` times the largest are right to ``tolerance``, relatively.
 
     Entries of a component within ``tie`` of each other, relatively, count as equal in the sign
-    rule. With ``exhaustive``, iterations go on to machine precision.
+    rule. An error below ``negligible`` times the largest variance is within an SVD's own, at the
+    data's precision. With ``exhaustive``, iterations go on to machine precision.
     """
 
     tolerance: float
     floor: float
     tie: float
+    negligible: float = 0.0
     exhaustive: bool = False
 
     def worst(self, errors: Array | float, variances: Array) -> float:
@@ -39,7 +41,7 @@ class Accuracy:
 
 
 DOUBLE = Accuracy(tolerance=1e-8, floor=1e-14, tie=1e-7)
-SINGLE = Accuracy(tolerance=1e-4, floor=1e-5, tie=1e-5)
+SINGLE = Accuracy(tolerance=1e-4, floor=1e-5, tie=1e-5, negligible=ROUNDINGS[4] ** 2)
 
 
 @dataclass(frozen=True, eq=False)

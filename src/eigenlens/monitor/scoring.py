@@ -13,16 +13,10 @@ from eigenlens.sources import tiles
 #: Where ``measure`` puts the score; T² and SPE keep their places.
 SCORE = DISTANCE
 
-# Scoring a tile holds at most this many arrays of its size.
-_TEMPORARIES = 4
-
 
 def measure(rows: Rows, ellipsoid: Ellipsoid, rule: Rule) -> Array:
     """T², SPE and each row's own score, shape (3, rows). An unreadable row scores infinity."""
     recipe = rows.source.recipe
-    # glibc keeps freed memory only up to twice the largest block that it has seen freed. Without
-    # this untouched block, every tile's temporaries are paged in anew, at three times the cost.
-    np.empty(_TEMPORARIES * tiles.TILE_BYTES, np.uint8)
 
     def work(tile: Tile, part: slice) -> Array:
         found = measure_plain(tile, recipe, ellipsoid, rule)

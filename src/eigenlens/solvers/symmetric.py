@@ -3,13 +3,13 @@
 from functools import lru_cache
 
 import numpy as np
-from scipy.linalg import lapack
 
 from eigenlens.core.orthogonal import orthonormal_rows
 from eigenlens.core.spectrum import EPS, Accuracy, count_for_share
 from eigenlens.core.typing import Array
 from eigenlens.solvers.costs import dense_eigen_cost, formed_step_cost, krylov_steps
-from eigenlens.solvers.lanczos import Eigenpairs, block_krylov
+from eigenlens.solvers.dense_eigen import dense_pairs
+from eigenlens.solvers.lanczos import Eigenpairs, block_krylov, block_width
 
 # An eigenvalue of a matrix that was summed at precision eps errs by about eps times the largest
 # one, plus this many eps of the diagonal entries that its vector draws on. The second term is
@@ -17,11 +17,10 @@ from eigenlens.solvers.lanczos import Eigenpairs, block_krylov
 DIAGONAL_ROUNDINGS = 32
 # LAPACK's own error, in roundings of the largest eigenvalue.
 _EIGEN_ROUNDINGS = 4
-# LAPACK finds a subset faster than everything when it is below this share of the size.
-_SUBSET_SHARE = 0.2
-_SMALLEST_SUBSET_SIZE = 32
 # Below this size a float32 eigensolver saves too little to pay for its extra steps.
 _SMALLEST_SINGLE_SIZE = 256
+# Up to this many block widths, a product with the matrix costs less than the rest of a step.
+_POWERED_WIDTHS = 24
 # Refining a few pairs can succeed when the last stands this far above its noise. It takes at
 # least this many more as a guard, and keeps the bias from the rest this far below the tolerance.
 _GUARDABLE, _LEAST_GUARD, _BIAS_MARGIN = 1e3, 8, 10
@@ -29,36 +28,40 @@ _GUARDABLE, _LEAST_GUARD, _BIAS_MARGIN = 1e3, 8, 10
 
 def leading_pairs(
     matrix: Array, k: int | float, accuracy: Accuracy, rounding: float
-) -> tuple[Eigenpairs, int, bool]:
+) -> tuple[Eigenpairs, int, bool] | None:
     """Eigenpairs of a matrix whose entries were summed at precision ``rounding``.
 
     Returns the pairs, how many of them were asked for (``k`` may be a share), and whether they
     keep the promise. If not, the pairs include every direction that rounding could have mixed
-    with those asked for, ready to be refined against the data.
+    with those asked for, ready to be refined against the data. None if a float32 matrix would
+    need most of its directions refined: forming it again in float64 is cheaper.
     """
     if isinstance(k, float):
-        pairs = _dense(matrix, len(matrix))
+        pairs = dense_pairs(matrix, k)
         k = count_for_share(pairs.values, float(np.trace(matrix)), k)
     else:
-        pairs = _first(matrix, k, accuracy, rounding)
+        pairs = first_pairs(matrix, k, accuracy, rounding)
     values, vectors = pairs.values[:k], pairs.vectors[:k]
     noise = _noise(matrix, values[0], vectors, rounding)
     errors = pairs.errors[:k] + noise
-    if not np.count_nonzero(errors > accuracy.tolerance * values):
+    allowed = np.maximum(accuracy.tolerance * values, accuracy.negligible * values[0])
+    if not np.count_nonzero(errors > allowed):
         return Eigenpairs(values, vectors, errors), k, True
     size = len(matrix)
     if len(pairs.values) < size and 4 * k < size and values[-1] > _GUARDABLE * noise[-1]:
         guarded = guarded_pairs(matrix, k, accuracy, rounding)
         if guarded is not None:
             return guarded, k, False
-    if len(pairs.values) < size or rounding > EPS:
-        pairs = _dense(matrix, size)
+    if rounding > EPS:
+        return None
+    if len(pairs.values) < size:
+        pairs = dense_pairs(matrix, size)
     return _guarded(matrix, pairs, k, accuracy, rounding) or pairs, k, False
 
 
 def guarded_pairs(matrix: Array, k: int, accuracy: Accuracy, rounding: float) -> Eigenpairs | None:
     """A few more than ``k`` pairs that are ready to be refined, or None if a few are too few."""
-    pairs = _first(matrix, k + max(_LEAST_GUARD, k // 2), accuracy, rounding)
+    pairs = first_pairs(matrix, k + max(_LEAST_GUARD, k // 2), accuracy, rounding)
     return _guarded(matrix, pairs, k, accuracy, rounding)
 
 
@@ -88,43 +91,36 @@ def _noise(matrix: Array, largest: float, vectors: Array, rounding: float) -> Ar
     )
 
 
-def _first(matrix: Array, k: int, accuracy: Accuracy, rounding: float) -> Eigenpairs:
+def first_pairs(matrix: Array, k: int, accuracy: Accuracy, rounding: float) -> Eigenpairs:
+    """At least ``k`` leading pairs of the matrix as it stands, by the cheapest route."""
     size = len(matrix)
     single = rounding > EPS and size >= _SMALLEST_SINGLE_SIZE
     budget = _krylov_budget(size, k, single)
     if budget > krylov_steps(accuracy) and not accuracy.exhaustive:
         # Half the tolerance is left for the rounding in the matrix itself.
-        found = block_krylov(
-            lambda rows: rows @ matrix, size, k, accuracy.tolerance / 2, budget=budget
-        )
+        tolerance, start = accuracy.tolerance / 2, _powered(matrix, k)
+        found = block_krylov(lambda x: x @ matrix, size, k, tolerance, budget=budget, start=start)
         if found is not None:
             return found
     if not single:
-        return _dense(matrix, k)
+        return dense_pairs(matrix, k)
     # A Rayleigh-Ritz step in float64 squares the error of the float32 vectors.
-    basis = orthonormal_rows(_dense(matrix.astype(np.float32), k).vectors[:k].astype(np.float64))
-    ritz = _dense(basis @ matrix @ basis.T, k)
+    basis = orthonormal_rows(
+        dense_pairs(matrix.astype(np.float32), k).vectors[:k].astype(np.float64)
+    )
+    ritz = dense_pairs(basis @ matrix @ basis.T, k)
     return Eigenpairs(ritz.values, ritz.vectors @ basis, ritz.errors)
+
+
+def _powered(matrix: Array, k: int) -> Array | None:
+    """Random rows after a few plain products, where those cost less than the steps they save."""
+    if len(matrix) > _POWERED_WIDTHS * block_width(k):
+        return None
+    rows = np.random.default_rng(0).standard_normal((block_width(k), len(matrix)))
+    return orthonormal_rows(rows @ matrix @ matrix) @ matrix @ matrix
 
 
 @lru_cache(maxsize=256)
 def _krylov_budget(size: int, k: int, single: bool) -> float:
     """The Krylov steps that cost as much as LAPACK would."""
     return dense_eigen_cost(size, k, single) / formed_step_cost(size, k)
-
-
-def _dense(matrix: Array, k: int) -> Eigenpairs:
-    """At least the ``k`` leading pairs, by LAPACK."""
-    size = len(matrix)
-    single = matrix.itemsize == 4
-    status = 1
-    if size >= _SMALLEST_SUBSET_SIZE and k <= _SUBSET_SHARE * size:
-        values, vectors, found, _, status = (lapack.ssyevr if single else lapack.dsyevr)(
-            matrix.T, range="I", il=size - k + 1, iu=size, lower=1, lwork=96 * size
-        )
-        values, status = values[:k], status or found != k  # Bisection can lose count in a tie.
-    elif single or size < _SMALLEST_SUBSET_SIZE:  # NumPy would widen it, or take longer to call.
-        values, vectors, status = (lapack.ssyevd if single else lapack.dsyevd)(matrix.T, lower=1)
-    if status:
-        values, vectors = np.linalg.eigh(matrix)
-    return Eigenpairs(values[::-1], vectors.T[::-1], np.zeros(len(values)))
