@@ -88,6 +88,11 @@ def test_streams_weights_and_the_way_back(put):
     np.testing.assert_allclose(to_host(back), reference.reconstruct(X))
 
 
+def test_booleans(put):
+    X = with_spectrum(200, 6, 0.8 ** np.arange(6)) > 0
+    check(X.astype(float), put(X), 3)
+
+
 def test_a_bad_cell_is_named(put):
     X = with_spectrum(100, 5, np.ones(5))
     model, X[70, 2] = el.PCA(2).fit(X), np.inf

@@ -203,3 +203,17 @@ def test_an_offset_costs_the_iqr_no_digits(weights):
     for kind, data in ((el.PCA, X), (el.PCA, dask_unknown(X)), (el.IncrementalPCA, X)):
         model = kind(2, preprocess="iqr").fit(data, sample_weight=weights)
         np.testing.assert_allclose(model.scale_, expected, rtol=1e-14)
+
+
+def test_the_genes_of_an_anndata_object_are_matched_by_name():
+    X = counts()
+    cells = pytest.importorskip("anndata").AnnData(X)
+    cells.var_names = list("abcdefg")
+    model = el.PCA(2).fit(cells)
+    np.testing.assert_allclose(model.transform(cells[:, ::-1]), model.transform(X))
+
+
+def test_krylov_takes_a_pass_for_each_of_a_few_steps(passes, tmp_path):
+    X = with_spectrum(900, 200, np.arange(1, 201.0) ** -1)
+    data = memory_map(X, tmp_path)
+    assert 3 <= passes(lambda: el.PCA(5, svd_solver="krylov").fit(data), len(X)) <= 9

@@ -38,6 +38,8 @@ class DeviceSource(Source):
                     "or a SciPy sparse matrix"
                 )
             values, self.kind = values.detach(), values.device.type
+        if xp.isdtype(values.dtype, "bool"):
+            values = values.view(xp.uint8)  # PyTorch does no arithmetic on booleans.
         floating = xp.isdtype(values.dtype, "real floating")
         single = floating and values.dtype != xp.float64
         rows, columns = values.shape

@@ -46,6 +46,8 @@ def frame_kind(X: Data) -> str | None:
 
 def frame_names(X: Data) -> list[str] | None:
     """A frame's column names as text; None for arrays and for pandas' default numbering."""
+    if not frame_kind(X) and hasattr(X, "var_names"):
+        return [str(name) for name in X.var_names]
     if not (frame_kind(X) or isinstance(X, Scan) or _is_dask_frame(X)):
         return None
     names = list(X.columns)
@@ -56,7 +58,7 @@ def take_columns(frame: Any, positions: Sequence[int]) -> Any:
     """The frame's columns at these positions."""
     if isinstance(frame, Scan):
         return frame.take(positions)
-    return frame[:, positions] if frame_kind(frame) == "polars" else frame.iloc[:, positions]
+    return getattr(frame, "iloc", frame)[:, positions]
 
 
 def labelled(values: Array, like: Data, columns: Sequence[Any] | None, name: str = "") -> Any:

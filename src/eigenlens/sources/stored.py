@@ -22,6 +22,7 @@ BLOCK_BYTES = 2**24
 #: What fetching a cell costs, in operations of a large product: mapped, unpacked, or parsed.
 MAPPED, PACKED, PARSED = 200, 1000, 10_000
 
+_LIBRARIES = ("zarr", "h5py", "anndata")
 # A smaller memory map is as good as an array.
 _SMALL_MAP_BYTES = 2**27
 # Blocks follow the file's own chunks, unless those make them this many times too large.
@@ -113,9 +114,8 @@ def is_stored(X: Data) -> bool:
     """Whether ``X`` is an array in a file, or an AnnData object around one."""
     if isinstance(X, np.memmap):
         return X.nbytes > _SMALL_MAP_BYTES
-    return type(X).__module__.partition(".")[0] in ("zarr", "h5py", "anndata") and not isinstance(
-        X, np.ndarray
-    )
+    library = type(X).__module__.partition(".")[0]
+    return library in _LIBRARIES and hasattr(X, "shape") and not isinstance(X, np.ndarray)
 
 
 def open_stored(X: Data) -> Source:
