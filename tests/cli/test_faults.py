@@ -180,6 +180,13 @@ def test_a_full_disk_leaves_nothing_new_and_keeps_the_old(cli, refused, command,
         assert cli(*command.format(name).split()).status == 0
 
 
+@pytest.mark.parametrize("suffix", ["laz", "las", "ply", "pcd", "xyz"])
+def test_a_disk_that_fills_in_the_middle_of_a_cloud(refused, suffix):
+    np.save("large.npy", np.random.default_rng(0).normal(size=(20_000, 3)))
+    with _disk_of(30_000):
+        assert f"new.{suffix}" in refused(f"cloud plane large.npy --out new.{suffix}")
+
+
 @pytest.mark.parametrize(("command", "name"), WRITERS)
 def test_ctrl_c_during_a_write_leaves_nothing(refused, monkeypatch, command, name):
     def interrupt(*_):

@@ -1,6 +1,7 @@
 """LAS and LAZ, through laspy. Only lazrs's serial backend is used: the other hangs after a fork."""
 
 import copy
+import io
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -69,7 +70,12 @@ def write(path: Path, cloud: Cloud, encoding: str) -> None:
     for name, values in fields.items():
         data[name] = values
     with path.open("wb") as file:
-        data.write(file, do_compress=encoding != "binary", laz_backend=laspy.LazBackend.Lazrs)
+        if encoding == "binary":
+            data.write(file, do_compress=False)
+        else:
+            # lazrs hides a full disk or Ctrl-C behind an error of its own, so it gets no file.
+            data.write(packed := io.BytesIO(), do_compress=True, laz_backend=laspy.LazBackend.Lazrs)
+            file.write(packed.getbuffer())
 
 
 def with_crs_of(cloud: Cloud, other: Cloud) -> Cloud:
