@@ -21,6 +21,7 @@ def test_scanned_and_whole_agree(cli, monkeypatch, hole):
     flags = ["big.csv", "-k", 2, "--metadata", "sheet.csv", "--json", "--quick", "--out"]
     whole = cli("analyze", *flags, "whole").json
     monkeypatch.setattr(scan, "LARGE_BYTES", 1)
+    monkeypatch.setattr(scan, "LARGE_TEXT_BYTES", 1)
     monkeypatch.setattr(inputs, "_MOST_SAMPLED_ROWS", 200)
     scanned = cli("analyze", *flags, "scanned").json
 

@@ -24,8 +24,8 @@ class Origin:
     @classmethod
     def of(cls, table: object, metadata: object) -> "Origin | None":
         """The origin of arguments that are paths; None if either is in memory."""
-        paths = str | os.PathLike
-        if not (isinstance(table, paths) and isinstance(metadata, paths | None)):
+        paths = (str, os.PathLike)
+        if not (isinstance(table, paths) and (metadata is None or isinstance(metadata, paths))):
             return None
         return cls(str(table), None if metadata is None else str(metadata))
 

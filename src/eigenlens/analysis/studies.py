@@ -113,7 +113,7 @@ def associations_of(
     return associate(scores.iloc[:, :MOST_STUDIED], labels, order=settings.order)
 
 
-def _em_notes(model: ProbabilisticPCA) -> Iterator[str]:
+def _em_notes(model: Any) -> Iterator[str]:
     if model.empty_rows_:
         yield f"Without any value, so placed at the centre: rows {listed(model.empty_rows_)}."
     if not model.converged_:

@@ -93,7 +93,7 @@ def analyze(
             data = stack.enter_context(open_table(table, reading, scheduler, metadata=metadata))
         elif method != "tensor":
             data = reading.read(table, metadata=metadata)
-        sheet = metadata and str(metadata)
+        sheet = None if metadata is None else str(metadata)
         scanned = isinstance(data, ScannedTable)
         origin = Origin(str(table), sheet, reading.flags(), reading.options(), scanned)
         # A table that was read whole has its metadata joined already, so that --where can use it.

@@ -41,7 +41,7 @@ class ScoreMap:
             if layer.group and len(layer.rows) >= _FEWEST_FOR_ELLIPSE:
                 traces.append(_ellipse(xy[:, layer.rows], trace))
                 names.append(_group_name(xy[:, layer.rows], layer))
-        legend = {"title": {"text": as_text(title)}, "itemsizing": "constant"}
+        legend: dict[str, Any] = {"title": {"text": as_text(title)}, "itemsizing": "constant"}
         if any("colorbar" in layer.marker for layer in layers):
             legend = {"orientation": "h", "y": 1.06}
         return figure(traces, **self._axes(pair), annotations=names, legend=legend)
@@ -87,7 +87,8 @@ class ScoreMap:
         return np.array([as_text(label) for label in self.scores.index], object)
 
     def _points(self, xy: Array, layer: Layer) -> dict[str, Any]:
-        trace = points(*xy[:, layer.rows], self._ids[layer.rows], layer.marker, len(self._ids))
+        x, y = xy[:, layer.rows]
+        trace = points(x, y, self._ids[layer.rows], layer.marker, len(self._ids))
         name = as_text(layer.name)
         if len(self._ids) <= _MOST_NAMED:
             trace |= {"mode": "markers+text", "textposition": "top center", "cliponaxis": False}

@@ -54,7 +54,7 @@ def axis(title: str = "", **settings: Any) -> dict[str, Any]:
 def named_axis(names: Iterable[object], **settings: Any) -> dict[str, Any]:
     """An axis with a user's name at 0, 1, 2, … A category axis would merge or reorder them."""
     ticks = [as_text(_shortened(str(name))) for name in names]
-    places = {"tickvals": list(range(len(ticks))), "ticktext": ticks}
+    places: dict[str, Any] = {"tickvals": list(range(len(ticks))), "ticktext": ticks}
     return axis(showgrid=False, zeroline=False, ticklabelstandoff=6, **places, **settings)
 
 
