@@ -51,6 +51,12 @@ def test_an_error_is_one_message_and_status_2(cli, wine_csv, tmp_path, arguments
     assert list(tmp_path.iterdir()) == []
 
 
+def test_csv_is_not_written_under_another_formats_name(cli, wine_csv):
+    outcome = cli("transform", "model.npz", wine_csv, "--out", "scores.xlsx")
+    assert outcome.status == 2
+    assert "end the name in .csv" in outcome.err
+
+
 def test_an_input_is_never_overwritten(cli, wine_csv, tmp_path):
     (tmp_path / "scores.csv").write_bytes(wine_csv.read_bytes())
     assert cli("analyze", "scores.csv", "--out", ".").status == 2

@@ -12,6 +12,7 @@ from sklearn import decomposition
 
 import eigenlens as el
 from eigenlens.core.errors import TooLargeError
+from eigenlens.io.contents import Table
 from tests.reference import preprocessed, with_spectrum
 
 X = np.exp(with_spectrum(60, 5, [0.5, 0.4, 0.3, 0.2, 0.1]))
@@ -169,6 +170,8 @@ def with_cell(value):
         (X[:0], {}, "no rows"),
         (X[:1], {}, "1 sample.*more rows"),
         (X[0], {}, "Reshape"),
+        ("wine.csv", {}, "read_table"),
+        (Table(FRAME, FRAME[[]]), {}, r"pass its \.values"),
         (X, {"n_components": 6}, "at most 5"),
         (X, {"n_components": 2.5}, "whole number"),
         (X, {"preprocess": "zscore"}, 'unknown step "zscore".*standardize'),

@@ -61,7 +61,10 @@ def _unfitted(holes: pd.Series, choice: Choice, settings: Settings) -> Any:
     k = settings.n_components
     if k is None:
         # Scores and filled cells both rest on how well the model predicts the holes.
-        k = max(choice.k_predictive if holes.any() else choice.k, 1)
+        k = choice.k_predictive if holes.any() else choice.k
+        # A plane can be drawn, so two are kept if that leaves a direction for the noise.
+        plane = len(choice.variances) > 2 and settings.max_error is None
+        k = max(k, 2 if plane else 1)
     kind = ProbabilisticPCA if holes.any() or settings.method == "probabilistic" else PCA
     model = kind(k, preprocess=settings.preprocess)
     if unknown := [name for name in settings.options if name not in model.get_params()]:

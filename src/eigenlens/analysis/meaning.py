@@ -27,7 +27,7 @@ def meaning_findings(studies: Studies) -> Iterator[Finding]:
     yield _supported(studies)
     yield from _missing(studies)
     yield from _overall_level(studies)
-    for position in range(min(studies.model.rank_, max(studies.choice.k, 1), _MOST_DESCRIBED)):
+    for position in range(min(studies.read, _MOST_DESCRIBED)):
         yield _drivers(studies, position)
     yield from _rank(studies)
 
@@ -122,7 +122,9 @@ def _drivers(studies: Studies, position: int) -> Finding:
     held = float(shares[top].sum())
     if held < _DIFFUSE:
         spread = f"spreads over about {_effective_count(shares):,.0f} columns"
-        text = f"{name} {spread}. It {', and '.join(moves)} most, but they supply only {held:.1%}."
+        text = (
+            f"{name} {spread}. It {', and '.join(moves)} most, but that is only {held:.1%} of it."
+        )
     else:
         text = f"{name} {', and '.join(moves)}; that is {held:.0%} of it."
     return Finding("drivers", text, value=held)

@@ -40,7 +40,7 @@ def plain_analysis(
         findings=findings,
         grids=[variance_grid(variance)],
         notes=[*table.notes, *studies.notes],
-        sections=lambda: [*pca_sections(studies, settings), reproduce_section(origin, settings)],
+        sections=lambda: [*pca_sections(studies), reproduce_section(origin, settings)],
     )
     loadings = annotated(by_feature(model, model.loadings_), table)
     return Analysis(model, scores, loadings, variance, report, studies, scan=scan)

@@ -20,14 +20,15 @@ _MOST_PAIRED, _MOST_COLOURS = 5, 8
 _MOST_LISTED = 10
 
 
-def pca_sections(studies: Studies, settings: Settings) -> list[Section]:
+def pca_sections(studies: Studies) -> list[Section]:
     """Every section that applies, in reading order."""
-    drawn = studies.drawn
-    shares = drawn.fit.model.explained_variance_ratio_
+    shares = studies.model.explained_variance_ratio_
     labels = studies.table.labels
     sections = [
         _how_many(studies),
-        scores_section(drawn.scores, shares, labels, studies.associations, settings),
+        scores_section(
+            studies.reading.scores, shares, labels, studies.associations, studies.settings
+        ),
         _loadings(studies),
         associations_section(studies.associations),
         _routes(studies.routes),
@@ -121,7 +122,7 @@ def _how_many(studies: Studies) -> Section:
 
 
 def _loadings(studies: Studies) -> Section:
-    model, drawn = studies.model, studies.drawn
+    model, scores = studies.model, studies.reading.scores
     loadings = functions.by_feature(model, model.loadings_[:MOST_STUDIED])
     curve = columns.is_spectrum(loadings)
 
@@ -138,13 +139,11 @@ def _loadings(studies: Studies) -> Section:
     if studies.intervals:
         caption += " Intervals are 95%; a tied component has no axis of its own, and so none."
     blocks = [Explorer("loadings", {"Component": list(loadings)}, draw, caption)]
-    if drawn.n_components > 1 and not curve:
-        rows = spread_rows(len(drawn.scores), MOST_POINTS)
-        plane = ScoreMap(
-            drawn.scores.iloc[rows, :_MOST_PAIRED], drawn.fit.model.explained_variance_ratio_
-        )
-        components = functions.by_feature(model, drawn.fit.components[:_MOST_PAIRED])
-        pairs = _pairs(drawn.scores)
+    if model.n_components_ > 1 and not curve:
+        rows = spread_rows(len(scores), MOST_POINTS)
+        plane = ScoreMap(scores.iloc[rows, :_MOST_PAIRED], model.explained_variance_ratio_)
+        components = functions.by_feature(model, model.components_[:_MOST_PAIRED])
+        pairs = _pairs(scores)
         blocks.append(
             Explorer(
                 "biplot",

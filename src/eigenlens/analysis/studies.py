@@ -35,20 +35,25 @@ _FEWEST_RESAMPLED = 8
 class Studies:
     """A table, its model, and what each study found. A study that did not apply is None.
 
-    ``drawn`` reads a model with at least two components, for the figures that need a plane;
     ``holes`` counts the missing cells of each column.
     """
 
     table: Table
+    settings: Settings
     model: Any
     holes: pd.Series
     choice: Choice
     reading: Interpretation
-    drawn: Interpretation
     stability: Stability | None
     associations: pd.DataFrame | None
     routes: RouteComparison | None
     notes: list[str]
+
+    @property
+    def read(self) -> int:
+        """How many components the findings speak of: those asked for, or else those supported."""
+        asked = self.settings.n_components is not None
+        return int(min(self.model.rank_, self.model.rank_ if asked else max(self.choice.k, 1)))
 
     @property
     def intervals(self) -> Stability | None:
@@ -64,13 +69,9 @@ def run_studies(table: Table, settings: Settings, scan: ScannedTable | None = No
     choice = choose_k(values, recipe, max_error=settings.max_error, quick=settings.quick)
     model, holes = fit_model(values if scan is None else scan, holes, choice, settings)
     probabilistic = isinstance(model, ProbabilisticPCA)
-    reading = drawn = interpret(model, values)
-    if model.n_components_ == 1 and min(values.shape) > (2 if probabilistic else 1):
-        drawn = interpret(type(model)(2, preprocess=recipe).fit(values), values)
+    reading = interpret(model, values)
 
     notes = [*(_em_notes(model) if probabilistic else ()), *choice.notes]
-    if drawn is not reading:
-        notes.append("The figures show PC2 as well; to keep it in the model and scores, use -k 2.")
     studied = min(model.rank_, MOST_STUDIED)
     if model.rank_ > studied:
         notes.append(f"Stability and associations cover the first {studied} components.")
@@ -99,7 +100,7 @@ def run_studies(table: Table, settings: Settings, scan: ScannedTable | None = No
     notes += [note for study in (steady, routes) if study for note in study.notes]
     notes += [] if linked is None else linked.attrs["notes"]
     notes = list(dict.fromkeys(notes))
-    return Studies(table, model, holes, choice, reading, drawn, steady, linked, routes, notes)
+    return Studies(table, settings, model, holes, choice, reading, steady, linked, routes, notes)
 
 
 def associations_of(

@@ -23,7 +23,7 @@ _SYMBOLS = {"Pearson r": "r", "Spearman rho": "rho", "eta squared": "η²"}
 def trust_findings(studies: Studies) -> Iterator[Finding]:
     """Ties, stability, scaling, associations and unusual rows."""
     if studies.stability:
-        yield from _ties(studies.stability)
+        yield from _ties(studies.stability, studies.read)
         yield from _stability(studies.stability)
     if studies.routes and len(studies.routes.agreement) > 1:
         yield _scaling(studies.routes)
@@ -74,12 +74,12 @@ def _chance(q_value: float) -> str:
     return "q < 0.001" if q_value < 0.001 else f"q = {q_value:.2g}"
 
 
-def _ties(stability: Stability) -> Iterator[Finding]:
+def _ties(stability: Stability, read: int) -> Iterator[Finding]:
     runs: list[list[str]] = []
     for first, second in stability.tied:
         if runs and runs[-1][-1] == first:
             runs[-1].append(second)
-        else:
+        elif first in stability.axes.index[:read]:
             runs.append([first, second])
     for run in runs:
         gap = float(stability.axes.loc[run[:-1], "gap"].max())
@@ -145,7 +145,7 @@ def _unusual(studies: Studies) -> Iterator[Finding]:
             f"{rows['excess'].iloc[0]:.2f} times the limit.",
             value=len(rows),
         )
-    carriers = studies.reading.carriers.head(max(studies.choice.k, 1))
+    carriers = studies.reading.carriers.head(studies.read)
     for name, found in carriers[carriers["carried"].to_numpy(bool)].head(_MOST_CARRIED).iterrows():
         yield Finding(
             "carried_component",

@@ -2,6 +2,7 @@
 
 import gc
 import os
+import signal
 import sys
 import warnings
 from collections.abc import Sequence
@@ -39,6 +40,7 @@ for _command in (analyze, transform, monitor, gap, adapt, cloud):
 def run() -> int:
     """The process's entry point. Imports make many objects, and no garbage to search for."""
     gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that drafts are removed.
     status = main()
     gc.freeze()
     for stream in filter(None, (sys.stdout, sys.stderr)):

@@ -7,6 +7,8 @@ from eigenlens.cli.output import JsonFlag, protect_inputs, show
 from eigenlens.cli.reading import DEFAULT_READING, Reading
 from eigenlens.core.errors import InputError
 
+_OTHER_FORMATS = (".gz", ".h5ad", ".mat", ".npy", ".npz", ".parquet", ".tsv", ".xls", ".xlsx")
+
 
 def transform(
     model: Path,
@@ -49,6 +51,8 @@ def transform(
     if sum(asked.values()) > 1:
         raise InputError("--reconstruct, --residuals and --impute exclude each other; give one")
     output: Output = next((name for name, given in asked.items() if given), "scores")
+    if out.suffix.lower() in _OTHER_FORMATS:
+        raise InputError(f"{out} would hold CSV, which its name denies; end the name in .csv")
     protect_inputs([out], model, table)
     fitted = load(model)
     method_for(fitted, output)  # Refuse before a long read.

@@ -8,7 +8,7 @@ from eigenlens.core.typing import Array
 from eigenlens.plot.style import BLUE, MUTED, RED, TOP_LEGEND, axis, figure
 
 # Beyond this ratio of first to last variance, only a log axis shows where the noise begins.
-_LOG_RATIO = 300
+_LOG_RATIO = 100
 # Up to this many components each gets a tick.
 _MOST_TICKS = 16
 

@@ -17,7 +17,7 @@ from eigenlens.sources import tiles
 if TYPE_CHECKING:
     from eigenlens.sources.source import Source
 
-_NAN_REMEDY = "PCA needs complete rows, so drop them, or use ProbabilisticPCA, which fills them"
+_NAN_REMEDY = "this needs complete rows, so drop them, or fill them with ProbabilisticPCA"
 
 
 def checked(result: Array, source: "Source") -> Array:

@@ -1,5 +1,7 @@
 """From whatever the user passed to a source."""
 
+import os
+
 import numpy as np
 from scipy import sparse
 
@@ -77,6 +79,12 @@ def _elsewhere(X: Data) -> Source | None:
 
 
 def _as_array(X: Data) -> Array:
+    if isinstance(X, str | os.PathLike):
+        raise InputTypeError(
+            f'got the path "{X}"; pass read_table(path).values or scan_table(path)'
+        )
+    if frame_kind(getattr(X, "values", None)):
+        raise InputTypeError("got a Table, which holds labels too; pass its .values")
     if isinstance(X, np.ma.MaskedArray):
         return np.ma.filled(X.astype(np.result_type(X.dtype, np.float32)), np.nan)
     try:
