@@ -1,5 +1,7 @@
 """Scanning files that hold one matrix: .npy, and AnnData's .h5ad."""
 
+import threading
+import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -123,20 +125,24 @@ class _RowsInFile(DenseSource):
 
     def __init__(self, mapped: Array, path: Path, offset: int) -> None:
         super().__init__(mapped)
-        self.path, self.offset = path, offset
+        # One open file for all the tiles lets the system read ahead while they are multiplied.
+        self.file, self.offset, self.lock = path.open("rb"), offset, threading.Lock()
+        weakref.finalize(self, self.file.close)
 
     def read(self, rows: slice) -> Array:
         wanted = range(self.shape[0])[rows]
+        if wanted.step != 1:
+            return super().read(rows)
         out = np.empty((len(wanted), self.width), self.values.dtype)
-        runs = [(wanted.start, out)] if wanted.step == 1 else zip(wanted, out, strict=True)
-        with self.path.open("rb") as file:
-            for row, cells in runs:
-                file.seek(self.offset + row * self.width * out.itemsize)
-                if file.readinto(cells.data) != cells.nbytes:
-                    raise InputError(
-                        f"{self.path.name} has shrunk; it must not change while it is read"
-                    )
+        with self.lock:
+            self.file.seek(self.offset + wanted.start * self.width * out.itemsize)
+            if self.file.readinto(out.data) != out.nbytes:
+                raise InputError(f"{self.file.name} must not change while it is read")
         return out
+
+    def sample(self, count: int) -> Array:
+        """The first rows: seeking would stop the reading ahead, and a poor shift is corrected."""
+        return self.read(slice(count))
 
 
 class AnnDataReader(MatrixReader):
