@@ -6,7 +6,7 @@ python benchmarks/fit.py [--set main|other] [--peers none|default|all] [--only T
 import argparse
 import warnings
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from harness import duration, geometric_mean, measure, power_law, print_header, print_row
@@ -19,6 +19,8 @@ import eigenlens as el
 TOLERANCE = {"f8": 1e-8, "f4": 1e-4}
 # A peer setting that needs more operations than this takes minutes, and cannot be the fastest.
 HOPELESS = 3e10
+# A run that takes longer than this averages over the machine's drift by itself.
+QUICK_SECONDS = 2
 
 
 @dataclass(frozen=True)
@@ -165,8 +167,13 @@ def run(case, level, each):
             return lambda: fit(data)
         return lambda: fit(StandardScaler().fit_transform(data)) * (1 - 1 / case.rows)
 
-    preprocess = "standardize" if case.standardize else "center"
-    ours = measure(lambda: el.PCA(case.k, preprocess=preprocess).fit(data))
+    def fit_ours():
+        return el.PCA(case.k, preprocess="standardize" if case.standardize else "center").fit(data)
+
+    def faster(first, second):
+        return replace(first, seconds=min(first.seconds, second.seconds))
+
+    ours = measure(fit_ours)
     model = ours.result
     runs = {}
     if level != "none":
@@ -178,6 +185,11 @@ def run(case, level, each):
             runs[name] = measure(scaled(fit))
             if each:
                 print(f"    {name}: {duration(runs[name].seconds)}, {error(runs[name].result):.0e}")
+    if runs:  # Machines drift, so time ours on both sides of the peers, and the default likewise.
+        ours = faster(ours, measure(fit_ours))
+        default = scaled(peers(case, model.n_components_, False)["scikit-learn"])
+        if runs["scikit-learn"].seconds < QUICK_SECONDS:
+            runs["scikit-learn"] = faster(runs["scikit-learn"], measure(default))
     accurate = [name for name in runs if error(runs[name].result) <= TOLERANCE[case.dtype]]
     best = min(accurate, key=lambda name: runs[name].seconds, default=None)
 

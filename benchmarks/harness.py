@@ -13,7 +13,7 @@ import numpy as np
 import threadpoolctl
 
 # A call is repeated for about this long, and the best time is kept.
-REPEAT_SECONDS = 1.5
+REPEAT_SECONDS = 0.8
 # Idle BLAS and OpenMP threads spin for a moment; the next contender should not pay for that.
 SETTLE_SECONDS = 0.25
 
@@ -36,8 +36,8 @@ def measure(call: Callable[[], Any], repeat_seconds: float = REPEAT_SECONDS) -> 
     result = call()
     best = time.perf_counter() - start
     megabytes = _status("VmHWM") - before
-    # One slow run is precise enough; a quick one gets at least two more.
-    runs = 0 if best > 2 * repeat_seconds else 2
+    # One slow run is precise enough; a quicker one gets more.
+    runs = 0 if best > 2 * repeat_seconds else 1 if best > repeat_seconds / 2 else 2
     while runs > 0 or time.perf_counter() - start < repeat_seconds:
         begin = time.perf_counter()
         call()
@@ -51,7 +51,7 @@ def power_law(rows: int, columns: int, dtype: str = "f8", decay: float = 0.5, se
     random = np.random.default_rng(seed)
     rank = min(rows, columns, 1000)
     directions = np.linalg.qr(random.standard_normal((columns, rank)))[0].T
-    directions = (directions * np.arange(1, rank + 1)[:, None] ** -decay).astype(dtype)
+    directions = (directions * np.arange(1.0, rank + 1)[:, None] ** -decay).astype(dtype)
     data = np.empty((rows, columns), dtype)
     mean = random.uniform(0, 1, columns)
     step = max(1, 2**22 // columns)

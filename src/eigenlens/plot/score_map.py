@@ -20,8 +20,8 @@ _CIRCLE = np.stack([np.cos(turn := np.linspace(0, 2 * np.pi, 49)), np.sin(turn)]
 # Up to this many rows are named on the figure itself, and this many columns get an arrow.
 _MOST_NAMED, _MOST_ARROWS = 20, 14
 _HEIGHT = 540
-# A line of text takes about this share of the figure's height.
-_LINE_SHARE = 0.04
+# A line of text takes about this share of the figure's height, and more in a box.
+_LINE_SHARE, _BOXED_LINE_SHARE = 0.04, 0.06
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +41,9 @@ class ScoreMap:
             if layer.group and len(layer.rows) >= _FEWEST_FOR_ELLIPSE:
                 traces.append(_ellipse(xy[:, layer.rows], trace))
                 names.append(_group_name(xy[:, layer.rows], layer))
+        line = _BOXED_LINE_SHARE * float(np.ptp(xy[1]))
+        heights = _spread(np.array([name["y"] for name in names]), line)
+        names = [name | {"y": y} for name, y in zip(names, heights, strict=True)]
         legend: dict[str, Any] = {"title": {"text": as_text(title)}, "itemsizing": "constant"}
         if any("colorbar" in layer.marker for layer in layers):
             legend = {"orientation": "h", "y": 1.06}

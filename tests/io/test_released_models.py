@@ -1,0 +1,66 @@
+"""A kept model of every estimator, in every format version, still opens and gives what it gave.
+
+To add the files of a new version: python tests/io/test_released_models.py
+"""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.base import BaseEstimator
+
+import eigenlens as el
+from eigenlens.io.model_file import FORMAT_VERSION
+
+FILES = Path(__file__).parents[1] / "files"
+ROWS = np.sin(np.outer(np.arange(1, 81), np.arange(1, 7)) ** 1.5) @ np.triu(np.ones((6, 6))) + 9
+TARGET = ROWS[::2, ::-1]
+
+FITS = {
+    "PCA": lambda: el.PCA(2, preprocess="row-sum+log+iqr").fit(ROWS),
+    "IncrementalPCA": lambda: el.IncrementalPCA(2, preprocess="iqr").partial_fit(ROWS),
+    "ProbabilisticPCA": lambda: el.ProbabilisticPCA(2).fit(np.where(ROWS > 12, np.nan, ROWS)),
+    "KernelPCA": lambda: el.KernelPCA(2, kernel="rbf", fit_inverse_transform=True).fit(ROWS),
+    "RobustPCA": lambda: el.RobustPCA().fit(ROWS),
+    "ResistantPCA": lambda: el.ResistantPCA(2).fit(ROWS),
+    "SparsePCA": lambda: el.SparsePCA(2).fit(ROWS),
+    "Autoencoder": lambda: el.Autoencoder(2, hidden=(4,), max_steps=300).fit(ROWS),
+    "TensorPCA": lambda: el.TensorPCA((1, 2)).fit(ROWS.reshape(-1, 2, 3)),
+    "Monitor": lambda: el.Monitor(0.05).fit(ROWS),
+    "Whitener": lambda: el.Whitener().fit(ROWS),
+    "CovarianceAligner": lambda: el.CovarianceAligner().fit(ROWS, target=TARGET),
+    "SubspaceAligner": lambda: el.SubspaceAligner(2).fit(ROWS, target=TARGET),
+    "Adapted": lambda: el.Adapted(el.CovarianceAligner(), el.Monitor(0.05)).fit(
+        ROWS, np.ones(len(ROWS)), target=TARGET
+    ),
+}
+
+
+def output(model):
+    rows = ROWS[:5].reshape(-1, 2, 3) if isinstance(model, el.TensorPCA) else ROWS[:5]
+    alarms = isinstance(model, el.Monitor | el.Adapted)
+    return model.decision_function(rows) if alarms else model.transform(rows)
+
+
+def test_every_estimator_has_a_kept_file():
+    public = {name: getattr(el, name) for name in el.__all__ if name[0].isupper()}
+    assert {name for name, kind in public.items() if issubclass(kind, BaseEstimator)} == set(FITS)
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+@pytest.mark.parametrize("name", FITS)
+def test_a_kept_model_gives_what_it_gave(name, version):
+    folder = FILES / f"format-{version}"
+    model = el.load(folder / f"{name}.npz")
+    assert type(model) is getattr(el, name)
+    assert_allclose(output(model), np.load(folder / "outputs.npz")[name], rtol=1e-5, atol=1e-6)
+
+
+if __name__ == "__main__":
+    folder = FILES / f"format-{FORMAT_VERSION}"
+    folder.mkdir()
+    models = {name: fit() for name, fit in FITS.items()}
+    np.savez(folder / "outputs.npz", **{name: output(model) for name, model in models.items()})
+    for name, model in models.items():
+        el.save(model, folder / f"{name}.npz")
