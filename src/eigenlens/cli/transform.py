@@ -51,9 +51,9 @@ def transform(
     if sum(asked.values()) > 1:
         raise InputError("--reconstruct, --residuals and --impute exclude each other; give one")
     output: Output = next((name for name, given in asked.items() if given), "scores")
+    protect_inputs([out], model, table)
     if out.suffix.lower() in _OTHER_FORMATS:
         raise InputError(f"{out} would hold CSV, which its name denies; end the name in .csv")
-    protect_inputs([out], model, table)
     fitted = load(model)
     method_for(fitted, output)  # Refuse before a long read.
     features = getattr(fitted, "feature_names_in_", None)
