@@ -4,6 +4,7 @@ from functools import cache
 
 import numpy as np
 import pytest
+import scipy.linalg
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
@@ -151,6 +152,13 @@ def test_the_routes_of_large_formed_matrices(k, decay, dtype):
 def test_turning_back_only_the_wanted_vectors(k, decay, dtype, monkeypatch):
     monkeypatch.setattr(dense_eigen, "_PARTIAL_SIZE", 100)
     check(with_spectrum(900, 300, np.arange(1, 301.0) ** -decay).astype(dtype), k)
+
+
+@pytest.mark.parametrize("unit", [1e-6, 1, 1e6])
+def test_few_components_of_an_exactly_tied_design(unit):
+    design = scipy.linalg.hadamard(128)[:, 1:] * unit
+    check(design, 10)
+    check(design * np.r_[np.full(6, 2), np.ones(121)], 10)
 
 
 @pytest.mark.parametrize("decay", [0, 0.5, 4])

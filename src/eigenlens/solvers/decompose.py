@@ -1,5 +1,6 @@
 """From a source to a finished spectrum: choose, solve, then apply the conventions once."""
 
+from contextlib import nullcontext
 from dataclasses import replace
 
 import numpy as np
@@ -16,6 +17,7 @@ from eigenlens.core.spectrum import (
     count_for_share,
     fix_signs,
 )
+from eigenlens.core.threads import single_blas
 from eigenlens.core.typing import Array
 from eigenlens.solvers.choose import Plan, choose_solver, memory_needed
 from eigenlens.solvers.covariance import solve_covariance
@@ -30,6 +32,9 @@ SOLVERS = (*_DIRECT, "krylov")
 
 # float32 arithmetic pays only when products dominate: beyond this short side and this much work.
 _SINGLE_SIDE, _SINGLE_WORK = 32, 1e7
+# BLAS threads spin after a call, and take cores from the next pass. Below this short side that
+# costs more than they gain, once the data has enough cells to keep the pool busy.
+_SERIAL_SIDE, _POOLED_CELLS = 900, 4e6
 # An exhaustive solve refines whatever is not right to this.
 _EXHAUSTIVE_TOLERANCE = 1e-12
 # For a variance share, small counts are tried first while they cost under this share of all.
@@ -100,7 +105,13 @@ def _run(source: Source, k: int | float, plan: Plan, accuracy: Accuracy) -> Spec
         'ask for fewer components, with the solver "auto"',
     )
     if plan.solver in _DIRECT:
-        return _finish(source, _DIRECT[plan.solver](source, k, accuracy), accuracy, plan.reason)
+        short, long = sorted(source.shape)
+        with (
+            single_blas()
+            if short < _SERIAL_SIDE and short * long > _POOLED_CELLS
+            else nullcontext()
+        ):
+            return _finish(source, _DIRECT[plan.solver](source, k, accuracy), accuracy, plan.reason)
     found = solve_krylov(source, count, accuracy, plan.budget)
     if found is not None:
         return _finish(source, found, accuracy, plan.reason)

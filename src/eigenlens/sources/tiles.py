@@ -28,7 +28,7 @@ FOLD = 64
 # A sparse tile holds about this many cells, so that SciPy's overhead per call is negligible.
 _SPARSE_CELLS = 2**18
 # Up to this width, a stack of small general products beats BLAS's symmetric product.
-_NARROW, _STACKED_LINES = 48, 256
+_NARROW, _STACKED_LINES, _STACKED_CELLS = 60, 256, 2**15
 
 
 def tile_lines(width: int, itemsize: int, least: int = 1) -> int:
@@ -116,7 +116,9 @@ def column_squares(tile: Tile) -> Array:
 def square(tile: Tile) -> Array:
     """``tile.T @ tile``, dense."""
     rows, width = tile.shape
-    if not (isinstance(tile, np.ndarray) and 1 < width <= _NARROW and rows >= 8 * _STACKED_LINES):
+    if not (
+        isinstance(tile, np.ndarray) and 1 < width <= _NARROW and rows * width >= _STACKED_CELLS
+    ):
         return dense(tile.T @ tile)
     even = rows - rows % _STACKED_LINES
     stack = tile[:even].reshape(-1, _STACKED_LINES, width)
