@@ -129,7 +129,8 @@ def peers(case, count, everyone):
     with suppress(ImportError):
         from sklearnex.decomposition import PCA
 
-        found["intelex"] = estimator(PCA)
+        if case.columns <= 5000 or few:  # Otherwise it runs out of memory on wide data.
+            found["intelex"] = estimator(PCA)
         if case.columns <= 5000:
             found["intelex covariance_eigh"] = estimator(PCA, svd_solver="covariance_eigh")
     with suppress(ImportError):
@@ -211,7 +212,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--set", choices=SETS, default="main")
     parser.add_argument("--peers", choices=["none", "default", "all"], default="all")
-    parser.add_argument("--only", default="", help="run the cases whose name contains this")
+    parser.add_argument("--only", nargs="+", default=[""], help="parts of the cases' names")
     parser.add_argument("--each", action="store_true", help="print every peer setting")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
@@ -224,7 +225,7 @@ def main():
         "Best accurate peer",
         "Ratio",
     )
-    cases = [case for case in SETS[options.set] if options.only in str(case)]
+    cases = [case for case in SETS[options.set] if any(x in str(case) for x in options.only)]
     ratios = np.array([run(case, options.peers, options.each) for case in cases])
     default, best = (geometric_mean(column[~np.isnan(column)]) for column in ratios.T)
     print_row(["Geometric mean", "", "", "", f"{default:.2f}x", "", f"{best:.2f}x"])

@@ -2,8 +2,10 @@
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.linalg import svd
 
 from eigenlens.core.errors import InputError
+from eigenlens.core.spectrum import EPS
 from eigenlens.core.typing import Array
 
 
@@ -34,16 +36,17 @@ def principal_angles(A: ArrayLike, B: ArrayLike) -> Array:
         first, second = second, first
     overlap = first.T @ second
     cosines = np.linalg.svd(overlap, compute_uv=False)
-    sines = np.linalg.svd(second - first @ overlap, compute_uv=False)
+    sines = svd(second - (overlap.T @ first.T).T, compute_uv=False, check_finite=False)
     return np.asarray(np.arctan2(sines[::-1], cosines))
 
 
 def _basis(vectors: ArrayLike, name: str) -> Array:
-    matrix = np.asarray(vectors, dtype=float)
+    matrix = np.asarray(vectors, dtype=float, order="F")
     if matrix.ndim == 1:
         matrix = matrix[:, None]
     if matrix.ndim != 2 or not np.isfinite(matrix).all() or not matrix.any():
         raise InputError(f"{name} must be a matrix of finite numbers with a non-zero column")
     sizes = np.abs(matrix).max(axis=0)
-    left, singular, _ = np.linalg.svd(matrix[:, sizes > 0] / sizes[sizes > 0], full_matrices=False)
-    return np.asarray(left[:, singular > singular[0] * max(matrix.shape) * np.finfo(float).eps])
+    scaled = matrix / np.where(sizes > 0, sizes, 1)
+    left, singular, _ = svd(scaled, full_matrices=False, overwrite_a=True, check_finite=False)
+    return left[:, : np.count_nonzero(singular > singular[0] * max(matrix.shape) * EPS)]
