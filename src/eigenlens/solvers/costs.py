@@ -9,7 +9,7 @@ from eigenlens.solvers.lanczos import block_width
 # Reading one float64 cell from memory and packing it for BLAS.
 _CELL = 60
 # One stored cell times one vector, in SciPy's sparse product.
-_SPARSE_CELL = 40
+_SPARSE_CELL = 30
 # Reducing a symmetric matrix to tridiagonal form, and finding all its vectors, per size³.
 _REDUCTION, _ALL_VECTORS = 6, 10
 # The Python calls of one Krylov step.

@@ -22,7 +22,7 @@ from eigenlens.sources.source import Source
 # variances: subtracting it afterwards then costs about one digit, and saves a copy per pass.
 _HARMLESS_CENTER = 400
 # One multiplication in a sparse-by-sparse product takes as long as this many in BLAS.
-SPARSE_SQUARE_COST = 600
+SPARSE_SQUARE_COST = 1500
 # Up to this many rows, preprocessing them costs less than folding the recipe into the vectors.
 _FEW_ROWS = 8
 
