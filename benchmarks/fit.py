@@ -202,7 +202,7 @@ def run(case, level, each):
         ratio = runs[name].seconds / ours.seconds if name in runs else np.nan
         label = f"{name}: " if ratios else ""
         cells += [label + cell(runs[name], runs[name].result) if name in runs else "-"]
-        cells += [f"{ratio:.2f}x"]
+        cells += [f"{ratio:.2f}x" if name in runs else "-"]
         ratios.append(ratio)
     print_row(cells)
     return ratios

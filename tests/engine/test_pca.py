@@ -121,6 +121,18 @@ def test_integers_in_any_container(convert):
     assert_allclose(el.PCA().fit(convert(counts)).explained_variance_, expected)
 
 
+def test_a_tall_frame_of_every_column_type_is_read_in_tiles():
+    counts = np.random.default_rng(0).integers(0, [9, 2, 7, 5, 2, 4, 3], (60_000, 7))
+    types = ["int8", bool, "Int64", "float32", "boolean", "double[pyarrow]", "Sparse[int]"]
+    frame = pd.DataFrame(counts).astype(dict(enumerate(types)))
+    model, plain = el.PCA(3).fit(frame), el.PCA(3).fit(counts)
+    assert_allclose(model.explained_variance_, np.linalg.eigvalsh(np.cov(counts.T))[:3:-1])
+    assert_allclose(model.transform(frame), plain.transform(counts), atol=1e-9)
+    frame.iloc[50_000, 2] = pd.NA
+    with pytest.raises(ValueError, match="NaN.*50000|50000.*NaN"):
+        el.PCA(3).fit(frame)
+
+
 @pytest.mark.parametrize("recipe", RECIPES)
 def test_input_is_never_changed(recipe):
     data, matrix = X.copy(), sparse.csr_array(X)

@@ -99,7 +99,7 @@ def open_frame(frame: Any) -> Source:
     elif rows * columns <= _SMALL_CELLS or rows <= columns or (pandas and _is_one_array(frame)):
         source = DenseSource(_to_array(frame, stored))
     else:
-        source = ColumnSource(frame, stored)
+        source = (_PandasColumns if pandas else ColumnSource)(frame, stored)
     source.names = frame_names(frame)
     source.index = frame.index if pandas else None
     return source
@@ -114,13 +114,29 @@ class ColumnSource(Source):
 
     def lines(self, least: int = 1) -> int:
         # Gathering costs a fixed time per column, which only long tiles repay.
-        return super().lines(max(least, 2**14))
+        return super().lines(max(least, 2**13))
 
     def read(self, rows: slice) -> Array:
         return _to_array(self.frame[rows], self.precision)
 
     def read_columns(self, columns: slice) -> Array:
         return _to_array(self.frame[:, columns], self.precision)
+
+
+class _PandasColumns(ColumnSource):
+    """Tiles are cut from the columns' own arrays: slicing a frame holds the interpreter lock."""
+
+    def __init__(self, frame: Any, stored: Any) -> None:
+        super().__init__(frame, stored)
+        self.columns = [column.values for _, column in frame.items()]
+
+    def read(self, rows: slice) -> Array:
+        parts = [column[rows] for column in self.columns]
+        plain = [
+            x if type(x) is np.ndarray else x.to_numpy(self.precision, na_value=np.nan)
+            for x in parts
+        ]
+        return np.array(plain, self.precision).T
 
 
 def _is_dask_frame(X: Data) -> bool:
