@@ -129,7 +129,7 @@ def test_a_tall_frame_of_every_column_type_is_read_in_tiles():
     assert_allclose(model.explained_variance_, np.linalg.eigvalsh(np.cov(counts.T))[:3:-1])
     assert_allclose(model.transform(frame), plain.transform(counts), atol=1e-9)
     frame.iloc[50_000, 2] = pd.NA
-    with pytest.raises(ValueError, match="NaN.*50000|50000.*NaN"):
+    with pytest.raises(ValueError, match=r"NaN.*50000|50000.*NaN"):
         el.PCA(3).fit(frame)
 
 
