@@ -29,6 +29,16 @@ def test_runs_of_rows_keep_the_rate_and_the_power():
     assert shifted == 1
 
 
+@pytest.mark.parametrize("shift", [0, 50])
+@pytest.mark.parametrize(("block", "factor"), [(1, 1), ("auto", 2)])
+def test_a_features_baseline_is_the_shift_that_sampling_gives(shift, block, factor):
+    """An AR(1) series' mean varies √((1 + 0.6) / (1 − 0.6)) = 2 times as much as that of draws."""
+    random = np.random.default_rng(0)
+    gap = el.domain_gap(series(random, 2000), series(random, 1000) + shift, 2, block=block)
+    independent = np.sqrt(2 / np.pi * (1 / 2000 + 1 / 1000))
+    assert gap.features["shift_baseline"].mean() == pytest.approx(factor * independent, rel=0.15)
+
+
 @given(st.integers(2, 60), st.integers(2, 60), st.integers(1, 12))
 def test_every_deal_has_the_sizes_of_the_domains(rows, others, block):
     deals = Deals.draw((rows, others), 9, block, np.random.default_rng(0))

@@ -92,22 +92,25 @@ def feature_table(
 ) -> tuple[pd.DataFrame, Array]:
     """A row per feature, most different first; and each deal's largest statistic.
 
-    The spreads are compared with the share ``removed`` of the shift taken out.
+    The spreads are compared, and the baselines found, with the share ``removed`` of the shift
+    taken out.
     """
     calm = shift * (1 - removed)
 
     def measure(columns: slice) -> tuple[Array, Array, Array]:
-        shifts, *variances = _moments(sums, shift, columns)
-        before, after = np.sqrt(_moments(sums, calm, columns)[1:] if removed else variances)
+        moments = _moments(sums, shift, columns)
+        drifts, *variances = _moments(sums, calm, columns) if removed else moments
+        before, after = np.sqrt(variances)
         change = quotient(np.abs(after - before), after + before)
-        statistics = np.maximum(_in_own_units(np.abs(shifts)), _in_own_units(change))
-        return statistics[0].copy(), change[1:].mean(axis=0), statistics.max(axis=1)
+        drifts = quotient(np.abs(drifts), np.sqrt(sum(variances) / 2))
+        statistics = np.maximum(_in_own_units(np.abs(moments[0])), _in_own_units(change))
+        usual = np.array([drifts[1:].mean(axis=0), change[1:].mean(axis=0)])
+        return statistics[0].copy(), usual, statistics.max(axis=1)
 
-    owns, typicals, largests = zip(*ordered_map(measure, _strips(sums)), strict=True)
-    own, typical, largest = np.concatenate(owns), np.concatenate(typicals), np.max(largests, 0)
+    owns, usuals, largests = zip(*ordered_map(measure, _strips(sums)), strict=True)
+    own, largest, (noise, typical) = np.concatenate(owns), np.max(largests, 0), np.hstack(usuals)
     source, target = (domain.recipe.columns for domain in pair)
     within = np.hypot(source.spread, target.spread) / np.sqrt(2)
-    noise = np.sqrt(2 / np.pi * sum(1 / domain.shape[0] for domain in pair))
     with np.errstate(all="ignore"):
         table = {
             "source_mean": source.center,
@@ -115,7 +118,7 @@ def feature_table(
             "source_sd": source.spread,
             "target_sd": target.spread,
             "shift": (target.center - source.center) / within,
-            "shift_baseline": np.full(len(within), noise),
+            "shift_baseline": noise,
             "sd_ratio": target.spread / source.spread,
             "sd_ratio_baseline": (1 + typical) / (1 - typical),
             "p_value": adjusted_p_values(own, largest),
