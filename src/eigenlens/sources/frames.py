@@ -110,7 +110,7 @@ class ColumnSource(Source):
 
     def __init__(self, frame: Any, stored: Any) -> None:
         super().__init__(frame.shape, stored)
-        self.frame = frame if frame_kind(frame) == "polars" else frame.iloc
+        self.frame = frame
 
     def lines(self, least: int = 1) -> int:
         # Gathering costs a fixed time per column, which only long tiles repay.
@@ -128,6 +128,7 @@ class _PandasColumns(ColumnSource):
 
     def __init__(self, frame: Any, stored: Any) -> None:
         super().__init__(frame, stored)
+        self.frame = frame.iloc
         self.columns = [column.values for _, column in frame.items()]
 
     def read(self, rows: slice) -> Array:

@@ -74,14 +74,6 @@ class PartedSource(Source):
     def stored_per_row(self) -> float | None:  # type: ignore[override]
         return self.stored_cells if SPARSE_STEPS.issuperset(self.recipe.steps) else None
 
-    def product_lines(self, vectors: int = tiles.PRODUCT_LINES) -> int:
-        stored = self.stored_per_row
-        return (
-            super().product_lines(vectors)
-            if stored is None
-            else tiles.sparse_lines(self.width, stored)
-        )
-
     def read(self, rows: slice) -> Tile:
         wanted, edges = range(self.shape[0])[rows], self._edges
         # The place in ``wanted`` at which each part begins.

@@ -125,6 +125,8 @@ class Source:
 
     def product_lines(self, vectors: int = tiles.PRODUCT_LINES) -> int:
         """Rows per tile for a product with a few vectors."""
+        if (stored := self.stored_per_row) is not None:
+            return tiles.sparse_lines(self.width, stored)
         return self.lines(tiles.lines_against(vectors))
 
     def sample(self, count: int) -> Array:

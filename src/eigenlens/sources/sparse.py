@@ -8,7 +8,6 @@ from scipy import sparse
 
 from eigenlens.core.steps import SPARSE_STEPS
 from eigenlens.core.typing import Array, Tile
-from eigenlens.sources import tiles
 from eigenlens.sources.source import Source
 
 
@@ -39,11 +38,6 @@ class SparseSource(Source):
 
     def read_columns(self, columns: slice) -> Array:
         return np.asarray(self._by_column[:, columns].toarray())
-
-    def product_lines(self, vectors: int = tiles.PRODUCT_LINES) -> int:
-        if self.stored_per_row is None:
-            return super().product_lines(vectors)
-        return tiles.sparse_lines(self.width, self.stored_per_row)
 
     @cached_property
     def _by_column(self) -> Any:

@@ -114,9 +114,8 @@ def _header(laspy: Any, cloud: Cloud) -> Any:
         header.global_encoding.wkt = True  # These point formats require it.
         return header
     header = copy.deepcopy(cloud.las_header)
-    if (
-        str(header.version) not in laspy.supported_versions()
-    ):  # laspy reads 1.0, and cannot write it.
+    # laspy reads 1.0, and cannot write it.
+    if str(header.version) not in laspy.supported_versions():
         header.version = laspy.header.Version(1, 4 if header.point_format.id > 3 else 2)
     header.system_identifier = _in_ascii(header.system_identifier)
     header.generating_software = _in_ascii(header.generating_software)
@@ -147,9 +146,8 @@ def _onto_grid(header: Any, points: Array, valid: Array) -> Array:
     if not valid.any():
         return np.zeros(points.T.shape, np.int32)
     rows = points.T.copy()
-    rows[:, ~valid] = points[
-        valid.argmax(), :, None
-    ]  # Elsewhere would stretch the header's bounds.
+    # Anywhere but on a valid point, the others would stretch the header's bounds.
+    rows[:, ~valid] = points[valid.argmax(), :, None]
     if not all(map(_on_grid, rows, header.offsets, header.scales)):
         low, high = rows.min(axis=1), rows.max(axis=1)
         unit = 10 ** np.floor(np.log10((high - low).max() or 1.0) - 2)
