@@ -1,9 +1,10 @@
-"""Every public function beside its peer, or plain NumPy, on shapes that nothing was tuned on.
+"""Every public function beside its peer, or plain NumPy.
 
-    python benchmarks/functions.py [WORD ...] [--shapes small large ...]
+    python benchmarks/functions.py [WORD ...] [--shapes small large 500x18 ...]
 
 WORD keeps the cases whose name holds it. A cell gives our time, peak memory and largest relative
 difference from the baseline, then the baseline's time over ours. The cases are in cases/.
+The named shapes guided the tuning; give others for an independent check.
 """
 
 import argparse
@@ -44,13 +45,13 @@ def cell(case, inputs):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("words", nargs="*", default=[""])
-    parser.add_argument("--shapes", nargs="+", default=list(SHAPES), choices=SHAPES)
+    parser.add_argument("--shapes", nargs="+", default=list(SHAPES))
     arguments = parser.parse_args()
     for module in ("linear", "estimators", "studies", "comparing", "outputs"):
         import_module(f"cases.{module}")
     keep_freed_memory()
     warnings.simplefilter("ignore")
-    shapes = [SHAPES[name] for name in arguments.shapes]
+    shapes = [SHAPES.get(x) or tuple(map(int, x.split("x"))) for x in arguments.shapes]
     print_header("Call", "Baseline", *(f"{rows:,} x {columns:,}" for rows, columns in shapes))
     with tempfile.TemporaryDirectory() as folder:
         inputs = [Inputs(shape, Path(folder)) for shape in shapes]
