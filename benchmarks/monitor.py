@@ -21,7 +21,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import eigenlens as el
-from eigenlens.monitor.monitor import UnsupportedRateWarning
+from eigenlens.core.errors import UnsupportedRateWarning
 
 ROOT = Path(__file__).resolve().parent.parent
 DATA = Path(os.environ.get("EIGENLENS_TEST_DATA", ROOT.parent / "shared" / "data"))

@@ -13,7 +13,7 @@ import pandas as pd
 from harness import Measure, duration, measure, power_law, print_header, print_row
 
 import eigenlens as el
-from eigenlens.io.csv_writer import write_csv
+from eigenlens.io.tables.csv_writer import write_csv
 
 ROWS, COLUMNS, COMPONENTS = 500_000, 50, 5
 

@@ -11,18 +11,17 @@ if TYPE_CHECKING:
     from eigenlens import plot as plot
     from eigenlens.adapt.adapted import Adapted as Adapted
     from eigenlens.adapt.covariance import CovarianceAligner as CovarianceAligner
-    from eigenlens.adapt.gap import domain_gap as domain_gap
+    from eigenlens.adapt.gap.gap import domain_gap as domain_gap
     from eigenlens.adapt.subspace import SubspaceAligner as SubspaceAligner
     from eigenlens.adapt.whitener import Whitener as Whitener
-    from eigenlens.analysis.analyze import analyze as analyze
-    from eigenlens.core.angles import principal_angles as principal_angles
+    from eigenlens.commands.pca.analyze import analyze as analyze
     from eigenlens.core.errors import EigenlensError as EigenlensError
     from eigenlens.core.errors import InputError as InputError
     from eigenlens.core.errors import TooLargeError as TooLargeError
-    from eigenlens.io.model_file import load as load
-    from eigenlens.io.model_file import save as save
-    from eigenlens.io.scan import scan_table as scan_table
-    from eigenlens.io.table import read_table as read_table
+    from eigenlens.io.models.file import load as load
+    from eigenlens.io.models.file import save as save
+    from eigenlens.io.tables.read import read_table as read_table
+    from eigenlens.io.tables.scan.open import scan_table as scan_table
     from eigenlens.models.autoencoder import Autoencoder as Autoencoder
     from eigenlens.models.incremental import IncrementalPCA as IncrementalPCA
     from eigenlens.models.kernel import KernelPCA as KernelPCA
@@ -34,13 +33,14 @@ if TYPE_CHECKING:
     from eigenlens.models.tensor import TensorPCA as TensorPCA
     from eigenlens.monitor.monitor import Monitor as Monitor
     from eigenlens.selection.choose_k import choose_k as choose_k
-    from eigenlens.study.associate import associate as associate
-    from eigenlens.study.confounding import confounding as confounding
+    from eigenlens.stats.angles import principal_angles as principal_angles
+    from eigenlens.study.associate.associate import associate as associate
+    from eigenlens.study.associate.confounding import confounding as confounding
     from eigenlens.study.interpret import interpret as interpret
     from eigenlens.study.rotate import rotate as rotate
     from eigenlens.study.routes import compare_routes as compare_routes
     from eigenlens.study.six_views import six_views as six_views
-    from eigenlens.study.stability import stability as stability
+    from eigenlens.study.stability.stability import stability as stability
 
 __version__ = "0.2.0"
 
@@ -63,23 +63,23 @@ _HOMES = {
     "TensorPCA": "models.tensor",
     "TooLargeError": "core.errors",
     "Whitener": "adapt.whitener",
-    "analyze": "analysis.analyze",
-    "associate": "study.associate",
+    "analyze": "commands.pca.analyze",
+    "associate": "study.associate.associate",
     "choose_k": "selection.choose_k",
     "cloud": "cloud",
-    "confounding": "study.confounding",
+    "confounding": "study.associate.confounding",
     "compare_routes": "study.routes",
-    "domain_gap": "adapt.gap",
+    "domain_gap": "adapt.gap.gap",
     "interpret": "study.interpret",
-    "load": "io.model_file",
+    "load": "io.models.file",
     "plot": "plot",
-    "principal_angles": "core.angles",
-    "read_table": "io.table",
+    "principal_angles": "stats.angles",
+    "read_table": "io.tables.read",
     "rotate": "study.rotate",
-    "save": "io.model_file",
-    "scan_table": "io.scan",
+    "save": "io.models.file",
+    "scan_table": "io.tables.scan.open",
     "six_views": "study.six_views",
-    "stability": "study.stability",
+    "stability": "study.stability.stability",
 }
 
 __all__ = list(_HOMES)

@@ -16,7 +16,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 import eigenlens as el
-from eigenlens.adapt.aligner import WrongDomainWarning
+from eigenlens.core.errors import WrongDomainWarning
 
 ALIGNERS = [el.CovarianceAligner(), el.CovarianceAligner(method="transport"), el.SubspaceAligner(2)]
 pytestmark = pytest.mark.filterwarnings("error::eigenlens.adapt.aligner.WrongDomainWarning")

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy.signal import lfilter
 
 import eigenlens as el
-from eigenlens.adapt.deals import Deals
+from eigenlens.adapt.gap.permutations import Permutations
 from eigenlens.adapt.trial import held_out_trial
 
 
@@ -41,7 +41,7 @@ def test_a_features_baseline_is_the_shift_that_sampling_gives(shift, block, fact
 
 @given(st.integers(2, 60), st.integers(2, 60), st.integers(1, 12))
 def test_every_deal_has_the_sizes_of_the_domains(rows, others, block):
-    deals = Deals.draw((rows, others), 9, block, np.random.default_rng(0))
+    deals = Permutations.draw((rows, others), 9, block, np.random.default_rng(0))
     assert (deals.to_target(0, rows + others).sum(axis=1) == others).all()
 
 

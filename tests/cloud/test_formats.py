@@ -279,17 +279,15 @@ def test_text_as_people_save_it(tmp_path, text, encoding):
     [
         ("1 2 3\n4 5\n7 8 9\n", "line 2"),
         ("1 2 3\n\n4 oops 6\n", "line 3"),
-        ("1 oops 3\n4 5 6\n7 8 9\n", "first point"),
-        ("id,x,y,z,code\nA,n/a,2,3,tree\nB,4,5,6,kerb\nC,7,8,9,wall\n", "first point"),
-        ("oops 2 3 4\n5 6 7 8\n", "first point"),
+        ("1 oops 3\n4 5 6\n7 8 9\n", "line 1 has 'oops' for y"),
+        ("oops 2 3 4\n5 6 7 8\n", "line 1 has 'oops' for x"),
         ("1,2,3\n#DIV/0!,5,6\n", "line 2"),
-        ('"1,187.5",2,3,4\n"1,188.5",5,6,7\n', "first point"),
-        ("1 187,5;2;3;4\n1 188,5;5;6;7\n", "first point"),
         ("x,y,z\n1,5,2,5,3,5\n", "names 3 columns"),
         ("1 2\n3 4\n", "three numbers"),
         ("3\n1 2 3\n4 5 6\n", "cut short"),
         ("1 9.5 8 7\n2 6.5 5 4\n3 3.5 2 1\n", "point numbers"),
-        ("1,234 5,678 9\n2,345 6,789 1\n", "decimals or thousands"),
+        ("1,234 5,678 9\n2,345 6,789 1\n", "cannot tell"),
+        ("1,234;5,678;9\n2,345;6,789;1\n", "decimals or thousands"),
     ],
 )
 def test_damaged_or_unclear_text_is_refused(tmp_path, text, message):
@@ -343,3 +341,22 @@ def test_real_files_give_their_counts_and_eigenvalues_and_survive(shared_data, t
             for y in (cloud, back)
         )
         assert next(records) == next(records)
+
+
+@pytest.mark.parametrize(
+    ("text", "first"),
+    [
+        ("id,x,y,z,code\nA,n/a,2,3,tree\nB,4,5,6,kerb\nC,7,8,9,wall\n", np.nan),
+        ("x,y,z\nNA,2,3\n4,5,6\n", np.nan),
+        ("x;y;z\n;2;3\n4;5;6\n", np.nan),
+        ('"1,187.5",2,3,4\n"1,188.5",5,6,7\n', 1187.5),
+        ("1 187,5;2;3;4\n1 188,5;5;6;7\n", 1187.5),
+        ("x;y;z\n1.234,5;2;3\n1.235,5;5;6\n", 1234.5),
+    ],
+)
+def test_a_cell_means_in_a_cloud_what_it_means_in_a_table(tmp_path, text, first):
+    (tmp_path / "a.csv").write_text(text)
+    points = read(tmp_path / "a.csv").points
+    np.testing.assert_array_equal(points[0], [first, 2, 3])
+    table = el.read_table(tmp_path / "a.csv").values
+    np.testing.assert_array_equal(points, table.iloc[:, :3])

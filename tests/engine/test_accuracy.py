@@ -12,7 +12,8 @@ from scipy import sparse
 import eigenlens as el
 from eigenlens.solvers import decompose, dense_eigen
 from eigenlens.solvers.choose import Plan
-from eigenlens.sources import frames, tiles
+from eigenlens.sources import tiles
+from eigenlens.sources.containers import frames
 from tests.reference import CONTAINERS, assert_promise, preprocessed, with_spectrum
 
 SOLVERS = ["auto", "covariance", "gram", "krylov", "svd"]
@@ -24,8 +25,8 @@ RANK, K = 120, 12
 def _small_tiles(monkeypatch):
     """Send small data down the road that large data takes: many tiles and stripes."""
     monkeypatch.setattr(tiles, "TILE_BYTES", 2**16)
-    monkeypatch.setattr(tiles, "PRODUCT_LINES", 64)
-    monkeypatch.setattr(tiles, "SQUARE_LINES", 128)
+    monkeypatch.setattr(tiles, "PRODUCT_TILE", 64)
+    monkeypatch.setattr(tiles, "GRAM_TILE", 128)
     monkeypatch.setattr(frames, "_SMALL_CELLS", 0)
 
 

@@ -15,11 +15,11 @@ from scipy.linalg import subspace_angles
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import eigenlens as el
-from eigenlens.core.moments import Moments
-from eigenlens.core.recipe import Recipe
 from eigenlens.solvers.choose import choose_solver
 from eigenlens.sources.learning import learn
 from eigenlens.sources.open import open_source
+from eigenlens.stats.moments import Moments
+from eigenlens.stats.recipe import Recipe
 from tests.reference import preprocessed
 
 TALL = np.random.default_rng(0).standard_normal((60_000, 20)) + 3
@@ -50,7 +50,7 @@ def test_moments_merge_exactly(cuts, offset):
 def test_a_recipe_learns_from_observed_cells(scaling):
     X = np.where(TALL[:200, :4] > 4, np.nan, np.abs(TALL[:200, 4:8]))
     source = open_source(X, Recipe.parse(f"sqrt+{scaling}"), missing=True)
-    learn(source)
+    source = learn(source)
     roots = np.sqrt(X)
     scale = {
         "standardize": np.nanstd(roots, axis=0, ddof=1),

@@ -12,7 +12,7 @@ from sklearn import decomposition
 
 import eigenlens as el
 from eigenlens.core.errors import TooLargeError
-from eigenlens.io.contents import Table
+from eigenlens.frames.table import Table
 from tests.reference import preprocessed, with_spectrum
 
 X = np.exp(with_spectrum(60, 5, [0.5, 0.4, 0.3, 0.2, 0.1]))

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 import eigenlens as el
-from eigenlens.io.metadata import join_metadata
+from eigenlens.io.tables.metadata import join_metadata
 
 TABLE = """id,C18:1,b,c,d,site,dose
 0101,1.5,2,3,4,north,5
@@ -120,7 +120,7 @@ def test_a_sheet_that_numbers_the_rows_joins_by_that_number(read, tmp_path):
     ("ids", "message"),
     [
         (["b", "c"], "match the header.*--samples-in-columns"),
-        (["101", "102"], 'it has "101", "102" and the table has "0101"'),
+        (["101", "102"], 'it has "101", "102", and the data has "0101"'),
         (["0101", "0101"], 'differ for the same ID: "0101"'),
     ],
 )

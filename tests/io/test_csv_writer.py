@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import eigenlens as el
-from eigenlens.io.csv_writer import csv_blocks, write_csv
+from eigenlens.io.tables.csv_writer import csv_blocks, write_csv
 
 ORDINARY = ["0101", "-5", "+3.5e2", "-1,5", "-/-", "(+)-catechin", 'a "b", c', "S-1", "β"]
 FORMULAS = ["=1+1", "@SUM(A1)", "-2+3", "+cmd|x", "-z"]

@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 import eigenlens as el
-from eigenlens.io.formats import delimited, orderly
-from eigenlens.io.stream import stream_rows
+from eigenlens.io.tables.formats import arrow_csv, delimited
+from eigenlens.io.tables.stream import stream_rows
 
 NAMES = ["pH", "Größe", "mass (g)", "a,b", "x;y", "Na", "C18:1", 'the "best"', "T 9", "β", "400m"]
 GROUPS = ["control", "high dose", "São Paulo", "a, b", "x;y", "it's", 'say "hi"', "A|B"]
@@ -121,7 +121,7 @@ def test_the_size_of_the_blocks_changes_nothing(written, size):
 @given(tables())
 def test_the_parsing_of_wide_tables_gives_the_same(written):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(orderly, "_WIDE", 0)
+        patch.setattr(arrow_csv, "_WIDE", 0)
         assert_same(el.read_table(io.BytesIO(written.data)), written)
 
 

@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal
 
 import eigenlens as el
 from eigenlens.core import memory
-from eigenlens.io.formats import delimited
+from eigenlens.io.tables.formats import delimited
 
 CLEAN = "id,a,b\nS1,1.5,-2\nS2,2500.25,4\nS3,3,\n"
 NAN = np.nan

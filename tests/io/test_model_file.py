@@ -48,9 +48,9 @@ def test_a_round_trip_is_exact(wine, tmp_path):
 )
 def test_arrays_keep_their_form_and_can_be_changed(array, tmp_path):
     model = el.load(VERSION_1)
-    model.extra_ = array
+    model.singular_values_ = array
     el.save(model, tmp_path / "model")
-    loaded = el.load(tmp_path / "model").extra_
+    loaded = el.load(tmp_path / "model").singular_values_
     assert_array_equal(loaded, array, strict=True)
     assert loaded.flags.f_contiguous == array.flags.f_contiguous
     assert loaded.flags.behaved

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 from sklearn.base import BaseEstimator
 
 import eigenlens as el
-from eigenlens.io.model_file import FORMAT_VERSION
+from eigenlens.io.models.file import FORMAT_VERSION
 
 FILES = Path(__file__).parents[1] / "files"
 ROWS = np.sin(np.outer(np.arange(1, 81), np.arange(1, 7)) ** 1.5) @ np.triu(np.ones((6, 6))) + 9

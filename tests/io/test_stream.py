@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
-from eigenlens.io.matching import match_table
-from eigenlens.io.stream import stream_rows
+from eigenlens.frames.matching import match_table
+from eigenlens.io.tables.stream import stream_rows
 
 NAN = np.nan
 

@@ -10,8 +10,8 @@ from numpy.testing import assert_array_equal
 from pyarrow import parquet
 
 import eigenlens as el
-from eigenlens.io.formats import typed
-from eigenlens.sources import stored
+from eigenlens.io.tables.formats import typed
+from eigenlens.sources.containers import stored
 
 MATRIX = np.random.default_rng(0).normal(size=(500, 7))
 FRAME = pd.DataFrame(MATRIX, columns=list("abcdefg"))

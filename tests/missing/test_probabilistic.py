@@ -11,7 +11,7 @@ from sklearn.utils import estimator_checks
 
 import eigenlens as el
 from eigenlens.solvers import em
-from eigenlens.solvers.latent import inverted
+from eigenlens.stats.ppca import ObservedCells, inverted
 from tests.reference import CONTAINERS
 
 
@@ -85,7 +85,7 @@ def test_the_likelihood_never_falls():
     X = table(50, 8, 3, holes=0.4)[0]
     X -= np.nanmean(X, axis=0)
     fits = [em.fit_latent(X, 5, most_passes=passes).latent for passes in range(1, 25)]
-    likelihoods = [fit.infer(em.Cells.of(X)).likelihoods.sum() for fit in fits]
+    likelihoods = [fit.infer(ObservedCells.of(X)).likelihoods.sum() for fit in fits]
     assert np.diff(likelihoods).min() > -1e-9
 
 

@@ -7,9 +7,9 @@ from scipy import sparse, stats
 
 import eigenlens as el
 from benchmarks.monitor_cases import SHAPES, alarm_rate, false_alarm_rates, simulate
-from eigenlens.monitor.classical import jackson_mudholkar_limit
-from eigenlens.monitor.monitor import UnsupportedRateWarning
-from eigenlens.monitor.tail import upper_limit
+from eigenlens.core.errors import UnsupportedRateWarning
+from eigenlens.stats.limits import jackson_mudholkar_limit
+from eigenlens.stats.tail import upper_limit
 
 pytestmark = pytest.mark.filterwarnings("ignore::eigenlens.monitor.monitor.UnsupportedRateWarning")
 

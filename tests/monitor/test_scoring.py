@@ -184,5 +184,5 @@ def test_history_gives_what_one_long_table_gives(dynamic, cut):
 def test_tiles_change_nothing(dynamic, monkeypatch):
     monitor, good, new = dynamic
     whole = monitor.verdicts(new)
-    monkeypatch.setattr(tiles, "tile_lines", lambda *_, **__: 7)
+    monkeypatch.setattr(tiles, "tile_size", lambda *_, **__: 7)
     pd.testing.assert_frame_equal(el.Monitor(lags=2, run=3).fit(good).verdicts(new), whole)

@@ -2,9 +2,10 @@
 
 import pytest
 
-from eigenlens.io.formats import delimited
-from eigenlens.io.scan import text as scan_text
-from eigenlens.sources import device, learning, parts, stored
+from eigenlens.io.tables.formats import delimited
+from eigenlens.io.tables.scan import text as scan_text
+from eigenlens.sources import learning
+from eigenlens.sources.containers import chunked, device, stored
 
 
 @pytest.fixture(autouse=True)
@@ -13,7 +14,7 @@ def _small_blocks(monkeypatch):
     monkeypatch.setattr(stored, "_MOST_ROWS", 150)
     monkeypatch.setattr(stored, "_MAPPED_BLOCKS", 1)
     monkeypatch.setattr(stored, "_SMALL_MAP_BYTES", 0)
-    monkeypatch.setattr(parts, "PANEL_BYTES", 2**18)
+    monkeypatch.setattr(chunked, "PANEL_BYTES", 2**18)
     monkeypatch.setattr(learning, "_SORTED_ROWS", 0)
     monkeypatch.setattr(device, "_CPU_TILE_BYTES", 2**16)
     monkeypatch.setattr(delimited, "BLOCK_BYTES", 2**11)
@@ -23,7 +24,7 @@ def _small_blocks(monkeypatch):
 @pytest.fixture
 def passes(monkeypatch):
     """A function that says how many times a call has a table of so many rows fetched."""
-    fetched, part = [], parts.PartedSource.part
+    fetched, part = [], chunked.PartedSource.part
 
     def counting(self, block, number):
         opened = part(self, block, number)
@@ -35,5 +36,5 @@ def passes(monkeypatch):
         call()
         return sum(fetched) / rows
 
-    monkeypatch.setattr(parts.PartedSource, "part", counting)
+    monkeypatch.setattr(chunked.PartedSource, "part", counting)
     return count

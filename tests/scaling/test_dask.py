@@ -15,7 +15,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 import eigenlens as el
-from eigenlens.sources.dask import DaskSource
+from eigenlens.sources.containers.dask import DaskSource
 from tests.reference import assert_promise, with_spectrum
 from tests.scaling.containers import CONTAINERS, named
 
@@ -165,3 +165,15 @@ def test_an_address_that_is_none(cli, wine_csv):
     )
     assert outcome.status == 2
     assert "dask scheduler" in outcome.err
+
+
+@pytest.mark.parametrize("step", [lambda x: x[[*"cab"]], lambda x: x[x.d > 0][[*"abc"]].dropna()])
+def test_results_follow_a_frame_whose_partitions_dask_joins(step, tmp_path):
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(400, 12)), columns=[*"abcdefghijkl"])
+    frame.index = pd.Index(frame.index + 1000, name="key")
+    dd.from_pandas(frame, 8).to_parquet(tmp_path)
+    lazy, held = step(dd.read_parquet(tmp_path)), step(frame)
+    model = el.PCA(2).fit(frame[[*"abc"]])
+    pd.testing.assert_frame_equal(model.reconstruct(lazy).compute(), model.reconstruct(held))
+    errors = model.reconstruction_error(lazy).compute()
+    pd.testing.assert_series_equal(errors, model.reconstruction_error(held))

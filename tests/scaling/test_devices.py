@@ -5,7 +5,7 @@ import pytest
 
 import eigenlens as el
 from eigenlens.core.devices import to_host
-from eigenlens.sources import device
+from eigenlens.sources.containers import device
 from tests.engine import test_accuracy
 from tests.reference import assert_promise, with_spectrum
 

@@ -13,9 +13,9 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import estimator_checks
 
 import eigenlens as el
-from eigenlens.core import ranks
 from eigenlens.models import incremental
-from eigenlens.solvers import stream
+from eigenlens.solvers.streaming import stream
+from eigenlens.stats import quantile_sketch
 from tests.engine.test_accuracy import CASES, hard_case
 from tests.engine.test_sklearn_compatibility import expected_failures
 from tests.reference import assert_promise, preprocessed, with_spectrum
@@ -33,9 +33,9 @@ DIFFERENCES = {
 @pytest.fixture
 def impatient(monkeypatch):
     """Summarise a few rows at a time, as a long stream would."""
-    monkeypatch.setattr(stream, "_WAITING_CELLS", 0)
+    monkeypatch.setattr(stream, "_PENDING_CELLS", 0)
     monkeypatch.setattr(stream, "_SETTLING_CELLS", 0)
-    monkeypatch.setattr(stream, "_WAITING_ROWS", 7)
+    monkeypatch.setattr(stream, "_PENDING_ROWS", 7)
 
 
 def streamed(X, sizes, *args, weights=None, **options):
@@ -92,8 +92,8 @@ def test_any_batches_in_any_order(rows, columns, decades, offset, sizes, waiting
         + offset
     )
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(stream, "_WAITING_CELLS", 0)
-        patch.setattr(stream, "_WAITING_ROWS", waiting)
+        patch.setattr(stream, "_PENDING_CELLS", 0)
+        patch.setattr(stream, "_PENDING_ROWS", waiting)
         model = streamed(X[np.argsort(X[:, 0])], sizes)
     assert_promise(model, X, model.transform(X))
 
@@ -131,7 +131,7 @@ def test_constant_and_dependent_columns():
 
 @pytest.mark.parametrize("sizes", [[1], [700]])
 def test_long_streams_say_how_far_their_quartiles_may_be_off(sizes, monkeypatch, impatient):
-    monkeypatch.setattr(ranks, "_MOST_ROWS", 256)
+    monkeypatch.setattr(quantile_sketch, "_MOST_ROWS", 256)
     X = np.sort(skewed(5000, 3), axis=0)
     model = streamed(X, sizes, preprocess="iqr")
     error = model.quantile_error_
@@ -211,17 +211,27 @@ def test_models_that_cannot_be_merged(other, words):
 
 
 @pytest.mark.usefixtures("impatient")
-@pytest.mark.parametrize("look", [False, True])
-def test_saving_and_looking_change_no_later_result(look, tmp_path):
+def test_saving_and_looking_change_no_later_result(tmp_path):
     X, options = skewed(), {"preprocess": "log+iqr", "forgetting": 0.999}
     model = streamed(X[:203], [1], 3, **options)
-    if look:
-        assert model.components_.shape == (3, 6)
+    assert model.components_.shape == (3, 6)
     el.save(model, tmp_path / "model.npz")
-    model = el.load(tmp_path / "model.npz")
     for row in X[203:]:
         model.partial_fit(row[None])
     np.testing.assert_array_equal(model.components_, streamed(X, [1], 3, **options).components_)
+
+
+@pytest.mark.parametrize(
+    ("preprocess", "forgetting", "tolerance"),
+    # Rows of unequal weight are saved as even quantiles, which move a quartile a little.
+    [("log+iqr", 1, 1e-10), ("log+standardize", 0.999, 1e-10), ("log+iqr", 0.999, 1e-3)],
+)
+def test_a_loaded_stream_goes_on_where_it_stopped(preprocess, forgetting, tolerance, tmp_path):
+    X, options = skewed(), {"preprocess": preprocess, "forgetting": forgetting}
+    el.save(streamed(X[:203], [1], 3, **options), tmp_path / "model.npz")
+    model = el.load(tmp_path / "model.npz").partial_fit(X[203:])
+    expected = streamed(X, [1], 3, **options).components_
+    np.testing.assert_allclose(model.components_, expected, atol=tolerance)
 
 
 def test_nothing_is_solved_until_a_result_is_asked_for(monkeypatch):

@@ -10,9 +10,9 @@ from scipy import sparse
 from threadpoolctl import threadpool_limits
 
 import eigenlens as el
-from eigenlens.analysis import monitor_kept
-from eigenlens.io import scan
-from eigenlens.sources import stored
+from eigenlens.commands.monitor import plot_sample
+from eigenlens.io.tables.scan import open as scan
+from eigenlens.sources.containers import stored
 from tests.reference import with_spectrum
 
 ROWS = 900
@@ -225,7 +225,7 @@ def test_a_late_bad_value_gives_its_line_and_no_output(cell, frame, cli, tmp_pat
 
 
 def test_the_monitor_commands_stream_the_same_verdicts(frame, cli, monkeypatch, request, tmp_path):
-    monkeypatch.setattr(monitor_kept, "MOST_POINTS", 10)
+    monkeypatch.setattr(plot_sample, "MOST_POINTS", 10)
     faulty = frame.copy()
     faulty.iloc[[300, 850], 0] += 40
     path = write("csv", faulty, tmp_path)
@@ -247,8 +247,8 @@ def test_the_monitor_commands_stream_the_same_verdicts(frame, cli, monkeypatch, 
 
 
 def test_a_long_check_keeps_few_rows_each_with_its_lags(monkeypatch):
-    monkeypatch.setattr(monitor_kept, "MOST_POINTS", 50)
-    kept, scores = monitor_kept.Kept(1, lags=2), np.random.default_rng(0).random(30_000)
+    monkeypatch.setattr(plot_sample, "MOST_POINTS", 50)
+    kept, scores = plot_sample.PlotSample(1, lags=2), np.random.default_rng(0).random(30_000)
     for rows in np.array_split(np.arange(len(scores)), 100):
         verdict = np.where(scores[rows] > 0.9, "alarm", "normal")
         verdicts = pd.DataFrame({"verdict": verdict, "score": scores[rows]})
@@ -258,7 +258,7 @@ def test_a_long_check_keeps_few_rows_each_with_its_lags(monkeypatch):
     assert len(rows) <= 900
     np.testing.assert_array_equal(marks["position"], rows)
     np.testing.assert_array_equal(rows[shown - 2], rows[shown] - 2)
-    assert list(rows[monitor_kept.largest_alarms(verdicts)]) == list(np.argsort(-scores)[:30])
+    assert list(rows[plot_sample.largest_alarms(verdicts)]) == list(np.argsort(-scores)[:30])
     assert np.diff(rows).max() < 1500
 
 

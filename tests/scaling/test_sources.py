@@ -6,9 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import eigenlens as el
-from eigenlens.core.recipe import Recipe
-from eigenlens.sources import narrowing, parts, stored, tiles
+from eigenlens.sources import quantiles, tiles
+from eigenlens.sources.containers import chunked, stored
 from eigenlens.sources.open import open_source
+from eigenlens.stats.recipe import Recipe
 from tests.engine import test_accuracy
 from tests.engine.test_accuracy import CASES
 from tests.reference import assert_promise, with_spectrum
@@ -57,7 +58,7 @@ def test_tall_data_at_an_offset(dtype, offset, decades, container, tmp_path):
 
 @every_container
 def test_wide_data_at_an_offset(container, monkeypatch, tmp_path):
-    monkeypatch.setattr(parts, "PANEL_BYTES", 2**14)
+    monkeypatch.setattr(chunked, "PANEL_BYTES", 2**14)
     monkeypatch.setattr(stored, "BLOCK_BYTES", 2**14)
     X = counts(20, 170) + 1e6
     data = CONTAINERS[container](X, tmp_path)
@@ -67,7 +68,7 @@ def test_wide_data_at_an_offset(container, monkeypatch, tmp_path):
 
 
 def test_row_steps_on_panels_of_columns(monkeypatch, tmp_path):
-    monkeypatch.setattr(parts, "PANEL_BYTES", 2**13)
+    monkeypatch.setattr(chunked, "PANEL_BYTES", 2**13)
     X = counts(20, 170)
     check(X, memory_map(X, tmp_path), 4, "gram", "row-sum+sqrt+snv+pareto")
 
@@ -159,10 +160,10 @@ def test_a_copy_on_write_map_keeps_its_changes(tmp_path):
     ),
     level=st.floats(0, 1),
 )
-def test_narrowed_quantiles_are_exact(cells, level):
+def test_multipass_quantiles_are_exact(cells, level):
     X = np.array([*cells[: len(cells) // 2 * 2], 2, 3]).reshape(-1, 2)
     source = open_source(X, Recipe())
-    found = narrowing.narrowed_quantiles(source, lambda tile: tile, 2, [level, 0.5])
+    _, found = quantiles.multipass_quantiles(source, lambda tile: tile, 2, [level, 0.5])
     expected = np.nanquantile(X, [level, 0.5], axis=0)
     upper = np.nanquantile(np.abs(X), 1, axis=0)
     assert (np.abs(found - expected) <= 1e-13 * upper).all()

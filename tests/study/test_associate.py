@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import eigenlens as el
-from eigenlens.study.confounding import confounding
+from eigenlens.study.associate.confounding import confounding
 
 IDS = [f"S{number}" for number in range(60)]
 
@@ -125,7 +125,7 @@ def test_sheets_that_cannot_be_joined_are_refused(scores):
     sheet = pd.DataFrame({"x": range(60)})
     with pytest.raises(el.InputError, match="shares no ID"):
         el.associate(scores, sheet.set_axis([f"T{x}" for x in range(60)]))
-    with pytest.raises(el.InputError, match='more than one row for "S0"'):
+    with pytest.raises(el.InputError, match='rows that differ for the same ID: "S0"'):
         el.associate(scores, sheet.set_axis(["S0", *IDS[:-1]]))
     with pytest.raises(el.InputError, match="59 rows"):
         el.associate(scores.to_numpy(), sheet[1:])
@@ -163,8 +163,8 @@ def test_groups_that_follow_the_ids_are_flagged(blocks):
 
 
 def test_large_sheets_are_sampled_and_say_so(random, monkeypatch):
-    monkeypatch.setattr("eigenlens.study.associate.MOST_ROWS", 500)
-    monkeypatch.setattr("eigenlens.study.confounding._MOST_VARIABLES", 2)
+    monkeypatch.setattr("eigenlens.study.associate.associate.MOST_ROWS", 500)
+    monkeypatch.setattr("eigenlens.study.associate.confounding._MOST_VARIABLES", 2)
     values = random.normal(size=(2000, 1))
     sheet = pd.DataFrame(values + random.normal(size=(2000, 3)), columns=["x", "y", "date"])
     found = el.associate(values, sheet)

@@ -75,7 +75,7 @@ def test_correlations_are_the_tables_under_a_weighted_fit(table, random):
 def test_sparse_tables_give_the_dense_result(random, monkeypatch, most_dense):
     X = random.poisson(0.3, size=(50, 30)) * (np.arange(30) > 0)
     expected = read(X, 3, "log1p+standardize")
-    monkeypatch.setattr("eigenlens.study.geometry._DENSE_CELLS", most_dense)
+    monkeypatch.setattr("eigenlens.study.diagnostics._DENSE_CELLS", most_dense)
     found = read(sparse.csr_array(X), 3, "log1p+standardize")
     for name in ("row_cos2", "correlations", "distances"):
         pd.testing.assert_frame_equal(getattr(found, name), getattr(expected, name))

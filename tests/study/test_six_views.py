@@ -23,7 +23,7 @@ def turned(model, first, second, degrees, X):
 def size(request, monkeypatch):
     if request.param == "large":
         monkeypatch.setattr("eigenlens.study.six_views._PLAIN_WORK", 0)
-        monkeypatch.setattr("eigenlens.study.geometry._DENSE_CELLS", 0)
+        monkeypatch.setattr("eigenlens.study.diagnostics._DENSE_CELLS", 0)
 
 
 @given(

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 import eigenlens as el
-from eigenlens.study import prepare
-from eigenlens.study.sample import Draws
+from eigenlens.study.stability import prepare
+from eigenlens.study.stability.resamples import Resamples
 from tests.reference import preprocessed
 
 
@@ -26,9 +26,10 @@ def widths(found):
 
 
 def refits(X, k, recipe, groups):
-    draws = Draws.make(groups, len(X), 4, 0)
+    draws = Resamples.make(groups, len(X), 4, 0)
     refitter = prepare.prepare(prepare.fit_for_resampling(X, k, recipe), k, draws).refitter
-    (found,) = refitter.each(lambda batch: batch, "")
+    with refitter.each(lambda batch: batch, "") as batches:
+        (found,) = batches
     resamples = [X.repeat(counts[draws.units].astype(int), axis=0) for counts in draws.counts]
     return found, [preprocessed(rows, recipe) for rows in resamples], refitter.axes
 
@@ -174,19 +175,22 @@ def test_rough_spare_axes_give_the_same_verdict(planted, monkeypatch, variances)
 def test_iqrs_from_counts_vary_like_sorted_ones(planted, monkeypatch):
     X = planted(600, 10, [40, 12])[0]
     exact = el.stability(X, 2, "iqr")
-    monkeypatch.setattr("eigenlens.study.scales._SORTED_CELLS", 0)
+    monkeypatch.setattr("eigenlens.study.stability.scales._SORTED_CELLS", 0)
     counted = el.stability(X, 2, "iqr")
     assert "quartiles" in counted.notes[0]
     assert widths(counted) == pytest.approx(widths(exact), rel=0.1)
 
 
 def test_a_large_table_with_holes_is_fitted_on_a_stated_sample(planted, random, monkeypatch):
-    X, loadings = planted(3000, 10, [40, 12])
-    X[random.random(X.shape) < 0.1] = np.nan
-    monkeypatch.setattr(prepare, "_MOST_CELLS_WITH_HOLES", 6000)
-    found = el.stability(X, 2)
-    assert "600 evenly spaced rows of 3,000" in found.notes[0]
-    assert np.mean(coverage(found, [40, 12], loadings)[1]) >= 0.8
+    monkeypatch.setattr(prepare, "_MOST_CELLS_WITH_MISSING", 6000)
+    covered = []
+    for _ in range(20):  # One table's intervals hit or miss together.
+        X, loadings = planted(3000, 10, [40, 12])
+        X[random.random(X.shape) < 0.1] = np.nan
+        found = el.stability(X, 2)
+        assert "a random 600 of 3,000 rows" in found.notes[0]
+        covered.append(coverage(found, [40, 12], loadings)[1])
+    assert np.mean(covered) >= 0.9
 
 
 def test_results_repeat_and_the_input_is_unchanged(table):

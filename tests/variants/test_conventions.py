@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from scipy import sparse
 from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import estimator_checks
 
 import eigenlens as el
@@ -148,3 +149,23 @@ def test_a_dask_array_fits_alike_and_its_lazy_scores_outlive_a_refit(model, fram
     lazy = fitted.transform(chunked)
     fitted.fit(values[:30] * 2)
     np.testing.assert_allclose(lazy.compute(), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        el.RobustPCA(max_iter=2),
+        el.SparsePCA(3, max_iter=2),
+        el.ProbabilisticPCA(2, max_iter=2),
+        el.TensorPCA(2, max_iter=1, tol=0),
+    ],
+    ids=lambda model: type(model).__name__,
+)
+def test_stopping_short_warns_at_the_callers_line(model):
+    values = np.random.default_rng(0).normal(size=(60, 16))
+    if isinstance(model, el.ProbabilisticPCA):
+        values[::7, 0] = np.nan
+    with pytest.warns(ConvergenceWarning, match="did not converge") as caught:
+        model.fit(values.reshape(60, 4, 4) if isinstance(model, el.TensorPCA) else values)
+    assert not model.converged_
+    assert caught[0].filename == __file__

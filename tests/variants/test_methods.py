@@ -10,11 +10,13 @@ from scipy import sparse
 from sklearn import datasets
 
 import eigenlens as el
-from eigenlens.analysis.methods import METHODS, run_method, suggest_methods
-from eigenlens.io.csv_writer import write_csv
+from eigenlens.commands.pca.findings.data_quality import suggestions
+from eigenlens.commands.pca.settings import METHODS, PLAIN_METHODS
+from eigenlens.io.tables.csv_writer import write_csv
 from eigenlens.report.content import Report
 from eigenlens.report.page import write_page
 from eigenlens.report.summary import to_json
+from eigenlens.study.departures import find_departures
 from tests.variants.planted import low_rank, spiked, with_cluster
 
 HOSTILE = "<img src=x onerror=alert(1)>"
@@ -27,7 +29,7 @@ def framed(values):
 
 
 def run(name, values, labels=None, k=None, preprocess="standardize", **options):
-    return run_method(name, values, labels, n_components=k, preprocess=preprocess, options=options)
+    return el.analyze(values, labels, preprocess, n_components=k, method=name, options=options)
 
 
 def topics(result):
@@ -44,12 +46,12 @@ def results():
     return found
 
 
-@pytest.mark.parametrize("name", METHODS)
+@pytest.mark.parametrize("name", [name for name in METHODS if name not in PLAIN_METHODS])
 def test_a_result_is_complete_and_can_be_written(results, name, tmp_path):
     if name not in results:
         pytest.skip("PyTorch is not installed")
     result = results[name]
-    summary = json.loads(to_json(Report(name, "", result.summary, result.findings)))
+    summary = json.loads(to_json(result.report))
     assert result.scores.shape == (120, summary["n_components"])
     assert summary["explained_variance_ratio"] == result.variance["share"].tolist()
     assert 0 < result.variance["cumulative"].iloc[-1] <= 1 + 1e-12
@@ -60,7 +62,7 @@ def test_a_result_is_complete_and_can_be_written(results, name, tmp_path):
 
 
 def test_every_figure_draws_and_names_stay_text(results, open_page, tmp_path):
-    sections = [section for result in results.values() for section in result.sections()]
+    sections = [section for result in results.values() for section in result.report.sections()]
     write_page(Report("Variants", "", {}, sections=lambda: sections), tmp_path / "page.html")
     page = open_page(tmp_path / "page.html")
     for plot in page.locator(".plot").all():
@@ -107,7 +109,7 @@ def test_outliers_that_share_a_label_are_called_a_group():
 @pytest.mark.parametrize(
     ("name", "options", "words"),
     [
-        ("kernal", {}, "use one of kernel, robust"),
+        ("kernal", {}, "use one of pca, probabilistic, kernel"),
         ("robust", {"rank": 2}, 'no option "rank"; it has max_iter, sparse_weight, tol'),
         ("tensor", {}, "three or more axes"),
     ],
@@ -120,7 +122,8 @@ def test_a_bad_request_is_explained(name, options, words):
 def suggested(values, complete=None):
     complete = values if complete is None else complete
     model = el.PCA(min(5, *values.shape), preprocess="standardize").fit(complete)
-    findings = suggest_methods(model, pd.DataFrame(values), model.transform(complete))
+    frame = pd.DataFrame(values)
+    findings = suggestions(find_departures(model, frame, model.transform(complete)), frame.index)
     return {finding.topic for finding in findings}
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from copy import deepcopy
-from importlib import import_module
 from typing import Any, Self
 
 import numpy as np
@@ -12,8 +11,9 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from eigenlens.core.errors import InputError
+from eigenlens.core.saving import Saveable, saves
 from eigenlens.core.typing import Array, Data
-from eigenlens.sources.frames import frame_kind, labelled
+from eigenlens.frames.kinds import frame_kind, frame_of, labelled
 
 
 def _offered(method: str) -> Callable[[Any], Any]:
@@ -21,7 +21,7 @@ def _offered(method: str) -> Callable[[Any], Any]:
     return available_if(lambda self: hasattr(getattr(self, "estimator_", self.estimator), method))
 
 
-class Adapted(MetaEstimatorMixin, BaseEstimator):
+class Adapted(Saveable, MetaEstimatorMixin, BaseEstimator):
     """An estimator trained on aligned source rows, for use on target rows.
 
     ``fit`` takes source rows and every other method takes target rows, which is what a
@@ -37,6 +37,8 @@ class Adapted(MetaEstimatorMixin, BaseEstimator):
     aligner_, estimator_
         The fitted copies.
     """
+
+    saved = saves("aligner_", "estimator_", "container_")
 
     def __init__(self, aligner: Any, estimator: Any) -> None:
         self.aligner = aligner
@@ -163,4 +165,4 @@ def _as_container(rows: Data, kind: str | None, names: list[str]) -> Data:
     values = np.asarray(rows)
     if kind is None:
         return values
-    return import_module(kind).DataFrame(dict(zip(names, values.T, strict=True)))
+    return frame_of(dict(zip(names, values.T, strict=True)), kind)

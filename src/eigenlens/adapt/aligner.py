@@ -1,17 +1,16 @@
 """What the aligners share: two domains, a recipe for each, and guards against mixing them up."""
 
-import warnings
 from typing import Any, Self
 
 import numpy as np
 
 from eigenlens.adapt.pair import open_pair
-from eigenlens.core.errors import InputError
-from eigenlens.core.recipe import Recipe
+from eigenlens.core.errors import InputError, WrongDomainWarning, warn
+from eigenlens.core.saving import saves
 from eigenlens.core.typing import Array, Data
 from eigenlens.models.base import Transformer
-from eigenlens.sources.frames import labelled
 from eigenlens.sources.source import Source
+from eigenlens.stats.recipe import Recipe
 
 _NOT_PASSED: Any = object()
 
@@ -29,15 +28,13 @@ _MIX_UPS = {
 }
 
 
-class WrongDomainWarning(UserWarning):
-    """Rows of one domain seem to have been passed where the other's were expected."""
-
-
 class Aligner(Transformer):
     """Maps source rows to where the target's lie. A subclass supplies ``_align``."""
 
     preprocess: str
     target_recipe_: Recipe
+
+    saved = saves("target_recipe_")
 
     def fit(self, X: Data, y: object = None, *, target: Data | None = None) -> Self:
         """Learn the map from unlabelled rows of both domains.
@@ -56,9 +53,8 @@ class Aligner(Transformer):
                 "call fit(source, target=target)"
             )
         source, other = open_pair(X, target, Recipe.parse(self.preprocess))
-        self._align(source, other)
-        self.target_recipe_ = other.recipe
-        self._remember(source)
+        recipe, self.target_recipe_ = self._align(source, other)
+        self._remember(source, recipe)
         return self
 
     def fit_transform(self, X: Data, y: object = _NOT_PASSED, *, target: Data | None = None) -> Any:
@@ -73,8 +69,8 @@ class Aligner(Transformer):
             )
         return self.fit(X, target=target).transform(X)
 
-    def _align(self, source: Source, target: Source) -> None:
-        """Learn both recipes and store the map."""
+    def _align(self, source: Source, target: Source) -> tuple[Recipe, Recipe]:
+        """Store the map, and give both learnt recipes."""
         raise NotImplementedError
 
     def _open_rows(self, X: Data, domain: str) -> Source:
@@ -85,13 +81,12 @@ class Aligner(Transformer):
             own, other = other, own
         # Sampling a file or a Dask array would cost a pass of its own.
         if rows.resident and rows.shape[0] >= _LEAST_ROWS and _belongs_elsewhere(rows, own, other):
-            warnings.warn(_MIX_UPS[domain], WrongDomainWarning, stacklevel=3)
-        rows.recipe = own
-        return rows
+            warn(_MIX_UPS[domain], WrongDomainWarning)
+        return rows.with_(recipe=own)
 
     def _target_output(self, values: Array, X: Data) -> Any:
         """Transformed target rows, labelled if ``X`` is a frame."""
-        return labelled(values, X, list(self.get_feature_names_out()))
+        return self._labelled(values, X, list(self.get_feature_names_out()))
 
 
 @np.errstate(all="ignore")
@@ -99,11 +94,12 @@ def _belongs_elsewhere(rows: Source, own: Recipe, other: Recipe) -> bool:
     """Whether the columns' means and spreads are plainly those of the ``other`` domain."""
     unit = np.hypot(own.columns.spread, other.columns.spread)
     used = ~(own.columns.constant & other.columns.constant)
-    sample = rows.sample(_SAMPLE_ROWS)
+    sample = rows.guess_rows(_SAMPLE_ROWS)
 
     def distance(recipe: Recipe) -> float:
-        rows.recipe = recipe
-        cells = ((rows.stepped(sample) - recipe.columns.center) / unit)[:, used]
+        cells = ((rows.with_(recipe=recipe).apply_steps(sample) - recipe.columns.center) / unit)[
+            :, used
+        ]
         mean = cells.mean(axis=0) * recipe.centers
         spread = np.sqrt(np.square(cells - mean).mean(axis=0))
         misfit = mean**2 + (spread - (recipe.columns.spread / unit)[used]) ** 2

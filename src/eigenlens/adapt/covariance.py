@@ -8,20 +8,24 @@ from numpy.typing import ArrayLike
 from sklearn.base import OneToOneFeatureMixin
 
 from eigenlens.adapt.aligner import Aligner
-from eigenlens.adapt.linear_map import LinearMap, map_rows
+from eigenlens.adapt.linear_map import LARGEST_SAVED_SQUARE, LinearMap, map_rows
 from eigenlens.adapt.pair import in_domain
-from eigenlens.adapt.shrinkage import Covariance, check_shrinkage, estimate_covariance, varying
+from eigenlens.adapt.shrinkage import check_shrinkage, estimate_covariance, varying
 from eigenlens.core.errors import InputError
-from eigenlens.core.parameters import one_of
-from eigenlens.core.steps import ROW_STEPS, undo_steps
+from eigenlens.core.parameters import check_choice
+from eigenlens.core.saving import saves
 from eigenlens.core.typing import Array, Data, Tile
+from eigenlens.models.base import AffineMixin
 from eigenlens.sources import tiles
 from eigenlens.sources.source import Source
+from eigenlens.stats.covariance import SpikedCovariance
+from eigenlens.stats.recipe import Recipe
+from eigenlens.stats.steps import ROW_STEPS, undo_steps
 
 METHODS = ("coral", "transport")
 
 
-class CovarianceAligner(OneToOneFeatureMixin, Aligner):
+class CovarianceAligner(AffineMixin, OneToOneFeatureMixin, Aligner):
     """Maps source rows so that they have the target's mean and covariance.
 
     ``transform`` always takes source rows. To train on them and predict on target rows, use
@@ -50,6 +54,8 @@ class CovarianceAligner(OneToOneFeatureMixin, Aligner):
         The number of directions in which each domain varied.
     """
 
+    saved = saves("map_", "source_shrinkage_", "target_shrinkage_", "source_rank_", "target_rank_")
+
     def __init__(
         self, shrinkage: float | str = "auto", *, method: str = "coral", preprocess: str = "center"
     ) -> None:
@@ -71,9 +77,9 @@ class CovarianceAligner(OneToOneFeatureMixin, Aligner):
     def transform(self, X: Data) -> Array:
         """Source rows as the target domain would show them, in the target's units."""
         rows = self._open_rows(X, "source")
-        rows.dtype = np.result_type(rows.precision, self.map_.dtype)
+        rows = rows.with_(dtype=np.result_type(rows.precision, self.map_.dtype))
         linear, undo = self.map_.astype(rows.dtype), self.target_recipe_.undo
-        return map_rows(rows, lambda tile: undo(linear(rows.block(tile))), rows.width)
+        return map_rows(rows, lambda tile: undo(linear(rows.preprocess(tile))), rows.width)
 
     def transform_target(self, X: Data) -> Data:
         """Target rows, comparable with what ``transform`` gives: unchanged, but for row steps."""
@@ -83,7 +89,7 @@ class CovarianceAligner(OneToOneFeatureMixin, Aligner):
         def comparable(tile: Tile) -> Array:
             if ROW_STEPS.keys().isdisjoint(steps):
                 return tiles.dense(tile)
-            return undo_steps(tiles.dense(rows.stepped(tile)), steps)
+            return undo_steps(tiles.dense(rows.apply_steps(tile)), steps)
 
         return self._target_output(map_rows(rows, comparable, rows.width), X)
 
@@ -115,30 +121,35 @@ class CovarianceAligner(OneToOneFeatureMixin, Aligner):
         centred = bias - self.recipe_.columns.center
         return linear(weight.T).T, linear(centred) + self.target_recipe_.columns.center
 
-    def _align(self, source: Source, target: Source) -> None:
+    def _align(self, source: Source, target: Source) -> tuple[Recipe, Recipe]:
         check_shrinkage(self.shrinkage)
-        one_of("method", self.method, METHODS)
+        check_choice("method", self.method, METHODS)
         with in_domain("source"):
             start = estimate_covariance(source, self.shrinkage, divisor=True)
         with in_domain("target"):
             goal = estimate_covariance(target, self.shrinkage, divisor=False)
         wide = max(source.shape[0], target.shape[0]) < source.shape[1]
-        linear = (_coral if self.method == "coral" else _transport)(start, goal, wide)
-        # A floor must not bring a constant column to life.
-        linear = linear.scaled(varying(source.recipe), varying(target.recipe))
+        solve = _coral if self.method == "coral" else _transport
+        linear = solve(start.covariance, goal.covariance, wide)
+        # The noise variance must not give a constant column any variation.
+        linear = linear.scaled(varying(start.recipe), varying(goal.recipe))
         self.map_ = linear.astype(np.result_type(source.precision, target.precision))
-        self.source_shrinkage_, self.target_shrinkage_ = start.shrinkage, goal.shrinkage
-        self.source_rank_, self.target_rank_ = len(start.variances), len(goal.variances)
+        self.source_shrinkage_, self.target_shrinkage_ = start.intensity, goal.intensity
+        self.source_rank_, self.target_rank_ = (len(x.covariance.variances) for x in (start, goal))
+        return start.recipe, goal.recipe
+
+    def _has_small_coefficients(self) -> bool:
+        return len(self.map_.factors) == 1 or self.n_features_in_ <= LARGEST_SAVED_SQUARE
 
     def _in_units(self) -> LinearMap:
         self._check_fitted()
         linear = self.map_.astype(np.float64)
-        return linear.scaled(self.recipe_.columns.gain, self.target_recipe_.columns.scale)
+        return linear.scaled(self.recipe_.columns.inverse_scale, self.target_recipe_.columns.scale)
 
     def _checked_layer(
         self, weight: ArrayLike, bias: ArrayLike | None, layer: str
     ) -> tuple[Array, Array]:
-        one_of("layer", layer, ("next", "previous"))
+        check_choice("layer", layer, ("next", "previous"))
         if self.recipe_.steps:
             raise InputError(
                 f'preprocess="{self.recipe_}" has steps that a linear layer cannot hold; '
@@ -154,13 +165,13 @@ class CovarianceAligner(OneToOneFeatureMixin, Aligner):
         return matrix, offset
 
 
-def _coral(start: Covariance, goal: Covariance, wide: bool) -> LinearMap:
+def _coral(start: SpikedCovariance, goal: SpikedCovariance, wide: bool) -> LinearMap:
     """``S^(−1/2) T^(1/2)``, on rows."""
-    both = start.power(-0.5).then(goal.power(0.5))
+    both = LinearMap.power(start, -0.5).then(LinearMap.power(goal, 0.5))
     return both if wide else LinearMap((both.matrix(),))
 
 
-def _transport(start: Covariance, goal: Covariance, wide: bool) -> LinearMap:
+def _transport(start: SpikedCovariance, goal: SpikedCovariance, wide: bool) -> LinearMap:
     """``S^(−1/2) (S^(1/2) T S^(1/2))^(1/2) S^(−1/2)``, without squaring anything.
 
     It is the CORAL map with a rotation in the middle: the polar factor of ``S^(1/2) T^(1/2)``.
@@ -171,10 +182,10 @@ def _transport(start: Covariance, goal: Covariance, wide: bool) -> LinearMap:
     else:
         basis = np.eye(start.components.shape[1])
     inner_start, inner_goal = (replace(x, components=x.components @ basis.T) for x in (start, goal))
-    colour = inner_goal.power(0.5)
-    left, _, right = np.linalg.svd(colour(inner_start.power(0.5).matrix()))
-    inside = colour(inner_start.power(-0.5).matrix() @ (left @ right))
+    colour = LinearMap.power(inner_goal, 0.5)
+    left, _, right = np.linalg.svd(colour(LinearMap.power(inner_start, 0.5).matrix()))
+    inside = colour(LinearMap.power(inner_start, -0.5).matrix() @ (left @ right))
     if not wide:
         return LinearMap((inside,))
-    outside = float(np.sqrt(goal.floor) / np.sqrt(start.floor)) if start.floor else 0.0
+    outside = float(np.sqrt(goal.noise) / np.sqrt(start.noise)) if start.noise else 0.0
     return LinearMap.on_span(basis, inside, outside)

@@ -8,17 +8,22 @@ from typing import Any
 import numpy as np
 
 from eigenlens.core.memory import require_memory
+from eigenlens.core.saving import Saveable, saves
 from eigenlens.core.typing import Array, Tile
 from eigenlens.sources import tiles
 from eigenlens.sources.source import Source
+from eigenlens.stats.covariance import SpikedCovariance
 
 # BLAS repacks the map for every tile; with this many lines, or a quarter of a wide map's width,
 # that costs a few per cent.
 _MAP_LINES = 512
 
+#: A map that is held in factors is also saved as a square matrix, up to this width (32 MB).
+LARGEST_SAVED_SQUARE = 2048
+
 
 @dataclass(frozen=True, eq=False)
-class LinearMap:
+class LinearMap(Saveable):
     """``rows * diagonal + rows @ factors[0] @ factors[1] ...``, and then the ``following`` map.
 
     A one-dimensional factor between two others stands for a diagonal matrix.
@@ -27,6 +32,14 @@ class LinearMap:
     factors: tuple[Array, ...]
     diagonal: Array | None = None
     following: "LinearMap | None" = None
+
+    saved = saves("factors", "diagonal", "following")
+
+    @classmethod
+    def power(cls, covariance: SpikedCovariance, exponent: float) -> "LinearMap":
+        """The map by a symmetric power of a covariance."""
+        power = covariance.power(exponent)
+        return cls.on_span(power.components, power.variances, power.noise)
 
     @classmethod
     def on_span(cls, basis: Array, inside: Array, outside: float) -> "LinearMap":
@@ -102,5 +115,5 @@ def _times(rows: Array, factor: Array) -> Array:
 def map_rows(source: Source, work: Callable[[Tile], Array], width: int) -> Any:
     """Deliver ``work(tile)``, which has ``width`` columns, in tiles that suit a large map."""
     widest = max(width, source.width)
-    lines = tiles.tile_lines(widest, source.dtype.itemsize, max(_MAP_LINES, widest // 4))
-    return source.deliver(work, (width,), source.dtype, lines)
+    tile_size = tiles.tile_size(widest, source.dtype.itemsize, max(_MAP_LINES, widest // 4))
+    return source.map_to_output(work, (width,), source.dtype, tile_size)

@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 
 from eigenlens.core.errors import InputError
-from eigenlens.core.parameters import count_or_share
-from eigenlens.core.recipe import Recipe
-from eigenlens.core.spectrum import Spectrum, count_for_share
+from eigenlens.core.parameters import check_count_or_fraction
 from eigenlens.core.typing import Array, Data, Tile
-from eigenlens.core.wording import counted, listed
-from eigenlens.models.base import match_columns
+from eigenlens.core.wording import counted
+from eigenlens.frames.columns import match_columns
+from eigenlens.frames.kinds import frame_names
 from eigenlens.sources import tiles
-from eigenlens.sources.frames import frame_names
+from eigenlens.sources.containers.chunked import moved
 from eigenlens.sources.learning import open_training
-from eigenlens.sources.parts import moved
 from eigenlens.sources.source import Result, Source
+from eigenlens.stats.recipe import Recipe
+from eigenlens.stats.spectrum import Spectrum, count_for_share
 
 DOMAINS = ("source", "target")
 
@@ -34,13 +34,7 @@ def open_pair(source: Data, target: Data, recipe: Recipe) -> tuple[Source, Sourc
     """Both domains, with the target's columns in the source's order. No cell is read yet."""
     first = _open_domain(source, recipe, "source")
     if first.names is not None and (given := frame_names(target)) is not None:
-        present = set(given)
-        if absent := [name for name in first.names if name not in present]:
-            raise InputError(
-                f"the target lacks {counted(len(absent), 'column')} of the source: "
-                f"{listed(absent)}; it has {listed(given)}. Rename them, or leave them out of both"
-            )
-        target = match_columns(target, given, list(first.names))
+        target = match_columns(target, given, list(first.names), "the target", "of the source")
     second = _open_domain(target, recipe, "target")
     if first.shape[1] != second.shape[1]:
         raise InputError(
@@ -56,7 +50,7 @@ def in_domain(name: str) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise type(error)(f"in the {name}, {error}") from None
+        raise type(error)(f"in the {name}, {error}", error.row) from None
 
 
 def most_components(pair: tuple[Source, Source], asked: object) -> int:
@@ -64,7 +58,7 @@ def most_components(pair: tuple[Source, Source], asked: object) -> int:
     rows, columns = min(domain.shape[0] for domain in pair), pair[0].shape[1]
     if asked is None:
         return max(1, min(_MOST_COMPONENTS, rows // _ROWS_PER_COMPONENT, columns // 2))
-    wanted = count_or_share("n_components", asked, math.inf)
+    wanted = check_count_or_fraction("n_components", asked, math.inf)
     return min(rows, columns) if isinstance(wanted, float) else min(wanted, rows, columns)
 
 
@@ -87,15 +81,20 @@ def shared_count(spectra: list[Spectrum], most: int, asked: float | None) -> int
 class Stacked(Source):
     """The source's rows followed by the target's. Only a tile at a time is copied."""
 
+    parts: tuple[Source, Source]
+
     def __init__(self, first: Source, second: Source, recipe: Recipe) -> None:
         # The coarser type says what is rounding; the arithmetic must still hold the finer one.
         coarser = min(first.precision, second.precision, key=lambda dtype: dtype.itemsize)
-        super().__init__((first.shape[0] + second.shape[0], first.shape[1]), coarser)
-        self.dtype = np.dtype(np.float64)
-        self.parts = (first, second)
-        self.recipe = recipe
-        self.resident = first.resident and second.resident
-        self.names = first.names
+        super().__init__(
+            (first.shape[0] + second.shape[0], first.shape[1]),
+            coarser,
+            dtype=np.dtype(np.float64),
+            parts=(first, second),
+            recipe=recipe,
+            resident=first.resident and second.resident,
+            names=first.names,
+        )
 
     def read(self, rows: slice) -> Array:
         first, second = self.parts
@@ -111,22 +110,24 @@ class Stacked(Source):
     def read_columns(self, columns: slice) -> Array:
         return np.vstack([part.read_columns(columns) for part in self.parts])
 
-    def fold(
+    def reduce_tiles(
         self,
         work: Callable[[Tile, slice], Result],
-        lines: int,
+        tile_size: int,
         merge: Callable[[Any, Any], Any] = tiles.add,
     ) -> Result:
-        first, second = (part.fold(each, lines, merge) for part, each in self._shares(work))
+        first, second = (
+            part.reduce_tiles(each, tile_size, merge) for part, each in self._shares(work)
+        )
         with np.errstate(all="ignore"):
             merged: Result = merge(first, second)
         return merged
 
     def map(
-        self, work: Callable[[Tile, slice], Any], shape: tuple[int, ...], dtype: Any, lines: int
+        self, work: Callable[[Tile, slice], Any], shape: tuple[int, ...], dtype: Any, tile_size: int
     ) -> Array:
-        found = [part.map(each, shape, dtype, lines) for part, each in self._shares(work)]
-        return np.concatenate(found)
+        results = [part.map(each, shape, dtype, tile_size) for part, each in self._shares(work)]
+        return np.concatenate(results)
 
     def _shares(self, work: Callable[[Tile, slice], Any]) -> list[tuple[Source, Any]]:
         """Each domain, and ``work`` as that domain must run it: dense, and at its place."""

@@ -10,23 +10,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from eigenlens.adapt.linear_map import LinearMap
-from eigenlens.core.memory import require_memory
-from eigenlens.core.parameters import one_of, real_number
-from eigenlens.core.recipe import Recipe
+from eigenlens.core.parameters import check_choice, check_float
 from eigenlens.core.typing import Array, Tile
-from eigenlens.solvers.choose import memory_needed
-from eigenlens.solvers.decompose import decompose
-from eigenlens.sources import products
-from eigenlens.sources.learning import learn
+from eigenlens.solvers.decompose import as_solved, decompose
 from eigenlens.sources.source import Source
+from eigenlens.stats.covariance import SpikedCovariance
+from eigenlens.stats.recipe import Recipe
 
 # In wide data, near-copies of rows give tiny variances that say nothing about unseen directions.
 # This share of the smallest variances is raised to the next before those are judged.
 _NEAR_COPIES = 0.25
-# From this many rows, refining a wide spectrum would take most of the time. Without it, variances
-# down to this share of the largest are still right to six digits.
-_UNREFINED_ROWS, _UNREFINED_RATIO = 256, 1e-9
 # Fewer rows cannot tell a correlation from noise.
 _ROWS_FOR_INTENSITY = 4
 # With nearly as many rows as columns, the smallest components are hardly better known than the
@@ -37,48 +30,48 @@ _SINGLE_PRODUCTS = 1e9
 
 
 @dataclass(frozen=True, eq=False)
-class Covariance:
-    """``variances`` along the orthonormal ``components``, and ``floor`` in all other directions."""
+class Estimate:
+    """A covariance of preprocessed rows, their learnt recipe, and the shrinkage intensity."""
 
-    variances: Array
-    components: Array
-    floor: float = 0.0
-    shrinkage: float = 0.0
-
-    def power(self, exponent: float) -> LinearMap:
-        """The symmetric power. Directions without variance give zero, whatever the sign."""
-        outside = float(self.floor**exponent) if self.floor else 0.0
-        return LinearMap.on_span(self.components, self.variances**exponent, outside)
+    covariance: SpikedCovariance
+    recipe: Recipe
+    intensity: float = 0.0
 
 
-def estimate_covariance(source: Source, shrinkage: float | str, *, divisor: bool) -> Covariance:
-    """The covariance of the preprocessed rows. Also learns the source's recipe.
+def estimate_covariance(source: Source, shrinkage: float | str, *, divisor: bool) -> Estimate:
+    """The covariance of the preprocessed rows.
 
     A ``divisor`` will whiten new rows, so ``"auto"`` keeps its variances up to what those show.
     """
     # The small variances are needed too, and float32 would have to recover them at a higher cost.
-    source.dtype = np.dtype(np.float64)
-    sample = (_from_gram(source) if shrinkage != 0 else None) or _from_solver(source)
-    if shrinkage == 0 or not len(sample.variances):
-        return sample
+    spectrum = decompose(source.in_float64(), min(source.shape))
+    source, recipe = as_solved(source, spectrum), spectrum.recipe
+    # Centred rows span one direction fewer than their count, however large the rounding is.
+    rank = min(spectrum.rank, source.shape[0] - recipe.centers)
+    sample = SpikedCovariance(spectrum.components[:rank], spectrum.variances[:rank])
+    if shrinkage == 0 or not rank:
+        return Estimate(sample, recipe)
     if not isinstance(shrinkage, str):
-        return _towards_columns(sample, source.recipe, float(shrinkage))
+        return Estimate(_linear_shrinkage(sample, recipe, shrinkage), recipe, float(shrinkage))
     # Ledoit and Wolf's intensity is best for the covariance itself, but its bias erases structure
     # that alignment needs. Half their ridge δ / (1 − δ) keeps most of the gain, and still shrinks
     # fully where no correlation can be seen.
-    intensity = _intensity(source, sample)
-    linear = _towards_columns(sample, source.recipe, intensity / (2 - intensity))
+    intensity = _ledoit_wolf_intensity(source, sample)
+    intensity /= 2 - intensity
+    linear = _linear_shrinkage(sample, recipe, intensity)
     # Linear shrinkage lifts the small variances of collinear columns a thousandfold, though they
     # are well measured. So no variance moves further than sampling is estimated to have moved it.
     free = source.shape[0] - source.recipe.centers
-    unbiased, floor = _without_sampling_bias(sample.variances, free, varying(source.recipe).sum())
+    unbiased, floor = _quadratic_inverse_shrinkage(
+        sample.variances, free, varying(source.recipe).sum()
+    )
     low, high = np.minimum(sample.variances, unbiased), np.maximum(sample.variances, unbiased)
     variances = np.clip(linear.variances, low, high)
     if divisor:  # Or new rows would come out with several times the variance.
         variances = np.maximum(variances, np.maximum(unbiased, _LEAST_OF_FLOOR * floor))
     else:
-        floor = min(floor, linear.floor)
-    return Covariance(variances, sample.components, floor, linear.shrinkage)
+        floor = min(floor, linear.noise)
+    return Estimate(SpikedCovariance(sample.components, variances, floor), recipe, intensity)
 
 
 def varying(recipe: Recipe) -> Array:
@@ -90,39 +83,14 @@ def varying(recipe: Recipe) -> Array:
 def check_shrinkage(shrinkage: object) -> None:
     """Refuse anything but ``"auto"`` or an intensity."""
     if isinstance(shrinkage, str):
-        one_of("shrinkage", shrinkage, ("auto",))
+        check_choice("shrinkage", shrinkage, ("auto",))
     else:
-        real_number("shrinkage", shrinkage, 0, 1)
+        check_float("shrinkage", shrinkage, 0, 1)
 
 
-def _from_solver(source: Source) -> Covariance:
-    spectrum = decompose(source, min(source.shape))
-    # Centred rows span one direction fewer than their count, however large the rounding is.
-    rank = min(spectrum.rank, source.shape[0] - source.recipe.centers)
-    return Covariance(spectrum.variances[:rank], spectrum.components[:rank])
-
-
-def _from_gram(source: Source) -> Covariance | None:
-    """Wide data without the solver's refinement, whose last digits shrinkage would overwrite."""
-    rows, columns = source.shape
-    if not _UNREFINED_ROWS <= rows < columns:
-        return None
-    require_memory(
-        memory_needed("gram", rows, columns, rows),
-        f"the covariance of a {rows:,} x {columns:,} table",
-        "use fewer rows, or a SubspaceAligner",
-    )
-    learn(source)
-    unit = source.unit
-    values, vectors = np.linalg.eigh(products.row_gram(source))
-    values, vectors = values[source.recipe.centers :], vectors[:, source.recipe.centers :]
-    if not values[0] > _UNREFINED_RATIO * values[-1] or not 0 < unit * unit < np.inf:
-        return None
-    components = products.transpose_times(source, (vectors / np.sqrt(values)).T[::-1])
-    return Covariance(values[::-1] * unit**2, components)
-
-
-def _towards_columns(sample: Covariance, recipe: Recipe, intensity: float) -> Covariance:
+def _linear_shrinkage(
+    sample: SpikedCovariance, recipe: Recipe, intensity: float
+) -> SpikedCovariance:
     """``(1 − δ) S + δ diag(S)``, measured along the components and averaged outside them."""
     live = varying(recipe)
     own = recipe.columns.variances * live
@@ -132,19 +100,19 @@ def _towards_columns(sample: Covariance, recipe: Recipe, intensity: float) -> Co
     left_over = np.maximum(1 - np.einsum("ij,ij->j", components, components), 0) @ own
     floor = intensity * float(left_over) / unseen if unseen > 0 else 0.0
     variances = (1 - intensity) * sample.variances + intensity * along
-    return Covariance(variances, sample.components, floor, intensity)
+    return SpikedCovariance(sample.components, variances, floor)
 
 
-def _intensity(source: Source, sample: Covariance) -> float:
+def _ledoit_wolf_intensity(source: Source, sample: SpikedCovariance) -> float:
     """Ledoit and Wolf's linear intensity for the correlation matrix, which has no units."""
     columns, live = source.recipe.columns, varying(source.recipe)
     rows = source.shape[0]
     if rows < _ROWS_FOR_INTENSITY:
         return 1.0
-    gain = np.divide(1, columns.spread * columns.gain, out=np.zeros(len(live)), where=live)
+    gain = np.divide(1, columns.spread * columns.inverse_scale, out=np.zeros(len(live)), where=live)
 
     def fourth_powers(tile: Tile, _: slice) -> Array:
-        block = source.block(tile)
+        block = source.preprocess(tile)
         block *= gain
         return np.asarray(np.square(np.vecdot(block, block)).sum())
 
@@ -153,7 +121,7 @@ def _intensity(source: Source, sample: Covariance) -> float:
     for row, component, variance in zip(loadings, sample.components, sample.variances, strict=True):
         row[:] = component * gain * math.sqrt(variance)
     squares = float(np.square(loadings @ loadings.T).sum(dtype=np.float64))
-    fourth = float(source.fold(fourth_powers, source.lines())) / (rows - 1)
+    fourth = float(source.reduce_tiles(fourth_powers, source.tile_size())) / (rows - 1)
     trace = int(live.sum())
     # The true matrix's sum of squares, estimated without bias. Ledoit and Wolf's own estimate is
     # off by a share of 1 / rows of the noise, and in wide data the noise is nearly everything.
@@ -162,7 +130,7 @@ def _intensity(source: Source, sample: Covariance) -> float:
     return 1.0 if squares - trace <= noise else noise / (squares - trace)
 
 
-def _without_sampling_bias(variances: Array, free: int, columns: int) -> tuple[Array, float]:
+def _quadratic_inverse_shrinkage(variances: Array, free: int, columns: int) -> tuple[Array, float]:
     """Quadratic-inverse shrinkage (Ledoit and Wolf): the variances along and outside components.
 
     Only variances of similar size act on each other. ``free`` is the degrees of freedom.
@@ -177,12 +145,12 @@ def _without_sampling_bias(variances: Array, free: int, columns: int) -> tuple[A
     width = (min(ratio, 1 / ratio) ** 2 / size) ** 0.35
     distance = 1 - shares / shares[:, None]
     kernel = 1 / (distance * distance + width**2)
-    pull = np.vecdot(distance, kernel) / rank
-    strength = pull**2 + (width * kernel.mean(axis=1)) ** 2
+    hilbert = np.vecdot(distance, kernel) / rank
+    strength = hilbert**2 + (width * kernel.mean(axis=1)) ** 2
     if wide:
-        found, floor = shares / strength, 1 / ((ratio - 1) * np.mean(1 / shares))
+        shrunk, floor = shares / strength, 1 / ((ratio - 1) * np.mean(1 / shares))
     else:
-        divisor = (1 - ratio) ** 2 + 2 * ratio * (1 - ratio) * pull + ratio**2 * strength
-        found, floor = shares / divisor, 0.0
-    unit = total / (found.sum() + floor * (columns - rank))
-    return found * unit, float(floor * unit)
+        divisor = (1 - ratio) ** 2 + 2 * ratio * (1 - ratio) * hilbert + ratio**2 * strength
+        shrunk, floor = shares / divisor, 0.0
+    unit = total / (shrunk.sum() + floor * (columns - rank))
+    return shrunk * unit, float(floor * unit)

@@ -5,15 +5,17 @@ import numpy as np
 from eigenlens.adapt.aligner import Aligner
 from eigenlens.adapt.linear_map import map_rows
 from eigenlens.adapt.pair import DOMAINS, in_domain, most_components, shared_count
-from eigenlens.core.angles import principal_angles
+from eigenlens.core.saving import saves
 from eigenlens.core.typing import Array, Data
-from eigenlens.models.base import ComponentModel
+from eigenlens.models.base import AffineMixin, ComponentModel
 from eigenlens.solvers.decompose import decompose
 from eigenlens.sources import products, tiles
 from eigenlens.sources.source import Source
+from eigenlens.stats.angles import principal_angles
+from eigenlens.stats.recipe import Recipe
 
 
-class SubspaceAligner(Aligner, ComponentModel):
+class SubspaceAligner(AffineMixin, Aligner, ComponentModel):
     """Expresses both domains in the target's leading components.
 
     Source rows are projected on their own leading subspace and from there on the target's, so
@@ -37,6 +39,8 @@ class SubspaceAligner(Aligner, ComponentModel):
         ``transform`` as ``X @ coefficients_.T + intercept_``, for X after the recipe's steps.
     """
 
+    saved = saves("source_components_", "target_components_", "alignment_", "angles_deg_")
+
     def __init__(
         self, n_components: int | float | None = None, *, preprocess: str = "center"
     ) -> None:
@@ -46,7 +50,7 @@ class SubspaceAligner(Aligner, ComponentModel):
     @property
     def coefficients_(self) -> Array:
         """The matrix of the map for source rows, laid out like a linear layer's weight."""
-        return np.asarray(self._projection() * self.recipe_.columns.gain)
+        return np.asarray(self._projection() * self.recipe_.columns.inverse_scale)
 
     @property
     def intercept_(self) -> Array:
@@ -68,13 +72,13 @@ class SubspaceAligner(Aligner, ComponentModel):
         """The rows of the target's subspace that have these scores, shape (rows, p)."""
         rows = self._open_scores(scores)
         components = self.target_components_
-        rows.dtype = np.result_type(rows.precision, components)
+        rows = rows.with_(dtype=np.result_type(rows.precision, components))
         undo = self.target_recipe_.undo
         return map_rows(
             rows, lambda tile: undo(tiles.dense(tile) @ components), components.shape[1]
         )
 
-    def _align(self, source: Source, target: Source) -> None:
+    def _align(self, source: Source, target: Source) -> tuple[Recipe, Recipe]:
         most = most_components((source, target), self.n_components)
         spectra = []
         for name, domain in zip(DOMAINS, (source, target), strict=True):
@@ -87,6 +91,7 @@ class SubspaceAligner(Aligner, ComponentModel):
         self.target_components_ = goal.astype(target.precision, copy=False)
         self.alignment_ = start @ goal.T
         self.angles_deg_ = np.degrees(principal_angles(start.T, goal.T))
+        return spectra[0].recipe, spectra[1].recipe
 
     def _projection(self) -> Array:
         self._check_fitted()

@@ -3,29 +3,29 @@
 On its own training rows an aligner matches the covariance by construction, which proves nothing.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone
 from sklearn.ensemble import ExtraTreesClassifier
 
-from eigenlens.adapt.gap import LEAST_PERMUTATIONS, DomainGap, domain_gap
+from eigenlens.adapt.block_length import BLOCK_LAGS, Block, block_length
+from eigenlens.adapt.gap.gap import LEAST_PERMUTATIONS, DomainGap, domain_gap
 from eigenlens.adapt.pair import DOMAINS, Stacked, in_domain, open_pair
-from eigenlens.adapt.runs import BLOCK_MEMORIES, Block, runs_of
 from eigenlens.core.errors import InputError
 from eigenlens.core.memory import require_memory
-from eigenlens.core.recipe import Recipe
 from eigenlens.core.typing import Array, Data
 from eigenlens.models.pca import PCA
 from eigenlens.sources import tiles
 from eigenlens.sources.learning import learn
 from eigenlens.sources.source import Source
+from eigenlens.stats.recipe import Recipe
 
 # A third of each domain is held out, but no more than gives the classifier's accuracy to 2%.
 _HELD_OUT_SHARE, _MOST_HELD_OUT = 1 / 3, 1500
 # Held-out rows of a time series lie this many times its memory apart.
-_MEMORIES_APART = 2
+_LAGS_APART = 2
 #: With fewer rows in a domain, too few could be held out to have a covariance worth comparing.
 LEAST_ROWS = 15
 # Trees cut along columns. This many principal components let them see correlations too.
@@ -37,7 +37,7 @@ _CHANCE_ERRORS = 1.645 * 1.25
 
 
 @dataclass(frozen=True, eq=False)
-class Stage:
+class StageResult:
     """The held-out source rows, preprocessed; their gap; and the domain classifier's accuracy."""
 
     rows: Array
@@ -46,14 +46,14 @@ class Stage:
 
 
 @dataclass(frozen=True, eq=False)
-class Trial:
+class HoldOutEvaluation:
     """Held-out source rows before and after alignment, against the held-out ``target`` rows.
 
     A classifier that can only guess scores 0.5, and below ``chance_limit`` 95% of the time.
     """
 
-    before: Stage
-    after: Stage
+    before: StageResult
+    after: StageResult
     target: Array
     chance_limit: float
 
@@ -65,7 +65,7 @@ def held_out_trial(
     n_components: int | None = None,
     *,
     block: Block = "auto",
-) -> Trial:
+) -> HoldOutEvaluation:
     """Fit a copy of ``aligner`` on part of both domains, and measure the gap on the rest.
 
     Parameters
@@ -80,18 +80,19 @@ def held_out_trial(
     """
     recipe = Recipe.parse(aligner.preprocess)
     pair = open_pair(source, target, recipe)
+    domains = []
     for name, domain in zip(DOMAINS, pair, strict=True):
         if domain.shape[0] < LEAST_ROWS:
             raise InputError(
                 f"the {name} has {domain.shape[0]} rows, and holding some out needs {LEAST_ROWS}"
             )
         with in_domain(name):
-            learn(domain)
-    pooled = Stacked(*pair, recipe)
-    learn(pooled)
+            domains.append(learn(domain))
+    pooled = learn(Stacked(*pair, recipe))
     random = np.random.default_rng(0)
     (fit_source, held_source), (fit_target, held_target) = (
-        _split(domain, pooled.recipe, runs_of(block, domain).block, random) for domain in pair
+        _split(domain, pooled.recipe, block_length(block, domain).block, random)
+        for domain in domains
     )
     aligner = clone(aligner).set_params(preprocess=pooled.recipe.scaling)
     aligner.set_output(transform="default").fit(fit_source, target=fit_target)
@@ -104,7 +105,7 @@ def held_out_trial(
     before = _stage(pooled.scaled(held_source), goal, n_components)
     after = _stage(pooled.scaled(moved), goal, before.gap.n_components)
     chance = 0.5 + _CHANCE_ERRORS * 0.5 / np.sqrt(2 * min(len(moved), len(goal)))
-    return Trial(before, after, goal, float(chance))
+    return HoldOutEvaluation(before, after, goal, float(chance))
 
 
 def classifier_accuracy(first: Array, second: Array) -> float:
@@ -133,21 +134,21 @@ def _split(
     """The rows after the shared steps: those to fit on, and in random order those held out."""
     rows, columns = domain.shape
     require_memory(16 * rows * columns, "a held-out trial", "pass fewer rows")
-    domain.recipe = replace(shared, learnt=None)
+    domain = domain.with_(recipe=shared.unlearnt())
     values = domain.map(
-        lambda tile, _: tiles.dense(domain.stepped(tile)),
+        lambda tile, _: tiles.dense(domain.apply_steps(tile)),
         (columns,),
         np.float64 if shared.steps else domain.precision,
-        domain.lines(),
+        domain.tile_size(),
     )
     count = int(rows * _HELD_OUT_SHARE)
     if block > 1:
-        apart = values[-count :: max(block * _MEMORIES_APART // BLOCK_MEMORIES, 1)]
+        apart = values[-count :: max(block * _LAGS_APART // BLOCK_LAGS, 1)]
         return values[:-count], random.permutation(apart[-_MOST_HELD_OUT:])
     held = random.choice(rows, min(count, _MOST_HELD_OUT), replace=False)
     return np.delete(values, held, axis=0), values[held]
 
 
-def _stage(rows: Array, goal: Array, k: int | None) -> Stage:
+def _stage(rows: Array, goal: Array, k: int | None) -> StageResult:
     gap = domain_gap(rows, goal, k, n_permutations=LEAST_PERMUTATIONS, block=1)
-    return Stage(rows, gap, classifier_accuracy(rows, goal))
+    return StageResult(rows, gap, classifier_accuracy(rows, goal))

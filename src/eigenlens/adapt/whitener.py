@@ -6,18 +6,20 @@ from typing import Self
 import numpy as np
 from sklearn.base import OneToOneFeatureMixin
 
-from eigenlens.adapt.linear_map import LinearMap, map_rows
-from eigenlens.adapt.shrinkage import Covariance, check_shrinkage, estimate_covariance, varying
-from eigenlens.core.orthogonal import completed
-from eigenlens.core.parameters import one_of, whole_number
+from eigenlens.adapt.linear_map import LARGEST_SAVED_SQUARE, LinearMap, map_rows
+from eigenlens.adapt.shrinkage import Estimate, check_shrinkage, estimate_covariance, varying
+from eigenlens.core.linalg import completed
+from eigenlens.core.parameters import check_choice, check_int
+from eigenlens.core.saving import saves
 from eigenlens.core.typing import Array, Data
-from eigenlens.models.base import ComponentModel
+from eigenlens.models.base import AffineMixin, ComponentModel
 from eigenlens.solvers.decompose import decompose
 from eigenlens.sources import tiles
 from eigenlens.sources.source import Source
+from eigenlens.stats.covariance import SpikedCovariance
 
 
-class Whitener(ComponentModel):
+class Whitener(AffineMixin, ComponentModel):
     """Decorrelates the columns and gives them unit variance.
 
     Directions in which the training rows did not vary give zero, so deficient rank is safe.
@@ -51,6 +53,8 @@ class Whitener(ComponentModel):
         ``transform`` as ``X @ coefficients_.T + intercept_``, for X after the recipe's steps.
     """
 
+    saved = saves("components_", "explained_variance_", "noise_variance_", "rank_", "shrinkage_")
+
     def __init__(
         self,
         method: str = "zca",
@@ -67,40 +71,42 @@ class Whitener(ComponentModel):
     @property
     def coefficients_(self) -> Array:
         """The whitening matrix, laid out like a linear layer's weight."""
-        return np.asarray(self._power(-0.5).matrix().T * self.recipe_.columns.gain)
+        return np.asarray(self._power(-0.5).matrix().T * self.recipe_.columns.inverse_scale)
 
     @property
     def intercept_(self) -> Array:
         """Where a row of zeros goes."""
-        return -self._power(-0.5)(self.mean_ * self.recipe_.columns.gain)
+        return -self._power(-0.5)(self.mean_ * self.recipe_.columns.inverse_scale)
 
     def fit(self, X: Data, y: object = None) -> Self:
         """Find the covariance of ``X``, an array, sparse matrix or frame. ``y`` is ignored."""
-        one_of("method", self.method, ("zca", "pca"))
+        check_choice("method", self.method, ("zca", "pca"))
         check_shrinkage(self.shrinkage)
         source = self._open_training(X, self.preprocess)
         k = most = min(source.shape)
         if self.n_components is not None:
-            k = whole_number("n_components", self.n_components, 1, most)
+            k = check_int("n_components", self.n_components, 1, most)
         if self.shrinkage == 0 and k < most:
             spectrum = decompose(source, k)
-            found = Covariance(spectrum.variances[: spectrum.rank], spectrum.components)
+            leading = SpikedCovariance(spectrum.components, spectrum.variances[: spectrum.rank])
+            estimate = Estimate(leading, spectrum.recipe)
         else:
-            found = estimate_covariance(source, self.shrinkage, divisor=True)
+            estimate = estimate_covariance(source, self.shrinkage, divisor=True)
+        covariance = estimate.covariance
         self.n_components_ = k
-        self.rank_ = min(len(found.variances), k)
-        self.components_ = completed(found.components[:k], k).astype(source.precision)
-        self.explained_variance_ = np.pad(found.variances[:k], (0, k - self.rank_))
-        self.noise_variance_ = found.floor if self.n_components is None else 0.0
-        self.shrinkage_ = found.shrinkage
-        self._remember(source)
+        self.rank_ = min(len(covariance.variances), k)
+        self.components_ = completed(covariance.components[:k], k).astype(source.precision)
+        self.explained_variance_ = np.pad(covariance.variances[:k], (0, k - self.rank_))
+        self.noise_variance_ = covariance.noise if self.n_components is None else 0.0
+        self.shrinkage_ = estimate.intensity
+        self._remember(source, estimate.recipe)
         return self
 
     def transform(self, X: Data) -> Array:
         """The whitened rows: shape (rows, p) for ``"zca"`` and (rows, k) for ``"pca"``."""
         source = self._open(X)
         whiten = self._power(-0.5, source).astype(source.dtype)
-        return map_rows(source, lambda tile: whiten(source.block(tile)), whiten.shape[1])
+        return map_rows(source, lambda tile: whiten(source.preprocess(tile)), whiten.shape[1])
 
     def inverse_transform(self, X: Data) -> Array:
         """The rows that whiten to ``X``, in original units. Row steps stay applied."""
@@ -124,8 +130,11 @@ class Whitener(ComponentModel):
             factors = np.pad(variances**exponent, (0, self.n_components_ - rank))
             return LinearMap((self.components_.T * factors,))
         live = varying(self.recipe_)
-        covariance = Covariance(variances, self.components_[:rank], self.noise_variance_)
-        root = covariance.power(exponent).scaled(live, live)
+        covariance = SpikedCovariance(self.components_[:rank], variances, self.noise_variance_)
+        root = LinearMap.power(covariance, exponent).scaled(live, live)
         # One square halves the work per row, and costs as much as `width` rows to form.
         many = source is not None and (not source.counted or source.shape[0] > width)
         return LinearMap((root.matrix(),)) if many and width == self.n_components_ else root
+
+    def _has_small_coefficients(self) -> bool:
+        return self.method == "pca" or self.n_features_in_ <= max(self.rank_, LARGEST_SAVED_SQUARE)

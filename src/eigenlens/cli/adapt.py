@@ -59,8 +59,8 @@ def adapt(
     quick
         Only align: skip measuring the gap before and after.
     """
-    from eigenlens.analysis.domain_files import check_adapt_files, write_adaptation
-    from eigenlens.analysis.domains import adapt_tables, make_aligner
+    from eigenlens.commands.domains.files import check_adapt_files, write_adaptation
+    from eigenlens.commands.domains.run import adapt_tables, make_aligner
 
     files = [path for path in (out, report, model) if path is not None]
     protect_inputs(files, source, target)

@@ -9,7 +9,7 @@ from eigenlens.cli.flags import Components
 from eigenlens.cli.output import JsonFlag, protect_inputs, show
 from eigenlens.cli.reading import DEFAULT_READING, Reading
 from eigenlens.core.errors import InputError
-from eigenlens.report.files import names_a_page, output_files
+from eigenlens.report.outputs import names_a_page, output_files
 from eigenlens.report.terminal import print_note
 
 Method = Literal[
@@ -65,12 +65,12 @@ def analyze(
     quick
         Skip the resampling studies.
     """
-    from eigenlens.analysis.analyze import PLAIN_METHODS, analyze, check_settings
-    from eigenlens.analysis.inputs import Settings, default_recipe
-    from eigenlens.analysis.methods import METHOD_FILES
-    from eigenlens.analysis.reproduce import Origin
-    from eigenlens.analysis.result import OUTPUT_FILES
-    from eigenlens.io.scan import ScannedTable
+    from eigenlens.commands.pca.analyze import analyze
+    from eigenlens.commands.pca.methods.variant import METHOD_FILES
+    from eigenlens.commands.pca.reproduce import Origin
+    from eigenlens.commands.pca.result import OUTPUT_FILES
+    from eigenlens.commands.pca.settings import PLAIN_METHODS, Settings, default_recipe
+    from eigenlens.io.tables.scan.table import ScannedTable
 
     out = out or Path(f"{'stdin' if str(table) == '-' else table.name.partition('.')[0]}-pca")
     protect_inputs(output_files(out, OUTPUT_FILES), table, metadata)
@@ -87,7 +87,6 @@ def analyze(
         groups,
         quick,
     )
-    check_settings(settings)
     if scheduler is not None and method not in PLAIN_METHODS:
         raise InputError(f"--method {method} runs on one machine; leave out --scheduler")
     if method == "tensor" and (flags := reading.flags()):

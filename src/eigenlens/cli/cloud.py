@@ -1,17 +1,17 @@
 """``eigenlens cloud``."""
 
 from collections.abc import Callable, Mapping
-from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import App, Parameter
 
 from eigenlens.cli.output import JsonFlag, protect_inputs, show
-from eigenlens.core.atomic import atomic_path
 from eigenlens.core.errors import InputError
 from eigenlens.report.content import Report
+from eigenlens.report.outputs import write_files
 
 if TYPE_CHECKING:
     from eigenlens.cloud import Cloud
@@ -40,7 +40,7 @@ class Output:
 
     def check(self, clouds: list[Path | None], *inputs: Path) -> None:
         """Refuse, before any work, what could not be written."""
-        from eigenlens.cloud.formats.files import check_writable
+        from eigenlens.io.clouds.files import check_writable
 
         paths = [path for path in (*clouds, self.page) if path is not None]
         protect_inputs(paths, *inputs)
@@ -53,19 +53,24 @@ class Output:
 
     def deliver(self, report: Report, clouds: Mapping[Path | None, Callable[[], "Cloud"]]) -> None:
         """Write the wanted files, all or none, and show the report."""
-        from eigenlens.cloud.formats.files import left_out, write
+        from eigenlens.io.clouds.files import left_out, write
 
-        notes, written = list(report.notes), [path for path in (*clouds, self.page) if path]
-        with ExitStack() as stack:
-            drafts = {path: stack.enter_context(atomic_path(path)) for path in written}
-            for path in filter(None, clouds):
-                write(drafts[path], result := clouds[path](), encoding=self.encoding)
-                notes += left_out(path, result)
-            if self.page:
-                from eigenlens.report.page import write_page
+        notes = list(report.notes)
 
-                write_page(report, drafts[self.page])
-        show(replace(report, notes=notes), self.json, written)
+        def write_cloud(path: Path, draft: Path) -> None:
+            write(draft, result := clouds[path](), encoding=self.encoding)
+            notes.extend(left_out(path, result))
+
+        def write_view(draft: Path) -> None:
+            from eigenlens.report.page import write_page
+
+            write_page(report, draft)
+
+        writers: dict[Path | None, Any] = {
+            path: partial(write_cloud, path) for path in filter(None, clouds)
+        }
+        write_files({**writers, self.page: write_view})
+        show(replace(report, notes=notes), self.json, filter(None, (*clouds, self.page)))
 
 
 _TERMINAL = Output()
@@ -100,8 +105,8 @@ def plane(
     outliers
         Write the other finite points to this cloud file.
     """
-    from eigenlens.analysis.cloud import plane_report
     from eigenlens.cloud import fit_plane, read
+    from eigenlens.commands.cloud import plane_report
 
     if outliers and not robust:
         raise InputError("a plain fit uses every point, so it has no --outliers; add --robust")
@@ -136,14 +141,14 @@ def box(
     out
         Write the eight corners to this cloud file.
     """
-    from eigenlens.analysis.cloud import box_report
     from eigenlens.cloud import Cloud, oriented_box, read
+    from eigenlens.commands.cloud import box_report
 
     output.check([out], file)
     points = read(file)
-    found = oriented_box(points, method)
-    corners = Cloud(found.corners, las_header=points.las_header)
-    output.deliver(box_report(file.name, points, found), {out: lambda: corners})
+    enclosure = oriented_box(points, method)
+    corners = Cloud(enclosure.corners, las_header=points.las_header)
+    output.deliver(box_report(file.name, points, enclosure), {out: lambda: corners})
 
 
 @cloud.command
@@ -181,17 +186,17 @@ def normals(
     out
         Write the points with their normals to this cloud file.
     """
-    from eigenlens.analysis.cloud import normals_report
     from eigenlens.cloud import estimate_normals, read
     from eigenlens.cloud.normals import DEFAULT_K
+    from eigenlens.commands.cloud import normals_report
 
     output.check([out], file)
     points, k = read(file), DEFAULT_K if k is None and radius is None else k
-    found = estimate_normals(
+    estimate = estimate_normals(
         points, k, radius, viewpoint, direction=direction, consistent=consistent
     )
-    report = normals_report(file.name, points, found, k, radius)
-    output.deliver(report, {out: lambda: points.with_fields(**found.as_fields(features))})
+    report = normals_report(file.name, points, estimate, k, radius)
+    output.deliver(report, {out: lambda: points.with_fields(**estimate.as_fields(features))})
 
 
 @cloud.command
@@ -218,11 +223,11 @@ def align(
         Write the moved source to this cloud file.
     """
     import eigenlens.cloud as library
-    from eigenlens.analysis.cloud import alignment_report
-    from eigenlens.cloud.formats.las import with_crs_of
+    from eigenlens.commands.cloud import alignment_report
+    from eigenlens.io.clouds.las import with_crs_of
 
     output.check([out], source, target)
     moving, fixed = library.read(source), library.read(target)
-    found = library.align(moving, fixed, tolerance=tolerance)
-    report = alignment_report([source.name, target.name], moving, fixed, found)
-    output.deliver(report, {out: lambda: with_crs_of(found.apply(moving), fixed)})
+    alignment = library.align(moving, fixed, tolerance=tolerance)
+    report = alignment_report([source.name, target.name], moving, fixed, alignment)
+    output.deliver(report, {out: lambda: with_crs_of(alignment.apply(moving), fixed)})

@@ -12,8 +12,8 @@ from eigenlens.core.errors import InputError
 from eigenlens.core.extras import require
 
 if TYPE_CHECKING:
-    from eigenlens.io.scan import ScannedTable
-    from eigenlens.io.table import Table
+    from eigenlens.frames.table import Table
+    from eigenlens.io.tables.scan.table import ScannedTable
 
 SchedulerFlag = Annotated[
     str | None,
@@ -29,7 +29,7 @@ def open_table(
     path: Path, reading: Reading, scheduler: str | None = None, **more: Any
 ) -> Iterator["Table | ScannedTable"]:
     """The table in memory, as ``reading.read`` gives it; or scanned, if large or on a cluster."""
-    from eigenlens.io.scan import scan_if_large
+    from eigenlens.io.tables.scan.open import scan_if_large
 
     with ExitStack() as stack:
         client = None if scheduler is None else stack.enter_context(connected(scheduler))

@@ -9,7 +9,7 @@ from eigenlens.cli.reading import Reading
 from eigenlens.core.errors import InputError
 
 if TYPE_CHECKING:
-    from eigenlens.io.table import Table
+    from eigenlens.frames.table import Table
 
 Method = Literal["coral", "transport", "subspace"]
 SourceReading = Annotated[Reading, Parameter(name="source", show=False)]
@@ -23,7 +23,7 @@ def read_domains(
     source: Path, target: Path, both: Reading, for_source: Reading, for_target: Reading
 ) -> tuple["Table", "Table"]:
     """Read both tables with the shared flags, and each with its own."""
-    from eigenlens.io.table import read_table
+    from eigenlens.io.tables.read import read_table
 
     if str(source) == str(target) == "-":
         raise InputError("standard input can hold only one of the two tables; name a file")

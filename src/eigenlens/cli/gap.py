@@ -7,7 +7,7 @@ from eigenlens.cli.domains import Method, SourceReading, TargetReading, read_dom
 from eigenlens.cli.flags import Components, Number
 from eigenlens.cli.output import JsonFlag, protect_inputs, show
 from eigenlens.cli.reading import DEFAULT_READING, Reading
-from eigenlens.report.files import output_files
+from eigenlens.report.outputs import output_files
 
 
 def gap(
@@ -46,10 +46,10 @@ def gap(
     preprocess
         The recipe, such as center or log1p+iqr. Both tables share it.
     permutations
-        How often the pooled rows are dealt anew. The smallest p-value is 1 / (this + 1).
+        How often the pooled rows are permuted. The smallest p-value is 1 / (this + 1).
     block
-        Deal runs of this many consecutive rows together. By default a time series is recognised,
-        and other rows are dealt singly.
+        Permute blocks of this many consecutive rows. By default a time series is recognised, and
+        other rows are permuted singly.
     method
         The aligner to try on held-out rows.
     shrinkage
@@ -57,8 +57,8 @@ def gap(
     quick
         Skip the trial of the aligner.
     """
-    from eigenlens.analysis.domain_files import GAP_FILES, write_gap
-    from eigenlens.analysis.domains import compare_tables, make_aligner
+    from eigenlens.commands.domains.files import GAP_FILES, write_gap
+    from eigenlens.commands.domains.run import compare_tables, make_aligner
 
     files = output_files(out, GAP_FILES)
     protect_inputs(files, source, target)

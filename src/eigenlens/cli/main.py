@@ -1,6 +1,7 @@
 """The ``eigenlens`` command: it finds the subcommand, and turns errors into one message."""
 
 import gc
+import io
 import os
 import signal
 import sys
@@ -54,6 +55,10 @@ def run() -> int:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command and give its exit status. A command may return a status of its own."""
+    # A redirected stream on Windows has a code page that lacks most characters.
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
     try:
         with showing(Bars()), warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: print_note(f"warning: {message}")

@@ -14,12 +14,12 @@ from eigenlens.cli.flags import Components, Number
 from eigenlens.cli.output import JsonFlag, protect_inputs, show
 from eigenlens.cli.reading import DEFAULT_READING, Reading
 from eigenlens.core.errors import InputError
-from eigenlens.io.options import LENIENT
-from eigenlens.report.files import output_files
+from eigenlens.frames.options import LENIENT
+from eigenlens.report.outputs import output_files
 from eigenlens.report.terminal import plain, print_note
 
 if TYPE_CHECKING:
-    from eigenlens.io.table import Table
+    from eigenlens.frames.table import Table
 
 ALARMED = 1
 _FALSE_ALARM = 0.01
@@ -80,8 +80,8 @@ def fit(
     max_missing
         A row that lacks a larger share of its cells is unreadable.
     """
-    from eigenlens.analysis.monitor_fit import fit_table
-    from eigenlens.io.model_file import save
+    from eigenlens.commands.monitor.fit import fit_table
+    from eigenlens.io.models.file import save
     from eigenlens.monitor.monitor import Monitor
 
     protect_inputs([out], table)
@@ -135,15 +135,15 @@ def check(
     csv
         Print each row's verdict as CSV on standard output. This is the default for standard input.
     """
-    from eigenlens.analysis.monitor_check import Check
-    from eigenlens.analysis.monitor_report import OUTPUTS, check_report, writing_outputs
-    from eigenlens.io.model_file import load
+    from eigenlens.commands.monitor.check import CheckAccumulator
+    from eigenlens.commands.monitor.findings import OUTPUTS, check_report, writing_outputs
+    from eigenlens.io.models.file import load
 
     if csv and json:
         raise InputError("--csv and --json both want standard output; give one, and use --out")
     written = output_files(out, OUTPUTS)
     protect_inputs(written, model, table, history)
-    checked = Check(load(model), reading.label, keep=out is not None)
+    checked = CheckAccumulator(load(model), reading.label, keep=out is not None)
     options = {**LENIENT, "odd_cells": "infinite", "features": checked.features}
     if history is not None:
         checked.remember(reading.read(history, **options))
@@ -172,8 +172,8 @@ def check(
 def _tables(
     path: Path, reading: Reading, scheduler: str | None, options: dict[str, Any]
 ) -> Iterator["Table"]:
-    from eigenlens.io.contents import Table
-    from eigenlens.io.stream import stream_rows
+    from eigenlens.frames.table import Table
+    from eigenlens.io.tables.stream import stream_rows
 
     if str(path) == "-" and not (reading.samples_in_columns or scheduler):
         yield from stream_rows(sys.stdin.buffer, **{**options, **reading.options()})
@@ -189,10 +189,11 @@ def _tables(
 
 
 def _answer(table: "Table", verdicts: Any, header: bool) -> None:
-    from eigenlens.io.csv_writer import csv_pieces
+    from eigenlens.io.tables.csv_writer import csv_pieces
 
     for note in table.notes:
         print_note(note)
+    # CSV is UTF-8, whatever the terminal's code page.
     for piece in csv_pieces(verdicts, header):
-        sys.stdout.write(plain(piece.to_pybytes().decode()).plain)
+        sys.stdout.buffer.write(plain(piece.to_pybytes().decode()).plain.encode())
     sys.stdout.flush()

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 
-from eigenlens.io.options import Flags, flag
+from eigenlens.frames.options import Flags, flag
 
 if TYPE_CHECKING:
-    from eigenlens.io.table import Table
+    from eigenlens.frames.table import Table
 
 
 @Parameter(name="*", group="Reading the table", show_default=False)
@@ -21,7 +21,7 @@ class Reading(Flags):
 
     def read(self, path: Path, **more: Any) -> "Table":
         """Read ``path``, or standard input for ``-``. A flag that was given outranks ``more``."""
-        from eigenlens.io.table import read_table
+        from eigenlens.io.tables.read import read_table
 
         return read_table(path, **{**more, **self.options()})
 

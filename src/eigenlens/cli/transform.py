@@ -43,8 +43,8 @@ def transform(
     keep_labels
         Also write the table's label columns.
     """
-    from eigenlens.analysis.transform import Output, method_for, write_transformed
-    from eigenlens.io.model_file import load
+    from eigenlens.commands.transform import Output, method_for, write_transformed
+    from eigenlens.io.models.file import load
 
     asked: dict[Output, bool] = {
         "reconstructions": reconstruct,

@@ -4,12 +4,17 @@ Every function takes an ``(n, 3)`` array or a ``Cloud``. Numba, the format libra
 subpackages load only when a function needs them.
 """
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 from eigenlens.cloud.alignment import Alignment, align
 from eigenlens.cloud.box import Box, oriented_box
-from eigenlens.cloud.formats.files import read, write
 from eigenlens.cloud.normals import Normals, estimate_normals
 from eigenlens.cloud.plane import Plane, fit_plane
 from eigenlens.cloud.points import Cloud
+
+if TYPE_CHECKING:
+    from eigenlens.io.clouds.files import read, write
 
 __all__ = [
     "Alignment",
@@ -24,3 +29,10 @@ __all__ = [
     "read",
     "write",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """``read`` and ``write`` live with the other file formats, a layer above the geometry."""
+    if name not in ("read", "write"):
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module("eigenlens.io.clouds.files"), name)

@@ -19,7 +19,7 @@ from eigenlens.cloud.points import (
     sample_rows,
 )
 from eigenlens.core.errors import InputError
-from eigenlens.core.parameters import real_number
+from eigenlens.core.parameters import check_float
 from eigenlens.core.threads import single_blas
 from eigenlens.core.typing import Array
 
@@ -84,8 +84,8 @@ class Alignment:
             return moved
         rotation = self.matrix[:3, :3]
         if (normals := cloud.normals) is not None:
-            turned = (rotation @ normals.T).astype(np.result_type(normals, np.float32))
-            cloud = cloud.with_fields(**dict(zip(NORMALS, turned, strict=True)))
+            rotated = (rotation @ normals.T).astype(np.result_type(normals, np.float32))
+            cloud = cloud.with_fields(**dict(zip(NORMALS, rotated, strict=True)))
         if cloud.viewpoint is not None:
             sensor = Rotation.from_quat(cloud.orientation, scalar_first=True)
             orientation = (Rotation.from_matrix(rotation) * sensor).as_quat(scalar_first=True)
@@ -114,7 +114,7 @@ def align(source: Points, target: Points, *, tolerance: float | None = None) -> 
     # All the work is about the centres and in units of the target's size.
     size = float(np.sqrt(fixed_axes.variances.sum()))
     moving, fixed = (moving - moving_axes.center) / size, (fixed - fixed_axes.center) / size
-    given = None if tolerance is None else real_number("tolerance", tolerance, strict=True) / size
+    given = None if tolerance is None else check_float("tolerance", tolerance, strict=True) / size
     with single_blas():
         surface = _surface(fixed, given)
         sample = moving[sample_rows(len(moving), _FINAL[0])]

@@ -28,7 +28,7 @@ _SELF_SAMPLE = 2000
 
 
 @dataclass(frozen=True)
-class Fit:
+class PoseFit:
     """The share of points on the target, their rms height over it, and one score of both."""
 
     overlap: float
@@ -59,7 +59,7 @@ def doubts(best: Array, others: Array, points: Array, surface: Surface) -> tuple
     return tuple(reason for reason, applies in reasons.items() if applies)
 
 
-def assess(pose: Array, points: Array, surface: Surface) -> Fit:
+def assess(pose: Array, points: Array, surface: Surface) -> PoseFit:
     """How well ``points`` lie on the surface in this pose."""
     moved = transform(pose, points)
     return _fit(moved, *surface.nearest(moved, surface.tolerance), surface)
@@ -70,15 +70,15 @@ def separation(first: Array, second: Array, points: Array) -> float:
     return float(np.median(np.linalg.norm(transform(first - second, points), axis=1)))
 
 
-def _fit(points: Array, distances: Array, rows: Array, surface: Surface) -> Fit:
+def _fit(points: Array, distances: Array, rows: Array, surface: Surface) -> PoseFit:
     paired = distances <= surface.tolerance
     heights = surface.heights(points[paired], rows[paired])
     roughness = np.sqrt(np.sum(heights**2) / max(len(heights), 1))
     misfit = np.mean(np.minimum(distances / surface.tolerance, 1) ** 2)
-    return Fit(float(paired.mean()), float(roughness), float(misfit))
+    return PoseFit(float(paired.mean()), float(roughness), float(misfit))
 
 
-def _self_fit(surface: Surface) -> Fit:
+def _self_fit(surface: Surface) -> PoseFit:
     """How the target's own points fit it when each is left out."""
     points = surface.tree.data[sample_rows(surface.tree.n, _SELF_SAMPLE)]
     distances, rows = surface.tree.query(points, 2)

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from eigenlens.core.errors import InputError
-from eigenlens.core.spectrum import EPS, fix_signs
 from eigenlens.core.threads import ordered_map
 from eigenlens.core.typing import Array
+from eigenlens.stats.spectrum import EPS, fix_signs
 
 # Rows factored at a time; they stay in cache.
 _BLOCK = 2**14

@@ -6,9 +6,9 @@ from itertools import product
 import numpy as np
 
 from eigenlens.cloud.axes import Axes, principal_axes, right_handed
+from eigenlens.cloud.min_volume_box import tightest_axes
 from eigenlens.cloud.points import Points, as_cloud, finite_points
-from eigenlens.cloud.tightest import tightest_axes
-from eigenlens.core.parameters import one_of
+from eigenlens.core.parameters import check_choice
 from eigenlens.core.typing import Array
 
 METHODS = ("pca", "minimal")
@@ -72,7 +72,7 @@ def oriented_box(points: Points, method: str = "pca") -> Box:
     -------
     Box
     """
-    one_of("method", method, METHODS)
+    check_choice("method", method, METHODS)
     cloud = as_cloud(points)
     finite = finite_points(cloud, 1, "a box")
     principal = principal_axes(finite, cloud.precision)

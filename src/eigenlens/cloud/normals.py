@@ -18,7 +18,7 @@ from eigenlens.cloud.points import (
 )
 from eigenlens.core.errors import InputError
 from eigenlens.core.extras import require
-from eigenlens.core.parameters import real_number, whole_number
+from eigenlens.core.parameters import check_float, check_int
 from eigenlens.core.typing import Array
 
 DEFAULT_K = 20
@@ -138,8 +138,8 @@ def estimate_normals(
     cloud = as_cloud(points)
     if k is None and radius is None:
         raise InputError("k and radius are both None; give one of them, or both")
-    k = None if k is None else whole_number("k", k, least=3)
-    radius = None if radius is None else real_number("radius", radius, strict=True)
+    k = None if k is None else check_int("k", k, least=3)
+    radius = None if radius is None else check_float("radius", radius, strict=True)
     oriented, towards = _orientation(cloud, viewpoint, direction, consistent)
     require("numba", "cloud")
     from eigenlens.cloud.kernels.local_pca import local_pca

@@ -11,7 +11,6 @@ from scipy.spatial import KDTree
 
 from eigenlens.cloud.points import distinct_rows
 from eigenlens.core.memory import require_memory
-from eigenlens.core.progress import track
 from eigenlens.core.threads import ordered_map
 from eigenlens.core.typing import Array
 
@@ -56,8 +55,7 @@ def _doubt_graph(points: Array, normals: Array) -> sparse.csr_array:
         doubts[rows] = 2 - np.abs(agreement) + off_surface  # Above zero, which means no link.
 
     starts = range(0, size, _BLOCK)
-    for _ in track(ordered_map(link, starts), "Orienting normals", len(starts)):
-        pass
+    ordered_map(link, starts, "Orienting normals")
     pointers = np.arange(0, size * links + 1, links, dtype=np.int32)
     return sparse.csr_array((doubts.ravel(), others.ravel(), pointers), (size, size))
 

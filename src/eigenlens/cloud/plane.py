@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from eigenlens.cloud.axes import Axes, principal_axes
-from eigenlens.cloud.dominant import dominant_plane
 from eigenlens.cloud.points import Cloud, Points, as_cloud, finite_points, sample_rows
+from eigenlens.cloud.ransac import dominant_plane
 from eigenlens.core.errors import InputError
-from eigenlens.core.parameters import real_number
-from eigenlens.core.quantiles import MAD_TO_DEVIATION
+from eigenlens.core.parameters import check_float
 from eigenlens.core.typing import Array
+from eigenlens.stats.robust import MAD_TO_DEVIATION
 
 # A fit is thick when its rms passes this share of the plane's narrower standard deviation, or this
 # multiple of what the median distance predicts (then a minority of points lies far off).
@@ -87,9 +87,9 @@ def fit_plane(points: Points, robust: bool = False, *, threshold: float | None =
         raise InputError("a threshold belongs to a robust fit; ask for one, or leave it out")
     finite, inliers = finite_points(cloud, 3, "a plane"), cloud.valid
     if robust:
-        given = None if threshold is None else real_number("threshold", threshold, strict=True)
-        if found := dominant_plane(finite, cloud.precision, given):
-            near, threshold = found
+        given = None if threshold is None else check_float("threshold", threshold, strict=True)
+        if fitted := dominant_plane(finite, cloud.precision, given):
+            near, threshold = fitted
             inliers[inliers], finite = near, finite[near]
     axes = principal_axes(finite, cloud.precision)
     if axes.rank < 2:

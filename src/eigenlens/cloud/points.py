@@ -7,9 +7,9 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from eigenlens.core.errors import InputError, InputTypeError
-from eigenlens.core.spectrum import EPS, ROUNDINGS
 from eigenlens.core.typing import Array
 from eigenlens.core.wording import counted
+from eigenlens.stats.spectrum import EPS, ROUNDINGS
 
 #: A ``Cloud``, or anything that NumPy reads as an ``(n, 3)`` array.
 Points: TypeAlias = Any
@@ -119,13 +119,13 @@ def as_cloud(points: Points) -> Cloud:
 def finite_points(cloud: Cloud, fewest: int, purpose: str) -> Array:
     """The valid points, without a copy if all are. ``purpose`` words the refusal of too few."""
     valid = cloud.valid
-    found = int(np.count_nonzero(valid))
-    if found < fewest:
+    n_finite = int(np.count_nonzero(valid))
+    if n_finite < fewest:
         raise InputError(
             f"{purpose} needs at least {counted(fewest, 'finite point')}, and this cloud has "
-            f"{found:,} among {len(cloud):,}; check the file or the selection"
+            f"{n_finite:,} among {len(cloud):,}; check the file or the selection"
         )
-    return cloud.points if found == len(cloud) else cloud.points[valid]
+    return cloud.points if n_finite == len(cloud) else cloud.points[valid]
 
 
 def as_vector(value: Any, name: str) -> Array:

@@ -1,1 +1,1 @@
-"""The small numerical types and helpers that every other layer stands on."""
+"""Plumbing that every layer stands on: errors, parameter checks, threads, memory and files."""

@@ -27,7 +27,7 @@ def namespace(tile: Any) -> Any:
     return require("array_api_compat", "torch").array_namespace(tile)
 
 
-def beside(values: Array, tile: Any) -> Any:
+def to_device_like(values: Array, tile: Any) -> Any:
     """NumPy ``values`` on the device of ``tile``, in its type."""
     if isinstance(tile, np.ndarray) or device_library(tile) is None:
         return values.astype(tile.dtype, copy=False)

@@ -1,4 +1,7 @@
-"""The errors that eigenlens raises on purpose. Each message says what to do next."""
+"""The errors and warnings that eigenlens raises on purpose. Each message says what to do next."""
+
+import inspect
+import warnings
 
 
 class EigenlensError(Exception):
@@ -6,7 +9,17 @@ class EigenlensError(Exception):
 
 
 class InputError(EigenlensError, ValueError):
-    """The data, a file or a parameter cannot be used as given."""
+    """The data, a file or a parameter cannot be used as given.
+
+    Attributes
+    ----------
+    row : object or None
+        The ID of the row that the message is about, if there is one.
+    """
+
+    def __init__(self, message: str, row: object = None) -> None:
+        super().__init__(message)
+        self.row = row
 
 
 class InputTypeError(InputError, TypeError):
@@ -23,3 +36,19 @@ class ConvergenceError(EigenlensError, ArithmeticError):
 
 class MissingExtraError(EigenlensError, ImportError):
     """An optional dependency is not installed."""
+
+
+class WrongDomainWarning(UserWarning):
+    """Rows of one domain seem to have been passed where the other's were expected."""
+
+
+class UnsupportedRateWarning(UserWarning):
+    """The false-alarm rate is lower than the training rows can support."""
+
+
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """Warn at the line of the caller's code that led here, however deep the call."""
+    level, frame = 2, inspect.currentframe().f_back  # type: ignore[union-attr]
+    while frame and frame.f_globals.get("__name__", "").startswith(("eigenlens.", "sklearn.")):
+        level, frame = level + 1, frame.f_back
+    warnings.warn(message, category, stacklevel=level)

@@ -12,7 +12,7 @@ from eigenlens.core.errors import InputError
 _SEEDS = 2**31 - 1
 
 
-def whole_number(name: str, value: Any, least: int = 1, most: float = math.inf) -> int:
+def check_int(name: str, value: Any, least: int = 1, most: float = math.inf) -> int:
     """``value`` if it is a whole number within the bounds."""
     if isinstance(value, Integral) and not isinstance(value, bool) and least <= int(value) <= most:
         return int(value)
@@ -20,7 +20,7 @@ def whole_number(name: str, value: Any, least: int = 1, most: float = math.inf) 
     raise InputError(f"{name}={value!r} cannot be used; give a whole number {allowed}")
 
 
-def real_number(
+def check_float(
     name: str, value: Any, low: float = 0.0, high: float = math.inf, *, strict: bool = False
 ) -> float:
     """``value`` if it is a finite number within the bounds; ``strict`` leaves the bounds out."""
@@ -33,23 +33,23 @@ def real_number(
     raise InputError(f"{name}={value!r} cannot be used; give a finite number{lower}{upper}")
 
 
-def open_share(name: str, value: Any) -> float:
+def check_fraction(name: str, value: Any) -> float:
     """``value`` if it lies strictly between 0 and 1."""
-    return real_number(name, value, 0, 1, strict=True)
+    return check_float(name, value, 0, 1, strict=True)
 
 
-def count_or_share(name: str, value: Any, most: float, least: int = 1) -> int | float:
+def check_count_or_fraction(name: str, value: Any, most: float, least: int = 1) -> int | float:
     """A count from ``least`` to ``most`` as an int, or a share of the variance as a float."""
     if isinstance(value, Real) and not isinstance(value, Integral):
-        return open_share(f"the variance share {name}", value)
+        return check_fraction(f"the variance share {name}", value)
     if not isinstance(value, Integral):
         raise InputError(
             f"{name}={value!r} cannot be used; give a count or a share of the variance"
         )
-    return whole_number(name, value, least, most)
+    return check_int(name, value, least, most)
 
 
-def one_of(name: str, value: Any, choices: Collection[Any]) -> None:
+def check_choice(name: str, value: Any, choices: Collection[Any]) -> None:
     """Refuse a ``value`` that is not among ``choices``."""
     if not np.isscalar(value) or value not in choices:
         raise InputError(f"{name}={value!r} is unknown; use one of {', '.join(map(str, choices))}")
@@ -59,13 +59,13 @@ def generator(random_state: Any) -> np.random.Generator:
     """A generator from scikit-learn's kind of seed. None is a fixed seed, so results repeat."""
     if isinstance(random_state, np.random.Generator):
         return random_state
-    return np.random.default_rng(whole_seed(random_state))
+    return np.random.default_rng(integer_seed(random_state))
 
 
-def whole_seed(random_state: Any) -> int:
+def integer_seed(random_state: Any) -> int:
     """The same as a number, for work that needs several independent streams."""
     if isinstance(random_state, np.random.RandomState):
         return int(random_state.randint(_SEEDS))
     if isinstance(random_state, np.random.Generator):
         return int(random_state.integers(_SEEDS))
-    return 0 if random_state is None else whole_number("random_state", random_state, 0)
+    return 0 if random_state is None else check_int("random_state", random_state, 0)

@@ -1,1 +1,1 @@
-"""Reading and writing tables and model files."""
+"""Reading and writing tables, point clouds and models."""

@@ -7,14 +7,16 @@ import numpy as np
 
 from eigenlens.core.errors import InputError
 from eigenlens.core.memory import require_memory
-from eigenlens.core.parameters import generator, open_share, real_number, whole_number
-from eigenlens.core.spectrum import Spectrum
+from eigenlens.core.parameters import check_float, check_fraction, check_int, generator
+from eigenlens.core.saving import saves
 from eigenlens.core.typing import Array, Data
-from eigenlens.models.coder import Coder
-from eigenlens.solvers.decompose import decompose
-from eigenlens.solvers.network import forward, starting_half
-from eigenlens.solvers.training import Schedule, open_device, train
-from eigenlens.sources.subsets import random_positions
+from eigenlens.models.encoder_decoder import BlockMap, EncoderDecoder
+from eigenlens.solvers.autoencoder.network import forward, starting_layers
+from eigenlens.solvers.autoencoder.training import Schedule, open_device, train
+from eigenlens.solvers.decompose import as_solved, decompose
+from eigenlens.sources.sampling import random_positions
+from eigenlens.sources.source import Source
+from eigenlens.stats.spectrum import Spectrum
 
 # More validation rows than this would make each look cost more than the training between looks.
 _MOST_VALIDATION = 5000
@@ -22,7 +24,7 @@ _MOST_VALIDATION = 5000
 _REAL_GAIN = 1e-4
 
 
-class Autoencoder(Coder):
+class Autoencoder(EncoderDecoder):
     """A nonlinear reduction to ``n_components`` numbers per row, and the way back.
 
     Training starts at the PCA of all rows and keeps the best weights on a validation set, so the
@@ -62,6 +64,11 @@ class Autoencoder(Coder):
         Whether patience ran out before ``max_steps``, and the steps taken.
     """
 
+    saved = saves(
+        *("encoder_", "decoder_", "unit_", "code_scale_", "validation_rows_", "history_"),
+        *("validation_error_", "pca_error_", "explained_share_", "converged_", "n_iter_"),
+    )
+
     def __init__(
         self,
         n_components: int = 2,
@@ -90,10 +97,10 @@ class Autoencoder(Coder):
     def fit(self, X: Data, y: object = None) -> Self:
         """Train the encoder and the decoder."""
         schedule, hidden = self._schedule(), self._widths()
-        share = open_share("validation_fraction", self.validation_fraction)
+        share = check_fraction("validation_fraction", self.validation_fraction)
         source = self._open_training(X, self.preprocess)
         rows, columns = source.shape
-        k = whole_number("n_components", self.n_components, 1, min(rows, columns))
+        k = check_int("n_components", self.n_components, 1, min(rows, columns))
         require_memory(
             4 * rows * columns + 100 * columns * hidden[0],
             f"training on a dense {rows:,} x {columns:,} table",
@@ -101,21 +108,26 @@ class Autoencoder(Coder):
         )
         open_device(schedule.device)
         spectrum = decompose(source, k)
-        source.dtype = np.dtype(np.float64)
+        source = as_solved(source, spectrum).in_float64()
         unit = float(np.sqrt(spectrum.total / columns)) or 1.0
         data = source.map(
-            lambda tile, _: source.block(tile) / unit, (columns,), np.float32, source.lines()
+            lambda tile, _: source.preprocess(tile) / unit,
+            (columns,),
+            np.float32,
+            source.tile_size(),
         )
         random = generator(self.random_state)
         count = min(max(1, round(share * rows)), rows - 1, _MOST_VALIDATION)
         validation = random_positions(rows, count, random)
         scale = _code_scale(spectrum, unit)
-        encoder = starting_half(spectrum.components.T * (unit / scale), hidden, random)
-        decoder = starting_half(spectrum.components * (scale / unit)[:, None], hidden[::-1], random)
-        found = train(encoder, decoder, data, validation, schedule, random)
-        history = np.array(found.history)
+        encoder = starting_layers(spectrum.components.T * (unit / scale), hidden, random)
+        decoder = starting_layers(
+            spectrum.components * (scale / unit)[:, None], hidden[::-1], random
+        )
+        trained = train(encoder, decoder, data, validation, schedule, random)
+        history = np.array(trained.history)
         if history.min() < (1 - _REAL_GAIN) * history[0] - np.finfo(np.float32).eps:
-            encoder, decoder, best = found.encoder, found.decoder, history.min()
+            encoder, decoder, best = trained.encoder, trained.decoder, history.min()
         else:
             best = history[0]
         self.encoder_, self.decoder_, self.unit_, self.code_scale_ = encoder, decoder, unit, scale
@@ -124,21 +136,21 @@ class Autoencoder(Coder):
         self.validation_error_ = float(best * (columns * unit**2))
         self.pca_error_ = float(self.history_[0])
         self.explained_share_ = float(1 - best / (np.square(data[validation]).mean() or 1.0))
-        self.converged_, self.n_iter_ = found.converged, found.steps
         self._remember(source)
+        self._record_convergence(trained.converged, trained.steps, "raise max_steps")
         return self
 
     def decode(self, scores: Array) -> Array:
         """The rows that have these scores, in preprocessed units."""
         self._check_fitted()
-        return self._decode(scores)
+        return self._decoder(np.float64)(scores)
 
     def _schedule(self) -> Schedule:
         return Schedule(
-            real_number("learning_rate", self.learning_rate, strict=True),
-            whole_number("batch_size", self.batch_size),
-            whole_number("max_steps", self.max_steps),
-            whole_number("patience", self.patience),
+            check_float("learning_rate", self.learning_rate, strict=True),
+            check_int("batch_size", self.batch_size),
+            check_int("max_steps", self.max_steps),
+            check_int("patience", self.patience),
             self.device,
         )
 
@@ -146,13 +158,15 @@ class Autoencoder(Coder):
         widths = np.atleast_1d(self.hidden).tolist()
         if not widths:
             raise InputError("hidden is empty; give at least one layer's width, or use PCA")
-        return [whole_number("hidden", width) for width in widths]
+        return [check_int("hidden", width) for width in widths]
 
-    def _encode(self, block: Array) -> Array:
-        return np.asarray(forward(self.encoder_, block / self.unit_) * self.code_scale_)
+    def _encoder(self, source: Source) -> BlockMap:
+        layers, unit, scale = self.encoder_, self.unit_, self.code_scale_
+        return lambda block: np.asarray(forward(layers, block / unit) * scale)
 
-    def _decode(self, scores: Array) -> Array:
-        return np.asarray(forward(self.decoder_, scores / self.code_scale_) * self.unit_)
+    def _decoder(self, dtype: Any) -> BlockMap:
+        layers, unit, scale = self.decoder_, self.unit_, self.code_scale_
+        return lambda scores: np.asarray(forward(layers, scores / scale) * unit)
 
 
 def _code_scale(spectrum: Spectrum, unit: float) -> Array:

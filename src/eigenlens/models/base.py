@@ -1,29 +1,32 @@
 """What every estimator shares: opening its input, matching columns, labelling its output."""
 
-from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
-from sklearn.exceptions import NotFittedError
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
-from eigenlens.core.errors import InputError
-from eigenlens.core.recipe import Recipe
+from eigenlens.core.errors import InputError, warn
+from eigenlens.core.saving import Saveable, saves
 from eigenlens.core.typing import Array, Data
-from eigenlens.core.wording import component_names, counted, listed
+from eigenlens.core.wording import component_names, counted
+from eigenlens.frames.columns import match_columns
+from eigenlens.frames.kinds import column_labels, frame_names, is_dask, labelled
 from eigenlens.sources import learning
-from eigenlens.sources.frames import frame_names, labelled, take_columns
 from eigenlens.sources.open import open_source
 from eigenlens.sources.source import Source
+from eigenlens.stats.recipe import Recipe
 
 
-class Model(BaseEstimator):
+class Model(Saveable, BaseEstimator):
     """An estimator that sees its data through a learnt recipe."""
 
     recipe_: Recipe
     n_features_in_: int
     feature_names_in_: Array
+
+    saved = saves("recipe_", "n_features_in_", "feature_names_in_")
 
     def __sklearn_is_fitted__(self) -> bool:
         return "recipe_" in self.__dict__
@@ -42,14 +45,30 @@ class Model(BaseEstimator):
     ) -> Source:
         return learning.open_training(X, Recipe.parse(preprocess), weights, missing=missing)
 
-    def _remember(self, source: Source) -> None:
-        """Keep the recipe and names. Call it last, so that a failed fit changes nothing."""
-        self.recipe_ = source.recipe
+    def _remember(self, source: Source, recipe: Recipe | None = None) -> None:
+        """Keep the names and the recipe. Call it last, so that a failed fit changes nothing."""
+        self.recipe_ = recipe or source.recipe
         self.n_features_in_ = source.width
         if source.names is None:
             self.__dict__.pop("feature_names_in_", None)
         else:
             self.feature_names_in_ = np.array(source.names, dtype=object)
+
+    def _record_convergence(
+        self, converged: bool, iterations: int, remedy: str = "raise max_iter"
+    ) -> None:
+        """Keep how the iteration ended, and warn if it stopped short."""
+        self.converged_, self.n_iter_ = converged, iterations
+        if not converged:
+            warn(
+                f"{type(self).__name__} did not converge in {counted(iterations, 'step')}; {remedy}",
+                ConvergenceWarning,
+            )
+
+    def _labelled(self, values: Array, X: Data, columns: Any, name: str = "") -> Any:
+        """Results for the rows of ``X``, labelled if it is a frame."""
+        # A lazy result follows the partitions of the columns that it was computed from.
+        return labelled(values, self._matched(X) if is_dask(X) else X, columns, name)
 
     def _open(self, X: Data, *, missing: bool = False) -> Source:
         """New rows, seen through the learnt recipe, with their columns in the training order."""
@@ -75,9 +94,10 @@ class Model(BaseEstimator):
         return match_columns(X, given, numbered) if set(given) == set(numbered) else X
 
     def _like_input(self, values: Array, X: Data) -> Any:
-        """Values with one column per feature, labelled if ``X`` is a frame."""
-        names = getattr(self._matched(X), "columns", None)
-        return values if names is None else labelled(values, X, list(names))
+        """The same for results with one column per feature."""
+        if type(X) is np.ndarray:
+            return values
+        return self._labelled(values, X, column_labels(self._matched(X)))
 
     def _column_labels(self, mask: Array) -> list[Any]:
         """The names, or else the positions, of the columns in ``mask``."""
@@ -98,6 +118,8 @@ class ComponentModel(Transformer):
     """A model whose output columns are called PC1, PC2, …"""
 
     n_components_: int
+
+    saved = saves("n_components_")
 
     @property
     def mean_(self) -> Array:
@@ -137,21 +159,25 @@ class ComponentModel(Transformer):
         return source
 
 
-def match_columns(frame: Data, given: list[str], wanted: list[str]) -> Data:
-    """The frame's columns named ``wanted``, in that order. Others are left out."""
-    if given == wanted:
-        return frame
-    counts = Counter(given)
-    if absent := [name for name in wanted if name not in counts]:
-        raise InputError(
-            f"the data lacks {counted(len(absent), 'column')} that the model was fitted on: "
-            f"{listed(absent)}; it has {listed(given)}. Add or rename them"
-        )
-    needed = Counter(wanted)
-    if repeated := [name for name in needed if counts[name] > 1 or needed[name] > 1]:
-        raise InputError(
-            f"columns cannot be matched by name, because {listed(repeated)} is repeated; "
-            "give each column its own name"
-        )
-    positions = {name: position for position, name in enumerate(given)}
-    return take_columns(frame, [positions[name] for name in wanted])
+class AffineMixin:
+    """For a model whose ``transform`` is ``X @ coefficients_.T + intercept_``.
+
+    Its file holds both arrays, so that NumPy alone can apply it.
+    """
+
+    def saved_state(self: Any) -> dict[str, Any]:
+        """What ``eigenlens.save`` writes of this model.
+
+        Returns
+        -------
+        dict
+            The fitted attributes, with ``coefficients_`` and ``intercept_``.
+        """
+        state = Saveable.saved_state(self)
+        if "recipe_" in state and self._has_small_coefficients():
+            state |= {"coefficients_": self.coefficients_, "intercept_": self.intercept_}
+        return state
+
+    def _has_small_coefficients(self) -> bool:
+        """Whether ``coefficients_`` is no larger than what the model holds anyway."""
+        return True

@@ -1,5 +1,6 @@
 """PCA of a stream, exact however the rows are batched."""
 
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Self
 
@@ -7,16 +8,23 @@ import numpy as np
 
 from eigenlens.core.errors import InputError
 from eigenlens.core.memory import require_memory
-from eigenlens.core.parameters import count_or_share, one_of, open_share, real_number, whole_number
-from eigenlens.core.recipe import Recipe
-from eigenlens.core.summary import Keeping
+from eigenlens.core.parameters import (
+    check_choice,
+    check_count_or_fraction,
+    check_float,
+    check_fraction,
+    check_int,
+)
+from eigenlens.core.saving import saves
 from eigenlens.core.typing import Array, Data
-from eigenlens.core.wording import listed
+from eigenlens.frames.columns import column_positions
 from eigenlens.models.linear import LinearModel
-from eigenlens.solvers.stream import Stream, Summarised, solve_summary
+from eigenlens.solvers.streaming.stream import Stream, StreamSource, solve_summary
+from eigenlens.solvers.streaming.summary import SketchConfig
 from eigenlens.sources.learning import require_two_rows
 from eigenlens.sources.open import container, open_source, row_weights
 from eigenlens.sources.source import Source
+from eigenlens.stats.recipe import Recipe
 
 # Up to this width the factor is kept whole: it then takes at most 0.5 GB.
 _EXACT_WIDTH = 8192
@@ -75,6 +83,8 @@ class IncrementalPCA(LinearModel):
 
     stream_: Stream
     n_samples_seen_: int
+
+    saved = saves("stream_", "n_samples_seen_", "batch_size_", "var_", "quantile_error_")
 
     def __init__(
         self,
@@ -140,17 +150,42 @@ class IncrementalPCA(LinearModel):
             )
         if "stream_" in self.__dict__:
             later = later.take(self._order_of(other))
-        stream = stream.merge(later, self._keeping(other.n_features_in_))
+        stream = stream.merge(later, self._config(other.n_features_in_))
         names = other.__dict__.get("feature_names_in_")
-        self._advance(stream, (other.n_samples_seen_, other.n_features_in_), names)
+        self._advance(stream, other.n_features_in_, names)
         return self
 
     def set_params(self, **params: Any) -> Self:
-        """Set parameters. The results follow a new ``n_components`` without another pass."""
+        """Set parameters. The results follow a new ``n_components`` without another pass.
+
+        Parameters
+        ----------
+        **params
+            Any of the constructor's.
+
+        Returns
+        -------
+        self
+        """
         super().set_params(**params)
         if "n_components" in params:
             self._drop_results()
         return self
+
+    def saved_state(self) -> dict[str, Any]:
+        """What ``eigenlens.save`` writes: the results, and the stream's statistics without its rows.
+
+        Returns
+        -------
+        dict
+        """
+        if not self.__sklearn_is_fitted__():
+            return {}
+        if "recipe_" not in self.__dict__:
+            with suppress(InputError):  # Weights that sum to 1 or less give no result yet.
+                self._solve()
+        stream = self.stream_.without_rows(self._config(self.n_features_in_))
+        return super().saved_state() | {"stream_": stream}
 
     def __getattr__(self, name: str) -> Any:
         if name not in _RESULTS or not self.__sklearn_is_fitted__():
@@ -162,33 +197,35 @@ class IncrementalPCA(LinearModel):
         return "stream_" in self.__dict__
 
     def _take(self, batch: Source, weights: Data | None) -> None:
-        batch.weights = None if weights is None else row_weights(weights, batch)
-        stream = self._stream().plus(batch, self._keeping(batch.width))
-        self._advance(stream, batch.shape, batch.names)
+        if weights is not None:
+            batch = batch.with_rows_counted()
+            batch = batch.with_(weights=row_weights(weights, batch))
+        stream = self._stream().with_batch(batch, self._config(batch.width))
+        self._advance(stream, batch.width, batch.names)
 
-    def _advance(self, stream: Stream, shape: tuple[int, int], names: Any) -> None:
+    def _advance(self, stream: Stream, width: int, names: Any) -> None:
         if "stream_" not in self.__dict__:
-            self.n_samples_seen_, self.n_features_in_ = 0, shape[1]
-            self.batch_size_ = self.batch_size or 5 * shape[1]
+            self.n_features_in_, self.batch_size_ = width, self.batch_size or 5 * width
             if names is not None:
                 self.feature_names_in_ = np.array(names, dtype=object)
         self._drop_results()
-        self.stream_ = stream
-        self.n_samples_seen_ += shape[0]
+        self.stream_, self.n_samples_seen_ = stream, stream.count
 
     def _solve(self) -> None:
         """The stream is left as it is, so that looking at a result never changes a later one."""
-        keeping = self._keeping(self.n_features_in_)
-        seen = Summarised(self.stream_, keeping)
-        seen.names, summary = self.__dict__.get("feature_names_in_"), seen.summary
-        k = self._wanted(seen.width) or min(summary.count, keeping.size)
-        spectrum = solve_summary(seen, k)
+        config = self._config(self.n_features_in_)
+        source = StreamSource(self.stream_, config).with_(
+            names=self.__dict__.get("feature_names_in_")
+        )
+        summary = source.summary
+        k = self._wanted(source.width) or min(summary.count, config.size)
+        spectrum = solve_summary(source, k)
         with np.errstate(over="ignore"):
             self.var_ = np.square(summary.lengths / np.sqrt(summary.weight))
         median = 0.0 if self.row_total else float(summary.sides.max()) - summary.weight / 2
-        quartiles = summary.ranks.slack if summary.ranks else 0.0
+        quartiles = summary.quantiles.slack if summary.quantiles else 0.0
         self.quantile_error_ = max(median, quartiles) / summary.weight
-        self._store(seen, spectrum)
+        self._store(source, spectrum)
 
     def _drop_results(self) -> None:
         if "recipe_" in self.__dict__:
@@ -198,22 +235,22 @@ class IncrementalPCA(LinearModel):
     def _wanted(self, width: int) -> int | float:
         """A count or a share; 0 for all."""
         wanted = self.n_components
-        return 0 if wanted is None else count_or_share("n_components", wanted, width)
+        return 0 if wanted is None else check_count_or_fraction("n_components", wanted, width)
 
-    def _keeping(self, width: int) -> Keeping:
-        one_of("whiten", self.whiten, (True, False))
+    def _config(self, width: int) -> SketchConfig:
+        check_choice("whiten", self.whiten, (True, False))
         if self.batch_size is not None:
-            whole_number("batch_size", self.batch_size)
+            check_int("batch_size", self.batch_size)
         if self.forgetting != 1:
-            open_share("forgetting", self.forgetting)
+            check_fraction("forgetting", self.forgetting)
         count = max(int(self._wanted(width)), 1)
         if self.sketch_size is not None:
-            size = whole_number("sketch_size", self.sketch_size, count)
+            size = check_int("sketch_size", self.sketch_size, count)
         else:
             size = width if width <= _EXACT_WIDTH else max(_SKETCH_SPARE * count, _LEAST_SKETCH)
         size = min(size, width)
         require_memory(8 * _COPIES * size * width, "the summary", "give a smaller sketch_size")
-        return Keeping(Recipe.parse(self.preprocess).scaling, size, float(self.forgetting))
+        return SketchConfig(Recipe.parse(self.preprocess).scaling, size, float(self.forgetting))
 
     def _stream(self) -> Stream:
         """The stream so far, or an empty one."""
@@ -227,22 +264,18 @@ class IncrementalPCA(LinearModel):
                 )
             return self.stream_
         if self.row_total is not None and "row-sum" in asked.steps:
-            asked = replace(asked, row_total=real_number("row_total", self.row_total, strict=True))
+            asked = replace(asked, row_total=check_float("row_total", self.row_total, strict=True))
         return Stream(asked)
 
     def _order_of(self, other: "IncrementalPCA") -> Array:
         """Where this model's columns are in ``other``."""
         ours, theirs = (list(getattr(each, "feature_names_in_", ())) for each in (self, other))
+        order = np.arange(self.n_features_in_)
         if ours and theirs and ours != theirs:
-            if sorted(set(ours)) == sorted(theirs):
-                return np.argsort(theirs)[np.argsort(np.argsort(ours))]
-            raise InputError(
-                f"one model has the columns {listed(ours)} and the other {listed(theirs)}; "
-                "fit both on the same columns"
-            )
+            order = np.array(column_positions(theirs, ours, "the other model", "of this one"))
         if self.n_features_in_ != other.n_features_in_:
             raise InputError(
                 f"one model has {self.n_features_in_:,} columns and the other "
                 f"{other.n_features_in_:,}; fit both on the same columns"
             )
-        return np.arange(self.n_features_in_)
+        return order

@@ -1,7 +1,6 @@
 """Kernel PCA."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -9,17 +8,18 @@ from sklearn.exceptions import NotFittedError
 
 from eigenlens.core.errors import InputError
 from eigenlens.core.memory import memory_limit, require_memory
-from eigenlens.core.parameters import generator, one_of, real_number, whole_number
+from eigenlens.core.parameters import check_choice, check_float, check_int, generator
+from eigenlens.core.saving import saves
 from eigenlens.core.typing import Array, Data, Tile
-from eigenlens.models.coder import Coder
-from eigenlens.solvers import kernels
-from eigenlens.solvers.kernel_exact import DENSE_COPIES, KernelSpectrum, solve_kernel
-from eigenlens.solvers.kernel_landmarks import solve_landmarks
-from eigenlens.solvers.kernel_rows import kernel_rows, packed, sparse_origin, unpacked
-from eigenlens.solvers.preimage import fit_preimage
+from eigenlens.models.encoder_decoder import BlockMap, EncoderDecoder
+from eigenlens.solvers.kernel import kernels
+from eigenlens.solvers.kernel.exact import DENSE_COPIES, KernelSpectrum, solve_kernel
+from eigenlens.solvers.kernel.landmarks import solve_landmarks
+from eigenlens.solvers.kernel.preimage import fit_preimage
+from eigenlens.solvers.kernel.rows import kernel_rows, packed, sparse_origin, unpacked
 from eigenlens.sources import learning
+from eigenlens.sources.sampling import random_positions, stepped_rows
 from eigenlens.sources.source import Source
-from eigenlens.sources.subsets import random_positions, stepped_rows
 
 # The exact route may hold this many bytes, and at most this share of the machine's memory.
 _EXACT_BYTES, _EXACT_SHARE = 4e9, 0.5
@@ -31,7 +31,7 @@ _BANDWIDTH_ROWS, _PROBES, _ANCHORS = 600, 2000, 4000
 _TILE_CELLS = 2**19
 
 
-class KernelPCA(Coder):
+class KernelPCA(EncoderDecoder):
     """PCA in the feature space of a kernel; a drop-in for ``sklearn.decomposition.KernelPCA``.
 
     Parameters
@@ -77,6 +77,13 @@ class KernelPCA(Coder):
         The estimated worst relative error of the eigenvalues, landmarks included.
     gamma_, converged_
     """
+
+    saved = saves(
+        *("eigenvalues_", "eigenvectors_", "explained_variance_", "explained_variance_ratio_"),
+        *("rows_", "landmarks_", "sparse_origin_", "row_weights_", "offsets_"),
+        *("gamma_", "minus_one_", "solver_", "variance_error_", "converged_"),
+        *("X_transformed_fit_", "dual_coef_", "preimage_intercept_", "preimage_gamma_"),
+    )
 
     def __init__(
         self,
@@ -140,16 +147,16 @@ class KernelPCA(Coder):
         count = self._landmark_count(size, k)
         positions, kept = rows(count)
         if count < size:
-            found = solve_landmarks(
+            spectrum = solve_landmarks(
                 source,
-                lambda tile: kernel_rows(source, source.stepped(tile), origin),
+                lambda tile: kernel_rows(source, source.apply_steps(tile), origin),
                 *(kernel, kept, rows(_PROBES)[1], min(k, count)),
             )
         else:
             budget = 0 if self.eigen_solver == "dense" else self.max_iter or np.inf
             blocks, itemsize = kernel.within(kept), source.precision.itemsize
-            found = solve_kernel(blocks, size, k, itemsize, tol=self.tol, budget=budget)
-        self._store(source, found, kernel, random)
+            spectrum = solve_kernel(blocks, size, k, itemsize, tol=self.tol, budget=budget)
+        self._store(source, spectrum, kernel, random)
         self.landmarks_ = positions if count < size else None
         self.rows_ = None if self.kernel == "precomputed" else packed(kept)
         self.sparse_origin_ = origin
@@ -173,24 +180,23 @@ class KernelPCA(Coder):
 
     def _check_parameters(self) -> None:
         if not callable(self.kernel):
-            one_of("kernel", self.kernel, kernels.KERNELS)
-        one_of("eigen_solver", self.eigen_solver, ("auto", "dense", "arpack", "randomized"))
+            check_choice("kernel", self.kernel, kernels.KERNELS)
+        check_choice("eigen_solver", self.eigen_solver, ("auto", "dense", "arpack", "randomized"))
         for name in ("fit_inverse_transform", "remove_zero_eig"):
-            one_of(name, getattr(self, name), (True, False))
+            check_choice(name, getattr(self, name), (True, False))
         for name in ("degree", "alpha", "tol"):
-            real_number(name, getattr(self, name))
-        real_number("coef0", self.coef0, -np.inf)
+            check_float(name, getattr(self, name))
+        check_float("coef0", self.coef0, -np.inf)
         for name in ("n_components", "max_iter"):
             if getattr(self, name) is not None:
-                whole_number(name, getattr(self, name))
+                check_int(name, getattr(self, name))
         if self.n_landmarks not in ("auto", None):
-            whole_number("n_landmarks", self.n_landmarks, max(2, self.n_components or 0))
+            check_int("n_landmarks", self.n_landmarks, max(2, self.n_components or 0))
         if self.fit_inverse_transform and self.kernel == "precomputed":
             raise InputError("Cannot fit_inverse_transform with a precomputed kernel; pass rows")
 
     def _open_learnt(self, X: Data) -> Source:
-        source = self._open_training(X, self.preprocess)
-        source.dtype = np.dtype(np.float64)
+        source = self._open_training(X, self.preprocess).in_float64()
         if self.kernel == "precomputed" and (
             source.shape[0] != source.shape[1] or str(source.recipe) != "uncentered"
         ):
@@ -200,16 +206,15 @@ class KernelPCA(Coder):
             )
         if self.kernel in kernels.SHIFT_FREE and not source.recipe.centers:
             # The result is the same, and an offset then costs no digits.
-            source.recipe = replace(source.recipe, scaling="center")
-        learning.learn(source)
-        return source
+            source = source.with_(recipe=source.recipe.unlearnt("center"))
+        return learning.learn(source)
 
     def _fitted_kernel(self, source: Source, sample: Callable[[], Tile]) -> kernels.Kernel:
         if isinstance(self.gamma, str):
-            one_of("gamma", self.gamma, kernels.BANDWIDTH_RULES)
+            check_choice("gamma", self.gamma, kernels.BANDWIDTH_RULES)
             gamma = kernels.bandwidth(self.kernel, self.gamma, sample())
         else:
-            gamma = 1 / source.shape[1] if self.gamma is None else real_number("gamma", self.gamma)
+            gamma = 1 / source.shape[1] if self.gamma is None else check_float("gamma", self.gamma)
         total = float(source.recipe.columns.variances.sum())
         return self._kernel(gamma, kernels.is_wide(self.kernel, gamma, total))
 
@@ -233,12 +238,12 @@ class KernelPCA(Coder):
         return size
 
     def _store(
-        self, source: Source, found: KernelSpectrum, kernel: kernels.Kernel, random: Any
+        self, source: Source, spectrum: KernelSpectrum, kernel: kernels.Kernel, random: Any
     ) -> None:
-        k = len(found.values)
+        k = len(spectrum.values)
         if self.remove_zero_eig or self.n_components is None:
-            k = int(np.count_nonzero(found.values))
-        values, vectors = found.values[:k], found.vectors[:, :k]
+            k = int(np.count_nonzero(spectrum.values))
+        values, vectors = spectrum.values[:k], spectrum.vectors[:, :k]
         if self.fit_inverse_transform:
             self._fit_preimage(source, vectors * np.sqrt(values), kernel.gamma, random)
         else:
@@ -246,10 +251,10 @@ class KernelPCA(Coder):
         self.n_components_, self.gamma_, self.minus_one_ = k, kernel.gamma, kernel.minus_one
         self.eigenvalues_ = values
         self.eigenvectors_ = np.ascontiguousarray(vectors, source.precision)
-        self.coefficients_, self.offsets_ = found.coefficients[:, :k].copy(), found.offsets[:k]
+        self.row_weights_, self.offsets_ = spectrum.coefficients[:, :k].copy(), spectrum.offsets[:k]
         self.explained_variance_ = values / (source.shape[0] - 1)
-        self.explained_variance_ratio_ = values / (max(found.trace, values.sum()) or 1.0)
-        self.solver_, self.variance_error_ = found.solver, found.error
+        self.explained_variance_ratio_ = values / (max(spectrum.trace, values.sum()) or 1.0)
+        self.solver_, self.variance_error_ = spectrum.solver, spectrum.error
         # Krylov hands over to LAPACK rather than stop short.
         self.converged_ = True
 
@@ -262,33 +267,53 @@ class KernelPCA(Coder):
         if isinstance(self.gamma, str):
             sample = scores[random_positions(len(scores), _BANDWIDTH_ROWS, random)]
             gamma = kernels.bandwidth(self.kernel, self.gamma, sample)
-        total = source.fold(lambda tile, _: source.block(tile).sum(axis=0), source.lines())
+        total = source.reduce_tiles(
+            lambda tile, _: source.preprocess(tile).sum(axis=0), source.tile_size()
+        )
         targets = source.scaled(stepped_rows(source, positions))
         self.X_transformed_fit_, self.dual_coef_, self.preimage_intercept_ = fit_preimage(
             self._kernel(gamma), scores, positions, targets, total / len(scores), self.alpha
         )
         self.preimage_gamma_ = gamma
 
-    def _tile_lines(self) -> int:
-        return max(32, min(super()._tile_lines(), _TILE_CELLS // len(self.coefficients_)))
+    def _tile_size(self, source: Source) -> int:
+        return max(32, min(super()._tile_size(source), _TILE_CELLS // len(self.row_weights_)))
 
-    def _encoder(self, source: Source) -> Callable[[Tile], Array]:
-        near = self._kernel(self.gamma_, self.minus_one_).against(self.X_fit_)
-        return lambda stepped: kernels.finite(
-            near(kernel_rows(source, stepped, self.sparse_origin_)) @ self.coefficients_
-            - self.offsets_
+    def _scores(self, source: Source) -> Array:
+        """Sparse rows stay sparse here."""
+        project, origin = self._projector(), self.sparse_origin_
+        return self._output(
+            source,
+            lambda tile: project(kernel_rows(source, source.apply_steps(tile), origin)),
+            (self.n_components_,),
         )
 
-    def _check_decoder(self) -> None:
+    def _encoder(self, source: Source) -> BlockMap:
+        project, columns = self._projector(), self.recipe_.columns
+        if self.sparse_origin_ is None:
+            return project
+        shift = (columns.center - self.sparse_origin_ + columns.center_low) * columns.inverse_scale
+        return lambda block: project(block + shift)
+
+    def _projector(self) -> Callable[[Tile], Array]:
+        """From rows as the kernel sees them to their scores."""
+        to_training = self._kernel(self.gamma_, self.minus_one_).against(self.X_fit_)
+        weights, offsets = self.row_weights_, self.offsets_
+        return lambda rows: kernels.finite(to_training(rows) @ weights - offsets)
+
+    def _decoder(self, dtype: Any) -> BlockMap:
         if "dual_coef_" not in self.__dict__:
             raise NoPreimageError(
                 "this KernelPCA has learnt no pre-images; fit it with fit_inverse_transform=True"
             )
+        to_anchors = self._kernel(self.preimage_gamma_).against(self.X_transformed_fit_)
+        weights, intercept = self.dual_coef_, self.preimage_intercept_
 
-    def _decode(self, scores: Array) -> Array:
-        scores = scores if scores.shape[1] else np.zeros((len(scores), 1))
-        near = self._kernel(self.preimage_gamma_)(scores, self.X_transformed_fit_)
-        return np.asarray(near @ self.dual_coef_ + self.preimage_intercept_)
+        def decode(scores: Array) -> Array:
+            scores = scores if scores.shape[1] else np.zeros((len(scores), 1))
+            return np.asarray(to_anchors(scores) @ weights + intercept)
+
+        return decode
 
 
 class NoPreimageError(InputError, NotFittedError):

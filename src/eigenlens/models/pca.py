@@ -6,14 +6,15 @@ from typing import Any, Self
 import numpy as np
 
 from eigenlens.core.errors import InputError
-from eigenlens.core.parameters import one_of
-from eigenlens.core.spectrum import Spectrum
+from eigenlens.core.parameters import check_choice
 from eigenlens.core.typing import Data
 from eigenlens.models.linear import LinearModel
 from eigenlens.selection.evidence import Evidence
 from eigenlens.selection.minka import minka_k
 from eigenlens.solvers.decompose import SOLVERS, decompose
+from eigenlens.sources.learning import learn
 from eigenlens.sources.source import Source
+from eigenlens.stats.spectrum import Spectrum
 
 # scikit-learn's solver names. They run our counterpart on to machine precision.
 _SKLEARN_SOLVERS = {
@@ -107,8 +108,8 @@ class PCA(LinearModel):
             Frequencies: a weight of 3 counts as three equal rows. With weights,
             ``n_components=None`` keeps ``rank_`` components.
         """
-        one_of("svd_solver", self.svd_solver, _SOLVER_NAMES)
-        one_of("whiten", self.whiten, (True, False))
+        check_choice("svd_solver", self.svd_solver, _SOLVER_NAMES)
+        check_choice("whiten", self.whiten, (True, False))
         source = self._open_training(X, self.preprocess, sample_weight)
         self._store(source, self._spectrum(source))
         return self
@@ -124,6 +125,7 @@ class PCA(LinearModel):
             whole = self._decompose(source, most)
             return whole.head(max(whole.rank, 1))
         if isinstance(wanted, str) and wanted == "auto":
+            source = learn(source)
             return self._decompose(source, min(Evidence.of(source).recommended()[0], most))
         if isinstance(wanted, str) and wanted == "mle":
             if rows < columns:

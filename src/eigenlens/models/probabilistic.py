@@ -1,22 +1,23 @@
 """Probabilistic PCA: components, scores and imputed values for a table with holes."""
 
-import warnings
+from dataclasses import replace
 from functools import cache
 from typing import Any, Self
 
-from sklearn.exceptions import ConvergenceWarning
-
-from eigenlens.core.parameters import count_or_share, one_of, real_number, whole_number
-from eigenlens.core.spectrum import Spectrum
+from eigenlens.core.errors import warn
+from eigenlens.core.parameters import check_choice, check_count_or_fraction, check_float, check_int
+from eigenlens.core.saving import saves
 from eigenlens.core.typing import Data
 from eigenlens.core.wording import counted
 from eigenlens.models.latent import LatentModel, empty_rows
 from eigenlens.selection.budget import fewest
 from eigenlens.selection.evidence import Evidence
 from eigenlens.solvers.decompose import decompose
-from eigenlens.solvers.em import MOST_PASSES, TOLERANCE, Fit, recentred, solve_em
-from eigenlens.solvers.holes import holes_per_row
+from eigenlens.solvers.em import MOST_PASSES, TOLERANCE, EMFit, recentred, solve_em
+from eigenlens.sources.learning import learn
+from eigenlens.sources.missing import find_missing
 from eigenlens.sources.source import Source
+from eigenlens.stats.spectrum import Spectrum
 
 
 class ProbabilisticPCA(LatentModel):
@@ -54,6 +55,8 @@ class ProbabilisticPCA(LatentModel):
         The training rows without any value.
     """
 
+    saved = saves("converged_", "n_iter_", "n_missing_", "empty_rows_")
+
     def __init__(
         self,
         n_components: int | float | str | None = "auto",
@@ -69,60 +72,55 @@ class ProbabilisticPCA(LatentModel):
 
     def fit(self, X: Data, y: object = None) -> Self:
         """Fit the model to the observed cells of an array, sparse matrix or frame."""
-        real_number("tol", self.tol, strict=True)
-        whole_number("max_iter", self.max_iter)
-        source = self._open_training(X, self.preprocess)
-        holes = holes_per_row(source)
-        empty = empty_rows(source, holes)
+        check_float("tol", self.tol, strict=True)
+        check_int("max_iter", self.max_iter)
+        source, n_missing = find_missing(self._open_training(X, self.preprocess))
+        empty = empty_rows(source, n_missing)
+        if self.n_components == "auto":
+            source = learn(source)
         spectrum, fit = self._solve(source, self._count(source))
         self._store(source, spectrum)
         left_out = source.shape[1] - self.n_components_
         self.noise_variance_ = spectrum.residual / left_out if left_out else 0.0
         self.noise_floored_ = fit is not None and fit.floored
-        self.converged_, self.n_iter_ = (fit.converged, fit.passes) if fit else (True, 1)
-        self.n_missing_, self.empty_rows_ = int(holes.sum()), empty
-        if fit:
-            _warn_about(fit, self.n_components_)
+        self.n_missing_, self.empty_rows_ = int(n_missing.sum()), empty
+        self._report(fit)
         return self
+
+    def _report(self, fit: EMFit | None) -> None:
+        components = counted(self.n_components_, "component")
+        if fit is None or not fit.floored:
+            remedy = f"raise max_iter, or ask for fewer than {components}"
+            self._record_convergence(*((fit.converged, fit.passes) if fit else (True, 1)), remedy)
+            return
+        self.converged_, self.n_iter_ = fit.converged, fit.passes
+        warn(
+            f"with {components} the observed cells are fitted exactly, so the noise "
+            "variance was set to its floor and the uncertainties are too small; if the data has "
+            "noise, ask for fewer components, or standardise columns of very different size"
+        )
 
     def _count(self, source: Source) -> int | float:
         wanted: Any = self.n_components
         most = min(source.shape)
         if isinstance(wanted, str):
-            one_of("n_components", wanted, ("auto",))
+            check_choice("n_components", wanted, ("auto",))
             return Evidence.of(source).predictive()
         if wanted is None or (isinstance(wanted, float) and wanted == 1):
             return most
-        return count_or_share("n_components", wanted, most, least=0)
+        return check_count_or_fraction("n_components", wanted, most, least=0)
 
-    def _solve(self, source: Source, k: int | float) -> tuple[Spectrum, Fit | None]:
+    def _solve(self, source: Source, k: int | float) -> tuple[Spectrum, EMFit | None]:
         if not source.missing:
             return decompose(source, k), None
+        source = learn(source.in_float64())
 
         @cache
-        def solve(count: int) -> tuple[Spectrum, Fit]:
+        def solve(count: int) -> tuple[Spectrum, EMFit]:
             return solve_em(source, count, self.tol, self.max_iter)
 
         if isinstance(k, float):
             share = k
             k = fewest(lambda count: solve(count)[0].shares.sum() > share, min(source.shape))
         spectrum, fit = solve(k)
-        source.recipe = recentred(source, fit.latent)
-        return spectrum, fit
-
-
-def _warn_about(fit: Fit, k: int) -> None:
-    if fit.floored:
-        warnings.warn(
-            f"with {counted(k, 'component')} the observed cells are fitted exactly, so the noise "
-            "variance was set to its floor and the uncertainties are too small; if the data has "
-            "noise, ask for fewer components, or standardise columns of very different size",
-            stacklevel=3,
-        )
-    elif not fit.converged:
-        warnings.warn(
-            f"EM did not converge in {counted(fit.passes, 'step')}; raise max_iter, or ask for "
-            f"fewer than {counted(k, 'component')}",
-            ConvergenceWarning,
-            stacklevel=3,
-        )
+        return replace(spectrum, recipe=recentred(spectrum.recipe, fit.latent)), fit

@@ -4,12 +4,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from eigenlens.core.parameters import count_or_share, real_number
+from eigenlens.core.parameters import check_count_or_fraction, check_float
+from eigenlens.core.saving import saves
 from eigenlens.core.typing import Array, Data
+from eigenlens.frames.kinds import labelled
 from eigenlens.models.linear import LinearModel
-from eigenlens.solvers.resistant import fit_resistant, row_distances
-from eigenlens.sources.faults import raise_for_bad_cells
-from eigenlens.sources.frames import labelled
+from eigenlens.solvers.robust.robpca import fit_resistant, row_distances
+from eigenlens.sources.checks import raise_for_bad_cells
 
 # Without a count, the components hold this share of the regular rows' variance, as in ROBPCA.
 _DEFAULT_SHARE = 0.8
@@ -49,6 +50,11 @@ class ResistantPCA(LinearModel):
     The attributes and methods of ``PCA`` are there too, and describe the regular rows.
     """
 
+    saved = saves(
+        *("support_", "outliers_", "score_distances_", "orthogonal_distances_"),
+        *("score_limit_", "orthogonal_limit_", "converged_", "n_iter_"),
+    )
+
     def __init__(
         self,
         n_components: int | float | None = None,
@@ -64,18 +70,22 @@ class ResistantPCA(LinearModel):
 
     def fit(self, X: Data, y: object = None) -> Self:
         """Find the regular rows and their components."""
-        share = real_number("support_fraction", self.support_fraction, 0.5, 1)
-        false_alarm = real_number("false_alarm", self.false_alarm, 0, 0.5, strict=True)
+        share = check_float("support_fraction", self.support_fraction, 0.5, 1)
+        false_alarm = check_float("false_alarm", self.false_alarm, 0, 0.5, strict=True)
         source = self._open_training(X, self.preprocess)
         wanted = _DEFAULT_SHARE if self.n_components is None else self.n_components
-        k = count_or_share("n_components", wanted, min(source.shape[0] - 1, source.shape[1]))
-        found = fit_resistant(source, k, share, false_alarm)
-        self.support_ = found.support
-        self.outliers_ = np.asarray((found.distances > found.limits).any(axis=1))
-        self.score_distances_, self.orthogonal_distances_ = found.distances.T.copy()
-        self.score_limit_, self.orthogonal_limit_ = found.limits.tolist()
-        self.converged_, self.n_iter_ = found.converged, found.rounds
-        self._store(source, found.spectrum)
+        k = check_count_or_fraction(
+            "n_components", wanted, min(source.shape[0] - 1, source.shape[1])
+        )
+        solution = fit_resistant(source, k, share, false_alarm)
+        self.support_ = solution.support
+        self.outliers_ = np.asarray((solution.distances > solution.limits).any(axis=1))
+        self.score_distances_, self.orthogonal_distances_ = solution.distances.T.copy()
+        self.score_limit_, self.orthogonal_limit_ = solution.limits.tolist()
+        self._store(source.with_(weights=solution.support.astype(np.float64)), solution.spectrum)
+        self._record_convergence(
+            solution.converged, solution.rounds, "try another support_fraction"
+        )
         return self
 
     def distances(self, X: Data) -> Any:
@@ -88,11 +98,10 @@ class ResistantPCA(LinearModel):
         return labelled(beyond[:, 0] | beyond[:, 1], X, None, "outlier")
 
     def _distances(self, X: Data) -> Array:
-        source = self._open(X)
-        source.dtype = np.dtype(np.float64)
+        source = self._open(X).in_float64()
         components = self.components_[: self.rank_].astype(np.float64)
         variances = self.explained_variance_[: self.rank_]
-        found = row_distances(source, components, variances, int(self.support_.sum()))
-        if not np.isfinite(found).all():
+        distances = row_distances(source, components, variances, int(self.support_.sum()))
+        if not np.isfinite(distances).all():
             raise_for_bad_cells(source)
-        return found
+        return distances

@@ -6,21 +6,22 @@ import numpy as np
 
 from eigenlens.core.errors import InputError
 from eigenlens.core.memory import require_memory
-from eigenlens.core.parameters import open_share, real_number, whole_number
-from eigenlens.core.spectrum import fix_signs
+from eigenlens.core.parameters import check_float, check_fraction, check_int
+from eigenlens.core.saving import saves
 from eigenlens.core.typing import Array, Data, Tile
 from eigenlens.core.wording import counted, listed
-from eigenlens.models.coder import Coder
-from eigenlens.solvers.pursuit import project_rows, pursue
-from eigenlens.solvers.robust_recipe import learn_robustly
+from eigenlens.models.encoder_decoder import BlockMap, EncoderDecoder, times_matrix
+from eigenlens.solvers.robust.pcp import principal_component_pursuit, project_rows
+from eigenlens.solvers.robust.recipe import learn_robustly
 from eigenlens.sources import tiles
 from eigenlens.sources.source import Source
+from eigenlens.stats.spectrum import fix_signs
 
 # Arrays of the data's size that exist at once: the data twice, two of the solver's, and scratch.
 _COPIES = 6
 
 
-class RobustPCA(Coder):
+class RobustPCA(EncoderDecoder):
     """Principal component pursuit: split X into a low-rank L and a sparse S, with no rank given.
 
     It minimises ``‖L‖* + sparse_weight·‖S‖₁``. NaN marks a missing cell, which L fills in.
@@ -51,7 +52,13 @@ class RobustPCA(Coder):
     converged_, n_iter_
     """
 
-    _takes_missing = True
+    _allows_missing = True
+
+    saved = saves(
+        *("low_rank_", "sparse_", "components_", "singular_values_", "explained_variance_"),
+        *("explained_variance_ratio_", "rank_", "objective_", "sparse_weight_"),
+        *("converged_", "n_iter_"),
+    )
 
     def __init__(
         self,
@@ -83,17 +90,17 @@ class RobustPCA(Coder):
     def impute(self, X: Data) -> Any:
         """``X`` with its missing cells taken from the reconstruction."""
         source = self._open_rows(X)
-        rebuilt = self._rebuilder(source)
+        rebuilt = self._reconstructor(source)
 
         def filled(tile: Tile) -> Array:
             cells = tiles.dense(tile)
             return np.where(np.isnan(cells), rebuilt(tile), cells)
 
-        return self._like_input(self._each_tile(source, filled, source.shape[1]), X)
+        return self._like_input(self._rows_out(source, filled), X)
 
     def _fit(self, X: Data) -> Array:
-        tol = open_share("tol", self.tol)
-        max_iter = whole_number("max_iter", self.max_iter)
+        tol = check_fraction("tol", self.tol)
+        max_iter = check_int("max_iter", self.max_iter)
         source = self._open_training(X, self.preprocess, missing=True)
         rows, columns = source.shape
         require_memory(
@@ -101,32 +108,31 @@ class RobustPCA(Coder):
             f"splitting a {rows:,} x {columns:,} table into dense L and S",
             "fit on a sample of the rows, then pass the others to reconstruct",
         )
-        source.dtype = np.dtype(np.float64)
-        learn_robustly(source)
+        source = learn_robustly(source.in_float64())
         data = source.preprocessed()
         weight = self._weight(source, data)
-        found = pursue(data, weight, tol, max_iter)
-        components = np.array(found.components, order="C")
+        solution = principal_component_pursuit(data, weight, tol, max_iter)
+        components = np.array(solution.components, order="C")
         fix_signs(components)
-        scores = found.scores * np.sign(np.vecdot(components, found.components))
+        scores = solution.scores * np.sign(np.vecdot(components, solution.components))
         low = scores @ components
-        self.objective_ = float(found.values.sum() + weight * np.nansum(np.abs(data - low)))
-        self._store_parts(source, low, found.clean)
-        self.components_, self.singular_values_ = components, found.values
-        self.explained_variance_ = found.values**2 / (rows - 1)
-        shares = np.square(found.values / found.values.max(initial=0))
+        self.objective_ = float(solution.values.sum() + weight * np.nansum(np.abs(data - low)))
+        self._store_parts(source, low, solution.clean)
+        self.components_, self.singular_values_ = components, solution.values
+        self.explained_variance_ = solution.values**2 / (rows - 1)
+        shares = np.square(solution.values / solution.values.max(initial=0))
         self.explained_variance_ratio_ = shares / shares.sum()
         self.n_components_ = self.rank_ = len(components)
         self.sparse_weight_ = weight
-        self.converged_, self.n_iter_ = found.converged, found.iterations
         self._remember(source)
+        self._record_convergence(solution.converged, solution.iterations)
         return np.asarray(scores, source.precision)
 
     def _weight(self, source: Source, data: Array) -> float:
         observed = np.count_nonzero(~np.isnan(data), axis=1)
         _refuse_empty_rows(source, observed)
         if self.sparse_weight is not None:
-            weight = real_number("sparse_weight", self.sparse_weight, strict=True)
+            weight = check_float("sparse_weight", self.sparse_weight, strict=True)
             if weight > 1:
                 raise InputError(
                     f"sparse_weight={weight:g} would leave S empty whatever the data; give at most "
@@ -144,23 +150,24 @@ class RobustPCA(Coder):
             sparse[rows] = np.where(clean[rows], 0, tiles.dense(tile) - restored)
             return restored
 
-        self.low_rank_ = source.map(restore, source.shape[1:], source.precision, source.lines())
+        self.low_rank_ = source.map(restore, source.shape[1:], source.precision, source.tile_size())
         self.sparse_ = sparse
 
     def _open_rows(self, X: Data) -> Source:
         source = super()._open_rows(X)
         observed = source.map(
-            lambda tile, _: (~np.isnan(tiles.dense(tile))).sum(axis=1), (), int, source.lines()
+            lambda tile, _: (~np.isnan(tiles.dense(tile))).sum(axis=1), (), int, source.tile_size()
         )
         _refuse_empty_rows(source, observed)
         return source
 
-    def _encode(self, block: Array) -> Array:
+    def _encoder(self, source: Source) -> BlockMap:
         fitted = (self.components_, self.singular_values_, self.sparse_weight_)
-        return project_rows(block, *fitted, self.tol, self.max_iter)
+        stopping = (self.tol, self.max_iter)
+        return lambda block: project_rows(block, *fitted, *stopping)
 
-    def _decode(self, scores: Array) -> Array:
-        return np.asarray(scores @ self.components_)
+    def _decoder(self, dtype: Any) -> BlockMap:
+        return times_matrix(self.components_, dtype)
 
 
 def _refuse_empty_rows(source: Source, observed: Array) -> None:

@@ -7,25 +7,28 @@ import numpy as np
 
 from eigenlens.core.errors import InputError
 from eigenlens.core.memory import require_memory
-from eigenlens.core.parameters import one_of, real_number, whole_number
-from eigenlens.core.spectrum import fix_signs
+from eigenlens.core.parameters import check_choice, check_float, check_int
+from eigenlens.core.saving import saves
 from eigenlens.core.typing import Array, Data
-from eigenlens.models.coder import Coder
-from eigenlens.solvers.sparse_components import (
-    Problem,
+from eigenlens.models.base import AffineMixin
+from eigenlens.models.encoder_decoder import BlockMap, EncoderDecoder, times_matrix
+from eigenlens.solvers.sparse_pca import (
+    DataOperator,
     adjusted_variances,
     best_fit,
     starts,
     unit_rows,
 )
 from eigenlens.sources import tiles
+from eigenlens.sources.learning import learn
 from eigenlens.sources.source import Source
+from eigenlens.stats.spectrum import fix_signs
 
 # Arrays with a row per component that the solver holds at once.
 _COPIES = 12
 
 
-class SparsePCA(Coder):
+class SparsePCA(AffineMixin, EncoderDecoder):
     """Components with few non-zero weights; a drop-in for ``sklearn.decomposition.SparsePCA``.
 
     Parameters
@@ -56,8 +59,13 @@ class SparsePCA(Coder):
         Adjusted: what each projection adds to the earlier ones, so nothing is counted twice.
     error_ : list
         The objective after each sweep.
-    mean_, scale_, converged_, n_iter_
+    coefficients_, intercept_, mean_, scale_, converged_, n_iter_
     """
+
+    saved = saves(
+        *("components_", "explained_variance_", "explained_variance_ratio_", "projection_"),
+        *("error_", "converged_", "n_iter_"),
+    )
 
     def __init__(
         self,
@@ -92,35 +100,36 @@ class SparsePCA(Coder):
 
     def fit(self, X: Data, y: object = None) -> Self:
         """Find the components."""
-        alpha, tol = real_number("alpha", self.alpha), real_number("tol", self.tol)
-        ridge = real_number("ridge_alpha", self.ridge_alpha)
-        max_iter = whole_number("max_iter", self.max_iter, 0)
-        one_of("method", self.method, ("lars", "cd"))
+        alpha, tol = check_float("alpha", self.alpha), check_float("tol", self.tol)
+        ridge = check_float("ridge_alpha", self.ridge_alpha)
+        max_iter = check_int("max_iter", self.max_iter, 0)
+        check_choice("method", self.method, ("lars", "cd"))
         source = self._open_training(X, self.preprocess)
         k = self._count(source)
         counts = self._counts(k, source.shape[1])
         given = self.U_init is not None and self.V_init is not None
-        problem = Problem.of(source, reduce=not given)
+        source = learn(source.in_float64())
+        operator = DataOperator.of(source, reduce=not given)
         pairs = (
-            [self._given_start(source, k, problem.unit)] if given else starts(source, problem, k)
+            [self._given_start(source, k, operator.unit)] if given else starts(source, operator, k)
         )
-        penalty = alpha / problem.unit if counts is None else 0.0
-        found = best_fit(problem, pairs, penalty, counts, tol, max_iter)
-        components = unit_rows(found.components)
+        penalty = alpha / operator.unit if counts is None else 0.0
+        solution = best_fit(operator, pairs, penalty, counts, tol, max_iter)
+        components = unit_rows(solution.components)
         if not given and np.ndim(self.n_nonzero) == 0:  # type: ignore[arg-type]
-            sizes = np.linalg.norm(problem.times(components), axis=1)
+            sizes = np.linalg.norm(operator.times(components), axis=1)
             components = components[np.argsort(-sizes, kind="stable")]
         fix_signs(components)
         components += 0.0  # No weight shows as -0.
-        variances = adjusted_variances(problem, components)
+        variances = adjusted_variances(operator, components)
         gram = components @ components.T + ridge * np.eye(k)
         self.projection_ = np.linalg.pinv(gram, hermitian=True) @ components
         self.components_, self.n_components_ = components.astype(source.precision), k
-        self.explained_variance_ = variances * (problem.unit**2 / (source.shape[0] - 1))
-        self.explained_variance_ratio_ = variances / (problem.squares.sum() or 1.0)
-        self.error_ = [objective * problem.unit**2 for objective in found.objectives]
-        self.converged_, self.n_iter_ = found.converged, len(found.objectives)
+        self.explained_variance_ = variances * (operator.unit**2 / (source.shape[0] - 1))
+        self.explained_variance_ratio_ = variances / (operator.squares.sum() or 1.0)
+        self.error_ = [objective * operator.unit**2 for objective in solution.objectives]
         self._remember(source)
+        self._record_convergence(solution.converged, len(solution.objectives))
         return self
 
     @property
@@ -128,10 +137,20 @@ class SparsePCA(Coder):
         """The components times their adjusted standard deviations, shape (k, p)."""
         return np.asarray(self.components_ * np.sqrt(self.explained_variance_)[:, None])
 
+    @property
+    def coefficients_(self) -> Array:
+        """``X @ coefficients_.T + intercept_`` gives the scores, for X after the recipe's steps."""
+        return np.asarray(self.projection_ * self.recipe_.columns.inverse_scale)
+
+    @property
+    def intercept_(self) -> Array:
+        """The scores of a row of zeros; see ``coefficients_``."""
+        return np.asarray(-self.coefficients_ @ self.mean_)
+
     def _count(self, source: Source) -> int:
         rows, columns = source.shape
         wanted = self.n_components
-        k = columns if wanted is None else whole_number("n_components", wanted)
+        k = columns if wanted is None else check_int("n_components", wanted)
         held = 0 if source.stored_per_row is not None else min(rows, 2 * columns) * columns
         require_memory(
             8 * (held + _COPIES * k * (k + columns + min(rows, 2 * columns))),
@@ -149,7 +168,7 @@ class SparsePCA(Coder):
             raise InputError(
                 f"n_nonzero has {len(wanted)} counts for {k} components; give one, or one for each"
             )
-        return np.array([whole_number("n_nonzero", count, 1, columns) for count in wanted])
+        return np.array([check_int("n_nonzero", count, 1, columns) for count in wanted])
 
     def _given_start(self, source: Source, k: int, unit: float) -> tuple[Array, Array]:
         left, right = np.array(self.U_init, float).T, np.array(self.V_init, float)
@@ -163,11 +182,11 @@ class SparsePCA(Coder):
         lengths = np.linalg.norm(left, axis=1, keepdims=True)
         return unit_rows(left), right * np.where(lengths > 0, lengths, 1) / unit
 
-    def _encode(self, block: Array) -> Array:
-        return np.asarray(block @ self.projection_.T)
+    def _tile_size(self, source: Source) -> int:
+        return tiles.tile_size(self.n_features_in_, 8, tiles.least_tile_size(self.n_components_))
 
-    def _tile_lines(self) -> int:
-        return tiles.tile_lines(self.n_features_in_, 8, tiles.lines_against(self.n_components_))
+    def _encoder(self, source: Source) -> BlockMap:
+        return times_matrix(self.projection_.T, source.dtype)
 
-    def _decode(self, scores: Array) -> Array:
-        return np.asarray(scores @ self.components_)
+    def _decoder(self, dtype: Any) -> BlockMap:
+        return times_matrix(self.components_, dtype)

@@ -8,15 +8,16 @@ import numpy as np
 
 from eigenlens.core.errors import InputError
 from eigenlens.core.memory import require_memory
-from eigenlens.core.parameters import count_or_share, real_number, whole_number
+from eigenlens.core.parameters import check_count_or_fraction, check_float, check_int
+from eigenlens.core.saving import saves
 from eigenlens.core.typing import Array, Data
-from eigenlens.models.coder import Coder
+from eigenlens.models.encoder_decoder import BlockMap, EncoderDecoder
 from eigenlens.solvers.tucker import fit_tucker, multiply
 from eigenlens.sources import learning
 from eigenlens.sources.source import Source
 
 
-class TensorPCA(Coder):
+class TensorPCA(EncoderDecoder):
     """One small subspace per mode, in place of one large subspace of the flattened samples.
 
     ``X`` has shape (n, size₁, size₂, …). Each sample is reduced to a core of shape ``ranks_``.
@@ -45,6 +46,11 @@ class TensorPCA(Coder):
     converged_, n_iter_
     """
 
+    saved = saves(
+        *("factors_", "ranks_", "sample_shape_", "core_order_", "explained_variance_"),
+        *("explained_variance_ratio_", "converged_", "n_iter_"),
+    )
+
     def __init__(
         self,
         ranks: int | float | Sequence[int | float] = 0.95,
@@ -60,28 +66,31 @@ class TensorPCA(Coder):
 
     def fit(self, X: Data, y: object = None) -> Self:
         """Find each mode's subspace."""
-        tol, max_iter = real_number("tol", self.tol), whole_number("max_iter", self.max_iter)
+        tol, max_iter = check_float("tol", self.tol), check_int("max_iter", self.max_iter)
         table, shape = _flattened(X)
         source = self._open_training(table, self.preprocess)
         shape = shape or source.shape[1:]
         ranks = self._ranks(shape)
         rows, cells = source.shape
         require_memory(24 * rows * cells, f"a stack of {(rows, *shape)}", "fit on fewer samples")
-        source.dtype = np.dtype(np.float64)
-        learning.learn(source)
+        source = learning.learn(source.in_float64())
         unit = source.unit
         stack = source.preprocessed()
         if unit != 1:
             stack /= unit
-        found = fit_tucker(stack.reshape(rows, *shape), ranks, tol, max_iter)
-        energies = np.square(found.cores).sum(axis=0).ravel()
-        self.factors_, self.ranks_, self.sample_shape_ = found.factors, found.cores.shape[1:], shape
+        tucker = fit_tucker(stack.reshape(rows, *shape), ranks, tol, max_iter)
+        energies = np.square(tucker.cores).sum(axis=0).ravel()
+        self.factors_, self.ranks_, self.sample_shape_ = (
+            tucker.factors,
+            tucker.cores.shape[1:],
+            shape,
+        )
         self.core_order_ = np.argsort(-energies, kind="stable")
         self.n_components_ = len(energies)
         self.explained_variance_ = energies[self.core_order_] * (unit**2 / (rows - 1))
         self.explained_variance_ratio_ = energies[self.core_order_] / (np.vdot(stack, stack) or 1)
-        self.converged_, self.n_iter_ = found.converged, found.sweeps
         self._remember(source)
+        self._record_convergence(tucker.converged, tucker.sweeps)
         return self
 
     @property
@@ -96,7 +105,7 @@ class TensorPCA(Coder):
 
     def cores(self, X: Data) -> Array:
         """Each sample's core, shape (n, *ranks_)."""
-        return self._as_cores(np.asarray(self.transform(X)))
+        return _as_cores(np.asarray(self.transform(X)), self.core_order_, self.ranks_)
 
     def inverse_transform(self, X: Data) -> Array:
         """The samples that have these scores or these cores, in original units."""
@@ -129,23 +138,25 @@ class TensorPCA(Coder):
                 f"{len(shape)} modes; give one for each. The first axis of X counts samples"
             )
         return [
-            count_or_share(f"ranks[{mode}]", rank, size)
+            check_count_or_fraction(f"ranks[{mode}]", rank, size)
             for mode, (rank, size) in enumerate(zip(wanted, shape, strict=True))
         ]
 
     def _as_samples(self, rows: Array) -> Array:
         return rows.reshape(len(rows), *self.sample_shape_)
 
-    def _as_cores(self, scores: Array) -> Array:
-        return scores[:, np.argsort(self.core_order_)].reshape(len(scores), *self.ranks_)
+    def _encoder(self, source: Source) -> BlockMap:
+        factors, order, shape = self.factors_, self.core_order_, self.sample_shape_
 
-    def _encode(self, block: Array) -> Array:
-        cores = multiply(self._as_samples(block), self.factors_)
-        return cores.reshape(len(block), -1)[:, self.core_order_]
+        def encode(block: Array) -> Array:
+            cores = multiply(block.reshape(len(block), *shape), factors)
+            return cores.reshape(len(block), -1)[:, order]
 
-    def _decode(self, scores: Array) -> Array:
-        samples = multiply(self._as_cores(scores), [factor.T for factor in self.factors_])
-        return samples.reshape(len(scores), -1)
+        return encode
+
+    def _decoder(self, dtype: Any) -> BlockMap:
+        factors, order, ranks = [each.T for each in self.factors_], self.core_order_, self.ranks_
+        return lambda x: multiply(_as_cores(x, order, ranks), factors).reshape(len(x), -1)
 
 
 def _flattened(X: Data) -> tuple[Data, tuple[int, ...]]:
@@ -159,3 +170,7 @@ def _flattened(X: Data) -> tuple[Data, tuple[int, ...]]:
     if stack.ndim < 3:
         return X, ()
     return stack.reshape(len(stack), math.prod(stack.shape[1:])), stack.shape[1:]
+
+
+def _as_cores(scores: Array, order: Array, ranks: tuple[int, ...]) -> Array:
+    return scores[:, np.argsort(order)].reshape(len(scores), *ranks)

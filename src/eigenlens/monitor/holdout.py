@@ -4,25 +4,22 @@ A fold's fit learns its own centre and scale too: on wide data, a scale that has
 rows is by itself enough to double the false alarms.
 """
 
-from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import reduce
 
 import numpy as np
 
+from eigenlens.core.linalg import descending_eigh
 from eigenlens.core.memory import require_memory
-from eigenlens.core.moments import Moments
-from eigenlens.core.progress import track
-from eigenlens.core.spectrum import fix_signs
 from eigenlens.core.threads import ordered_map
 from eigenlens.core.typing import Array, Tile
-from eigenlens.monitor.ellipsoid import LEAST_SHRINKAGE
+from eigenlens.monitor.covariance import LEAST_SHRINKAGE
 from eigenlens.monitor.folds import LEFT_OUT, Folds
-from eigenlens.monitor.rows import Rows
+from eigenlens.monitor.rows import MonitorRows
 from eigenlens.sources import tiles
+from eigenlens.stats.moments import Moments
+from eigenlens.stats.spectrum import fix_signs
 
-# How a scaling's divisor follows the standard deviation when rows are held out.
-_SCALE_POWERS = {"standardize": 1.0, "range": 1.0, "pareto": 0.5}
 # A column with less than this share of its variance in the fitted rows is constant there.
 _CONSTANT_SHARE = 1e-20
 # Squaring leaves directions below this share of the mean variance without correct digits.
@@ -67,7 +64,7 @@ class HeldOut:
     components: Array
     fits: list[FoldFit]
 
-    def __init__(self, rows: Rows, folds: Folds) -> None:
+    def __init__(self, rows: MonitorRows, folds: Folds) -> None:
         self.rows, self.folds = rows, folds
         self.count = int(np.count_nonzero(folds.labels != LEFT_OUT))
         self.spread = np.empty(0)
@@ -84,7 +81,9 @@ class HeldOut:
         recipe = self.rows.source.recipe
         share = moments.squares / (moments.weight - 1) / self.spread**2
         varying = share > _CONSTANT_SHARE
-        gain = varying * np.where(varying, share, 1) ** (-_SCALE_POWERS.get(recipe.scaling, 0) / 2)
+        # An IQR hardly changes when a fold is held out.
+        power = 0 if recipe.scaling == "iqr" else recipe.scale_power
+        gain = varying * np.where(varying, share, 1) ** (-power / 2)
         return moments.mean * recipe.centers, gain
 
     def _measure_spread(self, moments: Moments) -> None:
@@ -96,46 +95,48 @@ class HeldOut:
         return np.square((block[:, idle] - fit.center[idle]) / self.spread[idle]).sum(axis=1)
 
 
-def hold_out(rows: Rows, folds: Folds) -> HeldOut:
+def hold_out(rows: MonitorRows, folds: Folds) -> HeldOut:
     """Fit by whichever of the covariance and the rows' Gram matrix is smaller."""
     count = int(np.count_nonzero(folds.labels != LEFT_OUT))
-    found = (_Tall if rows.width < count else _Wide)(rows, folds)
-    fix_signs(found.components)
-    return found
+    held_out = (_Tall if rows.width < count else _Wide)(rows, folds)
+    fix_signs(held_out.components)
+    return held_out
 
 
 class _Tall(HeldOut):
     """One pass gives each fold's moments, and merging them gives every fit."""
 
-    def __init__(self, rows: Rows, folds: Folds) -> None:
+    def __init__(self, rows: MonitorRows, folds: Folds) -> None:
         super().__init__(rows, folds)
         width = rows.width
         what = f"calibrating a monitor on {width:,} columns"
         require_memory(8 * width**2 * (3 * folds.count + 8), what, _WAY_OUT)
-        self._lines = rows.lines(tiles.square_lines(width, 8))
-        self._parts = rows.source.fold(self._moments, self._lines, _merge_parts)
+        self._tile_size = rows.tile_size(tiles.gram_tile_size(width, 8))
+        self._parts = rows.source.reduce_tiles(self._moments, self._tile_size, _merge_parts)
         whole = reduce(Moments.merge, self._parts.values())
         self._measure_spread(whole)
-        self.variances, self.components = _eigen(_about(whole, np.zeros(width)) / (self.count - 1))
-        solved = list(_each_fold(self._fit, folds))
+        self.variances, self.components = descending_eigh(
+            _about(whole, np.zeros(width)) / (self.count - 1)
+        )
+        solved = ordered_map(self._fit, range(folds.count), "Holding out rows")
         self.fits = [fit for fit, _ in solved]
         self._projections = [projection for _, projection in solved]
 
     def statistics(self, weights: list[Array]) -> Array:
         def score(tile: Tile, rows: slice) -> Array:
-            block = self.rows.block(tile, rows)
-            found = np.full((len(block), 4), np.nan)
+            block = self.rows.preprocess(tile, rows)
+            statistics = np.full((len(block), 4), np.nan)
             for fold, held in _by_fold(self.folds.labels[rows]):
                 fit, part = self.fits[fold], block[held]
                 squares = np.square((part - fit.center) @ self._projections[fold].T)
-                found[held, :3] = squares @ weights[fold][:, :-1].T
-                found[held, 3] = self._novelty(part, fit)
-            return found
+                statistics[held, :3] = squares @ weights[fold][:, :-1].T
+                statistics[held, 3] = self._novelty(part, fit)
+            return statistics
 
-        return self.rows.source.map(score, (4,), np.float64, self._lines)
+        return self.rows.source.map(score, (4,), np.float64, self._tile_size)
 
     def _moments(self, tile: Tile, rows: slice) -> dict[int, Moments]:
-        block = self.rows.block(tile, rows)
+        block = self.rows.preprocess(tile, rows)
         parts = {}
         for fold, held in _by_fold(self.folds.labels[rows]):
             part = block[held]
@@ -150,7 +151,7 @@ class _Tall(HeldOut):
         held = self._parts[fold]
         center, gain = self._preprocessing(fitted)
         scatter = _about(fitted, center) * gain * gain[:, None]
-        variances, components = _eigen(scatter / (fitted.weight - 1))
+        variances, components = descending_eigh(scatter / (fitted.weight - 1))
         projection = components * gain
         energy = np.maximum(np.vecdot(projection @ _about(held, center), projection), 0)
         fit = FoldFit(variances, fitted.weight, held.weight, np.append(energy, 0), center, gain)
@@ -160,28 +161,28 @@ class _Tall(HeldOut):
 class _Wide(HeldOut):
     """The rows are held in memory, as the components must be. Fits use their Gram matrix."""
 
-    def __init__(self, rows: Rows, folds: Folds) -> None:
+    def __init__(self, rows: MonitorRows, folds: Folds) -> None:
         super().__init__(rows, folds)
         what = f"calibrating a monitor on {self.count:,} rows of {rows.width:,} columns"
         require_memory(8 * self.count * (5 * rows.width + 8 * self.count), what, _WAY_OUT)
         self._used = folds.labels != LEFT_OUT
         self._labels = folds.labels[self._used]
-        block = rows.source.map(rows.block, (rows.width,), np.float64, rows.lines())
+        block = rows.source.map(rows.preprocess, (rows.width,), np.float64, rows.tile_size())
         self._block = block = block if self._used.all() else block[self._used]
         self._measure_spread(_column_moments(block))
         self.variances, left = self._spectrum(block @ block.T)
         self.components = left @ block
-        solved = list(_each_fold(self._fit, folds))
+        solved = ordered_map(self._fit, range(folds.count), "Holding out rows")
         self.fits = [fit for fit, _ in solved]
         self._squares = [squares for _, squares in solved]
 
     def statistics(self, weights: list[Array]) -> Array:
-        found = np.full((len(self._used), 4), np.nan)
+        statistics = np.full((len(self._used), 4), np.nan)
         for fold, fit in enumerate(self.fits):
             held = self.folds.labels == fold
-            found[held, :3] = self._squares[fold] @ weights[fold].T
-            found[held, 3] = self._novelty(self._block[self._labels == fold], fit)
-        return found
+            statistics[held, :3] = self._squares[fold] @ weights[fold].T
+            statistics[held, 3] = self._novelty(self._block[self._labels == fold], fit)
+        return statistics
 
     def _fit(self, fold: int) -> tuple[FoldFit, Array]:
         fitted = self._block[np.isin(self._labels, self.folds.fitted(fold))]
@@ -199,15 +200,9 @@ class _Wide(HeldOut):
 
     def _spectrum(self, gram: Array) -> tuple[Array, Array]:
         """The variances, and the combinations of the rows that are the components."""
-        values, vectors = _eigen(gram)
+        values, vectors = descending_eigh(gram)
         real = values > _NULL_SHARE * values.sum() / len(values)
         return values[real] / (len(gram) - 1), vectors[real] / np.sqrt(values[real])[:, None]
-
-
-def _each_fold(
-    fit: Callable[[int], tuple[FoldFit, Array]], folds: Folds
-) -> Iterable[tuple[FoldFit, Array]]:
-    return track(ordered_map(fit, range(folds.count)), "Holding out rows", folds.count)
 
 
 def _by_fold(labels: Array) -> list[tuple[int, Array]]:
@@ -230,8 +225,3 @@ def _about(moments: Moments, center: Array) -> Array:
     """The sum of the rows' outer products about ``center``."""
     step = moments.mean - center
     return moments.scatter + moments.weight * np.outer(step, step)
-
-
-def _eigen(matrix: Array) -> tuple[Array, Array]:
-    values, vectors = np.linalg.eigh(matrix)
-    return np.maximum(values[::-1], 0), np.ascontiguousarray(vectors.T[::-1])

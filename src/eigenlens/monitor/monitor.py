@@ -1,28 +1,24 @@
 """A detector of defects and faults, trained on good rows, whose false-alarm rate holds."""
 
-import warnings
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import OutlierMixin
 
-from eigenlens.core.errors import InputError
-from eigenlens.core.parameters import one_of, open_share, real_number, whole_number
+from eigenlens.core.errors import InputError, UnsupportedRateWarning, warn
+from eigenlens.core.parameters import check_choice, check_float, check_fraction, check_int
+from eigenlens.core.saving import saves
 from eigenlens.core.typing import Array, Data
+from eigenlens.monitor.calibration import LIMITS, set_limits
 from eigenlens.monitor.folds import ORDERS
-from eigenlens.monitor.judge import Judge
-from eigenlens.monitor.limits import LIMITS, set_limits
 from eigenlens.monitor.notes import beyond_support, fit_cautions, fit_notes
-from eigenlens.monitor.rule import STATISTICS, Rule
+from eigenlens.monitor.predictions import MonitorScoringMixin
+from eigenlens.monitor.rule import STATISTICS, AlarmRule
 from eigenlens.monitor.screening import regular_rows
-from eigenlens.monitor.training import Design, train
+from eigenlens.monitor.training import FitConfig, train
 
 
-class UnsupportedRateWarning(UserWarning):
-    """The false-alarm rate is lower than the training rows can support."""
-
-
-class Monitor(OutlierMixin, Judge):
+class Monitor(OutlierMixin, MonitorScoringMixin):
     """Alarms on rows that are unlike the good rows it was trained on.
 
     The score is a Mahalanobis distance over all directions, shrunk as far as the number of rows
@@ -77,6 +73,8 @@ class Monitor(OutlierMixin, Judge):
         What the fit assumed, and any reason to doubt its limit.
     """
 
+    saved = saves("calibration_", "n_samples_", "outliers_", "notes_", "cautions_")
+
     def __init__(
         self,
         false_alarm: float = 0.01,
@@ -113,24 +111,24 @@ class Monitor(OutlierMixin, Judge):
             Good rows, in time order if they have one. NaN marks a missing cell.
         y : ignored
         """
-        rule, design = self._settings()
+        rule, config = self._settings()
         source = self._open_training(X, self.preprocess, missing=True)
-        kept = regular_rows(source, design) if self.robust else None
-        fit = train(source, design, kept)
-        if self.statistic == "spe" and fit.ellipsoid.k == fit.ellipsoid.width:
+        kept = regular_rows(source, config) if self.robust else None
+        fit = train(source, config, kept)
+        if self.statistic == "spe" and fit.covariance.k == fit.covariance.width:
             raise InputError(
-                f"n_components={fit.ellipsoid.k} leaves no residual, so SPE would never alarm; "
+                f"n_components={fit.covariance.k} leaves no residual, so SPE would never alarm; "
                 "keep fewer components, or use another statistic"
             )
         rule, calibration = set_limits(fit, rule, self.limits)
         if caution := beyond_support(calibration):
-            warnings.warn(caution, UnsupportedRateWarning, stacklevel=2)
-        self.ellipsoid_, self.rule_, self.calibration_ = fit.ellipsoid, rule, calibration
+            warn(caution, UnsupportedRateWarning)
+        self.covariance_, self.rule_, self.calibration_ = fit.covariance, rule, calibration
         self.n_samples_ = source.shape[0]
         self.outliers_ = np.zeros(source.shape[0], bool) if kept is None else ~kept
         self.notes_ = fit_notes(fit, calibration, self.outliers_)
         self.cautions_ = fit_cautions(fit, calibration, self.robust)
-        self._remember(source)
+        self._remember(fit.rows.source)
         return self
 
     @property
@@ -156,30 +154,30 @@ class Monitor(OutlierMixin, Judge):
     @property
     def shrinkage_(self) -> float:
         """The weight of the sphere in the covariance."""
-        return self.ellipsoid_.shrinkage
+        return self.covariance_.shrinkage
 
     @property
     def n_components_(self) -> int:
         """How many components T² covers."""
-        return self.ellipsoid_.k
+        return self.covariance_.k
 
     @property
     def components_(self) -> Array:
         """The kept components, shape (k, p × (lags + 1)); zero in constant columns."""
         varying = np.tile(~self.recipe_.columns.constant, self.rule_.lags + 1)
         components = np.zeros((self.n_components_, len(varying)))
-        components[:, varying] = self.ellipsoid_.components[: self.n_components_]
+        components[:, varying] = self.covariance_.components[: self.n_components_]
         return components
 
     @property
     def explained_variance_(self) -> Array:
         """The variances of the kept components."""
-        return self.ellipsoid_.variances[: self.n_components_]
+        return self.covariance_.variances[: self.n_components_]
 
     @property
     def explained_variance_ratio_(self) -> Array:
         """Their shares of the total."""
-        return self.explained_variance_ / self.ellipsoid_.variances.sum()
+        return self.explained_variance_ / self.covariance_.variances.sum()
 
     @property
     def constant_features_(self) -> list[Any]:
@@ -191,17 +189,17 @@ class Monitor(OutlierMixin, Judge):
         tags.input_tags.allow_nan = True
         return tags
 
-    def _settings(self) -> tuple[Rule, Design]:
-        one_of("order", self.order, ORDERS)
-        one_of("statistic", self.statistic, STATISTICS)
-        one_of("limits", self.limits, LIMITS)
-        one_of("robust", self.robust, (False, True))
-        rule = Rule(
-            open_share("false_alarm", self.false_alarm),
+    def _settings(self) -> tuple[AlarmRule, FitConfig]:
+        check_choice("order", self.order, ORDERS)
+        check_choice("statistic", self.statistic, STATISTICS)
+        check_choice("limits", self.limits, LIMITS)
+        check_choice("robust", self.robust, (False, True))
+        rule = AlarmRule(
+            check_fraction("false_alarm", self.false_alarm),
             self.statistic,
-            whole_number("lags", self.lags, 0),
-            whole_number("run", self.run),
-            real_number("max_missing", self.max_missing, 0, 1),
+            check_int("lags", self.lags, 0),
+            check_int("run", self.run),
+            check_float("max_missing", self.max_missing, 0, 1),
         )
         if rule.history_rows and self.order == "shuffled":
             raise InputError(
@@ -209,7 +207,7 @@ class Monitor(OutlierMixin, Judge):
             )
         shrinkage = 0.0 if self.limits == "classical" else None
         if self.shrinkage != "auto":
-            shrinkage = real_number("shrinkage", self.shrinkage, 0, 1)
+            shrinkage = check_float("shrinkage", self.shrinkage, 0, 1)
         wanted: Any = None if self.n_components == "auto" else self.n_components
         order = "time" if rule.history_rows else self.order
-        return rule, Design(order, rule.max_missing, rule.lags, wanted, shrinkage)
+        return rule, FitConfig(order, rule.max_missing, rule.lags, wanted, shrinkage)

@@ -4,16 +4,16 @@ import numpy as np
 
 from eigenlens.core.typing import Array
 from eigenlens.core.wording import counted, listed, percent, quoted
-from eigenlens.monitor.ellipsoid import DISTANCE
-from eigenlens.monitor.limits import Calibration
-from eigenlens.monitor.screening import far_limit
-from eigenlens.monitor.training import Fit
+from eigenlens.monitor.calibration import Calibration
+from eigenlens.monitor.training import TrainingFit
+from eigenlens.stats.distances import DISTANCE
+from eigenlens.stats.limits import lognormal_outlier_cutoff
 
 # Held-out rows contradict a limit when they alarm this many times as often as was asked for.
 _CONTRADICTS = 2
 
 
-def fit_notes(fit: Fit, calibration: Calibration, outliers: Array) -> list[str]:
+def fit_notes(fit: TrainingFit, calibration: Calibration, outliers: Array) -> list[str]:
     """How the rows were used."""
     notes = [_order(fit), _method(calibration), _constant(fit, calibration), _missing(fit)]
     if outliers.any():
@@ -21,13 +21,13 @@ def fit_notes(fit: Fit, calibration: Calibration, outliers: Array) -> list[str]:
     return [note for note in notes if note]
 
 
-def fit_cautions(fit: Fit, calibration: Calibration, robust: bool) -> list[str]:
+def fit_cautions(fit: TrainingFit, calibration: Calibration, robust: bool) -> list[str]:
     """Reasons to doubt the limit."""
     cautions = [beyond_support(calibration)]
-    rate, seen = calibration.false_alarm, calibration.held_out_rate
-    if calibration.method in ("classical", "training") and seen > _CONTRADICTS * rate:
+    rate, held_out_rate = calibration.false_alarm, calibration.held_out_rate
+    if calibration.method in ("classical", "training") and held_out_rate > _CONTRADICTS * rate:
         cautions.append(
-            f"This limit alarms on {seen:.1%} of held-out training rows, not {percent(rate)}; "
+            f"This limit alarms on {held_out_rate:.1%} of held-out training rows, not {percent(rate)}; "
             "held-out limits keep the rate."
         )
     if fit.order.counter is not None:
@@ -37,7 +37,7 @@ def fit_cautions(fit: Fit, calibration: Calibration, robust: bool) -> list[str]:
             "Later rows will alarm on it alone; leave it out."
         )
     scores = fit.held_out[DISTANCE]
-    far = scores > far_limit(scores[fit.used])
+    far = scores > lognormal_outlier_cutoff(scores[fit.used])
     if far.any() and not robust:
         cautions.append(
             f"The training rows hold {_rows(fit, far)} far beyond the others. Bad rows widen the "
@@ -61,14 +61,14 @@ def beyond_support(calibration: Calibration) -> str:
     )
 
 
-def _order(fit: Fit) -> str:
+def _order(fit: TrainingFit) -> str:
     order = fit.order
     if order.key is not None:
         key = quoted(fit.rows.source.column_label(order.key))
         return f"The rows are merely sorted by column {key}, so they were held out at random."
     if order.shuffled:
         return "The rows were held out at random."
-    if order.memory:
+    if order.correlated_rows:
         return "Neighbouring rows are correlated, so they were held out in blocks, with a gap."
     return "The rows were held out in contiguous blocks."
 
@@ -83,12 +83,12 @@ def _method(calibration: Calibration) -> str:
     }[calibration.method]
 
 
-def _constant(fit: Fit, calibration: Calibration) -> str:
+def _constant(fit: TrainingFit, calibration: Calibration) -> str:
     constant = np.flatnonzero(~fit.rows.varying)
     if not len(constant):
         return ""
     names = listed(map(fit.rows.source.column_label, constant))
-    if fit.moves_are_common(calibration.false_alarm):
+    if fit.changes_are_common(calibration.false_alarm):
         return (
             f"Constant in training: {names}. Good rows often move such a column here, so a change "
             "adds to the score but need not be an alarm."
@@ -96,7 +96,7 @@ def _constant(fit: Fit, calibration: Calibration) -> str:
     return f"Constant in training, so any change is an alarm: {names}."
 
 
-def _missing(fit: Fit) -> str:
+def _missing(fit: TrainingFit) -> str:
     unreadable = fit.missing == fit.rows.varying.sum()
     cells = int(fit.missing[~unreadable].sum())
     parts = [f"{counted(cells, 'missing cell')} filled from the other columns."] if cells else []
@@ -105,7 +105,7 @@ def _missing(fit: Fit) -> str:
     return " ".join(parts)
 
 
-def _rows(fit: Fit, mask: Array) -> str:
+def _rows(fit: TrainingFit, mask: Array) -> str:
     positions = np.flatnonzero(mask).tolist()
     labels = listed(map(fit.rows.source.row_label, positions))
     return f"{counted(len(positions), 'row')} ({labels})"

@@ -4,20 +4,20 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from eigenlens.core.spectrum import ROUNDINGS
 from eigenlens.core.typing import Array, Tile
 from eigenlens.sources import tiles
 from eigenlens.sources.source import Source
+from eigenlens.stats.spectrum import ROUNDINGS
 
 # A constant column has moved when it is this many float32 roundings from its level, if either the
 # training rows or the new ones were stored that way; else this many float64 roundings.
-_MOVED_ROUNDINGS = 8
+_CHANGED_ROUNDINGS = 8
 # A preprocessed cell beyond this has no distance in float64, and counts as infinite.
 _LARGEST = 1e140
 
 
 @dataclass(frozen=True, eq=False)
-class Rows:
+class MonitorRows:
     """A source with a learnt recipe, read tile by tile.
 
     Attributes
@@ -46,11 +46,11 @@ class Rows:
         """The number of columns of a block."""
         return int(self.varying.sum()) * (self.lags + 1)
 
-    def lines(self, least: int = 1) -> int:
+    def tile_size(self, least: int = 1) -> int:
         """Rows per tile. With lags the tiles are fixed, and ``least`` has no effect."""
-        return tiles.tile_lines(self.width, 8, max(tiles.PRODUCT_LINES, 0 if self.lags else least))
+        return tiles.tile_size(self.width, 8, max(tiles.PRODUCT_TILE, 0 if self.lags else least))
 
-    def lagged(self, lags: int, history: Array | None = None) -> "Rows":
+    def lagged(self, lags: int, history: Array | None = None) -> "MonitorRows":
         """The same rows with lags. ``history`` holds the cells of the rows before the first.
 
         The tiles' last rows are gathered now, because a worker cannot reach another's tile.
@@ -62,16 +62,16 @@ class Rows:
             last = slice(max(rows.stop - lags, rows.start), rows.stop)
             return [(rows.start, self.cells(tile[-lags:], last))]
 
-        found = replace(self, lags=lags, before={})
+        with_lags = replace(self, lags=lags, before={})
         window = np.full((lags, self.width), np.nan)
         if history is not None:
             window = np.vstack([window, history])[-lags:]
-        for start, cells in self.source.fold(end, found.lines(), list.__add__):
-            found.before[start] = window
+        for start, cells in self.source.reduce_tiles(end, with_lags.tile_size(), list.__add__):
+            with_lags.before[start] = window
             window = np.vstack([window, cells])[-lags:]
-        return found
+        return with_lags
 
-    def block(self, tile: Tile, rows: slice) -> Array:
+    def preprocess(self, tile: Tile, rows: slice) -> Array:
         """Each row's cells, then those of the row before, and so on. NaN marks what is unknown."""
         cells = self.cells(tile, rows)
         if not self.lags:
@@ -83,10 +83,10 @@ class Rows:
     @np.errstate(all="ignore")
     def cells(self, tile: Tile, rows: slice = slice(0, 0)) -> Array:
         """The preprocessed varying columns. An unreadable row is NaN throughout."""
-        block = self.source.block(tile)
+        block = self.source.preprocess(tile)
         complete = np.einsum("ij,ij->", block, block) < _LARGEST**2
         if not complete:
-            block[self.faults(tile, block).any(axis=1)] = np.nan
+            block[self.unreadable_cells(tile, block).any(axis=1)] = np.nan
         if not self.varying.all():
             block = block[:, self.varying]
         if not complete and self.fills is not None:
@@ -98,7 +98,7 @@ class Rows:
         """Which rows of a block are unreadable, given where it holds NaN."""
         return np.asarray(missing[:, : missing.shape[1] // (self.lags + 1)].all(axis=1))
 
-    def faults(self, tile: Tile, block: Array) -> Array:
+    def unreadable_cells(self, tile: Tile, block: Array) -> Array:
         """The cells that make a row unreadable: infinite, undefined, or too many missing."""
         missing = np.isnan(tiles.dense(tile))
         counts = missing.sum(axis=1)
@@ -107,12 +107,12 @@ class Rows:
         )
         return np.where(missing, blank[:, None], ~(np.abs(block) < _LARGEST))
 
-    def moves(self, tile: Tile, rounding: float) -> Array:
+    def constant_changes(self, tile: Tile, rounding: float) -> Array:
         """For each constant column, +1 or −1 where it has left its level, and else 0."""
         constant = ~self.varying
         level = self.source.recipe.columns.center[constant]
-        step = tiles.dense(self.source.stepped(tile)[:, constant]) - level
+        step = tiles.dense(self.source.apply_steps(tile)[:, constant]) - level
         # A logarithm turns a relative error into an absolute one.
         size = np.abs(level) + bool(self.source.recipe.steps)
         rounding = max(rounding, ROUNDINGS[self.source.precision.itemsize])
-        return np.where(np.abs(step) > _MOVED_ROUNDINGS * rounding * size, np.sign(step), 0)
+        return np.where(np.abs(step) > _CHANGED_ROUNDINGS * rounding * size, np.sign(step), 0)

@@ -4,15 +4,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from eigenlens.core.saving import Saveable, saves
 from eigenlens.core.typing import Array
-from eigenlens.monitor.ellipsoid import DISTANCE, SPE, T2
+from eigenlens.stats.distances import DISTANCE, SPE, T2
 
 STATISTICS = ("combined", "t2", "spe", "either")
 _POSITIONS = {"combined": DISTANCE, "t2": T2, "spe": SPE}
 
 
 @dataclass(frozen=True)
-class Rule:
+class AlarmRule(Saveable):
     """The settings of a fitted monitor, and its limits.
 
     Attributes
@@ -21,7 +22,7 @@ class Rule:
         A row alarms when its score is above this.
     t2_limit, spe_limit : float
         What each statistic alone exceeds at the rate ``false_alarm``.
-    move_score, move_distance : float
+    change_score, change_distance : float
         What a constant column that moves adds to the score, and to the distance that is explained.
     rounding : float
         The relative precision in which the training rows were stored.
@@ -35,9 +36,14 @@ class Rule:
     limit: float = np.inf
     t2_limit: float = np.inf
     spe_limit: float = np.inf
-    move_score: float = 0.0
-    move_distance: float = 0.0
+    change_score: float = 0.0
+    change_distance: float = 0.0
     rounding: float = 0.0
+
+    saved = saves(
+        *("false_alarm", "statistic", "lags", "run", "max_missing"),
+        *("limit", "t2_limit", "spe_limit", "change_score", "change_distance", "rounding"),
+    )
 
     @property
     def history_rows(self) -> int:

@@ -1,68 +1,73 @@
 """The statistics and the score of new rows, whatever is missing or wrong in them."""
 
 import numpy as np
-from scipy import special
 
-from eigenlens.core.recipe import Recipe
 from eigenlens.core.typing import Array, Tile
-from eigenlens.monitor.ellipsoid import DISTANCE, SPE, Ellipsoid
-from eigenlens.monitor.rows import Rows
-from eigenlens.monitor.rule import Rule
+from eigenlens.monitor.covariance import ShrunkCovariance
+from eigenlens.monitor.rows import MonitorRows
+from eigenlens.monitor.rule import AlarmRule
 from eigenlens.sources import tiles
+from eigenlens.stats.distances import DISTANCE, SPE
+from eigenlens.stats.limits import missing_cell_factors
+from eigenlens.stats.recipe import Recipe
 
 #: Where ``measure`` puts the score; T² and SPE keep their places.
 SCORE = DISTANCE
 
 
-def measure(rows: Rows, ellipsoid: Ellipsoid, rule: Rule) -> Array:
+def measure(rows: MonitorRows, covariance: ShrunkCovariance, rule: AlarmRule) -> Array:
     """T², SPE and each row's own score, shape (3, rows). An unreadable row scores infinity."""
     recipe = rows.source.recipe
 
     def work(tile: Tile, part: slice) -> Array:
-        found = measure_plain(tile, recipe, ellipsoid, rule)
-        return (_measure_any(rows, tile, part, ellipsoid, rule) if found is None else found).T
+        statistics = measure_plain(tile, recipe, covariance, rule)
+        return (
+            _measure_any(rows, tile, part, covariance, rule) if statistics is None else statistics
+        ).T
 
-    return rows.source.map(work, (3,), np.float64, rows.lines()).T
+    return rows.source.map(work, (3,), np.float64, rows.tile_size()).T
 
 
 @np.errstate(all="ignore")
-def measure_plain(tile: Tile, recipe: Recipe, ellipsoid: Ellipsoid, rule: Rule) -> Array | None:
+def measure_plain(
+    tile: Tile, recipe: Recipe, covariance: ShrunkCovariance, rule: AlarmRule
+) -> Array | None:
     """The same for a tile that needs no special care, in as few calls as can be; else None."""
     if recipe.steps or rule.lags or type(tile) is not np.ndarray:
         return None
     columns = recipe.columns
     block = tiles.shifted(tile, columns.center, np.float64)
-    gain = columns.gain
-    if ellipsoid.width < block.shape[1]:
+    gain = columns.inverse_scale
+    if covariance.width < block.shape[1]:
         if (tile[:, columns.constant] != columns.center[columns.constant]).any():
             return None
         block, gain = block[:, ~columns.constant], gain[~columns.constant]
-    found = ellipsoid.distances(block, gain)
-    if not found[DISTANCE].sum() < np.inf:
+    statistics = covariance.distances(block, gain)
+    if not statistics[DISTANCE].sum() < np.inf:
         return None
     if rule.statistic != "combined":
-        found[SCORE] = rule.row_scores(found)
-    return found
+        statistics[SCORE] = rule.row_scores(statistics)
+    return statistics
 
 
-def _measure_any(rows: Rows, tile: Tile, part: slice, ellipsoid: Ellipsoid, rule: Rule) -> Array:
-    block = rows.block(tile, part)
+def _measure_any(
+    rows: MonitorRows, tile: Tile, part: slice, covariance: ShrunkCovariance, rule: AlarmRule
+) -> Array:
+    block = rows.preprocess(tile, part)
     missing = np.isnan(block)
     unreadable = rows.unreadable(missing)
     block[unreadable] = 0
     counts = np.where(unreadable, 0, missing.sum(axis=1))
-    found = ellipsoid.distances(ellipsoid.filled(block) if counts.any() else block)
+    statistics = covariance.distances(
+        covariance.shrunk.conditional_mean(block) if counts.any() else block
+    )
     if counts.any():
-        found[SPE:] *= _missing_factors(counts, ellipsoid.width, rule.false_alarm)
-    found[SCORE] = rule.row_scores(found)
+        statistics[SPE:] *= missing_cell_factors(counts, covariance.width, rule.false_alarm)
+    statistics[SCORE] = rule.row_scores(statistics)
     if not rows.varying.all():
-        found[SCORE] += rule.move_score * np.abs(rows.moves(tile, rule.rounding)).sum(axis=1)
-    found[:, unreadable] = np.nan
-    found[SCORE, np.isnan(found[SCORE])] = np.inf
-    return found
-
-
-def _missing_factors(counts: Array, width: int, rate: float) -> Array:
-    """Fewer cells give a smaller distance: this ratio of chi-squared limits keeps the rate."""
-    distinct, which = np.unique(counts, return_inverse=True)
-    return (special.chdtri(width, rate) / special.chdtri(width - distinct, rate))[which]
+        statistics[SCORE] += rule.change_score * np.abs(
+            rows.constant_changes(tile, rule.rounding)
+        ).sum(axis=1)
+    statistics[:, unreadable] = np.nan
+    statistics[SCORE, np.isnan(statistics[SCORE])] = np.inf
+    return statistics

@@ -5,20 +5,22 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from eigenlens.core.errors import InputError
-from eigenlens.core.parameters import count_or_share
-from eigenlens.core.recipe import Recipe
-from eigenlens.core.spectrum import count_for_share
+from eigenlens.core.parameters import check_count_or_fraction
 from eigenlens.core.typing import Array, Tile
-from eigenlens.monitor.ellipsoid import LEAST_SHRINKAGE, Ellipsoid
-from eigenlens.monitor.folds import LEFT_OUT, Order, make_folds, read_order
+from eigenlens.monitor.covariance import LEAST_SHRINKAGE, ShrunkCovariance
+from eigenlens.monitor.folds import LEFT_OUT, RowOrder, make_folds, read_order
 from eigenlens.monitor.holdout import HeldOut, hold_out
-from eigenlens.monitor.rows import Rows
-from eigenlens.monitor.shrinking import choose_shrinkage, held_out_statistics
+from eigenlens.monitor.rows import MonitorRows
+from eigenlens.monitor.shrinkage import choose_shrinkage, held_out_statistics
 from eigenlens.selection.evidence import Evidence
 from eigenlens.selection.sample import QUICK
 from eigenlens.sources import learning
 from eigenlens.sources.open import open_source
+from eigenlens.sources.sampling import random_positions
 from eigenlens.sources.source import Source
+from eigenlens.stats.covariance import SpikedCovariance, conditional_draw
+from eigenlens.stats.recipe import Recipe
+from eigenlens.stats.spectrum import count_for_share
 
 # Each round of drawing the missing cells leaves a share of the error equal to the share missing.
 # What is left widens the ellipsoid, which errs towards fewer alarms.
@@ -26,11 +28,11 @@ _FILL_ROUNDS = 5
 # With this many rows to a column, a row has little sway over the model that fills it.
 _ROWS_PER_COLUMN = 2
 # One column that moved in a single fold may be an accident; this many are a habit of the data.
-_FEWEST_LONE_COLUMNS = 2
+_FEWEST_SINGLETONS = 2
 
 
 @dataclass(frozen=True)
-class Design:
+class FitConfig:
     """The parameters that shape the ellipsoid. None is automatic."""
 
     order: str
@@ -41,7 +43,7 @@ class Design:
 
 
 @dataclass(frozen=True, eq=False)
-class Fit:
+class TrainingFit:
     """An ellipsoid, and the training rows behind it.
 
     Attributes
@@ -51,17 +53,17 @@ class Fit:
     used : (rows,) boolean array
     missing : (rows,) array
         How many cells each row lacks.
-    lone_columns : int
+    singleton_columns : int
         How many columns vary within one fold only.
     """
 
-    rows: Rows
-    order: Order
-    ellipsoid: Ellipsoid
+    rows: MonitorRows
+    order: RowOrder
+    covariance: ShrunkCovariance
     held_out: Array
     used: Array
     missing: Array
-    lone_columns: int
+    singleton_columns: int
 
     @property
     def count(self) -> int:
@@ -74,70 +76,60 @@ class Fit:
 
     def distances(self) -> Array:
         """The statistics of every training row under the final ellipsoid, shape (3, rows)."""
-        rows, ellipsoid = self.rows, self.ellipsoid
+        rows, covariance = self.rows, self.covariance
         return rows.source.map(
-            lambda tile, part: ellipsoid.distances(rows.block(tile, part)).T,
+            lambda tile, part: covariance.distances(rows.preprocess(tile, part)).T,
             (3,),
             np.float64,
-            rows.lines(),
+            rows.tile_size(),
         ).T
 
-    def moves_are_common(self, rate: float) -> bool:
+    def changes_are_common(self, rate: float) -> bool:
         """Whether good rows often move a column that never moved before, as sparse counts do.
 
         Good and Turing's estimate of that rate is the number of columns seen to move just once.
         """
-        return self.lone_columns >= max(_FEWEST_LONE_COLUMNS, rate * self.count / 2)
+        return self.singleton_columns >= max(_FEWEST_SINGLETONS, rate * self.count / 2)
 
 
-def train(source: Source, design: Design, kept: Array | None = None) -> Fit:
-    """Fit the ``kept`` rows, or all. The source is left with their recipe."""
-    rows = Rows(source, design.max_missing)
-    _learn_recipe(source, kept)
+def train(source: Source, config: FitConfig, kept: Array | None = None) -> TrainingFit:
+    """Learn the recipe and the covariance from the ``kept`` rows, or from all."""
+    source = _learnt(source, kept)
+    rows = MonitorRows(source, config.max_missing)
     missing = source.map(
-        lambda tile, part: np.isnan(rows.cells(tile, part)).sum(axis=1), (), np.int64, rows.lines()
+        lambda tile, part: np.isnan(rows.cells(tile, part)).sum(axis=1),
+        (),
+        np.int64,
+        rows.tile_size(),
     )
     readable = missing < rows.width
     kept = readable if kept is None else kept & readable
-    order = read_order(rows, design.order)
+    order = read_order(rows, config.order)
     if missing.any():
         rows = _with_fills(rows, missing, kept, order)
-    rows = rows.lagged(design.lags)
-    held_out = hold_out(rows, make_folds(kept, order, design.lags, rows.width))
+    rows = rows.lagged(config.lags)
+    held_out = hold_out(rows, make_folds(kept, order, config.lags, rows.width))
     if not 0 < held_out.variances.sum() < np.inf:
         raise InputError(
             "the variances of the usable rows are zero, or do not fit in float64; pass rows that "
             'vary, and use preprocess="standardize"'
         )
-    shrinkage = choose_shrinkage(held_out) if design.shrinkage is None else design.shrinkage
+    shrinkage = choose_shrinkage(held_out) if config.shrinkage is None else config.shrinkage
     shrinkage = max(shrinkage, LEAST_SHRINKAGE)
-    k = _component_count(held_out, design.n_components)
-    lone = np.any([fit.gain == 0 for fit in held_out.fits], axis=0)
-    return Fit(
+    k = _component_count(held_out, config.n_components)
+    singleton = np.any([fit.gain == 0 for fit in held_out.fits], axis=0)
+    return TrainingFit(
         rows,
         order,
-        Ellipsoid(held_out.components, held_out.variances, shrinkage, k),
+        ShrunkCovariance(held_out.components, held_out.variances, shrinkage, k),
         held_out_statistics(held_out, shrinkage, k),
         held_out.folds.labels != LEFT_OUT,
         missing,
-        int(lone.sum()) // (design.lags + 1),
+        int(singleton.sum()) // (config.lags + 1),
     )
 
 
-def _learn_recipe(source: Source, kept: Array | None) -> None:
-    source.dtype = np.dtype(np.float64)
-    source.recipe = replace(source.recipe, learnt=None, row_total=None)
-    source.weights = None if kept is None else kept.astype(np.float64)
-    learning.learn(source)
-    source.weights = None
-    if source.recipe.columns.constant.all():
-        raise InputError(
-            f"no column varies over the {source.shape[0]:,} training rows, so there is no spread "
-            "to set a limit from; pass rows that show the normal variation"
-        )
-
-
-def _with_fills(rows: Rows, missing: Array, kept: Array, order: Order) -> Rows:
+def _with_fills(rows: MonitorRows, missing: Array, kept: Array, order: RowOrder) -> MonitorRows:
     """Draw each missing cell from its distribution given the rest of its row, refit, and repeat.
 
     Expectations would make these rows look tidier than complete ones, and the limit too low.
@@ -151,26 +143,27 @@ def _with_fills(rows: Rows, missing: Array, kept: Array, order: Order) -> Rows:
     return replace(rows, fills=(offsets, values))
 
 
-def _filling_model(held_out: HeldOut) -> Ellipsoid:
+def _filling_model(held_out: HeldOut) -> SpikedCovariance:
     variances, count, width = held_out.variances, held_out.count, held_out.rows.width
     if count >= _ROWS_PER_COLUMN * width:
-        return Ellipsoid(held_out.components, variances, choose_shrinkage(held_out), 0)
+        return ShrunkCovariance(
+            held_out.components, variances, choose_shrinkage(held_out), 0
+        ).shrunk
     # With so few rows, the weak components would only give each row its last draw back.
     k = _component_count(held_out, None)
     left = max(variances[k:].sum(), LEAST_SHRINKAGE * variances.sum())
     noise = left / max(width - k, 1) * (count - 1) / max(count - 1 - k, 1)
-    return Ellipsoid.spiked(held_out.components[:k], np.maximum(variances[:k] - noise, 0), noise)
+    return SpikedCovariance(held_out.components[:k], np.maximum(variances[:k], noise), noise)
 
 
-def _draws(rows: Rows, ellipsoid: Ellipsoid, seed: int) -> Array:
+def _draws(rows: MonitorRows, covariance: SpikedCovariance, seed: int) -> Array:
     def draw(tile: Tile, part: slice) -> list[Array]:
         cells = rows.cells(tile, part)
         cells = cells[np.isnan(cells).any(axis=1)]
-        free = ellipsoid.draw(len(cells), np.random.default_rng([seed, part.start]))
-        # A free draw, corrected to agree with the observed cells, is a conditional draw.
-        return [(free + ellipsoid.filled(cells - free))[np.isnan(cells)]]
+        random = np.random.default_rng([seed, part.start])
+        return [conditional_draw(covariance, cells, random)[np.isnan(cells)]]
 
-    return np.concatenate(rows.source.fold(draw, rows.lines(), list.__add__))
+    return np.concatenate(rows.source.reduce_tiles(draw, rows.tile_size(), list.__add__))
 
 
 def _component_count(held_out: HeldOut, wanted: int | float | None) -> int:
@@ -181,18 +174,32 @@ def _component_count(held_out: HeldOut, wanted: int | float | None) -> int:
         recommended = Evidence.of(_sample(held_out), quick=True).recommended()[0]
         # T² needs a component, and SPE a direction that is left.
         return max(min(recommended, rank, held_out.rows.width - 1), 1)
-    wanted = count_or_share("n_components", wanted, rank)
+    wanted = check_count_or_fraction("n_components", wanted, rank)
     return wanted if isinstance(wanted, int) else count_for_share(variances[:rank], total, wanted)
 
 
 def _sample(held_out: HeldOut) -> Source:
-    """As many of the fitted rows, evenly spread, as a quick choice of k would look at."""
+    """As many of the fitted rows as a quick choice of k would look at."""
     rows = held_out.rows
     used = np.flatnonzero(held_out.folds.labels != LEFT_OUT)
     picked = np.zeros(rows.source.shape[0], bool)
-    picked[used[:: max(len(used) // max(QUICK.cells // rows.width, QUICK.side), 1)]] = True
-    parts = rows.source.fold(
-        lambda tile, part: [rows.block(tile, part)[picked[part]]], rows.lines(), list.__add__
+    picked[used[random_positions(len(used), max(QUICK.cells // rows.width, QUICK.side))]] = True
+    # A row's lags lie in the rows before it, so whole tiles are prepared before any is picked.
+    parts = rows.source.reduce_tiles(
+        lambda tile, part: [rows.preprocess(tile, part)[picked[part]]],
+        rows.tile_size(),
+        list.__add__,
     )
     recipe = Recipe() if rows.source.recipe.centers else Recipe((), "uncentered")
     return open_source(np.concatenate(parts), recipe)
+
+
+def _learnt(source: Source, kept: Array | None) -> Source:
+    weighted = source if kept is None else source.with_(weights=kept.astype(np.float64))
+    source = learning.learn(weighted.in_float64()).with_(weights=None)
+    if source.recipe.columns.constant.all():
+        raise InputError(
+            f"no column varies over the {source.shape[0]:,} training rows, so there is no spread "
+            "to set a limit from; pass rows that show the normal variation"
+        )
+    return source

@@ -34,13 +34,13 @@ def layers(labels: pd.Series | None, count: int, order: Sequence[Any] = ()) -> l
     absent = labels.isna().to_numpy()
     continuous = labels.dtype.kind in "iufM" and not len(order)
     if continuous and labels.nunique() > (2 if labels.dtype.kind != "M" else 0):
-        found = [_scale(labels[~absent], np.flatnonzero(~absent))]
+        drawn = [_scale(labels[~absent], np.flatnonzero(~absent))]
     else:
-        found = _groups(labels, order)
+        drawn = _groups(labels, order)
     if absent.any():
         marker = {"color": MUTED, "symbol": "circle-open"}
-        found.append(Layer("not given", np.flatnonzero(absent), marker))
-    return found
+        drawn.append(Layer("not given", np.flatnonzero(absent), marker))
+    return drawn
 
 
 def can_colour(labels: pd.Series) -> bool:
@@ -68,12 +68,12 @@ def _groups(labels: pd.Series, order: Sequence[Any]) -> list[Layer]:
     sizes = np.bincount(codes[codes >= 0], minlength=len(levels))
     shown = np.sort(np.argsort(-sizes, kind="stable")[:MOST_GROUPS])
     places = {str(level): place for place, level in enumerate(order)}
-    found = []
+    drawn = []
     for place, code in enumerate(sorted(shown, key=lambda c: places.get(str(levels[c]), np.inf))):
         marker = {
             "color": _COLOURS[place % len(_COLOURS)],
             "symbol": _SYMBOLS[place % len(_SYMBOLS)],
         }
-        found.append(Layer(str(levels[code]), np.flatnonzero(codes == code), marker, group=True))
+        drawn.append(Layer(str(levels[code]), np.flatnonzero(codes == code), marker, group=True))
     others = np.flatnonzero((codes >= 0) & ~np.isin(codes, shown))
-    return [Layer("other", others, {"color": MUTED}), *found] if len(others) else found
+    return [Layer("other", others, {"color": MUTED}), *drawn] if len(others) else drawn

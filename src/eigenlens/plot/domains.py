@@ -56,19 +56,19 @@ def deviations(before: Array, after: Array, target: Array) -> Spec:
     return figure(traces, xaxis=axis(), yaxis=y, legend=TOP_LEGEND, height=320)
 
 
-def angles(found: Array, baseline: Array, limit: Array) -> Spec:
+def angles(measured: Array, baseline: Array, limit: Array) -> Spec:
     """The principal angles in degrees, over what sampling alone gives."""
-    x = np.arange(1, len(found) + 1)
+    x = np.arange(1, len(measured) + 1)
     traces = [
         {"type": "bar", "y": limit, "name": "95% limit", "marker": {"color": RULE}, "width": 1},
         {"y": baseline, "name": "Baseline", "line": {"color": MUTED, "dash": "dash"}},
-        {"y": found, "name": "Source against target", "line": {"color": BLUE}},
+        {"y": measured, "name": "Source against target", "line": {"color": BLUE}},
     ]
     for line in traces[1:]:
         line["mode"] = "lines+markers"
     return figure(
         [{**trace, "x": x, "hovertemplate": "%{y:.1f}°"} for trace in traces],
-        xaxis=axis("Principal angle", dtick=max(1, len(found) // 20)),
+        xaxis=axis("Principal angle", dtick=max(1, len(measured) // 20)),
         yaxis=axis("Degrees", range=[0, 93], dtick=15),
         legend=TOP_LEGEND,
         hovermode="x unified",

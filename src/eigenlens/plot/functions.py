@@ -10,6 +10,8 @@ import pandas as pd
 from eigenlens.core.errors import InputError
 from eigenlens.core.typing import Array, Data
 from eigenlens.core.wording import component_names
+from eigenlens.frames.join import join_sheet
+from eigenlens.models.applied import feature_names, fitted
 from eigenlens.models.base import ComponentModel, Model
 from eigenlens.plot import colouring, columns, studies, variance
 from eigenlens.plot.marks import MOST_POINTS
@@ -17,12 +19,10 @@ from eigenlens.plot.outliers import outlier_map
 from eigenlens.plot.score_map import ScoreMap
 from eigenlens.plot.style import as_plotly
 from eigenlens.selection.choose_k import Choice
-from eigenlens.sources.subsets import random_positions
-from eigenlens.study.fitting import feature_names, fitted
+from eigenlens.sources.sampling import random_positions
 from eigenlens.study.interpret import Interpretation, interpret
-from eigenlens.study.joining import joined
 from eigenlens.study.routes import RouteComparison
-from eigenlens.study.stability import Stability
+from eigenlens.study.stability.stability import Stability
 
 _WANTED = "an eigenlens PCA, or one of its variants"
 
@@ -146,14 +146,14 @@ def _scores(model: Any, X: Data) -> pd.DataFrame:
 
 
 def _drawn(
-    model: Any, found: pd.DataFrame, X: Data, color: Data | None
+    model: Any, projected: pd.DataFrame, X: Data, color: Data | None
 ) -> tuple[ScoreMap, list[colouring.Layer]]:
-    rows = random_positions(len(found), MOST_POINTS)
+    rows = random_positions(len(projected), MOST_POINTS)
     labels = None
     if color is not None:
-        labels = joined(color, found.index, by_id=isinstance(X, pd.DataFrame), what="color")[0]
-        labels = labels.iloc[rows, 0]
-    drawn = ScoreMap(found.iloc[rows], getattr(model, "explained_variance_ratio_", ()))
+        ids = projected.index if isinstance(X, pd.DataFrame) else None
+        labels = join_sheet(color, ids, len(projected), "color").frame.iloc[rows, 0]
+    drawn = ScoreMap(projected.iloc[rows], getattr(model, "explained_variance_ratio_", ()))
     return drawn, colouring.layers(labels, len(rows))
 
 

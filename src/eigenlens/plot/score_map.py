@@ -140,10 +140,12 @@ def _arrows(tips: Array, names: pd.Index, line: float) -> list[dict[str, Any]]:
     for side in (tips[:, 0] >= 0, tips[:, 0] < 0):
         heights[side] = _spread(tips[side, 1], line)
     origin = {"ax": 0, "ay": 0, "axref": "x", "ayref": "y"}
-    found: list[dict[str, Any]] = []
+    annotations: list[dict[str, Any]] = []
     for (x, y), height, name in zip(tips, heights, names, strict=True):
-        found.append({"x": x, "y": y, **origin, "text": "", "arrowhead": 2, "arrowcolor": RED})
-        found.append(
+        annotations.append(
+            {"x": x, "y": y, **origin, "text": "", "arrowhead": 2, "arrowcolor": RED}
+        )
+        annotations.append(
             {
                 "x": x,
                 "y": height,
@@ -154,7 +156,7 @@ def _arrows(tips: Array, names: pd.Index, line: float) -> list[dict[str, Any]]:
                 "bgcolor": "rgba(255,255,255,0.7)",
             }
         )
-    return found
+    return annotations
 
 
 def _spread(heights: Array, line: float) -> Array:

@@ -13,7 +13,7 @@ from eigenlens.report.content import Explorer, Figure
 
 
 @dataclass
-class Pool:
+class ArrayPool:
     """The arrays of one page. A figure refers to each by its position, so none is stored twice."""
 
     arrays: list[Any] = field(default_factory=list)

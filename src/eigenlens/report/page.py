@@ -1,7 +1,6 @@
 """A report as one HTML file that works offline."""
 
 import os
-from collections.abc import Callable
 from importlib.resources import files
 from pathlib import Path
 
@@ -11,9 +10,7 @@ from eigenlens import __version__
 from eigenlens.core.atomic import atomic_folder
 from eigenlens.plot.style import CONFIG
 from eigenlens.report.content import Code, Explorer, Figure, Grid, Report
-from eigenlens.report.files import REPORT_FILES
-from eigenlens.report.packing import Pool
-from eigenlens.report.summary import to_json
+from eigenlens.report.packing import ArrayPool
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("eigenlens.report"),
@@ -35,18 +32,11 @@ def to_html(report: Report) -> str:
     return _TEMPLATES.get_template("page.html").render(
         report=report,
         sections=report.sections(),
-        pool=Pool(),
+        pool=ArrayPool(),
         plotly=plotly,
         config=CONFIG,
         version=__version__,
     )
-
-
-def write_report(report: Report, draft: Callable[[str], Path]) -> None:
-    """Write ``REPORT_FILES``; ``draft`` comes from ``atomic_folder``."""
-    page, summary = REPORT_FILES
-    write_page(report, draft(page))
-    draft(summary).write_text(to_json(report), "utf-8")
 
 
 def write_page(report: Report, path: str | os.PathLike[str]) -> None:

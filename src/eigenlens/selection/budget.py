@@ -7,11 +7,14 @@ from functools import cache
 import numpy as np
 
 from eigenlens.core.typing import Array, Tile
-from eigenlens.solvers.decompose import decompose
+from eigenlens.solvers.decompose import as_solved, decompose
 from eigenlens.solvers.em import solve_em
-from eigenlens.solvers.latent import Latent, latent_lines
 from eigenlens.sources import tiles
+from eigenlens.sources.learning import learn
+from eigenlens.sources.missing import posterior_tile_size
 from eigenlens.sources.source import Source
+from eigenlens.stats.ppca import PPCAParams
+from eigenlens.stats.spectrum import Spectrum
 
 # Complete data is decomposed for at least this many components at once; fewer cost the same.
 _FIRST_COUNT = 16
@@ -24,19 +27,20 @@ def budget_k(source: Source, max_error: float) -> tuple[int, float]:
 
     A budget is a promise about the table, so all of it is measured, not a sample.
     """
-    most = min(source.shape)
+    source, most = learn(source), min(source.shape)
 
     @cache
-    def components(count: int) -> Array:
-        return decompose(source, count).components
+    def solved(count: int) -> Spectrum:
+        return decompose(source, count)
 
     @cache
     def error(k: int) -> float:
         if not source.missing:
             count = min(max(1 << max(k - 1, 0).bit_length(), _FIRST_COUNT), most)
-            return _rms_error(source, components(count)[:k], None)
-        found, fit = solve_em(source, k, _TOLERANCE)
-        return _rms_error(source, found.components, fit.latent)
+            spectrum = solved(count)
+            return _rms_error(as_solved(source, spectrum), spectrum.components[:k], None)
+        em_spectrum, fit = solve_em(source, k, _TOLERANCE)
+        return _rms_error(as_solved(source, em_spectrum), em_spectrum.components, fit.latent)
 
     k = fewest(lambda k: error(k) <= max_error, most)
     return k, error(k)
@@ -50,7 +54,7 @@ def fewest(suffices: Callable[[int], bool], most: int) -> int:
     return low + bisect_left(range(low, high), True, key=suffices)
 
 
-def _rms_error(source: Source, components: Array, latent: Latent | None) -> float:
+def _rms_error(source: Source, components: Array, latent: PPCAParams | None) -> float:
     size = float((source.recipe.columns.spread).max()) or 1.0  # Keeps the squares in range.
 
     unit = source.unit
@@ -60,10 +64,12 @@ def _rms_error(source: Source, components: Array, latent: Latent | None) -> floa
         stepped, factors = source.run_steps(tile)
         block = source.scaled(stepped)
         if latent is not None:
-            block = latent.filled(block, unit)
+            block = latent.conditional_mean(block, unit)
         rebuilt = source.recipe.undo((block - mean) @ components.T @ components + mean, factors)
         errors = (tiles.dense(tile) - rebuilt) / size
         return float(np.nansum(errors**2)), int(np.count_nonzero(~np.isnan(errors)))
 
-    squares, count = source.fold(sums, latent_lines(source.shape[1], len(components)))
+    squares, count = source.reduce_tiles(
+        sums, posterior_tile_size(source.shape[1], len(components))
+    )
     return size * float(np.sqrt(squares / count))

@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from eigenlens.core.parameters import open_share, real_number, whole_number, whole_seed
-from eigenlens.core.recipe import Recipe
+from eigenlens.core.parameters import check_float, check_fraction, check_int, integer_seed
 from eigenlens.core.typing import Array, Data
 from eigenlens.core.wording import counted
 from eigenlens.selection.budget import budget_k
 from eigenlens.selection.evidence import FEWEST_PERMUTATIONS, PERMUTATIONS, SHARE, Evidence
 from eigenlens.selection.minka import minka_k
 from eigenlens.selection.rules import elbow_k, gavish_donoho_k
-from eigenlens.solvers.holes import holes_per_row
-from eigenlens.sources.learning import open_training
+from eigenlens.sources.learning import learn, open_training
+from eigenlens.sources.missing import find_missing
+from eigenlens.stats.recipe import Recipe
 
 # A scree plot shows at least this many variances, and twice the recommended count.
 _SHOWN = 30
@@ -99,15 +99,15 @@ def choose_k(
         Seeds the sample, the permutations and the folds.
     """
     if share != 1:
-        open_share("share", share)
+        check_fraction("share", share)
     if max_error is not None:
-        real_number("max_error", max_error, strict=True)
+        check_float("max_error", max_error, strict=True)
     if n_permutations is not None:
-        whole_number("n_permutations", n_permutations, FEWEST_PERMUTATIONS)
-    seed = whole_seed(random_state)
+        check_int("n_permutations", n_permutations, FEWEST_PERMUTATIONS)
+    seed = integer_seed(random_state)
     recipe = preprocess if isinstance(preprocess, Recipe) else Recipe.parse(preprocess)
-    source = open_training(X, recipe)
-    holes = int(holes_per_row(source).sum())
+    source, counts = find_missing(open_training(X, recipe))
+    source, n_missing = learn(source), int(counts.sum())
     evidence = Evidence.of(source, quick, n_permutations, seed)
     k, reason = evidence.recommended()
     by_method = _by_method(evidence, share)
@@ -130,7 +130,7 @@ def choose_k(
         baseline=evidence.baseline[:shown] * to_variance,
         total=float(evidence.squares.sum()) * to_variance,
         cv_error=np.empty(0) if evidence.curve is None else evidence.curve.errors * square_unit,
-        notes=_notes(evidence, holes),
+        notes=_notes(evidence, n_missing),
         preprocess=str(recipe),
     )
 
@@ -139,28 +139,28 @@ def _by_method(evidence: Evidence, share: float) -> dict[str, int]:
     squares = evidence.squares
     if not len(squares):
         return {}
-    found = {"variance share": evidence.share_k(share), "elbow": elbow_k(squares)}
+    counts = {"variance share": evidence.share_k(share), "elbow": elbow_k(squares)}
     if not evidence.testable:
-        return found
+        return counts
     rows, width = evidence.sample.values.shape
     short, long = sorted((rows - evidence.sample.centers, width))
     squares = squares[:short]
-    found["parallel analysis"] = evidence.parallel_k
+    counts["parallel analysis"] = evidence.parallel_k
     if evidence.curve is not None:
-        found["cross-validation"] = evidence.curve.k
-    found["Gavish-Donoho"] = gavish_donoho_k(squares, short, long)
+        counts["cross-validation"] = evidence.curve.k
+    counts["Gavish-Donoho"] = gavish_donoho_k(squares, short, long)
     # Minka's evidence needs more rows than columns, so a wide table is read transposed.
     exact = evidence.floor.ending == "exact"
-    found["Minka"] = len(squares) if exact else minka_k(squares, long)
-    found["noise floor"] = evidence.floor.count
-    return found
+    counts["Minka"] = len(squares) if exact else minka_k(squares, long)
+    counts["noise floor"] = evidence.floor.count
+    return counts
 
 
-def _notes(evidence: Evidence, holes: int) -> tuple[str, ...]:
+def _notes(evidence: Evidence, n_missing: int) -> tuple[str, ...]:
     notes = list(evidence.sample.notes)
-    if holes:
+    if n_missing:
         notes.append(
-            f"To count the components, {counted(holes, 'missing cell')} got random values "
+            f"To count the components, {counted(n_missing, 'missing cell')} got random values "
             "from the model."
         )
     if evidence.quick:

@@ -17,7 +17,8 @@ from eigenlens.core.threads import ordered_map
 from eigenlens.core.typing import Array
 from eigenlens.selection.spectra import compact, left_pairs
 from eigenlens.solvers.em import rough_fit
-from eigenlens.solvers.latent import NOISE_FLOOR, pass_cost
+from eigenlens.stats.covariance import SpikedCovariance
+from eigenlens.stats.ppca import NOISE_FLOOR, pass_cost
 
 #: Smaller tables cannot spare any rows.
 FEWEST_ROWS = 10
@@ -33,7 +34,7 @@ _MOST = 100
 _THREADED_WIDTH = 500
 # With holes: the cells are dealt into this many folds, evenly within each row and column, and
 # folds are used until this many cells have been hidden. Hiding more at once would favour a small k.
-_DEALT, _HIDDEN_CELLS = 20, 2000
+_CELL_FOLDS, _HIDDEN_CELLS = 20, 2000
 # With holes, the longer side is cut to give this many cells, and the fits share about two seconds.
 _REFITTED_CELLS, _REFIT_COST = 250_000, 2e9
 
@@ -70,17 +71,17 @@ def cross_validate(values: Array, centers: bool, guess: int, random: np.random.G
 
 def _curve(fold_errors: Iterable[list[float]], guess: int) -> Curve:
     """Choose the smallest k that is within a standard error of the best, fold by fold."""
-    found, best = [], 0
+    by_count, best = [], 0
     for k, folds in enumerate(fold_errors):
-        found.append(folds)
-        best = k if sum(folds) < sum(found[best]) else best
+        by_count.append(folds)
+        best = k if sum(folds) < sum(by_count[best]) else best
         if k >= max(best + best // 4 + _PATIENCE, guess + _PATIENCE, _FIRST_LOOK):
             break
-    errors = np.array(found)
+    errors = np.array(by_count)
     excess = errors - errors[best]
-    doubt = excess.std(axis=1, ddof=1) / np.sqrt(errors.shape[1])
-    doubt = np.minimum(doubt, _LARGEST_TIE * errors[best].mean())
-    tied = excess.mean(axis=1) <= doubt + NOISE_FLOOR * errors[0].mean()
+    standard_error = excess.std(axis=1, ddof=1) / np.sqrt(errors.shape[1])
+    standard_error = np.minimum(standard_error, _LARGEST_TIE * errors[best].mean())
+    tied = excess.mean(axis=1) <= standard_error + NOISE_FLOOR * errors[0].mean()
     return Curve(errors.mean(axis=1), int(tied.argmax()))
 
 
@@ -95,10 +96,10 @@ def _refitted_errors(
 ) -> Iterable[list[float]]:
     """For k = 0, 1, … while the effort allows, each fold's error on the cells hidden from it."""
     rows, width = values.shape
-    labels = (random.permutation(rows)[:, None] + random.permutation(width)) % _DEALT
-    labels[np.isnan(values)] = _DEALT
-    sizes = np.bincount(labels.ravel(), minlength=_DEALT)[:_DEALT]
-    parts = int(np.clip(np.searchsorted(np.cumsum(sizes), _HIDDEN_CELLS) + 1, 2, _DEALT))
+    labels = (random.permutation(rows)[:, None] + random.permutation(width)) % _CELL_FOLDS
+    labels[np.isnan(values)] = _CELL_FOLDS
+    sizes = np.bincount(labels.ravel(), minlength=_CELL_FOLDS)[:_CELL_FOLDS]
+    parts = int(np.clip(np.searchsorted(np.cumsum(sizes), _HIDDEN_CELLS) + 1, 2, _CELL_FOLDS))
     share = parts / max(sizes[:parts].sum(), 1)
     spent = 0.0
     for k in track(range(min(rows - 2, width - 1, _MOST) + 1), "Cross-validating"):
@@ -107,7 +108,9 @@ def _refitted_errors(
             shown = np.where(labels == fold, np.nan, values)
             fit = rough_fit(shown, k, centers)
             spent += fit.passes * pass_cost(rows, width, k)
-            errors.append(float(np.nansum((fit.latent.filled(shown) - values) ** 2)) * share)
+            errors.append(
+                float(np.nansum((fit.latent.conditional_mean(shown) - values) ** 2)) * share
+            )
         yield errors
         if spent > _REFIT_COST:
             return
@@ -126,20 +129,13 @@ class _Fold:
     def scores(self) -> Array:
         return self.rows @ self.components[:_MOST].T
 
-    @cached_property
-    def squares(self) -> Array:
-        return np.square(self.components[:_MOST])
-
     def squared_error(self, k: int) -> float:
-        """A cell's error is ``(P x)ⱼ / Pⱼⱼ``, where P is the model's precision matrix."""
+        """The error of predicting each held-out cell from the rest of its row, by k components."""
         width = self.rows.shape[1]
-        variances, components = self.variances[:k], self.components[:k]
+        variances = self.variances[:k]
         noise = max((self.total - variances.sum()) / (width - k), NOISE_FLOOR * self.total / width)
-        kept = np.maximum(1 - noise / variances, 0)
-        residuals = (self.scores[:, : len(kept)] * kept) @ components
-        residuals -= self.rows
-        outside = 1 - kept @ self.squares[:k]
-        return float(np.einsum("ij,ij->j", residuals, residuals) @ outside**-2)
+        model = SpikedCovariance(self.components[:k], np.maximum(variances, noise), noise)
+        return model.leave_one_out_error(self.rows, self.scores[:, :k])
 
 
 def _row_folds(values: Array, order: Array, parts: int, centers: bool) -> list[_Fold]:

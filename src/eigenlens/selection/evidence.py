@@ -5,15 +5,15 @@ from functools import cached_property
 
 import numpy as np
 
-from eigenlens.core.spectrum import count_for_share
 from eigenlens.core.typing import Array
 from eigenlens.core.wording import counted
 from eigenlens.selection import parallel, sample
 from eigenlens.selection.cross_validation import FEWEST_ROWS, Curve, cross_validate
-from eigenlens.selection.noise_floor import Floor, find_floor
+from eigenlens.selection.noise_floor import NoiseFloor, find_floor
 from eigenlens.selection.rules import elbow_k
 from eigenlens.selection.spectra import NULL_SHARE, short_gram
 from eigenlens.sources.source import Source
+from eigenlens.stats.spectrum import count_for_share
 
 #: The share of the variance that the rule of that name asks for.
 SHARE = 0.9
@@ -44,23 +44,23 @@ class Evidence:
     def of(
         cls, source: Source, quick: bool = False, permutations: int | None = None, seed: int = 0
     ) -> "Evidence":
-        """Sample a source, whose recipe is learnt on the way."""
-        effort = sample.QUICK if quick else sample.WITH_HOLES if source.missing else sample.FULL
+        """The evidence in a sample of a source."""
+        effort = sample.QUICK if quick else sample.WITH_MISSING if source.missing else sample.FULL
         drawn = sample.draw_sample(source, effort, np.random.default_rng(seed))
         return cls(drawn, quick, permutations, seed)
 
     def recommended(self) -> tuple[int, str]:
         """The number of components worth reading, and the reason as a sentence."""
         k, reason = self._on_all_rows()
-        if self._tamed is None or (tamed := self._tamed._on_all_rows())[0] <= k:
+        if self._trimmed is None or (trimmed := self._trimmed._on_all_rows())[0] <= k:
             return k, reason
-        aside = counted(len(self.sample.values) - len(self._tamed.sample.values), "row")
-        return tamed[0], f"{tamed[1]} That leaves out {aside} with a gross value."
+        aside = counted(len(self.sample.values) - len(self._trimmed.sample.values), "row")
+        return trimmed[0], f"{trimmed[1]} That leaves out {aside} with a gross value."
 
     @cached_property
-    def _tamed(self) -> "Evidence | None":
+    def _trimmed(self) -> "Evidence | None":
         """A gross value passes for uneven noise, which would hide the weaker components."""
-        rest = self.sample.without_gross_rows() if self.testable else None
+        rest = self.sample.without_outlying_rows() if self.testable else None
         return None if rest is None else replace(self, sample=rest)
 
     def _on_all_rows(self) -> tuple[int, str]:
@@ -69,19 +69,22 @@ class Evidence:
         if not self.testable:
             return 1, "The table is too small to tell components from noise, so one is kept."
         count, ending = self.floor.count, self.floor.ending
-        found = counted(count, "component")
+        components = counted(count, "component")
         if ending == "exact":
-            return count, f"The data has rank {count}: nothing is left after {found}."
+            return count, f"The data has rank {count}: nothing is left after {components}."
         if count == 0:
             return 0, "No component stands above what unrelated columns give by chance."
         if ending == "clear":
-            return count, f"After {found} the variance drops clearly, to the level of the noise."
+            return (
+                count,
+                f"After {components} the variance drops clearly, to the level of the noise.",
+            )
         votes = {"parallel analysis": self.parallel_k, "the elbow": elbow_k(self.squares)}
         if ending == "saturated":
             votes[f"{SHARE:.0%} of the variance"] = self.share_k(SHARE)
         rule = max(votes, key=votes.__getitem__)
         if ending == "gradual" and votes[rule] >= count:
-            return count, f"After {found}, what is left cannot be told from noise."
+            return count, f"After {components}, what is left cannot be told from noise."
         return votes[rule], (
             f"The variances fall off with no clear noise floor, so {rule} decides: it keeps "
             f"{counted(votes[rule], 'component')}, and weaker ones may hold structure too."
@@ -89,8 +92,8 @@ class Evidence:
 
     def predictive(self) -> int:
         """The number of components for predicting cells, where weak ones help too."""
-        if self._tamed is not None and self.recommended()[0] > self._on_all_rows()[0]:
-            return self._tamed.predictive()
+        if self._trimmed is not None and self.recommended()[0] > self._on_all_rows()[0]:
+            return self._trimmed.predictive()
         count = self.floor.count
         if (count and self.floor.gap >= _DECISIVE_GAP) or self.curve is None:
             return self.recommended()[0]
@@ -113,11 +116,11 @@ class Evidence:
         return rows >= _FEWEST_TESTED and width >= 2
 
     @cached_property
-    def floor(self) -> Floor:
+    def floor(self) -> NoiseFloor:
         """How many components stand above the noise."""
         values = self.sample.values
         if not self.testable:
-            return Floor(0, "saturated", np.nan_to_num(values), np.ones(values.shape[1]))
+            return NoiseFloor(0, "saturated", np.nan_to_num(values), np.ones(values.shape[1]))
         return find_floor(values, self.sample.centers, self._random(1))
 
     @cached_property

@@ -11,9 +11,16 @@ from typing import Literal
 import numpy as np
 
 from eigenlens.core.typing import Array
-from eigenlens.selection.spectra import NULL_SHARE, chance_margin, compact, left_pairs, noise_edge
+from eigenlens.selection.spectra import (
+    NULL_SHARE,
+    compact,
+    left_pairs,
+    noise_edge,
+    tracy_widom_margin,
+)
 from eigenlens.solvers.em import rough_fit
-from eigenlens.solvers.latent import Cells, latent_lines
+from eigenlens.sources.missing import posterior_tile_size
+from eigenlens.stats.covariance import conditional_draw
 
 # With very many rows any flaw in the model is significant, so a component must also exceed the
 # mean of the remaining eigenvalues by this factor.
@@ -27,7 +34,7 @@ _CLEAR_GAP = 1.5
 _EXACT_SHARE = 0.75
 # A spectrum that still yields components after this many rounds, or this many of them without a
 # gap, has no floor.
-_MOST_ROUNDS, _MANY, _MANY_WITH_HOLES = 10, 50, 20
+_MOST_ROUNDS, _MANY, _MANY_WITH_MISSING = 10, 50, 20
 # Noise variances are refitted until they change by less than this, far below _LEAST_EXCESS.
 _NOISE_TOLERANCE, _MOST_REFITS = 5e-3, 25
 # A column's noise is kept above this share of its variance, where the subtraction still has digits.
@@ -46,7 +53,7 @@ Ending = Literal["exact", "clear", "gradual", "saturated"]
 
 
 @dataclass(frozen=True, eq=False)
-class Floor:
+class NoiseFloor:
     """The components above the noise, how they end, and the table with any holes filled.
 
     They end in no noise at all, in a clear gap, gradually, or not before the columns run out.
@@ -66,7 +73,7 @@ class Floor:
         return self.ending in ("exact", "clear")
 
 
-def find_floor(values: Array, centers: bool, random: np.random.Generator) -> Floor:
+def find_floor(values: Array, centers: bool, random: np.random.Generator) -> NoiseFloor:
     """Remove components, a few at a time, until the next one is within the noise."""
     complete = not np.isnan(values.sum())
     table, width = values, values.shape[1]
@@ -83,20 +90,20 @@ def find_floor(values: Array, centers: bool, random: np.random.Generator) -> Flo
         white = rows / np.sqrt(noise)
         squares, vectors = left_pairs(white)
         if k == 0 and len(squares) <= min(most - 2, _EXACT_SHARE * most):
-            return Floor(len(squares), "exact", table, noise, np.inf)
+            return NoiseFloor(len(squares), "exact", table, noise, np.inf)
         # Factors are identified only while the covariance has more entries than they use up.
         if len(squares) - k < 2 or (k and (width - k) ** 2 <= width + k):
-            return Floor(k, "saturated", table, noise)
+            return NoiseFloor(k, "saturated", table, noise)
         tied = (most - len(squares)) * (width < len(values))
         shape = len(values) - centers - k, width - tied - k
         axes = (white / np.sqrt(noise)).T @ (vectors / squares)
         count = k + _above_noise(table, noise, axes, squares, k, shape)
         if count == k:
-            return Floor(k, "clear" if gap >= _CLEAR_GAP else "gradual", table, noise, gap)
+            return NoiseFloor(k, "clear" if gap >= _CLEAR_GAP else "gradual", table, noise, gap)
         basis, gap = vectors[:, :count], squares[count - 1] / squares[count]
-        if count > (_MANY if complete else _MANY_WITH_HOLES) and gap < _CLEAR_GAP:
+        if count > (_MANY if complete else _MANY_WITH_MISSING) and gap < _CLEAR_GAP:
             break
-    return Floor(basis.shape[1], "gradual", table, noise)
+    return NoiseFloor(basis.shape[1], "gradual", table, noise)
 
 
 def column_noise(rows: Array, basis: Array) -> tuple[Array, Array]:
@@ -127,34 +134,36 @@ def _above_noise(
     ``table @ axes`` gives the scores of the components, each with length 1.
     """
     rest = squares[k:]
-    reach = np.sqrt(np.maximum(np.subtract(shape, _SPENT), 0.5)).sum() ** 2 * chance_margin(*shape)
+    edge = np.sqrt(np.maximum(np.subtract(shape, _SPENT), 0.5)).sum() ** 2 * tracy_widom_margin(
+        *shape
+    )
     level = rest.sum() / np.prod(shape)
-    limit = max(level * reach, _LEAST_EXCESS * rest.mean())
-    found = int(np.count_nonzero(rest[:-1] > limit))
-    if not found:
+    limit = max(level * edge, _LEAST_EXCESS * rest.mean())
+    candidates = int(np.count_nonzero(rest[:-1] > limit))
+    if not candidates:
         return 0
-    shares = np.square(table @ axes[:, : k + found])
-    energies = np.einsum("ij,ij,j->i", table, table, 1 / noise) - shares @ squares[: k + found]
-    columns = max(shape[1] - found, 1)
+    shares = np.square(table @ axes[:, : k + candidates])
+    energies = np.einsum("ij,ij,j->i", table, table, 1 / noise) - shares @ squares[: k + candidates]
+    columns = max(shape[1] - candidates, 1)
     variances = np.maximum(energies, 0) / (
         np.maximum(1 - shares.sum(axis=1), _LEAST_LEFT) * columns
     )
     level = min(level, _HIDDEN_NOISE * variances.mean())
-    limit = max(limit, level * reach * _uneven_rows(variances, columns))
+    limit = max(limit, level * edge * _uneven_rows(variances, columns))
     # Rare values that meet in a row by chance make a component too, but never a large one.
     cap = max(_ROW_SHARE, 4 * np.log(len(table)) / len(table))
     spread = np.maximum(np.minimum(shares[:, k:], cap).sum(axis=0), 1 / _UNDENIABLE)
-    return int(np.flatnonzero(rest[:found] * spread > limit).max(initial=-1)) + 1
+    return int(np.flatnonzero(rest[:candidates] * spread > limit).max(initial=-1)) + 1
 
 
 def _uneven_rows(energies: Array, columns: int) -> float:
     """The factor by which rows of unequal noise, or heavy tails, raise the edge of the noise."""
     relative = energies / (energies.mean() or 1.0)
     # Rows of equal noise differ too, by chance; only the spread beyond that is real.
-    chance = 2 / columns
-    if relative.var() <= chance:
+    expected = 2 / columns
+    if relative.var() <= expected:
         return 1.0
-    variances = 1 + (relative - 1) * np.sqrt(1 - chance / relative.var())
+    variances = 1 + (relative - 1) * np.sqrt(1 - expected / relative.var())
     return noise_edge(variances, columns) / float(np.sqrt([len(energies), columns]).sum() ** 2)
 
 
@@ -174,13 +183,9 @@ def _filled(values: Array, k: int, noise: Array, centers: bool, rng: np.random.G
     deviations = np.sqrt(noise / noise.max())
     white = values / deviations
     latent = rough_fit(white, k, centers).latent
-    lines = latent_lines(white.shape[1], k)
-    for start in range(0, len(white), lines):
-        block = white[start : start + lines]
-        # A draw from the prior, corrected by what it gets wrong in the observed cells, is a draw
-        # from the posterior.
-        drawn = latent.draw(len(block), rng) - latent.mean
-        drawn += latent.fitted(latent.infer(Cells.of(block - drawn)).means)
-        np.copyto(block, drawn, where=np.isnan(block))
+    tile_size = posterior_tile_size(white.shape[1], k)
+    for start in range(0, len(white), tile_size):
+        block = white[start : start + tile_size]
+        block[:] = conditional_draw(latent, block, rng)
     white *= deviations
     return white - white.mean(axis=0) if centers else white

@@ -8,11 +8,10 @@ is permuted, and they are added back.
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from eigenlens.core.progress import track
 from eigenlens.core.threads import ordered_map
 from eigenlens.core.typing import Array
 from eigenlens.selection.noise_floor import column_noise
-from eigenlens.selection.spectra import chance_margin, compact, left_pairs, noise_quantiles
+from eigenlens.selection.spectra import compact, left_pairs, noise_quantiles, tracy_widom_margin
 
 #: The baseline is the level that unrelated columns stay below this often.
 LEVEL = 0.95
@@ -40,8 +39,8 @@ def permutation_baseline(
     def spectra(batch: Array) -> Array:
         return np.linalg.eigvalsh(_grams(rotations, batch) * noise.max() + strong)[:, ::-1]
 
-    found = track(ordered_map(spectra, batches), "Permuting the columns", len(batches))
-    levels = np.quantile(np.vstack(list(found)), LEVEL, axis=0, method="weibull")
+    permuted = ordered_map(spectra, batches, "Permuting the columns")
+    levels = np.quantile(np.vstack(permuted), LEVEL, axis=0, method="weibull")
     return _flat_start(levels, deflated)
 
 
@@ -53,7 +52,7 @@ def formula_baseline(table: Array, deflated: int, centers: bool) -> Array:
     levels = noise_quantiles(1 - (np.arange(short) + 0.5) / short, short / long)
     spread = levels * len(noise) / sides[0] - 1
     # The margin is for the 99% point of the edge; the quantiles lie about one margin inside it.
-    baseline = (noise[:short] + noise.mean() * spread) * chance_margin(short, long) ** 0.5
+    baseline = (noise[:short] + noise.mean() * spread) * tracy_widom_margin(short, long) ** 0.5
     return np.append(np.full(deflated, baseline[0]), np.maximum(baseline, 0))
 
 
@@ -96,9 +95,9 @@ def _grams(rotations: Array, shifts: Array) -> Array:
         permuted = rotations[every, shifts]
         return (permuted.mT @ permuted).astype(np.float64)
     grams = np.zeros((len(shifts), width, width))
-    lines = max(_PIECE_CELLS // width, 4 * width)
-    for start in range(0, rows, lines):
-        piece = rotations[every, shifts, start : start + lines]
+    tile_size = max(_PIECE_CELLS // width, 4 * width)
+    for start in range(0, rows, tile_size):
+        piece = rotations[every, shifts, start : start + tile_size]
         grams += piece @ piece.mT
     return grams
 

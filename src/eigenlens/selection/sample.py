@@ -4,13 +4,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from eigenlens.core.gross import gross_share
 from eigenlens.core.typing import Array, Tile
 from eigenlens.core.wording import counted
 from eigenlens.sources import learning, tiles
-from eigenlens.sources.faults import raise_for_bad_cells
+from eigenlens.sources.checks import raise_for_bad_cells
+from eigenlens.sources.sampling import stratified_positions, take
 from eigenlens.sources.source import Source
-from eigenlens.sources.subsets import picked
+from eigenlens.stats.robust import grubbs_threshold
 
 
 @dataclass(frozen=True)
@@ -23,11 +23,11 @@ class Effort:
 
 #: Each keeps the choice within a few seconds; a quick one within a few tenths at worst.
 FULL = Effort(5_000_000, 800)
-WITH_HOLES = Effort(1_000_000, 400)
+WITH_MISSING = Effort(1_000_000, 400)
 QUICK = Effort(500_000, 400)
 
 # Gross cells in a larger share of the rows are the nature of the data, as with sparse counts.
-_FEW_GROSS = 0.05
+_FEW_OUTLYING = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,38 +39,36 @@ class Sample:
     centers: bool
     notes: tuple[str, ...]
 
-    def without_gross_rows(self) -> "Sample | None":
+    def without_outlying_rows(self) -> "Sample | None":
         """The same less the few rows that hold a gross cell; None if there are none, or many."""
         squares = np.square(self.values)
         totals = squares.sum(axis=0, where=squares == squares)
-        gross = (squares > gross_share(*squares.shape) * totals).any(axis=1)
-        if not 0 < np.count_nonzero(gross) <= max(_FEW_GROSS * len(gross), 1):
+        outlying = (squares > grubbs_threshold(*squares.shape) * totals).any(axis=1)
+        if not 0 < np.count_nonzero(outlying) <= max(_FEW_OUTLYING * len(outlying), 1):
             return None
-        return replace(self, values=_informative(self.values[~gross], self.centers))
+        return replace(self, values=_informative(self.values[~outlying], self.centers))
 
 
 def draw_sample(source: Source, effort: Effort, random: np.random.Generator) -> Sample:
     """Learn the recipe from all the data, and preprocess a sample of it."""
-    learning.learn(source)
+    source = learning.learn(source).in_float64()
     unit = source.unit
     learnt = source.recipe.columns
     idle = learnt.constant & (source.recipe.centers or source.recipe.scales)
-    variances = np.square(learnt.spread * learnt.gain / unit) * ~idle
+    variances = np.square(learnt.spread * learnt.inverse_scale / unit) * ~idle
     count, width = round(source.weight), int(np.count_nonzero(variances))
     rows, columns = _shape(count, width, effort)
-    positions = _pick_rows(source, rows, random)
+    positions = stratified_positions(source, rows, random)
     kept, gains = _pick_columns(variances, columns, random)
 
-    def take(tile: Tile, part: slice) -> list[Array]:
-        stepped = source.stepped(picked(tile, part, positions)[0])
+    def prepare(tile: Tile) -> Array:
+        stepped = source.apply_steps(tile)
         if columns < source.shape[1]:
             stepped = stepped[:, kept]
-        return [source.scaled(stepped, kept) * (gains / unit)]  # type: ignore[arg-type]
+        return source.scaled(stepped, kept) * (gains / unit)  # type: ignore[arg-type]
 
-    narrow, source.dtype = source.dtype, np.dtype(np.float64)
-    lines = max(source.product_lines(), source.lines(tiles.SQUARE_LINES) * (rows < count))
-    values = np.concatenate(source.fold(take, lines, list.__add__))
-    source.dtype = narrow
+    tile_size = max(source.product_tile_size(), source.tile_size(tiles.GRAM_TILE) * (rows < count))
+    values = take(source, positions, prepare, tile_size)
     notes: tuple[str, ...] = ()
     if (rows, columns) != (count, width):
         notes = (_describe(rows, count, columns, width),)
@@ -84,15 +82,6 @@ def _shape(rows: int, columns: int, effort: Effort) -> tuple[int, int]:
     short = min(rows, columns, effort.side)
     long = min(max(rows, columns), effort.cells // max(short, 1))
     return (long, short) if rows >= columns else (short, long)
-
-
-def _pick_rows(source: Source, count: int, random: np.random.Generator) -> Array:
-    """One row from each of ``count`` equal stretches, in order. A weight counts as copies."""
-    if source.weights is None:
-        edges = np.arange(count + 1) * source.shape[0] // count
-        return random.integers(edges[:-1], edges[1:])
-    ends = np.cumsum(source.weights)
-    return np.searchsorted(ends, (np.arange(count) + random.random(count)) * ends[-1] / count)
 
 
 def _pick_columns(variances: Array, count: int, random: np.random.Generator) -> tuple[Array, Array]:
@@ -127,8 +116,10 @@ def _informative(values: Array, centers: bool) -> Array:
 
 
 def _describe(rows: int, count: int, columns: int, width: int) -> str:
-    parts = [f"{rows:,} of the {counted(count, 'row')}"] * (rows < count)
-    parts += [f"{columns:,} of the {counted(width, 'varying column')}"] * (columns < width)
+    sides = ((rows, count, "row"), (columns, width, "varying column"))
+    parts = [
+        f"{used:,} of the {counted(whole, noun)}" for used, whole, noun in sides if used < whole
+    ]
     return (
         f"The number of components was chosen on a random sample of {' and '.join(parts)}; "
         "the whole table may support weaker components too."

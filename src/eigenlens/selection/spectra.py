@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.optimize import brentq
 
+from eigenlens.core.linalg import descending_eigh
 from eigenlens.core.typing import Array
 
 #: A squared singular value below this share of the largest is the rounding of a Gram matrix.
@@ -31,9 +32,9 @@ def compact(table: Array) -> Array:
 
 def left_pairs(rows: Array) -> tuple[Array, Array]:
     """The squared singular values above rounding, descending, and their left vectors as columns."""
-    squares, vectors = np.linalg.eigh(rows @ rows.T)
-    kept = squares > NULL_SHARE * squares[-1]
-    return squares[kept][::-1], vectors[:, kept][:, ::-1]
+    squares, vectors = descending_eigh(rows @ rows.T)
+    rank = np.count_nonzero(squares > NULL_SHARE * squares[0])
+    return squares[:rank], vectors[:rank].T
 
 
 def noise_quantiles(levels: Array, ratio: float) -> Array:
@@ -64,7 +65,7 @@ def noise_edge(row_variances: Array, columns: int) -> float:
     return largest * float(columns / v + (t / (1 - t * v)).sum())
 
 
-def chance_margin(rows: float, columns: float) -> float:
+def tracy_widom_margin(rows: float, columns: float) -> float:
     """The factor by which noise exceeds its edge once in a hundred tables."""
     roots = np.sqrt([rows, columns])
     return float(1 + _TRACY_WIDOM * (1 / roots).sum() ** (1 / 3) / roots.sum())

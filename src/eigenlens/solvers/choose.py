@@ -6,11 +6,11 @@ from functools import lru_cache
 import numpy as np
 
 from eigenlens.core.memory import fits_in_memory
-from eigenlens.core.spectrum import DOUBLE, SINGLE
 from eigenlens.solvers import costs
 from eigenlens.solvers.lanczos import block_width
 from eigenlens.sources.products import SPARSE_SQUARE_COST
 from eigenlens.sources.source import IN_MEMORY, Access
+from eigenlens.stats.spectrum import DOUBLE, SINGLE
 
 # Square matrices alive at once: the running sums of two threads, then LAPACK's work space.
 _SQUARES = 5

@@ -3,8 +3,8 @@
 Only ratios matter. The constants are throughputs measured one kernel at a time.
 """
 
-from eigenlens.core.spectrum import SINGLE, Accuracy
 from eigenlens.solvers.lanczos import block_width
+from eigenlens.stats.spectrum import SINGLE, Accuracy
 
 # Reading one float64 cell from memory and packing it for BLAS.
 _CELL = 60

@@ -7,7 +7,17 @@ import numpy as np
 
 from eigenlens.core.errors import ConvergenceError, InputError
 from eigenlens.core.memory import require_memory
-from eigenlens.core.spectrum import (
+from eigenlens.core.threads import single_blas
+from eigenlens.core.typing import Array
+from eigenlens.solvers.choose import Plan, choose_solver, memory_needed
+from eigenlens.solvers.covariance import solve_covariance
+from eigenlens.solvers.gram import solve_gram
+from eigenlens.solvers.krylov import solve_krylov
+from eigenlens.solvers.svd import solve_svd
+from eigenlens.sources import products
+from eigenlens.sources.learning import learn
+from eigenlens.sources.source import Source
+from eigenlens.stats.spectrum import (
     DOUBLE,
     EPS,
     ROUNDINGS,
@@ -17,15 +27,6 @@ from eigenlens.core.spectrum import (
     count_for_share,
     fix_signs,
 )
-from eigenlens.core.threads import single_blas
-from eigenlens.core.typing import Array
-from eigenlens.solvers.choose import Plan, choose_solver, memory_needed
-from eigenlens.solvers.covariance import solve_covariance
-from eigenlens.solvers.gram import solve_gram
-from eigenlens.solvers.krylov import solve_krylov
-from eigenlens.solvers.svd import solve_svd
-from eigenlens.sources import products
-from eigenlens.sources.source import Source
 
 _DIRECT = {"covariance": solve_covariance, "gram": solve_gram, "svd": solve_svd}
 SOLVERS = (*_DIRECT, "krylov")
@@ -50,7 +51,7 @@ _UNIT_RANGE = (1e-150, 1e153)
 def decompose(
     source: Source, k: int | float, solver: str = "auto", *, exhaustive: bool = False
 ) -> Spectrum:
-    """The leading components of a source, to the promised accuracy. Also learns its recipe.
+    """The leading components of a source, to the promised accuracy, and its learnt recipe.
 
     Parameters
     ----------
@@ -68,11 +69,16 @@ def decompose(
     small = short <= _SINGLE_SIDE or short * short * long < _SINGLE_WORK
     # Most of a spectrum nearly always spans more than float32 can square.
     if exhaustive or small or source.access.double or 2 * k > short:
-        source.dtype = np.dtype(np.float64)
+        source = source.in_float64()
     if isinstance(k, float):
         return _for_share(source, k, solver, accuracy)
     count = max(k, 1)
     return _run(source, count, _plan(source, count, solver), accuracy).head(k)
+
+
+def as_solved(source: Source, spectrum: Spectrum) -> Source:
+    """The source as the solver saw it: with its recipe learnt, and in its arithmetic."""
+    return source.with_(recipe=spectrum.recipe, dtype=spectrum.arithmetic)
 
 
 def _plan(source: Source, k: int, solver: str) -> Plan:
@@ -89,11 +95,12 @@ def _for_share(source: Source, share: float, solver: str, accuracy: Accuracy) ->
         plan = _plan(source, min(count, short), solver)
         if count >= short or not plan.cost < _TRIAL_COST * whole.cost:
             break
-        found = _run(source, count, plan, accuracy)
-        if found.shares.sum() > share:
-            return found.head(count_for_share(found.variances, found.total, share))
-    found = _run(source, share, whole, accuracy)
-    return found.head(max(found.rank, 1))
+        spectrum = _run(source, count, plan, accuracy)
+        if spectrum.shares.sum() > share:
+            return spectrum.head(count_for_share(spectrum.variances, spectrum.total, share))
+        source = as_solved(source, spectrum)
+    spectrum = _run(source, share, whole, accuracy)
+    return spectrum.head(max(spectrum.rank, 1))
 
 
 def _run(source: Source, k: int | float, plan: Plan, accuracy: Accuracy) -> Spectrum:
@@ -112,9 +119,11 @@ def _run(source: Source, k: int | float, plan: Plan, accuracy: Accuracy) -> Spec
             else nullcontext()
         ):
             return _finish(source, _DIRECT[plan.solver](source, k, accuracy), accuracy, plan.reason)
-    found = solve_krylov(source, count, accuracy, plan.budget)
-    if found is not None:
-        return _finish(source, found, accuracy, plan.reason)
+    with single_blas():
+        source = learn(source)  # The fallback needs the recipe too.
+        spectrum = solve_krylov(source, count, accuracy, plan.budget)
+    if spectrum is not None:
+        return _finish(source, spectrum, accuracy, plan.reason)
     if plan.fallback is None:
         raise ConvergenceError(
             f"the Krylov solver did not converge on {count} components; "
@@ -124,29 +133,39 @@ def _run(source: Source, k: int | float, plan: Plan, accuracy: Accuracy) -> Spec
     return _run(source, k, Plan(plan.fallback, reason, plan.cost), accuracy)
 
 
-def _finish(source: Source, found: Spectrum, accuracy: Accuracy, reason: str) -> Spectrum:
+def _finish(source: Source, spectrum: Spectrum, accuracy: Accuracy, reason: str) -> Spectrum:
     """Fix signs, count the rank, and return to the data's own unit."""
+    source = as_solved(source, spectrum)
     unit = source.unit
     if not _UNIT_RANGE[0] < unit < _UNIT_RANGE[1]:
         raise InputError(
             f"the columns vary by about {unit:.0e}, so their variances do not fit in float64; "
             'change their unit or use preprocess="standardize"'
         )
-    variances = np.maximum(found.variances, 0)
-    components = np.ascontiguousarray(found.components)
+    variances = np.maximum(spectrum.variances, 0)
+    components = np.ascontiguousarray(spectrum.components)
     fix_signs(components, accuracy.tie)
     total = float(np.add.reduce(source.recipe.columns.variances))
     residual = 0.0
     if len(variances) < min(source.shape):
         residual = max(total - float(variances.sum()) * unit**2, 0.0)
-        doubt = _RESIDUAL_ROUNDINGS * source.rounding * total
+        tolerance = _RESIDUAL_ROUNDINGS * source.rounding * total
         # Measuring makes sparse tiles dense, which only a formed matrix has already paid for.
-        affordable = source.stored_per_row is None or not found.solver.startswith("krylov")
-        if residual < doubt and affordable:
+        affordable = source.stored_per_row is None or not spectrum.solver.startswith("krylov")
+        if residual < tolerance and affordable:
             residual = products.residual_variance(source, components) * unit**2
     rank = count_rank(source, np.sqrt(variances) * unit, components)
     return Spectrum(
-        variances * unit**2, components, found.solver, found.error, total, residual, rank, reason
+        variances * unit**2,
+        components,
+        spectrum.solver,
+        spectrum.error,
+        spectrum.recipe,
+        spectrum.arithmetic,
+        total=total,
+        residual=residual,
+        rank=rank,
+        reason=reason,
     )
 
 
@@ -157,7 +176,7 @@ def count_rank(source: Source, deviations: Array, components: Array) -> int:
     solver = _NULL_ROUNDINGS * EPS * len(columns.center) ** 0.25 if source.dtype == float else 0
     floor = max(solver, 2 * stored) * deviations[0]
     # Storing a value rounds it by up to half an eps of its size, which an offset makes large.
-    sizes = np.abs(columns.center * columns.gain)
+    sizes = np.abs(columns.center * columns.inverse_scale)
     coarsest = stored / 2 * sizes[sizes.argmax()]
     rank = len(deviations)
     while rank and deviations[rank - 1] <= floor + coarsest:

@@ -7,30 +7,30 @@ expansion), and every two steps are extrapolated (SQUAREM).
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import reduce
 from typing import Any
 
 import numpy as np
 
+from eigenlens.core.linalg import completed, random_rows
 from eigenlens.core.memory import require_memory
-from eigenlens.core.orthogonal import completed, random_rows
 from eigenlens.core.progress import track
-from eigenlens.core.recipe import Recipe
-from eigenlens.core.spectrum import Spectrum, fix_signs
-from eigenlens.core.threads import ordered_map, single_blas
+from eigenlens.core.threads import ordered_reduce, single_blas
 from eigenlens.core.typing import Array
-from eigenlens.solvers.latent import (
+from eigenlens.sources import learning, tiles
+from eigenlens.sources.missing import posterior_tile_size
+from eigenlens.sources.sampling import random_positions, take
+from eigenlens.sources.source import Source
+from eigenlens.stats.ppca import (
     NOISE_FLOOR,
-    Cells,
-    Latent,
+    ObservedCells,
+    PPCAParams,
     inverted,
-    latent_lines,
     pass_cost,
     triangle,
     unpacked,
 )
-from eigenlens.sources import learning, tiles
-from eigenlens.sources.source import Source
+from eigenlens.stats.recipe import Recipe
+from eigenlens.stats.spectrum import Spectrum, fix_signs
 
 #: EM stops once a step adds less than this to the log-likelihood per observed cell.
 TOLERANCE = 1e-9
@@ -41,7 +41,7 @@ _HELD_CELLS = 2**22
 # The start needs only rough directions: a few power steps on a few spare vectors.
 _POWER_STEPS, _SPARE_VECTORS = 3, 8
 # The longest extrapolation, in EM steps, grows by this factor on success and shrinks on failure.
-_LEAP_GROWTH = 4
+_STEP_GROWTH = 4
 # A component that adds less than this share to the noise variance may be stuck at a saddle.
 _COLLAPSED = 0.02
 # A rough fit's tolerance, its fewest and most passes, and the cost that sets a limit between them.
@@ -50,18 +50,18 @@ _ROUGH_TOLERANCE, _ROUGH_PASSES, _ROUGH_COST = 1e-4, (6, 40), 3e8
 _STACKS = 5
 
 #: Adds up a function of the cells over all rows.
-Sweep = Callable[[Callable[[Cells], Any]], Any]
+Sweep = Callable[[Callable[[ObservedCells], Any]], Any]
 
 
 @dataclass(frozen=True, eq=False)
-class Fit:
+class EMFit:
     """A fitted model and how EM ended.
 
     ``change`` is the largest relative change of a variance in the last step, and ``likelihood``
     is per observed cell.
     """
 
-    latent: Latent
+    latent: PPCAParams
     passes: int
     converged: bool
     floored: bool
@@ -72,40 +72,41 @@ class Fit:
 @np.errstate(all="ignore")
 def solve_em(
     source: Source, k: int, tolerance: float = TOLERANCE, most_passes: int = MOST_PASSES
-) -> tuple[Spectrum, Fit]:
-    """The leading ``k`` components of a source with holes. Also learns its recipe."""
-    source.dtype = np.dtype(np.float64)
-    learning.learn(source)
+) -> tuple[Spectrum, EMFit]:
+    """The leading ``k`` components of a source with missing cells, and how EM ended."""
+    source = learning.learn(source.in_float64())
     rows, width = source.shape
     # p − 1 components and the noise already give every covariance matrix.
     size = min(k, width - 1)
-    lines = latent_lines(width, size)
+    tile_size = posterior_tile_size(width, size)
     require_memory(
-        8 * _STACKS * (width + lines) * (size + 1) ** 2,
+        8 * _STACKS * (width + tile_size) * (size + 1) ** 2,
         f"fitting {k:,} components to {width:,} columns with missing values",
         "ask for fewer components",
     )
     unit, centers = source.unit, source.recipe.centers
     count = max(_HELD_CELLS // width, 4 * size + 2)
-    held = source.block(source.sample(count)) / unit
+    held = source.preprocess(take(source, random_positions(rows, count))) / unit
     fit = fit_latent(held, size, centers, tolerance, most_passes)
     if rows > count:
 
-        def sweep(work: Callable[[Cells], Any]) -> Any:
-            return source.fold(lambda tile, _: work(Cells.of(source.block(tile), unit)), lines)
+        def sweep(work: Callable[[ObservedCells], Any]) -> Any:
+            return source.reduce_tiles(
+                lambda tile, _: work(ObservedCells.of(source.preprocess(tile), unit)), tile_size
+            )
 
-        fit = _maximise(sweep, _Problem.of(sweep, centers), fit.latent, tolerance, most_passes)
+        fit = _maximise(sweep, _Totals.of(sweep, centers), fit.latent, tolerance, most_passes)
     return _spectrum(source, fit, k, unit), fit
 
 
-def recentred(source: Source, latent: Latent) -> Recipe:
-    """The source's recipe, centred on the mean that ``solve_em`` fitted.
+def recentred(recipe: Recipe, latent: PPCAParams) -> Recipe:
+    """The recipe, centred on the mean that ``solve_em`` fitted.
 
     The mean of the observed cells is biased wherever the holes depend on other columns.
     """
-    columns = source.recipe.columns
-    center = columns.center + latent.mean * source.unit * columns.scale
-    return replace(source.recipe, learnt=replace(columns, center=center))
+    columns = recipe.columns
+    center = columns.center + latent.mean * columns.unit * columns.scale
+    return replace(recipe, learnt=replace(columns, center=center))
 
 
 def fit_latent(
@@ -114,27 +115,33 @@ def fit_latent(
     centers: bool = True,
     tolerance: float = TOLERANCE,
     most_passes: int = MOST_PASSES,
-) -> Fit:
+) -> EMFit:
     """Fit ``k`` < p components to preprocessed rows of moderate size, where NaN marks a hole."""
-    cells = Cells.of(block)
-    count = -(-len(block) // latent_lines(block.shape[1], k))
-    parts = list(map(Cells, np.array_split(cells.values, count), np.array_split(cells.seen, count)))
+    cells = ObservedCells.of(block)
+    count = -(-len(block) // posterior_tile_size(block.shape[1], k))
+    parts = list(
+        map(
+            ObservedCells,
+            np.array_split(cells.values, count),
+            np.array_split(cells.observed, count),
+        )
+    )
 
-    def sweep(work: Callable[[Cells], Any]) -> Any:
-        return reduce(tiles.add, ordered_map(work, parts))
+    def sweep(work: Callable[[ObservedCells], Any]) -> Any:
+        return ordered_reduce(work, parts, tiles.add)
 
-    problem = _Problem.of(sweep, centers)
-    return _maximise(sweep, problem, _start(cells, k, problem), tolerance, most_passes)
+    totals = _Totals.of(sweep, centers)
+    return _maximise(sweep, totals, _start(cells, k, totals), tolerance, most_passes)
 
 
-def rough_fit(block: Array, k: int, centers: bool) -> Fit:
+def rough_fit(block: Array, k: int, centers: bool) -> EMFit:
     """A fit good enough to compare one k with another, at a bounded cost."""
     passes = np.clip(_ROUGH_COST / pass_cost(len(block), block.shape[1], k), *_ROUGH_PASSES)
     return fit_latent(block, k, centers, _ROUGH_TOLERANCE, int(passes))
 
 
 @dataclass(frozen=True)
-class _Problem:
+class _Totals:
     """What no step changes."""
 
     rows: float
@@ -143,8 +150,10 @@ class _Problem:
     centers: bool
 
     @classmethod
-    def of(cls, sweep: Sweep, centers: bool) -> "_Problem":
-        sums = sweep(lambda x: (len(x.seen), x.seen.sum(), np.vecdot(x.values, x.values).sum()))
+    def of(cls, sweep: Sweep, centers: bool) -> "_Totals":
+        sums = sweep(
+            lambda x: (len(x.observed), x.observed.sum(), np.vecdot(x.values, x.values).sum())
+        )
         return cls(float(sums[0]), max(float(sums[1]), 1.0), float(sums[2]), centers)
 
     @property
@@ -156,7 +165,7 @@ class _Problem:
         return NOISE_FLOOR * self.variance
 
 
-def _start(cells: Cells, k: int, problem: _Problem) -> Latent:
+def _start(cells: ObservedCells, k: int, totals: _Totals) -> PPCAParams:
     """Roughly the components of the data with zeros in its holes."""
     values = cells.values
     width = values.shape[1]
@@ -165,25 +174,29 @@ def _start(cells: Cells, k: int, problem: _Problem) -> Latent:
         basis = np.linalg.qr(values.T @ (values @ basis))[0]
     scores = values @ basis
     squares, mix = np.linalg.eigh(scores.T @ scores)
-    squares = np.maximum(squares[::-1][:k], problem.floor)
+    squares = np.maximum(squares[::-1][:k], totals.floor)
     weights = (basis @ mix[:, ::-1][:, :k] * np.sqrt(squares / len(values))).T
-    return Latent(np.zeros(width), weights, problem.variance)
+    return PPCAParams(np.zeros(width), weights, totals.variance)
 
 
-def _maximise(sweep: Sweep, problem: _Problem, at: Latent, tolerance: float, most: int) -> Fit:
+def _maximise(
+    sweep: Sweep, totals: _Totals, params: PPCAParams, tolerance: float, most: int
+) -> EMFit:
     """Climb, and climb again from any saddle.
 
     While the noise is still overestimated, components below it shrink to nothing. They regrow so
     slowly that EM seems to have converged, so they are given a size and another chance.
     """
-    fit = _climb(sweep, problem, at, tolerance, most)
+    fit = _em_loop(sweep, totals, params, tolerance, most)
     while fit.converged and not fit.floored and fit.passes < most:
-        (variances, components), noise = fit.latent.axes(), fit.latent.noise
-        collapsed = variances < (1 + _COLLAPSED) * noise
+        model = fit.latent.covariance()
+        collapsed = model.variances < (1 + _COLLAPSED) * model.noise
         if not collapsed.any():
             break
-        at = Latent.along(fit.latent.mean, components, variances + collapsed * noise, noise)
-        again = _climb(sweep, problem, at, tolerance, most - fit.passes)
+        params = PPCAParams.of(
+            replace(model, variances=model.variances + collapsed * model.noise), fit.latent.mean
+        )
+        again = _em_loop(sweep, totals, params, tolerance, most - fit.passes)
         passes = fit.passes + again.passes
         if again.likelihood < fit.likelihood + tolerance:
             return replace(fit, passes=passes)
@@ -192,54 +205,56 @@ def _maximise(sweep: Sweep, problem: _Problem, at: Latent, tolerance: float, mos
 
 
 @np.errstate(all="ignore")
-def _climb(sweep: Sweep, problem: _Problem, at: Latent, tolerance: float, most: int) -> Fit:
+def _em_loop(
+    sweep: Sweep, totals: _Totals, params: PPCAParams, tolerance: float, most: int
+) -> EMFit:
     """Repeat two EM steps and a leap along them, which is kept only if the likelihood rose."""
-    trail, reach, best, gain, passes = [at], float(_LEAP_GROWTH), -np.inf, np.inf, 0
-    before = after = at
+    iterates, max_length, best, gain, passes = [params], float(_STEP_GROWTH), -np.inf, np.inf, 0
+    before = after = params
     with single_blas():
         for _ in track(range(most), "Fitting around the missing cells"):
             passes += 1
-            leaping = len(trail) == 3
-            point = _leap(trail, reach, problem) if leaping else trail[-1]
-            following, likelihood = _step(sweep, problem, point)
-            if leaping and not likelihood >= best:
-                trail, reach = trail[-1:], max(reach / _LEAP_GROWTH, 1.0)
+            extrapolating = len(iterates) == 3
+            point = _squarem_step(iterates, max_length, totals) if extrapolating else iterates[-1]
+            following, likelihood = _em_step(sweep, totals, point)
+            if extrapolating and not likelihood >= best:
+                iterates, max_length = iterates[-1:], max(max_length / _STEP_GROWTH, 1.0)
                 continue
             gain, best, before, after = likelihood - best, likelihood, point, following
-            if leaping:
-                trail, reach = [following], reach * _LEAP_GROWTH
+            if extrapolating:
+                iterates, max_length = [following], max_length * _STEP_GROWTH
             elif gain < tolerance:
                 break
             else:
-                trail.append(following)
-    old, new = (np.append(x.axes()[0], x.noise) for x in (before, after))
+                iterates.append(following)
+    old, new = (np.append(x.covariance().variances, x.noise) for x in (before, after))
     change = float(np.abs(old / new - 1).max())
-    return Fit(after, passes, bool(gain < tolerance), after.noise <= problem.floor, change, best)
+    return EMFit(after, passes, bool(gain < tolerance), after.noise <= totals.floor, change, best)
 
 
-def _leap(trail: list[Latent], reach: float, problem: _Problem) -> Latent:
-    points = [np.append(np.vstack([x.mean, x.weights]), np.sqrt(x.noise)) for x in trail]
-    step, bend = points[1] - points[0], points[2] - 2 * points[1] + points[0]
-    length = np.fmin(np.fmax(np.sqrt((step @ step) / (bend @ bend)), 1.0), reach)
-    point = points[0] + 2 * length * step + length**2 * bend
-    rows = point[:-1].reshape(-1, len(trail[0].mean))
-    return Latent(rows[0], rows[1:], max(float(point[-1] ** 2), problem.floor))
+def _squarem_step(iterates: list[PPCAParams], max_length: float, totals: _Totals) -> PPCAParams:
+    points = [np.append(np.vstack([x.mean, x.weights]), np.sqrt(x.noise)) for x in iterates]
+    step, curvature = points[1] - points[0], points[2] - 2 * points[1] + points[0]
+    length = np.fmin(np.fmax(np.sqrt((step @ step) / (curvature @ curvature)), 1.0), max_length)
+    point = points[0] + 2 * length * step + length**2 * curvature
+    rows = point[:-1].reshape(-1, len(iterates[0].mean))
+    return PPCAParams(rows[0], rows[1:], max(float(point[-1] ** 2), totals.floor))
 
 
-def _step(sweep: Sweep, problem: _Problem, at: Latent) -> tuple[Latent, float]:
+def _em_step(sweep: Sweep, totals: _Totals, params: PPCAParams) -> tuple[PPCAParams, float]:
     """The next model, and the log-likelihood of this one per observed cell."""
-    k = len(at.weights)
-    size = k + problem.centers  # The mean is the weight of a coordinate that is always 1.
+    k = len(params.weights)
+    size = k + totals.centers  # The mean is the weight of a coordinate that is always 1.
     first, second = triangle(size)
     uncertain = second < k
 
-    def expect(cells: Cells) -> tuple[Any, ...]:
-        belief = at.infer(cells)
-        means = np.vstack([belief.means, np.ones(len(cells.seen))])[:size]
+    def expect(cells: ObservedCells) -> tuple[Any, ...]:
+        posterior = params.infer(cells)
+        means = np.vstack([posterior.means, np.ones(len(cells.observed))])[:size]
         squares = means[first] * means[second]
-        squares[uncertain] += belief.covariances[triangle(k)]
-        sums = squares @ cells.seen, means @ cells.values, squares.sum(axis=1)
-        return *sums, belief.likelihoods.sum()
+        squares[uncertain] += posterior.covariances[triangle(k)]
+        sums = squares @ cells.observed, means @ cells.values, squares.sum(axis=1)
+        return *sums, posterior.likelihoods.sum()
 
     by_column, cross, overall, likelihood = sweep(expect)
     # Each column is a regression on the coordinates of the rows that have it. A column that no
@@ -247,21 +262,22 @@ def _step(sweep: Sweep, problem: _Problem, at: Latent) -> tuple[Latent, float]:
     normal = unpacked(by_column, size)
     normal[np.arange(size), np.arange(size)] += ~by_column.any(axis=0)
     solved = np.einsum("abj,bj->aj", inverted(normal)[0], cross)
-    noise = (problem.squares - np.vdot(solved, cross)) / problem.observed
+    noise = (totals.squares - np.vdot(solved, cross)) / totals.observed
     if not np.isfinite(noise):
-        return at, -np.inf
-    moments = unpacked(overall / problem.rows, size)
-    shift = moments[:k, k] if problem.centers else np.zeros(k)
-    mean = solved[k] + shift @ solved[:k] if problem.centers else at.mean
+        return params, -np.inf
+    moments = unpacked(overall / totals.rows, size)
+    shift = moments[:k, k] if totals.centers else np.zeros(k)
+    mean = solved[k] + shift @ solved[:k] if totals.centers else params.mean
     spreads, axes = np.linalg.eigh(moments[:k, :k] - np.outer(shift, shift))
     weights = (axes * np.sqrt(np.maximum(spreads, 0))) @ axes.T @ solved[:k]
-    following = Latent(mean, weights, max(float(noise), problem.floor))
-    return following, float(likelihood) / problem.observed
+    following = PPCAParams(mean, weights, max(float(noise), totals.floor))
+    return following, float(likelihood) / totals.observed
 
 
-def _spectrum(source: Source, fit: Fit, k: int, unit: float) -> Spectrum:
+def _spectrum(source: Source, fit: EMFit, k: int, unit: float) -> Spectrum:
     latent, (rows, width) = fit.latent, source.shape
-    variances, components = latent.axes()
+    model = latent.covariance()
+    variances, components = model.variances, model.components
     rank = int(np.count_nonzero(variances > 2 * latent.noise)) if fit.floored else k
     components = np.ascontiguousarray(completed(components, k))
     fix_signs(components)
@@ -271,4 +287,15 @@ def _spectrum(source: Source, fit: Fit, k: int, unit: float) -> Spectrum:
     residual = (width - k) * latent.noise * factor
     total = float(variances.sum()) + residual
     reason = "cells are missing, so the model was fitted to the observed ones"
-    return Spectrum(variances, components, "em", fit.change, total, residual, rank, reason)
+    return Spectrum(
+        variances,
+        components,
+        "em",
+        fit.change,
+        source.recipe,
+        source.dtype,
+        total=total,
+        residual=residual,
+        rank=rank,
+        reason=reason,
+    )

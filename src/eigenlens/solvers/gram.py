@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from eigenlens.core.orthogonal import random_rows
-from eigenlens.core.spectrum import ROUNDINGS, Accuracy, Spectrum
+from eigenlens.core.linalg import random_rows
 from eigenlens.solvers.refine import refine_left
 from eigenlens.solvers.symmetric import guarded_pairs, leading_pairs
 from eigenlens.sources import learning, products
 from eigenlens.sources.source import Source
+from eigenlens.stats.spectrum import ROUNDINGS, Accuracy, Spectrum
 
 # Components lose orthogonality as the largest variance over the smallest, in roundings. Beyond
 # this loss, by the size of the data's floats, they are refined.
@@ -19,7 +19,7 @@ _DRAFT_WORK, _DRAFT_SHARE, _DRAFT_RANGE = 1e9, 1 / 8, 1e12
 
 def solve_gram(source: Source, k: int | float, accuracy: Accuracy) -> Spectrum:
     """The leading ``k`` components, or enough for the variance share ``k``."""
-    learning.learn(source)
+    source = learning.learn(source)
     if isinstance(k, int) and (drafted := _from_draft(source, k, accuracy)):
         return drafted
     matrix = products.row_gram(source)
@@ -27,8 +27,7 @@ def solve_gram(source: Source, k: int | float, accuracy: Accuracy) -> Spectrum:
     most = max(len(matrix) - source.recipe.centers, 1)
     leading = leading_pairs(matrix, min(k, most), accuracy, source.rounding)
     if leading is None:
-        source.dtype = np.dtype(np.float64)
-        return solve_gram(source, k, accuracy)
+        return solve_gram(source.in_float64(), k, accuracy)
     pairs, count, exact = leading
     wanted = max(int(k), count)
     values = pairs.values
@@ -44,7 +43,8 @@ def solve_gram(source: Source, k: int | float, accuracy: Accuracy) -> Spectrum:
     if wanted > count:
         components[count:] = random_rows(wanted - count, source.shape[1], components[:count])
     error = accuracy.worst(pairs.errors, values)
-    return Spectrum(np.pad(values, (0, wanted - count)), components, "gram", error)
+    variances = np.pad(values, (0, wanted - count))
+    return Spectrum(variances, components, "gram", error, source.recipe, source.dtype)
 
 
 def _from_draft(source: Source, k: int, accuracy: Accuracy) -> Spectrum | None:
@@ -65,9 +65,7 @@ def _from_draft(source: Source, k: int, accuracy: Accuracy) -> Spectrum | None:
         or not 1 / _DRAFT_RANGE < spread[spread > 0].min(initial=1) <= spread.max() < _DRAFT_RANGE
     ):
         return None
-    source.dtype = np.dtype(np.float32)
-    matrix = products.row_gram(source)
-    source.dtype = np.dtype(np.float64)
+    matrix = products.row_gram(source.with_(dtype=np.dtype(np.float32)))
     pairs = guarded_pairs(matrix, k, accuracy, ROUNDINGS[4])
     if pairs is None:
         return None

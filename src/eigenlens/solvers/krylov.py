@@ -1,8 +1,9 @@
 """Large data and few components: block Krylov on the data itself, forming no square matrix."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from eigenlens.core.spectrum import EPS, Accuracy, Spectrum
 from eigenlens.core.threads import single_blas
 from eigenlens.core.typing import Array
 from eigenlens.solvers.costs import iterates_on_rows
@@ -10,6 +11,7 @@ from eigenlens.solvers.lanczos import Eigenpairs, Operator, block_krylov
 from eigenlens.solvers.refine import refine_left, refine_right
 from eigenlens.sources import learning, products
 from eigenlens.sources.source import Source
+from eigenlens.stats.spectrum import EPS, Accuracy, Spectrum
 
 # Each stage of a deflated search keeps the values within this ratio of its largest. Their vectors
 # are then exact enough not to leak into variances 1e-14 times smaller.
@@ -21,7 +23,7 @@ def solve_krylov(
 ) -> Spectrum | None:
     """The leading ``k`` components, or None if ``budget`` passes were not enough."""
     with single_blas():
-        learning.learn(source)
+        source = learning.learn(source)
         on_rows = iterates_on_rows(*source.shape)
         size = source.shape[0 if on_rows else 1]
         operator = _operator(source, on_rows)
@@ -33,12 +35,13 @@ def solve_krylov(
         if (pairs.errors <= accuracy.tolerance * pairs.values).all():
             error = accuracy.worst(pairs.errors, pairs.values)
             if not on_rows:
-                return Spectrum(pairs.values, pairs.vectors, "krylov", error)
-            found = refine_left(source, pairs.vectors, k, accuracy, "krylov")
-            return Spectrum(found.variances, found.components, "krylov", error)
+                return Spectrum(
+                    pairs.values, pairs.vectors, "krylov", error, source.recipe, source.dtype
+                )
+            refined = refine_left(source, pairs.vectors, k, accuracy, "krylov")
+            return replace(refined, solver="krylov", error=error)
         if rounding > EPS:
-            source.dtype = np.dtype(np.float64)
-            return solve_krylov(source, k, accuracy, budget)
+            return solve_krylov(source.in_float64(), k, accuracy, budget)
         vectors = _by_stages(operator, size, k, budget)
         if vectors is None:
             return None

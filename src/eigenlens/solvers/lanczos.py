@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from eigenlens.core.orthogonal import orthonormal_rows, random_rows
-from eigenlens.core.spectrum import EPS
+from eigenlens.core.linalg import orthonormal_rows, random_rows
 from eigenlens.core.typing import Array
+from eigenlens.stats.spectrum import EPS
 
 #: Takes vectors as rows and returns their images as rows.
 Operator = Callable[[Array], Array]

@@ -8,12 +8,12 @@ the SVD of the data.
 
 import numpy as np
 
-from eigenlens.core.orthogonal import completed
-from eigenlens.core.spectrum import Accuracy, Spectrum
+from eigenlens.core.linalg import completed
 from eigenlens.core.typing import Array
 from eigenlens.solvers.symmetric import DIAGONAL_ROUNDINGS
 from eigenlens.sources import products
 from eigenlens.sources.source import Source
+from eigenlens.stats.spectrum import Accuracy, Spectrum
 
 # Rows this close to dependent, in roundings of their scaled Gram matrix, hold only noise.
 _DEPENDENT = 100
@@ -30,9 +30,12 @@ def refine_right(
     bias: Array | float = 0.0,
 ) -> Spectrum:
     """The best ``k`` components within the span of ``vectors``, by one more pass."""
-    _, singular, turn = np.linalg.svd(scaled_root(products.projected_covariance(source, vectors)))
+    _, singular, rotation = np.linalg.svd(
+        scaled_root(products.projected_covariance(source, vectors))
+    )
     error = svd_error(source, singular[:k], accuracy, bias)
-    return Spectrum(singular[:k] ** 2, turn[:k] @ vectors, f"{solver}+refine", error)
+    variances, components = singular[:k] ** 2, rotation[:k] @ vectors
+    return Spectrum(variances, components, f"{solver}+refine", error, source.recipe, source.dtype)
 
 
 def refine_left(
@@ -48,15 +51,16 @@ def refine_left(
     lengths, values, mix = _scaled_eigen(rows @ rows.T)
     kept = values > _DEPENDENT * np.finfo(float).eps
     roots = np.sqrt(values[kept])[:, None]
-    turn, singular, _ = np.linalg.svd(roots * mix[kept] * lengths, full_matrices=False)
+    rotation, singular, _ = np.linalg.svd(roots * mix[kept] * lengths, full_matrices=False)
     inverse = np.divide(1, lengths, out=np.zeros_like(lengths), where=lengths > 0)
-    components = (turn.T[:k] @ (mix[kept] / roots * inverse)) @ rows
+    components = (rotation.T[:k] @ (mix[kept] / roots * inverse)) @ rows
     if values[kept].min(initial=1) < _WELL_CONDITIONED:
         # A triangular correction moves each component only against the larger ones.
         components = np.linalg.inv(np.linalg.cholesky(components @ components.T)) @ components
     singular = np.pad(singular[:k], (0, k - len(components)))
     error = svd_error(source, singular, accuracy, bias)
-    return Spectrum(singular**2, completed(components, k), f"{solver}+refine", error)
+    variances, components = singular**2, completed(components, k)
+    return Spectrum(variances, components, f"{solver}+refine", error, source.recipe, source.dtype)
 
 
 def svd_error(

@@ -4,12 +4,12 @@ from functools import lru_cache
 
 import numpy as np
 
-from eigenlens.core.orthogonal import orthonormal_rows
-from eigenlens.core.spectrum import EPS, Accuracy, count_for_share
+from eigenlens.core.linalg import orthonormal_rows
 from eigenlens.core.typing import Array
 from eigenlens.solvers.costs import dense_eigen_cost, formed_step_cost, krylov_steps
 from eigenlens.solvers.dense_eigen import dense_pairs
 from eigenlens.solvers.lanczos import Eigenpairs, block_krylov, block_width
+from eigenlens.stats.spectrum import EPS, Accuracy, count_for_share
 
 # An eigenvalue of a matrix that was summed at precision eps errs by about eps times the largest
 # one, plus this many eps of the diagonal entries that its vector draws on. The second term is
@@ -99,9 +99,9 @@ def first_pairs(matrix: Array, k: int, accuracy: Accuracy, rounding: float) -> E
     if budget > krylov_steps(accuracy) and not accuracy.exhaustive:
         # Half the tolerance is left for the rounding in the matrix itself.
         tolerance, start = accuracy.tolerance / 2, _powered(matrix, k)
-        found = block_krylov(lambda x: x @ matrix, size, k, tolerance, budget=budget, start=start)
-        if found is not None:
-            return found
+        pairs = block_krylov(lambda x: x @ matrix, size, k, tolerance, budget=budget, start=start)
+        if pairs is not None:
+            return pairs
     if not single:
         return dense_pairs(matrix, k)
     # A Rayleigh-Ritz step in float64 squares the error of the float32 vectors.

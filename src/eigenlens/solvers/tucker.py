@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from eigenlens.core.orthogonal import completed
+from eigenlens.core.linalg import completed
 from eigenlens.core.progress import track
-from eigenlens.core.recipe import Recipe
-from eigenlens.core.spectrum import fix_signs
 from eigenlens.core.typing import Array
 from eigenlens.solvers.decompose import decompose
 from eigenlens.sources.open import open_source
+from eigenlens.stats.recipe import Recipe
+from eigenlens.stats.spectrum import fix_signs
 
 # The energy of the cores is right to about this share of the whole, so a smaller gain is none.
 _ROUNDING = 1e-13

@@ -1,1 +1,1 @@
-"""The data seen through a recipe: one file per kind of container."""
+"""The data seen through a recipe, and the passes over it."""

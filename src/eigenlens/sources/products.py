@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from eigenlens.core.devices import beside, cast
+from eigenlens.core.devices import cast, to_device_like
 from eigenlens.core.typing import Array, Tile
 from eigenlens.sources import tiles
-from eigenlens.sources.dense import DenseSource
-from eigenlens.sources.faults import checked
+from eigenlens.sources.checks import checked
+from eigenlens.sources.containers.dense import DenseSource
 from eigenlens.sources.source import Source
 
 # Dense tiles are multiplied as stored while the centre's squared length is below this many total
@@ -44,36 +44,40 @@ def project(source: Source, vectors: Array, dtype: Any = None) -> Array:
     """The preprocessed rows times ``vectorsᵀ``, shape (rows, vectors). Weights play no part."""
     dtype, source = dtype or source.dtype, source.native
     work = _projector(source, vectors)
-    lines = source.product_lines(len(vectors))
-    return source.map(lambda tile, _: work(tile), (len(vectors),), dtype, lines)
+    tile_size = source.product_tile_size(len(vectors))
+    return source.map(lambda tile, _: work(tile), (len(vectors),), dtype, tile_size)
 
 
 def scores(
     source: Source, vectors: Array, factors: Array | None = None, least_variance: float = 0.0
 ) -> Any:
-    """The same for the user, as ``Source.deliver`` gives it; each column times its factor.
+    """The same for the user, as ``Source.map_to_output`` gives it; each column times its factor.
 
     ``least_variance`` is the smallest along the unit ``vectors``, if that is known.
     """
     dtype, source = source.precision, source.native
     if type(source) is not DenseSource or source.shape[0] > _FEW_ROWS:
-        center = source.recipe.columns.center * source.recipe.columns.gain / source.unit
+        center = source.recipe.columns.center * source.recipe.columns.inverse_scale / source.unit
         lost = source.rounding**2 * float(center @ center)
         exact = (
             not lost < _SCORE_ERROR[source.dtype.itemsize] ** 2 * least_variance / source.unit**2
         )
         work = _projector(source, vectors if factors is None else vectors * factors[:, None], exact)
-        return source.deliver(work, (len(vectors),), dtype, source.product_lines(len(vectors)))
+        return source.map_to_output(
+            work, (len(vectors),), dtype, source.product_tile_size(len(vectors))
+        )
     columns = source.recipe.columns
     with np.errstate(all="ignore"):
-        rows = source.stepped(source.values) - columns.center
+        rows = source.apply_steps(source.values) - columns.center
         rows -= columns.center_low
         if source.recipe.scales:
-            rows *= columns.gain
-        found = (rows.astype(dtype) if vectors.dtype == dtype == np.float32 else rows) @ vectors.T
+            rows *= columns.inverse_scale
+        projected = (
+            rows.astype(dtype) if vectors.dtype == dtype == np.float32 else rows
+        ) @ vectors.T
         if factors is not None:
-            found *= factors
-        return checked(found.astype(dtype, copy=False), source)
+            projected *= factors
+        return checked(projected.astype(dtype, copy=False), source)
 
 
 def times(source: Source, vectors: Array) -> Array:
@@ -88,15 +92,18 @@ def transpose_times(source: Source, vectors: Array) -> Array:
     source = source.native
     if source.stored_per_row is not None or source.access.column_passes > 1:
         split = _Split.of(source, exact=True)
-        found = source.fold(
+        sums = source.reduce_tiles(
             lambda tile, rows: split.transpose_times(split.tile(tile), left[:, rows].T),
-            source.product_lines(),
+            source.product_tile_size(),
         )
-        return split.finish(found) * source.recipe.columns.gain
+        return split.finish(sums) * source.recipe.columns.inverse_scale
     left = source.put(left)
-    lines = tiles.tile_lines(source.shape[0], 8, max(2 * tiles.PRODUCT_LINES, 4 * len(vectors)))
+    tile_size = tiles.tile_size(source.shape[0], 8, max(2 * tiles.PRODUCT_TILE, 4 * len(vectors)))
     return source.map_columns(
-        lambda tile, columns: left @ source.scaled(tile, columns), len(vectors), source.dtype, lines
+        lambda tile, columns: left @ source.scaled(tile, columns),
+        len(vectors),
+        source.dtype,
+        tile_size,
     )
 
 
@@ -104,31 +111,35 @@ def covariance_times(source: Source, vectors: Array) -> Array:
     """``vectors AᵀA`` in one pass."""
     source = source.native
     split = _Split.of(source, exact=not _harmless(source))
-    gain = source.recipe.columns.gain / divisor_of(source)
+    gain = source.recipe.columns.inverse_scale / divisor_of(source)
     coefficients = split.coefficients(vectors * gain)
 
     def both(tile: Tile, rows: slice) -> tuple[Array, Array]:
         tile = split.tile(tile)
         scores = split.times(tile, coefficients)
         if source.weights is not None:
-            scores *= beside(source.weights[rows, None], scores)
+            scores *= to_device_like(source.weights[rows, None], scores)
         return split.transpose_times(tile, scores)
 
-    return split.finish(source.fold(both, source.product_lines())) * gain
+    return split.finish(source.reduce_tiles(both, source.product_tile_size())) * gain
 
 
 def projected_covariance(source: Source, vectors: Array) -> Array:
     """``vectors AᵀA vectorsᵀ``, squaring only after projecting, so small variances survive."""
     source = source.native
     split = _Split.of(source, exact=True)
-    coefficients = split.coefficients(vectors * (source.recipe.columns.gain / divisor_of(source)))
+    coefficients = split.coefficients(
+        vectors * (source.recipe.columns.inverse_scale / divisor_of(source))
+    )
 
     def square(tile: Tile, rows: slice) -> Array:
         scores = source.weighted(split.times(split.tile(tile), coefficients), rows)
         return tiles.square(scores)
 
-    lines = source.lines(tiles.square_lines(len(vectors), source.dtype.itemsize) // 2)
-    return np.asarray(source.fold(square, max(lines, source.product_lines())), np.float64)
+    tile_size = source.tile_size(tiles.gram_tile_size(len(vectors), source.dtype.itemsize) // 2)
+    return np.asarray(
+        source.reduce_tiles(square, max(tile_size, source.product_tile_size())), np.float64
+    )
 
 
 def row_gram(source: Source) -> Array:
@@ -144,8 +155,8 @@ def row_gram(source: Source) -> Array:
     if keeps_sparse(source) and source.resident:
         matrix = _sparse_gram(source, unit)
     else:
-        lines = tiles.square_lines(source.shape[0], source.dtype.itemsize)
-        matrix = np.asarray(source.fold_columns(square, lines), np.float64)
+        tile_size = tiles.gram_tile_size(source.shape[0], source.dtype.itemsize)
+        matrix = np.asarray(source.reduce_columns(square, tile_size), np.float64)
     matrix /= source.weight - 1
     return np.asarray(source.weighted(source.weighted(matrix).T))
 
@@ -158,9 +169,9 @@ def triangle(source: Source) -> Array:
     def reduced(rows: Array) -> Any:
         return np.linalg.qr(rows, mode="r") if len(rows) > 2 * width else rows
 
-    return source.fold(
-        lambda tile, rows: reduced(source.weighted(source.block(tile), rows) / divisor),
-        max(source.lines(), 8 * width),
+    return source.reduce_tiles(
+        lambda tile, rows: reduced(source.weighted(source.preprocess(tile), rows) / divisor),
+        max(source.tile_size(), 8 * width),
         lambda top, bottom: reduced(np.vstack([top, bottom])),
     )
 
@@ -171,12 +182,12 @@ def residual_variance(source: Source, components: Array) -> float:
     components = source.put(components)
 
     def energy(tile: Tile, rows: slice) -> Array:
-        block = source.weighted(source.block(tile), rows)
+        block = source.weighted(source.preprocess(tile), rows)
         block /= divisor
         block -= (block @ components.T) @ components
         return tiles.column_squares(block).sum()
 
-    return float(source.fold(energy, source.lines(tiles.PRODUCT_LINES)))
+    return float(source.reduce_tiles(energy, source.tile_size(tiles.PRODUCT_TILE)))
 
 
 @dataclass(frozen=True)
@@ -205,7 +216,7 @@ class _Split:
         return cls(source, origin, rest + columns.center_low)
 
     def tile(self, tile: Tile) -> Tile:
-        tile = self.source.stepped(tile)
+        tile = self.source.apply_steps(tile)
         if self.origin is None:
             return cast(tile, self.source.dtype)
         return tiles.shifted(tile, self.origin, self.source.dtype)
@@ -223,26 +234,26 @@ class _Split:
         scores = cast(scores, tile.dtype)
         return scores.T @ tile, tiles.column_sums(scores)
 
-    def finish(self, found: tuple[Array, Array]) -> Array:
-        return np.asarray(found[0] - np.outer(found[1], self.rest))
+    def finish(self, sums: tuple[Array, Array]) -> Array:
+        return np.asarray(sums[0] - np.outer(sums[1], self.rest))
 
 
 def _projector(source: Source, vectors: Array, exact: bool = True) -> Callable[[Tile], Array]:
     split = _Split.of(source, exact)
-    coefficients = split.coefficients(vectors * source.recipe.columns.gain)
+    coefficients = split.coefficients(vectors * source.recipe.columns.inverse_scale)
     return lambda tile: split.times(split.tile(tile), coefficients)
 
 
 def _harmless(source: Source) -> bool:
     columns = source.recipe.columns
-    gain = columns.gain / source.unit
+    gain = columns.inverse_scale / source.unit
     center, spread = columns.center * gain, columns.spread * gain
     return bool(center @ center <= _HARMLESS_CENTER * (spread @ spread))
 
 
 def _sparse_gram(source: Source, unit: float) -> Array:
     split = _Split.of(source, exact=True)
-    gain = source.recipe.columns.gain / unit
+    gain = source.recipe.columns.inverse_scale / unit
     rows = tiles.scaled(split.tile(source.read(slice(None))).astype(np.float64), gain)
     rest = split.rest * gain
     across = rows.T.tocsr()
@@ -252,5 +263,5 @@ def _sparse_gram(source: Source, unit: float) -> Array:
         lambda _, part: (rows[part] @ across).toarray() - cross[part, None] - cross,
         (count,),
         np.float64,
-        tiles.tile_lines(count, 8, tiles.PRODUCT_LINES),
+        tiles.tile_size(count, 8, tiles.PRODUCT_TILE),
     )

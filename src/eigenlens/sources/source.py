@@ -3,22 +3,26 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import cached_property, reduce
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
 
-from eigenlens.core.devices import beside, to_host
+from eigenlens.core.devices import to_device_like, to_host
 from eigenlens.core.memory import fits_in_memory, require_memory
-from eigenlens.core.recipe import Recipe
-from eigenlens.core.spectrum import ROUNDINGS
-from eigenlens.core.steps import ROW_STEPS, run_steps
-from eigenlens.core.threads import ordered_map, run_all
+from eigenlens.core.threads import ordered_reduce, run_all
 from eigenlens.core.typing import Array, Tile
 from eigenlens.core.wording import quoted
 from eigenlens.sources import tiles
-from eigenlens.sources.faults import checked
+from eigenlens.sources.checks import checked
+from eigenlens.stats.recipe import Recipe
+from eigenlens.stats.spectrum import ROUNDINGS
+from eigenlens.stats.steps import ROW_STEPS, run_steps
 
 Result = TypeVar("Result")
+
+_DOUBLE, _SINGLE = np.dtype(np.float64), np.dtype(np.float32)
+# What a source has derived from its cells holds only while the first three stay the same.
+_DECIDES_CELLS, _DERIVED = ("recipe", "weights", "missing"), ("first_pass", "row_factors")
 
 
 class Access(NamedTuple):
@@ -48,8 +52,8 @@ IN_MEMORY = Access()
 class Source:
     """Walks over the data and preprocesses its tiles. A container supplies ``read``.
 
-    ``learning`` fills in the recipe and ``products`` multiplies; both see the data only through
-    the methods here.
+    A source never changes: ``with_`` gives another view of the same data. ``learning`` learns the
+    recipe and ``products`` multiplies; both see the data only through the methods here.
 
     Attributes
     ----------
@@ -57,9 +61,8 @@ class Source:
     precision : dtype
         float32 if the data is stored that way, else float64. It sets the accuracy promised.
     dtype : dtype
-        The type of the arithmetic. A solver may raise it to float64.
+        The type of the arithmetic.
     recipe : Recipe
-        Replaced by the learnt one during the first pass.
     weights : (rows,) array or None
         Frequency weights.
     missing : bool
@@ -68,6 +71,15 @@ class Source:
         Column and row labels, where the container has them.
     """
 
+    shape: tuple[int, int]
+    width: int
+    precision: np.dtype[Any]
+    dtype: np.dtype[Any]
+    recipe = Recipe()
+    weights: Array | None = None
+    missing = False
+    names: Sequence[str] | None = None
+    index: Any = None
     #: Cells per row that take part in a product; None when all do.
     stored_per_row: float | None = None
     access = IN_MEMORY
@@ -75,21 +87,39 @@ class Source:
     counted = True
     #: Whether the data is held whole, so that whole columns can be sorted.
     resident = True
-    #: What the pass that counted the rows found out besides; see ``learning.open_training``.
-    survey: Any = None
+    #: The moments that the pass which counted the rows gave; see ``learning.first_moments``.
+    first_pass: Any = None
     #: Words for where a row lies, if its label does not say enough.
     locate: Callable[[int], str] | None = None
 
-    def __init__(self, shape: tuple[int, int], stored: Any) -> None:
-        self.shape = shape
-        self.width = shape[1]
-        single = stored.kind == "f" and stored.itemsize <= 4
-        self.precision = self.dtype = np.dtype(np.float32 if single else np.float64)
-        self.recipe = _PLAIN
-        self.weights: Array | None = None
-        self.missing = False
-        self.names: Sequence[str] | None = None
-        self.index: Any = None
+    def __init__(self, shape: tuple[int, int], stored: Any, **fields: Any) -> None:
+        precision = _SINGLE if stored.kind == "f" and stored.itemsize <= 4 else _DOUBLE
+        vars(self).update(shape=shape, width=shape[1], precision=precision, dtype=precision)
+        vars(self).update(fields)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise AttributeError(f"a source is immutable; use with_({name}=...)")
+
+    def with_(self, **changes: Any) -> Self:
+        """The same data with other attributes, such as ``recipe``. Nothing is copied."""
+        view = object.__new__(type(self))
+        fields = vars(view)
+        fields.update(vars(self))
+        if not fields.keys().isdisjoint(_DERIVED) and any(
+            name in changes and changes[name] is not getattr(self, name) for name in _DECIDES_CELLS
+        ):
+            for name in _DERIVED:
+                fields.pop(name, None)
+        fields.update(changes)
+        return view
+
+    def in_float64(self) -> Self:
+        """The same source with float64 arithmetic."""
+        return self if self.dtype is _DOUBLE else self.with_(dtype=_DOUBLE)
+
+    def with_rows_counted(self) -> Self:
+        """The same source, knowing its shape. That may take a pass."""
+        return self if self.counted else self.reduce_parts(lambda _: 0, max)[0]
 
     def read(self, rows: slice) -> Tile:
         """These rows as stored. The result may be a view, and is never written to."""
@@ -111,7 +141,7 @@ class Source:
 
     @property
     def unit(self) -> float:
-        """The learnt ``Columns.unit``, by which solvers divide the data."""
+        """The learnt ``ColumnScaling.unit``, by which solvers divide the data."""
         return self.recipe.columns.unit
 
     @property
@@ -119,49 +149,53 @@ class Source:
         """The relative precision of the arithmetic."""
         return ROUNDINGS[self.dtype.itemsize]
 
-    def lines(self, least: int = 1) -> int:
+    def tile_size(self, least: int = 1) -> int:
         """Rows per tile."""
-        return tiles.tile_lines(self.width, self.dtype.itemsize, least)
+        return tiles.tile_size(self.width, self.dtype.itemsize, least)
 
-    def product_lines(self, vectors: int = tiles.PRODUCT_LINES) -> int:
+    def product_tile_size(self, vectors: int = tiles.PRODUCT_TILE) -> int:
         """Rows per tile for a product with a few vectors."""
         if (stored := self.stored_per_row) is not None:
-            return tiles.sparse_lines(self.width, stored)
-        return self.lines(tiles.lines_against(vectors))
+            return tiles.sparse_tile_size(self.width, stored)
+        return self.tile_size(tiles.least_tile_size(vectors))
 
-    def sample(self, count: int) -> Array:
-        """At most ``count`` rows as stored, spread over the data."""
+    def guess_rows(self, count: int) -> Array:
+        """At most ``count`` rows as stored, dense, at no cost of a pass. Here, evenly spaced ones.
+
+        They may fall in step with a period, so they serve only for a guess that is checked.
+        """
         return tiles.dense(self.read(slice(None, None, -(-self.shape[0] // count))))
 
     def put(self, values: Array) -> Any:
         """``values`` in the type of the arithmetic, where the tiles are."""
         return np.ascontiguousarray(values, self.dtype)
 
-    def fold_parts(
+    def reduce_parts(
         self, work: Callable[["Source"], Result], merge: Callable[[Result, Result], Result]
-    ) -> Result:
+    ) -> tuple[Self, Result]:
         """Merge ``work(part)`` over runs of rows, in order. A part is a source that is in memory.
 
-        ``work`` may go over its part as often as it likes: the data is still fetched once.
+        ``work`` may go over its part as often as it likes: the data is still fetched once. The
+        pass counts the rows, so it also gives a source that knows its shape.
         """
-        return work(self)
+        return self, work(self)
 
-    def fold(
+    def reduce_tiles(
         self,
         work: Callable[[Tile, slice], Result],
-        lines: int,
+        tile_size: int,
         merge: Callable[[Any, Any], Any] = tiles.add,
     ) -> Result:
         """Merge ``work(tile, rows)`` over all row tiles, in row order."""
-        return _fold(lambda rows: work(self.read(rows), rows), self.shape[0], lines, merge)
+        return _reduce(lambda rows: work(self.read(rows), rows), self.shape[0], tile_size, merge)
 
-    def fold_columns(self, work: Callable[[Array, slice], Array], lines: int) -> Array:
+    def reduce_columns(self, work: Callable[[Array, slice], Array], tile_size: int) -> Array:
         """Add up ``work(tile, columns)`` over all column tiles, which have had the steps."""
         read = self._column_reader()
-        return _fold(lambda part: work(read(part), part), self.shape[1], lines, tiles.add)
+        return _reduce(lambda part: work(read(part), part), self.shape[1], tile_size, tiles.add)
 
     def map(
-        self, work: Callable[[Tile, slice], Any], shape: tuple[int, ...], dtype: Any, lines: int
+        self, work: Callable[[Tile, slice], Any], shape: tuple[int, ...], dtype: Any, tile_size: int
     ) -> Array:
         """Stack ``work(tile, rows)`` over all row tiles; ``shape`` is that of one row's result."""
         out = np.empty((self.shape[0], *shape), dtype)
@@ -169,11 +203,11 @@ class Source:
         def fill(rows: slice) -> None:
             out[rows] = work(self.read(rows), rows)
 
-        _each(fill, self.shape[0], lines)
+        _each(fill, self.shape[0], tile_size)
         return out
 
-    def deliver(
-        self, work: Callable[[Tile], Any], shape: tuple[int, ...], dtype: Any, lines: int
+    def map_to_output(
+        self, work: Callable[[Tile], Any], shape: tuple[int, ...], dtype: Any, tile_size: int
     ) -> Any:
         """Stack ``work(tile)`` for the user: finite, and in the kind of array that they passed.
 
@@ -181,7 +215,10 @@ class Source:
         """
         self.require_room(shape, dtype)
         return self.map(
-            lambda tile, _: checked(work(tile).astype(dtype, copy=False), self), shape, dtype, lines
+            lambda tile, _: checked(work(tile).astype(dtype, copy=False), self),
+            shape,
+            dtype,
+            tile_size,
         )
 
     def require_room(self, shape: tuple[int, ...], dtype: Any) -> None:
@@ -192,7 +229,7 @@ class Source:
             require_memory(size, what, "pass fewer rows at a time")
 
     def map_columns(
-        self, work: Callable[[Array, slice], Array], height: int, dtype: Any, lines: int
+        self, work: Callable[[Array, slice], Array], height: int, dtype: Any, tile_size: int
     ) -> Array:
         """Put ``work(tile, columns)``, of ``height`` rows, side by side over all column tiles."""
         out = np.empty((height, self.width), dtype)
@@ -200,20 +237,26 @@ class Source:
         def fill(tile: Array, columns: slice) -> None:
             out[:, columns] = to_host(work(tile, columns))
 
-        self.each_columns(fill, lines)
+        self.each_columns(fill, tile_size)
         return out
 
-    def each_columns(self, work: Callable[[Array, slice], object], lines: int) -> None:
+    def each_columns(self, work: Callable[[Array, slice], object], tile_size: int) -> None:
         """Run ``work(tile, columns)`` on every column tile, which has had the steps."""
         read = self._column_reader()
-        _each(lambda part: work(read(part), part), self.shape[1], lines)
+        _each(lambda part: work(read(part), part), self.shape[1], tile_size)
 
     def run_steps(self, tile: Tile, count: int | None = None) -> tuple[Tile, Array]:
         """The tile after the first ``count`` steps (default: all), and their row factors."""
         recipe = self.recipe
         return run_steps(tile, recipe.steps[:count], recipe.row_total or 1, missing=self.missing)
 
-    def stepped(self, tile: Tile) -> Tile:
+    @cached_property
+    def row_factors(self) -> Array:
+        """The level and the multiplier that each step gives each row, shape (rows, steps, 2)."""
+        shape = (len(self.recipe.steps), 2)
+        return self.map(lambda tile, _: self.run_steps(tile)[1], shape, float, self.tile_size())
+
+    def apply_steps(self, tile: Tile) -> Tile:
         """The tile after the recipe's steps on rows and cells."""
         return self.run_steps(tile)[0] if self.recipe.steps else tile
 
@@ -229,12 +272,12 @@ class Source:
         block: Array = tiles.shifted(tiles.dense(stepped), origin, self.dtype)
         rest = (learnt.center[columns] - origin) + learnt.center_low[columns]
         if (np.abs(rest) > _NEGLIGIBLE[self.dtype.itemsize] * learnt.spread[columns]).any():
-            block -= beside(rest, block)
-        return tiles.scaled(block, learnt.gain[columns]) if self.recipe.scales else block
+            block -= to_device_like(rest, block)
+        return tiles.scaled(block, learnt.inverse_scale[columns]) if self.recipe.scales else block
 
-    def block(self, tile: Tile) -> Array:
+    def preprocess(self, tile: Tile) -> Array:
         """A new dense tile, fully preprocessed. Missing cells stay NaN."""
-        return self.scaled(self.stepped(tile))
+        return self.scaled(self.apply_steps(tile))
 
     def weighted(self, tile: Tile, rows: slice = slice(None)) -> Tile:
         """A tile of our own with each row times the root of its weight."""
@@ -244,7 +287,9 @@ class Source:
 
     def preprocessed(self) -> Array:
         """All the data as one new dense array, for methods that must hold it."""
-        return self.map(lambda tile, _: self.block(tile), (self.width,), self.dtype, self.lines())
+        return self.map(
+            lambda tile, _: self.preprocess(tile), (self.width,), self.dtype, self.tile_size()
+        )
 
     def column_label(self, position: Any) -> object:
         """A column's name, or its position."""
@@ -263,41 +308,48 @@ class Source:
         steps = self.recipe.steps
         if not steps:
             return lambda tile: tile
-        factors = self._row_factors if ROW_STEPS.keys() & steps else np.empty(0)
+        factors = self.row_factors if ROW_STEPS.keys() & steps else np.empty(0)
         return lambda tile: run_steps(tile, steps, 1, factors=factors)[0]
 
     def _column_reader(self) -> Callable[[slice], Array]:
         stepped = self.column_steps()
         return lambda columns: stepped(self.read_columns(columns))
 
-    @cached_property
-    def _row_factors(self) -> Array:
-        shape = (len(self.recipe.steps), 2)
-        return self.map(lambda tile, _: self.run_steps(tile)[1], shape, float, self.lines())
-
-
-_PLAIN = Recipe()
 
 # What rounding leaves of the centre is subtracted only where it exceeds this share of the spread.
 _NEGLIGIBLE = {4: 2e-7, 8: 1e-14}
 
 
-def _fold(
+def _reduce(
     work: Callable[[slice], Result],
     length: int,
-    lines: int,
+    tile_size: int,
     merge: Callable[[Result, Result], Result],
 ) -> Result:
     with np.errstate(all="ignore"):
-        if length <= lines:
+        if length <= tile_size:
             return work(slice(0, length))
-        stripes = tiles.stripes(length, lines)
-        return reduce(merge, ordered_map(lambda stripe: reduce(merge, map(work, stripe)), stripes))
+        stripes = tiles.stripes(length, tile_size)
+        return ordered_reduce(lambda stripe: reduce(merge, map(work, stripe)), stripes, merge)
 
 
-def _each(work: Callable[[slice], object], length: int, lines: int) -> None:
-    if length > lines:
-        run_all(lambda stripe: [work(part) for part in stripe], tiles.stripes(length, lines))
+def _each(work: Callable[[slice], object], length: int, tile_size: int) -> None:
+    if length > tile_size:
+        run_all(lambda stripe: [work(part) for part in stripe], tiles.stripes(length, tile_size))
         return
     with np.errstate(all="ignore"):
         work(slice(0, length))
+
+
+class Once(Generic[Result]):
+    """A value that is computed at its first use, and that all views of a source share."""
+
+    def __init__(self, compute: Callable[[], Result]) -> None:
+        self._compute = compute
+
+    def __call__(self) -> Result:
+        return self._value
+
+    @cached_property
+    def _value(self) -> Result:
+        return self._compute()

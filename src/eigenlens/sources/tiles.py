@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from eigenlens.core.devices import beside, device_library, to_device
+from eigenlens.core.devices import device_library, to_device, to_device_like
 from eigenlens.core.typing import Array, Tile
 
 #: A tile and its shifted copy stay in cache, yet threads seldom meet at the interpreter lock.
@@ -18,53 +18,50 @@ TILE_BYTES = 2**21
 #: A tile is given more lines for the sake of a matrix product, but never more bytes than this.
 LARGEST_TILE_BYTES = 2**25
 #: Lines per tile at which a product with a few vectors, or of a tile with itself, nears its peak.
-PRODUCT_LINES = 256
-SQUARE_LINES = 4096
+PRODUCT_TILE = 256
+GRAM_TILE = 4096
 #: Enough stripes to balance a large machine; few enough that merging them costs nothing.
 MOST_STRIPES = 64
 STRIPE_TILES = 4
 #: Narrow rows are folded this many to a line, so that NumPy's inner loops are long.
-FOLD = 64
+PACKED_ROWS = 64
 # A sparse tile holds about this many cells, so that SciPy's overhead per call is negligible.
 _SPARSE_CELLS = 2**18
 # Up to this width, a stack of small general products beats BLAS's symmetric product.
 _NARROW, _STACKED_LINES, _STACKED_CELLS = 60, 256, 2**15
 
 
-def tile_lines(width: int, itemsize: int, least: int = 1) -> int:
+def tile_size(width: int, itemsize: int, least: int = 1) -> int:
     """How many lines of ``width`` cells make a tile; at least ``least`` if memory allows."""
     line_bytes = max(width, 1) * itemsize
-    lines = max(TILE_BYTES // line_bytes, min(least, LARGEST_TILE_BYTES // line_bytes), 1)
-    return lines - lines % FOLD if lines > FOLD else lines
+    tile_size = max(TILE_BYTES // line_bytes, min(least, LARGEST_TILE_BYTES // line_bytes), 1)
+    return tile_size - tile_size % PACKED_ROWS if tile_size > PACKED_ROWS else tile_size
 
 
-def lines_against(vectors: int) -> int:
+def least_tile_size(vectors: int) -> int:
     """The fewest lines that repay reading so many vectors, if each row has a result of its own."""
-    return min(PRODUCT_LINES, 4 * vectors)
+    return min(PRODUCT_TILE, 4 * vectors)
 
 
-def square_lines(width: int, itemsize: int) -> int:
+def gram_tile_size(width: int, itemsize: int) -> int:
     """Lines per tile for ``tile.T @ tile``, whose result costs ``width²`` to add up."""
-    return max(tile_lines(width, itemsize, min(8 * width, SQUARE_LINES)), min(width, 1024))
+    return max(tile_size(width, itemsize, min(8 * width, GRAM_TILE)), min(width, 1024))
 
 
-def sparse_lines(width: int, stored: float) -> int:
+def sparse_tile_size(width: int, stored: float) -> int:
     """Lines per sparse tile. Its result has a row per column, so it needs several cells in each."""
     return max(1, int(max(_SPARSE_CELLS, 8 * width) / max(stored, 4)))
 
 
-def stripes(length: int, lines: int) -> list[list[slice]]:
+def stripes(length: int, tile_size: int) -> list[list[slice]]:
     """Cut ``range(length)`` into stripes of equal work, each a list of tiles."""
-    # glibc keeps freed memory only up to twice the largest block that it has seen freed. Without
-    # this untouched block, every tile's temporaries are paged in anew, at three times the cost.
-    np.empty(LARGEST_TILE_BYTES // 2, np.uint8)
     count = 2
-    while count < MOST_STRIPES and length >= 2 * count * STRIPE_TILES * lines:
+    while count < MOST_STRIPES and length >= 2 * count * STRIPE_TILES * tile_size:
         count *= 2
-    unit = FOLD if lines >= 2 * FOLD else 1
+    unit = PACKED_ROWS if tile_size >= 2 * PACKED_ROWS else 1
     edges = [length * part // count // unit * unit for part in range(count)] + [length]
     return [
-        [slice(start, min(start + lines, stop)) for start in range(first, stop, lines)]
+        [slice(start, min(start + tile_size, stop)) for start in range(first, stop, tile_size)]
         for first, stop in pairwise(edges)
     ]
 
@@ -83,9 +80,9 @@ def shifted(tile: Tile, origin: Array, dtype: Any) -> Tile:
             return tile.astype(dtype)
         ones = sparse.csr_array(np.ones((tile.shape[0], 1), origin.dtype))
         return (tile - ones @ sparse.csr_array(origin[None])).astype(dtype, copy=False)
-    if _folds(tile) and tile.shape[1] < FOLD:
-        lines = tile.reshape(-1, FOLD * len(origin)) - np.tile(origin, FOLD)
-        return lines.reshape(tile.shape).astype(dtype, copy=False)
+    if _packs(tile) and tile.shape[1] < PACKED_ROWS:
+        packed = tile.reshape(-1, PACKED_ROWS * len(origin)) - np.tile(origin, PACKED_ROWS)
+        return packed.reshape(tile.shape).astype(dtype, copy=False)
     return np.subtract(tile, origin, out=np.empty_like(tile, dtype), casting="same_kind")
 
 
@@ -93,7 +90,7 @@ def scaled(tile: Tile, factors: Array) -> Tile:
     """Multiply a tile of our own by a column or row of factors, in place where possible."""
     if not isinstance(tile, np.ndarray) and sparse.issparse(tile):
         return tile.multiply(factors.astype(tile.dtype)).tocsr()
-    tile *= beside(factors, tile)
+    tile *= to_device_like(factors, tile)
     return tile
 
 
@@ -103,17 +100,17 @@ def column_sums(tile: Tile) -> Array:
         if device_library(tile):
             return tile.sum(axis=0)
         return np.bincount(tile.indices, tile.data, tile.shape[1])
-    if _folds(tile):
-        partial = np.ones(FOLD, tile.dtype) @ tile.reshape(FOLD, -1)
+    if _packs(tile):
+        partial = np.ones(PACKED_ROWS, tile.dtype) @ tile.reshape(PACKED_ROWS, -1)
         tile = partial.reshape(-1, tile.shape[1])
-    if tile.dtype == np.float64 or len(tile) <= 4 * FOLD:
+    if tile.dtype == np.float64 or len(tile) <= 4 * PACKED_ROWS:
         return np.asarray(np.ones(len(tile), tile.dtype) @ tile, np.float64)
     return np.asarray(tile.sum(axis=0, dtype=np.float64))
 
 
 def column_squares(tile: Tile) -> Array:
     """Each column's sum of squares, in float64."""
-    if isinstance(tile, np.ndarray) and len(tile) <= 4 * FOLD:
+    if isinstance(tile, np.ndarray) and len(tile) <= 4 * PACKED_ROWS:
         return np.einsum("ij,ij->j", tile, tile).astype(np.float64, copy=False)
     return column_sums(tile * tile)
 
@@ -145,5 +142,5 @@ def add(total: Any, part: Any) -> Any:
     return total
 
 
-def _folds(tile: Array) -> bool:
-    return len(tile) >= 8 * FOLD and len(tile) % FOLD == 0 and tile.flags.c_contiguous
+def _packs(tile: Array) -> bool:
+    return len(tile) >= 8 * PACKED_ROWS and len(tile) % PACKED_ROWS == 0 and tile.flags.c_contiguous

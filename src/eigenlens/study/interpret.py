@@ -7,16 +7,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from eigenlens.core.parameters import open_share, whole_number
-from eigenlens.core.recipe import Recipe
+from eigenlens.core.linalg import safe_divide
+from eigenlens.core.parameters import check_fraction, check_int
 from eigenlens.core.typing import Array, Data
 from eigenlens.core.wording import component_names, counted, listed
-from eigenlens.sources.frames import frame_kind
+from eigenlens.frames.join import join_sheet
+from eigenlens.frames.kinds import frame_kind
+from eigenlens.models.applied import AppliedModel, feature_names, row_ids
 from eigenlens.sources.open import open_source
-from eigenlens.study.fitting import Fit, feature_names, row_ids
-from eigenlens.study.geometry import column_correlations, row_lengths
-from eigenlens.study.joining import joined
-from eigenlens.study.unusual import Limits, carriers, orthogonal_limit, score_limit
+from eigenlens.stats.distances import hotelling_t2
+from eigenlens.stats.limits import orthogonal_limit, t2_limit_fitted_row
+from eigenlens.stats.recipe import Recipe
+from eigenlens.study.diagnostics import column_correlations, row_lengths
+from eigenlens.study.outliers import Limits, influential_rows
 
 # A distance from the subspace below this share of a typical row's length is rounding.
 _ROUNDING = {"float32": 1e-4, "float64": 1e-7}
@@ -41,10 +44,10 @@ def interpret(
     -------
     Interpretation
     """
-    fit = Fit.of(model, X)
+    fit = AppliedModel.of(model, X)
     most = model.n_components_
-    k = most if n_components is None else whole_number("n_components", n_components, 0, most)
-    return Interpretation(fit, k, open_share("false_alarm", false_alarm))
+    k = most if n_components is None else check_int("n_components", n_components, 0, most)
+    return Interpretation(fit, k, check_fraction("false_alarm", false_alarm))
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +70,7 @@ class Supplementary:
 class Interpretation:
     """Frames with a row per row or column of the table, and a column per component."""
 
-    fit: Fit
+    fit: AppliedModel
     n_components: int
     false_alarm: float
 
@@ -84,7 +87,7 @@ class Interpretation:
     @cached_property
     def row_cos2(self) -> pd.DataFrame:
         """The share of each row's squared distance from the centre that each component holds."""
-        return self._by_row(_ratio(self._scores**2, self._lengths[:, :1]))
+        return self._by_row(safe_divide(self._scores**2, self._lengths[:, :1]))
 
     @cached_property
     def column_contributions(self) -> pd.DataFrame:
@@ -105,10 +108,11 @@ class Interpretation:
     def limits(self) -> Limits:
         """The limits on ``score_distance`` and ``orthogonal_distance``."""
         source = self.fit.source
-        chance = self.false_alarm / (2 * source.shape[0])
+        rate = self.false_alarm / (2 * source.shape[0])
         rounding = _ROUNDING[source.precision.name] * np.sqrt(self._lengths[:, 0].mean())
-        outside = orthogonal_limit(np.sqrt(self._lengths[:, 1]), chance)
-        return Limits(score_limit(source.shape[0], self._rank, chance), max(outside, rounding))
+        inside = float(np.sqrt(t2_limit_fitted_row(self._rank, source.shape[0], rate)))
+        outside = orthogonal_limit(np.sqrt(self._lengths[:, 1]), rate)
+        return Limits(inside, max(outside, rounding))
 
     @cached_property
     def distances(self) -> pd.DataFrame:
@@ -118,10 +122,12 @@ class Interpretation:
         ``orthogonal_distance`` is from the subspace, in preprocessed units; ``excess`` is the
         larger of the two over its limit, and is above 1 for an unusual row.
         """
-        inside = np.linalg.norm(self._standard_scores(), axis=1)
+        variances = self.fit.model.explained_variance_[: self._rank]
+        inside = np.sqrt(hotelling_t2(self._scores[:, : self._rank], variances))
         outside = np.sqrt(self._lengths[:, 1])
         excess = np.maximum(
-            inside / self.limits.score_distance, _ratio(outside, self.limits.orthogonal_distance)
+            inside / self.limits.score_distance,
+            safe_divide(outside, self.limits.orthogonal_distance),
         )
         columns = {"score_distance": inside, "orthogonal_distance": outside, "excess": excess}
         return pd.DataFrame({**columns, "unusual": excess > 1}, row_ids(self.fit.source))
@@ -132,11 +138,11 @@ class Interpretation:
 
         It is ``"score"`` (extreme along the components), ``"residual"`` (off them) or ``"both"``.
         """
-        found = self.distances[self.distances["unusual"].to_numpy()].drop(columns="unusual")
-        inside = found["score_distance"] > self.limits.score_distance
-        outside = found["orthogonal_distance"] > self.limits.orthogonal_distance
+        rows = self.distances[self.distances["unusual"].to_numpy()].drop(columns="unusual")
+        inside = rows["score_distance"] > self.limits.score_distance
+        outside = rows["orthogonal_distance"] > self.limits.orthogonal_distance
         reason = np.where(inside, np.where(outside, "both", "score"), "residual")
-        return found.assign(reason=reason).sort_values("excess", ascending=False, kind="stable")
+        return rows.assign(reason=reason).sort_values("excess", ascending=False, kind="stable")
 
     @cached_property
     def carriers(self) -> pd.DataFrame:
@@ -144,14 +150,14 @@ class Interpretation:
         ``top_share``, and ``carried``: whether so few rows make it that it describes only them.
         """
         ids = row_ids(self.fit.source)
-        return carriers(self._row_shares(), ids, self._names, self.false_alarm)
+        return influential_rows(self._row_shares(), ids, self._names, self.false_alarm)
 
     @cached_property
     def notes(self) -> list[str]:
         """Sentences on carried components and on missing cells."""
         notes = []
-        for name, found in self.carriers[self.carriers["carried"].to_numpy(bool)].iterrows():
-            rows = self.scores[name].abs().nlargest(found["rows_for_half"]).index
+        for name, carrier in self.carriers[self.carriers["carried"].to_numpy(bool)].iterrows():
+            rows = self.scores[name].abs().nlargest(carrier["rows_for_half"]).index
             notes.append(
                 f"Half of the variance of {name} comes from {counted(len(rows), 'row')}: "
                 f"{listed(rows)}."
@@ -162,7 +168,9 @@ class Interpretation:
 
     def supplementary_rows(self, X: Data) -> Supplementary:
         """Place further rows, which have the model's columns."""
-        other = Interpretation(Fit.of(self.fit.model, X), self.n_components, self.false_alarm)
+        other = Interpretation(
+            AppliedModel.of(self.fit.model, X), self.n_components, self.false_alarm
+        )
         return Supplementary(other.scores, other.row_cos2)
 
     def supplementary_columns(self, columns: Data) -> Supplementary:
@@ -173,13 +181,11 @@ class Interpretation:
         """
         active = self.fit.source
         if frame_kind(columns) or np.ndim(columns) == 1:
-            columns = joined(
-                columns, row_ids(active), by_id=active.index is not None, what="the new table"
-            )[0]
+            columns = join_sheet(columns, active.index, active.shape[0], "the new table").frame
         source = open_source(columns, Recipe(), missing=True)
-        found = column_correlations(active, self._standard_scores(), source)
+        correlations = column_correlations(active, self._standard_scores(), source)
         names = pd.Index(source.names or range(source.shape[1]), name="feature")
-        coordinates = pd.DataFrame(found, names, self._names)
+        coordinates = pd.DataFrame(correlations, names, self._names)
         return Supplementary(coordinates, coordinates**2)
 
     @cached_property
@@ -206,14 +212,10 @@ class Interpretation:
 
     def _row_shares(self) -> Array:
         squares = self._standard_scores() ** 2
-        return _ratio(squares, squares.sum(axis=0))
+        return safe_divide(squares, squares.sum(axis=0))
 
     def _by_row(self, values: Array) -> pd.DataFrame:
         return pd.DataFrame(values, row_ids(self.fit.source), self._names.rename(None))
 
     def _by_column(self, values: Array) -> pd.DataFrame:
         return pd.DataFrame(values, feature_names(self.fit.model), self._names.rename(None))
-
-
-def _ratio(top: Array, bottom: Array | float) -> Array:
-    return np.asarray(top / np.where(bottom > 0, bottom, np.inf))

@@ -7,16 +7,16 @@ import numpy as np
 import pandas as pd
 
 from eigenlens.core.errors import ConvergenceError, InputError
-from eigenlens.core.parameters import one_of, real_number, whole_number
-from eigenlens.core.spectrum import fix_signs
+from eigenlens.core.parameters import check_choice, check_float, check_int
 from eigenlens.core.typing import Array, Data
+from eigenlens.frames.kinds import labelled
+from eigenlens.models.applied import AppliedModel, feature_names, linear
 from eigenlens.models.linear import LinearModel
-from eigenlens.sources.frames import labelled
-from eigenlens.study.fitting import Fit, feature_names, linear
+from eigenlens.stats.spectrum import fix_signs
 
 _METHODS = ("varimax", "promax")
 # Sweeps end when no pair of axes turns by more than this many radians.
-_SETTLED, _MOST_SWEEPS = 1e-9, 2000
+_TOLERANCE, _MOST_SWEEPS = 1e-9, 2000
 # A pair whose criterion varies by less than this share of its size has no preferred angle.
 _FLAT = 1e-12
 # A column with loadings below this share of the largest is rounding, and is not normalised.
@@ -73,7 +73,9 @@ class Rotation:
     def transform(self, X: Data) -> Any:
         """Rotated scores of unit variance; times ``loadings_`` they rebuild the same rows."""
         k = len(self.loadings_)
-        scores = Fit.of(self.model, X).scores(k) / np.sqrt(self.model.explained_variance_[:k])
+        scores = AppliedModel.of(self.model, X).scores(k) / np.sqrt(
+            self.model.explained_variance_[:k]
+        )
         return labelled(scores @ np.linalg.inv(self.rotation_).T, X, self.names)
 
 
@@ -104,18 +106,20 @@ def rotate(
     Rotation
     """
     model = linear(model)
-    one_of("method", method, _METHODS)
-    power = real_number("power", power, 1, strict=True)
+    check_choice("method", method, _METHODS)
+    power = check_float("power", power, 1, strict=True)
     if model.rank_ == 0:
         raise InputError("the model has no component with variance, so there is nothing to rotate")
     k = model.rank_ if n_components is None else n_components
-    loadings = np.asarray(model.loadings_[: whole_number("n_components", k, 1, model.rank_)], float)
+    loadings = np.asarray(model.loadings_[: check_int("n_components", k, 1, model.rank_)], float)
     scaled = loadings / np.abs(loadings).max()
     lengths = np.linalg.norm(scaled, axis=0)
-    turn = _varimax(scaled / np.where(lengths > _EMPTY, lengths, np.inf) if normalize else scaled)
+    rotation = _varimax(
+        scaled / np.where(lengths > _EMPTY, lengths, np.inf) if normalize else scaled
+    )
     if method == "promax":
-        turn = _promax(turn @ scaled, power) @ turn
-    return _ordered(model, method, loadings, turn)
+        rotation = _promax(rotation @ scaled, power) @ rotation
+    return _ordered(model, method, loadings, rotation)
 
 
 def _varimax(loadings: Array) -> Array:
@@ -127,13 +131,13 @@ def _varimax(loadings: Array) -> Array:
         for first, second in _rounds(k):
             plane = state[first] + 1j * state[second]
             squares = plane[:, :width] ** 2
-            pull = np.sum(squares**2, axis=1) - squares.sum(axis=1) ** 2 / width
-            flat = np.abs(pull) <= _FLAT * np.vecdot(squares, squares).real
-            angles = np.where(flat, 0, np.angle(pull) / 4)
+            criterion = np.sum(squares**2, axis=1) - squares.sum(axis=1) ** 2 / width
+            flat = np.abs(criterion) <= _FLAT * np.vecdot(squares, squares).real
+            angles = np.where(flat, 0, np.angle(criterion) / 4)
             plane *= np.exp(-1j * angles)[:, None]
             state[first], state[second] = plane.real, plane.imag
             largest = max(largest, np.abs(angles).max(initial=0))
-        if largest < _SETTLED:
+        if largest < _TOLERANCE:
             return state[:, width:]
     raise ConvergenceError(
         f"varimax did not settle on {k} components, which have no simple structure; rotate fewer"
@@ -152,16 +156,16 @@ def _promax(loadings: Array, power: float) -> Array:
     target = np.copysign(
         np.abs(loadings / np.abs(loadings).max(axis=1)[:, None]) ** power, loadings
     )
-    turn = np.linalg.lstsq(loadings.T, target.T)[0].T
-    return np.asarray(turn * np.linalg.norm(np.linalg.inv(turn), axis=0)[:, None])
+    rotation = np.linalg.lstsq(loadings.T, target.T)[0].T
+    return np.asarray(rotation * np.linalg.norm(np.linalg.inv(rotation), axis=0)[:, None])
 
 
-def _ordered(model: LinearModel, method: str, loadings: Array, turn: Array) -> Rotation:
-    rotated = turn @ loadings
+def _ordered(model: LinearModel, method: str, loadings: Array, rotation: Array) -> Rotation:
+    rotated = rotation @ loadings
     signed = rotated.copy()
     fix_signs(signed)
-    turn = turn * np.sign(np.vecdot(signed, rotated))[:, None]
-    inverse = np.linalg.inv(turn)
+    rotation = rotation * np.sign(np.vecdot(signed, rotated))[:, None]
+    inverse = np.linalg.inv(rotation)
     correlation = inverse.T @ inverse
     variances = np.vecdot(correlation @ signed, signed)
     order = np.argsort(-variances, kind="stable")
@@ -169,7 +173,7 @@ def _ordered(model: LinearModel, method: str, loadings: Array, turn: Array) -> R
         model,
         method,
         signed[order],
-        turn[order].T,
+        rotation[order].T,
         correlation[np.ix_(order, order)],
         variances[order],
         variances[order] / model.total_variance_,

@@ -8,20 +8,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from eigenlens.core.angles import principal_angles
 from eigenlens.core.errors import InputError
-from eigenlens.core.parameters import open_share, whole_number
-from eigenlens.core.recipe import Recipe
+from eigenlens.core.parameters import check_fraction, check_int
 from eigenlens.core.typing import Array, Data
+from eigenlens.frames.join import join_sheet
+from eigenlens.frames.variables import Order, Variable, read_variables
+from eigenlens.models.applied import AppliedModel, feature_names
 from eigenlens.sources.open import open_source
-from eigenlens.sources.subsets import random_positions
-from eigenlens.study.effects import EFFECT_NAMES, MOST_ROWS, effects
-from eigenlens.study.fitting import Fit, feature_names, row_ids
-from eigenlens.study.joining import joined
-from eigenlens.study.prepare import affordable, fit_for_resampling, fit_notes, prepare
-from eigenlens.study.refit import Refits
-from eigenlens.study.sample import Draws, group_codes
-from eigenlens.study.variables import Order, Variable, read_variables
+from eigenlens.sources.sampling import random_positions
+from eigenlens.stats.angles import principal_angles
+from eigenlens.stats.recipe import Recipe
+from eigenlens.study.associate.effects import EFFECT_NAMES, MOST_ROWS, effects
+from eigenlens.study.stability.prepare import affordable, fit_for_resampling, fit_notes, prepare
+from eigenlens.study.stability.refit import Refits
+from eigenlens.study.stability.resamples import Resamples, group_codes
 
 # Every resample ranks and tests the scores of all its rows, so fewer of them take part.
 _MOST_RESAMPLED_ROWS = 5000
@@ -106,14 +106,15 @@ def compare_routes(
     """
     recipes = _named(routes)
     source = open_source(X, Recipe())
-    k = min(whole_number("n_components", n_components, 1), *source.shape)
-    level = open_share("level", level)
+    k = min(check_int("n_components", n_components, 1), *source.shape)
+    level = check_fraction("level", level)
     if n_resamples is not None:
-        whole_number("n_resamples", n_resamples, 0)
+        check_int("n_resamples", n_resamples, 0)
     variables: list[Variable] = []
     notes: list[str] = []
     if metadata is not None:
-        frame, notes = joined(metadata, row_ids(source), by_id=source.index is not None)
+        joined = join_sheet(metadata, source.index, source.shape[0])
+        frame, notes = joined.frame, joined.notes
         variables, skipped = read_variables(frame, order)
         notes += skipped
     fits = [fit_for_resampling(X, k, recipe) for recipe in recipes.values()]
@@ -123,20 +124,22 @@ def compare_routes(
         notes.append(f"Scores were compared on a random {len(rows):,} rows.")
     scores = [fit.scores(min(k, max(fit.model.rank_, 1)))[rows] for fit in fits]
     first_scores = np.array([each[:, 0] for each in scores])
-    found = np.abs([effects(x.take(rows), first_scores) for x in variables]).reshape(-1, len(fits))
-    moves = np.empty((0, *found.shape))
+    effect_sizes = np.abs([effects(x.take(rows), first_scores) for x in variables]).reshape(
+        -1, len(fits)
+    )
+    deviations = np.empty((0, *effect_sizes.shape))
     if variables and n_resamples != 0 and len(fits) > 1:
         codes = group_codes(groups, source)
-        moves = _paired_moves(fits, variables, codes, n_resamples, random_state, notes)
+        deviations = _paired_deviations(fits, variables, codes, n_resamples, random_state, notes)
     names = pd.Index(list(recipes), name="route")
     return RouteComparison(
         _agreement([each[:, :1] for each in scores], names),
         _agreement(scores, names),
         pd.DataFrame([_concentration(fit) for fit in fits], names),
-        _associations(found, variables, names),
-        _differences(found, moves, variables, names, level),
+        _associations(effect_sizes, variables, names),
+        _differences(effect_sizes, deviations, variables, names, level),
         k,
-        len(moves),
+        len(deviations),
         level,
         list(dict.fromkeys(notes)),
     )
@@ -160,7 +163,7 @@ def _agreement(scores: list[Array], names: pd.Index) -> pd.DataFrame:
     return pd.DataFrame(matrix, names, names.rename(None))
 
 
-def _concentration(fit: Fit) -> dict[str, Any]:
+def _concentration(fit: AppliedModel) -> dict[str, Any]:
     shares = fit.components[0] ** 2
     return {
         "pc1_share": fit.model.explained_variance_ratio_[0],
@@ -170,8 +173,8 @@ def _concentration(fit: Fit) -> dict[str, Any]:
     }
 
 
-def _paired_moves(
-    fits: list[Fit],
+def _paired_deviations(
+    fits: list[AppliedModel],
     variables: list[Variable],
     groups: Array,
     resamples: int | None,
@@ -180,49 +183,54 @@ def _paired_moves(
 ) -> Array:
     """How each route's effects move under the same resamples: (resamples, variables, routes)."""
     most_rows, resamples = affordable(fits[0], 1, resamples)
-    draws = Draws.make(groups, min(most_rows, _MOST_RESAMPLED_ROWS), resamples, seed)
-    moves = [_effect_moves(fit, replace(draws, share=1.0), variables, notes) for fit in fits]
+    drawn = Resamples.make(groups, min(most_rows, _MOST_RESAMPLED_ROWS), resamples, seed)
+    deviations = [
+        _effect_deviations(fit, replace(drawn, share=1.0), variables, notes) for fit in fits
+    ]
     # Axes and effects move together, so both are scaled here to the rows that were compared.
-    share = 1 if fits[0].source.missing else draws.share * max(len(groups) / MOST_ROWS, 1)
-    return np.asarray(np.stack(moves, axis=-1) * np.sqrt(min(share, 1)))
+    share = 1 if fits[0].source.missing else drawn.share * max(len(groups) / MOST_ROWS, 1)
+    return np.asarray(np.stack(deviations, axis=-1) * np.sqrt(min(share, 1)))
 
 
-def _effect_moves(fit: Fit, draws: Draws, variables: list[Variable], notes: list[str]) -> Array:
+def _effect_deviations(
+    fit: AppliedModel, drawn: Resamples, variables: list[Variable], notes: list[str]
+) -> Array:
     """How PC1's effects move in each resample, shape (resamples, variables)."""
-    prepared = prepare(fit, 1, draws)
+    prepared = prepare(fit, 1, drawn)
     notes += prepared.notes
     refitter = prepared.refitter
-    sampled = [variable.take(draws.rows) for variable in variables]
+    sampled = [variable.take(drawn.rows) for variable in variables]
 
     def measure(coefficients: Array, weights: Array | None) -> Array:
         scores = (coefficients @ refitter.values.T).astype(float, copy=False)
         return np.abs([effects(variable, scores, weights) for variable in sampled]).T
 
     def digest(refits: Refits) -> Array:
-        return measure(refits.axes[:, 0] * refits.gains, refits.counts[:, draws.units])
+        return measure(refits.axes[:, 0] * refits.gains, refits.counts[:, drawn.units])
 
-    resampled = np.concatenate(list(refitter.each(digest, f"Resampling {fit.model.recipe_}")))
-    moves = resampled - measure(refitter.axes[:1], None)
-    return np.asarray(moves / np.sqrt(prepared.observed.mean()))
+    with refitter.each(digest, f"Resampling {fit.model.recipe_}") as batches:
+        resampled = np.concatenate(list(batches))
+    deviations = resampled - measure(refitter.axes[:1], None)
+    return np.asarray(deviations / np.sqrt(prepared.observed.mean()))
 
 
-def _associations(found: Array, variables: list[Variable], names: pd.Index) -> pd.DataFrame:
+def _associations(effect_sizes: Array, variables: list[Variable], names: pd.Index) -> pd.DataFrame:
     records = [
         (route, variable.name, effect, EFFECT_NAMES[variable.kind])
-        for route, of_route in zip(names, found.T, strict=True)
+        for route, of_route in zip(names, effect_sizes.T, strict=True)
         for variable, effect in zip(variables, of_route, strict=True)
     ]
     return pd.DataFrame(records, columns=["route", "variable", "effect", "effect_name"])
 
 
 def _differences(
-    found: Array, moves: Array, variables: list[Variable], names: pd.Index, level: float
+    effect_sizes: Array, deviations: Array, variables: list[Variable], names: pd.Index, level: float
 ) -> pd.DataFrame:
     records = []
     for position, variable in enumerate(variables):
         for a, b in combinations(range(len(names)), 2):
-            difference = found[position, a] - found[position, b]
-            shifts = moves[:, position, a] - moves[:, position, b]
+            difference = effect_sizes[position, a] - effect_sizes[position, b]
+            shifts = deviations[:, position, a] - deviations[:, position, b]
             margin = np.quantile(np.abs(shifts), level) if len(shifts) else np.nan
             interval = (difference - margin, difference + margin)
             clear = bool(abs(difference) > max(margin, _ROUNDING))

@@ -7,16 +7,16 @@ import numpy as np
 import pandas as pd
 
 from eigenlens.core.errors import InputError
-from eigenlens.core.parameters import open_share
-from eigenlens.core.recipe import Recipe
+from eigenlens.core.parameters import check_fraction
 from eigenlens.core.typing import Array, Data, Tile
+from eigenlens.models.applied import AppliedModel
 from eigenlens.solvers.decompose import decompose
 from eigenlens.sources import learning, products, tiles
 from eigenlens.sources.open import open_source
 from eigenlens.sources.source import Source
+from eigenlens.stats.recipe import Recipe
+from eigenlens.study.diagnostics import sparse_energies, stays_sparse
 from eigenlens.study.expected import expected_table
-from eigenlens.study.fitting import Fit
-from eigenlens.study.geometry import sparse_energies, stays_sparse
 
 # A hundred times the promised accuracy of the variances, so that a right model never fails.
 _TOLERANCE = {"float64": 1e-6, "float32": 1e-3}
@@ -75,7 +75,7 @@ def six_views(
         preprocessed units; the relative ``error``; and whether the view ``holds``.
         ``attrs`` has the ``tolerance`` and ``notes``.
     """
-    fit = Fit.of(model, X)
+    fit = AppliedModel.of(model, X)
     k, rows = model.n_components_, fit.source.shape[0]
     if not 1 <= k <= rows or rows < 2:
         raise InputError(
@@ -83,30 +83,29 @@ def six_views(
             "pass one with components, and the table that it was fitted on"
         )
     precision = min(fit.source.precision, model.components_.dtype).name
-    fresh = open_source(model._matched(X), Recipe.parse(str(model.recipe_)), sample_weight)
-    freedom, allowed, notes = fresh.weight - 1, _TOLERANCE[precision], []
+    fresh = open_source(fit.source, Recipe.parse(str(model.recipe_)), sample_weight)
+    dof, allowed, notes = fresh.weight - 1, _TOLERANCE[precision], []
     if fit.source.missing:
         if sample_weight is not None:
             raise InputError("sample_weight cannot be used with missing cells; leave it out")
         table, allowed, note = expected_table(fit)
         notes.append(note)
-        fresh = open_source(table, Recipe.parse("uncentered"))
-        learning.learn(fresh)
-        fit = Fit(model, fresh)
-    fit.source.weights, fresh.dtype = fresh.weights, fit.source.dtype
-    allowed = allowed if tolerance is None else open_share("tolerance", tolerance)
+        fresh = learning.learn(open_source(table, Recipe.parse("uncentered")))
+        fit = AppliedModel(model, fresh)
+    fit = AppliedModel(model, fit.source.with_(weights=fresh.weights))
+    allowed = allowed if tolerance is None else check_fraction("tolerance", tolerance)
     best = _optimum(fresh, k, notes)
     least = max(_FLOOR[precision] * best.eigenvalues[0], np.finfo(float).tiny)
     scores = fit.scores()
     views = [
         *_subspace_views(fit, scores, best, least),
         _eigenvector_view(fit, best, least),
-        _svd_view(fit, scores, model.singular_values_**2 / freedom, best, least),
+        _svd_view(fit, scores, model.singular_values_**2 / dof, best, least),
     ]
     frame = pd.DataFrame(views, columns=["model", "optimum", "error"])
     frame.insert(0, "view", list(_QUANTITIES))
     frame.insert(1, "quantity", list(_QUANTITIES.values()))
-    frame.loc[~frame["view"].isin(_IN_VARIANCES), ["model", "optimum"]] *= freedom
+    frame.loc[~frame["view"].isin(_IN_VARIANCES), ["model", "optimum"]] *= dof
     frame["holds"] = frame["error"] <= allowed
     frame.attrs.update(tolerance=allowed, notes=notes)
     return frame
@@ -116,9 +115,9 @@ def _optimum(source: Source, k: int, notes: list[str]) -> _Optimum:
     short, long = sorted(source.shape)
     if short * short * long > _PLAIN_WORK:
         notes.append("On a table this large, the optima come from one fresh fit.")
-        found = decompose(source, k)
-        return _Optimum(found.variances, found.variances, found.residual)
-    learning.learn(source)
+        spectrum = decompose(source, k)
+        return _Optimum(spectrum.variances, spectrum.variances, spectrum.residual)
+    source = learning.learn(source)
     if source.shape[0] == long:
         table = products.triangle(source) * source.unit
     else:
@@ -134,7 +133,7 @@ def _compared(own: Any, optimum: Any, least: float, *faults: float) -> _View:
     return float(np.sum(own)), float(np.sum(optimum)), float(np.max([error, *faults]))
 
 
-def _subspace_views(fit: Fit, scores: Array, best: _Optimum, least: float) -> list[_View]:
+def _subspace_views(fit: AppliedModel, scores: Array, best: _Optimum, least: float) -> list[_View]:
     source, axes = fit.source, fit.components
     weights = np.ones(len(scores)) if source.weights is None else source.weights
     shares = weights / (source.weight - 1)
@@ -147,7 +146,7 @@ def _subspace_views(fit: Fit, scores: Array, best: _Optimum, least: float) -> li
     ]
 
 
-def _eigenvector_view(fit: Fit, best: _Optimum, least: float) -> _View:
+def _eigenvector_view(fit: AppliedModel, best: _Optimum, least: float) -> _View:
     """``C v = λ v`` for each axis. Errors in an axis are squared, as they are in its variance."""
     claimed, axes = fit.model.explained_variance_, fit.components
     squared_unit = fit.source.unit**2
@@ -157,7 +156,9 @@ def _eigenvector_view(fit: Fit, best: _Optimum, least: float) -> _View:
     return _compared(claimed, best.eigenvalues, least, np.vecdot(drift, drift).max(), length)
 
 
-def _svd_view(fit: Fit, scores: Array, claimed: Array, best: _Optimum, least: float) -> _View:
+def _svd_view(
+    fit: AppliedModel, scores: Array, claimed: Array, best: _Optimum, least: float
+) -> _View:
     """``X v = σ u`` with orthonormal ``u``, for the largest singular values."""
     left = fit.source.weighted(scores / np.sqrt(fit.source.weight - 1))
     squares = np.vecdot(left.T, left.T)
@@ -167,7 +168,7 @@ def _svd_view(fit: Fit, scores: Array, claimed: Array, best: _Optimum, least: fl
     return _compared(claimed, best.squared_singular_values, least, overlap, length)
 
 
-def _errors(fit: Fit, scores: Array, weights: Array) -> tuple[float, float]:
+def _errors(fit: AppliedModel, scores: Array, weights: Array) -> tuple[float, float]:
     """The variance left by projecting, and by the best matrix whose columns the scores span."""
     source, axes = fit.source, fit.components
     divisor = source.weight - 1
@@ -179,10 +180,10 @@ def _errors(fit: Fit, scores: Array, weights: Array) -> tuple[float, float]:
         return total - weights @ rebuilt / divisor, total - np.sum(right**2)
 
     def squares(tile: Tile, rows: slice) -> Array:
-        block = source.block(tile)
+        block = source.preprocess(tile)
         projected = source.weighted(block - scores[rows] @ axes, rows) / np.sqrt(divisor)
         regressed = source.weighted(block, rows) / np.sqrt(divisor) - basis[rows] @ right
         return np.array([np.vdot(projected, projected), np.vdot(regressed, regressed)])
 
-    residual, approximation = source.fold(squares, source.lines(tiles.PRODUCT_LINES))
+    residual, approximation = source.reduce_tiles(squares, source.tile_size(tiles.PRODUCT_TILE))
     return float(residual), float(approximation)

@@ -7,7 +7,7 @@ ball is added in one step, so the cost follows the ball's rim, and a pile of dup
 import numpy as np
 
 from eigenlens.cloud.kernels.jit import inlined, kernel
-from eigenlens.cloud.kernels.lanes import WIDTH, Lanes, count, load, upper, where
+from eigenlens.cloud.kernels.simd import WIDTH, Lanes, count, load, upper, where
 from eigenlens.cloud.kernels.sums import SUMS, Sums, add_point, no_sums, store_sums
 from eigenlens.cloud.kernels.tree import (
     HIGH,

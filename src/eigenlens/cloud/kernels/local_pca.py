@@ -5,12 +5,11 @@ from functools import partial
 import numpy as np
 
 from eigenlens.cloud.kernels.ball import ball_sums, node_sums
-from eigenlens.cloud.kernels.lanes import WIDTH
 from eigenlens.cloud.kernels.nearest import nearest_sums
+from eigenlens.cloud.kernels.simd import WIDTH
 from eigenlens.cloud.kernels.solve import SCRATCH, solve
 from eigenlens.cloud.kernels.tree import aligned, build_tree
 from eigenlens.core.memory import require_memory
-from eigenlens.core.progress import track
 from eigenlens.core.threads import ordered_map, single_blas
 from eigenlens.core.typing import Array
 
@@ -49,6 +48,5 @@ def local_pca(
 
         step = min(max(-(-tree.leaves // _TASKS), _FEWEST_LEAVES), _MOST_LEAVES)
         tasks = [range(x, min(x + step, tree.leaves)) for x in range(0, tree.leaves, step)]
-        for _ in track(ordered_map(work, tasks), "Estimating normals", len(tasks)):
-            pass
+        ordered_map(work, tasks, "Estimating normals")
     return normals, eigenvalues, counts

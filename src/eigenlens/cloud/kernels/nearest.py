@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from eigenlens.cloud.kernels.jit import inlined, kernel
-from eigenlens.cloud.kernels.lanes import (
+from eigenlens.cloud.kernels.simd import (
     WIDTH,
     Lanes,
     count,
@@ -71,7 +71,7 @@ def _walk(
     for leaf in range(len(out)):
         gather_leaf(records, first_leaf + leaf, queries)
         x, y, z = load(queries, 0), load(queries, 1), load(queries, 2)
-        reach, found, farthest = spread(limit), spread(0.0), spread(0.0)
+        reach, n_within, farthest = spread(limit), spread(0.0), spread(0.0)
         size: Any = np.int64(0)
         top, full = np.int64(0), k + _FIRST
         node, first, last = root(nodes)
@@ -93,14 +93,17 @@ def _walk(
                     wanted = distance < reach
                     store(distances, size, where(wanted, distance, np.inf))
                     rows[np.uint64(size)] = row
-                    found = where(wanted, found + 1.0, found)
+                    n_within = where(wanted, n_within + 1.0, n_within)
                     farthest = where(wanted, upper(farthest, distance), farthest)
                     size += count(wanted) > 0
             (node, first, last), top = pop(stack, top)
             if size >= full or top < 0:
-                farthest, ties = _kth_distance(distances, size, k, found, farthest)
+                farthest, ties = _kth_distance(distances, size, k, n_within, farthest)
                 size = _thin(distances, rows, size, farthest, ties)
-                reach, found = where(found >= k, farthest, reach), lower(found, k)
+                reach, n_within = (
+                    where(n_within >= k, farthest, reach),
+                    lower(n_within, k),
+                )
                 full = 2 * size + _NEXT
         sums = no_sums()
         for candidate in range(size):

@@ -9,7 +9,7 @@ from typing import TypeAlias
 import numpy as np
 
 from eigenlens.cloud.kernels.jit import inlined, kernel
-from eigenlens.cloud.kernels.lanes import (
+from eigenlens.cloud.kernels.simd import (
     WIDTH,
     Lanes,
     absolute,

@@ -6,7 +6,7 @@ That origin lies among the neighbours, so map coordinates cost no digits.
 from typing import TypeAlias
 
 from eigenlens.cloud.kernels.jit import inlined
-from eigenlens.cloud.kernels.lanes import Lanes, multiply_add, spread, store, where
+from eigenlens.cloud.kernels.simd import Lanes, multiply_add, spread, store, where
 from eigenlens.core.typing import Array
 
 #: The count; x, y, z; then xx, yy, zz, xy, xz, yz.

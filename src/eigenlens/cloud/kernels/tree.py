@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from eigenlens.cloud.kernels.jit import inlined, kernel
-from eigenlens.cloud.kernels.lanes import (
+from eigenlens.cloud.kernels.simd import (
     RECORD,
     WIDTH,
     Lanes,

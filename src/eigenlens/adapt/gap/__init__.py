@@ -1,0 +1,1 @@
+"""Permutation tests of the gap between two domains."""

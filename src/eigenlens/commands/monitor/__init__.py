@@ -1,0 +1,1 @@
+"""``monitor fit`` and ``monitor check``."""

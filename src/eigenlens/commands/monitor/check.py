@@ -1,0 +1,181 @@
+"""Checking new rows, a table at a time, and keeping count."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from eigenlens.commands.monitor.plot_sample import PlotSample
+from eigenlens.core.errors import InputError
+from eigenlens.core.typing import Array
+from eigenlens.frames.matching import match_table, model_features
+from eigenlens.frames.table import Table
+from eigenlens.monitor.monitor import Monitor
+
+#: The summary lists this many alarms, and keeps this many notes, so that a stream may be endless.
+MOST_LISTED, _MOST_NOTES = 1000, 100
+# A label with more values than this names rows, not classes.
+_MOST_CLASSES = 30
+
+
+class CheckAccumulator:
+    """The running account of a file or a stream.
+
+    Parameters
+    ----------
+    monitor
+    labels
+        The label columns to count alarms by. By default, any with few values.
+    keep
+        Keep rows for a page.
+
+    Attributes
+    ----------
+    rows, alarms, unreadable, incomplete : int
+        Unreadable rows count as alarms too; incomplete ones were scored without some cells.
+    causes : Counter
+        How many alarms each (feature, direction) leads.
+    empty : Counter
+        How many readable rows lack each feature.
+    listed : list of dict
+        The first alarms.
+    """
+
+    def __init__(self, monitor: Any, labels: Sequence[str] = (), keep: bool = False) -> None:
+        if not isinstance(monitor, Monitor):
+            raise InputError(
+                f"the model is a {type(monitor).__name__}, not a monitor; "
+                "make one with: eigenlens monitor fit TABLE --out MODEL"
+            )
+        self.monitor = monitor
+        self.name = "standard input"
+        self.notes: list[str] = []
+        self.rows = self.alarms = self.unreadable = self.incomplete = 0
+        self.causes: Counter[tuple[Any, str]] = Counter()
+        self.empty: Counter[Any] = Counter()
+        self.listed: list[dict[str, Any]] = []
+        self.start = self._history = np.empty((0, monitor.n_features_in_))
+        self._labels = tuple(labels)
+        self._counts: dict[str, Counter[tuple[str, bool]] | None] = {}
+        self._kept = PlotSample(monitor.n_features_in_, monitor.rule_.lags) if keep else None
+
+    @property
+    def features(self) -> list[str] | None:
+        """The names of the columns that the monitor expects, if it has any."""
+        features = model_features(self.monitor)
+        return None if isinstance(features, int) else features
+
+    @property
+    def expected(self) -> float:
+        """The mean number of alarms on so many good rows."""
+        return self.rows * self.monitor.rule_.false_alarm
+
+    @property
+    def most_expected(self) -> int:
+        """The most alarms that so many good rows plausibly give."""
+        return self.monitor.calibration_.most_alarms(self.rows)
+
+    @property
+    def excess(self) -> bool:
+        """Whether there are more alarms than that."""
+        return self.alarms > self.most_expected
+
+    @property
+    def silent(self) -> list[Any]:
+        """The features that most rows lack, as when a sensor has died."""
+        return [name for name, count in self.empty.most_common() if 2 * count > self.rows]
+
+    def remember(self, table: Table) -> None:
+        """Take these rows to come just before the first that is checked."""
+        if not self.monitor.rule_.history_rows:
+            raise InputError("this monitor has no lags and no run rule; leave out --history")
+        self.start = self._history = self._latest(self._values(table))
+
+    def add(self, table: Table) -> pd.DataFrame:
+        """The verdicts on the next rows."""
+        values = self._values(table)
+        verdicts = self.monitor.verdicts(values, history=self._history)
+        self._history = self._latest(values)
+        self.name = table.name
+        self.notes += table.notes[: _MOST_NOTES - len(self.notes)]
+        alarm = (verdicts["verdict"] != "normal").to_numpy()
+        unreadable = (verdicts["verdict"] == "unreadable").to_numpy()
+        self.rows += len(alarm)
+        self.alarms += int(alarm.sum())
+        self.unreadable += int(unreadable.sum())
+        if (incomplete := (verdicts["missing"].to_numpy() > 0) & ~unreadable).any():
+            self.incomplete += int(incomplete.sum())
+            n_missing = values[incomplete].isna().sum()
+            self.empty.update(n_missing[n_missing > 0].to_dict())
+        if alarm.any():
+            caused = verdicts[alarm & ~unreadable]
+            self.causes.update(zip(caused["cause_1"], caused["direction_1"], strict=True))
+            self.listed += _records(verdicts[alarm].iloc[: MOST_LISTED - len(self.listed)])
+        self._count_classes(table.labels, alarm)
+        if self._kept is not None:
+            self._kept.add(values, verdicts, table.labels)
+        return verdicts
+
+    def classes(self) -> dict[str, list[tuple[str, int, int]]]:
+        """For each label that forms classes: each class with its rows and its alarms."""
+        by_label = {}
+        for label, counts in self._counts.items():
+            names = list(dict.fromkeys(name for name, _ in counts or ()))
+            if counts and (label in self._labels or 1 < len(names) <= self.rows / 2):
+                by_label[label] = [
+                    (name, counts[name, False] + counts[name, True], counts[name, True])
+                    for name in sorted(
+                        names, key=lambda name: (len(name) if name[:1].isdigit() else 0, name)
+                    )
+                ]
+        return by_label
+
+    def kept(self) -> list[pd.DataFrame]:
+        """The rows for the page, as ``PlotSample.frames`` gives them."""
+        return self._kept.frames() if self._kept else []
+
+    def _values(self, table: Table) -> pd.DataFrame:
+        return match_table(table, model_features(self.monitor))
+
+    def _latest(self, values: pd.DataFrame) -> Array:
+        needed = self.monitor.rule_.history_rows
+        if not needed:
+            return self._history
+        return np.vstack([self._history, values.iloc[-needed:].to_numpy(float)])[-needed:]
+
+    def _count_classes(self, labels: pd.DataFrame, alarm: Array) -> None:
+        named = [label for label in labels if label in self._labels]
+        for label in named or labels:
+            counts = self._counts.setdefault(label, Counter())
+            if counts is not None:
+                counts.update(zip(class_names(labels[label]), alarm.tolist(), strict=True))
+                if not named and len({name for name, _ in counts}) > _MOST_CLASSES:
+                    self._counts[label] = None
+
+
+def class_names(column: pd.Series) -> list[str]:
+    """Each row's class, as text."""
+    return list(column.astype("string").fillna("(none)"))
+
+
+def _records(verdicts: pd.DataFrame) -> list[dict[str, Any]]:
+    ranks = [name.removeprefix("cause_") for name in verdicts if name.startswith("cause_")]
+    return [
+        {
+            "id": name,
+            "verdict": row["verdict"],
+            "score": row["score"],
+            "causes": [
+                {
+                    "feature": row[f"cause_{rank}"],
+                    "direction": None if pd.isna(way := row[f"direction_{rank}"]) else way,
+                    "share": row[f"share_{rank}"],
+                }
+                for rank in ranks
+                if row[f"share_{rank}"] > 0
+            ],
+        }
+        for name, row in zip(verdicts.index, verdicts.to_dict("records"), strict=True)
+    ]

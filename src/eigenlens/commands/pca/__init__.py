@@ -1,0 +1,1 @@
+"""``analyze``: from a table to a fitted model and its report."""

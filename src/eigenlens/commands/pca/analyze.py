@@ -1,0 +1,79 @@
+"""From a table to a fitted model and its report."""
+
+from collections.abc import Mapping, Sequence
+from importlib import import_module
+from typing import Any
+
+from eigenlens.commands.pca.inputs import as_table, sample_of, stack_of
+from eigenlens.commands.pca.reproduce import Origin
+from eigenlens.commands.pca.request import Request
+from eigenlens.commands.pca.result import Analysis
+from eigenlens.commands.pca.settings import PLAIN_METHODS, Settings, default_recipe
+from eigenlens.commands.pca.studies import groups_of
+from eigenlens.core.typing import Data
+from eigenlens.io.tables.scan.table import ScannedTable
+
+
+def analyze(
+    table: Data,
+    metadata: Any = None,
+    preprocess: str | None = None,
+    *,
+    n_components: int | float | None = None,
+    max_error: float | None = None,
+    method: str = "pca",
+    options: Mapping[str, Any] | None = None,
+    order: Mapping[str, Sequence[Any]] | None = None,
+    groups: str | None = None,
+    quick: bool = False,
+    origin: Origin | None = None,
+) -> Analysis:
+    """Fit a PCA, study it, and say what the components mean and how far to trust them.
+
+    Parameters
+    ----------
+    table : Table, ScannedTable, or anything that ``read_table`` takes
+        A path, a frame, an Arrow table, an AnnData or a matrix. NaN marks a missing cell.
+    metadata : path, Table or frame, optional
+        A sample sheet, joined by ID.
+    preprocess : str, optional
+        The recipe, as for ``PCA``. By default ``"standardize"``, or ``"center"`` for a tensor.
+    n_components : int or float, optional
+        A count or a share of the variance. By default, what ``choose_k`` recommends.
+    max_error : float, optional
+        Choose the count by an RMS error budget per cell, in the data's own units.
+    method : str
+        ``"pca"``, which turns ``"probabilistic"`` by itself when cells are missing; or
+        ``"kernel"``, ``"robust"``, ``"resistant"``, ``"sparse"``, ``"autoencoder"``, ``"tensor"``.
+    options : dict, optional
+        Further parameters for that method's estimator.
+    order : dict, optional
+        Labels whose levels have an order: ``{"group": ["Control", "Mild", "Severe"]}``.
+    groups : str, optional
+        A label whose rows are not independent, such as a subject measured several times.
+    quick : bool
+        Skip the resampling studies.
+    origin : Origin, optional
+        The files behind the table, for the report's section on reproducing it.
+
+    Returns
+    -------
+    Analysis
+    """
+    preprocess = default_recipe(method) if preprocess is None else preprocess
+    settings = Settings(
+        preprocess, n_components, max_error, method, options or {}, order or {}, groups, quick
+    )
+    request = _request(table, metadata, settings, origin or Origin.of(table, metadata))
+    groups_of(request.labels, settings)  # Refuses a wrong name before the fit.
+    module = "pca" if method in PLAIN_METHODS else method
+    return import_module(f"eigenlens.commands.pca.methods.{module}").run(request)
+
+
+def _request(data: Data, metadata: Any, settings: Settings, origin: Origin | None) -> Request:
+    if settings.method == "tensor":
+        table, stack = stack_of(data, metadata)
+        return Request(table, settings, origin, stack=stack)
+    if isinstance(data, ScannedTable) and settings.method in PLAIN_METHODS:
+        return Request(sample_of(data, metadata), settings, origin, scan=data)
+    return Request(as_table(data, metadata), settings, origin)

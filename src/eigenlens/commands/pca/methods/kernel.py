@@ -1,0 +1,109 @@
+"""``analyze --method kernel``."""
+
+from typing import Any
+
+import numpy as np
+
+from eigenlens.commands.pca.methods.variant import LINEAR_LOADINGS_NOTE, variant_analysis
+from eigenlens.commands.pca.request import Request
+from eigenlens.commands.pca.result import Analysis
+from eigenlens.core.parameters import check_count_or_fraction
+from eigenlens.core.wording import component_names, counted
+from eigenlens.models.kernel import KernelPCA
+from eigenlens.models.pca import PCA
+from eigenlens.plot import methods as plots
+from eigenlens.report.content import Figure, Finding, Section
+from eigenlens.stats.spectrum import count_for_share
+from eigenlens.study.diagnostics import linear_loadings
+
+# A kernel's spectrum seldom has an elbow, so this many are kept unless told; a share may take more.
+_DEFAULT_COUNT, _MOST_BY_SHARE = 6, 100
+# Pre-images hold a weight per column and anchor row, so wider tables get none unless asked.
+_WIDEST_PREIMAGE = 1000
+# Scores are compared with this many linear components, and are new below this explained share.
+_LINEAR_COMPONENTS, _NEW = 20, 0.5
+# Landmarks that err by more than this deserve a caution.
+_ROUGH = 0.05
+
+
+def run(request: Request) -> Analysis:
+    """Fit an RBF kernel PCA, unless the options name another kernel."""
+    values, wanted = request.values, request.settings.n_components
+    preimages = (
+        values.shape[1] <= _WIDEST_PREIMAGE and request.options.get("kernel") != "precomputed"
+    )
+    model = KernelPCA(kernel="rbf", gamma="auto", remove_zero_eig=True)
+    model = request.configured(model.set_params(fit_inverse_transform=preimages))
+    notes = [LINEAR_LOADINGS_NOTE, "Shares are of the variance in the kernel's feature space."]
+    if wanted is None:
+        k: Any = _DEFAULT_COUNT
+        notes.append(f"Up to {k} components are kept by default; choose another number with -k.")
+    elif isinstance(k := check_count_or_fraction("n_components", wanted, len(values)), float):
+        trial = request.configured(KernelPCA(_MOST_BY_SHARE, kernel="rbf", gamma="auto"))
+        k = count_for_share(trial.fit(values).explained_variance_ratio_, 1.0, k)
+        notes.append(f"A share of the variance keeps at most {_MOST_BY_SHARE} kernel components.")
+    scores = np.asarray(model.set_params(n_components=k).fit_transform(values))
+    linear = _linear_shares(request, scores)
+    if isinstance(model.gamma, str):
+        notes.append(
+            f"gamma = {model.gamma_:.4g} comes from the data; change it with --set gamma=."
+        )
+    return variant_analysis(
+        request,
+        model,
+        scores,
+        linear_loadings(model, values, scores),
+        sections=lambda: _sections(model, linear),
+        findings=_findings(model, linear),
+        notes=notes,
+        summary={
+            "kernel": model.kernel,
+            "gamma": model.gamma_,
+            "solver": model.solver_,
+            "variance_error": model.variance_error_,
+            "n_landmarks": None if model.landmarks_ is None else len(model.landmarks_),
+            "linear_share": linear,
+        },
+    )
+
+
+def _linear_shares(request: Request, scores: Any) -> Any:
+    """The share of each kernel score that the leading linear components reproduce."""
+    rows, columns = request.values.shape
+    # With nearly as many components as rows, any score could be reproduced.
+    count = max(1, min(_LINEAR_COMPONENTS, columns, rows // 10))
+    plain = PCA(count, preprocess=request.settings.preprocess, whiten=True).fit_transform(
+        request.values
+    )
+    overlap = np.square(np.asarray(plain).T @ scores).sum(axis=0) / (rows - 1)
+    return np.minimum(overlap / np.maximum(np.square(scores).sum(axis=0), np.finfo(float).tiny), 1)
+
+
+def _findings(model: KernelPCA, linear: Any) -> list[Finding]:
+    share = float(model.explained_variance_ratio_.sum())
+    kept = f"The {model.kernel} kernel keeps {share:.0%} of its variance in"
+    findings = [
+        Finding("kernel_share", f"{kept} {counted(len(linear), 'component')}.", value=share)
+    ]
+    new = [name for name, x in zip(component_names(len(linear)), linear, strict=True) if x < _NEW]
+    text = "Plain PCA reproduces most of every component, so the kernel shows little that is new."
+    if new:
+        named = ", ".join(new[:_DEFAULT_COUNT])
+        text = f"Plain PCA reproduces less than half of {named}: look there for curves and rings."
+    findings.append(Finding("nonlinear_components", text, value=len(new)))
+    if model.landmarks_ is not None:
+        error = model.variance_error_
+        text = (
+            f"The kernel was approximated from {len(model.landmarks_):,} landmark rows. The "
+            f"variances are low by up to about {error:.1%}; --set n_landmarks= takes more rows."
+        )
+        findings.append(Finding("landmarks", text, "caution" if error > _ROUGH else "info", error))
+    return findings
+
+
+def _sections(model: KernelPCA, linear: Any) -> list[Section]:
+    names, shares = component_names(len(linear)), model.explained_variance_ratio_
+    parts = {"Plain PCA sees this too": shares * linear, "Nonlinear": shares * (1 - linear)}
+    bars = plots.share_bars(names, parts, "Share of the variance in feature space", stacked=True)
+    caption = "Each bar is split by how much of the score the leading linear components reproduce."
+    return [Section("What the kernel adds", [Figure("kernel-components", bars, caption)])]

@@ -1,0 +1,100 @@
+"""``analyze --method robust``."""
+
+import numpy as np
+import pandas as pd
+
+from eigenlens.commands.pca.methods.variant import MOST_LISTED, variant_analysis
+from eigenlens.commands.pca.request import Request
+from eigenlens.commands.pca.result import Analysis
+from eigenlens.core.wording import counted, listed
+from eigenlens.models.robust import RobustPCA
+from eigenlens.plot import methods as plots
+from eigenlens.report.content import Figure, Finding, Grid, Section
+
+# S also takes up ordinary noise. A cell stands out when it is this many times its column's upper
+# quartile of |S|, and at least this share of the column's deviation in L.
+_QUARTILES, _LEAST_SHARE = 8, 0.01
+# L is not of low rank when it has more than this share of the most it could have.
+_HIGH_RANK = 0.5
+
+
+def run(request: Request) -> Analysis:
+    """Split the table, and list the cells that stand out in the sparse part."""
+    values = request.values
+    model = request.configured(RobustPCA())
+    scores = model.fit_transform(values)
+    excess = _excess(model)
+    cells = _cells(model, values, excess)
+    notes = ["Variances and loadings describe the low-rank part, so the shares sum to 100%."]
+    if model.recipe_.centers:
+        notes.append("Columns were centred on medians, and any standard deviation is a robust one.")
+    if request.settings.n_components is not None:
+        notes.append("Robust PCA finds the rank itself, so -k was not used; see sparse_weight.")
+    return variant_analysis(
+        request,
+        model,
+        scores,
+        model.loadings_,
+        sections=lambda: _sections(values, excess, cells),
+        findings=_findings(model, cells),
+        notes=notes,
+        summary={
+            "rank": model.rank_,
+            "n_corrupted_cells": len(cells),
+            "objective": model.objective_,
+            "sparse_weight": model.sparse_weight_,
+        },
+        tables={
+            "low_rank.csv": pd.DataFrame(model.low_rank_, values.index, values.columns),
+            "sparse.csv": pd.DataFrame(model.sparse_, values.index, values.columns),
+            "corrupted_cells.csv": cells,
+        },
+    )
+
+
+def _excess(model: RobustPCA) -> np.ndarray:
+    """S over the size at which a cell of its column stands out."""
+    usual = _QUARTILES * np.quantile(np.abs(model.sparse_), 0.75, axis=0)
+    rounding = model.tol**0.5 * np.abs(model.sparse_).max(axis=0)
+    bound = np.max([usual, rounding, _LEAST_SHARE * model.low_rank_.std(axis=0)], axis=0)
+    return np.asarray(model.sparse_ / np.where(bound > 0, bound, 1))
+
+
+def _cells(model: RobustPCA, values: pd.DataFrame, excess: np.ndarray) -> pd.DataFrame:
+    rows, columns = np.nonzero(np.abs(excess) > 1)
+    order = np.argsort(-np.abs(excess[rows, columns]), kind="stable")
+    place = rows[order], columns[order]
+    expected, difference = model.low_rank_[place], model.sparse_[place]
+    parts = {"value": expected + difference, "expected": expected, "difference": difference}
+    return pd.DataFrame({"feature": values.columns[place[1]], **parts}, values.index[place[0]])
+
+
+def _findings(model: RobustPCA, cells: pd.DataFrame) -> list[Finding]:
+    most = min(model.sparse_.shape)
+    text = f"The low-rank part has rank {model.rank_}, of at most {most}."
+    rank = Finding("rank", text, value=model.rank_)
+    if model.rank_ > _HIGH_RANK * most:
+        text += " That is high: the table has noise or little redundancy, so the split is rough."
+        rank = Finding("rank", text, "caution", model.rank_)
+    text = "No cell stands out from the low-rank pattern."
+    if len(cells):
+        text = (
+            f"Standing out from the low-rank pattern: {counted(len(cells), 'cell')} "
+            f"({len(cells) / model.sparse_.size:.1%}), most often in "
+            f"{listed(cells['feature'].value_counts().index[:3])}."
+        )
+    return [rank, Finding("corrupted_cells", text, value=len(cells))]
+
+
+def _sections(values: pd.DataFrame, excess: np.ndarray, cells: pd.DataFrame) -> list[Section]:
+    chart = plots.cell_map(excess, values.index, values.columns, "Departure", limit=2)
+    caption = (
+        "The sparse part, scaled so that a cell stands out beyond ±1. Where a large table is "
+        "pooled, each square shows its largest cell and is named after its first."
+    )
+    blocks: list[Figure | Grid] = [Figure("sparse-part", chart, caption)]
+    if len(cells):
+        rows = [(str(x[0]), str(x[1]), *x[2:]) for x in cells.head(MOST_LISTED).itertuples()]
+        columns = ["Row", "Column", "Value", "Expected", "Difference"]
+        blocks.append(Grid(columns, rows, "The worst cells; corrupted_cells.csv has them all"))
+    return [Section("Corrupted cells", blocks)]

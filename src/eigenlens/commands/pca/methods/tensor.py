@@ -1,0 +1,89 @@
+"""``analyze --method tensor``."""
+
+import math
+
+import numpy as np
+import pandas as pd
+
+from eigenlens.commands.pca.methods.variant import variant_analysis
+from eigenlens.commands.pca.request import Request
+from eigenlens.commands.pca.result import Analysis
+from eigenlens.core.wording import counted
+from eigenlens.models.tensor import TensorPCA
+from eigenlens.plot import methods as plots
+from eigenlens.report.content import Figure, Finding, Section
+
+_MOST_DRAWN = 4
+
+
+def run(request: Request) -> Analysis:
+    """Fit a subspace to each mode of a stack whose first axis counts samples."""
+    stack, wanted = np.asarray(request.stack), request.settings.n_components
+    model = request.configured(TensorPCA() if wanted is None else TensorPCA(wanted))
+    scores = model.fit_transform(stack)
+    notes = [
+        "The scores are the entries of each sample's core, by falling variance; core.csv says "
+        "which factor of each mode they combine. loadings.csv holds those factors, as unit vectors."
+    ]
+    if "ranks" not in request.options:
+        rule = (
+            f"{model.ranks:.0%} of the variance"
+            if isinstance(model.ranks, float)
+            else counted(int(wanted or 0), "factor")
+        )
+        notes.append(f"Each mode keeps {rule}; --set ranks=4,3 gives a rank for each.")
+    if model.recipe_.scales:
+        notes.append(
+            "Each cell was scaled by itself, which bends the pattern along the modes; if the "
+            "cells share a unit, use --preprocess center."
+        )
+    modes = [f"mode {number}" for number in range(1, len(model.ranks_) + 1)]
+    places = np.transpose(np.unravel_index(model.core_order_, model.ranks_)) + 1
+    names = pd.Index(model.get_feature_names_out(), name="component")
+    return variant_analysis(
+        request,
+        model,
+        scores,
+        pd.concat(map(_factor_table, modes, model.factors_)),
+        sections=lambda: [_factors(model, modes), *_example(model, stack)],
+        findings=[_compression(model)],
+        notes=notes,
+        summary={"ranks": model.ranks_, "sample_shape": model.sample_shape_},
+        tables={"core.csv": pd.DataFrame(places, names, modes)},
+    )
+
+
+def _factor_table(mode: str, factor: np.ndarray) -> pd.DataFrame:
+    rank, size = factor.shape
+    index = pd.Index([f"{mode}: {position}" for position in range(size)], name="feature")
+    return pd.DataFrame(factor.T, index, [f"factor {number}" for number in range(1, rank + 1)])
+
+
+def _compression(model: TensorPCA) -> Finding:
+    share = float(model.explained_variance_ratio_.sum())
+    shape, ranks = (" x ".join(map(str, sizes)) for sizes in (model.sample_shape_, model.ranks_))
+    weights = counted(sum(factor.size for factor in model.factors_), "weight")
+    text = (
+        f"Cores of {ranks} hold {share:.1%} of the variance of the {shape} samples. The factors "
+        f"have {weights}; plain PCA would need "
+        f"{model.n_components_ * math.prod(model.sample_shape_):,} for as many scores."
+    )
+    return Finding("tensor_share", text, value=share)
+
+
+def _factors(model: TensorPCA, modes: list[str]) -> Section:
+    figures = [
+        Figure(mode.replace(" ", "-"), plots.factor_lines(factor[:_MOST_DRAWN], mode), wide=False)
+        for mode, factor in zip(modes, model.factors_, strict=True)
+    ]
+    return Section("The leading factors of each mode", figures)
+
+
+def _example(model: TensorPCA, stack: np.ndarray) -> list[Section]:
+    if stack.ndim != 3:
+        return []
+    chosen = int(np.argsort(model.reconstruction_error(stack))[len(stack) // 2])
+    sample = stack[chosen : chosen + 1]
+    pictures = {f"Sample {chosen + 1}": sample[0], "Reconstruction": model.reconstruct(sample)[0]}
+    figure = Figure("reconstruction", plots.pictures(pictures), "The sample with the median error.")
+    return [Section("A typical sample", [figure])]

@@ -1,0 +1,95 @@
+"""What ``analyze`` returns."""
+
+import html
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from eigenlens.commands.pca.studies import Studies
+from eigenlens.commands.transform import write_transformed
+from eigenlens.io.models.file import save
+from eigenlens.io.tables.csv_writer import write_csv
+from eigenlens.io.tables.scan.table import ScannedTable
+from eigenlens.report.content import Finding, Report
+from eigenlens.report.outputs import REPORT_FILES, writing_folder
+from eigenlens.report.page import to_html, write_page
+
+#: Every analysis writes these. A method may add tables of its own.
+OUTPUT_FILES = (*REPORT_FILES, "scores.csv", "loadings.csv", "variance.csv", "model.npz")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Analysis:
+    """A fitted model, what was found about it, and the report. A notebook shows the page.
+
+    Attributes
+    ----------
+    model : fitted estimator
+    scores, loadings, variance : frames
+        Rows by components, features by components, and one row per component.
+    studies : Studies or None
+        The results behind the findings of plain PCA: ``choice``, ``stability``,
+        ``associations``, ``routes`` and ``reading``.
+    tables : dict of frames
+        A method's further results, by file name.
+    scan : ScannedTable or None
+        The file, if it was too large to hold. ``scores`` is then that of a sample, and ``write``
+        reads the file again for all of them.
+    """
+
+    model: Any
+    scores: pd.DataFrame
+    loadings: pd.DataFrame
+    variance: pd.DataFrame
+    report: Report
+    studies: Studies | None = None
+    tables: Mapping[str, pd.DataFrame] = field(default_factory=dict)
+    scan: ScannedTable | None = None
+
+    @property
+    def findings(self) -> Sequence[Finding]:
+        """Sentences about this data, each with a ``topic``, a ``level`` and a ``value``."""
+        return self.report.findings
+
+    @property
+    def notes(self) -> Sequence[str]:
+        """How the data was read, and what was sampled or skipped."""
+        return self.report.notes
+
+    def to_html(self, path: str | os.PathLike[str] | None = None) -> str | None:
+        """Write the report as one page that works offline; without a path, return it."""
+        if path is None:
+            return to_html(self.report)
+        write_page(self.report, path)
+        return None
+
+    def write(self, folder: str | os.PathLike[str]) -> None:
+        """Write all result files into ``folder``. None is replaced unless all were written."""
+        tables = {"loadings.csv": self.loadings, "variance.csv": self.variance, **self.tables}
+        with writing_folder(Path(folder), lambda: self.report) as draft:
+            save(self.model, draft("model.npz"))
+            self._write_scores(draft("scores.csv"))
+            for name, frame in tables.items():
+                write_csv(frame, draft(name))
+
+    def _write_scores(self, path: Path) -> None:
+        if self.scan is None:
+            write_csv(self.scores, path)
+        else:
+            write_transformed(self.model, self.scan, "scores", path)
+
+    def __repr__(self) -> str:
+        lines = [f"{self.report.title}: {self.report.subtitle}"]
+        return "\n".join([*lines, *(f"- {finding}" for finding in self.findings)])
+
+    def _repr_html_(self) -> str:
+        # A frame keeps the page's styles and scripts apart from the notebook's.
+        return (
+            f'<iframe srcdoc="{html.escape(to_html(self.report))}" title="PCA report" '
+            'sandbox="allow-scripts allow-downloads" '
+            'style="width:100%;height:800px;border:0"></iframe>'
+        )

@@ -1,0 +1,226 @@
+"""The body of the page that ``analyze`` writes."""
+
+from itertools import combinations
+from typing import Any
+
+import pandas as pd
+
+from eigenlens.commands.pca.findings.associations import further_confounding
+from eigenlens.commands.pca.settings import Settings
+from eigenlens.commands.pca.studies import MOST_STUDIED, Studies
+from eigenlens.plot import colouring, columns, functions, variance
+from eigenlens.plot.marks import MOST_POINTS
+from eigenlens.plot.score_map import ScoreMap
+from eigenlens.plot.studies import agreement_figure, association_figure
+from eigenlens.report.content import Explorer, Figure, Grid, Section
+from eigenlens.sources.sampling import random_positions
+from eigenlens.study.routes import RouteComparison
+from eigenlens.study.stability.stability import Stability
+
+# The menus offer the pairs of this many components, and this many labels to colour by.
+_MOST_PAIRED, _MOST_COLOURS = 5, 8
+_MOST_LISTED = 10
+
+
+def pca_sections(studies: Studies) -> list[Section]:
+    """Every section that applies, in reading order."""
+    shares = studies.model.explained_variance_ratio_
+    labels = studies.table.labels
+    sections = [
+        _how_many(studies),
+        scores_section(
+            studies.reading.scores, shares, labels, studies.associations, studies.settings
+        ),
+        _loadings(studies),
+        associations_section(studies.associations),
+        _routes(studies.routes),
+        _residuals(studies),
+    ]
+    return [section for section in sections if section]
+
+
+def scores_section(
+    scores: pd.DataFrame,
+    shares: Any,
+    labels: pd.DataFrame,
+    associations: pd.DataFrame | None,
+    settings: Settings,
+) -> Section | None:
+    """The score plot, with a choice of components and of colour."""
+    if scores.shape[1] < 2:
+        return None
+    rows = random_positions(len(scores), MOST_POINTS)
+    drawn, pairs = ScoreMap(scores.iloc[rows, :_MOST_PAIRED], shares), _pairs(scores)
+    labels = labels.iloc[rows]
+    names = [
+        name for name in _by_strength(labels, associations) if colouring.can_colour(labels[name])
+    ]
+    names = names[:_MOST_COLOURS]
+    layers = [colouring.layers(labels[x], len(rows), settings.order.get(x, ())) for x in names]
+    layers.append(colouring.layers(None, len(rows)))
+    titles = [*map(str, names), ""]
+    caption = "Both axes have the same scale, so distances are true. Hover over a point for its ID."
+    if any(layer.group for each in layers for layer in each):
+        caption += " An ellipse would hold 95% of its group if the group were normal."
+    if len(rows) < len(scores):
+        caption += f" A random {len(rows):,} of {len(scores):,} rows are drawn."
+    explorer = Explorer(
+        "scores",
+        {"Components": list(pairs), "Colour": [*titles[:-1], "none"]},
+        lambda pair, by: drawn.figure(list(pairs.values())[pair], layers[by], titles[by]),
+        caption,
+    )
+    return Section("Rows", [explorer])
+
+
+def loadings_explorer(
+    loadings: pd.DataFrame, caption: str, intervals: Stability | None = None
+) -> Explorer:
+    """Each component's loadings, as bars or as a curve."""
+    curve = columns.is_spectrum(loadings)
+
+    def draw(position: int) -> Any:
+        bounds = functions.loading_bounds(intervals, loadings.columns[position])
+        return columns.loadings_figure(loadings.iloc[:, position], bounds, curve=curve)
+
+    if not curve and len(loadings) > columns.MOST_BARS:
+        caption += f" The {columns.MOST_BARS} largest of {len(loadings):,} are shown."
+    if intervals:
+        caption += " Intervals are 95%; a tied component has no axis of its own, and so none."
+    return Explorer("loadings", {"Component": list(loadings)}, draw, caption)
+
+
+def associations_section(associations: pd.DataFrame | None) -> Section | None:
+    """The heat map of components against labels."""
+    if associations is None or not len(associations):
+        return None
+    caption = (
+        "Strength runs from 0 to 1: |r| for numbers, |rho| for ordered labels and η for groups. A "
+        "star marks q < 0.05, after correcting for all these tests. An association is not a cause."
+    )
+    confounding = further_confounding(associations)
+    return Section(
+        "Associations",
+        [
+            Figure("associations", association_figure(associations), caption),
+            *confounding[:_MOST_LISTED],
+        ],
+    )
+
+
+def _pairs(scores: pd.DataFrame) -> dict[str, tuple[int, int]]:
+    names = scores.columns[:_MOST_PAIRED]
+    return {f"{names[a]} and {names[b]}": (a, b) for a, b in combinations(range(len(names)), 2)}
+
+
+def _by_strength(labels: pd.DataFrame, associations: pd.DataFrame | None) -> list[Any]:
+    """The labels' names; groups first, and then the most strongly associated."""
+    if associations is None:
+        return list(labels)
+    strength = associations.groupby("variable")["strength"].max()
+    return sorted(labels, key=lambda x: (labels[x].dtype.kind in "iufM", -strength.get(x, 0)))
+
+
+def _how_many(studies: Studies) -> Section:
+    choice = studies.choice
+    spectrum = (choice.variances, choice.total)
+    if not len(choice.variances):
+        return Section("How many components", [choice.reason])
+    rules = Grid(
+        ["Rule", "recommended", *choice.by_method],
+        [["Components", choice.k, *choice.by_method.values()]],
+    )
+    scree = variance.scree_figure(*spectrum, choice.k, choice.baseline)
+    cumulative = variance.cumulative_figure(*spectrum, choice.k)
+    return Section(
+        "How many components",
+        [
+            Figure("scree", scree, "The dashed line is what noise alone reaches.", wide=False),
+            Figure("cumulative", cumulative, "Filled points are supported.", wide=False),
+            choice.reason,
+            rules,
+        ],
+    )
+
+
+def _loadings(studies: Studies) -> Section:
+    model, scores = studies.model, studies.reading.scores
+    loadings = functions.by_feature(model, model.loadings_[:MOST_STUDIED])
+    caption = "A loading is a column's weight times the component's standard deviation"
+    caption += (
+        ", which here is their correlation." if model.recipe_.scaling == "standardize" else "."
+    )
+    blocks = [loadings_explorer(loadings, caption, studies.intervals)]
+    if model.n_components_ > 1 and not columns.is_spectrum(loadings):
+        rows = random_positions(len(scores), MOST_POINTS)
+        plane = ScoreMap(scores.iloc[rows, :_MOST_PAIRED], model.explained_variance_ratio_)
+        components = functions.by_feature(model, model.components_[:_MOST_PAIRED])
+        pairs = _pairs(scores)
+        blocks.append(
+            Explorer(
+                "biplot",
+                {"Components": list(pairs)},
+                lambda pair: plane.biplot(list(pairs.values())[pair], components),
+                "Rows and arrows share one scale: an arrow is the move that a row would make if "
+                "that column alone rose by the stated step. The longest arrows are drawn.",
+            )
+        )
+    return Section("Columns", blocks)
+
+
+def _routes(routes: RouteComparison | None) -> Section | None:
+    if routes is None or len(routes.agreement) < 2:
+        return None
+    caption = "The absolute correlation between the PC1 scores of each pair of recipes."
+    concentration = Grid(
+        ["Recipe", "PC1's share", "Top column", "Its share of PC1", "Effective columns"],
+        list(routes.concentration.astype({"top_feature": str}).itertuples()),
+        formats={"PC1's share": ".1%", "Its share of PC1": ".1%", "Effective columns": ",.1f"},
+    )
+    blocks: list[Figure | Grid] = [
+        Figure("routes", agreement_figure(routes.agreement), caption),
+        concentration,
+    ]
+    differences = routes.differences[routes.differences["first"] == routes.agreement.index[0]]
+    if routes.n_resamples and len(differences):
+        order = differences["difference"].abs().nlargest(_MOST_LISTED).index
+        rows = [
+            (str(x.variable), x.second, x.difference, x.low, x.high, "yes" if x.clear else "no")
+            for x in differences.loc[order].itertuples()
+        ]
+        blocks.append(
+            Grid(
+                ["Label", "Compared with", "Difference", "From", "To", "Beyond chance"],
+                rows,
+                f'How much stronger PC1\'s association is under "{routes.agreement.index[0]}", '
+                "with paired 95% intervals",
+                dict.fromkeys(["Difference", "From", "To"], "+.3f"),
+            )
+        )
+    return Section("Scaling", blocks)
+
+
+def _residuals(studies: Studies) -> Section | None:
+    reading = studies.reading
+    if not studies.model.rank_:
+        return None
+    left_out = functions.left_out_shares(reading)
+    blocks: list[Figure | Grid] = [
+        Figure(
+            "residuals",
+            functions.residual_map(reading),
+            "A clean normal table would have a row beyond a dashed limit one time in twenty.",
+            wide=False,
+        ),
+        Figure(
+            "unexplained",
+            columns.unexplained_figure(left_out),
+            "The columns that the kept components describe worst.",
+            wide=False,
+        ),
+    ]
+    if len(worst := reading.unusual_rows.head(_MOST_LISTED)):
+        header = ["Row", "Distance along", "Distance from", "Times the limit", "Unusual in"]
+        rows = [(str(label), *rest) for label, *rest in worst.itertuples()]
+        blocks.append(Grid(header, rows, "The most unusual rows", {"Times the limit": ".2f"}))
+    return Section("Residuals", blocks)

@@ -1,0 +1,79 @@
+"""What ``analyze`` was asked to do."""
+
+import ast
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from eigenlens.core.errors import InputError
+from eigenlens.core.wording import listed
+from eigenlens.stats.recipe import Recipe
+
+_WORDS = {"true": True, "false": False, "none": None}
+# The report describes the fit by these, so they are set in one way only.
+_OWN_FLAGS = {"preprocess", "n_components"}
+
+#: These run the studies, and take a file that is too large to hold.
+PLAIN_METHODS = ("pca", "probabilistic")
+METHODS = (*PLAIN_METHODS, "kernel", "robust", "resistant", "sparse", "autoencoder", "tensor")
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The parameters of ``analyze``, with its defaults."""
+
+    preprocess: str = "standardize"
+    n_components: int | float | None = None
+    max_error: float | None = None
+    method: str = "pca"
+    options: Mapping[str, Any] = field(default_factory=dict)
+    order: Mapping[str, Sequence[Any]] = field(default_factory=dict)
+    groups: str | None = None
+    quick: bool = False
+
+    def __post_init__(self) -> None:
+        """Refuse what is wrong whatever the data, before any of it is read."""
+        Recipe.parse(self.preprocess)
+        if self.method not in METHODS:
+            raise InputError(
+                f'the method "{self.method}" is unknown; use one of {", ".join(METHODS)}'
+            )
+        if self.n_components is not None and self.max_error is not None:
+            raise InputError(
+                "a number of components and an error budget exclude each other; give one"
+            )
+        if self.n_components == 0:
+            raise InputError("0 components leave nothing to report; ask for at least 1")
+        if self.max_error is not None and self.method not in PLAIN_METHODS:
+            raise InputError(
+                f"an error budget applies to plain PCA, not to {self.method}; give a count"
+            )
+
+
+def default_recipe(method: str) -> str:
+    """Scaling each cell of a matrix by itself would break the pattern that tensor PCA looks for."""
+    return "center" if method == "tensor" else Settings.preprocess
+
+
+def read_options(options: Mapping[str, Any]) -> dict[str, Any]:
+    """The options under their Python names. Text such as ``"0.5"`` or ``"4,3"`` becomes a value."""
+    return {name.replace("-", "_"): _value(given) for name, given in options.items()}
+
+
+def with_options(model: Any, options: Mapping[str, Any]) -> Any:
+    """``model`` with the options that ``read_options`` gave."""
+    allowed = sorted(model.get_params().keys() - _OWN_FLAGS)
+    if unknown := [name for name in options if name not in allowed]:
+        raise InputError(
+            f"{type(model).__name__} has no option {listed(unknown)}; it has {', '.join(allowed)}"
+        )
+    return model.set_params(**options)
+
+
+def _value(given: Any) -> Any:
+    if not isinstance(given, str):
+        return given
+    try:
+        return ast.literal_eval(given)
+    except (ValueError, SyntaxError):
+        return _WORDS.get(given.lower(), given)

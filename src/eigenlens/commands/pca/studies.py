@@ -1,0 +1,173 @@
+"""Fitting the model for ``analyze``, and running the studies on it."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from eigenlens.commands.pca.fitting import fit_model, missing_by_column
+from eigenlens.commands.pca.settings import Settings
+from eigenlens.core.errors import InputError
+from eigenlens.core.wording import listed
+from eigenlens.frames.table import Table, is_sparse
+from eigenlens.io.tables.scan.table import ScannedTable
+from eigenlens.models.probabilistic import ProbabilisticPCA
+from eigenlens.selection.choose_k import Choice, choose_k
+from eigenlens.sources.sampling import random_positions
+from eigenlens.stats.recipe import Recipe
+from eigenlens.study.associate.associate import associate
+from eigenlens.study.interpret import Interpretation, interpret
+from eigenlens.study.routes import RouteComparison, compare_routes
+from eigenlens.study.stability.stability import Stability, stability
+
+Result = TypeVar("Result")
+
+#: Stability and associations cover at most this many components.
+MOST_STUDIED = 10
+# Routes are compared on at most this many rows; each is a fit of its own.
+_MOST_ROUTE_ROWS = 20_000
+# Fewer rows cannot be resampled to any purpose.
+_FEWEST_RESAMPLED = 8
+
+
+@dataclass(frozen=True, eq=False)
+class Studies:
+    """A table, its model, and what each study found. A study that did not apply is None.
+
+    ``n_missing`` counts the missing cells of each column.
+    """
+
+    table: Table
+    settings: Settings
+    model: Any
+    n_missing: pd.Series
+    choice: Choice
+    reading: Interpretation
+    stability: Stability | None
+    associations: pd.DataFrame | None
+    routes: RouteComparison | None
+    notes: list[str]
+
+    @property
+    def read(self) -> int:
+        """How many components the findings speak of: those asked for, or else those supported."""
+        asked = self.settings.n_components is not None
+        return int(min(self.model.rank_, self.model.rank_ if asked else max(self.choice.k, 1)))
+
+    @property
+    def intervals(self) -> Stability | None:
+        """The stability, unless it is that of a sample, whose intervals are not the model's."""
+        return self.stability if len(self.table.values) == self.model.n_samples_ else None
+
+
+def run_studies(table: Table, settings: Settings, scan: ScannedTable | None = None) -> Studies:
+    """Choose k, fit, and study the fit. With a ``scan``, the table is a sample of its rows."""
+    values, recipe = table.values, settings.preprocess
+    groups = groups_of(table.labels, settings)
+    n_missing, lowest = missing_by_column(values)
+    choice = choose_k(values, recipe, max_error=settings.max_error, quick=settings.quick)
+    model, n_missing = fit_model(values if scan is None else scan, n_missing, choice, settings)
+    probabilistic = isinstance(model, ProbabilisticPCA)
+    reading = interpret(model, values)
+
+    notes = [*(_em_notes(model) if probabilistic else ()), *choice.notes]
+    studied = min(model.rank_, MOST_STUDIED)
+    if model.rank_ > studied:
+        notes.append(f"Stability and associations cover the first {studied} components.")
+    resample = not settings.quick and len(values) >= _FEWEST_RESAMPLED
+    if not resample:
+        why = "as asked" if settings.quick else "because there are too few rows"
+        notes.append(f"Resampling was skipped, {why}: ties and intervals are not assessed.")
+
+    def optional(name: str, study: Callable[[], Result]) -> Result | None:
+        try:
+            return study() if studied else None
+        except InputError as error:
+            notes.append(f"{name} was left out: {error}.")
+            return None
+
+    steady = None
+    if resample:
+        steady = optional(
+            "Stability", lambda: stability(values, studied, recipe, groups=groups, model=model)
+        )
+    linked = associations_of(reading.scores.iloc[:, :studied], table.labels, settings)
+    routes = optional(
+        "The comparison of scalings",
+        lambda: _routes(table, settings, lowest, groups, resample, notes),
+    )
+    notes += [note for study in (steady, routes) if study for note in study.notes]
+    notes = list(dict.fromkeys(notes))
+    return Studies(
+        table, settings, model, n_missing, choice, reading, steady, linked, routes, notes
+    )
+
+
+def associations_of(
+    scores: pd.DataFrame, labels: pd.DataFrame, settings: Settings
+) -> pd.DataFrame | None:
+    """The scores against the labels, which share their rows; None if either is empty."""
+    if unknown := [name for name in settings.order if name not in labels]:
+        raise _no_such_label("order", unknown, labels)
+    if not (labels.shape[1] and scores.shape[1]):
+        return None
+    groups = groups_of(labels, settings)
+    return associate(scores.iloc[:, :MOST_STUDIED], labels, order=settings.order, groups=groups)
+
+
+def _em_notes(model: Any) -> Iterator[str]:
+    if model.empty_rows_:
+        yield f"Without any value, so placed at the centre: rows {listed(model.empty_rows_)}."
+    if not model.converged_:
+        yield f"EM had not converged after {model.n_iter_} passes; try fewer components."
+
+
+def groups_of(labels: pd.DataFrame, settings: Settings) -> pd.Series | None:
+    """A code for each row, by the label ``settings.groups``. A row without one stands alone."""
+    if settings.groups is None:
+        return None
+    if settings.groups not in labels:
+        raise _no_such_label("groups", [settings.groups], labels)
+    codes, known = pd.factorize(labels[settings.groups])
+    return pd.Series(np.where(codes < 0, len(known) + np.arange(len(codes)), codes), labels.index)
+
+
+def _no_such_label(setting: str, names: list[str], labels: pd.DataFrame) -> InputError:
+    return InputError(
+        f"{setting} names {listed(names)}, which is not among the labels "
+        f"({listed(labels.columns) or 'there are none'}); check the spelling, give the metadata, "
+        "or make a numeric column a label with --label"
+    )
+
+
+def _routes(
+    table: Table,
+    settings: Settings,
+    lowest: float,
+    groups: pd.Series | None,
+    resample: bool,
+    notes: list[str],
+) -> RouteComparison | None:
+    """The chosen recipe beside the usual alternatives."""
+    values, labels = table.values, table.labels
+    if values.shape[1] < 2:
+        return None
+    recipes = [str(Recipe.parse(settings.preprocess)), "center", "standardize"]
+    if lowest >= 0:
+        # Most columns of a sparse table have no IQR.
+        recipes.append("log1p+center" if is_sparse(values) else "log1p+iqr")
+    rows = random_positions(len(values), _MOST_ROUTE_ROWS)
+    if len(rows) < len(values):
+        notes.append(f"Scalings were compared on a random {len(rows):,} rows.")
+        values, labels = values.iloc[rows], labels.iloc[rows]
+        groups = None if groups is None else groups.iloc[rows]
+    return compare_routes(
+        values,
+        list(dict.fromkeys(recipes)),
+        labels if labels.shape[1] else None,
+        order=settings.order,
+        groups=groups,
+        n_resamples=None if resample else 0,
+    )

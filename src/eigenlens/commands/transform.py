@@ -1,0 +1,155 @@
+"""Applying a saved model to a new table."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+import pandas as pd
+from sklearn.utils import get_tags
+
+from eigenlens.core.errors import InputError
+from eigenlens.core.threads import single_blas
+from eigenlens.core.wording import component_names, counted, listed, quoted
+from eigenlens.frames.matching import match_table, model_features
+from eigenlens.frames.table import Table, is_sparse
+from eigenlens.io.tables.csv_writer import csv_blocks
+from eigenlens.report.content import Report
+
+if TYPE_CHECKING:
+    from eigenlens.io.tables.scan.table import ScannedTable
+
+Output = Literal["scores", "reconstructions", "residuals", "imputed values"]
+
+# The method behind each output, and the way out for a model that lacks it.
+_METHODS = {
+    "scores": ("transform", "a monitor is applied with eigenlens monitor check"),
+    "reconstructions": ("reconstruct", "leave out --reconstruct to get its scores"),
+    "residuals": ("residuals", "leave out --residuals to get its scores"),
+    "imputed values": ("impute", "fit one with eigenlens analyze --method probabilistic"),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Transformed:
+    """A row of results for each row of a table.
+
+    Attributes
+    ----------
+    notes
+        How the columns were matched.
+    missing_cells, incomplete_rows
+        What the model had to estimate.
+    """
+
+    rows: pd.DataFrame
+    notes: tuple[str, ...]
+    missing_cells: int
+    incomplete_rows: int
+
+
+def write_transformed(
+    model: Any,
+    table: "Table | ScannedTable",
+    output: Output,
+    path: Path,
+    *,
+    keep_labels: bool = False,
+) -> Report:
+    """Write ``output`` for each row as CSV, block by block if the table is scanned."""
+    work = partial(transform_table, model, output=output, keep_labels=keep_labels)
+    rows = cells = incomplete = 0
+    with csv_blocks(path) as write, each_block(table, work) as blocks:
+        for block in blocks:
+            write(block.rows)
+            rows += len(block.rows)
+            cells, incomplete = cells + block.missing_cells, incomplete + block.incomplete_rows
+    notes = [*table.notes, *block.notes]
+    if cells:
+        where = f"{counted(cells, 'cell')} in {counted(incomplete, 'row')}"
+        notes.append(f"Missing, so estimated from the rest of their row: {where}.")
+    summary = {
+        "n_samples": rows,
+        "model": type(model).__name__,
+        "output": output,
+        "columns": [str(name) for name in block.rows.columns],
+        "n_missing": cells,
+    }
+    subtitle = f"{counted(rows, 'row')}, {counted(block.rows.shape[1], 'column')}"
+    # An aligner or a ZCA whitener gives the same columns back, which are no scores.
+    moved = output == "scores" and list(block.rows.columns[:1]) != component_names(1)
+    return Report(
+        f"{'Transformed rows' if moved else output.capitalize()} of {table.name}",
+        subtitle,
+        summary,
+        notes=notes,
+    )
+
+
+@contextmanager
+def each_block(
+    table: "Table | ScannedTable", work: Callable[[Table], Transformed]
+) -> Iterator[Iterable[Transformed]]:
+    """``work`` on a whole table, or on several blocks of a scanned one at a time."""
+    if isinstance(table, Table):
+        yield [work(table)]
+        return
+    with single_blas():
+        yield table.map(work)
+
+
+def transform_table(
+    model: Any, table: Table, output: Output = "scores", *, keep_labels: bool = False
+) -> Transformed:
+    """Match the table's columns to the model's, and compute ``output`` for each row."""
+    method = method_for(model, output)
+    values = match_table(table, model_features(model))
+    missing = np.zeros((0, 0), bool) if is_sparse(values) else values.isna().to_numpy()
+    if missing.any() and not get_tags(model).input_tags.allow_nan:
+        raise _cannot_take(missing, values, table, model)
+    rows = _labelled(method(values), values, model, output)
+    notes = []
+    if not table.has_header or not set(values.columns) & set(table.header):
+        if table.has_header and output != "scores" and table.values.shape == rows.shape:
+            rows.columns = table.values.columns
+        notes.append("Columns were matched to the model's by position.")
+    elif unused := [name for name in table.values.columns if name not in values.columns]:
+        notes.append(f"Not in the model, so not used: {listed(unused)}.")
+    rows = with_labels(rows, table.labels) if keep_labels else rows
+    return Transformed(rows, tuple(notes), int(missing.sum()), int(missing.any(axis=1).sum()))
+
+
+def with_labels(rows: pd.DataFrame, labels: pd.DataFrame) -> pd.DataFrame:
+    """The rows followed by their labels, which give way where a name is taken."""
+    rows = rows.copy(deep=False)
+    for label, column in labels.items():
+        rows[f"label_{label}" if label in rows else label] = column.array
+    return rows
+
+
+def method_for(model: Any, output: Output) -> Any:
+    """The model's method that gives ``output``, or an error that says what to do instead."""
+    name, way_out = _METHODS[output]
+    if not hasattr(model, name):
+        raise InputError(f"this model is a {type(model).__name__} and gives no {output}; {way_out}")
+    return getattr(model, name)
+
+
+def _labelled(result: Any, values: pd.DataFrame, model: Any, output: Output) -> pd.DataFrame:
+    matrix = np.asarray(result).reshape(len(values), -1)
+    names = model.get_feature_names_out() if output == "scores" else values.columns
+    return pd.DataFrame(matrix, values.index, names, copy=False)
+
+
+def _cannot_take(missing: Any, values: pd.DataFrame, table: Table, model: Any) -> InputError:
+    row, column = np.unravel_index(missing.argmax(), missing.shape)
+    return InputError(
+        f"{table.name} has {counted(int(missing.sum()), 'missing cell')} (first in row "
+        f"{quoted(values.index[row])}, column {quoted(values.columns[column])}), and a "
+        f"{type(model).__name__} model needs complete rows. Leave those rows out with --drop-row, "
+        "or fit a model that takes them: eigenlens analyze --method probabilistic",
+        values.index[row],
+    )

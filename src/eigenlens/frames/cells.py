@@ -1,0 +1,210 @@
+"""What the text of one cell means: a number, a missing value, a date, or just text."""
+
+import copy
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from eigenlens.core.errors import InputError
+from eigenlens.core.typing import Array
+from eigenlens.frames.vocabulary import LEVEL_WORDS, MISSING_WORDS
+
+_GAP = "[ '’\u00a0\u2009\u202f]"
+_FULL_WIDTH = str.maketrans("０１２３４５６７８９．－", "0123456789.-")
+_ONE_DIGIT = str.maketrans("023456789", "111111111")
+# So many cells, evenly spread, tell the decimal mark.
+_MOST_PROOFS = 2000
+_EXPONENT = r"(?:[eE][+-]?\d+|[dD][+-]\d+)?"
+
+
+def _number(decimal: str, group: str) -> str:
+    whole = rf"\d+|[1-9]\d{{0,2}}(?:(?:[{group}]\d{{3}})+|(?:{_GAP}\d{{3}})+)"
+    return rf"[+\-−]?(?:(?:{whole})(?:[{decimal}]\d*)?|[{decimal}]\d+){_EXPONENT}"
+
+
+_NUMBER = {".": re.compile(_number(".", ",")), ",": re.compile(_number(",", "."))}
+_INFINITY = r"[+-]?(?i:inf|infinity)"
+#: 1,234 or 1.234: a thousand times apart, depending on who wrote it.
+EITHER_MARK = re.compile(r"[+\-−]?[1-9]\d{0,2}[.,]\d{3}")
+_KIND = re.compile(
+    rf"(?P<INTEGER>[+-]?\d+)|(?P<NUMBER>{_number('.', ',')}|{_number(',', '.')}|{_INFINITY})"
+    r"|(?P<STAND_IN>[<>≤≥~≈]=? ?[\d.,]+|#[A-Z/01]+[!?]|\([\d.,]+\)|[\d.,]+-"
+    r"|(?i:n\.? ?[dq]\.?|[<b]? ?l?lo[dq]|bdl))"
+)
+_NUMBER_INSIDE = re.compile(rf"[+\-−]?[.,]?\d(?:[.,\d]*\d|{_GAP}\d{{3}})*(?:[eE][+-]?\d+)?")
+_DAYS = ("%Y/%m/%d", "%d.%m.%Y", "%d/%m/%Y", "%m/%d/%Y", "%d %b %Y", "%d-%b-%Y")
+_DATE_LIKE = re.compile(r"\d{1,4}[-/. ]\w{1,3}[-/. ]\d{2,4}(?P<time>[ T]\d\d?:\d\d(?P<s>:\d\d)?)?")
+
+
+class Kind(IntEnum):
+    """What a cell looks like. A stand-in takes a number's place: ``<0.01``, ``#DIV/0!``."""
+
+    BLANK = 0
+    MISSING = 1
+    INTEGER = 2
+    NUMBER = 3
+    STAND_IN = 4
+    TEXT = 5
+
+
+_IS_NUMBER = np.isin(list(Kind), (Kind.INTEGER, Kind.NUMBER))
+
+
+@dataclass(frozen=True)
+class Notation:
+    """How a file writes numbers.
+
+    ``decimal`` is None until a cell has shown it. ``grouped`` says that the other mark is known to
+    group thousands, so that ``1,234`` is not in doubt.
+    """
+
+    decimal: str | None = None
+    grouped: bool = False
+    missing: frozenset[str] = MISSING_WORDS
+
+    def learn(self, cells: Iterable[str]) -> "Notation":
+        """This notation, with the decimal mark that most of these cells can only be read by."""
+        if self.decimal is not None:
+            return self
+        cells = list(cells)
+        points, commas = [c for c in cells if "." in c], [c for c in cells if "," in c]
+        step = 1 + (len(points) + len(commas)) // _MOST_PROOFS
+        both = [cell for cell in commas if "." in cell][:_MOST_PROOFS]
+        marked = points[::step] + commas[::step] + both
+        plain = [cell for cell in marked if not EITHER_MARK.fullmatch(cell)]
+        proofs = {mark: list(filter(pattern.fullmatch, plain)) for mark, pattern in _NUMBER.items()}
+        if not any(proofs.values()):
+            return self
+        decimal, group = ",." if len(proofs[","]) > len(proofs["."]) else ".,"
+        return Notation(decimal, any(group in cell for cell in proofs[decimal]), self.missing)
+
+    def read(self, cell: str) -> float | None:
+        """The cell's number, NaN if it is missing, or None if it is neither."""
+        if cell.lower() in self.missing:
+            return np.nan
+        cell = cell.translate(_FULL_WIDTH)
+        if re.fullmatch(_INFINITY, cell):
+            return float(cell)
+        decimal, group = ",." if self.decimal == "," else ".,"
+        if not _NUMBER[decimal].fullmatch(cell):
+            return None
+        if group in cell and not self.grouped and EITHER_MARK.fullmatch(cell):
+            return None
+        digits = re.sub(f"{_GAP}|[{group}]", "", cell)
+        return float(digits.translate(str.maketrans(",−dD", ".-ee")))
+
+    def number_in(self, cell: str) -> float:
+        """The one number inside a cell such as ``12 mg`` or ``<0.01``; NaN if there is none."""
+        matches = [] if cell.startswith("#") else _NUMBER_INSIDE.findall(cell)
+        number = self.read(matches[0]) if len(matches) == 1 else None
+        if number is None:
+            return np.nan
+        return -abs(number) if re.fullmatch(r"\(.*\d\)|.*\d-", cell) else number
+
+    def kinds(self, cells: Sequence[str]) -> Array:
+        """What each cell looks like, under either decimal mark."""
+        # With all digits alike, a table has few different cells, and each is examined once.
+        shapes = "\x1f".join(cells).translate(_ONE_DIGIT).split("\x1f")
+        shapes = shapes if len(shapes) == len(cells) else list(cells)
+        kinds = {shape: _kind(shape, self.missing) for shape in set(shapes)}
+        return np.frombuffer(bytes(map(kinds.__getitem__, shapes)), np.int8)
+
+
+@lru_cache(4096)
+def _kind(cell: str, missing: frozenset[str]) -> Kind:
+    if cell.lower() in missing:
+        return Kind.MISSING if cell else Kind.BLANK
+    match = _KIND.fullmatch(cell.translate(_FULL_WIDTH))
+    return Kind[match.lastgroup or ""] if match else Kind.TEXT
+
+
+def is_number(kinds: Array) -> Array:
+    """Which of these kinds are numbers."""
+    return _IS_NUMBER[kinds]
+
+
+def to_numbers(cells: Any, notation: Notation) -> tuple[Array, Array]:
+    """The numbers in an Arrow array of trimmed text, and the positions of the odd cells."""
+    mark = notation.decimal or "."
+    plain = pc.match_substring_regex(cells, rf"^-?\d+([{mark}]\d+)?([eE][+-]?\d+)?$")
+    simple = pc.if_else(plain, cells, None)
+    if mark == ",":
+        simple = pc.replace_substring(simple, ",", ".")
+    numbers = np.array(pc.cast(simple, pa.float64()))
+    others = np.flatnonzero(np.asarray(pc.invert(plain.fill_null(True))))
+    spelt = pc.dictionary_encode(cells.take(others))
+    meanings = [notation.read(cell) for cell in spelt.dictionary.to_pylist()]
+    codes = np.asarray(spelt.indices)
+    numbers[others] = np.array(meanings, float)[codes]
+    return numbers, others[np.array([each is None for each in meanings], bool)[codes]]
+
+
+def without_codes(numbers: Any, missing: Iterable[str]) -> Any:
+    """The matrix with NaN for a code such as -999, which a file may also spell -999.0."""
+    for word in missing:
+        if (code := Notation().learn([word]).read(word)) is None:
+            continue
+        if isinstance(numbers, np.ndarray):
+            numbers = np.where(numbers == code, np.nan, numbers)
+        elif code == 0:
+            raise InputError("--missing 0 would fill a sparse matrix; save it as a dense one")
+        else:
+            numbers = copy.copy(numbers)
+            numbers.data = np.where(numbers.data == code, np.nan, numbers.data)
+    return numbers
+
+
+def to_text(cells: Any) -> Any:
+    """An Arrow array of text without padding, and without the quote that disarms a formula."""
+    cells = pc.utf8_trim(pc.utf8_trim_whitespace(cells), "\0")
+    if pc.any(pc.starts_with(cells, "'")).as_py():
+        cells = pc.replace_substring_regex(cells, r"^'([=+\-@])", r"\1")
+    if pc.all(pc.string_is_ascii(cells)).as_py() is not False:
+        return cells
+    # macOS stores an accent apart from its letter, and the two spellings of an ID must match.
+    return pa.array([cell and unicodedata.normalize("NFC", cell) for cell in cells.to_pylist()])
+
+
+def to_label(cells: Any, notation: Notation) -> pd.Series:
+    """A column of labels: numbers or dates if every cell is one, and otherwise text."""
+    if not pa.types.is_string(cells.type):
+        return cells.to_pandas(date_as_object=False)
+    absent = pa.array(sorted(notation.missing - LEVEL_WORDS))
+    cells = pc.if_else(pc.is_in(pc.utf8_lower(cells), absent), None, cells)
+    sample = cells.drop_null()[:100].to_pylist()
+    if sample and is_number(notation.kinds(sample)).all() and not has_codes(sample):
+        numbers, odd = to_numbers(cells, notation.learn(sample))
+        largest = np.nanmax(np.abs(numbers), initial=0)
+        if not len(odd) and largest < 2**53:
+            return pd.Series(numbers.astype(np.int64) if (numbers % 1 == 0).all() else numbers)
+    dates = _dates(cells, sample[0]) if sample else None
+    return (cells if dates is None else dates).to_pandas()
+
+
+def has_codes(cells: Sequence[str]) -> bool:
+    """Whether these are digits with leading zeros, such as 0101, which a number would lose."""
+    digits = [cell for cell in cells if cell.isdigit()]
+    padded = any(len(cell) > 1 and cell[0] == "0" for cell in digits)
+    return padded and not any("." in cell or "," in cell or "-" in cell[:1] for cell in cells)
+
+
+def _dates(cells: Any, first: str) -> Any:
+    """The cells as times, if exactly one format reads them all: 01/02/2024 may not say which."""
+    shape = _DATE_LIKE.match(first)
+    if shape is None:
+        return None
+    clock = (" %H:%M" if shape["time"] else "") + (":%S" if shape["s"] else "")
+    text = cells.to_pandas()
+    formats = ["ISO8601"] if re.match(r"\d{4}-", first) else [day + clock for day in _DAYS]
+    readings = [pd.to_datetime(text, format=each, errors="coerce", utc=True) for each in formats]
+    complete = [each for each in readings if each.isna().sum() == cells.null_count]
+    return pa.array(complete[0].dt.tz_localize(None)) if len(complete) == 1 else None

@@ -1,0 +1,154 @@
+"""Lining up a sample sheet with the rows that it describes."""
+
+import os
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import pandas as pd
+import pyarrow as pa
+
+from eigenlens.core.errors import InputError
+from eigenlens.core.typing import Data
+from eigenlens.core.wording import counted, listed
+from eigenlens.frames.cells import Notation, to_label
+from eigenlens.frames.kinds import as_pandas, frame_kind
+from eigenlens.frames.selection import as_ids
+from eigenlens.frames.vocabulary import ID_LIKE
+
+
+@dataclass(frozen=True, eq=False)
+class Joined:
+    """A sheet with a row for each row of the data, how they were paired, and the mismatches."""
+
+    frame: pd.DataFrame
+    how: Literal["by ID", "by row number"]
+    matched: int
+    notes: list[str]
+
+
+def join_sheet(
+    sheet: Data,
+    ids: pd.Index | None,
+    rows: int,
+    what: str = "the metadata",
+    *,
+    partial: bool = False,
+) -> Joined:
+    """Line a sheet up with ``rows`` rows of data, which have these ``ids`` or none.
+
+    The sheet's IDs are its index, or the column that shares the most IDs with the data. A row that
+    is repeated exactly counts once. If only one side has IDs, rows are paired in order. With
+    ``partial`` the data is a sample, so the sheet's other IDs are no mismatch.
+    """
+    frame = as_frame(sheet, what)
+    if ids is None:
+        return _in_order(frame, pd.RangeIndex(rows), what)
+    if frame.index.equals(ids) and ids.name != "row":
+        return Joined(
+            frame.set_axis(ids), "by row number" if is_numbering(ids) else "by ID", rows, []
+        )
+    text, keys = as_ids(ids), candidate_ids(frame, ids)
+    shared = {key: int(text.isin(values).sum()) for key, values in keys.items()}
+    if any(shared.values()):
+        key = max(shared, key=shared.__getitem__)
+        frame = (frame if key is None else frame.drop(columns=key)).set_axis(keys[key])
+        return _by_id(frame, text, ids, what, partial)
+    first = int(ids.name == "row")
+    numbers = ids.dtype.kind in "iu" and ids.name in (None, "row")
+    if numbers and not is_numbering(ids) and first <= ids.min() <= ids.max() < first + len(frame):
+        # Some rows of a table without IDs, under their numbers in it.
+        return Joined(frame.iloc[ids - first].set_axis(ids), "by row number", rows, [])
+    own = next((values for key, values in keys.items() if _identifies(frame, key)), None)
+    if own is not None and not is_numbering(ids):
+        raise InputError(
+            f"{what} shares no ID with the data: it has {listed(own[:3])}, and the data has "
+            f"{listed(ids[:3])}; spell them alike, or choose the data's IDs with --id"
+        )
+    return _in_order(frame, ids, what)
+
+
+def as_frame(sheet: Data, what: str) -> pd.DataFrame:
+    """A frame of any kind, a series, a dict of columns or an array, as a pandas frame."""
+    if isinstance(sheet, str | os.PathLike):
+        raise InputError(
+            f'{what} is the text "{sheet}"; pass the values, such as a column of a frame, or '
+            "read_table(path, metadata=sheet).labels"
+        )
+    if frame_kind(sheet):
+        return as_pandas(sheet)
+    try:
+        return pd.DataFrame(sheet)
+    except (ValueError, TypeError) as error:
+        raise InputError(
+            f"{what} cannot be read as a table ({error}); pass a frame with a row per sample"
+        ) from error
+
+
+def is_numbering(index: pd.Index) -> bool:
+    """Whether an index only counts the rows: from 0 as pandas does, or from 1 as a file's do."""
+    if index.name not in (None, "row") or index.dtype.kind not in "iu":
+        return False
+    first = int(index.name == "row")
+    return bool(index.equals(pd.RangeIndex(first, first + len(index))))
+
+
+def candidate_ids(sheet: pd.DataFrame, ids: pd.Index) -> dict[Any, pd.Index]:
+    """What could be the sheet's IDs, as text: its index, under None, and some of its columns."""
+    keys: dict[Any, pd.Index] = {} if is_numbering(sheet.index) else {None: as_ids(sheet.index)}
+    for place, (name, cells) in enumerate(sheet.items()):
+        # An age or a dose may equal a numeric ID by chance.
+        leads = place == 0 and not keys and ids.dtype.kind not in "iu" and cells.is_unique
+        named = name == ids.name or (sheet.shape[1] > 1 and ID_LIKE.fullmatch(str(name)))
+        # A lone column is the label itself, unless it has the name of the data's IDs.
+        if named or (sheet.shape[1] > 1 and (cells.dtype.kind not in "iuf" or leads)):
+            keys[name] = _spelt_like(cells, ids) if cells.dtype.kind in "fM" else as_ids(cells)
+    return keys
+
+
+def _identifies(sheet: pd.DataFrame, key: Any) -> bool:
+    """Whether a candidate is meant as the IDs, so that matching none of them is a mistake."""
+    if key is None:
+        return True
+    cells = sheet[key]
+    leading_text = key == sheet.columns[0] and cells.dtype.kind == "O"
+    return bool(ID_LIKE.fullmatch(str(key)) or leading_text) and 2 * cells.nunique() > len(cells)
+
+
+def _spelt_like(cells: pd.Series, ids: pd.Index) -> pd.Index:
+    """Dates or decimals as the data's IDs spell them, such as 31.01.2024 or 1.10."""
+    text = as_ids(ids)
+    spellings = dict(zip(to_label(pa.array(text, pa.string()), Notation()), text, strict=True))
+    return pd.Index(map(spellings.get, cells, as_ids(cells)), object)
+
+
+def _by_id(sheet: pd.DataFrame, text: pd.Index, ids: pd.Index, what: str, partial: bool) -> Joined:
+    used = sheet.index.isin(text)
+    wanted = sheet[used]
+    if not wanted.index.is_unique:
+        wanted = wanted[~wanted.assign(_id=wanted.index).duplicated().to_numpy()]
+    if not wanted.index.is_unique:
+        raise InputError(
+            f"{what} has rows that differ for the same ID: "
+            f"{listed(wanted.index[wanted.index.duplicated()].unique())}; keep one row for each"
+        )
+    lacking, spare, notes = ids[~text.isin(sheet.index)], sheet.index[~used], []
+    if len(lacking):
+        notes.append(f"Not in {what}, so without its labels: {listed(lacking)}.")
+    if len(spare) and not partial:
+        notes.append(f"In {what} but not in the table: {listed(spare)}.")
+    return Joined(wanted.reindex(text).set_axis(ids), "by ID", len(ids) - len(lacking), notes)
+
+
+def _in_order(sheet: pd.DataFrame, ids: pd.Index, what: str) -> Joined:
+    """The result keeps the IDs of the side that has any."""
+    if len(sheet) != len(ids):
+        raise InputError(
+            f"{what} has {counted(len(sheet), 'row')} and the data has {len(ids):,}, and no ID "
+            "matches; give one for each row in the same order, or give both the same IDs"
+        )
+    if is_numbering(ids) and is_numbering(sheet.index):
+        return Joined(sheet, "by row number", len(ids), [])
+    note = f"Only one of the data and {what} has IDs, so their rows were paired in order."
+    return Joined(
+        sheet if is_numbering(ids) else sheet.set_axis(ids), "by row number", len(ids), [note]
+    )

@@ -1,0 +1,123 @@
+"""What the formats share: a cloud as named columns, and the refusal of a damaged file."""
+
+import re
+from collections.abc import Mapping
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from eigenlens.cloud.points import COLORS, NORMALS, Cloud
+from eigenlens.core.errors import InputError
+from eigenlens.core.typing import Array
+from eigenlens.core.wording import listed
+
+AXES = ("x", "y", "z")
+
+# What other programs call the columns that eigenlens knows, in lower case.
+_ALIASES = {
+    **{name: name for name in (*AXES, *COLORS, *NORMALS)},
+    **{f"normal_{axis}": f"n{axis}" for axis in AXES},
+    **{f"diffuse_{color}": color for color in COLORS},
+}
+# Text that declares float32 is taken at its word if that moves no point by more than this share
+# of the cloud's size. At map coordinates it would, and the written digits are kept instead.
+_HARMLESS = 1e-6
+_BLOCK = 2**14
+
+
+def from_columns(columns: Mapping[str, Array], **details: Any) -> Cloud:
+    """The cloud with the x, y and z columns as its points and the others as its fields."""
+    fields: dict[str, Array] = {}
+    for name, values in columns.items():
+        usual = _ALIASES.get(name.lower(), name)
+        key = name if usual in fields or usual in columns else usual
+        fields[key] = values
+    if not all(axis in fields for axis in AXES):
+        raise InputError(f"there is no x, y and z among {listed(columns)}; is it a point cloud?")
+    with np.errstate(invalid="ignore"):  # A signalling NaN is a missing point like any other.
+        points = np.stack([fields.pop(axis) for axis in AXES], axis=1)
+    # Copies let go of the file's bytes.
+    fields = {name: np.array(x, x.dtype.newbyteorder("=")) for name, x in fields.items()}
+    return Cloud(points, fields, **details)
+
+
+def as_declared(columns: dict[str, Array], declared: Mapping[str, Any]) -> dict[str, Array]:
+    """Columns that were parsed from text as float64, in the types that their header declares."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        narrow = {name: values.astype(declared[name]) for name, values in columns.items()}
+        for name, values in columns.items():  # A whole-number type must hold what was written.
+            if narrow[name].dtype.kind != "f" and (narrow[name] != values).any():
+                narrow[name] = values
+        axes = [name for name in columns if name.lower() in AXES]
+        finite = {name: np.isfinite(columns[name]) for name in axes if len(columns[name])}
+        pairs = [(columns[name][ok], narrow[name][ok]) for name, ok in finite.items() if ok.any()]
+        size = max((np.ptp(exact) for exact, _ in pairs), default=0)
+        if any(np.abs(exact - rounded).max() > _HARMLESS * size for exact, rounded in pairs):
+            narrow |= {name: columns[name] for name in axes}
+    return narrow
+
+
+def to_columns(cloud: Cloud, narrow: bool) -> dict[str, Array]:
+    """The coordinates and fields. With ``narrow``, coordinates are float32 if nothing is lost."""
+    points = cloud.points
+    if narrow:
+        with np.errstate(over="ignore"):
+            single = points.astype(np.float32)
+        points = single if ((single == points) | np.isnan(single)).all() else points
+    return {**dict(zip(AXES, points.T, strict=True)), **storable_fields(cloud)}
+
+
+def storable_fields(cloud: Cloud) -> dict[str, Array]:
+    """The fields under names that every header can hold, in types that every format has."""
+    fields: dict[str, Array] = {}
+    for name, values in cloud.fields.items():
+        key = re.sub(r"[^A-Za-z0-9_]", "_", str(name))
+        while key in fields or key in ("", "_"):
+            key += "_"
+        kind = {"b1": "u1", "f2": "f4"}.get(values.dtype.str[1:], values.dtype.newbyteorder("="))
+        fields[key] = values.astype(kind, copy=False)
+    return fields
+
+
+def flattened(columns: Mapping[str, Array]) -> dict[str, Array]:
+    """The same, with a field of several values split into ``name_0``, ``name_1`` and so on."""
+    flat: dict[str, Array] = {}
+    for name, values in columns.items():
+        parts = {f"{name}_{i}": x for i, x in enumerate(values.T)} if values.ndim > 1 else None
+        for key, part in (parts or {name: values}).items():
+            if key in flat:
+                raise InputError(f'two fields would both be written as "{key}"; rename one')
+            flat[key] = part
+    return flat
+
+
+def write_rows(file: BinaryIO, columns: Mapping[str, Array], separator: str = " ") -> None:
+    """Write a line of text per point, with the fewest digits that read back exactly."""
+    import pyarrow
+    from pyarrow import csv
+
+    options = csv.WriteOptions(include_header=False, delimiter=separator)
+    csv.write_csv(pyarrow.table(dict(columns)), file, options)
+
+
+def write_records(file: BinaryIO, columns: Mapping[str, Array]) -> None:
+    """Write a packed little-endian record per point, a block at a time to spare a whole copy."""
+    layout = np.dtype([(name, values.dtype.newbyteorder("<")) for name, values in columns.items()])
+    for start in range(0, len(columns["x"]), _BLOCK):
+        block = [values[start : start + _BLOCK] for values in columns.values()]
+        file.write(np.rec.fromarrays(block, layout).tobytes())
+
+
+def check_count(actual: int, promised: int, what: str = "points") -> None:
+    """Refuse a file whose header and contents disagree."""
+    if actual != promised:
+        raise InputError(
+            f"it holds {actual:,} {what} and its header says {promised:,}, so it is "
+            f"{'cut short' if actual < promised else 'damaged'}; export or copy it again"
+        )
+
+
+def check_padding(rest: bytes) -> None:
+    """Refuse data after the last point: the header has miscounted, or gives the wrong types."""
+    if rest.strip(b" \r\n\0"):
+        raise ValueError(f"{len(rest):,} bytes follow what its header describes")

@@ -1,0 +1,200 @@
+"""LAS and LAZ, through laspy. Only lazrs's serial backend is used: the other hangs after a fork."""
+
+import copy
+import io
+import mmap
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from eigenlens.cloud.points import COLORS, Cloud
+from eigenlens.core.errors import InputError
+from eigenlens.core.extras import require
+from eigenlens.core.memory import require_memory
+from eigenlens.core.typing import Array
+from eigenlens.io.clouds.columns import check_count, flattened, storable_fields
+from eigenlens.io.clouds.las_check import check_points, check_records
+
+# LAS has no NaN. Such a point is stored as withheld, with this field set, and so keeps its place.
+_NOT_FINITE = "not_finite"
+# A field that does not fit the standard dimension of its name is stored under this suffix.
+_EXACT = "_exact"
+# LAS colours have 16 bits: 255 becomes 65535.
+_BYTE_TO_WORD = 257
+_MOST_STEPS = 2**31 - 2
+# A point this many steps off a file's grid was moved, and needs a finer one.
+_OFF_GRID = 1e-3
+_LONGEST_NAME = 32
+# Each takes 192 bytes of a record that holds 65,535.
+_MOST_EXTRAS = 341
+_CRS_OWNERS = ("LASF_Projection", "liblas")
+
+
+def read(path: Path) -> Cloud:
+    """The scaled points, every other dimension as a field, and the header."""
+    laspy = _laspy()
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        check_records(content)
+        reader = laspy.open(file, closefd=False, laz_backend=laspy.LazBackend.Lazrs)
+        header, promised = reader.header, reader.header.point_count
+        check_points(content, header)
+        size = promised * (2 * header.point_format.size + 60)
+        require_memory(size, f"reading {path}", "split the cloud into tiles")
+        data = reader.read()
+    check_count(len(data.points), promised)
+    points = np.column_stack([data.x, data.y, data.z])
+    names = [name for name in data.point_format.dimension_names if name not in ("X", "Y", "Z")]
+    fields = {name: np.array(data[name]) for name in names}
+    if _NOT_FINITE in fields:
+        points[fields.pop(_NOT_FINITE) > 0] = np.nan
+    if all(
+        name in fields and not (fields[name] % np.uint16(_BYTE_TO_WORD)).any() for name in COLORS
+    ):
+        fields |= {name: (fields[name] // _BYTE_TO_WORD).astype(np.uint8) for name in COLORS}
+    for name in data.point_format.standard_dimension_names:
+        if name + _EXACT in fields:
+            fields[name] = fields.pop(name + _EXACT)
+    return Cloud(points, fields, las_header=header)
+
+
+def write(path: Path, cloud: Cloud, encoding: str) -> None:
+    """Write under the cloud's own LAS header if it has one, with new fields as extra bytes."""
+    laspy = _laspy()
+    header, valid = _header(laspy, cloud), cloud.valid
+    steps = _onto_grid(header, cloud.points, valid)
+    fields = storable_fields(cloud)
+    if not valid.all():
+        withheld = np.where(valid, fields.get("withheld", 0), 1)
+        fields |= {_NOT_FINITE: (~valid).astype(np.uint8), "withheld": withheld}
+    fields = _declare(laspy, header, fields)
+    data = laspy.LasData(header, laspy.ScaleAwarePointRecord.zeros(len(cloud), header=header))
+    data.X, data.Y, data.Z = steps
+    for name, values in fields.items():
+        data[name] = values
+    with path.open("wb") as file:
+        if encoding == "binary":
+            data.write(file, do_compress=False)
+        else:
+            # lazrs hides a full disk or Ctrl-C behind an error of its own, so it gets no file.
+            data.write(packed := io.BytesIO(), do_compress=True, laz_backend=laspy.LazBackend.Lazrs)
+            file.write(packed.getbuffer())
+
+
+def with_crs_of(cloud: Cloud, other: Cloud) -> Cloud:
+    """``cloud`` under the coordinate system of ``other``, into whose frame it has been moved."""
+    if cloud.las_header is None and other.las_header is None:
+        return cloud
+    header = _header(_laspy(), cloud)
+    for records in (header.vlrs, header.evlrs or []):
+        records[:] = [record for record in records if record.user_id not in _CRS_OWNERS]
+    header.vlrs.extend(crs_records(other))
+    if other.las_header is not None:
+        header.global_encoding.wkt = other.las_header.global_encoding.wkt
+    return replace(cloud, las_header=header)
+
+
+def crs_records(cloud: Cloud) -> list[Any]:
+    """The LAS records that state the cloud's coordinate system."""
+    header = cloud.las_header
+    records = [] if header is None else [*header.vlrs, *(header.evlrs or [])]
+    return [record for record in records if record.user_id in _CRS_OWNERS]
+
+
+def _laspy() -> Any:
+    require("lazrs", "cloud")
+    return require("laspy", "cloud")
+
+
+def _header(laspy: Any, cloud: Cloud) -> Any:
+    """A header that may be changed: a copy of the cloud's, or a new one for LAS 1.4."""
+    if cloud.las_header is None:
+        header = laspy.LasHeader(version="1.4", point_format=7 if "red" in cloud.fields else 6)
+        header.global_encoding.wkt = True  # These point formats require it.
+        return header
+    header = copy.deepcopy(cloud.las_header)
+    # laspy reads 1.0, and cannot write it.
+    if str(header.version) not in laspy.supported_versions():
+        header.version = laspy.header.Version(1, 4 if header.point_format.id > 3 else 2)
+    header.system_identifier = _in_ascii(header.system_identifier)
+    header.generating_software = _in_ascii(header.generating_software)
+    for records in (header.vlrs, header.evlrs or []):
+        # A COPC index describes where the points lay in the file that was read.
+        records[:] = [_writable(laspy, x) for x in records if x.user_id != "copc"]
+    return header
+
+
+def _writable(laspy: Any, record: Any) -> Any:
+    names = _in_ascii(record.user_id), _in_ascii(record.description)
+    if names == (record.user_id, record.description):
+        return record
+    return laspy.VLR(names[0], record.record_id, names[1], record.record_data_bytes())
+
+
+def _in_ascii(text: str | bytes) -> str:
+    """laspy reads a name with accents, and cannot write it."""
+    return (
+        (text if isinstance(text, str) else text.decode("latin-1"))
+        .encode("ascii", "replace")
+        .decode()
+    )
+
+
+def _onto_grid(header: Any, points: Array, valid: Array) -> Array:
+    """Rows of x, y and z in whole steps: of the header's grid if they fit, else the finest."""
+    if not valid.any():
+        return np.zeros(points.T.shape, np.int32)
+    rows = points.T.copy()
+    # Anywhere but on a valid point, the others would stretch the header's bounds.
+    rows[:, ~valid] = points[valid.argmax(), :, None]
+    if not all(map(_on_grid, rows, header.offsets, header.scales)):
+        low, high = rows.min(axis=1), rows.max(axis=1)
+        unit = 10 ** np.floor(np.log10((high - low).max() or 1.0) - 2)
+        header.offsets = np.rint((low + high) / 2 / unit) * unit
+        reach = np.abs([low, high] - header.offsets).max() or unit
+        header.scales = np.full(3, 10 ** np.ceil(np.log10(reach / _MOST_STEPS)))
+    rows -= header.offsets[:, None]
+    rows /= header.scales[:, None]
+    return np.rint(rows, out=rows).astype(np.int32)
+
+
+def _on_grid(values: Array, offset: float, scale: float) -> bool:
+    steps = (values - offset) / scale
+    return bool(
+        np.abs(steps).max() <= _MOST_STEPS and np.abs(steps - np.rint(steps)).max() <= _OFF_GRID
+    )
+
+
+def _declare(laspy: Any, header: Any, fields: dict[str, Array]) -> dict[str, Array]:
+    """Give each field a dimension that holds it exactly. Returns them under those names."""
+    layout = header.point_format
+    standard = {x.name: x for x in layout.standard_dimensions}
+    # A scaled dimension is read as floats, and is kept so that it is written as it was.
+    scaled = {x.name for x in layout.extra_dimensions if x.is_scaled and x.name in fields}
+    header.remove_extra_dims([name for name in layout.extra_dimension_names if name not in scaled])
+    declared, extras = {name: fields[name] for name in scaled}, []
+    for name, values in flattened({x: fields[x] for x in fields if x not in scaled}).items():
+        if name in COLORS and name in standard and values.dtype == np.uint8:
+            values = values.astype(np.uint16) * _BYTE_TO_WORD
+        if name in standard and name not in ("X", "Y", "Z") and _fits(values, standard[name]):
+            declared[name] = values.astype(standard[name].dtype or np.uint8)
+            continue
+        key = name + _EXACT if name in standard else name
+        if len(key) > _LONGEST_NAME:
+            raise InputError(f'LAS allows {_LONGEST_NAME} letters in a name; shorten "{name}"')
+        declared[key] = values
+        extras.append(laspy.ExtraBytesParams(key, values.dtype))
+    if (count := len(scaled) + len(extras)) > _MOST_EXTRAS:
+        raise InputError(
+            f"LAS holds {_MOST_EXTRAS} extra values a point and this cloud has {count:,}; write PCD"
+        )
+    header.add_extra_dims(extras)
+    return declared
+
+
+def _fits(values: Array, dimension: Any) -> bool:
+    if dimension.dtype is not None and dimension.dtype.kind == "f":
+        return bool(np.can_cast(values.dtype, dimension.dtype))
+    inside = (values >= dimension.min) & (values <= dimension.max)
+    return bool((inside & (values == np.rint(values))).all())

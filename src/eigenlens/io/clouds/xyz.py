@@ -1,0 +1,149 @@
+"""Points as text: a line each, with x, y and z first unless a heading says otherwise."""
+
+import io
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from eigenlens.cloud.points import Cloud
+from eigenlens.core.errors import InputError
+from eigenlens.core.typing import Array
+from eigenlens.io.clouds.columns import (
+    AXES,
+    check_count,
+    flattened,
+    from_columns,
+    to_columns,
+    write_rows,
+)
+from eigenlens.io.clouds.headings import column_names, names_axes, typed
+
+# A .pts file gives its count on a line of its own, at most a title or a heading from the top.
+_COUNT = re.compile(rb"\A(.*\n)??[ \t]*(\d+)[ \t]*\r?\n")
+_UNIT = re.compile(r"\s*[(\[].*?[)\]]")
+
+
+@dataclass(frozen=True, eq=False)
+class _Text:
+    """The numbers of a file, and what stands above them.
+
+    ``words`` holds the line and the text of the first cell in each column that is no number.
+    """
+
+    values: Array
+    heading: list[str] | None = None
+    count: int | None = None
+    words: Mapping[int, tuple[int, str]] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+
+
+def read(path: Path) -> Cloud:
+    """Read a text table of points. ``NA`` or an empty cell makes a point that is not finite."""
+    text = _plain(path) or _as_table(path)
+    values = text.values
+    if values.shape[1] < len(AXES):
+        raise InputError("it has no lines of three numbers; each needs x, y and z")
+    if text.count is not None:
+        check_count(len(values), text.count)
+    heading = text.heading and [_UNIT.sub("", name) for name in text.heading]
+    wordy = [place for place in text.words if np.isnan(values[:, place]).all()]
+    numeric = [place for place in range(values.shape[1]) if place not in wordy]
+    names, notes = column_names(heading, values, numeric)
+    columns = {name: typed(name, column) for name, column in zip(names, values.T, strict=True)}
+    for place, (line, word) in text.words.items():
+        if (name := names[place]) in AXES:
+            raise _not_a_coordinate(name, line, word)
+        if place in wordy:
+            del columns[name]
+        notes.append(f'text in "{name}" {"was left out" if place in wordy else "became NaN"}.')
+    return from_columns(columns, notes=(*notes, *text.notes))
+
+
+def write(path: Path, cloud: Cloud, encoding: str) -> None:
+    """Write every digit. A heading names the fields; in XYZ it is a comment, which readers skip."""
+    columns, csv = flattened(to_columns(cloud, narrow=False)), path.suffix.lower() == ".csv"
+    with path.open("wb") as file:
+        if csv or tuple(columns) != AXES or not len(cloud):
+            file.write(f"{','.join(columns) if csv else ' '.join(['#', *columns])}\n".encode())
+        write_rows(file, columns, "," if csv else " ")
+
+
+def _plain(path: Path, encoding: str = "utf-8-sig") -> _Text | None:
+    """Bare numbers under at most one line, or None. This spares loading the table reader."""
+    with suppress(ValueError), path.open(encoding=encoding) as file:
+        first, second = file.readline(), file.readline()
+        separator = "," if "," in first + second else None
+        cells = [cell.strip() for cell in first.lstrip("#/ ").split(separator)]
+        named = all(cell[:1].isalpha() for cell in cells) and names_axes(cells)
+        count = int(first) if first.strip().isdecimal() else None
+        if not second.strip() and (named or not first.strip()):
+            return _Text(np.empty((0, len(cells))), cells) if named and not file.read(1) else None
+        skipped = int(named or count is not None)
+        values = np.loadtxt(
+            path,
+            delimiter=separator,
+            skiprows=skipped,
+            comments=None,
+            ndmin=2,
+            encoding=encoding,
+        )
+        if not named or len(cells) == values.shape[1]:
+            return _Text(values, cells if named else None, count)
+    return None
+
+
+def _as_table(path: Path) -> _Text:
+    """By the table reader's rules for encodings, separators, titles, headers and numbers."""
+    from eigenlens.frames.options import Options
+    from eigenlens.io.tables.formats.delimited import read_rows
+    from eigenlens.io.tables.formats.text import Text
+    from eigenlens.io.tables.layout.rows import RAGGED
+
+    with path.open("rb") as file:
+        text = Text(file.read, None)
+        data = b"".join(text.blocks())
+    if text.encoding != "utf-8" and (plain := _plain(path, text.encoding)):
+        return plain
+    if count := _COUNT.match(data):
+        data = data[: count.start(2)] + data[count.end(2) :]
+    options = Options(no_id=True, numeric=(":",), ragged="skip", duplicates="rename")
+    layout, block = read_rows(io.BytesIO(data), None, options)
+    if lines := block.remarks.get(RAGGED["skip"]):
+        raise InputError(
+            f"line {lines[0]:,} does not have the {len(layout.roles.names)} cells of the "
+            f"{'heading' if layout.roles.has_header else 'other lines'}; mend or remove it, and "
+            "keep separators out of the numbers"
+        )
+    for above in () if layout.roles.has_header else data.split(b"\n", layout.first_line - 1)[:-1]:
+        names = re.split(r"[\s,;|]+", above.decode(errors="replace").strip())
+        if names_axes(names[:3]) and len(names) != len(layout.roles.names):
+            raise InputError(
+                f"the heading names {len(names)} columns and the first point has "
+                f"{len(layout.roles.names)} cells; name every column, and keep separators out of "
+                "the numbers"
+            )
+    words = {x.column: (int(block.lines[x.row]), x.text) for x in reversed(block.odd)}
+    notes = []
+    if layout.first_line > 1 + layout.roles.has_header:
+        notes.append(f"the points begin on line {layout.first_line}.")
+    if layout.roles.notation.decimal == ",":
+        notes.append("commas were read as decimal marks.")
+    heading = list(layout.roles.names) if layout.roles.has_header else None
+    return _Text(block.numbers, heading, int(count[2]) if count else None, words, tuple(notes))
+
+
+def _not_a_coordinate(axis: str, line: int, word: str) -> InputError:
+    from eigenlens.frames.cells import EITHER_MARK
+
+    if EITHER_MARK.fullmatch(word):
+        return InputError(
+            f'line {line:,}: the mark in "{word}" could part decimals or thousands; save the '
+            "numbers with a decimal point and no grouping"
+        )
+    return InputError(
+        f"line {line:,} has {word[:60]!r} for {axis}; mend or remove that line (write nan for a gap)"
+    )

@@ -1,0 +1,75 @@
+"""Handing a file to the reader of its format."""
+
+import os
+from dataclasses import replace
+
+from eigenlens.core.errors import InputError
+from eigenlens.core.file_errors import file_errors
+from eigenlens.core.typing import Data
+from eigenlens.frames.kinds import frame_kind
+from eigenlens.frames.options import Options
+from eigenlens.frames.selection import with_id_column
+from eigenlens.io.tables.formats.detect import Opened, Origin, name_of, opened
+from eigenlens.io.tables.layout.assemble import RawTable
+
+#: What messages call a table that came from no file.
+IN_MEMORY_NAME = "the table"
+
+
+def read_raw(origin: Origin | Data, options: Options) -> RawTable:
+    """Everything in the file or the object, before rows and columns are chosen."""
+    if not (
+        isinstance(origin, str | os.PathLike)
+        or (hasattr(origin, "read") and not hasattr(origin, "shape"))
+    ):
+        from eigenlens.io.tables.formats.memory import read_in_memory
+
+        with file_errors(IN_MEMORY_NAME, damage=False):
+            draft = read_in_memory(origin, options)
+            draft = draft if frame_kind(origin) else _with_id_option(draft, options)
+        return replace(draft, table=replace(draft.table, name=IN_MEMORY_NAME))
+    with opened(origin) as file:
+        if options.sheet is not None and file.format != "workbook":
+            raise InputError("--sheet was given, but this is no workbook; leave it out")
+        if options.key is not None and file.format not in ("npz", "mat", "h5ad"):
+            raise InputError("--key was given, but this holds only one table; leave it out")
+        draft = _read(file, options)
+    return replace(draft, table=replace(draft.table, name=name_of(origin)))
+
+
+def _read(file: Opened, options: Options) -> RawTable:
+    # Each reader is imported when needed: together they would double the time to start.
+    if file.format == "text":
+        from eigenlens.io.tables.formats.delimited import read_delimited
+
+        return read_delimited(file.stream, file.path, options)
+    if file.format == "parquet":
+        from eigenlens.io.tables.formats.parquet import read_parquet
+
+        return read_parquet(file.path or file.stream, options)
+    if file.format == "workbook":
+        from eigenlens.io.tables.formats.excel import read_workbook
+
+        return read_workbook(file.stream, options)
+    if file.format == "arff":
+        from eigenlens.io.tables.formats.arff import read_arff
+
+        return read_arff(file.stream, options)
+    from eigenlens.io.tables.formats import arrays, omics
+
+    if file.format == "10x" and file.path:
+        return omics.read_10x(file.path, options)
+    if file.format == "h5ad":
+        draft = omics.read_h5ad(file.path or file.stream, options)
+    elif file.format == "npy":
+        draft = arrays.read_npy(file.path or file.stream, options)
+    else:
+        draft = (arrays.read_npz if file.format == "npz" else arrays.read_mat)(file.stream, options)
+    return _with_id_option(draft, options)
+
+
+def _with_id_option(draft: RawTable, options: Options) -> RawTable:
+    """For a matrix, whose reader takes no column as the ID."""
+    if options.id is None or draft.table.values.index.name == options.id:
+        return draft
+    return replace(draft, table=with_id_column(draft.table, options))

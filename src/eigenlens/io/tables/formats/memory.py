@@ -1,0 +1,111 @@
+"""Frames, Arrow tables, AnnData objects and arrays, read by the rules that hold for files."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from eigenlens.core.errors import InputError
+from eigenlens.core.typing import Data
+from eigenlens.frames.cells import without_codes
+from eigenlens.frames.join import is_numbering
+from eigenlens.frames.kinds import as_pandas, frame_kind, frame_names, is_anndata
+from eigenlens.frames.options import Options
+from eigenlens.frames.roles import decide_typed_roles
+from eigenlens.frames.table import Table, matrix_frame, numbered_columns
+from eigenlens.frames.vocabulary import names_total
+from eigenlens.io.tables.formats.typed import as_label, fill_column, spelt
+from eigenlens.io.tables.layout.assemble import RawTable, assemble
+from eigenlens.io.tables.layout.footer import without_footer
+from eigenlens.io.tables.layout.rows import BadCell, Layout, ParsedBlock, head_rows
+from eigenlens.sources.containers.frames import open_frame
+from eigenlens.sources.open import open_source
+from eigenlens.stats.recipe import Recipe
+
+
+def read_in_memory(data: Data, options: Options) -> RawTable:
+    """The table that a file with the same contents would give. A frame keeps its index."""
+    if is_anndata(data):
+        from eigenlens.io.tables.formats.omics import read_anndata
+
+        return read_anndata(data, options)
+    if frame_kind(data):
+        return _read_frame(as_pandas(data), options)
+    source = open_source(data, Recipe())
+    cells = without_codes(source.read(slice(None)), options.missing)
+    names = source.names or numbered_columns(source.width)
+    values = matrix_frame(cells, pd.RangeIndex(source.shape[0]), names)
+    return RawTable(Table(values, values.iloc[:, :0], has_header=source.names is not None))
+
+
+def _read_frame(frame: pd.DataFrame, options: Options) -> RawTable:
+    if frame.empty:
+        raise InputError(f"the frame has the shape {frame.shape}; pass rows and columns")
+    if any(dtype.kind == "O" for dtype in set(frame.dtypes)):
+        frame = frame.infer_objects()
+    layout = _layout(frame, options)
+    piece = _piece(frame, layout)
+    if names_total(str(frame.index[-1])):
+        ids = pa.array(frame.index.map(str))
+        piece = without_footer(replace(piece, texts=[*piece.texts, ids]), layout)
+        piece = replace(piece, texts=piece.texts[:-1])
+    draft = assemble(piece, layout)
+    rows = draft.table.values.index
+    if not is_numbering(rows):
+        return draft
+    ids = frame.index[: len(rows)]
+    faults = [replace(fault, row=ids[fault.row - 1]) for fault in draft.faults]
+    return RawTable(draft.table.with_ids(ids), faults)
+
+
+def _layout(frame: pd.DataFrame, options: Options) -> Layout:
+    # Unnamed integers are what is left of pandas' own numbering, so a column may hold the IDs.
+    indexed = frame.index.name is not None or frame.index.dtype.kind not in "iu"
+    if indexed and options.id is None:
+        options = replace(options, no_id=True)
+    names, dtypes = frame_names(frame), list(frame.dtypes)
+    categorical = [
+        name
+        for name, dtype in zip(names or numbered_columns(len(dtypes)), dtypes, strict=True)
+        if isinstance(dtype, pd.CategoricalDtype)
+    ]
+    head = frame.iloc[: head_rows(len(dtypes))]
+    roles = decide_typed_roles(
+        names,
+        [dtype.kind in "iuf" for dtype in dtypes],
+        lambda place: spelt(_as_arrow(head.iloc[:, place])),
+        categorical,
+        options,
+    )
+    return Layout(roles, options, notes=roles.notes)
+
+
+def _piece(frame: pd.DataFrame, layout: Layout) -> ParsedBlock:
+    """Typed measurements are not copied if they lie in one array, and sparse ones stay sparse."""
+    places = list(layout.roles.measurements)
+    measured = frame if len(places) == frame.shape[1] else frame.iloc[:, places]
+    odd: list[BadCell] = []
+    if places and all(dtype.kind in "iuf" for dtype in set(measured.dtypes)):
+        numbers = open_frame(measured).read(slice(None))
+    else:
+        numbers = np.empty(measured.shape, order="F")
+        for place, (_, cells) in enumerate(measured.items()):
+            odd += fill_column(numbers, place, _as_arrow(cells), layout)
+    texts = [as_label(_as_arrow(frame.iloc[:, place])) for place in layout.roles.texts]
+    return ParsedBlock(numbers, texts, np.arange(1, len(frame) + 1), sorted(odd))
+
+
+def _as_arrow(cells: pd.Series) -> Any:
+    """Numbers, times and categories as they are, and any other object as text."""
+    if isinstance(cells.dtype, pd.SparseDtype):
+        cells = cells.sparse.to_dense()
+    if isinstance(cells.dtype, pd.PeriodDtype):
+        cells = cells.dt.to_timestamp()
+    if isinstance(cells.dtype, pd.CategoricalDtype):
+        if cells.dtype.categories.dtype.kind not in "biufMm":
+            cells = cells.cat.rename_categories(str)
+    elif cells.dtype.kind not in "biufMm":
+        cells = cells.astype("string")
+    return pa.table({"cells": pa.array(cells, from_pandas=True)}).column(0)

@@ -1,0 +1,117 @@
+"""Parquet files, read a few columns at a time: Arrow holds megabytes for each that is open."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from functools import cache
+from pathlib import Path
+from typing import IO, Any
+
+import pyarrow as pa
+from pyarrow import parquet
+
+from eigenlens.core.errors import InputError
+from eigenlens.frames.options import Options
+from eigenlens.io.tables.formats.typed import Fetch, read_arrow, read_columns, strips, typed_layout
+from eigenlens.io.tables.layout.assemble import RawTable, assemble
+from eigenlens.io.tables.layout.rows import NO_ROWS, head_rows
+
+#: Columns that are not wanted whole are read through buffers of this size.
+BUFFER_BYTES = 2**16
+
+# Opening a column costs as much as reading this many rows of it, so a shorter file is read once.
+_SHORT_ROWS = 4096
+
+# A column's name, and how many before it have the same: Arrow selects by name alone.
+_Name = tuple[str, int]
+
+
+def read_parquet(source: Path | IO[bytes], options: Options) -> RawTable:
+    """The whole file. Each column goes straight to its place in the table. Lines are rows."""
+    data = source if isinstance(source, Path) else pa.py_buffer(source.read())
+    with open_parquet(data) as file:
+        if 0 < file.metadata.num_rows <= _SHORT_ROWS:
+            table = file.read()
+            return assemble(read_arrow(table, layout := typed_layout(table, options)), layout)
+        with open_parquet(data, file.metadata, BUFFER_BYTES) as buffered:
+            layout = typed_layout(first_rows(buffered), options)
+        fetch = columns_of(file, range(file.num_row_groups))
+        piece = read_columns(file.schema_arrow, fetch, 1, file.metadata.num_rows, layout)
+    return assemble(piece, layout)
+
+
+def open_parquet(source: Any, metadata: Any = None, buffer: int = 0) -> Any:
+    """A file that reads nothing ahead, so that threads can take different columns of it."""
+    return parquet.ParquetFile(
+        source,
+        metadata=metadata,
+        pre_buffer=False,
+        buffer_size=buffer,
+        page_checksum_verification=True,
+    )
+
+
+def first_rows(file: Any) -> Any:
+    """The rows that decide the layout, as an Arrow table."""
+    schema, total = file.schema_arrow, file.metadata.num_rows
+    if not total or not len(schema):
+        raise InputError(NO_ROWS)
+    names, columns = _names(schema), []
+    for strip in strips(len(schema), total):
+        columns += next(
+            _batches(file, None, [names[at] for at in strip], head_rows(len(schema)), total)
+        )
+    return pa.table(columns, schema=schema)
+
+
+def columns_of(file: Any, groups: Sequence[int]) -> Fetch:
+    """What fetches columns of these row groups."""
+    names = _names(file.schema_arrow)
+
+    def fetch(places: Sequence[int]) -> list[Any]:
+        wanted = [names[place] for place in places]
+        return _picked(file.read_row_groups(groups, _distinct(wanted), use_threads=False), wanted)
+
+    return fetch
+
+
+def batches_of(file: Any, group: int, rows: int) -> Fetch:
+    """The same for so many rows at a time: asking for the same columns again gives the next."""
+    names, total = _names(file.schema_arrow), file.metadata.row_group(group).num_rows
+
+    @cache
+    def batches(*places: int) -> Iterator[list[Any]]:
+        return _batches(file, [group], [names[place] for place in places], rows, total)
+
+    return lambda places: next(batches(*places)) if places else []
+
+
+def _batches(
+    file: Any, groups: Sequence[int] | None, wanted: Sequence[_Name], rows: int, total: int
+) -> Iterator[list[Any]]:
+    """These columns, so many rows at a time. Arrow's own batches may be shorter."""
+    held: list[Any] = []
+    for batch in file.iter_batches(rows, groups, _distinct(wanted), use_threads=False):
+        table = pa.Table.from_batches([*held, batch])
+        while total and len(table) >= (count := min(rows, total)):
+            yield _picked(table[:count], wanted)
+            table, total = table[count:], total - count
+        held = table.to_batches() if len(table) else []
+    raise ValueError("it has fewer rows than it claims")
+
+
+def _names(schema: Any) -> list[_Name]:
+    seen: Counter[str] = Counter()
+    names = []
+    for name in schema.names:
+        names.append((name, seen[name]))
+        seen[name] += 1
+    return names
+
+
+def _distinct(wanted: Sequence[_Name]) -> list[str]:
+    return list(dict.fromkeys(name for name, _ in wanted))
+
+
+def _picked(table: Any, wanted: Sequence[_Name]) -> list[Any]:
+    find = table.schema.get_all_field_indices
+    return [table.column(find(name)[repeat]) for name, repeat in wanted]

@@ -1,0 +1,67 @@
+"""Accounting for the cells among the numbers that were not numbers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from eigenlens.core.errors import InputError
+from eigenlens.core.wording import MOST_NAMED, counted
+from eigenlens.frames.cells import EITHER_MARK, Kind, Notation
+from eigenlens.frames.options import Options
+from eigenlens.frames.table import Table
+from eigenlens.io.tables.layout.rows import Layout, ParsedBlock, shortened
+
+
+@dataclass(frozen=True)
+class CellError:
+    """An odd cell as the user would look for it. ``row`` is its ID."""
+
+    row: Any
+    column: str
+    line: int
+    text: str
+
+
+def cell_errors(piece: ParsedBlock, layout: Layout, ids: pd.Index) -> list[CellError]:
+    """The piece's odd cells, by row ID, column name and line."""
+    names = [layout.roles.names[place] for place in layout.roles.measurements]
+    rows = [cell.row for cell in piece.odd]
+    return [
+        CellError(row, names[cell.column], line, cell.text)
+        for cell, row, line in zip(piece.odd, ids[rows], piece.lines[rows].tolist(), strict=True)
+    ]
+
+
+def account_for(faults: Sequence[CellError], table: Table, options: Options) -> Table:
+    """Refuse the odd cells that are still in the table, or note what they were read as."""
+    if faults:
+        rows, columns = set(table.values.index), set(table.values.columns)
+        faults = [fault for fault in faults if fault.row in rows and fault.column in columns]
+    if not faults:
+        return table
+    cells = ", ".join(
+        f'{shortened(fault.text)} (line {fault.line}, column "{fault.column}")'
+        for fault in faults[:MOST_NAMED]
+    )
+    if len(faults) > MOST_NAMED:
+        cells += f" and {len(faults) - MOST_NAMED:,} more"
+    if options.odd_cells != "error":
+        meanings = {"number": "the number in them, or missing", "infinite": "unreadable"}
+        meaning = meanings.get(options.odd_cells, "missing")
+        return table.noting(f"Read {counted(len(faults), 'odd cell')} as {meaning}: {cells}.")
+    first = faults[0]
+    if EITHER_MARK.fullmatch(first.text):
+        raise InputError(
+            f"{cells} could have a decimal mark or a thousands separator; "
+            "say which mark is the decimal one with --decimal . or --decimal ,"
+        )
+    hints = "Numbers may use another mark: see --decimal. " * (
+        Kind.NUMBER in Notation().kinds([first.text])
+    ) + "If its first line holds names, pass --header. " * (not table.has_header)
+    raise InputError(
+        f"{counted(len(faults), 'cell')} among the numbers cannot be read: {cells}. {hints}Pass "
+        "--odd-cells missing to read such cells as missing, --odd-cells number to take the number "
+        f'in them, or --label "{first.column}" if the column is no measurement'
+    )

@@ -1,0 +1,1 @@
+"""Reading a table block by block."""

@@ -1,0 +1,1 @@
+"""The autoencoder's networks, and their training."""

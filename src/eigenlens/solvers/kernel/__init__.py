@@ -1,0 +1,1 @@
+"""Kernel PCA: kernels, the exact and Nyström solvers, and pre-images."""

@@ -1,0 +1,1 @@
+"""Principal component pursuit for corrupted cells, and ROBPCA for outlying rows."""

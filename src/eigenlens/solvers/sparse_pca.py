@@ -1,0 +1,191 @@
+"""Sparse components: minimise ½‖X − UᵀV‖² + alpha·‖V‖₁ over V, with rows of U of length ≤ 1.
+
+This is scikit-learn's problem. A count of non-zeros per row of V can replace the penalty. Each
+row of U and of V has a closed-form update given the others; sweeps of these, with extrapolation,
+need two thin products apiece and no lasso solver.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.linalg
+
+from eigenlens.core.progress import track
+from eigenlens.core.typing import Array
+from eigenlens.solvers.decompose import decompose
+from eigenlens.sources import products
+from eigenlens.sources.source import Source
+
+# A triangular factor stands in for the data up to this many columns.
+_MOST_REDUCED = 2000
+# Extrapolation grows by the first factor while it helps and shrinks by the second when it fails.
+_MOMENTUM_GROWTH, _MOMENTUM_CUT, _MOST_MOMENTUM = 1.1, 0.6, 0.98
+# Objectives that differ by less than this share of the data's energy are equal.
+_ROUNDING = 1e-10
+
+
+@dataclass(frozen=True, eq=False)
+class SparseFit:
+    """V, the objective after each sweep, and whether it stopped falling."""
+
+    components: Array
+    objectives: list[float]
+    converged: bool
+
+
+@dataclass(frozen=True, eq=False)
+class DataOperator:
+    """A matrix A with the covariance's AᵀA, seen through its products with rows of vectors.
+
+    The preprocessed data is ``unit`` times A, up to a rotation of its rows.
+    """
+
+    times: Callable[[Array], Array]
+    transpose_times: Callable[[Array], Array]
+    squares: Array
+    unit: float
+
+    @classmethod
+    def of(cls, source: Source, reduce: bool = True) -> "DataOperator":
+        """From a learnt source. Tall data is reduced to a square, unless ``reduce`` is false."""
+        rows, columns = source.shape
+        unit = source.unit * float(np.sqrt(rows - 1))
+        squares = source.recipe.columns.variances / source.unit**2
+        if reduce and rows > 2 * columns and columns <= _MOST_REDUCED:
+            matrix = products.triangle(source)
+        elif source.stored_per_row is None:
+            matrix = source.preprocessed()
+            matrix /= unit
+        else:
+            return cls(
+                lambda vectors: products.times(source, vectors),
+                lambda vectors: products.transpose_times(source, vectors),
+                *(squares, unit),
+            )
+        return cls(lambda vectors: vectors @ matrix.T, lambda left: left @ matrix, squares, unit)
+
+
+def starts(source: Source, operator: DataOperator, k: int) -> list[tuple[Array, Array]]:
+    """U and V of the PCA, and the same turned so that each component leans on its own column.
+
+    The problem has local minima. PCA mixes sparse components of like variance, and the turn
+    (from a pivoted QR, as in spectral clustering) undoes that.
+    """
+    spectrum = decompose(source, min(k, *source.shape))
+    directions = spectrum.components[: max(spectrum.rank, 1)]
+    left = unit_rows(operator.times(directions))
+    pivots = scipy.linalg.qr(directions, mode="r", pivoting=True)[1][: len(directions)]
+    rotation = scipy.linalg.polar(directions[:, pivots].T)[0]
+    lefts = [left, rotation @ left] if len(left) > 1 else [left]
+    lefts = [np.pad(rows, ((0, k - len(rows)), (0, 0))) for rows in lefts]
+    return [(rows, operator.transpose_times(rows)) for rows in lefts]
+
+
+def best_fit(
+    operator: DataOperator,
+    pairs: list[tuple[Array, Array]],
+    alpha: float,
+    counts: Array | None,
+    tol: float,
+    max_iter: int,
+) -> SparseFit:
+    """The lowest objective from these starts; ties go to the first. Units are those of A."""
+    if not max_iter:
+        return SparseFit(pairs[0][1], [], False)
+    fits = [_descend(operator, *pair, alpha, counts, tol, max_iter) for pair in pairs]
+    lowest = min(fit.objectives[-1] for fit in fits) + _ROUNDING * operator.squares.sum()
+    return next(fit for fit in fits if fit.objectives[-1] <= lowest)
+
+
+def adjusted_variances(operator: DataOperator, components: Array) -> Array:
+    """The variance that each projection adds to the earlier ones (Zou et al., 2006)."""
+    added = np.square(np.diag(np.linalg.qr(operator.times(components).T, mode="r")))
+    return np.pad(added, (0, len(components) - len(added)))
+
+
+def _descend(
+    operator: DataOperator,
+    left: Array,
+    right: Array,
+    alpha: float,
+    counts: Array | None,
+    tol: float,
+    max_iter: int,
+) -> SparseFit:
+    energy = float(operator.squares.sum())
+
+    def sweep(left: Array, right: Array) -> tuple[Array, Array, float]:
+        right = right.copy()
+        images, gram = operator.transpose_times(left), left @ left.T
+        _update_right(right, images, gram, alpha, counts)
+        fit = energy - np.vdot(2 * images - gram @ right, right)
+        return left, right, float(max(fit, 0) / 2 + alpha * np.abs(right).sum())
+
+    left, right, objective = sweep(left, right)
+    objectives, before, momentum = [objective], (left, right), 0.5
+    for _ in track(range(max_iter - 1), "Finding sparse components"):
+        ahead = [
+            now + momentum * (now - then) for now, then in zip((left, right), before, strict=True)
+        ]
+        trial = sweep(_updated_left(operator, *ahead), ahead[1])
+        momentum = min(momentum * _MOMENTUM_GROWTH, _MOST_MOMENTUM)
+        enough = tol * objective + np.finfo(float).eps * energy
+        if objective - trial[2] <= enough:
+            # Only a plain sweep is sure not to rise, so only it can show convergence.
+            momentum *= _MOMENTUM_CUT
+            trial = sweep(
+                _reinit_dead(operator, _updated_left(operator, left, right), right, alpha), right
+            )
+        before, gain = (left, right), objective - trial[2]
+        left, right, objective = trial
+        objectives.append(objective)
+        if gain <= enough:
+            return SparseFit(right, objectives, True)
+    return SparseFit(right, objectives, False)
+
+
+def _update_right(
+    right: Array, images: Array, gram: Array, alpha: float, counts: Array | None
+) -> None:
+    for j, row in enumerate(right):
+        row[:] = 0
+        if gram[j, j] == 0:
+            continue
+        free = images[j] - gram[j] @ right
+        if counts is None:
+            row[:] = (free - np.minimum(np.maximum(free, -alpha), alpha)) / gram[j, j]
+        else:
+            largest = np.argpartition(-np.abs(free), counts[j] - 1)[: counts[j]]
+            row[largest] = free[largest] / gram[j, j]
+
+
+def _updated_left(operator: DataOperator, left: Array, right: Array) -> Array:
+    left, images, gram = left.copy(), operator.times(right), right @ right.T
+    for j, row in enumerate(left):
+        if gram[j, j] > 0:
+            row[:] = 0
+            free = images[j] - gram[j] @ left
+            row[:] = free / max(np.sqrt(free @ free), gram[j, j])
+    return left
+
+
+def _reinit_dead(operator: DataOperator, left: Array, right: Array, alpha: float) -> Array:
+    """Point each component that the penalty has emptied at a column still badly explained."""
+    empty = np.flatnonzero(~right.any(axis=1))
+    if not len(empty):
+        return left
+    explained = (2 * operator.transpose_times(left) - left @ left.T @ right) * right
+    remaining = operator.squares - explained.sum(axis=0)
+    worst = np.argsort(-remaining, kind="stable")[: len(empty)]
+    worst = worst[remaining[worst] > alpha**2 + _ROUNDING * operator.squares.sum()]
+    if len(worst):
+        columns = (np.arange(right.shape[1]) == worst[:, None]).astype(float)
+        left[empty[: len(worst)]] = unit_rows(operator.times(columns) - right[:, worst].T @ left)
+    return left
+
+
+def unit_rows(rows: Array) -> Array:
+    """Each row over its length. A row of zeros stays so."""
+    lengths = np.linalg.norm(rows, axis=1, keepdims=True)
+    return np.asarray(rows / np.where(lengths > 0, lengths, 1))

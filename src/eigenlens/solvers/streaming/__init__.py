@@ -1,0 +1,1 @@
+"""PCA of rows that are seen once."""

@@ -1,0 +1,110 @@
+"""Naming the cell behind a non-finite result.
+
+No pass looks for bad cells: they show up in its sums. Only then is the data searched.
+"""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from eigenlens.core.errors import InputError
+from eigenlens.core.typing import Array, Tile
+from eigenlens.core.wording import counted, quoted
+from eigenlens.sources import tiles
+from eigenlens.stats.steps import CELL_STEPS, ROW_STEPS
+
+if TYPE_CHECKING:
+    from eigenlens.sources.source import Source
+
+_NAN_REMEDY = (
+    "this needs complete rows, so drop them, or fill them with ProbabilisticPCA (on the command "
+    "line, analyze and then transform --impute)"
+)
+
+
+class _BadCells(NamedTuple):
+    """Words for a column and for its first bad row, and that row's ID."""
+
+    column: str
+    row: str
+    row_id: object
+
+
+def checked(result: Array, source: "Source") -> Array:
+    """``result``, if it is finite. Otherwise an error that names the cause."""
+    if not np.isfinite(result).all():
+        raise_for_bad_cells(source)
+        raise InputError(
+            f"the result overflows {result.dtype}; pass the data as float64 or in larger units"
+        )
+    return result
+
+
+def require_finite_cells(source: "Source") -> None:
+    """Look for bad cells now, for work that would swallow them. Sound data takes one quick pass."""
+
+    def total(tile: Tile, _: slice) -> Array:
+        return source.apply_steps(tile).sum()
+
+    if not np.isfinite(source.reduce_tiles(total, source.product_tile_size(1))):
+        raise_for_bad_cells(source)
+
+
+def raise_for_bad_cells(source: "Source") -> None:
+    """Raise for the first NaN, infinity or cell on which a step is undefined, if there is one."""
+    if not source.missing and (place := _in_column(source, np.isnan, "missing value")):
+        raise InputError(f"{place.column} (NaN, first in {place.row}); {_NAN_REMEDY}", place.row_id)
+    if place := _in_column(source, np.isinf, "infinite value"):
+        message = f"{place.column} (first in {place.row}); replace them or drop those rows"
+        raise InputError(message, place.row_id)
+    for count in range(1, len(source.recipe.steps) + 1):
+        _raise_for_step(source, count)
+
+
+def _raise_for_step(source: "Source", count: int) -> None:
+    *earlier, step = source.recipe.steps[:count]
+    after = f' after "{"+".join(earlier)}"' if earlier else ""
+
+    def undefined(tile: Array) -> Array:
+        return np.asarray(~np.isfinite(source.run_steps(tile, count)[0]) & ~np.isnan(tile))
+
+    if step in CELL_STEPS:
+        if place := _in_column(source, undefined, "value"):
+            raise InputError(
+                f"{place.column} {CELL_STEPS[step].undefined}{after} (first in {place.row}), "
+                f'so "{step}" is undefined there; {CELL_STEPS[step].remedy}',
+                place.row_id,
+            )
+        return
+    flags = source.map(
+        lambda tile, _: undefined(tiles.dense(tile)).any(axis=1), (), bool, source.tile_size()
+    )
+    if flags.any():
+        raise InputError(
+            f"{source.row_place(int(flags.argmax()))} has {ROW_STEPS[step]}{after}, so "
+            f'"{step}" is undefined there ({counted(int(flags.sum()), "such row")} in all); '
+            "drop them or leave out the step",
+            source.row_label(int(flags.argmax())),
+        )
+
+
+def _in_column(source: "Source", is_bad: Callable[[Array], Array], noun: str) -> _BadCells | None:
+    """The first column with bad cells, and the first bad row in it."""
+
+    def search(tile: Tile, rows: slice) -> tuple[Array, Array]:
+        bad = is_bad(tiles.dense(tile))
+        return bad.sum(axis=0), np.where(bad.any(axis=0), bad.argmax(axis=0) + rows.start, np.inf)
+
+    counts, firsts = source.reduce_tiles(
+        search, source.tile_size(), lambda a, b: (a[0] + b[0], np.minimum(a[1], b[1]))
+    )
+    columns = np.flatnonzero(counts)
+    if not len(columns):
+        return None
+    first = columns[0]
+    words = f"column {quoted(source.column_label(first))} has {counted(int(counts[first]), noun)}"
+    row = source.row_place(int(firsts[first]))
+    if len(columns) > 1:
+        row += f"; also in {counted(len(columns) - 1, 'other column')}"
+    return _BadCells(words, row, source.row_label(int(firsts[first])))

@@ -1,0 +1,1 @@
+"""A source for each kind of container."""

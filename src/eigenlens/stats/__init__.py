@@ -1,0 +1,1 @@
+"""Statistics on plain arrays: moments, recipes, spectra, covariance models, limits and tests."""

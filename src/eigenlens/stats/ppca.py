@@ -1,0 +1,180 @@
+"""Probabilistic PCA's model ``x = mean + W z + noise``, and its posterior given the observed cells.
+
+This is a ``SpikedCovariance`` in factor form. EM needs that form, because it moves and
+extrapolates a ``W`` whose rows are not orthogonal.
+
+Every row has its own k x k system. They are stacked along the last axis, so that each NumPy call
+works on long runs of rows.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+
+from eigenlens.core.typing import Array
+from eigenlens.stats.covariance import SpikedCovariance
+
+#: The noise variance is kept above this share of the mean column variance. Below it, the system
+#: of a row with fewer than k cells could not be solved in float64.
+NOISE_FLOOR = 1e-10
+# Beyond this size, LAPACK on one matrix at a time beats sweeping the whole stack.
+_LARGEST_SWEPT = 16
+# A piece of the stack and its update stay in cache for all the sweeps.
+_SWEPT_CELLS = 2**16
+
+
+@dataclass(frozen=True, eq=False)
+class ObservedCells:
+    """Rows with zero in their holes, and ``observed``: 1.0 where a cell is observed, else 0.0."""
+
+    values: Array
+    observed: Array
+
+    @classmethod
+    def of(cls, block: Array, unit: float = 1.0) -> "ObservedCells":
+        """From rows in which NaN marks a hole, divided by ``unit``."""
+        values = np.multiply(block, 1 / unit, dtype=np.float64, order="C")
+        observed = values == values
+        return cls(np.where(observed, values, 0), observed.astype(np.float64))
+
+
+@dataclass(frozen=True, eq=False)
+class LatentPosterior:
+    """The posterior of each row's latent coordinates.
+
+    Attributes
+    ----------
+    means : (k, rows) array
+    covariances : (k, k, rows) array
+    residuals : (rows, p) array
+        The observed cells minus their fit; zero in the holes.
+    likelihoods : (rows,) array
+        The log density of each row's observed cells.
+    """
+
+    means: Array
+    covariances: Array
+    residuals: Array
+    likelihoods: Array
+
+
+@dataclass(frozen=True, eq=False)
+class PPCAParams:
+    """The model's ``mean`` (p,), ``weights`` (k, p) and ``noise`` variance; ``z`` is N(0, I)."""
+
+    mean: Array
+    weights: Array
+    noise: float
+
+    def infer(self, cells: ObservedCells) -> LatentPosterior:
+        """Condition on each row's observed cells."""
+        k = len(self.weights)
+        precisions = unpacked(self._pairs @ cells.observed.T, k)
+        precisions[np.arange(k), np.arange(k)] += 1
+        covariances, log_determinants = inverted(precisions)
+        projections = (
+            self._scaled_weights @ cells.values.T
+            - (self._scaled_weights * self.mean) @ cells.observed.T
+        )
+        means = np.einsum("abi,bi->ai", covariances, projections)
+        residuals = self.fitted(means)
+        residuals *= cells.observed
+        np.subtract(cells.values, residuals, out=residuals)
+        # The distance as two sums of squares: the usual difference cancels when the noise is small.
+        distances = np.vecdot(residuals, residuals) / self.noise + np.square(means).sum(axis=0)
+        volumes = (cells.observed @ np.ones(len(self.mean))) * np.log(2 * np.pi * self.noise)
+        return LatentPosterior(
+            means, covariances, residuals, -(distances + volumes + log_determinants) / 2
+        )
+
+    def fitted(self, coordinates: Array) -> Array:
+        """The noise-free rows at these latent coordinates, which have shape (k, rows)."""
+        ones = np.ones((1, coordinates.shape[1]))
+        return np.vstack([coordinates, ones]).T @ np.vstack([self.weights, self.mean])
+
+    def conditional_mean(self, block: Array, unit: float = 1.0) -> Array:
+        """The rows with each NaN replaced by its expected value. The model is in ``unit``s."""
+        fitted = self.fitted(self.infer(ObservedCells.of(block, unit)).means)
+        return np.where(np.isnan(block), fitted * unit, block)
+
+    def sample_centred(self, count: int, random: Any) -> Array:
+        """Random rows, noise included, less the mean."""
+        drawn = random.standard_normal((len(self.weights), count)).T @ self.weights
+        drawn += random.standard_normal(drawn.shape) * np.sqrt(self.noise)
+        return drawn
+
+    def leverages(self, posterior: LatentPosterior) -> Array:
+        """The posterior variance of each cell's fit over the noise variance, shape (rows, p)."""
+        first, second = triangle(len(self.weights))
+        twice = np.where(first == second, 1.0, 2.0)[:, None]
+        return (posterior.covariances[first, second] * twice).T @ self._pairs
+
+    @cached_property
+    def _scaled_weights(self) -> Array:
+        return self.weights / self.noise
+
+    @cached_property
+    def _pairs(self) -> Array:
+        first, second = triangle(len(self.weights))
+        return self.weights[first] * self._scaled_weights[second]
+
+    @classmethod
+    def of(cls, covariance: SpikedCovariance, mean: Array) -> "PPCAParams":
+        """The factor form of a covariance. A variance below the noise gives a weight of zero."""
+        excess = np.maximum(covariance.variances - covariance.noise, 0)
+        return cls(mean, covariance.components * np.sqrt(excess)[:, None], covariance.noise)
+
+    def covariance(self) -> SpikedCovariance:
+        """The model's covariance, by its principal axes."""
+        _, lengths, components = np.linalg.svd(self.weights, full_matrices=False)
+        return SpikedCovariance(components, lengths**2 + self.noise, self.noise)
+
+
+def pass_cost(rows: int, width: int, k: int) -> float:
+    """The work of one EM step, in about nanoseconds: products, then small inverses."""
+    return rows * width * (12 + k * k / 6) + (rows + width) * (k + 1) ** 2 * 2 * min(k + 1, 24)
+
+
+@lru_cache(maxsize=64)
+def triangle(size: int) -> tuple[Array, Array]:
+    """The rows and columns of the entries that define a symmetric matrix."""
+    first, second = np.triu_indices(size)
+    return first, second
+
+
+def unpacked(entries: Array, size: int) -> Array:
+    """A stack of symmetric matrices from their ``triangle`` entries."""
+    first, second = triangle(size)
+    stack = np.empty((size, size, *entries.shape[1:]))
+    stack[first, second] = stack[second, first] = entries
+    return stack
+
+
+def inverted(stack: Array) -> tuple[Array, Array]:
+    """The inverses and log determinants of positive definite matrices. Overwrites ``stack``."""
+    size, _, count = stack.shape
+    if size > _LARGEST_SWEPT:
+        matrices = np.ascontiguousarray(stack.transpose(2, 0, 1))
+        return np.linalg.inv(matrices).transpose(1, 2, 0), np.linalg.slogdet(matrices)[1]
+    log_determinants = np.empty(count)
+    lines = _SWEPT_CELLS // max(size * size, 1)
+    for start in range(0, count, lines):
+        part = slice(start, start + lines)
+        piece = np.ascontiguousarray(stack[:, :, part])
+        log_determinants[part] = _sweep(piece)
+        np.negative(piece, out=stack[:, :, part])
+    return stack, log_determinants
+
+
+def _sweep(stack: Array) -> Array:
+    """Replace each matrix by minus its inverse, and return the log determinants."""
+    pivots, update = np.empty(stack.shape[1:]), np.empty_like(stack)
+    for j, pivot in enumerate(pivots):
+        pivot[:] = stack[j, j]
+        row = stack[j] / pivot
+        stack -= np.multiply(stack[j, :, None], row, out=update)
+        stack[j] = stack[:, j] = row
+        stack[j, j] = -1 / pivot
+    return np.log(pivots).sum(axis=0)

@@ -1,0 +1,141 @@
+"""Components against metadata."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from eigenlens.core.errors import InputError
+from eigenlens.core.typing import Array, Data
+from eigenlens.core.wording import component_names, listed
+from eigenlens.frames.join import join_sheet
+from eigenlens.frames.variables import Order, Variable, read_variables, sample_ids
+from eigenlens.sources import tiles
+from eigenlens.sources.open import open_source
+from eigenlens.sources.sampling import random_positions, take
+from eigenlens.stats.recipe import Recipe
+from eigenlens.stats.tests import q_values
+from eigenlens.study.associate.confounding import confounding_among
+from eigenlens.study.associate.effects import EFFECT_NAMES, MOST_ROWS, effects, p_values, ranks
+from eigenlens.study.associate.grouped import grouped_p_values, one_row_each
+from eigenlens.study.stability.resamples import group_codes
+
+# Rows times components times variables that are tested at most, down to this many rows.
+_MOST_WORK, _FEWEST_ROWS = 20_000_000, 10_000
+
+_COLUMNS = {
+    "component": object,
+    "variable": object,
+    "kind": object,
+    "effect": float,
+    "p_value": float,
+    "q_value": float,
+    "effect_name": object,
+    "strength": float,
+    "n": int,
+}
+
+
+def associate(
+    scores: Data, metadata: Data, *, order: Order | None = None, groups: Data | None = None
+) -> pd.DataFrame:
+    """Test each component against each metadata column.
+
+    Parameters
+    ----------
+    scores : array or frame of shape (n, k)
+    metadata : frame, series, dict or array
+        Joined by ID if both have IDs, else paired in order. Missing values are left out
+        variable by variable. Constant and ID-like columns are skipped, with a note.
+    order : dict, optional
+        Declares columns as ordered: ``{"group": ["Control", "Mild", "Severe"]}``. Dates and
+        ordered categoricals are so already.
+    groups : array or series of shape (n,), optional
+        Rows with one label, such as the repeats of a subject, are not taken as independent.
+
+    Returns
+    -------
+    frame with a row per component and variable
+        ``component``, ``variable``; ``kind`` (``"numeric"``, ``"ordered"`` or ``"unordered"``);
+        ``effect`` and ``effect_name`` (Pearson r, Spearman rho or eta squared); ``strength``,
+        the effect from 0 to 1 on a correlation's scale; ``p_value``; ``q_value``, adjusted over
+        the whole frame; ``n``. ``attrs["notes"]`` lists what was skipped, unmatched or sampled,
+        and ``attrs["confounding"]`` is the result of ``confounding`` on the joined metadata.
+    """
+    source = open_source(np.asarray(scores)[:, None] if _is_vector(scores) else scores, Recipe())
+    if isinstance(scores, pd.Series):
+        names = None if scores.name is None else [scores.name]
+        source = source.with_(index=scores.index, names=names)
+    joined = join_sheet(metadata, source.index, source.shape[0])
+    frame, notes = joined.frame, joined.notes
+    codes = None if groups is None else group_codes(groups, source)
+    affordable = _MOST_WORK // max(source.shape[1] * frame.shape[1], 1)
+    rows = random_positions(len(frame), min(max(affordable, _FEWEST_ROWS), MOST_ROWS))
+    if len(rows) < len(frame):
+        notes.append(
+            f"Associations were measured on a random {len(rows):,} of {len(frame):,} rows."
+        )
+        frame, codes = frame.iloc[rows], None if codes is None else codes[rows]
+    values = np.asarray(tiles.dense(take(source, rows)).T, float, order="C")
+    names = list(source.names or component_names(len(values)))
+    if not np.isfinite(values).all():
+        bad = names[int(np.isfinite(values).all(axis=1).argmin())]
+        raise InputError(f'the scores of "{bad}" hold NaN or infinity; drop those rows')
+    variables, skipped = read_variables(frame, order)
+    ranked = ranks(values)
+    tests = {variable: _test(variable, values, ranked, codes) for variable in variables}
+    if untested := [x for x, (_, probabilities) in tests.items() if np.isnan(probabilities).any()]:
+        names_of = listed(variable.name for variable in untested)
+        skipped.append(f"Not tested, having about as many values as there are groups: {names_of}.")
+        tests = {variable: test for variable, test in tests.items() if variable not in untested}
+    result = _as_frame(names, tests)
+    single = np.arange(len(frame)) if codes is None else one_row_each(codes)
+    result.attrs["confounding"], coverage = confounding_among(
+        [variable.take(single) for variable in tests], sample_ids(frame)[single]
+    )
+    result.attrs["notes"] = notes + skipped + coverage
+    return result
+
+
+def _is_vector(scores: Data) -> bool:
+    return isinstance(scores, list | np.ndarray | pd.Series) and np.ndim(scores) == 1
+
+
+def _as_frame(names: list[str], tests: dict[Variable, tuple[Array, Array]]) -> pd.DataFrame:
+    records = []
+    for position, name in enumerate(names):
+        for variable, (effect_sizes, probabilities) in tests.items():
+            effect, kind = effect_sizes[position], variable.kind
+            strength = np.sqrt(effect) if kind == "unordered" else abs(effect)
+            count = np.count_nonzero(~np.isnan(variable.values))
+            test = (effect, probabilities[position], np.nan, EFFECT_NAMES[kind], strength, count)
+            records.append((name, variable.name, kind, *test))
+    result = pd.DataFrame(records, columns=list(_COLUMNS))
+    if not records:
+        result = result.astype(_COLUMNS)
+    result["q_value"] = q_values(result["p_value"].to_numpy())
+    return result
+
+
+def _test(
+    variable: Variable, scores: Array, ranked: Array, groups: Array | None
+) -> tuple[Array, Array]:
+    """The effects, and the larger of the p-values from values and from ranks.
+
+    The test on values alone finds associations too often where both sides have outliers.
+    """
+    effect_sizes = effects(variable, scores)
+    by_rank = (
+        variable
+        if variable.kind == "unordered"
+        else replace(variable, kind="numeric", values=ranks(variable.values))
+    )
+    if groups is not None:
+        pairs = [(by_rank, ranked)]
+        if variable.kind != "ordered":
+            pairs.append((variable, scores))
+        return effect_sizes, np.max([grouped_p_values(*pair, groups) for pair in pairs], axis=0)
+    probabilities = p_values(variable, effect_sizes)
+    if variable.kind == "ordered":
+        return effect_sizes, probabilities
+    return effect_sizes, np.maximum(probabilities, p_values(by_rank, effects(by_rank, ranked)))

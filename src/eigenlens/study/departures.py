@@ -1,0 +1,135 @@
+"""Evidence that a table departs from a linear Gaussian pattern: far rows, spikes and curves."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from eigenlens.core.typing import Array
+from eigenlens.sources.open import open_source
+from eigenlens.sources.sampling import random_positions
+from eigenlens.stats.quantiles import column_quantiles
+from eigenlens.stats.robust import median_and_mad
+from eigenlens.study.curvature import bend
+
+# The leading components that are examined, and the fewest rows that can give evidence.
+_COMPONENTS, _FEWEST_ROWS = 5, 12
+# A value is far at this many robust deviations, or more where Gaussian data would get there in
+# over this share of tables. A MAD is as precise as a deviation from this share of the rows.
+_FAR, _CHANCE, _MAD_EFFICIENCY = 5.0, 1e-3, 0.37
+# Far rows carry a component if they hold this share of it and are at most this share of the rows.
+_CARRIED, _FEW = 0.4, 0.25
+# Medians come from this many rows; cells are examined in this many rows, columns and cells.
+_MEDIAN_ROWS, _CELL_ROWS, _CELL_COLUMNS, _CELLS_READ = 20_000, 500, 200, 2**21
+# Spikes: at least this many and this share of cells, in a table of at least this many columns.
+_FEWEST_SPIKES, _SPIKE_SHARE, _FEWEST_COLUMNS = 8, 0.003, 8
+# Beyond this quartile skewness the long tail is the data's own shape, and a log is the remedy.
+_SKEWED = 0.15
+# A heavy tail has about twice as many cells between this share of the cutoff and the cutoff as
+# beyond it. Spikes stand apart, and have fewer.
+_NEARLY_FAR = 0.7
+
+
+@dataclass(frozen=True, eq=False)
+class FarRows:
+    """The positions of a few ``rows``, farthest first, that hold ``share`` of a component."""
+
+    component: int
+    rows: Array
+    share: float
+
+
+@dataclass(frozen=True)
+class Bend:
+    """The rows lie along a bent curve or sheet in this many leading ``axes``."""
+
+    axes: int
+    thinness: float
+
+
+@dataclass(frozen=True)
+class Departures:
+    """Each is None where there is no evidence. ``spike_share`` is a share of the cells."""
+
+    far_rows: FarRows | None = None
+    spike_share: float | None = None
+    curve: Bend | None = None
+
+
+def find_departures(model: Any, values: pd.DataFrame, scores: Any) -> Departures:
+    """What a plain PCA and its scores show. NaN and sparse frames are allowed.
+
+    The effort is bounded: only the scores are read in full.
+    """
+    scores = np.asarray(scores)[:, : min(model.rank_, 2 * _COMPONENTS)].astype(float)
+    if len(scores) < _FEWEST_ROWS or not scores.shape[1]:
+        return Departures()
+    random = np.random.default_rng(0)
+    leading = scores[:, :_COMPONENTS]
+    middle, spread = median_and_mad(leading[random_positions(len(leading), _MEDIAN_ROWS, random)])
+    far = np.abs(leading - middle) > _cutoff(leading.shape) * spread
+    return Departures(
+        _far_rows(leading, far),
+        _spike_share(model, values, scores, random),
+        _curve(leading[~far.any(axis=1)], random),
+    )
+
+
+def _cutoff(shape: tuple[int, ...]) -> float:
+    tail = _CHANCE / (2 * shape[0] * shape[1])
+    return max(_FAR, float(-special.stdtrit(_MAD_EFFICIENCY * shape[0], tail)))
+
+
+def _far_rows(scores: Array, far: Array) -> FarRows | None:
+    squares = np.square(scores / np.abs(scores).max(axis=0))
+    shares = (squares * far).sum(axis=0) / squares.sum(axis=0)
+    carried = np.flatnonzero((shares >= _CARRIED) & (far.mean(axis=0) <= _FEW))
+    if not len(carried):
+        return None
+    first = carried[0]
+    rows = np.flatnonzero(far[:, first])
+    rows = rows[np.argsort(-squares[rows, first], kind="stable")]
+    return FarRows(int(first), rows, float(shares[first]))
+
+
+def _spike_share(
+    model: Any, values: pd.DataFrame, scores: Array, random: np.random.Generator
+) -> float | None:
+    count, width = values.shape
+    # A table that is mostly zeros has spikes by nature, and no dense low-rank part.
+    if width < _FEWEST_COLUMNS or isinstance(values.dtypes.iloc[0], pd.SparseDtype):
+        return None
+    rows = random_positions(count, max(_FEWEST_ROWS, min(_CELL_ROWS, _CELLS_READ // width)), random)
+    columns = random_positions(width, _CELL_COLUMNS, random)
+    source = open_source(values.iloc[rows], model.recipe_, missing=True)
+    cells = source.preprocessed()[:, columns].astype(float)
+    low, middle, high = column_quantiles(cells, (0.25, 0.5, 0.75))
+    varied = (low < middle) & (middle < high)
+    if varied.sum() < _FEWEST_COLUMNS:
+        return None
+    if abs(np.median((high + low - 2 * middle)[varied] / (high - low)[varied])) > _SKEWED:
+        return None
+    k = min(scores.shape[1], min(count, width) // _FEWEST_COLUMNS)
+    residuals = (cells - scores[rows, :k] @ model.components_[:k, columns])[:, varied]
+    middle, spread = median_and_mad(residuals)
+    spread = np.maximum(spread, np.finfo(np.float32).eps ** 0.5 * (high - low)[varied])
+    sizes = np.abs(residuals - middle) / (_cutoff((len(rows), 1)) * spread)
+    spikes = sizes > 1
+    if np.count_nonzero((sizes > _NEARLY_FAR) & ~spikes) > np.count_nonzero(spikes):
+        return None
+    # Many spikes in one row make an outlying row, and many in one column a heavy-tailed column.
+    spikes[spikes.mean(axis=1) > _FEW] = False
+    share = float(spikes.mean())
+    spread_out = min(spikes.any(axis=0).sum(), spikes.any(axis=1).sum()) >= _FEWEST_SPIKES
+    if share < _SPIKE_SHARE or not spread_out or spikes.any(axis=1).mean() < 2 * share:
+        return None
+    return share
+
+
+def _curve(scores: Array, random: np.random.Generator) -> Bend | None:
+    for axes in (2, 3):
+        if scores.shape[1] >= axes and (thinness := bend(scores[:, :axes], random)) is not None:
+            return Bend(axes, thinness)
+    return None
