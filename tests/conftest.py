@@ -36,9 +36,15 @@ def _one_thread_per_worker():
 
 @pytest.fixture(scope="session")
 def shared_data():
-    """The folder of public reference data, which may not be redistributed."""
-    folder = Path(os.environ.get("EIGENLENS_TEST_DATA", ROOT.parent / "shared" / "data"))
+    """The folder of public reference data, which may not be redistributed.
+
+    Once ``EIGENLENS_TEST_DATA`` names it, a test that cannot have it fails and does not skip.
+    """
+    named = os.environ.get("EIGENLENS_TEST_DATA")
+    folder = Path(named or ROOT.parent / "shared" / "data")
     if not folder.is_dir():
+        if named:
+            pytest.fail(f"EIGENLENS_TEST_DATA names {named}, which is no folder")
         pytest.skip("the reference data is absent; point EIGENLENS_TEST_DATA at it")
     return folder.resolve()
 

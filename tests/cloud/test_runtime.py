@@ -75,7 +75,7 @@ def test_a_second_process_loads_the_cached_kernels():
 
 def test_planes_and_boxes_need_no_extra_and_normals_name_it():
     code = (
-        "import sys; sys.modules.update(dict.fromkeys(['numba', 'laspy', 'pypcd4', 'trimesh']))\n"
+        "import sys; sys.modules.update(dict.fromkeys(['numba', 'laspy', 'lzf', 'trimesh']))\n"
         "import numpy, eigenlens as el\n"
         "el.cloud.fit_plane(numpy.eye(3), robust=True), el.cloud.oriented_box(numpy.eye(3))\n"
         "try: el.cloud.estimate_normals(numpy.eye(3))\n"

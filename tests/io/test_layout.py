@@ -31,6 +31,7 @@ def said(table):
         "id,a,b\nS1,1.5,-2,\nS2,2500.25,4,\nS3,3,,\n",
         "a b\nS1 1.5 -2\nS2 2500.25 4\nS3 3 NA\n",
         "id   a\tb\nS1 \t 0.15D+01\t-2\nS2\t2500.25   +4\nS3 3 nan\n",
+        "id a b\nS1 1,5 -2,0\nS2 2500,25 4,0\nS3 3,0 NA\n",
         "sep=;\nid;a;b\nS1;1.5;-2\nS2;2500.25;4\nS3;3;\n",
         "Run 7,,\nExported,2024-05-01,\n,,\nid,a,b\nS1,1.5,-2\n,,\nS2,2500.25,4\nS3,3,\n,,\n",
         ",Size,Size\nid,a,b\n,mg,%\nS1,1.5,-2\nS2,2500.25,4\nS3,3,\n",

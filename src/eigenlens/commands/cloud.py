@@ -114,8 +114,8 @@ def alignment_report(
     summary = {"source": _sizes(source), "target": _sizes(target)}
     summary |= {key: getattr(alignment, key) for key in keys}
     text = (
-        f"After a turn of {alignment.angle_deg:.2f}°, {alignment.overlap:.1%} of the source lies within "
-        f"{alignment.tolerance:.3g} of the target"
+        f"After a turn of {alignment.angle_deg:.2f}°, {alignment.overlap:.1%} of the source lies "
+        f"within {alignment.tolerance:.3g} of the target"
     )
     text += f", at an rms distance of {alignment.rms:.3g}." if alignment.overlap else "."
     findings = [Finding("fit", text, value=alignment.overlap)]

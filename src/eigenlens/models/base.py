@@ -61,7 +61,8 @@ class Model(Saveable, BaseEstimator):
         self.converged_, self.n_iter_ = converged, iterations
         if not converged:
             warn(
-                f"{type(self).__name__} did not converge in {counted(iterations, 'step')}; {remedy}",
+                f"{type(self).__name__} did not converge in {counted(iterations, 'step')}; "
+                f"{remedy}",
                 ConvergenceWarning,
             )
 

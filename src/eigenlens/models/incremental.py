@@ -173,7 +173,7 @@ class IncrementalPCA(LinearModel):
         return self
 
     def saved_state(self) -> dict[str, Any]:
-        """What ``eigenlens.save`` writes: the results, and the stream's statistics without its rows.
+        """What ``eigenlens.save`` writes: the results and the stream's statistics, not its rows.
 
         Returns
         -------

@@ -27,8 +27,8 @@ def fit_cautions(fit: TrainingFit, calibration: Calibration, robust: bool) -> li
     rate, held_out_rate = calibration.false_alarm, calibration.held_out_rate
     if calibration.method in ("classical", "training") and held_out_rate > _CONTRADICTS * rate:
         cautions.append(
-            f"This limit alarms on {held_out_rate:.1%} of held-out training rows, not {percent(rate)}; "
-            "held-out limits keep the rate."
+            f"This limit alarms on {held_out_rate:.1%} of held-out training rows, not "
+            f"{percent(rate)}; held-out limits keep the rate."
         )
     if fit.order.counter is not None:
         name = quoted(fit.rows.source.column_label(fit.order.counter))

@@ -28,7 +28,7 @@ PACKED_ROWS = 64
 # A sparse tile holds about this many cells, so that SciPy's overhead per call is negligible.
 _SPARSE_CELLS = 2**18
 # Up to this width, a stack of small general products beats BLAS's symmetric product.
-_NARROW, _STACKED_LINES, _STACKED_CELLS = 60, 256, 2**15
+_NARROW, _STACKED_LINES, _STACKED_CELLS = 24, 256, 2**15
 
 
 def tile_size(width: int, itemsize: int, least: int = 1) -> int:

@@ -170,7 +170,7 @@ class Recipe(Saveable):
         return SCALE_POWERS[self.scaling]
 
     def unlearnt(self, scaling: str | None = None) -> "Recipe":
-        """The same steps and row total, with the centre and the (given) scale still to be learnt."""
+        """The same steps and row total, with the centre and scale still to be learnt."""
         return Recipe(self.steps, scaling or self.scaling, self.row_total)
 
 

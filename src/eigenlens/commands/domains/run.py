@@ -79,7 +79,8 @@ def compare_tables(
     notes = [*report.notes, f"The gap is measured after {gap.recipe}, learnt from both together."]
     if gap.block > 1:
         notes.append(
-            f"The rows are taken as a time series, and permuted in blocks of {gap.block:,}; see --block."
+            f"The rows are taken as a time series, and permuted in blocks of {gap.block:,}; "
+            "see --block."
         )
     tried = None
     if trial:

@@ -1,11 +1,9 @@
-"""PCD, the Point Cloud Library's format. pypcd4 reads and writes the header.
-
-Its routes for the points round text (its writer to ten decimals, its reader to float32), and
-allocate whatever a damaged header asks for. So those go through NumPy, pyarrow and LZF.
-"""
+"""PCD, the Point Cloud Library's format: a text header, then text, binary or LZF-packed points."""
 
 import struct
 import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -30,8 +28,9 @@ from eigenlens.io.clouds.columns import (
 
 # A header must give a viewpoint. This remark keeps a placeholder from being read as the sensor.
 _NO_SENSOR = "# The sensor's position is not known."
-# How pypcd4 renames the padding field "_".
-_PADDING = "#$%&~~"
+# Any number of padding fields are all called "_". They are told apart behind this prefix, which
+# no name in a header can have.
+_PADDING = "_ "
 # Where each channel lies in a packed colour.
 _SHIFTS = {"red": 16, "green": 8, "blue": 0, "alpha": 24}
 # LZF turns three bytes into 264 at most.
@@ -41,47 +40,60 @@ _WIDEST_POINT = 2**16
 _PCL_NAMES = {name: f"normal_{axis}" for name, axis in zip(NORMALS, AXES, strict=True)}
 
 
+@dataclass(frozen=True)
+class _Header:
+    """``layout`` is the type of one point; a field of several values is a subarray."""
+
+    layout: Any
+    points: int
+    height: int
+    viewpoint: tuple[float, ...]
+    encoding: str
+
+
 def read(path: Path) -> Cloud:
     """Read any of the three encodings. Packed colours become red, green and blue."""
     with path.open("rb") as file:
         lines = _header_lines(file)
-        meta = require("pypcd4", "cloud").MetaData.parse_header(lines)
-        layout = _layout(meta)
-        if meta.data == "ascii":
-            columns = _read_text(file, layout, path.stat().st_size)
-        elif meta.data == "binary":
-            columns = _read_binary(file.read(), layout, meta.points)
+        header = _parse_header(lines)
+        if header.encoding == "ascii":
+            columns = _read_text(file, header.layout, path.stat().st_size)
+        elif header.encoding == "binary":
+            columns = _read_binary(file.read(), header.layout, header.points)
         else:
-            columns = _read_compressed(file.read(), layout, meta.points)
-    check_count(len(columns[meta.fields[0]]), meta.points)
+            columns = _read_compressed(file.read(), header.layout, header.points)
+    check_count(len(columns[header.layout.names[0]]), header.points)
+    position, orientation = header.viewpoint[:3], header.viewpoint[3:]
     return from_columns(
         _unpacked({name: x for name, x in columns.items() if not name.startswith(_PADDING)}),
-        viewpoint=None if _NO_SENSOR in lines else np.array(meta.viewpoint[:3]),
-        orientation=meta.viewpoint[3:] if any(meta.viewpoint[3:]) else Cloud.orientation,
-        height=meta.height if meta.points and meta.width * meta.height == meta.points else 1,
+        viewpoint=None if _NO_SENSOR in lines else np.array(position),
+        orientation=orientation if any(orientation) else Cloud.orientation,
+        height=header.height,
     )
 
 
 def write(path: Path, cloud: Cloud, encoding: str) -> None:
     """Write under PCL's field names, with 8-bit colours packed as it expects."""
-    pypcd4 = require("pypcd4", "cloud")
     columns = _packed(to_columns(cloud, narrow=True))
     height = cloud.height if len(cloud) % cloud.height == 0 else 1
     sensor = np.zeros(3) if cloud.viewpoint is None else cloud.viewpoint
-    meta = pypcd4.MetaData(
-        fields=[_PCL_NAMES.get(name, name) for name in columns],
-        size=[values.itemsize for values in columns.values()],
-        type=[values.dtype.kind.upper() for values in columns.values()],
-        count=[values.shape[1] if values.ndim > 1 else 1 for values in columns.values()],
-        points=len(cloud),
-        width=len(cloud) // height,
-        height=height,
-        viewpoint=(*sensor.tolist(), *cloud.orientation),
-    )
+    entries: dict[str, Sequence[object]] = {
+        "VERSION": ["0.7"],
+        "FIELDS": [_PCL_NAMES.get(name, name) for name in columns],
+        "SIZE": [values.itemsize for values in columns.values()],
+        "TYPE": [values.dtype.kind.upper() for values in columns.values()],
+        "COUNT": [values.shape[1] if values.ndim > 1 else 1 for values in columns.values()],
+        "WIDTH": [len(cloud) // height],
+        "HEIGHT": [height],
+        "VIEWPOINT": [float(value) for value in (*sensor, *cloud.orientation)],
+        "POINTS": [len(cloud)],
+        "DATA": [encoding],
+    }
     with path.open("wb") as file:
         if cloud.viewpoint is None:
             file.write(f"{_NO_SENSOR}\n".encode())
-        file.write(meta.compose_header(pypcd4.Encoding(encoding)).encode())
+        for key, values in entries.items():
+            file.write(f"{key} {' '.join(map(str, values))}\n".encode())
         if encoding == "ascii":
             write_rows(file, flattened(columns | dict(zip(AXES, cloud.points.T, strict=True))))
         elif encoding == "binary":
@@ -99,15 +111,33 @@ def _header_lines(file: BinaryIO) -> list[str]:
     raise InputError("it has no whole PCD header; export or copy it again")
 
 
-def _layout(meta: Any) -> Any:
-    """The type of one point. A field of several values is a subarray."""
-    if len({len(meta.fields), len(meta.type), len(meta.size), len(meta.count)}) > 1:
+def _parse_header(lines: list[str]) -> _Header:
+    entries = {words[0].upper(): words[1:] for words in map(str.split, lines) if len(words) > 1}
+    if absent := [x for x in ("FIELDS", "SIZE", "TYPE", "POINTS", "DATA") if x not in entries]:
+        raise ValueError(f"its header has no {absent[0]}")
+    points, encoding = int(entries["POINTS"][0]), entries["DATA"][0]
+    width, height = int(entries.get("WIDTH", [points])[0]), int(entries.get("HEIGHT", [1])[0])
+    viewpoint = tuple(map(float, entries.get("VIEWPOINT", [0, 0, 0, *Cloud.orientation])))
+    if min(points, width, height) < 0 or len(viewpoint) != 7:
+        raise ValueError("its POINTS, WIDTH, HEIGHT or VIEWPOINT is impossible")
+    if encoding not in ("ascii", "binary", "binary_compressed"):
+        raise ValueError(f"its DATA is {encoding!r}")
+    rows = height if points and width * height == points else 1
+    return _Header(_layout(entries), points, rows, viewpoint, encoding)
+
+
+def _layout(entries: dict[str, list[str]]) -> Any:
+    names, kinds, sizes = entries["FIELDS"], entries["TYPE"], entries["SIZE"]
+    counts = [int(count) for count in entries.get("COUNT", ["1"] * len(names))]
+    if len({len(names), len(kinds), len(sizes), len(counts)}) > 1:
         raise ValueError("its FIELDS, SIZE, TYPE and COUNT differ in length")
-    fields = zip(meta.fields, meta.type, meta.size, meta.count, strict=True)
+    if min(counts) < 1 or not set(kinds) <= set("FIU"):
+        raise ValueError("it has a COUNT below 1, or a TYPE that is not F, I or U")
+    names = [f"{_PADDING}{i}" if name == "_" else name for i, name in enumerate(names)]
     return np.dtype(
         [
-            (name, f"<{kind.lower()}{size}", (count,) if count > 1 else ())
-            for name, kind, size, count in fields
+            (name, f"<{kind.lower()}{int(size)}", (count,) if count > 1 else ())
+            for name, kind, size, count in zip(names, kinds, sizes, counts, strict=True)
         ]
     )
 
@@ -153,7 +183,7 @@ def _read_text(file: BinaryIO, layout: Any, file_size: int) -> dict[str, Array]:
 
 
 def _compressed(raw: bytes) -> bytes:
-    """Both sizes, then LZF. Noise may grow by a byte in 32; pypcd4 would store it uncompressed."""
+    """Both sizes, then LZF. Noise may grow by a byte in 32."""
     room = len(raw) + len(raw) // 16 + 64
     if room >= 2**32:
         raise InputError("a compressed PCD file holds less than 4 GB; use the binary encoding")

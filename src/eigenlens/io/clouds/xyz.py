@@ -56,7 +56,10 @@ def read(path: Path) -> Cloud:
     columns = {name: typed(name, column) for name, column in zip(names, values.T, strict=True)}
     for place, (line, word) in text.words.items():
         if (name := names[place]) in AXES:
-            raise _not_a_coordinate(name, line, word)
+            raise InputError(
+                f"line {line:,} has {word[:60]!r} for {name}; mend or remove that line "
+                "(write nan for a missing value)"
+            )
         if place in wordy:
             del columns[name]
         notes.append(f'text in "{name}" {"was left out" if place in wordy else "became NaN"}.')
@@ -98,6 +101,7 @@ def _plain(path: Path, encoding: str = "utf-8-sig") -> _Text | None:
 
 def _as_table(path: Path) -> _Text:
     """By the table reader's rules for encodings, separators, titles, headers and numbers."""
+    from eigenlens.frames.cells import EITHER_MARK
     from eigenlens.frames.options import Options
     from eigenlens.io.tables.formats.delimited import read_rows
     from eigenlens.io.tables.formats.text import Text
@@ -127,6 +131,12 @@ def _as_table(path: Path) -> _Text:
                 "the numbers"
             )
     words = {x.column: (int(block.lines[x.row]), x.text) for x in reversed(block.odd)}
+    for line, word in words.values():
+        if EITHER_MARK.fullmatch(word):
+            raise InputError(
+                f'line {line:,}: the mark in "{word}" could part decimals or thousands; save the '
+                "numbers with a decimal point and no grouping"
+            )
     notes = []
     if layout.first_line > 1 + layout.roles.has_header:
         notes.append(f"the points begin on line {layout.first_line}.")
@@ -134,16 +144,3 @@ def _as_table(path: Path) -> _Text:
         notes.append("commas were read as decimal marks.")
     heading = list(layout.roles.names) if layout.roles.has_header else None
     return _Text(block.numbers, heading, int(count[2]) if count else None, words, tuple(notes))
-
-
-def _not_a_coordinate(axis: str, line: int, word: str) -> InputError:
-    from eigenlens.frames.cells import EITHER_MARK
-
-    if EITHER_MARK.fullmatch(word):
-        return InputError(
-            f'line {line:,}: the mark in "{word}" could part decimals or thousands; save the '
-            "numbers with a decimal point and no grouping"
-        )
-    return InputError(
-        f"line {line:,} has {word[:60]!r} for {axis}; mend or remove that line (write nan for a gap)"
-    )

@@ -71,8 +71,8 @@ def _missing(studies: Studies) -> Iterator[Finding]:
         "missing_cells",
         f"{counted(int(n_missing.sum()), 'cell')} ({percent(share)}) in "
         f"{counted(len(n_missing), 'column')} "
-        f"{'is' if n_missing.sum() == 1 else 'are'} missing, most in {worst}. Probabilistic PCA was "
-        "fitted to the observed cells, so no row was dropped; it assumes that a cell is not "
+        f"{'is' if n_missing.sum() == 1 else 'are'} missing, most in {worst}. Probabilistic PCA "
+        "was fitted to the observed cells, so no row was dropped; it assumes that a cell is not "
         "missing because of its own value.",
         value=float(share),
     )
