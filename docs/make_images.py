@@ -13,7 +13,8 @@ from sklearn import datasets
 
 import eigenlens as el
 from eigenlens.plot.methods import BARE, pictures
-from eigenlens.plot.style import BLUE, INK, ORANGE, as_plotly, axis, figure
+from eigenlens.plot.private_figure import as_plotly
+from eigenlens.plot.style import BLUE, INK, ORANGE, axis, figure
 
 WIDTH, HEIGHT = 720, 230
 TWO_GROUPS = [[0, BLUE], [1, ORANGE]]

@@ -55,7 +55,7 @@ def by_a_column(random):
 
 
 @pytest.mark.parametrize("draw", [in_classes, by_a_column])
-def test_sorted_rows_are_still_dealt_singly(draw):
+def test_sorted_rows_are_still_permuted_singly(draw):
     random = np.random.default_rng(3)
     gap = el.domain_gap(draw(random), draw(random), 2)
     assert gap.block == 1 < gap.suggested_block
@@ -82,7 +82,7 @@ def test_the_trial_does_not_tell_two_stretches_of_one_process_apart():
     assert sum(told[1]) <= 1
 
 
-def test_the_command_says_how_it_dealt_the_rows(cli):
+def test_the_command_says_how_it_permuted_the_rows(cli):
     random = np.random.default_rng(1)
     np.save("a.npy", series(random))
     np.save("b.npy", series(random) + 1)

@@ -81,7 +81,7 @@ def test_missing_columns_are_named(cli, wine):
 
 
 @pytest.mark.usefixtures("scores")
-def test_a_plain_model_says_what_to_do_about_holes(cli, wine):
+def test_a_plain_model_says_what_to_do_about_missing_cells(cli, wine):
     wine.loc["W002", "ash"] = np.nan
     wine.to_csv("new.csv")
     assert 'row "W002", column "ash"' in refusal(cli)

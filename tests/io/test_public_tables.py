@@ -56,7 +56,7 @@ def test_known_variances(shared_data, name, options, shape, recipe, variances):
         ("office_caltech10/webcam_SURF_L10.mat", {}, (295, 800), 0),
     ],
 )
-def test_known_shapes_and_holes(shared_data, name, options, shape, holes):
+def test_known_shapes_and_missing_cells(shared_data, name, options, shape, missing_cells):
     values = el.read_table(shared_data / name, **options).values
     assert (values.shape, values.isna().sum().sum()) == (shape, holes)
 

@@ -51,7 +51,7 @@ def test_each_row_is_answered_before_the_next_is_read(head, separator):
     "broken", ["t2,oops,1", "t2,1", "t2,1,2,3,4", "sensor is down", '"t2,1,2', ",,"]
 )
 @pytest.mark.parametrize("place", [0, 1])
-def test_an_unreadable_row_comes_out_with_a_hole(broken, place):
+def test_an_unreadable_row_comes_out_with_a_missing_cell(broken, place):
     lines = ["t1,1.5,2", "t3,3,4"]
     lines.insert(place, broken)
     rows, notes = rows_of(trickle("\n".join(["time,a,b", *lines])))

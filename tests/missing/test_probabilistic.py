@@ -89,7 +89,7 @@ def test_the_likelihood_never_falls():
     assert np.diff(likelihoods).min() > -1e-9
 
 
-def test_the_mean_is_right_when_holes_depend_on_other_columns():
+def test_the_mean_is_right_when_missing_cells_depend_on_other_columns():
     truth = table(1500, 6, 1, noise=0.1)[1]
     source, target = np.argsort(-truth.std(axis=0))[:2]
     X = truth.copy()
@@ -197,7 +197,7 @@ def test_empty_rows_and_columns_are_named():
 
 
 @pytest.mark.parametrize(("cell", "words"), [(-1.0, '"log" is undefined'), (np.inf, "infinite")])
-def test_a_bad_cell_is_not_taken_for_a_hole(cell, words):
+def test_a_bad_cell_is_not_taken_for_a_missing_cell(cell, words):
     X = np.exp(table(30, 5, 2)[0])
     model = el.ProbabilisticPCA(2, preprocess="log").fit(X)
     X[3, 1] = cell

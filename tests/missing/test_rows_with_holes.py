@@ -53,7 +53,7 @@ def test_new_rows_are_conditioned_on_their_observed_cells(fitted):
 @pytest.mark.parametrize(
     "method", ["transform", "reconstruct", "residuals", "reconstruction_error", "score_samples"]
 )
-def test_a_complete_row_is_scored_the_same_among_rows_with_holes(fitted, method):
+def test_a_complete_row_is_scored_the_same_among_rows_with_missing_cells(fitted, method):
     model, X = fitted
     row = model.impute(X[:1]) + 1
     together = getattr(model, method)(np.vstack([row, X]))

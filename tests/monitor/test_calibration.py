@@ -120,7 +120,7 @@ def test_the_spe_limit_against_simulation(variances):
 
 @pytest.mark.parametrize("shape", [(500, 20), (80, 200)], ids=str)
 @pytest.mark.parametrize("holes", [0, 0.02])
-def test_a_robust_fit_finds_a_group_of_bad_rows(shape, holes):
+def test_a_robust_fit_finds_a_group_of_bad_rows(shape, missing_cells):
     good, new = simulate(*shape, "Gaussian", 1)
     shift = 3 * good.std(axis=0) * np.random.default_rng(0).choice([-1, 1], shape[1])
     planted = np.arange(len(good)) % 12 == 5

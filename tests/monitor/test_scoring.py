@@ -45,7 +45,7 @@ def test_statistics_equal_the_textbook_formulas(shape):
 
 
 @given(st.integers(0, 999), st.sampled_from([(60, 6), (12, 40)]), st.floats(0.05, 0.6))
-def test_a_row_with_holes_is_judged_and_explained_by_its_other_cells(seed, shape, share):
+def test_a_row_with_missing_cells_is_judged_and_explained_by_its_other_cells(seed, shape, share):
     good, new = simulate(*shape, "Gaussian", seed, new=1)
     monitor = el.Monitor(n_components=2, max_missing=1).fit(good)
     seen = np.random.default_rng(seed).random(shape[1]) > share

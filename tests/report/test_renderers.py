@@ -4,7 +4,8 @@ import json
 
 import numpy as np
 
-from eigenlens.plot.style import as_plotly, as_text, axis, figure
+from eigenlens.plot.private_figure import as_plotly
+from eigenlens.plot.style import as_text, axis, figure
 from eigenlens.report.content import Figure, Finding, Grid, Report, Section
 from eigenlens.report.page import write_page
 from eigenlens.report.summary import to_json

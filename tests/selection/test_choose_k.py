@@ -69,7 +69,7 @@ def test_noise_free_data_gives_its_rank():
 
 
 @pytest.mark.parametrize("preprocess", ["center", "standardize"])
-def test_holes_do_not_change_the_count(preprocess):
+def test_missing_cells_do_not_change_the_count(preprocess):
     X = planted(300, 16, [3000, 40, 20])
     X[np.random.default_rng(1).random(X.shape) < 0.2] = np.nan
     choice = el.choose_k(X, preprocess, quick=True)
@@ -108,7 +108,7 @@ def test_units_and_offsets_change_nothing(exponent, offset, seed):
 
 
 @given(st.integers(2, 12), st.integers(1, 12), st.integers(0, 99), st.booleans())
-def test_any_small_table_gets_a_usable_answer(rows, columns, seed, holes):
+def test_any_small_table_gets_a_usable_answer(rows, columns, seed, missing_cells):
     random = np.random.default_rng(seed)
     X = random.integers(0, 3, (rows, columns)).astype(float)
     X[1:][random.random((rows - 1, columns)) < 0.2 * holes] = np.nan
@@ -125,7 +125,7 @@ def test_a_learnt_recipe_can_be_passed_and_the_input_is_kept():
     np.testing.assert_array_equal(X, before)
 
 
-def test_pca_with_automatic_k_still_refuses_holes():
+def test_pca_with_automatic_k_still_refuses_missing_cells():
     X = planted(30, 5, [9])
     X[3, 1] = np.nan
     with pytest.raises(el.InputError, match="ProbabilisticPCA"):

@@ -80,7 +80,7 @@ def test_cross_validation_equals_leaving_out_each_cell(shape):
     np.testing.assert_allclose(el.choose_k(X).cv_error[:4], errors / X.size, rtol=1e-8)
 
 
-def test_cross_validation_with_holes_measures_the_error_of_imputing():
+def test_cross_validation_with_missing_cells_measures_the_error_of_imputing():
     truth = planted(40, 120, [200, 100])
     holes = np.random.default_rng(1).random(truth.shape) < 0.1
     X = np.where(holes, np.nan, truth)
@@ -129,7 +129,7 @@ def test_share_and_minka_agree_with_scikit_learn():
 
 @pytest.mark.parametrize("holes", [0, 0.1])
 @pytest.mark.parametrize("recipe", ["center", "standardize", "log+row-center"])
-def test_the_error_budget_is_in_the_datas_own_units(recipe, holes):
+def test_the_error_budget_is_in_the_datas_own_units(recipe, missing_cells):
     X = np.exp(planted(80, 10, 3.0 ** np.arange(6)) / 20) * np.arange(100, 1100, 100)
     X[np.random.default_rng(0).random(X.shape) < holes] = np.nan
     models = [el.ProbabilisticPCA(k, preprocess=recipe).fit(X) for k in (3, 4)]

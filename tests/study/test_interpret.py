@@ -82,7 +82,7 @@ def test_sparse_tables_give_the_dense_result(random, monkeypatch, most_dense):
     assert not found.correlations.iloc[0].any()
 
 
-def test_holes_use_the_observed_cells(with_holes):
+def test_missing_cells_use_the_observed_cells(with_missing_cells):
     with_holes.iloc[5, :3] = [40, 60, np.nan]
     model = el.ProbabilisticPCA(3).fit(with_holes)
     found = el.interpret(model, with_holes)

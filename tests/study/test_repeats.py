@@ -14,7 +14,7 @@ def repeats(random, columns=1):
     return random.normal(size=(20, columns))[SUBJECTS] + 0.4 * random.normal(size=(60, columns))
 
 
-def test_a_label_dealt_to_subjects_at_random_is_found_at_the_stated_rate():
+def test_a_label_permuted_to_subjects_at_random_is_found_at_the_stated_rate():
     random = np.random.default_rng(0)
     grouped, plain = [], []
     for _ in range(100):

@@ -78,7 +78,7 @@ def test_a_sample_of_the_rows_gives_the_whole_tables_interval(planted, random, m
     assert "600 of 3,000 rows" in notes[0]
 
 
-def test_missing_cells_change_little(table, with_holes):
+def test_missing_cells_change_little(table, with_missing_cells):
     routes, sheet = ["center", "standardize"], table[["a"]]
     whole, holed = (el.compare_routes(X, routes, sheet) for X in (table, with_holes))
     np.testing.assert_allclose(holed.agreement, whole.agreement, atol=0.03)

@@ -83,14 +83,16 @@ def test_weights_count_as_repeated_rows(table, random):
     assert not el.six_views(model, table)["holds"].all()
 
 
-def test_with_holes_the_likelihood_fit_holds_and_a_mean_filled_one_fails(with_holes):
+def test_with_missing_cells_the_likelihood_fit_holds_and_a_mean_filled_one_fails(
+    with_missing_cells,
+):
     found = el.six_views(el.ProbabilisticPCA(2).fit(with_holes), with_holes)
     assert found["error"].max() < 1e-4
     lazy = el.PCA(2).fit(with_holes.fillna(with_holes.mean()))
     assert not el.six_views(lazy, with_holes)["holds"].all()
 
 
-def test_a_very_wide_table_with_holes_is_checked_roughly(planted, random):
+def test_a_very_wide_table_with_missing_cells_is_checked_roughly(planted, random):
     X = planted(30, 1200, [900, 300])[0]
     X[random.random(X.shape) < 0.05] = np.nan
     model = el.ProbabilisticPCA(2).fit(X)

@@ -110,7 +110,7 @@ def test_estimates_are_the_models(table):
     assert found.loadings.iloc[9, :2].tolist() == ["PC2", "b"]
 
 
-def test_a_given_model_with_holes_is_used(with_holes):
+def test_a_given_model_with_missing_cells_is_used(with_missing_cells):
     model = el.ProbabilisticPCA(2).fit(with_holes)
     found = el.stability(with_holes, 2, model=model)
     np.testing.assert_array_equal(found.loadings["estimate"], model.loadings_.ravel())
@@ -181,7 +181,9 @@ def test_iqrs_from_counts_vary_like_sorted_ones(planted, monkeypatch):
     assert widths(counted) == pytest.approx(widths(exact), rel=0.1)
 
 
-def test_a_large_table_with_holes_is_fitted_on_a_stated_sample(planted, random, monkeypatch):
+def test_a_large_table_with_missing_cells_is_fitted_on_a_stated_sample(
+    planted, random, monkeypatch
+):
     monkeypatch.setattr(prepare, "_MOST_CELLS_WITH_MISSING", 6000)
     covered = []
     for _ in range(20):  # One table's intervals hit or miss together.

@@ -154,7 +154,7 @@ def test_ordinary_tables_get_almost_no_suggestions():
     assert "try_robust" not in suggested(heavy)
 
 
-def test_suggestions_cope_with_holes_and_sparse_frames():
+def test_suggestions_cope_with_missing_cells_and_sparse_frames():
     values = spiked(low_rank(300, 30, 2) + low_rank(300, 30, 30, seed=3) / 20, 0.03)[0]
     holes = np.where(np.random.default_rng(2).random(values.shape) < 0.1, np.nan, values)
     holes[:, 4] = np.nan

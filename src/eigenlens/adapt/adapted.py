@@ -36,6 +36,19 @@ class Adapted(Saveable, MetaEstimatorMixin, BaseEstimator):
     ----------
     aligner_, estimator_
         The fitted copies.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import eigenlens as el
+    >>> random = np.random.default_rng(0)
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> y = np.arange(400) % 2
+    >>> source = random.normal(size=(400, 3)) + 6 * y[:, None]
+    >>> target = 2 * source + 30
+    >>> model = el.Adapted(el.CovarianceAligner(), LogisticRegression())
+    >>> model.fit(source, y, target=target).score(target, y)
+    1.0
     """
 
     saved = saves("aligner_", "estimator_", "container_")
@@ -64,12 +77,18 @@ class Adapted(Saveable, MetaEstimatorMixin, BaseEstimator):
 
         Parameters
         ----------
-        X, y
-            The source rows and their labels.
-        target
+        X : array, sparse matrix or frame of shape (n, p)
+            The source rows.
+        y : array of shape (n,), optional
+            Their labels.
+        target : array, sparse matrix or frame of shape (m, p)
             Unlabelled target rows.
         **params
             Passed to the estimator's ``fit``, such as ``sample_weight``.
+
+        Returns
+        -------
+        self
         """
         self._train(X, y, target, params)
         return self
@@ -78,55 +97,150 @@ class Adapted(Saveable, MetaEstimatorMixin, BaseEstimator):
     def fit_transform(
         self, X: Data, y: Data = None, *, target: Data | None = None, **params: Any
     ) -> Any:
-        """Fit, and transform the aligned source rows. This makes it safe as a Pipeline's step."""
+        """Fit, and transform the aligned source rows. This makes it safe as a Pipeline's step.
+
+        Parameters
+        ----------
+        X, y, target, **params
+            As for ``fit``.
+
+        Returns
+        -------
+        array of shape (n, outputs)
+        """
         rows = self._train(X, y, target, params)
         return self.estimator_.transform(rows)
 
     @_offered("predict")
     def predict(self, X: Data, **params: Any) -> Any:
-        """The estimator's predictions for target rows."""
+        """The estimator's predictions for target rows.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame of shape (n, p)
+        **params
+            Passed to the estimator's ``predict``.
+
+        Returns
+        -------
+        array of shape (n,)
+        """
         return self._call("predict", X, **params)
 
     @_offered("predict_proba")
     def predict_proba(self, X: Data) -> Any:
-        """The class probabilities of target rows."""
+        """The class probabilities of target rows.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame of shape (n, p)
+
+        Returns
+        -------
+        array of shape (n, classes)
+        """
         return self._call("predict_proba", X)
 
     @_offered("predict_log_proba")
     def predict_log_proba(self, X: Data) -> Any:
-        """The logarithms of the class probabilities of target rows."""
+        """The logarithms of the class probabilities of target rows.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame of shape (n, p)
+
+        Returns
+        -------
+        array of shape (n, classes)
+        """
         return self._call("predict_log_proba", X)
 
     @_offered("decision_function")
     def decision_function(self, X: Data) -> Any:
-        """The decision values of target rows."""
+        """The decision values of target rows.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame of shape (n, p)
+
+        Returns
+        -------
+        array of shape (n,) or (n, classes)
+        """
         return self._call("decision_function", X)
 
     @_offered("score_samples")
     def score_samples(self, X: Data) -> Any:
-        """The estimator's score for each target row."""
+        """The estimator's score for each target row.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame of shape (n, p)
+
+        Returns
+        -------
+        array of shape (n,)
+        """
         return self._call("score_samples", X)
 
     @_offered("score")
     def score(self, X: Data, y: Data = None, sample_weight: Data = None) -> Any:
-        """The estimator's score on target rows and their labels."""
+        """The estimator's score on target rows and their labels.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame of shape (n, p)
+        y, sample_weight : arrays of shape (n,), optional
+
+        Returns
+        -------
+        float
+        """
         params = {} if sample_weight is None else {"sample_weight": sample_weight}
         return self._call("score", X, y, **params)
 
     @_offered("transform")
     def transform(self, X: Data) -> Any:
-        """The estimator's transform of target rows."""
+        """The estimator's transform of target rows.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame of shape (n, p)
+
+        Returns
+        -------
+        array of shape (n, outputs)
+        """
         return self._call("transform", X)
 
     @_offered("get_feature_names_out")
     def get_feature_names_out(self, input_features: Data = None) -> Array:
-        """The names of the estimator's output columns."""
+        """The names of the estimator's output columns.
+
+        Parameters
+        ----------
+        input_features : sequence of str, optional
+            If given, they must be the names seen in ``fit``.
+
+        Returns
+        -------
+        array of str
+        """
         check_is_fitted(self)
         self.aligner_.get_feature_names_out(input_features)  # Refuses names that differ.
         return self.estimator_.get_feature_names_out()
 
     def set_output(self, *, transform: str | None = None) -> Self:
-        """Choose the container that the estimator's ``transform`` returns."""
+        """Choose the container that the estimator's ``transform`` returns.
+
+        Parameters
+        ----------
+        transform : {"default", "pandas", "polars"}, optional
+
+        Returns
+        -------
+        self
+        """
         for estimator in (self.estimator, getattr(self, "estimator_", self.estimator)):
             if hasattr(estimator, "set_output"):
                 estimator.set_output(transform=transform)

@@ -14,8 +14,8 @@ from eigenlens.stats.recipe import Recipe
 
 _NOT_PASSED: Any = object()
 
-# Rows are taken for the other domain's when a sample of at least this many is this many times
-# nearer to it, in squared distance, and lies this many squared standard errors from their own.
+# A sample of new rows is taken for the other domain's when two things hold. Its squared distance
+# from its own domain exceeds that from the other by a set factor, and it is significant.
 _LEAST_ROWS, _SAMPLE_ROWS = 10, 256
 _NEARER = 5
 _SQUARED_ERRORS = 16
@@ -46,6 +46,10 @@ class Aligner(Transformer):
         y : ignored
         target : array, sparse matrix or frame of shape (m, p)
             The target rows. If both are frames, columns are matched by name.
+
+        Returns
+        -------
+        self
         """
         if target is None:
             raise InputError(
@@ -58,7 +62,20 @@ class Aligner(Transformer):
         return self
 
     def fit_transform(self, X: Data, y: object = _NOT_PASSED, *, target: Data | None = None) -> Any:
-        """Fit, and map the source rows. It takes no ``y``, and cannot be a step of a Pipeline."""
+        """Fit, and map the source rows. It takes no ``y``, and cannot be a step of a Pipeline.
+
+        Parameters
+        ----------
+        X, target
+            As for ``fit``.
+        y
+            Refused if given.
+
+        Returns
+        -------
+        array
+            What ``transform`` gives for ``X``.
+        """
         # scikit-learn's composite estimators always pass y, even when it is None.
         if y is not _NOT_PASSED:
             raise InputError(

@@ -15,14 +15,15 @@ from eigenlens.stats.autocorrelation import (
 
 Block: TypeAlias = int | Literal["auto"]
 
-#: Runs this many times as long as the rows' memory are nearly independent of each other.
+#: Blocks of this many decorrelation lags are nearly independent of each other.
 BLOCK_LAGS = 8
-# With fewer runs in a domain, there are too few different deals. Near that, a plain gap is missed.
+# With fewer blocks in a domain there are too few distinct permutations, and near that the test
+# loses its power.
 _FEWEST_BLOCKS, _ENOUGH_BLOCKS = 5, 8
 
 
 class BlockLength(NamedTuple):
-    """The length to use, and the one that the rows would need if their order were that of time."""
+    """The block length to use, and the one that the rows would need if they were in time order."""
 
     block: int
     suggested: int

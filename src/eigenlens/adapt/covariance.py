@@ -52,6 +52,21 @@ class CovarianceAligner(AffineMixin, OneToOneFeatureMixin, Aligner):
         The intensities used.
     source_rank_, target_rank_ : int
         The number of directions in which each domain varied.
+
+    References
+    ----------
+    Sun, Feng and Saenko (2017), "Correlation alignment for unsupervised domain adaptation".
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import eigenlens as el
+    >>> random = np.random.default_rng(0)
+    >>> source = random.normal(size=(500, 3))
+    >>> target = 5 + 2 * random.normal(size=(200, 3))
+    >>> moved = el.CovarianceAligner(shrinkage=0).fit_transform(source, target=target)
+    >>> np.allclose(np.cov(moved.T), np.cov(target.T))
+    True
     """
 
     saved = saves("map_", "source_shrinkage_", "target_shrinkage_", "source_rank_", "target_rank_")
@@ -75,14 +90,32 @@ class CovarianceAligner(AffineMixin, OneToOneFeatureMixin, Aligner):
         return np.asarray(self.target_recipe_.columns.center - moved)
 
     def transform(self, X: Data) -> Array:
-        """Source rows as the target domain would show them, in the target's units."""
+        """Source rows as the target domain would show them, in the target's units.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame of shape (n, p)
+
+        Returns
+        -------
+        array of shape (n, p)
+        """
         rows = self._open_rows(X, "source")
         rows = rows.with_(dtype=np.result_type(rows.precision, self.map_.dtype))
         linear, undo = self.map_.astype(rows.dtype), self.target_recipe_.undo
         return map_rows(rows, lambda tile: undo(linear(rows.preprocess(tile))), rows.width)
 
     def transform_target(self, X: Data) -> Data:
-        """Target rows, comparable with what ``transform`` gives: unchanged, but for row steps."""
+        """Target rows, comparable with what ``transform`` gives: unchanged, but for row steps.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame of shape (n, p)
+
+        Returns
+        -------
+        array or frame of shape (n, p)
+        """
         rows = self._open_rows(X, "target")
         steps = rows.recipe.steps
 

@@ -14,9 +14,9 @@ from eigenlens.sources import tiles
 from eigenlens.sources.source import Source
 from eigenlens.stats.covariance import SpikedCovariance
 
-# BLAS repacks the map for every tile; with this many lines, or a quarter of a wide map's width,
-# that costs a few per cent.
-_MAP_LINES = 512
+# BLAS repacks the map for every tile. With this many rows, or a quarter of a wide map's width, that
+# costs a few per cent.
+_MAP_ROWS = 512
 
 #: A map that is held in factors is also saved as a square matrix, up to this width (32 MB).
 LARGEST_SAVED_SQUARE = 2048
@@ -113,7 +113,7 @@ def _times(rows: Array, factor: Array) -> Array:
 
 
 def map_rows(source: Source, work: Callable[[Tile], Array], width: int) -> Any:
-    """Deliver ``work(tile)``, which has ``width`` columns, in tiles that suit a large map."""
+    """Stack ``work(tile)``, which has ``width`` columns, in tiles that suit a large map."""
     widest = max(width, source.width)
-    tile_size = tiles.tile_size(widest, source.dtype.itemsize, max(_MAP_LINES, widest // 4))
+    tile_size = tiles.tile_size(widest, source.dtype.itemsize, max(_MAP_ROWS, widest // 4))
     return source.map_to_output(work, (width,), source.dtype, tile_size)

@@ -130,7 +130,7 @@ class Stacked(Source):
         return np.concatenate(results)
 
     def _shares(self, work: Callable[[Tile, slice], Any]) -> list[tuple[Source, Any]]:
-        """Each domain, and ``work`` as that domain must run it: dense, and at its place."""
+        """Each domain, with ``work`` adapted to it: dense tiles, at their place in the stack."""
 
         def on_dense(tile: Tile, rows: slice) -> Any:
             return work(tiles.dense(tile), rows)

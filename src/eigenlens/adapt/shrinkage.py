@@ -22,8 +22,8 @@ from eigenlens.stats.recipe import Recipe
 _NEAR_COPIES = 0.25
 # Fewer rows cannot tell a correlation from noise.
 _ROWS_FOR_INTENSITY = 4
-# With nearly as many rows as columns, the smallest components are hardly better known than the
-# directions outside them. A divisor gives them at least this share of the variance out there.
+# With nearly as many rows as columns, the smallest variances are badly underestimated. For
+# whitening, they are raised to this fraction of the variance outside the sample's span.
 _LEAST_OF_FLOOR = 0.5
 # A sum of this many products is taken in float32, whose roundings then average out.
 _SINGLE_PRODUCTS = 1e9
@@ -41,7 +41,8 @@ class Estimate:
 def estimate_covariance(source: Source, shrinkage: float | str, *, divisor: bool) -> Estimate:
     """The covariance of the preprocessed rows.
 
-    A ``divisor`` will whiten new rows, so ``"auto"`` keeps its variances up to what those show.
+    A ``divisor`` will whiten new rows, so ``"auto"`` keeps its variances at or above their
+    quadratic-inverse estimates.
     """
     # The small variances are needed too, and float32 would have to recover them at a higher cost.
     spectrum = decompose(source.in_float64(), min(source.shape))
@@ -67,7 +68,7 @@ def estimate_covariance(source: Source, shrinkage: float | str, *, divisor: bool
     )
     low, high = np.minimum(sample.variances, unbiased), np.maximum(sample.variances, unbiased)
     variances = np.clip(linear.variances, low, high)
-    if divisor:  # Or new rows would come out with several times the variance.
+    if divisor:  # Whitening by an underestimated variance would inflate new rows.
         variances = np.maximum(variances, np.maximum(unbiased, _LEAST_OF_FLOOR * floor))
     else:
         floor = min(floor, linear.noise)

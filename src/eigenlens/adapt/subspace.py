@@ -37,6 +37,22 @@ class SubspaceAligner(AffineMixin, Aligner, ComponentModel):
         The principal angles. A direction at angle θ is shortened by cos θ.
     coefficients_, intercept_ : arrays of shape (k, p) and (k,)
         ``transform`` as ``X @ coefficients_.T + intercept_``, for X after the recipe's steps.
+
+    References
+    ----------
+    Fernando, Habrard, Sebban and Tuytelaars (2013), "Unsupervised visual domain adaptation using
+    subspace alignment".
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import eigenlens as el
+    >>> random = np.random.default_rng(0)
+    >>> source = random.normal(size=(500, 3))
+    >>> target = 5 + 2 * random.normal(size=(200, 3))
+    >>> aligner = el.SubspaceAligner(2).fit(source, target=target)
+    >>> aligner.transform(source).shape, aligner.transform_target(target).shape
+    ((500, 2), (200, 2))
     """
 
     saved = saves("source_components_", "target_components_", "alignment_", "angles_deg_")
@@ -58,18 +74,45 @@ class SubspaceAligner(AffineMixin, Aligner, ComponentModel):
         return np.asarray(-self.coefficients_ @ self.recipe_.columns.center)
 
     def transform(self, X: Data) -> Array:
-        """Source rows as scores on the target's components, shape (rows, k)."""
+        """Source rows as scores on the target's components.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame of shape (n, p)
+
+        Returns
+        -------
+        array of shape (n, k)
+        """
         rows = self._open_rows(X, "source")
         return products.scores(rows, self._projection())
 
     def transform_target(self, X: Data) -> Data:
-        """The scores of target rows, shape (rows, k)."""
+        """The scores of target rows.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame of shape (n, p)
+
+        Returns
+        -------
+        array or frame of shape (n, k)
+        """
         rows = self._open_rows(X, "target")
         scores = products.scores(rows, self.target_components_)
         return self._target_output(scores, X)
 
     def to_target_units(self, scores: Data) -> Array:
-        """The rows of the target's subspace that have these scores, shape (rows, p)."""
+        """The rows of the target's subspace that have these scores.
+
+        Parameters
+        ----------
+        scores : array of shape (n, k)
+
+        Returns
+        -------
+        array of shape (n, p)
+        """
         rows = self._open_scores(scores)
         components = self.target_components_
         rows = rows.with_(dtype=np.result_type(rows.precision, components))

@@ -24,7 +24,7 @@ from eigenlens.stats.recipe import Recipe
 
 # A third of each domain is held out, but no more than gives the classifier's accuracy to 2%.
 _HELD_OUT_SHARE, _MOST_HELD_OUT = 1 / 3, 1500
-# Held-out rows of a time series lie this many times its memory apart.
+# Held-out rows of a time series lie this many decorrelation lags apart.
 _LAGS_APART = 2
 #: With fewer rows in a domain, too few could be held out to have a covariance worth comparing.
 LEAST_ROWS = 15
@@ -77,6 +77,23 @@ def held_out_trial(
     n_components, block
         As for ``domain_gap``. Of a time series, the last third is held out and thinned until its
         rows are independent.
+
+    Returns
+    -------
+    HoldOutEvaluation
+        ``before`` and ``after``, each with the ``gap`` and a classifier's ``accuracy``.
+
+    Examples
+    --------
+    >>> from eigenlens.adapt.trial import held_out_trial
+    >>> import numpy as np
+    >>> import eigenlens as el
+    >>> random = np.random.default_rng(0)
+    >>> source = random.normal(size=(500, 3))
+    >>> target = 5 + 2 * random.normal(size=(200, 3))
+    >>> trial = held_out_trial(el.CovarianceAligner(), source, target)
+    >>> bool(trial.before.accuracy > 0.95 > 0.65 > trial.after.accuracy)
+    True
     """
     recipe = Recipe.parse(aligner.preprocess)
     pair = open_pair(source, target, recipe)

@@ -51,6 +51,15 @@ class Whitener(AffineMixin, ComponentModel):
         The intensity used.
     coefficients_, intercept_ : arrays
         ``transform`` as ``X @ coefficients_.T + intercept_``, for X after the recipe's steps.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import eigenlens as el
+    >>> from sklearn.datasets import load_iris
+    >>> X = load_iris().data
+    >>> np.allclose(np.cov(el.Whitener().fit_transform(X).T), np.eye(4))
+    True
     """
 
     saved = saves("components_", "explained_variance_", "noise_variance_", "rank_", "shrinkage_")
@@ -79,7 +88,17 @@ class Whitener(AffineMixin, ComponentModel):
         return -self._power(-0.5)(self.mean_ * self.recipe_.columns.inverse_scale)
 
     def fit(self, X: Data, y: object = None) -> Self:
-        """Find the covariance of ``X``, an array, sparse matrix or frame. ``y`` is ignored."""
+        """Find the covariance to whiten by.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame of shape (n, p)
+        y : ignored
+
+        Returns
+        -------
+        self
+        """
         check_choice("method", self.method, ("zca", "pca"))
         check_shrinkage(self.shrinkage)
         source = self._open_training(X, self.preprocess)
@@ -103,20 +122,49 @@ class Whitener(AffineMixin, ComponentModel):
         return self
 
     def transform(self, X: Data) -> Array:
-        """The whitened rows: shape (rows, p) for ``"zca"`` and (rows, k) for ``"pca"``."""
+        """The whitened rows.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame of shape (n, p)
+
+        Returns
+        -------
+        array of shape (n, p) for ``"zca"``, or (n, k) for ``"pca"``
+        """
         source = self._open(X)
         whiten = self._power(-0.5, source).astype(source.dtype)
         return map_rows(source, lambda tile: whiten(source.preprocess(tile)), whiten.shape[1])
 
     def inverse_transform(self, X: Data) -> Array:
-        """The rows that whiten to ``X``, in original units. Row steps stay applied."""
+        """The rows that whiten to ``X``, in original units. Row steps stay applied.
+
+        Parameters
+        ----------
+        X : array or frame
+            What ``transform`` returned.
+
+        Returns
+        -------
+        array of shape (n, p)
+        """
         source = self._open_scores(X)
         colour = self._power(0.5, source).transposed().astype(source.dtype)
         undo = self.recipe_.undo
         return map_rows(source, lambda tile: undo(colour(tiles.dense(tile))), colour.shape[1])
 
     def get_feature_names_out(self, input_features: Sequence[str] | None = None) -> Array:
-        """The input's names for ``"zca"``, and PC1, PC2, … for ``"pca"``."""
+        """The input's names for ``"zca"``, and PC1, PC2, … for ``"pca"``.
+
+        Parameters
+        ----------
+        input_features : sequence of str, optional
+            If given, they must be the names seen in ``fit``.
+
+        Returns
+        -------
+        array of str
+        """
         if self.method == "pca":
             return super().get_feature_names_out(input_features)
         return OneToOneFeatureMixin.get_feature_names_out(self, input_features)

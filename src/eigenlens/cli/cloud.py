@@ -51,20 +51,20 @@ class Output:
                 raise InputError(f"{path} would hold points; for a page, use --page {path}")
             check_writable(path, self.encoding)
 
-    def deliver(self, report: Report, clouds: Mapping[Path | None, Callable[[], "Cloud"]]) -> None:
+    def publish(self, report: Report, clouds: Mapping[Path | None, Callable[[], "Cloud"]]) -> None:
         """Write the wanted files, all or none, and show the report."""
         from eigenlens.io.clouds.files import left_out, write
 
         notes = list(report.notes)
 
-        def write_cloud(path: Path, draft: Path) -> None:
-            write(draft, result := clouds[path](), encoding=self.encoding)
+        def write_cloud(path: Path, temporary: Path) -> None:
+            write(temporary, result := clouds[path](), encoding=self.encoding)
             notes.extend(left_out(path, result))
 
-        def write_view(draft: Path) -> None:
+        def write_view(temporary: Path) -> None:
             from eigenlens.report.page import write_page
 
-            write_page(report, draft)
+            write_page(report, temporary)
 
         writers: dict[Path | None, Any] = {
             path: partial(write_cloud, path) for path in filter(None, clouds)
@@ -118,7 +118,7 @@ def plane(
         inliers: lambda: points.select(fit.inliers),
         outliers: lambda: points.select(points.valid & ~fit.inliers),
     }
-    output.deliver(plane_report(file.name, points, fit), clouds)
+    output.publish(plane_report(file.name, points, fit), clouds)
 
 
 @cloud.command
@@ -148,7 +148,7 @@ def box(
     points = read(file)
     enclosure = oriented_box(points, method)
     corners = Cloud(enclosure.corners, las_header=points.las_header)
-    output.deliver(box_report(file.name, points, enclosure), {out: lambda: corners})
+    output.publish(box_report(file.name, points, enclosure), {out: lambda: corners})
 
 
 @cloud.command
@@ -196,7 +196,7 @@ def normals(
         points, k, radius, viewpoint, direction=direction, consistent=consistent
     )
     report = normals_report(file.name, points, estimate, k, radius)
-    output.deliver(report, {out: lambda: points.with_fields(**estimate.as_fields(features))})
+    output.publish(report, {out: lambda: points.with_fields(**estimate.as_fields(features))})
 
 
 @cloud.command
@@ -230,4 +230,4 @@ def align(
     moving, fixed = library.read(source), library.read(target)
     alignment = library.align(moving, fixed, tolerance=tolerance)
     report = alignment_report([source.name, target.name], moving, fixed, alignment)
-    output.deliver(report, {out: lambda: with_crs_of(alignment.apply(moving), fixed)})
+    output.publish(report, {out: lambda: with_crs_of(alignment.apply(moving), fixed)})

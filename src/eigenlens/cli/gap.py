@@ -64,9 +64,9 @@ def gap(
     protect_inputs(files, source, target)
     aligner = make_aligner(method, preprocess, components, shrinkage)
     tables = read_domains(source, target, reading, source_reading, target_reading)
-    runs: Any = "auto" if block is None else block
+    length: Any = "auto" if block is None else block
     comparison = compare_tables(
-        *tables, aligner, components, permutations, block=runs, trial=not quick
+        *tables, aligner, components, permutations, block=length, trial=not quick
     )
     if out is not None:
         write_gap(comparison, out)

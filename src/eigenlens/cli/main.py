@@ -42,7 +42,8 @@ for _command in (analyze, transform, monitor, gap, adapt, cloud):
 def run() -> int:
     """The process's entry point. Imports make many objects, and no garbage to search for."""
     gc.set_threshold(_OBJECTS_PER_COLLECTION)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that drafts are removed.
+    # SIGTERM then unwinds like Ctrl-C, which removes the temporary files.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     status = main()
     gc.freeze()
     for stream in filter(None, (sys.stdout, sys.stderr)):
@@ -76,7 +77,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _last_words(text: str, style: str) -> None:
-    with suppress(OSError):  # With nowhere to say it, the status still does.
+    # Standard error is closed too; the exit status still reports the failure.
+    with suppress(OSError):
         print_note(text, style)
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import scipy
 
-from eigenlens.cloud.ambiguity import assess, doubts, separation
+from eigenlens.cloud.ambiguity import ambiguities, assess, separation
 from eigenlens.cloud.axes import Axes, principal_axes
 from eigenlens.cloud.icp import Surface, refine, transform
 from eigenlens.cloud.normals import estimate_normals
@@ -30,7 +30,7 @@ _FINALISTS = 5
 _ROUGH_TARGET = 20_000
 # Later rounds begin by pairing points up to this many tolerances apart.
 _FIRST_LIMIT = 3.0
-# Points beyond this many median distances from the middle have no say in the starting axes.
+# Points beyond this many median distances from the centre are left out of the starting axes.
 _STRAY = 5.0
 # The tolerance is the distance to this neighbour for this share of the target's points, but at
 # most this many times its median: in a fresh sample of the surface, few points lie farther out.
@@ -74,7 +74,17 @@ class Alignment:
         return float(np.degrees(Rotation.from_matrix(self.matrix[:3, :3]).magnitude()))
 
     def apply(self, points: Points) -> Points:
-        """Move an array of points, or a cloud together with its normals and its sensor."""
+        """Move an array of points, or a cloud together with its normals and its sensor.
+
+        Parameters
+        ----------
+        points : (n, 3) array or Cloud
+
+        Returns
+        -------
+        (n, 3) array or Cloud
+            The kind that was given.
+        """
         from scipy.spatial.transform import Rotation
 
         cloud = as_cloud(points)
@@ -108,6 +118,16 @@ def align(source: Points, target: Points, *, tolerance: float | None = None) -> 
     Returns
     -------
     Alignment
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import eigenlens as el
+    >>> x, y = np.random.default_rng(0).random((2, 2000)) * [[3], [2]]
+    >>> target = np.c_[x, y, 0.3 * np.sin(2 * x) * np.cos(3 * y + x)]
+    >>> source = target[:, [1, 2, 0]] + 10
+    >>> np.allclose(el.cloud.align(source, target).apply(source), target, atol=1e-3)
+    True
     """
     moving, moving_axes = _opened(source, "source")
     fixed, fixed_axes = _opened(target, "target")
@@ -174,7 +194,7 @@ def _starts(moving: Axes, fixed: Axes, size: float) -> Array:
 
 
 def _search(starts: Array, sample: Array, surface: Surface) -> tuple[Array, tuple[str, ...]]:
-    """The best pose, and the reasons to doubt it."""
+    """The best pose, and the reasons why it may be ambiguous."""
     near, some = _FIRST_LIMIT * surface.tolerance, sample[: _CLOSER[0]]
     poses = refine(starts, sample[: _ROUGH[0]], _thinned(surface), _ROUGH[1], np.inf)
     # Wide pairing can drag partly overlapping scans out of a pose that was nearly right.
@@ -188,4 +208,4 @@ def _search(starts: Array, sample: Array, surface: Surface) -> tuple[Array, tupl
     poses = refine(np.array(finalists), some, surface, _CLOSER[1], near)
     best = min(poses, key=lambda pose: assess(pose, some, surface).misfit)
     best = refine(best[None], sample, surface, _FINAL[1], surface.tolerance)[0]
-    return best, doubts(best, poses, some, surface)
+    return best, ambiguities(best, poses, some, surface)

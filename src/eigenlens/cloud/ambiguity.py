@@ -15,12 +15,13 @@ LEAST_OVERLAP = 0.5
 # Poses are different when they part the points by this many tolerances, or by this share of the
 # target's size (the unit here), whichever is less.
 _DIFFERENT, _FAR = 3.0, 0.5
-# A rival fits as well if it keeps this share of the overlap, at most this many times as rough.
+# A rival pose fits as well if it keeps this fraction of the overlap, with at most this many times
+# the rms point-to-plane residual.
 _SAME_OVERLAP, _SAME_ROUGHNESS = 0.97, 1.5
 # Roughness below this share of the tolerance is what ICP leaves on an exact surface.
 _SMOOTH = 0.02
-# A motion is free when it lifts the points off the surface by less than √this of how far the
-# stiffest motion does.
+# A motion is unconstrained when its eigenvalue in the point-to-plane normal equations is below this
+# fraction of the largest.
 _FREE = 3e-3
 # In a volume, a third of the squared step to a neighbour is along the normal; on a surface, little.
 _FILLED = 0.15
@@ -36,7 +37,7 @@ class PoseFit:
     misfit: float
 
 
-def doubts(best: Array, others: Array, points: Array, surface: Surface) -> tuple[str, ...]:
+def ambiguities(best: Array, others: Array, points: Array, surface: Surface) -> tuple[str, ...]:
     """The reasons why ``best`` may be the wrong pose of ``points``."""
     fit, itself = assess(best, points, surface), _self_fit(surface)
     # An exact copy matches point for point in one pose only, even if its shape is symmetric. So a

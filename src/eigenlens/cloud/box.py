@@ -71,6 +71,13 @@ def oriented_box(points: Points, method: str = "pca") -> Box:
     Returns
     -------
     Box
+
+    Examples
+    --------
+    >>> from itertools import product
+    >>> import eigenlens as el
+    >>> el.cloud.oriented_box(list(product([0, 3], [0, 2], [0, 1]))).extents
+    array([3., 2., 1.])
     """
     check_choice("method", method, METHODS)
     cloud = as_cloud(points)

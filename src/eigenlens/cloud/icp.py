@@ -19,7 +19,7 @@ _HALF_WEIGHT = 3.5
 # While pairs are far apart, a neighbour up to twice as far as the nearest will do.
 _ROUGH = 1.0
 # A pose has settled when a step moves the points by less than this share of the tolerance.
-_SETTLED = 1e-3
+_CONVERGED = 1e-3
 _BLOCK = 2**12
 
 
@@ -63,7 +63,7 @@ def refine(poses: Array, points: Array, surface: Surface, steps: int, limit: flo
         changes = _steps(moved, rows, weights, surface)
         poses[active] = changes @ poses[active]
         motion = np.abs(transform(changes, moved) - moved).max(axis=(1, 2))
-        active = active[(motion > _SETTLED * surface.tolerance) | (slack > 0)]
+        active = active[(motion > _CONVERGED * surface.tolerance) | (slack > 0)]
         if not len(active):
             break
     return poses
@@ -86,7 +86,7 @@ def _steps(moved: Array, rows: Array, weights: Array, surface: Surface) -> Array
     gaps, normals = moved - surface.tree.data[rows], surface.normals[rows]
     heights = np.vecdot(gaps, normals)
     half = _HALF_WEIGHT * _medians(np.abs(heights), weights > 0)
-    weights = weights / (1 + (heights / np.maximum(half, _SETTLED * surface.tolerance)) ** 2)
+    weights = weights / (1 + (heights / np.maximum(half, _CONVERGED * surface.tolerance)) ** 2)
     total = weights.sum(axis=1)[:, None, None]
     weights = weights[:, None] / np.where(total > 0, total, 1)  # A pose with no pairs stays put.
     centres = weights @ moved

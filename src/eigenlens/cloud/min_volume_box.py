@@ -57,7 +57,7 @@ def _calipers(points: Array, frame: Array) -> Array:
         edges = np.roll(polygon, -1, axis=0) - polygon
     angles = np.arctan2(edges[:, 1], edges[:, 0])
     order = np.argsort(angles)
-    # The corner farthest in a direction is where the edges turn past square with it.
+    # The support point in a direction is the corner at which the edge normals pass it.
     quarters = (angles + np.pi / 2 * np.arange(4)[:, None] + np.pi) % (2 * np.pi) - np.pi
     bottom, right, top, left = polygon[order[np.searchsorted(angles[order], quarters) % len(order)]]
     along = np.column_stack([np.cos(angles), np.sin(angles)])

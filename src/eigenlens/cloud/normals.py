@@ -94,6 +94,14 @@ class Normals:
         """The normals, and if asked the eigenvalues and features, for ``Cloud.with_fields``.
 
         They are float32, which is what other programs expect in a file.
+
+        Parameters
+        ----------
+        features : bool
+
+        Returns
+        -------
+        dict of arrays
         """
         columns = dict(zip(NORMALS, self.normals.T, strict=True))
         if features:
@@ -134,6 +142,14 @@ def estimate_normals(
     -------
     Normals
         Without any of the last three, they face the cloud's sensor if it has one, else up (+z).
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import eigenlens as el
+    >>> floor = np.random.default_rng(0).random((500, 3)) * [1, 1, 0]
+    >>> np.allclose(el.cloud.estimate_normals(floor, k=10).normals, [0, 0, 1])
+    True
     """
     cloud = as_cloud(points)
     if k is None and radius is None:

@@ -27,7 +27,7 @@ def outward_signs(points: Array, normals: Array) -> Array:
     require_memory(len(points) * _BYTES_PER_POINT, what, "give a viewpoint or a direction instead")
     rows, copies = distinct_rows(points)
     distinct, directions = points[rows], normals[rows]
-    forest = csgraph.minimum_spanning_tree(_doubt_graph(distinct, directions), overwrite=True)
+    forest = csgraph.minimum_spanning_tree(_cost_graph(distinct, directions), overwrite=True)
     piece = csgraph.connected_components(forest, directed=False)[1]
     signs = _spread_signs(distinct, directions, _parents(forest, piece))
     directions *= signs[:, None]
@@ -39,25 +39,25 @@ def outward_signs(points: Array, normals: Array) -> Array:
     return np.copysign(1.0, np.vecdot(normals, directions[copies]))
 
 
-def _doubt_graph(points: Array, normals: Array) -> sparse.csr_array:
-    """Links to each point's nearest neighbours, weighted by how little they say about signs."""
+def _cost_graph(points: Array, normals: Array) -> sparse.csr_array:
+    """The neighbour graph. An edge costs more the less certain it makes the relative sign."""
     tree, size = KDTree(points, balanced_tree=False), len(points)
     links = min(_LINKS, size - 1)
     if not links:
         return sparse.csr_array((size, size))
-    others, doubts = np.empty((size, links), np.int32), np.empty((size, links))
+    others, costs = np.empty((size, links), np.int32), np.empty((size, links))
 
     def link(start: int) -> None:
         rows = tree.indices[start : start + _BLOCK]  # In tree order, queries stay in cache.
         others[rows] = near = tree.query(points[rows], range(2, links + 2))[1]
         steps = points[near] - points[rows, None]
         agreement, off_surface = _compare(steps, normals[rows, None], normals[near])
-        doubts[rows] = 2 - np.abs(agreement) + off_surface  # Above zero, which means no link.
+        costs[rows] = 2 - np.abs(agreement) + off_surface  # Above zero, which means no link.
 
     starts = range(0, size, _BLOCK)
     ordered_map(link, starts, "Orienting normals")
     pointers = np.arange(0, size * links + 1, links, dtype=np.int32)
-    return sparse.csr_array((doubts.ravel(), others.ravel(), pointers), (size, size))
+    return sparse.csr_array((costs.ravel(), others.ravel(), pointers), (size, size))
 
 
 def _compare(steps: Array, first: Array, second: Array) -> tuple[Array, Array]:

@@ -60,7 +60,16 @@ class Plane:
         return float(-self.normal @ self.point)
 
     def distances(self, points: Points) -> Array:
-        """Signed distances, positive on the normal's side; NaN for points that are not finite."""
+        """Signed distances, positive on the normal's side; NaN for points that are not finite.
+
+        Parameters
+        ----------
+        points : (n, 3) array or Cloud
+
+        Returns
+        -------
+        (n,) array
+        """
         cloud = as_cloud(points)
         with np.errstate(invalid="ignore"):
             return np.where(cloud.valid, (cloud.points - self.point) @ self.normal, np.nan)
@@ -81,6 +90,14 @@ def fit_plane(points: Points, robust: bool = False, *, threshold: float | None =
     Returns
     -------
     Plane
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import eigenlens as el
+    >>> floor = np.random.default_rng(0).random((500, 3)) * [1, 1, 0]
+    >>> el.cloud.fit_plane(floor).distances([[0.5, 0.5, 2.0]])
+    array([2.])
     """
     cloud = as_cloud(points)
     if threshold is not None and not robust:

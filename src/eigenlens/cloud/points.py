@@ -97,12 +97,30 @@ class Cloud:
         return self._stacked(NORMALS)
 
     def select(self, rows: Any) -> "Cloud":
-        """The points that a mask, a slice or an index array picks, with their fields."""
+        """Some of the points, with their fields.
+
+        Parameters
+        ----------
+        rows : boolean mask, slice or array of positions
+
+        Returns
+        -------
+        Cloud
+        """
         fields = {name: values[rows] for name, values in self.fields.items()}
         return replace(self, points=self.points[rows], fields=fields, height=1)
 
     def with_fields(self, **fields: Array) -> "Cloud":
-        """The same cloud with these fields added, or put in place of those with their names."""
+        """The same cloud with these fields added, or put in place of those with their names.
+
+        Parameters
+        ----------
+        **fields : arrays with a row for each point
+
+        Returns
+        -------
+        Cloud
+        """
         return replace(self, fields={**self.fields, **fields})
 
     def _stacked(self, names: Sequence[str]) -> Array | None:

@@ -33,7 +33,7 @@ _THINNEST_START = 2e-3
 _SHELL, _CONTRAST = 4.0, 3.0
 # Distances within this many roundings of the coordinates are no noise at all.
 _EXACT = 4.0
-# One band contains another if it holds this share of its points.
+# One band contains another if it holds this fraction of the other's points.
 _SWALLOWED = 0.9
 # A band is flat when its thickness is under this share of its width. A sheet within it is a surface
 # of its own if it is this many times denser than the rest, and holds this share of the points.

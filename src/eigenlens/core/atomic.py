@@ -9,7 +9,7 @@ from pathlib import Path
 
 from eigenlens.core.errors import InputError
 
-# A draft keeps this many characters from the end of the name, so that a long one still fits.
+# A temporary file keeps this many characters from the end of the name, so that a long one fits.
 _KEPT_CHARACTERS = 48
 
 
@@ -30,16 +30,16 @@ def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
     target = Path(path).resolve()
     if not target.parent.is_dir():
         raise InputError(f"cannot write {path}: its folder does not exist; create it first")
-    draft = target.with_name(f".{secrets.token_hex(4)}.{target.name[-_KEPT_CHARACTERS:]}")
+    temporary = target.with_name(f".{secrets.token_hex(4)}.{target.name[-_KEPT_CHARACTERS:]}")
     try:
-        with _naming(path, draft):
-            yield draft
+        with _naming(path, temporary):
+            yield temporary
             if target.exists():
-                shutil.copymode(target, draft)
-            draft.replace(target)
+                shutil.copymode(target, temporary)
+            temporary.replace(target)
     finally:
         with suppress(OSError):  # A failure to tidy up must not hide the reason for it.
-            draft.unlink()
+            temporary.unlink()
 
 
 @contextmanager
@@ -71,11 +71,11 @@ def check_folder(folder: Path) -> None:
 
 
 @contextmanager
-def _naming(path: str | os.PathLike[str], draft: Path) -> Iterator[None]:
+def _naming(path: str | os.PathLike[str], temporary: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
         # A full disk names no file at all.
-        if error.errno and error.filename in (None, draft, str(draft)):
+        if error.errno and error.filename in (None, temporary, str(temporary)):
             error.filename = os.fspath(path)
         raise

@@ -6,7 +6,7 @@ from eigenlens.core.typing import Array
 
 # Unit rows whose Gram matrix has an eigenvalue below this are taken as dependent.
 _DEPENDENT = 1e-13
-# One round leaves an error of eps over the smallest eigenvalue; below this, do another.
+# One round leaves an error of eps over the smallest eigenvalue; below this, a second is needed.
 _CLEAN = 1e-3
 
 

@@ -21,7 +21,7 @@ from eigenlens.frames.vocabulary import LEVEL_WORDS, MISSING_WORDS
 _GAP = "[ '’\u00a0\u2009\u202f]"
 _FULL_WIDTH = str.maketrans("０１２３４５６７８９．－", "0123456789.-")
 _ONE_DIGIT = str.maketrans("023456789", "111111111")
-# So many cells, evenly spread, tell the decimal mark.
+# The decimal mark is inferred from this many cells, evenly spread.
 _MOST_PROOFS = 2000
 _EXPONENT = r"(?:[eE][+-]?\d+|[dD][+-]\d+)?"
 
@@ -64,7 +64,7 @@ class Notation:
     """How a file writes numbers.
 
     ``decimal`` is None until a cell has shown it. ``grouped`` says that the other mark is known to
-    group thousands, so that ``1,234`` is not in doubt.
+    group thousands, so that ``1,234`` is not ambiguous.
     """
 
     decimal: str | None = None
@@ -133,7 +133,7 @@ def is_number(kinds: Array) -> Array:
 
 
 def to_numbers(cells: Any, notation: Notation) -> tuple[Array, Array]:
-    """The numbers in an Arrow array of trimmed text, and the positions of the odd cells."""
+    """The numbers in an Arrow array of trimmed text, and the positions of the bad cells."""
     mark = notation.decimal or "."
     plain = pc.match_substring_regex(cells, rf"^-?\d+([{mark}]\d+)?([eE][+-]?\d+)?$")
     simple = pc.if_else(plain, cells, None)
@@ -182,9 +182,9 @@ def to_label(cells: Any, notation: Notation) -> pd.Series:
     cells = pc.if_else(pc.is_in(pc.utf8_lower(cells), absent), None, cells)
     sample = cells.drop_null()[:100].to_pylist()
     if sample and is_number(notation.kinds(sample)).all() and not has_codes(sample):
-        numbers, odd = to_numbers(cells, notation.learn(sample))
+        numbers, bad_cells = to_numbers(cells, notation.learn(sample))
         largest = np.nanmax(np.abs(numbers), initial=0)
-        if not len(odd) and largest < 2**53:
+        if not len(bad_cells) and largest < 2**53:
             return pd.Series(numbers.astype(np.int64) if (numbers % 1 == 0).all() else numbers)
     dates = _dates(cells, sample[0]) if sample else None
     return (cells if dates is None else dates).to_pandas()

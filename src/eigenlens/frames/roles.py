@@ -27,7 +27,8 @@ from eigenlens.frames.vocabulary import (
 )
 
 _WHOLE = re.compile(r"(\d+([.,]0+)?)?")
-# Fewer consecutive integers than this may be measurements: 1, 2, 3 only from the start.
+# A column of consecutive integers counts the rows if it is this long: from 1, or from any start.
+# Shorter ones may be measurements.
 _COUNT_FROM_ONE, _COUNT_FROM_ANY = 3, 6
 
 Row = list[str]

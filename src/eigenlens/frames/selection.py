@@ -1,7 +1,7 @@
 """Choosing rows and columns by the flags.
 
-A flag that names nothing in the table is handed back, since it may name something once the table
-is turned or joined to its metadata.
+A flag that names nothing in the table is handed back, since it may name something once the table is
+transposed or joined to its metadata.
 """
 
 import re

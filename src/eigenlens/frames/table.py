@@ -47,24 +47,60 @@ class Table:
             object.__setattr__(self, "header", (*self.values.columns, *self.labels.columns))
 
     def noting(self, *notes: str) -> "Table":
-        """The same table with more notes."""
+        """The same table with more notes.
+
+        Parameters
+        ----------
+        *notes : str
+
+        Returns
+        -------
+        Table
+        """
         return replace(self, notes=(*self.notes, *notes))
 
     def with_rows(self, keep: Any) -> "Table":
-        """The rows that a boolean mask keeps."""
+        """The rows that a boolean mask keeps.
+
+        Parameters
+        ----------
+        keep : boolean array of shape (n,)
+
+        Returns
+        -------
+        Table
+        """
         if keep.all():
             return self
         return replace(self, values=self.values.loc[keep], labels=self.labels.loc[keep])
 
     def with_columns(self, keep: Any) -> "Table":
-        """The measurements that a boolean mask keeps."""
+        """The measurements that a boolean mask keeps.
+
+        Parameters
+        ----------
+        keep : boolean array of shape (p,)
+
+        Returns
+        -------
+        Table
+        """
         if keep.all():
             return self
         values, annotations = self.values.loc[:, keep], self.annotations.loc[keep]
         return replace(self, values=values, annotations=annotations)
 
     def with_ids(self, ids: pd.Index) -> "Table":
-        """The same rows under other IDs. No cell is copied."""
+        """The same rows under other IDs. No cell is copied.
+
+        Parameters
+        ----------
+        ids : index of length n
+
+        Returns
+        -------
+        Table
+        """
         values, labels = self.values.copy(deep=False), self.labels.copy(deep=False)
         values.index = labels.index = ids
         return replace(self, values=values, labels=labels)

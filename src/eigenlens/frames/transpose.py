@@ -1,4 +1,4 @@
-"""Turning a table whose samples stand in columns."""
+"""Transposing a table whose samples stand in columns."""
 
 import numpy as np
 import pandas as pd
@@ -41,7 +41,7 @@ def _repeated_features(matrix: Array, names: pd.Index) -> list[str]:
             pairs.append(f'"{names[place]}" repeats "{names[first]}"')
     if not pairs:
         return []
-    more = f" and {len(pairs) - MOST_NAMED:,} more" * (len(pairs) > MOST_NAMED)
+    more = f" and {len(pairs) - MOST_NAMED:,} more" if len(pairs) > MOST_NAMED else ""
     return [
         f"Duplicate features, which count twice: {', '.join(pairs[:MOST_NAMED])}{more}; "
         "--exclude leaves one out."

@@ -59,11 +59,11 @@ class AppliedModel:
 
     @property
     def tile_size(self) -> int:
-        """Rows per tile for work that fills holes."""
+        """Rows per tile for work that fills missing cells."""
         return posterior_tile_size(self.source.shape[1], self.model.n_components_)
 
     def filled(self, block: Array) -> Array:
-        """Preprocessed rows with each hole set to what the model expects there."""
+        """Preprocessed rows with each missing cell set to what the model expects there."""
         return self.latent.conditional_mean(block, self.source.unit)
 
 

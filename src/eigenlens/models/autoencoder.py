@@ -18,7 +18,7 @@ from eigenlens.sources.sampling import random_positions
 from eigenlens.sources.source import Source
 from eigenlens.stats.spectrum import Spectrum
 
-# More validation rows than this would make each look cost more than the training between looks.
+# More validation rows than this would cost more than the training between two validations.
 _MOST_VALIDATION = 5000
 # Training must beat the start by this share, which float32 rounding cannot account for.
 _REAL_GAIN = 1e-4
@@ -62,6 +62,16 @@ class Autoencoder(EncoderDecoder):
     encoder_, decoder_ : lists of arrays
     converged_, n_iter_
         Whether patience ran out before ``max_steps``, and the steps taken.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import eigenlens as el
+    >>> angle = np.linspace(0, 4, 300)
+    >>> arc = np.c_[np.cos(angle), np.sin(angle)]
+    >>> model = el.Autoencoder(1, max_steps=500).fit(arc)
+    >>> bool(model.validation_error_ < model.pca_error_ / 2)
+    True
     """
 
     saved = saves(
@@ -95,7 +105,17 @@ class Autoencoder(EncoderDecoder):
         self.random_state = random_state
 
     def fit(self, X: Data, y: object = None) -> Self:
-        """Train the encoder and the decoder."""
+        """Train the encoder and the decoder.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame of shape (n, p)
+        y : ignored
+
+        Returns
+        -------
+        self
+        """
         schedule, hidden = self._schedule(), self._widths()
         share = check_fraction("validation_fraction", self.validation_fraction)
         source = self._open_training(X, self.preprocess)
@@ -141,7 +161,16 @@ class Autoencoder(EncoderDecoder):
         return self
 
     def decode(self, scores: Array) -> Array:
-        """The rows that have these scores, in preprocessed units."""
+        """The rows that have these scores, in preprocessed units.
+
+        Parameters
+        ----------
+        scores : array of shape (n, k)
+
+        Returns
+        -------
+        array of shape (n, p)
+        """
         self._check_fitted()
         return self._decoder(np.float64)(scores)
 

@@ -133,7 +133,18 @@ class ComponentModel(Transformer):
         return self.recipe_.columns.scale
 
     def get_feature_names_out(self, input_features: Sequence[str] | None = None) -> Array:
-        """The names of the components."""
+        """The names of the components.
+
+        Parameters
+        ----------
+        input_features : sequence of str, optional
+            If given, they must be the names seen in ``fit``.
+
+        Returns
+        -------
+        array of str
+            ``PC1``, ``PC2``, …
+        """
         self._check_fitted()
         if input_features is not None:
             known = getattr(self, "feature_names_in_", None)

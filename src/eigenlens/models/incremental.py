@@ -79,6 +79,15 @@ class IncrementalPCA(LinearModel):
         The most by which a quartile or the median total is misplaced, as a share of the rows.
 
     The other attributes are those of ``PCA``.
+
+    Examples
+    --------
+    >>> import eigenlens as el
+    >>> from sklearn.datasets import load_iris
+    >>> X = load_iris().data
+    >>> model = el.IncrementalPCA(2).partial_fit(X[:10]).partial_fit(X[10:])
+    >>> model.explained_variance_.round(3)
+    array([4.228, 0.243])
     """
 
     stream_: Stream
@@ -108,7 +117,19 @@ class IncrementalPCA(LinearModel):
         self.batch_size = batch_size
 
     def fit(self, X: Data, y: object = None, sample_weight: Data | None = None) -> Self:
-        """Forget what was seen, and take in ``X`` in one pass. It may be all that ``PCA`` takes."""
+        """Forget what was seen, and take in ``X`` in one pass. It may be all that ``PCA`` takes.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame of shape (n, p)
+        y : ignored
+        sample_weight : array of shape (n,), optional
+            Frequencies: a weight of 3 counts as three equal rows.
+
+        Returns
+        -------
+        self
+        """
         fresh = type(self)(**self.get_params())
         fresh._take(open_source(X, _PLAIN, sample_weight), sample_weight)
         require_two_rows(fresh.n_samples_seen_)
@@ -128,6 +149,10 @@ class IncrementalPCA(LinearModel):
         y, check_input : ignored
         sample_weight : array of shape (n,), optional
             Frequencies: a weight of 3 counts as three equal rows.
+
+        Returns
+        -------
+        self
         """
         source = container(self._matched(X) if "stream_" in self.__dict__ else X)
         if "stream_" in self.__dict__:
@@ -137,7 +162,17 @@ class IncrementalPCA(LinearModel):
         return self
 
     def merge(self, other: "IncrementalPCA") -> Self:
-        """Take in all that ``other`` has seen, as if it came next. ``other`` stays as it is."""
+        """Take in all that ``other`` has seen, as if it came next. ``other`` stays as it is.
+
+        Parameters
+        ----------
+        other : IncrementalPCA
+            With the same recipe and columns; columns are matched by name.
+
+        Returns
+        -------
+        self
+        """
         if not isinstance(other, IncrementalPCA):
             raise InputError(f"only an IncrementalPCA can be merged, not a {type(other).__name__}")
         if "stream_" not in other.__dict__:

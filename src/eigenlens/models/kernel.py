@@ -76,6 +76,19 @@ class KernelPCA(EncoderDecoder):
     variance_error_ : float
         The estimated worst relative error of the eigenvalues, landmarks included.
     gamma_, converged_
+
+    References
+    ----------
+    Schölkopf, Smola and Müller (1997), "Kernel principal component analysis".
+
+    Examples
+    --------
+    >>> import eigenlens as el
+    >>> from sklearn.datasets import make_circles
+    >>> rings, inner = make_circles(200, factor=0.3, noise=0.03, random_state=0)
+    >>> first = el.KernelPCA(2, kernel="rbf", gamma="auto").fit_transform(rings)[:, 0]
+    >>> len(set(zip(first > 0, inner)))  # the sign of PC1 tells the rings apart
+    2
     """
 
     saved = saves(
@@ -127,7 +140,17 @@ class KernelPCA(EncoderDecoder):
         self.n_landmarks = n_landmarks
 
     def fit(self, X: Data, y: object = None) -> Self:
-        """Find the components. With ``kernel="precomputed"``, ``X`` is the kernel matrix."""
+        """Find the components. With ``kernel="precomputed"``, ``X`` is the kernel matrix.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame of shape (n, p)
+        y : ignored
+
+        Returns
+        -------
+        self
+        """
         self._check_parameters()
         source = self._open_learnt(X)
         random = generator(self.random_state)
@@ -164,7 +187,17 @@ class KernelPCA(EncoderDecoder):
         return self
 
     def fit_transform(self, X: Data, y: object = None) -> Array:
-        """Fit, and give the scores of the training rows without another pass."""
+        """Fit, and give the scores of the training rows without another pass.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame of shape (n, p)
+        y : ignored
+
+        Returns
+        -------
+        array of shape (n, k)
+        """
         vectors = self.fit(X).eigenvectors_
         return np.asarray(vectors * np.sqrt(self.eigenvalues_), vectors.dtype)
 

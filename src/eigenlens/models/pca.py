@@ -70,6 +70,22 @@ class PCA(LinearModel):
         The estimated worst relative error of the kept variances.
     constant_features_, zero_iqr_features_ : list
         Columns that did not vary, and columns that ``iqr`` scaled by their standard deviation.
+
+    See Also
+    --------
+    ProbabilisticPCA : For data with missing cells.
+    IncrementalPCA : For rows that arrive in batches.
+
+    Examples
+    --------
+    >>> import eigenlens as el
+    >>> from sklearn.datasets import load_iris
+    >>> X = load_iris().data
+    >>> model = el.PCA(2, preprocess="standardize").fit(X)
+    >>> model.explained_variance_ratio_.round(3)
+    array([0.73 , 0.229])
+    >>> model.transform(X).shape
+    (150, 2)
     """
 
     def __init__(
@@ -107,6 +123,10 @@ class PCA(LinearModel):
         sample_weight : array of shape (n,), optional
             Frequencies: a weight of 3 counts as three equal rows. With weights,
             ``n_components=None`` keeps ``rank_`` components.
+
+        Returns
+        -------
+        self
         """
         check_choice("svd_solver", self.svd_solver, _SOLVER_NAMES)
         check_choice("whiten", self.whiten, (True, False))

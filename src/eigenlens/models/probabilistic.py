@@ -1,4 +1,4 @@
-"""Probabilistic PCA: components, scores and imputed values for a table with holes."""
+"""Probabilistic PCA: components, scores and imputed values for a table with missing cells."""
 
 from dataclasses import replace
 from functools import cache
@@ -53,6 +53,19 @@ class ProbabilisticPCA(LatentModel):
         The missing cells of the training data.
     empty_rows_ : list
         The training rows without any value.
+
+    References
+    ----------
+    Tipping and Bishop (1999), "Probabilistic principal component analysis".
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import eigenlens as el
+    >>> random = np.random.default_rng(0)
+    >>> X = random.normal(size=(200, 1)) * [1, 2, 3] + 0.01 * random.normal(size=(200, 3))
+    >>> el.ProbabilisticPCA(1).fit(X).impute([[1.0, np.nan, 3.0]]).round(1)
+    array([[1., 2., 3.]])
     """
 
     saved = saves("converged_", "n_iter_", "n_missing_", "empty_rows_")
@@ -71,7 +84,18 @@ class ProbabilisticPCA(LatentModel):
         self.max_iter = max_iter
 
     def fit(self, X: Data, y: object = None) -> Self:
-        """Fit the model to the observed cells of an array, sparse matrix or frame."""
+        """Fit the model to the observed cells.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame of shape (n, p)
+            NaN marks a missing cell.
+        y : ignored
+
+        Returns
+        -------
+        self
+        """
         check_float("tol", self.tol, strict=True)
         check_int("max_iter", self.max_iter)
         source, n_missing = find_missing(self._open_training(X, self.preprocess))

@@ -48,6 +48,21 @@ class ResistantPCA(LinearModel):
         Whether the set of regular rows settled, and after how many rounds.
 
     The attributes and methods of ``PCA`` are there too, and describe the regular rows.
+
+    References
+    ----------
+    Hubert, Rousseeuw and Vanden Branden (2005), "ROBPCA: a new approach to robust principal
+    component analysis".
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import eigenlens as el
+    >>> random = np.random.default_rng(0)
+    >>> X = random.normal(size=(100, 4)) * [5, 1, 1, 1]
+    >>> X[:3, 1] += 30
+    >>> np.flatnonzero(el.ResistantPCA(1).fit(X).outliers_)
+    array([0, 1, 2])
     """
 
     saved = saves(
@@ -69,7 +84,17 @@ class ResistantPCA(LinearModel):
         self.false_alarm = false_alarm
 
     def fit(self, X: Data, y: object = None) -> Self:
-        """Find the regular rows and their components."""
+        """Find the regular rows and their components.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame of shape (n, p)
+        y : ignored
+
+        Returns
+        -------
+        self
+        """
         share = check_float("support_fraction", self.support_fraction, 0.5, 1)
         false_alarm = check_float("false_alarm", self.false_alarm, 0, 0.5, strict=True)
         source = self._open_training(X, self.preprocess)
@@ -89,11 +114,29 @@ class ResistantPCA(LinearModel):
         return self
 
     def distances(self, X: Data) -> Any:
-        """The score distance and the orthogonal distance of new rows, shape (rows, 2)."""
+        """The score distance and the orthogonal distance of new rows.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame of shape (n, p)
+
+        Returns
+        -------
+        array or frame of shape (n, 2)
+        """
         return labelled(self._distances(X), X, ["score_distance", "orthogonal_distance"])
 
     def is_outlier(self, X: Data) -> Any:
-        """Which new rows are beyond either limit."""
+        """Which new rows are beyond either limit.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame of shape (n, p)
+
+        Returns
+        -------
+        boolean array or series of shape (n,)
+        """
         beyond = self._distances(X) > [self.score_limit_, self.orthogonal_limit_]
         return labelled(beyond[:, 0] | beyond[:, 1], X, None, "outlier")
 

@@ -50,6 +50,20 @@ class RobustPCA(EncoderDecoder):
     rank_, n_components_ : int
     objective_, sparse_weight_ : float
     converged_, n_iter_
+
+    References
+    ----------
+    Candès, Li, Ma and Wright (2011), "Robust principal component analysis?".
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import eigenlens as el
+    >>> random = np.random.default_rng(0)
+    >>> low = random.normal(size=(100, 2)) @ random.normal(size=(2, 60))
+    >>> model = el.RobustPCA().fit(low + 50 * (random.random(low.shape) < 0.03))
+    >>> model.rank_, np.allclose(model.low_rank_, low, atol=1e-3)
+    (2, True)
     """
 
     _allows_missing = True
@@ -74,12 +88,32 @@ class RobustPCA(EncoderDecoder):
         self.max_iter = max_iter
 
     def fit(self, X: Data, y: object = None) -> Self:
-        """Split ``X`` into ``low_rank_`` and ``sparse_``."""
+        """Split ``X`` into ``low_rank_`` and ``sparse_``.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame of shape (n, p)
+        y : ignored
+
+        Returns
+        -------
+        self
+        """
         self._fit(X)
         return self
 
     def fit_transform(self, X: Data, y: object = None) -> Array:
-        """Fit, and give the scores of the rows of L."""
+        """Fit, and give the scores of the rows of L.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame of shape (n, p)
+        y : ignored
+
+        Returns
+        -------
+        array of shape (n, rank)
+        """
         return self._fit(X)
 
     @property
@@ -88,7 +122,16 @@ class RobustPCA(EncoderDecoder):
         return np.asarray(self.components_ * np.sqrt(self.explained_variance_)[:, None])
 
     def impute(self, X: Data) -> Any:
-        """``X`` with its missing cells taken from the reconstruction."""
+        """``X`` with its missing cells taken from the reconstruction.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame of shape (n, p)
+
+        Returns
+        -------
+        array or frame of shape (n, p)
+        """
         source = self._open_rows(X)
         rebuilt = self._reconstructor(source)
 
@@ -142,7 +185,7 @@ class RobustPCA(EncoderDecoder):
         return float((max(data.shape) * observed.sum() / data.size) ** -0.5)
 
     def _store_parts(self, source: Source, low: Array, clean: Array) -> None:
-        """L and S in original units. S is exactly zero where pursuit left it so."""
+        """L and S in original units. S is exactly zero where the solver left it so."""
         sparse = np.empty(source.shape, source.precision)
 
         def restore(tile: Tile, rows: slice) -> Array:

@@ -60,6 +60,14 @@ class SparsePCA(AffineMixin, EncoderDecoder):
     error_ : list
         The objective after each sweep.
     coefficients_, intercept_, mean_, scale_, converged_, n_iter_
+
+    Examples
+    --------
+    >>> import eigenlens as el
+    >>> from sklearn.datasets import load_iris
+    >>> X = load_iris().data
+    >>> (el.SparsePCA(2, n_nonzero=2).fit(X).components_ != 0).sum(axis=1)
+    array([2, 2])
     """
 
     saved = saves(
@@ -99,7 +107,17 @@ class SparsePCA(AffineMixin, EncoderDecoder):
         self.random_state = random_state
 
     def fit(self, X: Data, y: object = None) -> Self:
-        """Find the components."""
+        """Find the components.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame of shape (n, p)
+        y : ignored
+
+        Returns
+        -------
+        self
+        """
         alpha, tol = check_float("alpha", self.alpha), check_float("tol", self.tol)
         ridge = check_float("ridge_alpha", self.ridge_alpha)
         max_iter = check_int("max_iter", self.max_iter, 0)

@@ -44,6 +44,18 @@ class TensorPCA(EncoderDecoder):
     explained_variance_, explained_variance_ratio_ : arrays of shape (k,)
     mean_, scale_ : arrays of shape ``sample_shape_``
     converged_, n_iter_
+
+    References
+    ----------
+    Kolda and Bader (2009), "Tensor decompositions and applications".
+
+    Examples
+    --------
+    >>> import eigenlens as el
+    >>> from sklearn.datasets import load_digits
+    >>> images = load_digits().images
+    >>> el.TensorPCA((5, 4)).fit(images).cores(images).shape
+    (1797, 5, 4)
     """
 
     saved = saves(
@@ -65,7 +77,17 @@ class TensorPCA(EncoderDecoder):
         self.max_iter = max_iter
 
     def fit(self, X: Data, y: object = None) -> Self:
-        """Find each mode's subspace."""
+        """Find each mode's subspace.
+
+        Parameters
+        ----------
+        X : array of shape (n, size₁, size₂, …)
+        y : ignored
+
+        Returns
+        -------
+        self
+        """
         tol, max_iter = check_float("tol", self.tol), check_int("max_iter", self.max_iter)
         table, shape = _flattened(X)
         source = self._open_training(table, self.preprocess)
@@ -104,11 +126,29 @@ class TensorPCA(EncoderDecoder):
         return super().scale_.reshape(self.sample_shape_)
 
     def cores(self, X: Data) -> Array:
-        """Each sample's core, shape (n, *ranks_)."""
+        """Each sample's core.
+
+        Parameters
+        ----------
+        X : array of shape (n, size₁, size₂, …)
+
+        Returns
+        -------
+        array of shape (n, *ranks_)
+        """
         return _as_cores(np.asarray(self.transform(X)), self.core_order_, self.ranks_)
 
     def inverse_transform(self, X: Data) -> Array:
-        """The samples that have these scores or these cores, in original units."""
+        """The samples that have these scores or these cores, in original units.
+
+        Parameters
+        ----------
+        X : array of shape (n, k) or (n, *ranks_)
+
+        Returns
+        -------
+        array of shape (n, *sample_shape_)
+        """
         self._check_fitted()
         table, shape = _flattened(X)
         if shape and shape != self.ranks_:

@@ -20,7 +20,7 @@ from eigenlens.stats.tail import needs_tail, upper_limit
 
 LIMITS = ("held-out", "classical", "training")
 
-# A constant column that moves scores this many limits: an alarm, with that column as its cause.
+# A change in a constant column scores this many limits: an alarm, with that column as its cause.
 _CHANGE_LIMITS = 10
 # A fitted tail is trusted down to the rate at which the rows would show a quarter of an alarm.
 _LEAST_EXPECTED = 0.25
@@ -73,6 +73,15 @@ class Calibration(Saveable):
 
         The count is taken to be negative binomial: it varies by chance, by the clustering of
         alarms, and by the error of a limit that was itself estimated.
+
+        Parameters
+        ----------
+        rows : int
+
+        Returns
+        -------
+        int
+            The 99% point of the count.
         """
         mean = rows * self.false_alarm
         probability = 1 / (min(self.dependence, rows) * (1 + rows / self.n_rows))
@@ -144,7 +153,8 @@ def _known(scores: Array) -> Array:
 
 def _with_change_scores(fit: TrainingFit, rule: AlarmRule) -> AlarmRule:
     if fit.changes_are_common(rule.false_alarm):
-        # The squared deviation of a column that moved in one training row: held-out rows got that.
+        # The squared deviation of a column that changed in one training row only, as held-out rows
+        # saw it.
         size = float(fit.count)
         return replace(
             rule, change_score=size * (rule.statistic == "combined"), change_distance=size

@@ -72,8 +72,8 @@ class HeldOut:
     def statistics(self, weights: list[Array]) -> Array:
         """Each row's held-out statistics under its fold's ``weights``, shape (rows, 4).
 
-        The last column is the squared deviation in columns that no other fold moves. Rows that
-        were left out get NaN.
+        The last column is the squared deviation in columns that are constant in all other folds.
+        Rows that were left out get NaN.
         """
         raise NotImplementedError
 

@@ -71,6 +71,16 @@ class Monitor(OutlierMixin, MonitorScoringMixin):
         The columns that did not vary. A row in which one moves is an alarm.
     notes_, cautions_ : list of str
         What the fit assumed, and any reason to doubt its limit.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import eigenlens as el
+    >>> random = np.random.default_rng(0)
+    >>> good = random.normal(size=(500, 1)) + 0.1 * random.normal(size=(500, 3))
+    >>> monitor = el.Monitor(false_alarm=0.01).fit(good)
+    >>> monitor.predict([[1.0, 1.0, 1.0], [1.0, 1.0, -1.0]])
+    array([ 1, -1])
     """
 
     saved = saves("calibration_", "n_samples_", "outliers_", "notes_", "cautions_")
@@ -110,6 +120,10 @@ class Monitor(OutlierMixin, MonitorScoringMixin):
         X : array, sparse matrix or frame of shape (n, p)
             Good rows, in time order if they have one. NaN marks a missing cell.
         y : ignored
+
+        Returns
+        -------
+        self
         """
         rule, config = self._settings()
         source = self._open_training(X, self.preprocess, missing=True)
@@ -153,7 +167,7 @@ class Monitor(OutlierMixin, MonitorScoringMixin):
 
     @property
     def shrinkage_(self) -> float:
-        """The weight of the sphere in the covariance."""
+        """The weight of the identity target in the shrunk covariance."""
         return self.covariance_.shrinkage
 
     @property

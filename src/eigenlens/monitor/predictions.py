@@ -40,15 +40,48 @@ class MonitorScoringMixin(Model):
     saved = saves("covariance_", "rule_")
 
     def predict(self, X: Data, *, history: Data | None = None) -> Array:
-        """+1 for a normal row and −1 for an alarm."""
+        """+1 for a normal row and −1 for an alarm.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame of shape (n, p)
+        history : array or frame of shape (m, p), optional
+            The rows just before ``X``, for lags and a run rule.
+
+        Returns
+        -------
+        array of shape (n,)
+        """
         return np.where(self._measure(X, history)[SCORE] > self.rule_.limit, -1, 1)
 
     def score_samples(self, X: Data, *, history: Data | None = None) -> Array:
-        """Minus the score, so that lower is more abnormal, as in scikit-learn."""
+        """Minus the score, so that lower is more abnormal, as in scikit-learn.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame of shape (n, p)
+        history : array or frame of shape (m, p), optional
+            The rows just before ``X``, for lags and a run rule.
+
+        Returns
+        -------
+        array of shape (n,)
+        """
         return -self._measure(X, history)[SCORE]
 
     def decision_function(self, X: Data, *, history: Data | None = None) -> Array:
-        """The limit minus the score: negative for an alarm."""
+        """The limit minus the score: negative for an alarm.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame of shape (n, p)
+        history : array or frame of shape (m, p), optional
+            The rows just before ``X``, for lags and a run rule.
+
+        Returns
+        -------
+        array of shape (n,)
+        """
         scores = self._measure(X, history)[SCORE]
         return self.rule_.limit - scores
 
@@ -57,6 +90,16 @@ class MonitorScoringMixin(Model):
 
         Under a run rule the score is the least of the run that ends at the row. An unreadable row
         has an infinite score, and no T² or SPE.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame of shape (n, p)
+        history : array or frame of shape (m, p), optional
+            The rows just before ``X``, for lags and a run rule.
+
+        Returns
+        -------
+        frame of shape (n, 4)
         """
         t2, spe, score = self._measure(X, history)
         return _frame({"t2": t2, "spe": spe, "score": score, "alarm": score > self.rule_.limit}, X)
@@ -66,6 +109,17 @@ class MonitorScoringMixin(Model):
 
         With ``signed``, a share is negative where the feature is lower than the others predict.
         It is the combined score that is shared out, whichever ``statistic`` raises the alarm.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame of shape (n, p)
+        history : array or frame of shape (m, p), optional
+            The rows just before ``X``, for lags and a run rule.
+        signed : bool
+
+        Returns
+        -------
+        frame of shape (n, p)
         """
         rows, _ = self._rows(X, history)
         count, width = rows.source.shape
@@ -89,6 +143,18 @@ class MonitorScoringMixin(Model):
         The verdict is ``"normal"``, ``"alarm"`` or ``"unreadable"``. ``missing`` counts the row's
         empty cells. Then come ``cause_1``, ``direction_1`` (``"high"`` or ``"low"``), ``share_1``,
         and so on; they are empty for a normal row, and for a later cause with less than a tenth.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame of shape (n, p)
+        history : array or frame of shape (m, p), optional
+            The rows just before ``X``, for lags and a run rule.
+        causes : int
+            How many causes to list for each row.
+
+        Returns
+        -------
+        frame with n rows
         """
         rows, before = self._rows(X, history)
         causes = min(check_int("causes", causes, 0), self.n_features_in_)
@@ -114,7 +180,19 @@ class MonitorScoringMixin(Model):
         return _frame(columns, X)
 
     def project(self, X: Data, n_components: int | None = None, *, history: Data = None) -> Any:
-        """The rows' scores on the leading components; by default, on those that T² covers."""
+        """The rows' scores on the leading components; by default, on those that T² covers.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame of shape (n, p)
+        n_components : int, optional
+        history : array or frame of shape (m, p), optional
+            The rows just before ``X``, for lags and a run rule.
+
+        Returns
+        -------
+        frame of shape (n, n_components)
+        """
         rows, _ = self._rows(X, history)
         covariance = self.covariance_
         count = covariance.k if n_components is None else n_components

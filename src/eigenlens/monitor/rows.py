@@ -1,4 +1,4 @@
-"""The rows as the ellipsoid sees them: preprocessed, less constant columns, beside their lags."""
+"""The rows as the monitor sees them: preprocessed, less constant columns, beside their lags."""
 
 from dataclasses import dataclass, field, replace
 
@@ -9,7 +9,7 @@ from eigenlens.sources import tiles
 from eigenlens.sources.source import Source
 from eigenlens.stats.spectrum import ROUNDINGS
 
-# A constant column has moved when it is this many float32 roundings from its level, if either the
+# A constant column has changed when it is this many float32 roundings from its level, if either the
 # training rows or the new ones were stored that way; else this many float64 roundings.
 _CHANGED_ROUNDINGS = 8
 # A preprocessed cell beyond this has no distance in float64, and counts as infinite.

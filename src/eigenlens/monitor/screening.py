@@ -1,7 +1,7 @@
 """Finding the few bad rows among the training rows.
 
-A group of bad rows hides itself, by stretching the ellipsoid towards it, so the search starts from
-a resistant fit. From then on every row is judged by an ellipsoid that has not seen it.
+A group of outliers masks itself by inflating the covariance, so the search starts from a resistant
+fit. From then on every row is scored by a fit that has not seen it.
 """
 
 import numpy as np
@@ -17,7 +17,7 @@ from eigenlens.stats.distances import DISTANCE
 from eigenlens.stats.limits import lognormal_outlier_cutoff
 from eigenlens.stats.recipe import Recipe
 
-# The resistant start: its share of the variance, of regular rows, and of good rows set aside.
+# The resistant start's ``n_components``, ``support_fraction`` and ``false_alarm``.
 _START = (0.8, 0.75, 0.01)
 # Good rows that the start set aside return within two or three rounds.
 _MOST_ROUNDS = 5

@@ -10,7 +10,7 @@ from eigenlens.stats.distances import DISTANCE
 # Even steps in the odds a / (1 − a), about six to a decade, from the least shrinkage to all of it.
 _ODDS = np.geomspace(LEAST_SHRINKAGE, 1e3, 80)
 _CANDIDATES = _ODDS / (1 + _ODDS)
-# Beyond this the estimate of what the remaining rows gain is not trusted.
+# The largest correction for the final fit's extra rows; the estimate is unreliable beyond it.
 _LARGEST_GAIN = 0.5
 
 

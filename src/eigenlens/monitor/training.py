@@ -1,4 +1,4 @@
-"""From good rows to an ellipsoid, with the statistics that each row gets when it is held out."""
+"""From good rows to their covariance, and the statistics that each row gets when held out."""
 
 from dataclasses import dataclass, replace
 
@@ -22,18 +22,18 @@ from eigenlens.stats.covariance import SpikedCovariance, conditional_draw
 from eigenlens.stats.recipe import Recipe
 from eigenlens.stats.spectrum import count_for_share
 
-# Each round of drawing the missing cells leaves a share of the error equal to the share missing.
-# What is left widens the ellipsoid, which errs towards fewer alarms.
+# Each round of imputation multiplies the error by the fraction of cells missing. What is left
+# inflates the covariance, which errs towards fewer alarms.
 _FILL_ROUNDS = 5
-# With this many rows to a column, a row has little sway over the model that fills it.
+# With this many rows per column, a row has little leverage on the model that imputes it.
 _ROWS_PER_COLUMN = 2
-# One column that moved in a single fold may be an accident; this many are a habit of the data.
+# One singleton column, which varies in a single fold, may be an accident; this many are typical.
 _FEWEST_SINGLETONS = 2
 
 
 @dataclass(frozen=True)
 class FitConfig:
-    """The parameters that shape the ellipsoid. None is automatic."""
+    """The parameters of the covariance estimate. None is automatic."""
 
     order: str
     max_missing: float
@@ -44,7 +44,7 @@ class FitConfig:
 
 @dataclass(frozen=True, eq=False)
 class TrainingFit:
-    """An ellipsoid, and the training rows behind it.
+    """A shrunk covariance, and the training rows behind it.
 
     Attributes
     ----------
@@ -71,11 +71,11 @@ class TrainingFit:
         return int(self.used.sum())
 
     def in_sample(self) -> Array:
-        """The statistics of the fitted rows under the final ellipsoid; NaN for the others."""
+        """The statistics of the fitted rows under the final covariance; NaN for the others."""
         return np.where(self.used, self.distances(), np.nan)
 
     def distances(self) -> Array:
-        """The statistics of every training row under the final ellipsoid, shape (3, rows)."""
+        """The statistics of every training row under the final covariance, shape (3, rows)."""
         rows, covariance = self.rows, self.covariance
         return rows.source.map(
             lambda tile, part: covariance.distances(rows.preprocess(tile, part)).T,
@@ -85,9 +85,9 @@ class TrainingFit:
         ).T
 
     def changes_are_common(self, rate: float) -> bool:
-        """Whether good rows often move a column that never moved before, as sparse counts do.
+        """Whether good rows often change a column that was constant so far, as sparse counts do.
 
-        Good and Turing's estimate of that rate is the number of columns seen to move just once.
+        Good and Turing's estimate of that rate is the number of singleton columns.
         """
         return self.singleton_columns >= max(_FEWEST_SINGLETONS, rate * self.count / 2)
 
@@ -132,7 +132,7 @@ def train(source: Source, config: FitConfig, kept: Array | None = None) -> Train
 def _with_fills(rows: MonitorRows, missing: Array, kept: Array, order: RowOrder) -> MonitorRows:
     """Draw each missing cell from its distribution given the rest of its row, refit, and repeat.
 
-    Expectations would make these rows look tidier than complete ones, and the limit too low.
+    Conditional means would vary less than observed cells do, and make the limit too low.
     """
     offsets = np.concatenate([[0], np.cumsum(missing)])
     folds = make_folds(kept, order, 0, rows.width)
@@ -149,7 +149,7 @@ def _filling_model(held_out: HeldOut) -> SpikedCovariance:
         return ShrunkCovariance(
             held_out.components, variances, choose_shrinkage(held_out), 0
         ).shrunk
-    # With so few rows, the weak components would only give each row its last draw back.
+    # With so few rows, the weak components would overfit, and reproduce each row's last draw.
     k = _component_count(held_out, None)
     left = max(variances[k:].sum(), LEAST_SHRINKAGE * variances.sum())
     noise = left / max(width - k, 1) * (count - 1) / max(count - 1 - k, 1)

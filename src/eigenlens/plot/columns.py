@@ -6,8 +6,12 @@ import numpy as np
 import pandas as pd
 
 from eigenlens.core.typing import Array
+from eigenlens.core.wording import component_names
+from eigenlens.models.applied import feature_names
 from eigenlens.plot.marks import as_texts, bars, bars_height
 from eigenlens.plot.style import BLUE, INK, ORANGE, axis, figure, named_axis
+from eigenlens.study.interpret import Interpretation
+from eigenlens.study.stability.stability import Stability
 
 #: A bar chart shows this many columns, the largest first.
 MOST_BARS = 25
@@ -87,3 +91,22 @@ def _extremes(values: Array) -> Array:
         return np.arange(len(values))
     stretches = np.array_split(np.arange(len(values)), _MOST_CURVE_POINTS // 2)
     return np.unique([part[[values[part].argmin(), values[part].argmax()]] for part in stretches])
+
+
+def by_feature(model: Any, values: Array) -> pd.DataFrame:
+    """An array shaped like ``components_`` as a frame of features by components."""
+    return pd.DataFrame(values.T, feature_names(model), component_names(len(values)))
+
+
+def loading_bounds(stability: Stability | None, component: str) -> Array | None:
+    """The intervals of one component's loadings, if it has an axis of its own."""
+    if stability is None or not stability.axes["separated"].get(component, False):
+        return None
+    rows = stability.loadings["component"] == component
+    return stability.loadings.loc[rows, ["low", "high"]].to_numpy().T
+
+
+def left_out_shares(reading: Interpretation) -> pd.Series:
+    """The share of each varying column's variance that the components leave out."""
+    varying = ~reading.fit.model.recipe_.columns.constant
+    return (1 - reading.column_cos2.sum(axis=1)).clip(lower=0)[varying]

@@ -1,7 +1,6 @@
 """The public figures. Each takes a fitted model or a study and returns a Plotly figure."""
 
 from collections.abc import Sequence
-from dataclasses import astuple
 from typing import Any
 
 import numpy as np
@@ -11,16 +10,17 @@ from eigenlens.core.errors import InputError
 from eigenlens.core.typing import Array, Data
 from eigenlens.core.wording import component_names
 from eigenlens.frames.join import join_sheet
-from eigenlens.models.applied import feature_names, fitted
+from eigenlens.models.applied import fitted
 from eigenlens.models.base import ComponentModel, Model
 from eigenlens.plot import colouring, columns, studies, variance
+from eigenlens.plot.columns import by_feature, left_out_shares, loading_bounds
 from eigenlens.plot.marks import MOST_POINTS
-from eigenlens.plot.outliers import outlier_map
+from eigenlens.plot.outliers import residual_map
+from eigenlens.plot.private_figure import as_plotly
 from eigenlens.plot.score_map import ScoreMap
-from eigenlens.plot.style import as_plotly
 from eigenlens.selection.choose_k import Choice
 from eigenlens.sources.sampling import random_positions
-from eigenlens.study.interpret import Interpretation, interpret
+from eigenlens.study.interpret import interpret
 from eigenlens.study.routes import RouteComparison
 from eigenlens.study.stability.stability import Stability
 
@@ -32,22 +32,76 @@ def scree(model: Any, choice: Choice | None = None) -> Any:
 
     With the result of ``choose_k``, which may also stand in for the model, it adds the variances
     left out and the noise baseline.
+
+    Parameters
+    ----------
+    model : fitted PCA, or Choice
+    choice : Choice, optional
+        The result of ``choose_k`` under the model's recipe.
+
+    Returns
+    -------
+    plotly.graph_objects.Figure
+
+    Examples
+    --------
+    >>> import eigenlens as el
+    >>> from sklearn.datasets import load_iris
+    >>> X = load_iris().data
+    >>> figure = el.plot.scree(el.PCA(2).fit(X), el.choose_k(X))
     """
     return as_plotly(variance.scree_figure(*_spectrum(model, choice)))
 
 
 def cumulative(model: Any, choice: Choice | None = None) -> Any:
-    """The share of the variance that the first components hold together."""
+    """The share of the variance that the first components hold together.
+
+    Parameters
+    ----------
+    model : fitted PCA, or Choice
+    choice : Choice, optional
+        The result of ``choose_k`` under the model's recipe.
+
+    Returns
+    -------
+    plotly.graph_objects.Figure
+
+    Examples
+    --------
+    >>> import eigenlens as el
+    >>> from sklearn.datasets import load_iris
+    >>> X = load_iris().data
+    >>> figure = el.plot.cumulative(el.PCA().fit(X))
+    """
     return as_plotly(variance.cumulative_figure(*_spectrum(model, choice)[:3]))
 
 
 def scores(
     model: Any, X: Data, color: Data | None = None, *, components: Sequence[int] = (1, 2)
 ) -> Any:
-    """The rows on two components, numbered from 1, with their IDs on hover.
+    """The rows on two components, with their IDs on hover.
 
-    ``color`` has a label per row; a series is joined by index. Groups get labelled 95% ellipses.
-    A random 10,000 rows are drawn.
+    Groups get labelled 95% ellipses. A random 10,000 rows are drawn.
+
+    Parameters
+    ----------
+    model : fitted PCA, or one of its variants
+    X : array, sparse matrix or frame of shape (n, p)
+    color : array or series of shape (n,), optional
+        A label per row. A series is joined by index.
+    components : pair of ints
+        Numbered from 1.
+
+    Returns
+    -------
+    plotly.graph_objects.Figure
+
+    Examples
+    --------
+    >>> import eigenlens as el
+    >>> from sklearn.datasets import load_iris
+    >>> X, species = load_iris(return_X_y=True)
+    >>> figure = el.plot.scores(el.PCA(2).fit(X), X, species.astype(str))
     """
     pair = _positions(model, components)
     drawn, layers = _drawn(model, _scores(model, X), X, color)
@@ -57,7 +111,28 @@ def scores(
 def biplot(
     model: Any, X: Data, color: Data | None = None, *, components: Sequence[int] = (1, 2)
 ) -> Any:
-    """The rows, and arrows for the columns that weigh most, on one common scale."""
+    """The rows, and arrows for the columns that weigh most, on one common scale.
+
+    Parameters
+    ----------
+    model : fitted PCA, or one of its variants
+    X : array, sparse matrix or frame of shape (n, p)
+    color : array or series of shape (n,), optional
+        A label per row. A series is joined by index.
+    components : pair of ints
+        Numbered from 1.
+
+    Returns
+    -------
+    plotly.graph_objects.Figure
+
+    Examples
+    --------
+    >>> import eigenlens as el
+    >>> from sklearn.datasets import load_iris
+    >>> X = load_iris().data
+    >>> figure = el.plot.biplot(el.PCA(2).fit(X), X)
+    """
     pair = _positions(model, components)
     drawn, layers = _drawn(model, interpret(model, X).scores, X, color)
     weights = by_feature(model, model.components_)
@@ -71,9 +146,28 @@ def loadings(
     *,
     curve: bool | None = None,
 ) -> Any:
-    """One component's loadings, with the intervals of ``stability``.
+    """One component's loadings.
 
-    They are bars for the 25 largest, or a ``curve``, which is the default for spectra.
+    Parameters
+    ----------
+    model : fitted PCA, or one of its variants
+    component : int or str
+        A number from 1, or a name such as ``"PC2"``.
+    stability : Stability, optional
+        Its intervals are drawn, if the component is not tied.
+    curve : bool, optional
+        Draw a curve, as is the default for spectra, in place of bars for the 25 largest.
+
+    Returns
+    -------
+    plotly.graph_objects.Figure
+
+    Examples
+    --------
+    >>> import eigenlens as el
+    >>> from sklearn.datasets import load_iris
+    >>> X = load_iris().data
+    >>> figure = el.plot.loadings(el.PCA(2).fit(X), 1, el.stability(X, 2))
     """
     position = _position(model, component)
     frame = by_feature(model, _attribute(model, "loadings_"))
@@ -84,50 +178,94 @@ def loadings(
     return as_plotly(columns.loadings_figure(frame.iloc[:, position], bounds, curve=curve))
 
 
-def associations(found: pd.DataFrame) -> Any:
-    """A heat map of the result of ``associate``. A star marks q < 0.05."""
-    if not len(found):
+def associations(tests: pd.DataFrame) -> Any:
+    """A heat map of the components' associations with metadata. A star marks q < 0.05.
+
+    Parameters
+    ----------
+    tests : frame
+        The result of ``associate``.
+
+    Returns
+    -------
+    plotly.graph_objects.Figure
+
+    Examples
+    --------
+    >>> import eigenlens as el
+    >>> from sklearn.datasets import load_iris
+    >>> X, species = load_iris(return_X_y=True)
+    >>> tests = el.associate(el.PCA(2).fit_transform(X), {"species": species.astype(str)})
+    >>> figure = el.plot.associations(tests)
+    """
+    if not len(tests):
         raise InputError('no variable was tested, so there is nothing to draw; see attrs["notes"]')
-    return as_plotly(studies.association_figure(found))
+    return as_plotly(studies.association_figure(tests))
 
 
 def routes(comparison: RouteComparison) -> Any:
-    """A heat map of the agreement between the routes of ``compare_routes``."""
+    """A heat map of the agreement between the routes of ``compare_routes``.
+
+    Parameters
+    ----------
+    comparison : RouteComparison
+
+    Returns
+    -------
+    plotly.graph_objects.Figure
+
+    Examples
+    --------
+    >>> import eigenlens as el
+    >>> from sklearn.datasets import load_iris
+    >>> X = load_iris().data
+    >>> figure = el.plot.routes(el.compare_routes(X, ["center", "standardize"]))
+    """
     return as_plotly(studies.agreement_figure(comparison.agreement))
 
 
 def residuals(model: Any, X: Data) -> Any:
-    """Each row's distance along the components against its distance from them."""
+    """Each row's distance along the components against its distance from them.
+
+    Parameters
+    ----------
+    model : fitted PCA, or one of its variants
+    X : array, sparse matrix or frame of shape (n, p)
+
+    Returns
+    -------
+    plotly.graph_objects.Figure
+
+    Examples
+    --------
+    >>> import eigenlens as el
+    >>> from sklearn.datasets import load_iris
+    >>> X = load_iris().data
+    >>> figure = el.plot.residuals(el.PCA(2).fit(X), X)
+    """
     return as_plotly(residual_map(interpret(model, X)))
 
 
 def unexplained(model: Any, X: Data) -> Any:
-    """The columns that the kept components describe worst."""
+    """The columns that the kept components describe worst.
+
+    Parameters
+    ----------
+    model : fitted PCA, or one of its variants
+    X : array, sparse matrix or frame of shape (n, p)
+
+    Returns
+    -------
+    plotly.graph_objects.Figure
+
+    Examples
+    --------
+    >>> import eigenlens as el
+    >>> from sklearn.datasets import load_iris
+    >>> X = load_iris().data
+    >>> figure = el.plot.unexplained(el.PCA(2).fit(X), X)
+    """
     return as_plotly(columns.unexplained_figure(left_out_shares(interpret(model, X))))
-
-
-def by_feature(model: Any, values: Array) -> pd.DataFrame:
-    """An array shaped like ``components_`` as a frame of features by components."""
-    return pd.DataFrame(values.T, feature_names(model), component_names(len(values)))
-
-
-def loading_bounds(stability: Stability | None, component: str) -> Array | None:
-    """The intervals of one component's loadings, if it has an axis of its own."""
-    if stability is None or not stability.axes["separated"].get(component, False):
-        return None
-    rows = stability.loadings["component"] == component
-    return stability.loadings.loc[rows, ["low", "high"]].to_numpy().T
-
-
-def residual_map(reading: Interpretation) -> dict[str, Any]:
-    """The outlier map of the rows that were read."""
-    return outlier_map(reading.distances, astuple(reading.limits))
-
-
-def left_out_shares(reading: Interpretation) -> pd.Series:
-    """The share of each varying column's variance that the components leave out."""
-    varying = ~reading.fit.model.recipe_.columns.constant
-    return (1 - reading.column_cos2.sum(axis=1)).clip(lower=0)[varying]
 
 
 def _spectrum(model: Any, choice: Choice | None) -> tuple[Array, float, int, Array | None]:

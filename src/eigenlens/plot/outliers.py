@@ -1,5 +1,6 @@
 """The outlier map: each row's distance along the components against its distance from them."""
 
+from dataclasses import astuple
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import pandas as pd
 from eigenlens.plot.marks import MOST_POINTS, as_texts, limit_lines, points
 from eigenlens.plot.style import BLUE, GREEN, ORANGE, RED, TOP_LEGEND, axis, figure
 from eigenlens.sources.sampling import random_positions
+from eigenlens.study.interpret import Interpretation
 from eigenlens.study.outliers import ROW_KINDS, row_kinds, worst_first
 
 # The marker of each of ``ROW_KINDS``.
@@ -44,3 +46,8 @@ def outlier_map(rows: pd.DataFrame, limits: tuple[float, float]) -> dict[str, An
     )
     lines = limit_lines(x=limits[0], y=limits[1])
     return figure(traces, xaxis=across, yaxis=up, shapes=lines, legend=TOP_LEGEND, showlegend=True)
+
+
+def residual_map(reading: Interpretation) -> dict[str, Any]:
+    """The outlier map of the rows that were read."""
+    return outlier_map(reading.distances, astuple(reading.limits))

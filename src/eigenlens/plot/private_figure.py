@@ -1,10 +1,16 @@
 """Plotly's figure, with the upload button off wherever it is shown."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from plotly import graph_objects
 
 from eigenlens.plot.style import CONFIG
+
+
+def as_plotly(spec: Mapping[str, Any]) -> Any:
+    """A ``plotly.graph_objects.Figure`` that never offers to upload itself."""
+    return PrivateFigure({**spec, "layout": {"template": "none", **spec["layout"]}})
 
 
 class PrivateFigure(graph_objects.Figure):

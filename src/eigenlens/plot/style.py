@@ -60,12 +60,5 @@ def figure(traces: Sequence[Mapping[str, Any]], **layout: Any) -> dict[str, Any]
     return {"data": list(traces), "layout": {**_LAYOUT, **layout}}
 
 
-def as_plotly(spec: Mapping[str, Any]) -> Any:
-    """A ``plotly.graph_objects.Figure`` that never offers to upload itself."""
-    from eigenlens.plot.private_figure import PrivateFigure
-
-    return PrivateFigure({**spec, "layout": {"template": "none", **spec["layout"]}})
-
-
 def _shortened(name: str) -> str:
     return name if len(name) <= _LONGEST_TICK else f"{name[: _LONGEST_TICK - 1]}…"

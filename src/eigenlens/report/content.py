@@ -12,7 +12,13 @@ from typing import Any, Literal
 class Finding:
     """A sentence about this data, with the number that it rests on.
 
-    ``topic`` is a stable key for programs, such as ``"dominant_column"``.
+    Attributes
+    ----------
+    topic : str
+        A stable key for programs, such as ``"dominant_column"``.
+    text : str
+    level : {"info", "caution"}
+    value : float or None
     """
 
     topic: str

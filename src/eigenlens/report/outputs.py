@@ -30,9 +30,9 @@ def output_files(out: Path | None, names: Iterable[str]) -> list[Path]:
 def writing_results(
     out: Path, report: Callable[[], Report]
 ) -> Iterator[Callable[[str], Path] | None]:
-    """Give a function from a file's name to its draft in ``out``; None if that names a page.
+    """Give a function from a file's name to its temporary path in ``out``; None for a page.
 
-    The report is asked for when the block ends. Then it and the drafts are published together.
+    The report is asked for when the block ends. Then it and the other files are published together.
     """
     from eigenlens.report.page import write_page
 
@@ -40,8 +40,8 @@ def writing_results(
         yield None
         write_page(report(), out)
         return
-    with writing_folder(out, report) as draft:
-        yield draft
+    with writing_folder(out, report) as temporary:
+        yield temporary
 
 
 @contextmanager
@@ -50,15 +50,15 @@ def writing_folder(folder: Path, report: Callable[[], Report]) -> Iterator[Calla
     from eigenlens.report.page import write_page
 
     page, summary = REPORT_FILES
-    with atomic_folder(folder) as draft:
-        yield draft
-        write_page(finished := report(), draft(page))
-        draft(summary).write_text(to_json(finished), "utf-8")
+    with atomic_folder(folder) as temporary:
+        yield temporary
+        write_page(finished := report(), temporary(page))
+        temporary(summary).write_text(to_json(finished), "utf-8")
 
 
 def write_files(writers: Mapping[Path | None, Callable[[Path], object]]) -> None:
-    """Run each writer on a draft of its path, then publish them together. None is not wanted."""
+    """Run each writer on a temporary path, then publish them together. None is skipped."""
     with ExitStack() as stack:
-        drafts = {path: stack.enter_context(atomic_path(path)) for path in writers if path}
-        for path, draft in drafts.items():
-            writers[path](draft)
+        temporaries = {path: stack.enter_context(atomic_path(path)) for path in writers if path}
+        for path, temporary in temporaries.items():
+            writers[path](temporary)

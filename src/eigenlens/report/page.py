@@ -41,5 +41,5 @@ def to_html(report: Report) -> str:
 
 def write_page(report: Report, path: str | os.PathLike[str]) -> None:
     """Write the page, whole or not at all."""
-    with atomic_folder(Path(path).parent) as draft:
-        draft(Path(path).name).write_text(to_html(report), "utf-8")
+    with atomic_folder(Path(path).parent) as temporary:
+        temporary(Path(path).name).write_text(to_html(report), "utf-8")

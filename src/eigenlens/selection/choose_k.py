@@ -97,6 +97,19 @@ def choose_k(
         Take a smaller sample, get the baseline from a formula, and skip cross-validation.
     random_state : int or Generator
         Seeds the sample, the permutations and the folds.
+
+    Returns
+    -------
+    Choice
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import eigenlens as el
+    >>> random = np.random.default_rng(0)
+    >>> signal = random.normal(size=(300, 3)) @ random.normal(size=(3, 20))
+    >>> el.choose_k(signal + 0.3 * random.normal(size=(300, 20))).k
+    3
     """
     if share != 1:
         check_fraction("share", share)

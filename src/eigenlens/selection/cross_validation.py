@@ -1,9 +1,9 @@
 """Cell-wise cross-validation: how well k components predict each cell from the rest of its row.
 
-Holding out whole rows would always favour the largest k, because a row is then rebuilt from
-itself. On complete data the model comes from other rows, and each cell is left out in turn, in
-closed form. A table with holes is filled by a model that has seen its rows, which overfits much
-sooner, so there more cells are hidden and the model is fitted again.
+Holding out whole rows would always favour the largest k, because a row is then rebuilt from itself.
+On complete data the model comes from other rows, and each cell is left out in turn, in closed form.
+Missing cells are imputed by a model that has seen their rows, which overfits much sooner, so there
+more cells are hidden and the model is fitted again.
 """
 
 from collections.abc import Iterable
@@ -32,10 +32,12 @@ _LARGEST_TIE = 0.01
 _MOST = 100
 # Below this many columns, a fold takes less time than handing it to a thread.
 _THREADED_WIDTH = 500
-# With holes: the cells are dealt into this many folds, evenly within each row and column, and
-# folds are used until this many cells have been hidden. Hiding more at once would favour a small k.
+# With missing cells: the cells are split into this many folds, evenly within each row and column,
+# and folds are used until this many cells have been hidden. Hiding more at once would favour a
+# small k.
 _CELL_FOLDS, _HIDDEN_CELLS = 20, 2000
-# With holes, the longer side is cut to give this many cells, and the fits share about two seconds.
+# With missing cells, the longer side is cut to give this many cells, and the fits share about two
+# seconds.
 _REFITTED_CELLS, _REFIT_COST = 250_000, 2e9
 
 

@@ -59,7 +59,7 @@ class Evidence:
 
     @cached_property
     def _trimmed(self) -> "Evidence | None":
-        """A gross value passes for uneven noise, which would hide the weaker components."""
+        """An outlying cell looks like unequal noise, which would hide the weaker components."""
         rest = self.sample.without_outlying_rows() if self.testable else None
         return None if rest is None else replace(self, sample=rest)
 

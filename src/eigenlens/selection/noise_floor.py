@@ -25,8 +25,8 @@ from eigenlens.stats.covariance import conditional_draw
 # With very many rows any flaw in the model is significant, so a component must also exceed the
 # mean of the remaining eigenvalues by this factor.
 _LEAST_EXCESS = 1.2
-# Scaling each column by its own noise takes about this much off both sides of the table. The edge
-# then still lies above the simulated 99% point, from 6 x 7 up.
+# The degrees of freedom that estimating each column's noise takes off both sides of the table. Set
+# by simulation: the edge then lies above the 99% point for tables from 6 x 7 up.
 _SPENT = 1.5
 # The floor is clear when the last component is this many times the eigenvalue after it.
 _CLEAR_GAP = 1.5
@@ -39,14 +39,15 @@ _MOST_ROUNDS, _MANY, _MANY_WITH_MISSING = 10, 50, 20
 _NOISE_TOLERANCE, _MOST_REFITS = 5e-3, 25
 # A column's noise is kept above this share of its variance, where the subtraction still has digits.
 _LEAST_NOISE = 1e-11
-# No row counts for more than this share of a component, unless the component is this many times
-# the limit.
+# A row's share of a component is capped at the first number, unless the component exceeds the limit
+# by the second.
 _ROW_SHARE, _UNDENIABLE = 0.1, 3
-# A row's noise is read from what the candidate components leave of it: at least this share.
+# A row's noise is estimated from its residual after the candidate components, which is taken to
+# hold at least this fraction of it.
 _LEAST_LEFT = 0.25
-# Candidates that are noise themselves hide part of it, but not more than this factor.
+# Candidates that are noise themselves make the residual too small, by at most this factor.
 _HIDDEN_NOISE = 2
-# The second filling of the holes uses the noise levels that the first one revealed.
+# The second filling of the missing cells uses the noise levels that the first one revealed.
 _FILL_ROUNDS = 2
 
 Ending = Literal["exact", "clear", "gradual", "saturated"]
@@ -54,11 +55,11 @@ Ending = Literal["exact", "clear", "gradual", "saturated"]
 
 @dataclass(frozen=True, eq=False)
 class NoiseFloor:
-    """The components above the noise, how they end, and the table with any holes filled.
+    """The components above the noise, how they end, and the table with any missing cells imputed.
 
     They end in no noise at all, in a clear gap, gradually, or not before the columns run out.
-    ``noise`` is each column's sum of squared noise, and ``gap`` the ratio of the last component
-    to the next eigenvalue.
+    ``noise`` is each column's sum of squared noise, and ``gap`` the ratio of the last component to
+    the next eigenvalue.
     """
 
     count: int
@@ -170,7 +171,7 @@ def _uneven_rows(energies: Array, columns: int) -> float:
 def _refill(
     values: Array, k: int, noise: Array, centers: bool, random: np.random.Generator
 ) -> tuple[Array, Array, Array]:
-    """Fill the holes and fit the noise in turn. Returns the table, its compact form, the noise."""
+    """Impute and fit the noise in turn. Returns the table, its compact form, and the noise."""
     for _ in range(_FILL_ROUNDS if k else 1):
         table = _filled(values, k, noise, centers, random)
         rows = compact(table)
@@ -179,7 +180,7 @@ def _refill(
 
 
 def _filled(values: Array, k: int, noise: Array, centers: bool, rng: np.random.Generator) -> Array:
-    """The table with each hole drawn from a model of ``k`` components, which adds no other."""
+    """The table with each missing cell drawn from a model of ``k`` components, adding no other."""
     deviations = np.sqrt(noise / noise.max())
     white = values / deviations
     latent = rough_fit(white, k, centers).latent

@@ -26,13 +26,13 @@ FULL = Effort(5_000_000, 800)
 WITH_MISSING = Effort(1_000_000, 400)
 QUICK = Effort(500_000, 400)
 
-# Gross cells in a larger share of the rows are the nature of the data, as with sparse counts.
+# Outlying cells in a larger fraction of the rows are typical of the data, as with sparse counts.
 _FEW_OUTLYING = 0.05
 
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """Preprocessed float64 rows over ``unit``, with NaN in the holes and no constant column."""
+    """Preprocessed float64 rows over ``unit``, with NaN where missing and no constant column."""
 
     values: Array
     unit: float
@@ -40,7 +40,7 @@ class Sample:
     notes: tuple[str, ...]
 
     def without_outlying_rows(self) -> "Sample | None":
-        """The same less the few rows that hold a gross cell; None if there are none, or many."""
+        """The same less the few rows with an outlying cell; None if there are none, or many."""
         squares = np.square(self.values)
         totals = squares.sum(axis=0, where=squares == squares)
         outlying = (squares > grubbs_threshold(*squares.shape) * totals).any(axis=1)

@@ -1,8 +1,8 @@
-"""Data with holes: the maximum-likelihood latent model, by EM on the observed cells.
+"""The maximum-likelihood probabilistic PCA of data with missing cells, by EM.
 
-Plain EM crawls when the noise is small. Two additions mend that and keep its fixed points: the
-mean and covariance of the latent coordinates are fitted too and folded back (parameter
-expansion), and every two steps are extrapolated (SQUAREM).
+Plain EM converges slowly when the noise is small. Two accelerations keep its fixed points: the mean
+and covariance of the latent coordinates are fitted too and absorbed (parameter expansion, PX-EM),
+and every two steps are extrapolated (SQUAREM).
 """
 
 from collections.abc import Callable
@@ -102,7 +102,7 @@ def solve_em(
 def recentred(recipe: Recipe, latent: PPCAParams) -> Recipe:
     """The recipe, centred on the mean that ``solve_em`` fitted.
 
-    The mean of the observed cells is biased wherever the holes depend on other columns.
+    The mean of the observed cells is biased wherever missingness depends on other columns.
     """
     columns = recipe.columns
     center = columns.center + latent.mean * columns.unit * columns.scale
@@ -116,7 +116,7 @@ def fit_latent(
     tolerance: float = TOLERANCE,
     most_passes: int = MOST_PASSES,
 ) -> EMFit:
-    """Fit ``k`` < p components to preprocessed rows of moderate size, where NaN marks a hole."""
+    """Fit ``k`` < p components to preprocessed rows of moderate size. NaN marks a missing cell."""
     cells = ObservedCells.of(block)
     count = -(-len(block) // posterior_tile_size(block.shape[1], k))
     parts = list(
@@ -142,7 +142,7 @@ def rough_fit(block: Array, k: int, centers: bool) -> EMFit:
 
 @dataclass(frozen=True)
 class _Totals:
-    """What no step changes."""
+    """The sums over the observed cells, which no step changes."""
 
     rows: float
     observed: float
@@ -166,7 +166,7 @@ class _Totals:
 
 
 def _start(cells: ObservedCells, k: int, totals: _Totals) -> PPCAParams:
-    """Roughly the components of the data with zeros in its holes."""
+    """Roughly the components of the data with zeros for its missing cells."""
     values = cells.values
     width = values.shape[1]
     basis = random_rows(min(k + _SPARE_VECTORS, width), width).T
@@ -182,10 +182,10 @@ def _start(cells: ObservedCells, k: int, totals: _Totals) -> PPCAParams:
 def _maximise(
     sweep: Sweep, totals: _Totals, params: PPCAParams, tolerance: float, most: int
 ) -> EMFit:
-    """Climb, and climb again from any saddle.
+    """Run EM, and restart it from any saddle point.
 
     While the noise is still overestimated, components below it shrink to nothing. They regrow so
-    slowly that EM seems to have converged, so they are given a size and another chance.
+    slowly that EM seems to have converged, so they are reinitialised.
     """
     fit = _em_loop(sweep, totals, params, tolerance, most)
     while fit.converged and not fit.floored and fit.passes < most:
@@ -208,7 +208,7 @@ def _maximise(
 def _em_loop(
     sweep: Sweep, totals: _Totals, params: PPCAParams, tolerance: float, most: int
 ) -> EMFit:
-    """Repeat two EM steps and a leap along them, which is kept only if the likelihood rose."""
+    """Repeat two EM steps and a SQUAREM extrapolation, kept only if the likelihood rose."""
     iterates, max_length, best, gain, passes = [params], float(_STEP_GROWTH), -np.inf, np.inf, 0
     before = after = params
     with single_blas():

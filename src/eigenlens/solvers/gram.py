@@ -12,8 +12,8 @@ from eigenlens.stats.spectrum import ROUNDINGS, Accuracy, Spectrum
 # Components lose orthogonality as the largest variance over the smallest, in roundings. Beyond
 # this loss, by the size of the data's floats, they are refined.
 _ORTHOGONAL = {4: 2.4e-5, 8: 1.1e-11}
-# A float32 draft is tried when forming the matrix takes at least this many operations, k is at
-# most this share of the rows, and no column's deviation is beyond this factor from 1.
+# A float32 Gram matrix is tried first when forming it takes at least this many operations, k is at
+# most this fraction of the rows, and no column's deviation is beyond this factor from 1.
 _DRAFT_WORK, _DRAFT_SHARE, _DRAFT_RANGE = 1e9, 1 / 8, 1e12
 
 

@@ -67,9 +67,9 @@ class DataOperator:
 
 
 def starts(source: Source, operator: DataOperator, k: int) -> list[tuple[Array, Array]]:
-    """U and V of the PCA, and the same turned so that each component leans on its own column.
+    """U and V of the PCA, and the same rotated so that each component loads on its own column.
 
-    The problem has local minima. PCA mixes sparse components of like variance, and the turn
+    The problem has local minima. PCA mixes sparse components of like variance, and the rotation
     (from a pivoted QR, as in spectral clustering) undoes that.
     """
     spectrum = decompose(source, min(k, *source.shape))

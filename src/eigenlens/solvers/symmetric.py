@@ -21,8 +21,9 @@ _EIGEN_ROUNDINGS = 4
 _SMALLEST_SINGLE_SIZE = 256
 # Up to this many block widths, a product with the matrix costs less than the rest of a step.
 _POWERED_WIDTHS = 24
-# Refining a few pairs can succeed when the last stands this far above its noise. It takes at
-# least this many more as a guard, and keeps the bias from the rest this far below the tolerance.
+# Refining only a few pairs can succeed when the last is the first number times its rounding noise.
+# It takes at least the second number of guard vectors, and keeps the bias from the rest the third
+# number of times below the tolerance.
 _GUARDABLE, _LEAST_GUARD, _BIAS_MARGIN = 1e3, 8, 10
 
 

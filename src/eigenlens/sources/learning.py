@@ -27,14 +27,14 @@ from eigenlens.stats.steps import row_totals
 # The median of this many rows lies within two deviations of the mean, but for contrived orders.
 # A few rows do where the pass is cheap to repeat.
 _SAMPLE_ROWS, _FEW_ROWS, _CHEAP_CELLS = 63, 7, 2**16
-# A shift whose squared error exceeds this many variances has cost digits: the pass is repeated.
-# Column variances alone can spare more than a matrix whose small eigenvalues matter.
+# A shift whose squared error exceeds this many variances has cost digits, and the pass is repeated.
+# The bound is looser where only the column variances are needed.
 _MISLED, _MISLED_DIAGONAL = 4, 25
 # Squares of values outside these bounds, or of their deviations, leave the type's range.
 _SMALLEST = {4: 1e-12, 8: 1e-130}
 _LARGEST_SQUARES = 1e280
 # With fewer rows to a tile, adding up its column sums would cost as much as taking them.
-_LEAST_LINES = 16
+_LEAST_TILE_ROWS = 16
 # Up to this width, the pass that counts the rows may as well form the covariance.
 _FIRST_PASS_WIDTH = 2048
 # Columns that are not in memory are gathered and sorted only if they are this short.
@@ -128,7 +128,7 @@ def first_moments(source: Source, full: bool) -> tuple[Source, Moments, Array | 
 
 
 def extremes(source: Source) -> Array:
-    """Each stepped column's largest value, above its smallest with the sign changed."""
+    """Each stepped column's maximum and negated minimum, shape (2, columns)."""
 
     def measure(tile: Tile, rows: slice) -> Array:
         values = np.asarray(tiles.dense(source.apply_steps(tile)), dtype=np.float64)
@@ -208,7 +208,9 @@ def _moments(source: Source, guess: Array, prescale: Array | None, full: bool) -
         tile_size = source.product_tile_size() * (max(1, source.shape[1] // 256) if full else 1)
     else:
         least = (
-            tiles.gram_tile_size(source.shape[1], source.dtype.itemsize) if full else _LEAST_LINES
+            tiles.gram_tile_size(source.shape[1], source.dtype.itemsize)
+            if full
+            else _LEAST_TILE_ROWS
         )
         tile_size = source.tile_size(least)
     weight, first, second = source.reduce_tiles(sums, tile_size)

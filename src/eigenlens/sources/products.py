@@ -25,7 +25,7 @@ _HARMLESS_CENTER = 400
 _SCORE_ERROR = {4: 1e-6, 8: 1e-11}
 # One multiplication in a sparse-by-sparse product takes as long as this many in BLAS.
 SPARSE_SQUARE_COST = 1500
-# Up to this many rows, preprocessing them costs less than folding the recipe into the vectors.
+# Up to this many rows, preprocessing them costs less than absorbing the recipe into the vectors.
 _FEW_ROWS = 8
 
 

@@ -21,7 +21,7 @@ from eigenlens.stats.steps import ROW_STEPS, run_steps
 Result = TypeVar("Result")
 
 _DOUBLE, _SINGLE = np.dtype(np.float64), np.dtype(np.float32)
-# What a source has derived from its cells holds only while the first three stay the same.
+# Changing any of the first attributes invalidates the second, which are derived from the cells.
 _DECIDES_CELLS, _DERIVED = ("recipe", "weights", "missing"), ("first_pass", "row_factors")
 
 

@@ -15,41 +15,44 @@ from eigenlens.core.typing import Array, Tile
 
 #: A tile and its shifted copy stay in cache, yet threads seldom meet at the interpreter lock.
 TILE_BYTES = 2**21
-#: A tile is given more lines for the sake of a matrix product, but never more bytes than this.
+#: A tile is made longer for the sake of a matrix product, but never larger than this.
 LARGEST_TILE_BYTES = 2**25
-#: Lines per tile at which a product with a few vectors, or of a tile with itself, nears its peak.
+#: Rows per tile at which a product with a few vectors, or of a tile with itself, nears its peak.
 PRODUCT_TILE = 256
 GRAM_TILE = 4096
 #: Enough stripes to balance a large machine; few enough that merging them costs nothing.
 MOST_STRIPES = 64
 STRIPE_TILES = 4
-#: Narrow rows are folded this many to a line, so that NumPy's inner loops are long.
+#: Narrow rows are reshaped this many to one, so that NumPy's inner loops are long.
 PACKED_ROWS = 64
 # A sparse tile holds about this many cells, so that SciPy's overhead per call is negligible.
 _SPARSE_CELLS = 2**18
 # Up to this width, a stack of small general products beats BLAS's symmetric product.
-_NARROW, _STACKED_LINES, _STACKED_CELLS = 24, 256, 2**15
+_NARROW, _STACKED_ROWS, _STACKED_CELLS = 24, 256, 2**15
 
 
 def tile_size(width: int, itemsize: int, least: int = 1) -> int:
-    """How many lines of ``width`` cells make a tile; at least ``least`` if memory allows."""
+    """How many rows of ``width`` cells make a tile; at least ``least`` if memory allows.
+
+    A walk over the columns uses the same rule, with columns for rows.
+    """
     line_bytes = max(width, 1) * itemsize
     tile_size = max(TILE_BYTES // line_bytes, min(least, LARGEST_TILE_BYTES // line_bytes), 1)
     return tile_size - tile_size % PACKED_ROWS if tile_size > PACKED_ROWS else tile_size
 
 
 def least_tile_size(vectors: int) -> int:
-    """The fewest lines that repay reading so many vectors, if each row has a result of its own."""
+    """The fewest rows that repay reading so many vectors, if each row has a result of its own."""
     return min(PRODUCT_TILE, 4 * vectors)
 
 
 def gram_tile_size(width: int, itemsize: int) -> int:
-    """Lines per tile for ``tile.T @ tile``, whose result costs ``width²`` to add up."""
+    """Rows per tile for ``tile.T @ tile``, whose result costs ``width²`` to add up."""
     return max(tile_size(width, itemsize, min(8 * width, GRAM_TILE)), min(width, 1024))
 
 
 def sparse_tile_size(width: int, stored: float) -> int:
-    """Lines per sparse tile. Its result has a row per column, so it needs several cells in each."""
+    """Rows per sparse tile. Its result has a row per column, so it needs several cells in each."""
     return max(1, int(max(_SPARSE_CELLS, 8 * width) / max(stored, 4)))
 
 
@@ -122,8 +125,8 @@ def square(tile: Tile) -> Array:
         isinstance(tile, np.ndarray) and 1 < width <= _NARROW and rows * width >= _STACKED_CELLS
     ):
         return dense(tile.T @ tile)
-    even = rows - rows % _STACKED_LINES
-    stack = tile[:even].reshape(-1, _STACKED_LINES, width)
+    even = rows - rows % _STACKED_ROWS
+    stack = tile[:even].reshape(-1, _STACKED_ROWS, width)
     product = np.empty((width, width))
     # Leaving one column out of the left factor keeps NumPy from choosing the symmetric kernel.
     product[:-1] = (stack[:, :, :-1].mT @ stack).sum(axis=0, dtype=np.float64)

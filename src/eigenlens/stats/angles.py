@@ -25,6 +25,13 @@ def principal_angles(A: ArrayLike, B: ArrayLike) -> Array:
     Returns
     -------
     array of shape (the smaller rank,)
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import eigenlens as el
+    >>> np.degrees(el.principal_angles([[1], [0]], [[1], [1]]))
+    array([45.])
     """
     first, second = _basis(A, "A"), _basis(B, "B")
     if len(first) != len(second):

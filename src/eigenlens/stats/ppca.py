@@ -27,14 +27,14 @@ _SWEPT_CELLS = 2**16
 
 @dataclass(frozen=True, eq=False)
 class ObservedCells:
-    """Rows with zero in their holes, and ``observed``: 1.0 where a cell is observed, else 0.0."""
+    """Rows with zero for each missing cell, and ``observed``: 1.0 where a cell is, else 0.0."""
 
     values: Array
     observed: Array
 
     @classmethod
     def of(cls, block: Array, unit: float = 1.0) -> "ObservedCells":
-        """From rows in which NaN marks a hole, divided by ``unit``."""
+        """From rows in which NaN marks a missing cell, divided by ``unit``."""
         values = np.multiply(block, 1 / unit, dtype=np.float64, order="C")
         observed = values == values
         return cls(np.where(observed, values, 0), observed.astype(np.float64))
@@ -49,7 +49,7 @@ class LatentPosterior:
     means : (k, rows) array
     covariances : (k, k, rows) array
     residuals : (rows, p) array
-        The observed cells minus their fit; zero in the holes.
+        The observed cells minus their fit; zero where a cell is missing.
     likelihoods : (rows,) array
         The log density of each row's observed cells.
     """

@@ -6,7 +6,7 @@ from scipy import special
 from eigenlens.core.typing import Array
 from eigenlens.stats.quantiles import column_quantiles
 
-# A Gaussian table has a gross cell this seldom.
+# The probability that a Gaussian table has any outlying cell.
 _ALPHA = 0.01
 # In a long column even a rare value changes little, unless it holds this share of the scatter.
 _LEAST_SHARE = 0.1
@@ -16,7 +16,7 @@ MAD_TO_DEVIATION = 1.482602218505602
 
 
 def grubbs_threshold(rows: int, columns: int) -> float:
-    """The share of its column's squared deviations beyond which one cell is gross."""
+    """The share of its column's squared deviations beyond which one cell is an outlier."""
     if rows < 4:
         return np.inf
     # A Gaussian cell's share, times n / (n − 1), follows the beta distribution.

@@ -16,8 +16,8 @@ from eigenlens.study.curvature import bend
 
 # The leading components that are examined, and the fewest rows that can give evidence.
 _COMPONENTS, _FEWEST_ROWS = 5, 12
-# A value is far at this many robust deviations, or more where Gaussian data would get there in
-# over this share of tables. A MAD is as precise as a deviation from this share of the rows.
+# A value is an outlier at this robust z-score, or at a higher one where Gaussian data would reach
+# it in over this fraction of tables. The last number is the MAD's Gaussian efficiency.
 _FAR, _CHANCE, _MAD_EFFICIENCY = 5.0, 1e-3, 0.37
 # Far rows carry a component if they hold this share of it and are at most this share of the rows.
 _CARRIED, _FEW = 0.4, 0.25

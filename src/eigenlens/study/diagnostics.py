@@ -24,13 +24,13 @@ _CONSTANT = 1e-15
 def row_lengths(fit: AppliedModel, scores: Array) -> Array:
     """Each row's squared distance from the centre and from the subspace, shape (rows, 2).
 
-    With holes, the second is measured on the observed cells and scaled up to a full row.
+    With missing cells, the second is measured on the observed cells and scaled up to a full row.
     """
     source, components = fit.source, fit.components[: scores.shape[1]]
     if stays_sparse(source):
         energy = sparse_energies(source)
         return np.column_stack([energy, np.maximum(energy - np.vecdot(scores, scores), 0)])
-    # The share of the residual variance that each column holds tells how much a hole hides.
+    # Each column's share of the residual variance tells how much its missing cell would have added.
     kept = fit.model.explained_variance_[: len(components)] @ components**2
     left = np.maximum(source.recipe.columns.variances - kept, 0)
     left = left + left.mean() if left.any() else np.ones(len(left))

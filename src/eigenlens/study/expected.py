@@ -1,4 +1,4 @@
-"""A complete stand-in for a table with holes, of which a right model is the plain PCA."""
+"""A complete stand-in for a table with missing cells, of which a right model is the plain PCA."""
 
 import numpy as np
 
@@ -36,7 +36,7 @@ def expected_table(fit: AppliedModel) -> tuple[Array, float, str]:
 
 
 def _expected_scatter(fit: AppliedModel) -> Array:
-    """The scatter of the filled rows, plus the covariance of the holes given the other cells."""
+    """The scatter of the imputed rows, plus the conditional covariance of the missing cells."""
     source, latent, unit = fit.source, fit.latent, fit.source.unit
     rows, width = source.shape
 

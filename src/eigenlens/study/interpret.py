@@ -43,6 +43,15 @@ def interpret(
     Returns
     -------
     Interpretation
+
+    Examples
+    --------
+    >>> import eigenlens as el
+    >>> from sklearn.datasets import load_iris
+    >>> X = load_iris().data
+    >>> reading = el.interpret(el.PCA(2).fit(X), X)
+    >>> reading.column_contributions["PC1"].round().tolist()
+    [13.0, 1.0, 73.0, 13.0]
     """
     fit = AppliedModel.of(model, X)
     most = model.n_components_
@@ -68,7 +77,31 @@ class Supplementary:
 
 @dataclass(frozen=True, eq=False)
 class Interpretation:
-    """Frames with a row per row or column of the table, and a column per component."""
+    """Frames with a row per row or column of the table, and a column per component.
+
+    Each is computed when it is first asked for.
+
+    Attributes
+    ----------
+    scores : frame
+        Never whitened.
+    row_contributions, column_contributions : frames
+        The percentage of a component that each supplies.
+    row_cos2, column_cos2 : frames
+        The share of each one's squared length that a component holds.
+    correlations : frame
+        Of the preprocessed columns with the scores, over observed cells.
+    distances : frame
+        Each row's ``score_distance`` within the subspace and ``orthogonal_distance`` from it.
+    limits
+        The cutoffs of those two distances.
+    unusual_rows : frame
+        Those beyond a limit, worst first, with the ``reason``: ``score``, ``residual`` or ``both``.
+    carriers : frame indexed by component
+        How few rows hold half of it. It is ``carried`` when they are one row or at most 3% of the
+        rows, and the top one is beyond chance.
+    notes : list of str
+    """
 
     fit: AppliedModel
     n_components: int
@@ -167,7 +200,16 @@ class Interpretation:
         return notes
 
     def supplementary_rows(self, X: Data) -> Supplementary:
-        """Place further rows, which have the model's columns."""
+        """Place further rows, which have the model's columns.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame of shape (n, p)
+
+        Returns
+        -------
+        Supplementary
+        """
         other = Interpretation(
             AppliedModel.of(self.fit.model, X), self.n_components, self.false_alarm
         )
@@ -178,6 +220,14 @@ class Interpretation:
 
         They pass through the recipe's steps on cells, and the rows' own levels and gains, so a
         copy of an active column lands exactly on it.
+
+        Parameters
+        ----------
+        columns : array, series or frame with a row for each fitted row
+
+        Returns
+        -------
+        Supplementary
         """
         active = self.fit.source
         if frame_kind(columns) or np.ndim(columns) == 1:

@@ -1,4 +1,4 @@
-"""Turning the kept components towards axes that each draw on few columns."""
+"""Rotating the kept components towards axes that each load on few columns."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -15,7 +15,7 @@ from eigenlens.models.linear import LinearModel
 from eigenlens.stats.spectrum import fix_signs
 
 _METHODS = ("varimax", "promax")
-# Sweeps end when no pair of axes turns by more than this many radians.
+# Sweeps end when no pair of axes rotates by more than this many radians.
 _TOLERANCE, _MOST_SWEEPS = 1e-9, 2000
 # A pair whose criterion varies by less than this share of its size has no preferred angle.
 _FLAT = 1e-12
@@ -71,7 +71,16 @@ class Rotation:
         return pd.DataFrame(values, feature_names(self.model), self.names)
 
     def transform(self, X: Data) -> Any:
-        """Rotated scores of unit variance; times ``loadings_`` they rebuild the same rows."""
+        """Rotated scores of unit variance; times ``loadings_`` they rebuild the same rows.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame of shape (n, p)
+
+        Returns
+        -------
+        array or frame of shape (n, k)
+        """
         k = len(self.loadings_)
         scores = AppliedModel.of(self.model, X).scores(k) / np.sqrt(
             self.model.explained_variance_[:k]
@@ -104,6 +113,19 @@ def rotate(
     Returns
     -------
     Rotation
+
+    References
+    ----------
+    Kaiser (1958), "The varimax criterion for analytic rotation in factor analysis".
+
+    Examples
+    --------
+    >>> import eigenlens as el
+    >>> from sklearn.datasets import load_iris
+    >>> X = load_iris().data
+    >>> rotated = el.rotate(el.PCA(2, preprocess="standardize").fit(X))
+    >>> list(rotated.loadings), round(float(rotated.explained_variance_ratio_.sum()), 3)
+    (['RC1', 'RC2'], 0.958)
     """
     model = linear(model)
     check_choice("method", method, _METHODS)

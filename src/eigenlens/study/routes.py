@@ -19,9 +19,10 @@ from eigenlens.sources.sampling import random_positions
 from eigenlens.stats.angles import principal_angles
 from eigenlens.stats.recipe import Recipe
 from eigenlens.study.associate.effects import EFFECT_NAMES, MOST_ROWS, effects
+from eigenlens.study.groups import group_codes
 from eigenlens.study.stability.prepare import affordable, fit_for_resampling, fit_notes, prepare
 from eigenlens.study.stability.refit import Refits
-from eigenlens.study.stability.resamples import Resamples, group_codes
+from eigenlens.study.stability.resamples import Resamples
 
 # Every resample ranks and tests the scores of all its rows, so fewer of them take part.
 _MOST_RESAMPLED_ROWS = 5000
@@ -103,6 +104,15 @@ def compare_routes(
     Returns
     -------
     RouteComparison
+
+    Examples
+    --------
+    >>> import eigenlens as el
+    >>> from sklearn.datasets import load_iris
+    >>> X = load_iris().data
+    >>> agreement = el.compare_routes(X, ["center", "standardize"]).agreement
+    >>> print(agreement.loc["center", "standardize"].round(3))
+    0.995
     """
     recipes = _named(routes)
     source = open_source(X, Recipe())

@@ -74,6 +74,14 @@ def six_views(
         ``view``; the ``quantity`` compared; its value for the ``model`` and the ``optimum``, in
         preprocessed units; the relative ``error``; and whether the view ``holds``.
         ``attrs`` has the ``tolerance`` and ``notes``.
+
+    Examples
+    --------
+    >>> import eigenlens as el
+    >>> from sklearn.datasets import load_iris
+    >>> X = load_iris().data
+    >>> bool(el.six_views(el.PCA(2).fit(X), X)["holds"].all())
+    True
     """
     fit = AppliedModel.of(model, X)
     k, rows = model.n_components_, fit.source.shape[0]
@@ -127,10 +135,10 @@ def _optimum(source: Source, k: int, notes: list[str]) -> _Optimum:
     return _Optimum(eigenvalues[:k], squares[:k], squares[k:].sum())
 
 
-def _compared(own: Any, optimum: Any, least: float, *faults: float) -> _View:
-    """Both totals, and the worst of their relative errors and of any other faults."""
+def _compared(own: Any, optimum: Any, least: float, *errors: float) -> _View:
+    """Both totals, and the worst of their relative errors and of any other errors."""
     error = np.max(np.abs(own - optimum) / np.maximum(optimum, least))
-    return float(np.sum(own)), float(np.sum(optimum)), float(np.max([error, *faults]))
+    return float(np.sum(own)), float(np.sum(optimum)), float(np.max([error, *errors]))
 
 
 def _subspace_views(fit: AppliedModel, scores: Array, best: _Optimum, least: float) -> list[_View]:

@@ -1,4 +1,4 @@
-"""Each column's mean and variance in both groups of every deal, from one pass over the rows."""
+"""Each column's mean and variance in both groups of every permutation, from one pass."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -15,12 +15,12 @@ from eigenlens.sources import tiles
 from eigenlens.sources.source import Source
 from eigenlens.stats.tests import adjusted_p_values
 
-# Every tile yields a row of sums per deal, which this many lines repay. Narrow data gets no more,
-# because each line also needs a number per deal.
-_LINES = 2048
-# Arrays of a row per deal and a column per feature that are alive at once.
+# The fewest rows per tile that repay a row of sums for each permutation. Narrow data gets no more,
+# because each row also needs a label for each permutation.
+_TILE_ROWS = 2048
+# Arrays of shape (permutations, columns) that are alive at once.
 _TABLES = 8
-# All that follows from the sums is found for so many of their cells at a time, and then reduced.
+# Statistics are derived from the sums in strips of this many cells, which bounds the memory.
 _STRIP_CELLS = 2**16
 # A group's variance is a difference of sums; below this share of them it is rounding.
 _CANCELLED = 1e-12
@@ -28,7 +28,7 @@ _CANCELLED = 1e-12
 
 @dataclass(frozen=True, eq=False)
 class PermutedSums:
-    """What each deal gives the target from one domain's centred rows, and that domain's total."""
+    """The sums of one domain's centred rows that each permutation labels as target, and of all."""
 
     count: Array
     sums: Array
@@ -46,7 +46,7 @@ class PermutedSums:
 
 
 class PermutedTotals(NamedTuple):
-    """For each deal, sums over the columns.
+    """For each permutation, sums over the columns.
 
     They are those of the squared shift, the shift on the whitened components, both groups'
     variances, and each shift's squared standard error over its column's scatter.
@@ -96,9 +96,9 @@ def permuted_totals(sums: list[PermutedSums], shift: Array, whitening: Array) ->
 def feature_table(
     pair: tuple[Source, Source], sums: list[PermutedSums], shift: Array, removed: float
 ) -> tuple[pd.DataFrame, Array]:
-    """A row per feature, most different first; and each deal's largest statistic.
+    """A row per feature, most different first; and each permutation's largest statistic (max-T).
 
-    The spreads are compared, and the baselines found, with the share ``removed`` of the shift
+    The spreads are compared, and the baselines found, with the fraction ``removed`` of the shift
     taken out.
     """
     shift_removed = shift * (1 - removed)
@@ -141,7 +141,7 @@ def _strips(sums: list[PermutedSums]) -> list[slice]:
 
 
 def _moments(sums: list[PermutedSums], shift: Array, columns: slice) -> tuple[Array, Array, Array]:
-    """The target's mean less the source's, and both variances; each of shape (deals, columns)."""
+    """The target's mean less the source's, and both variances; each (permutations, columns)."""
     n_source, n_target = (part.rows for part in sums)
     rows = n_source + n_target
     first = sums[0].shifted(columns, -shift[columns] * n_target / rows)
@@ -172,12 +172,12 @@ def _sums(domain: Source, permutations: Permutations, first_row: int, unit: floa
         return permuted.sum(axis=1, keepdims=True), sums, permuted @ block, block.sum(axis=0)
 
     count, sums, squares, all_squares = domain.reduce_tiles(
-        add, min(domain.tile_size(_LINES), _LINES)
+        add, min(domain.tile_size(_TILE_ROWS), _TILE_ROWS)
     )
     return PermutedSums(count, sums, squares, domain.shape[0], all_squares)
 
 
 def _in_own_units(sizes: Array) -> Array:
-    """Each column over its root mean square across the deals."""
+    """Each column over its root mean square across the permutations."""
     scaled = safe_divide(sizes, sizes.max(axis=0))
     return safe_divide(scaled, np.sqrt(np.square(scaled).mean(axis=0)))

@@ -1,6 +1,6 @@
-"""How the two groups of a deal differ in their leading subspaces and their covariances.
+"""How the two groups of a permutation differ in their leading subspaces and covariances.
 
-The work is done on the pooled rows' principal components. No grouping has a say in those, so
+The work is done on the pooled rows' principal components. Those do not depend on the labels, so
 keeping only the leading ones leaves a permutation test exact.
 """
 
@@ -20,23 +20,23 @@ from eigenlens.sources.sampling import take
 from eigenlens.sources.source import Source
 from eigenlens.stats.spectrum import EPS, SINGLE, Spectrum
 
-#: Every deal is measured on this many pooled components, or three per component compared.
+#: Every permutation is measured on this many pooled components, or three per component compared.
 TESTED_COMPONENTS = 64
-# Where there are more, the baselines come from this many deals that are measured on all of them:
-# the fewest whose largest is a 95% limit.
+# Where there are more components, the baselines come from this many permutations on all of them:
+# the fewest whose maximum is a 95% limit.
 _FULL_PERMUTATIONS = 19
-# Whitening takes a direction for every this many pooled rows. With as many directions as rows,
-# all deals would look alike.
+# Whitening takes one direction for every this many pooled rows. With as many directions as rows,
+# the statistic would be the same for all permutations.
 _ROWS_PER_WHITENED = 4
 # Angles come from their cosines, which cannot tell smaller ones than this from zero.
 _ANGLE_DECIMALS = 6
-# Below this many components, a deal takes less time than handing it to a thread.
+# Below this many components, a permutation takes less time than handing it to a thread.
 _THREADED_COMPONENTS = 32
 
 
 @dataclass(frozen=True, eq=False)
 class CovarianceStats:
-    """For each deal: its angles, its Bures distance, and its whitened covariance difference."""
+    """For each permutation: principal angles, Bures distance, whitened covariance difference."""
 
     angles: Array
     distance: Array
@@ -54,7 +54,7 @@ class PooledSample:
     removed: float = 0.0
 
     def tested(self, k: int) -> CovarianceStats:
-        """Every deal, the true one first, on the leading pooled components."""
+        """Every permutation, the observed labelling first, on the leading pooled components."""
         size = min(max(TESTED_COMPONENTS, 3 * k), self.spectrum.rank)
         require_memory(8 * self.rows.shape[0] * size, "the pooled scores", "pass fewer rows")
         scores = products.project(self.rows, self._basis(size), np.float64)
@@ -68,7 +68,7 @@ class PooledSample:
         )
 
     def baseline(self, k: int, tested: CovarianceStats) -> CovarianceStats:
-        """Random deals on all the pooled components."""
+        """Random permutations, on all the pooled components."""
         size = self.spectrum.rank
         if size <= max(TESTED_COMPONENTS, 3 * k):
             return CovarianceStats(tested.angles[1:], tested.distance[1:], tested.whitened[1:])
@@ -162,7 +162,7 @@ def _compare(
     other = first_pairs(rest, k, SINGLE, EPS).vectors[:k]
     cosines = np.linalg.svd(leading @ other.T, compute_uv=False)
     fidelity = np.sqrt(np.maximum(np.linalg.eigvalsh(root @ rest @ root.T), 0)).sum()
-    # A turn of one component shows in its row, and would drown in the noise of the whole matrix.
+    # The rotation of one component shows in its row, and would be lost in the whole matrix's norm.
     whitened = whitening.T @ own @ whitening - whitening.T @ rest @ whitening
     return (
         np.arccos(np.minimum(cosines, 1)).round(_ANGLE_DECIMALS),

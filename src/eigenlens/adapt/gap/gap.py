@@ -66,7 +66,7 @@ class DomainGap:
     recipe : Recipe
         The preprocessing that both domains shared.
     block, suggested_block : int
-        How many consecutive rows were dealt together, and how many should be if the rows are a
+        How many consecutive rows were permuted together, and how many should be if they are a
         time series. That is above 1 only where neighbouring rows resemble each other.
     """
 
@@ -147,12 +147,27 @@ def domain_gap(
         A recipe, as for ``PCA``. It is learnt from both domains together, since scaling each
         apart would hide the gap. Covariances are always about each domain's own mean.
     n_permutations : int
-        How often the pooled rows are dealt anew. The smallest p-value is ``1 / (this + 1)``.
+        How often the pooled rows are relabelled. The smallest p-value is ``1 / (this + 1)``.
     block : int or "auto"
-        Deal runs of this many consecutive rows together. 1 takes the rows as independent. "auto"
+        Permute blocks of this many consecutive rows. 1 takes the rows as independent. "auto"
         does so too, unless they move like a time series.
     random_state : int, generator or None
-        The seed of the deals. None is a fixed one.
+        The seed of the permutations. None is a fixed one.
+
+    Returns
+    -------
+    DomainGap
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import eigenlens as el
+    >>> random = np.random.default_rng(0)
+    >>> source = random.normal(size=(500, 3))
+    >>> target = 5 + 2 * random.normal(size=(200, 3))
+    >>> gap = el.domain_gap(source, target, n_components=2)
+    >>> bool(gap.p_value < 0.05), round(gap.mean_shift)
+    (True, 9)
     """
     n_permutations = check_int("n_permutations", n_permutations, LEAST_PERMUTATIONS)
     random = generator(random_state)

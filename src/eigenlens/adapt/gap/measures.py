@@ -16,7 +16,7 @@ _LIMIT = 0.95
 
 @dataclass(frozen=True, eq=False)
 class Measure:
-    """A value, what random deals give for it, and the statistic by which every deal is ranked."""
+    """An observed value, its null distribution, and the test statistic of every permutation."""
 
     value: float
     permuted: Array
@@ -29,7 +29,7 @@ class Measure:
 
     @classmethod
     def studentised(cls, value: float, values: Array, errors: Array) -> "Measure":
-        """Rank each deal against its own standard error, so that spread cannot pass for shift."""
+        """Studentise each permutation, so that unequal spread is not taken for a shift."""
         errors = np.maximum(errors, EPS * values)
         statistic = safe_divide(values, errors)
         return cls(value, statistic[1:] * errors[0], statistic)
@@ -45,7 +45,7 @@ class Measure:
 
 
 def limit(permuted: Array) -> Array:
-    """What one more deal would stay below 95% of the time."""
+    """The 95% point of the null distribution."""
     return np.asarray(np.quantile(permuted, _LIMIT, axis=0, method="weibull"))
 
 
@@ -79,7 +79,7 @@ def shift_measures(totals: PermutedTotals, pool: PooledSample) -> dict[str, Meas
 
 
 def shift_fraction(shifts: dict[str, Measure], pool: PooledSample) -> float:
-    """The share of the mean shift to take out of the pool: none unless no deal reaches it.
+    """The fraction of the mean shift to take out of the pool: 0 unless no permutation reaches it.
 
     Left in, a real shift would count as variance and distort the other measures' baselines.
     """
@@ -88,8 +88,8 @@ def shift_fraction(shifts: dict[str, Measure], pool: PooledSample) -> float:
     plain = shifts["mean_shift"]
     if pool.spectrum.rank < min(pool.permutations.sizes) or not plain.value:
         return 1.0
-    # Among few rows the shift is a direction of its own, which every other deal has too. Taking
-    # it all out would single out the true grouping, so as much stays as sampling would give.
+    # With few rows the shift spans a direction of its own, in every permutation. Removing all of it
+    # would make the observed labelling stand out, so the part expected from sampling stays.
     return max(1 - float(plain.permuted.mean()) / plain.value, 0.0)
 
 

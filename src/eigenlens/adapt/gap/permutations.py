@@ -1,7 +1,7 @@
-"""Permutation tests: the pooled rows are dealt anew into two groups of the domains' sizes.
+"""Permutation tests: the pooled rows are relabelled into two groups of the domains' sizes.
 
-If both domains are one distribution, the true grouping is just one more deal. Deal 0 is the true
-one, and goes through the same arithmetic as the others, so the p-values hold at any size.
+If both domains are one distribution, the observed labelling is exchangeable with the others. It is
+permutation 0, and goes through the same arithmetic, so the p-values hold at any size.
 """
 
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from eigenlens.core.typing import Array
 
 @dataclass(frozen=True, eq=False)
 class Permutations:
-    """For each deal and each pooled row, one bit: whether the row is dealt to the target."""
+    """For each permutation and each pooled row, one bit: whether the row is labelled as target."""
 
     bits: Array
     sizes: tuple[int, int]
@@ -23,7 +23,7 @@ class Permutations:
     def draw(
         cls, sizes: tuple[int, int], count: int, block: int, random: np.random.Generator
     ) -> "Permutations":
-        """The true grouping, then ``count`` random ones that keep runs of ``block`` rows."""
+        """The observed labelling, then ``count`` permutations of blocks of ``block`` rows."""
         rows = sum(sizes)
         require_memory(count * rows / 8, f"{count:,} permutations", "ask for fewer")
         bits = np.empty((count + 1, -(-rows // 8)), np.uint8)
@@ -39,23 +39,23 @@ class Permutations:
         return len(self.bits)
 
     def to_target(self, start: int, stop: int) -> Array:
-        """Zeros and ones of shape (deals, stop − start) for a run of pooled rows."""
+        """Zeros and ones of shape (permutations, stop − start), for consecutive pooled rows."""
         unpacked = np.unpackbits(self.bits[:, start // 8 : -(-stop // 8)], axis=1)
         return unpacked[:, start % 8 : start % 8 + stop - start]
 
     def smaller_group(self, permutation: int) -> Array:
-        """A mask of the pooled rows that one deal gives to the smaller domain."""
+        """A mask of the pooled rows that one permutation gives to the smaller domain."""
         permuted = np.unpackbits(self.bits[permutation], count=sum(self.sizes)).view(bool)
         return permuted if self.sizes[1] <= self.sizes[0] else ~permuted
 
 
 def _target_rows(sizes: tuple[int, int], block: int, random: np.random.Generator) -> Array:
-    """Whole runs of each domain, in random order, until the target has its number of rows."""
+    """Whole blocks of each domain, in random order, until the target has its number of rows."""
     if block == 1:
         return random.choice(sum(sizes), sizes[1], False)
     starts = np.r_[0 : sizes[0] : block, sizes[0] : sum(sizes) : block]
     lengths = np.diff(starts, append=sum(sizes))
-    # Only the last run of each domain may be short.
+    # Only the last block of each domain may be short.
     chosen = random.permutation(len(starts))[: sizes[1] // block + 3]
     rows = starts[chosen, None] + np.arange(block)
     return rows[np.arange(block) < lengths[chosen, None]][: sizes[1]]

@@ -34,11 +34,11 @@ def node_sums(tree: Tree) -> Array:
     return totals
 
 
-def ball_sums(tree: Tree, leaves: range, totals: Array, reach: float) -> Array:
-    """Sum over the points whose squared distance is below ``reach``."""
+def ball_sums(tree: Tree, leaves: range, totals: Array, bound: float) -> Array:
+    """Sum over the points whose squared distance is below ``bound``."""
     out = aligned(len(leaves), SUMS, WIDTH)
     scratch = new_stack(), aligned(3, WIDTH)
-    _walk(tree.records, tree.nodes, totals, leaves.start, reach, out, *scratch)
+    _walk(tree.records, tree.nodes, totals, leaves.start, bound, out, *scratch)
     return out
 
 
@@ -48,7 +48,7 @@ def _walk(
     nodes: Array,
     totals: Array,
     first_leaf: int,
-    reach: float,
+    bound: float,
     out: Array,
     stack: Array,
     queries: Array,
@@ -59,7 +59,7 @@ def _walk(
         sums, top = no_sums(), np.int64(0)
         node, first, last = root(nodes)
         while top >= 0:
-            near = box_distance(nodes, node, x, y, z) < reach
+            near = box_distance(nodes, node, x, y, z) < bound
             if not count(near):
                 (node, first, last), top = pop(stack, top)
                 continue
@@ -69,7 +69,7 @@ def _walk(
                 upper(0.0 - dy, nodes[node, HIGH + 1] - y),
                 upper(0.0 - dz, nodes[node, HIGH + 2] - z),
             )
-            if count(far_corner < reach) == count(near):
+            if count(far_corner < bound) == count(near):
                 sums = _add_node(sums, near, totals[node], dx, dy, dz)
             elif last - first > 1:
                 (node, first, last), right = halves(node, first, last)
@@ -79,7 +79,7 @@ def _walk(
                 for row in range(first * WIDTH, leaf_end(records, last)):
                     at = np.uint64(row)
                     dx, dy, dz = records[at, 0] - x, records[at, 1] - y, records[at, 2] - z
-                    sums = add_point(sums, squared(dx, dy, dz) < reach, dx, dy, dz)
+                    sums = add_point(sums, squared(dx, dy, dz) < bound, dx, dy, dz)
             (node, first, last), top = pop(stack, top)
         store_sums(out, leaf, sums)
 

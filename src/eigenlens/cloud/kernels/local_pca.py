@@ -26,7 +26,7 @@ def local_pca(
     """Normals, eigenvalues and neighbour counts, in the order of ``points``."""
     size = len(points)
     require_memory(size * _BYTES_PER_POINT, f"{size:,} normals", "split the cloud into tiles")
-    reach = np.inf if radius is None else float(np.nextafter(radius * radius, np.inf))
+    bound = np.inf if radius is None else float(np.nextafter(radius * radius, np.inf))
     normals, eigenvalues = np.empty((size, 3)), np.empty((size, 3))
     counts = np.zeros(size, np.uint32)
     with single_blas():
@@ -35,9 +35,9 @@ def local_pca(
             normals.fill(np.nan)
             eigenvalues.fill(np.nan)
         if k is None:
-            sums_of = partial(ball_sums, totals=node_sums(tree), reach=reach)
+            sums_of = partial(ball_sums, totals=node_sums(tree), bound=bound)
         else:
-            sums_of = partial(nearest_sums, k=min(k, size), reach=reach)
+            sums_of = partial(nearest_sums, k=min(k, size), bound=bound)
 
         def work(leaves: range) -> None:
             records = tree.records[leaves.start * WIDTH : leaves.stop * WIDTH]

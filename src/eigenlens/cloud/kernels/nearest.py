@@ -1,6 +1,6 @@
 """The sums over each point's k nearest neighbours, exactly, without neighbour lists.
 
-The points of a leaf walk the tree together, one in each lane. Each lane has a *reach*: the squared
+The points of a leaf walk the tree together, one in each lane. Each lane has a *bound*: the squared
 distance that a point must beat to be among its k nearest so far. Points that some lane wants are
 pooled as candidates, and now and then counting finds each lane's k-th distance, which shortens
 its reach and thins the pool.
@@ -40,18 +40,18 @@ from eigenlens.cloud.kernels.tree import (
 )
 from eigenlens.core.typing import Array
 
-# The pool is first thinned when it holds this many beyond k, which gives every lane a reach; then
-# whenever it has doubled and grown by this many, which on an even surface is only at the end.
+# The candidates are first pruned when they exceed k by the first number, which bounds every lane's
+# search. After that, whenever they have doubled and grown by the second number.
 _FIRST, _NEXT = 24, 96
 
 
-def nearest_sums(tree: Tree, leaves: range, k: int, reach: float) -> Array:
-    """Sum over the ``k`` nearest points whose squared distance is below ``reach``."""
+def nearest_sums(tree: Tree, leaves: range, k: int, bound: float) -> Array:
+    """Sum over the ``k`` nearest points whose squared distance is below ``bound``."""
     # Thinning leaves at most k candidates a lane; the pool then doubles, and a leaf may overrun.
     room = min(2 * WIDTH * k + _NEXT, len(tree.records)) + 2 * WIDTH
     out = aligned(len(leaves), SUMS, WIDTH)
     scratch = aligned(room, WIDTH), np.empty(room, np.int64), aligned(3, WIDTH)
-    _walk(tree.records, tree.nodes, leaves.start, k, reach, out, new_stack(), *scratch)
+    _walk(tree.records, tree.nodes, leaves.start, k, bound, out, new_stack(), *scratch)
     return out
 
 
@@ -71,14 +71,14 @@ def _walk(
     for leaf in range(len(out)):
         gather_leaf(records, first_leaf + leaf, queries)
         x, y, z = load(queries, 0), load(queries, 1), load(queries, 2)
-        reach, n_within, farthest = spread(limit), spread(0.0), spread(0.0)
+        bound, n_within, farthest = spread(limit), spread(0.0), spread(0.0)
         size: Any = np.int64(0)
         top, full = np.int64(0), k + _FIRST
         node, first, last = root(nodes)
         while top >= 0:
-            near = box_distance(nodes, node, x, y, z) < reach
+            near = box_distance(nodes, node, x, y, z) < bound
             if count(near) and last - first > 1:
-                # Only the lanes that still need this node have a say in which half comes first.
+                # Only the lanes that still need this node decide which child is visited first.
                 on_left = load(queries, np.int64(nodes[node, AXIS])) < nodes[node, SPLIT]
                 left, right = halves(node, first, last)
                 if 2 * count(near & on_left) > count(near):
@@ -90,7 +90,7 @@ def _walk(
                 for row in range(first * WIDTH, leaf_end(records, last)):
                     at = np.uint64(row)
                     distance = squared(records[at, 0] - x, records[at, 1] - y, records[at, 2] - z)
-                    wanted = distance < reach
+                    wanted = distance < bound
                     store(distances, size, where(wanted, distance, np.inf))
                     rows[np.uint64(size)] = row
                     n_within = where(wanted, n_within + 1.0, n_within)
@@ -100,8 +100,8 @@ def _walk(
             if size >= full or top < 0:
                 farthest, ties = _kth_distance(distances, size, k, n_within, farthest)
                 size = _thin(distances, rows, size, farthest, ties)
-                reach, n_within = (
-                    where(n_within >= k, farthest, reach),
+                bound, n_within = (
+                    where(n_within >= k, farthest, bound),
                     lower(n_within, k),
                 )
                 full = 2 * size + _NEXT

@@ -32,14 +32,15 @@ Triple: TypeAlias = tuple[Lanes, Lanes, Lanes]
 SCRATCH = 6
 
 # Entries off the diagonal count as zero below this share of the trace, which is rounding.
-_SETTLED = 1e-16
+_CONVERGED = 1e-16
 # Convergence is quadratic and takes about ten rotations; this only bounds the loop.
 _MOST_ROTATIONS = 60
 # With the two smallest eigenvalues closer than this share of the largest, rounding in the sums
 # could turn the normal by a thousandth of a degree or more.
 _LEAST_GAP = 1e-10
-# A normal this close to square with the direction to face takes its sign from `_TIE_BREAK`, so
-# that the points of an exact wall agree. No simple wall is square with that direction too.
+# A normal this close to perpendicular to the direction that it should face takes its sign from
+# `_TIE_BREAK`, so that the points of an exact wall agree. No axis-aligned wall is perpendicular to
+# both.
 _SQUARE = 1e-7
 _TIE_BREAK = (0.8191725133961645, 0.1710436067037892, 0.0497004779019703)
 
@@ -99,7 +100,7 @@ def _decompose(sums: Array, at: int, out: Array) -> None:
     zero, one = spread(0.0), spread(1.0)
     u, v, w = (one, zero, zero), (zero, one, zero), (zero, zero, one)
     for _ in range(_MOST_ROTATIONS):
-        if not count(absolute(ab) + absolute(ac) + absolute(bc) > _SETTLED):
+        if not count(absolute(ab) + absolute(ac) + absolute(bc) > _CONVERGED):
             break
         half = 0.5 * (b - a)
         root = sqrt(half * half + ab * ab)

@@ -18,9 +18,9 @@ GAP_FILES = (*REPORT_FILES, "features.csv")
 
 def write_gap(comparison: Comparison, out: Path) -> None:
     """Write the page, or ``GAP_FILES`` in a folder."""
-    with writing_results(out, lambda: comparison.report) as draft:
-        if draft:
-            write_csv(comparison.gap.features, draft(GAP_FILES[-1]))
+    with writing_results(out, lambda: comparison.report) as temporary:
+        if temporary:
+            write_csv(comparison.gap.features, temporary(GAP_FILES[-1]))
 
 
 def check_adapt_files(files: list[Path]) -> None:
@@ -36,11 +36,11 @@ def write_adaptation(
 ) -> None:
     """Write the rows, and the page and the aligner if they are wanted."""
 
-    def write_rows(draft: Path) -> None:
+    def write_rows(temporary: Path) -> None:
         if out.suffix.lower() == ".npy":
-            write_npy(adaptation.rows.to_numpy(), draft)
+            write_npy(adaptation.rows.to_numpy(), temporary)
         else:
-            write_csv(pd.concat([adaptation.labels, adaptation.rows], axis=1), draft)
+            write_csv(pd.concat([adaptation.labels, adaptation.rows], axis=1), temporary)
 
     write_files(
         {

@@ -61,11 +61,11 @@ def writing_outputs(check: CheckAccumulator, out: Path) -> Iterator[Callable[[An
 
     The page, or the ``OUTPUTS`` in a folder, appear when the block ends: all of them, or none.
     """
-    with writing_results(out, lambda: check_report(check)) as draft:
-        if draft is None:
+    with writing_results(out, lambda: check_report(check)) as temporary:
+        if temporary is None:
             yield lambda *_: None
             return
-        with csv_blocks(draft(OUTPUTS[0])) as write:
+        with csv_blocks(temporary(OUTPUTS[0])) as write:
             yield lambda verdicts, labels: write(with_labels(verdicts, labels))
 
 

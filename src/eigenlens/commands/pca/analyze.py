@@ -59,6 +59,15 @@ def analyze(
     Returns
     -------
     Analysis
+
+    Examples
+    --------
+    >>> import eigenlens as el
+    >>> from sklearn.datasets import load_iris
+    >>> X = load_iris().data
+    >>> analysis = el.analyze(X, n_components=2, quick=True)
+    >>> analysis.variance["share"].round(2).tolist()
+    [0.73, 0.23]
     """
     preprocess = default_recipe(method) if preprocess is None else preprocess
     settings = Settings(

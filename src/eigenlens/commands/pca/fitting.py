@@ -46,7 +46,7 @@ def missing_by_column(data: Data) -> tuple[pd.Series, float]:
 def _unfitted(n_missing: pd.Series, choice: Choice, settings: Settings) -> Any:
     k = settings.n_components
     if k is None:
-        # Scores and filled cells both rest on how well the model predicts the holes.
+        # Both the scores and the imputed cells depend on predicting missing cells well.
         k = choice.k_predictive if n_missing.any() else choice.k
         # A plane can be drawn, so two are kept if that leaves a direction for the noise.
         plane = len(choice.variances) > 2 and settings.max_error is None

@@ -15,7 +15,8 @@ _MOST_SHOWN = 10
 def subtitle(shape: tuple[int, ...], settings: Settings) -> str:
     """The size of the table and its recipe, which the user may not have chosen."""
     size = f"{counted(shape[0], 'row')}, {counted(int(np.prod(shape[1:])), 'column')}"
-    if settings.preprocess == "standardize" and settings.method != "robust":  # It uses the MAD.
+    # Robust PCA scales by the MAD, not by the standard deviation.
+    if settings.preprocess == "standardize" and settings.method != "robust":
         return f'{size}; each column scaled to unit variance ("standardize")'
     return f'{size}; preprocessed by "{settings.preprocess}"'
 

@@ -61,20 +61,34 @@ class Analysis:
         return self.report.notes
 
     def to_html(self, path: str | os.PathLike[str] | None = None) -> str | None:
-        """Write the report as one page that works offline; without a path, return it."""
+        """Write the report as one page that works offline; without a path, return it.
+
+        Parameters
+        ----------
+        path : str or path, optional
+
+        Returns
+        -------
+        str or None
+        """
         if path is None:
             return to_html(self.report)
         write_page(self.report, path)
         return None
 
     def write(self, folder: str | os.PathLike[str]) -> None:
-        """Write all result files into ``folder``. None is replaced unless all were written."""
+        """Write all result files into ``folder``. None is replaced unless all were written.
+
+        Parameters
+        ----------
+        folder : str or path
+        """
         tables = {"loadings.csv": self.loadings, "variance.csv": self.variance, **self.tables}
-        with writing_folder(Path(folder), lambda: self.report) as draft:
-            save(self.model, draft("model.npz"))
-            self._write_scores(draft("scores.csv"))
+        with writing_folder(Path(folder), lambda: self.report) as temporary:
+            save(self.model, temporary("model.npz"))
+            self._write_scores(temporary("scores.csv"))
             for name, frame in tables.items():
-                write_csv(frame, draft(name))
+                write_csv(frame, temporary(name))
 
     def _write_scores(self, path: Path) -> None:
         if self.scan is None:

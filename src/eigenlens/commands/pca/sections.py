@@ -8,8 +8,9 @@ import pandas as pd
 from eigenlens.commands.pca.findings.associations import further_confounding
 from eigenlens.commands.pca.settings import Settings
 from eigenlens.commands.pca.studies import MOST_STUDIED, Studies
-from eigenlens.plot import colouring, columns, functions, variance
+from eigenlens.plot import colouring, columns, variance
 from eigenlens.plot.marks import MOST_POINTS
+from eigenlens.plot.outliers import residual_map
 from eigenlens.plot.score_map import ScoreMap
 from eigenlens.plot.studies import agreement_figure, association_figure
 from eigenlens.report.content import Explorer, Figure, Grid, Section
@@ -80,7 +81,7 @@ def loadings_explorer(
     curve = columns.is_spectrum(loadings)
 
     def draw(position: int) -> Any:
-        bounds = functions.loading_bounds(intervals, loadings.columns[position])
+        bounds = columns.loading_bounds(intervals, loadings.columns[position])
         return columns.loadings_figure(loadings.iloc[:, position], bounds, curve=curve)
 
     if not curve and len(loadings) > columns.MOST_BARS:
@@ -145,7 +146,7 @@ def _how_many(studies: Studies) -> Section:
 
 def _loadings(studies: Studies) -> Section:
     model, scores = studies.model, studies.reading.scores
-    loadings = functions.by_feature(model, model.loadings_[:MOST_STUDIED])
+    loadings = columns.by_feature(model, model.loadings_[:MOST_STUDIED])
     caption = "A loading is a column's weight times the component's standard deviation"
     caption += (
         ", which here is their correlation." if model.recipe_.scaling == "standardize" else "."
@@ -154,7 +155,7 @@ def _loadings(studies: Studies) -> Section:
     if model.n_components_ > 1 and not columns.is_spectrum(loadings):
         rows = random_positions(len(scores), MOST_POINTS)
         plane = ScoreMap(scores.iloc[rows, :_MOST_PAIRED], model.explained_variance_ratio_)
-        components = functions.by_feature(model, model.components_[:_MOST_PAIRED])
+        components = columns.by_feature(model, model.components_[:_MOST_PAIRED])
         pairs = _pairs(scores)
         blocks.append(
             Explorer(
@@ -204,11 +205,11 @@ def _residuals(studies: Studies) -> Section | None:
     reading = studies.reading
     if not studies.model.rank_:
         return None
-    left_out = functions.left_out_shares(reading)
+    left_out = columns.left_out_shares(reading)
     blocks: list[Figure | Grid] = [
         Figure(
             "residuals",
-            functions.residual_map(reading),
+            residual_map(reading),
             "A clean normal table would have a row beyond a dashed limit one time in twenty.",
             wide=False,
         ),

@@ -37,6 +37,23 @@ def read(path: str | os.PathLike[str]) -> Cloud:
     """Read a PLY, PCD, LAS, LAZ, XYZ (or other text), KITTI ``.bin`` or ``.npy`` file.
 
     Every point keeps its place and its precision. A file that is cut short is refused.
+
+    Parameters
+    ----------
+    path : str or path
+
+    Returns
+    -------
+    Cloud
+
+    Examples
+    --------
+    >>> from tempfile import TemporaryDirectory
+    >>> import eigenlens as el
+    >>> with TemporaryDirectory() as folder:
+    ...     el.cloud.write(f"{folder}/scan.ply", [[1.0, 2.0, 3.0]])
+    ...     el.cloud.read(f"{folder}/scan.ply").points
+    array([[1., 2., 3.]])
     """
     path = Path(path)
     if (reader := _READERS.get(path.suffix.lower())) is None:
@@ -67,10 +84,20 @@ def write(path: str | os.PathLike[str], cloud: Points, *, encoding: str | None =
         Every field is written.
     encoding : {"binary", "ascii", "binary_compressed"}, optional
         PLY has the first two and PCD all three. Both default to ``"binary"``.
+
+    Examples
+    --------
+    >>> from tempfile import TemporaryDirectory
+    >>> import eigenlens as el
+    >>> with TemporaryDirectory() as folder:
+    ...     cloud = el.cloud.Cloud([[1.0, 2.0, 3.0]], {"intensity": [7.5]})
+    ...     el.cloud.write(f"{folder}/scan.ply", cloud, encoding="ascii")
+    ...     el.cloud.read(f"{folder}/scan.ply").fields["intensity"]
+    array([7.5])
     """
     encoding = check_writable(path, encoding)
-    with atomic_path(path) as draft:
-        _WRITERS[Path(path).suffix.lower()][0](draft, as_cloud(cloud), encoding)
+    with atomic_path(path) as temporary:
+        _WRITERS[Path(path).suffix.lower()][0](temporary, as_cloud(cloud), encoding)
 
 
 def check_writable(path: str | os.PathLike[str], encoding: str | None = None) -> str:

@@ -44,13 +44,31 @@ _DAMAGE = (
 
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:
-    """Write a fitted model to ``path``, whole or not at all. No pickle is involved."""
+    """Write a fitted model to ``path``, whole or not at all. No pickle is involved.
+
+    Parameters
+    ----------
+    model : fitted eigenlens estimator
+    path : str or path
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from tempfile import TemporaryDirectory
+    >>> import eigenlens as el
+    >>> model = el.PCA(1).fit([[0.0, 0.0], [1.0, 2.0], [2.0, 4.0]])
+    >>> with TemporaryDirectory() as folder:
+    ...     el.save(model, f"{folder}/model.npz")
+    ...     with np.load(f"{folder}/model.npz") as arrays:
+    ...         arrays["coefficients_"].round(3)
+    array([[0.447, 0.894]])
+    """
     arrays: dict[str, Array] = {}
     tree = encode(model, "", arrays)
     if not (isinstance(tree, dict) and tree.get("state")):
         raise InputError(f"this {type(model).__name__} is not a fitted model; call fit first")
     description = {"format_version": FORMAT_VERSION, "written_by": __version__, "model": tree}
-    with atomic_path(path) as draft, zipfile.ZipFile(draft, "w") as archive:
+    with atomic_path(path) as temporary, zipfile.ZipFile(temporary, "w") as archive:
         # A bare ZipInfo carries a fixed date, so equal models give equal bytes.
         archive.writestr(zipfile.ZipInfo(_DESCRIPTION), json.dumps(description))
         for name, array in arrays.items():
@@ -59,7 +77,26 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
 
 
 def load(path: str | os.PathLike[str]) -> Any:
-    """Read a model that ``save`` wrote. Loading runs no code from the file."""
+    """Read a model that ``save`` wrote. Loading runs no code from the file.
+
+    Parameters
+    ----------
+    path : str or path
+
+    Returns
+    -------
+    fitted estimator
+
+    Examples
+    --------
+    >>> from tempfile import TemporaryDirectory
+    >>> import eigenlens as el
+    >>> model = el.PCA(1).fit([[0.0, 0.0], [1.0, 2.0], [2.0, 4.0]])
+    >>> with TemporaryDirectory() as folder:
+    ...     el.save(model, f"{folder}/model.npz")
+    ...     el.load(f"{folder}/model.npz").explained_variance_
+    array([5.])
+    """
     if (inside := Path(path, "model.npz")).is_file():
         raise InputError(f"{path} is a folder of results; the model is {inside}")
     with Path(path).open("rb") as file:

@@ -38,7 +38,7 @@ def csv_blocks(path: str | os.PathLike[str]) -> Iterator[Callable[[pd.DataFrame]
 
     The file appears when the block ends without an error.
     """
-    with atomic_path(path) as draft, draft.open("wb") as file:
+    with atomic_path(path) as temporary, temporary.open("wb") as file:
         calls = count()
         yield lambda frame: file.writelines(csv_pieces(frame, header=next(calls) == 0))
 

@@ -21,19 +21,20 @@ __all__ = ["Table", "read_table"]
 
 
 def read_table(path: Origin, *, metadata: Any = None, **options: Any) -> Table:
-    """Read the measurements, IDs and labels in a file.
+    """Sort the columns of a file or a frame into measurements, IDs and labels.
 
     Parameters
     ----------
-    path
+    path : path, stream, frame, Arrow table, AnnData or matrix
         A delimited text file (also compressed), a workbook, or a Parquet, ARFF, .npy, .npz, .mat
-        or .h5ad file; a 10x folder; an open stream; or ``"-"`` for standard input.
-    metadata
-        A sample sheet to join by ID: a path, a Table or a frame. ``where`` can use its columns.
+        or .h5ad file; a 10x folder; ``"-"`` for standard input; or a table in memory, which
+        follows the same rules.
+    metadata : path, Table or frame, optional
+        A sample sheet to join by ID. ``where`` can use its columns.
     **options
         The command line's reading flags, such as ``samples_in_columns=True``, ``id="name"``,
-        ``columns="100m:1500m"`` or ``where="group=control"``; see ``eigenlens.io.options.Flags``.
-        ``features`` names the columns that a model expects: they are then the measurements.
+        ``columns="100m:1500m"`` or ``where="group=control"``; ``eigenlens analyze --help`` lists
+        them. ``features`` names the columns that a model expects: they are then the measurements.
 
     Returns
     -------
@@ -43,21 +44,29 @@ def read_table(path: Origin, *, metadata: Any = None, **options: Any) -> Table:
     Raises
     ------
     InputError
-        If a cell, row or name is in doubt. The message names it and the option that settles it.
+        If a cell, row or name is ambiguous. The message names it and the option that settles it.
+
+    Examples
+    --------
+    >>> import io
+    >>> import eigenlens as el
+    >>> table = el.read_table(io.BytesIO(b"id;site;pH\\nA;north;7,2\\nB;south;6,9"))
+    >>> table.values["pH"].to_dict(), list(table.labels)
+    ({'A': 7.2, 'B': 6.9}, ['site'])
     """
     given = Options.of(options)
-    draft = read_raw(path, given)
-    table, left, faults = draft.table, given, draft.faults
+    raw = read_raw(path, given)
+    table, left, errors = raw.table, given, raw.errors
     if given.samples_in_columns:
         with file_errors(table.name, damage=False):
             table, left = choose(table, left)
-            table, faults = transpose(_without_empty_columns(account_for(faults, table, given))), ()
+            table, errors = transpose(_without_empty_columns(account_for(errors, table, given))), ()
     if metadata is not None:
         table = join_metadata(table, metadata)
     with file_errors(table.name, damage=False):
         table, left = choose(table, left)
-        refuse_unused(table, left, draft.table.header)
-        table = account_for(faults, table, given)
+        refuse_unused(table, left, raw.table.header)
+        table = account_for(errors, table, given)
         return _stated(table if given.features else _without_empty_columns(table))
 
 
@@ -82,8 +91,10 @@ def _stated(table: Table) -> Table:
     notes = [f"Read {counted(len(values), 'row')} and {counted(values.shape[1], 'numeric column')}"]
     notes[0] += f" from {table.name}" + (f": {listed(values.columns)}." if values.size else ".")
     if values.index.dtype.kind not in "iu":
-        column = f' from column "{values.index.name}"' * (values.index.name in table.header)
-        notes.append(f"Row IDs{column}: {listed(values.index[:2])}{', …' * (len(values) > 2)}")
+        column = f' from column "{values.index.name}"' if values.index.name in table.header else ""
+        notes.append(
+            f"Row IDs{column}: {listed(values.index[:2])}{', …' if len(values) > 2 else ''}"
+        )
     if labels.shape[1]:
         notes.append(f"Kept as labels, not measured: {listed(labels.columns)}.")
     if table.annotations.shape[1]:

@@ -52,9 +52,9 @@ def stream_rows(
         line, row = 1, 1
         notes = layout.notes if layout else ()
         while layout and lines is not None:
-            piece = read_records(_records(lines, layout.separator, line), layout)
-            table = _chosen_table(piece, layout, row)
-            line, row = line + len(lines), row + len(piece.lines)
+            parsed = read_records(_records(lines, layout.separator, line), layout)
+            table = _chosen_table(parsed, layout, row)
+            line, row = line + len(lines), row + len(parsed.lines)
             if len(table.values):
                 yield replace(table, name=name, notes=(*notes, *table.notes))
                 notes = ()
@@ -70,8 +70,8 @@ def _await_layout(
         if not "".join(lines[options.skip_rows or 0 :]).strip():
             continue
         layout = _layout(lines, encoding, options)
-        piece = read_records(_records(lines, layout.separator, 1), layout)
-        if len(lines) > _PATIENCE or _is_settled(piece.numbers, layout):
+        parsed = read_records(_records(lines, layout.separator, 1), layout)
+        if len(lines) > _PATIENCE or _is_settled(parsed.numbers, layout):
             return layout, lines
     blank = not "".join(lines[options.skip_rows or 0 :]).strip()
     return (None, None) if blank else (_layout(lines, encoding, options), lines)
@@ -99,8 +99,8 @@ def _records(lines: list[str], separator: str, first: int) -> Iterator[Record]:
             yield Record(number, ["?"])
 
 
-def _chosen_table(piece: ParsedBlock, layout: Layout, first_row: int = 1) -> Table:
+def _chosen_table(parsed: ParsedBlock, layout: Layout, first_row: int = 1) -> Table:
     """One block of many as a table, with the flags applied. All have the same columns."""
-    table = block_table(piece, layout, first_row)
-    faults = cell_errors(piece, layout, table.values.index)
-    return account_for(faults, choose_in_block(table, layout.options)[0], layout.options)
+    table = block_table(parsed, layout, first_row)
+    errors = cell_errors(parsed, layout, table.values.index)
+    return account_for(errors, choose_in_block(table, layout.options)[0], layout.options)

@@ -32,7 +32,7 @@ def forward(layers: LayerStack, rows: Any, activation: Callable[[Any], Any] = _s
 def starting_layers(
     linear: Array, hidden: Sequence[int], random: np.random.Generator
 ) -> list[Array]:
-    """A half that computes ``rows @ linear``, for rows whose entries have about unit variance."""
+    """Layers that compute ``rows @ linear``, for entries of about unit variance."""
     layers = [linear]
     for inputs, outputs in pairwise([linear.shape[0], *hidden]):
         layers.append(random.standard_normal((inputs, outputs)) * np.sqrt(2 / inputs))

@@ -13,18 +13,18 @@ from eigenlens.core.progress import track
 from eigenlens.core.typing import Array
 from eigenlens.solvers.autoencoder.network import forward
 
-#: Steps between two looks at the validation rows.
+#: Steps between two validations.
 CHECK_STEPS = 100
 # What is validated and kept is a running average of the weights, which is far less noisy.
 _AVERAGING = 0.02
-# A look counts as progress when it beats the last such look by this share.
+# A validation counts as progress when it beats the last that did by this fraction.
 _PROGRESS = 0.01
 # A batch's gradient is cut to this length, so that a wild row cannot throw the weights.
 _LONGEST_GRADIENT = 1.0
 # Inputs get noise of this many times the error still left. It keeps the encoder from memorising
 # rows, and fades where the data does lie on a thin surface.
 _NOISE = 0.5
-_VALIDATION_LINES = 4096
+_VALIDATION_TILE_ROWS = 4096
 # Below this many weights times rows in a batch, threads wait for each other more than they work.
 _THREADED_WORK = 3e7
 
@@ -42,7 +42,7 @@ class Schedule:
 
 @dataclass(frozen=True, eq=False)
 class Trained:
-    """The best encoder and decoder seen, and the validation error at each look."""
+    """The best encoder and decoder seen, and the error at each validation."""
 
     encoder: list[Array]
     decoder: list[Array]
@@ -129,7 +129,7 @@ class _Networks:
         self.average.lerp_(self.weights.detach(), _AVERAGING)
 
     def validate(self, rows: Any) -> float:
-        parts = rows.split(_VALIDATION_LINES)
+        parts = rows.split(_VALIDATION_TILE_ROWS)
         error = float(sum(self.error(self.average, part) * len(part) for part in parts)) / len(rows)
         return error if np.isfinite(error) else np.inf
 

@@ -16,7 +16,7 @@ from eigenlens.stats.spectrum import EPS, fix_signs
 # Directions among the landmarks that are weaker than this would only magnify rounding.
 _WEAKEST = 1e-9
 # Rows per tile: enough to repay adding up a square of the landmarks.
-_LINES = 2048
+_TILE_ROWS = 2048
 
 
 def solve_landmarks(
@@ -48,7 +48,7 @@ def solve_landmarks(
         block -= origin
         return tiles.column_sums(block), block.T @ block
 
-    tile_size = min(_LINES, source.tile_size(_LINES))
+    tile_size = min(_TILE_ROWS, source.tile_size(_TILE_ROWS))
     moments = Moments.from_sums(rows, origin, *map(finite, source.reduce_tiles(sums, tile_size)))
     spectrum, directions = np.linalg.eigh(basis.T @ moments.scatter @ basis)
     values, coefficients = np.zeros(k), np.zeros((count, k))

@@ -19,7 +19,7 @@ _PAIRS = 96
 _ROWS_PER_AXIS, _MOST_AXES = 10, 40
 # The search for skewed directions converges quadratically once a cluster attracts it.
 _SKEW_STEPS = 8
-# Rows are pulled in to this many times the bulk's radius, so that a wild one hides no other.
+# Rows are winsorised at this many times the bulk's radius, so that an extreme one masks no other.
 _FARTHEST = 20
 
 
@@ -75,7 +75,7 @@ def _skewed(white: Array) -> Array:
 
 
 def _z_scores(projections: Array, share: float) -> Array:
-    """Each line measured from its shortest window that holds ``share`` of the values."""
+    """Robust z-scores of each projection, from the shortest interval that holds ``share`` of it."""
     ordered = np.sort(projections, axis=1)
     count = projections.shape[1]
     inside = max(2, int(np.ceil(share * count)))

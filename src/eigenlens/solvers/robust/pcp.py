@@ -160,7 +160,7 @@ class _State:
 
 
 class _Step:
-    """One step size or a column of them. Each turn lengthens the wait, so that it settles."""
+    """One step size or a column of them. Each reversal delays the next change, which damps it."""
 
     def __init__(self, size: Array) -> None:
         self.size = size

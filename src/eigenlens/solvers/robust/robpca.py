@@ -27,7 +27,7 @@ _SEARCH_ROWS = 2000
 _SHAPE_ROWS = 300
 # Very wide data gives fewer rows to both, down to the second number.
 _SAMPLE_CELLS, _FEWEST_ROWS = 2**24, 200
-# After this many rounds a kept row stays, so that borderline rows cannot go in and out for ever.
+# After this many rounds a kept row stays, so that borderline rows cannot cycle.
 _FREE_ROUNDS, _MOST_ROUNDS = 4, 50
 # Flagged rows within the limits for this share of the false-alarm rate join the last fit: they
 # are most likely the clean tail, and cutting it off turns components of like variance.

@@ -9,7 +9,7 @@ from eigenlens.core.saving import Saveable, saves
 from eigenlens.core.typing import Array
 from eigenlens.stats.spectrum import EPS
 
-# Rows pile up to this many times the width before a QR folds them, memory allowing.
+# Rows are stacked up to this many times the width, memory allowing, before a QR reduces them.
 _LEAST_PILE, _MOST_PILE, _PILE_CELLS = 2, 16, 2**21
 # Columns per block of LAPACK's recursive QR.
 _QR_BLOCK = 32
@@ -52,10 +52,10 @@ class ScatterFactor(Saveable):
         )
 
     def condensed(self, size: int, units: Array) -> "ScatterFactor":
-        """Fewer rows, if they have piled up.
+        """Fewer rows, if many have been stacked.
 
-        That is exact if ``size`` is at least the width. If not, the ``size`` leading directions
-        are kept, judged with each column divided by its unit.
+        That is exact if ``size`` is at least the width. If not, the ``size`` leading directions are
+        kept, with each column divided by its unit.
         """
         rows, width = sum(map(len, self.blocks)), len(self.lost)
         if size < width:

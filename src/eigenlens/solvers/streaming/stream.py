@@ -20,9 +20,9 @@ from eigenlens.sources.source import Source
 from eigenlens.stats.recipe import ColumnScaling, Recipe
 from eigenlens.stats.spectrum import DOUBLE, SINGLE, Spectrum, fix_signs
 
-# Small batches wait until they make up this many cells, or rows, whichever is more.
+# Small batches are buffered up to this many cells, or rows, whichever is more.
 _PENDING_CELLS, _PENDING_ROWS = 2**17, 256
-# Under "row-sum" more of them wait at first, since they settle the total for all later rows.
+# Under "row-sum" more are buffered at first, since they fix the total for all later rows.
 _SETTLING_CELLS = 2**21
 # A factor up to this size gains less from BLAS's threads than their spinning takes from the pool.
 _SERIAL_SIZE = 1000
@@ -84,7 +84,7 @@ class Stream(Saveable):
         return stream
 
     def flushed(self, config: SketchConfig) -> "Stream":
-        """The same stream with no rows left waiting."""
+        """The same stream with no rows left in the buffer."""
         if not self.pending:
             return self
         rows = np.vstack(self.pending)

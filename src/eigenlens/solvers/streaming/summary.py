@@ -14,7 +14,7 @@ from eigenlens.stats.recipe import SCALE_POWERS
 
 @dataclass(frozen=True)
 class SketchConfig:
-    """How a stream is summarised: its scaling, the rows of a sketch, and the fading per row."""
+    """How a stream is summarised: its scaling, the rows of a sketch, and the forgetting factor."""
 
     scaling: str
     size: int
@@ -73,7 +73,7 @@ class StreamState(Saveable):
         weight = first.weight + later.weight
         step = (later.origin - first.origin) + (later.offset - first.offset)
         between = step * np.sqrt(first.weight / weight * later.weight)
-        # Moving from the heavier side, and renewing the origin, keeps the offset within rounding.
+        # Updating from the side with more weight, and renewing the origin, keeps the offset small.
         heavy, share = (
             (first, later.weight) if first.weight > later.weight else (later, -first.weight)
         )

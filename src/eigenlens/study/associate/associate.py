@@ -18,7 +18,7 @@ from eigenlens.stats.tests import q_values
 from eigenlens.study.associate.confounding import confounding_among
 from eigenlens.study.associate.effects import EFFECT_NAMES, MOST_ROWS, effects, p_values, ranks
 from eigenlens.study.associate.grouped import grouped_p_values, one_row_each
-from eigenlens.study.stability.resamples import group_codes
+from eigenlens.study.groups import group_codes
 
 # Rows times components times variables that are tested at most, down to this many rows.
 _MOST_WORK, _FEWEST_ROWS = 20_000_000, 10_000
@@ -61,6 +61,15 @@ def associate(
         the effect from 0 to 1 on a correlation's scale; ``p_value``; ``q_value``, adjusted over
         the whole frame; ``n``. ``attrs["notes"]`` lists what was skipped, unmatched or sampled,
         and ``attrs["confounding"]`` is the result of ``confounding`` on the joined metadata.
+
+    Examples
+    --------
+    >>> import eigenlens as el
+    >>> from sklearn.datasets import load_iris
+    >>> X, species = load_iris(return_X_y=True)
+    >>> tests = el.associate(el.PCA(1).fit_transform(X), {"species": species.astype(str)})
+    >>> tests[["effect_name", "effect"]].round(2).values.tolist()
+    [['eta squared', 0.93]]
     """
     source = open_source(np.asarray(scores)[:, None] if _is_vector(scores) else scores, Recipe())
     if isinstance(scores, pd.Series):

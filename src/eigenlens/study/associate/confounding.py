@@ -14,7 +14,8 @@ from eigenlens.frames.join import as_frame, is_numbering
 from eigenlens.frames.variables import Order, Variable, read_variables, sample_ids
 from eigenlens.sources.sampling import random_positions
 from eigenlens.stats.tests import cramers_v, q_values
-from eigenlens.study.associate.effects import effects, membership, p_values, ranks
+from eigenlens.study.associate.effects import effects, p_values, ranks
+from eigenlens.study.groups import membership
 
 #: Stands for the second variable when one follows the order of the sample IDs.
 ID_ORDER = "sample ID order"
@@ -38,7 +39,15 @@ NO_TECHNICAL = "No batch or run order was given, so technical effects could not 
 class Confounded(NamedTuple):
     """Two variables that go together.
 
-    ``strength`` runs from 0 to 1; ``measure`` names it: Cramér's V, eta on ranks, or |rho|.
+    Attributes
+    ----------
+    first, second
+        Their names.
+    strength : float
+        From 0 to 1.
+    measure : str
+        What the strength is: Cramér's V, eta on ranks, or |rho|.
+    q_value : float
     """
 
     first: Any
@@ -82,6 +91,14 @@ def confounding(metadata: Data, order: Order | None = None) -> Confounding:
     Returns
     -------
     Confounding
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import eigenlens as el
+    >>> sheet = pd.DataFrame({"group": list("AB") * 20, "batch": list("xy") * 20})
+    >>> [(pair.first, pair.second) for pair in el.confounding(sheet).pairs]
+    [('group', 'batch')]
     """
     frame = as_frame(metadata, "the metadata")
     return confounding_among(read_variables(frame, order)[0], sample_ids(frame))[0]

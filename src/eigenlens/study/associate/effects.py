@@ -1,11 +1,12 @@
 """Effect sizes and tests between scores and one variable, for many score vectors at once."""
 
 import numpy as np
-from scipy import sparse, stats
+from scipy import stats
 
 from eigenlens.core.typing import Array
 from eigenlens.frames.variables import Variable
 from eigenlens.stats.tests import f_test
+from eigenlens.study.groups import membership
 
 EFFECT_NAMES = {"numeric": "Pearson r", "ordered": "Spearman rho", "unordered": "eta squared"}
 
@@ -46,12 +47,6 @@ def ranks(values: Array) -> Array:
     """Mid-ranks along the last axis; NaN stays NaN."""
     policy = "omit" if np.isnan(values).any() else "propagate"
     return np.asarray(stats.rankdata(values, axis=-1, nan_policy=policy), float)
-
-
-def membership(codes: Array) -> sparse.csr_array:
-    """A row per sample and a column per group that occurs, with a 1 for its own."""
-    groups = np.unique(codes, return_inverse=True)[1]
-    return sparse.csr_array((np.ones(len(groups)), (np.arange(len(groups)), groups)))
 
 
 def unit_length(vectors: Array, weights: Array) -> Array:

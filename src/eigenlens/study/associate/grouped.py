@@ -10,7 +10,8 @@ from scipy import sparse
 from eigenlens.core.typing import Array
 from eigenlens.frames.variables import Variable
 from eigenlens.stats.tests import f_test
-from eigenlens.study.associate.effects import membership, unit_length
+from eigenlens.study.associate.effects import unit_length
+from eigenlens.study.groups import membership
 
 # The tests solve a system with an equation for each level.
 _MOST_LEVELS = 500

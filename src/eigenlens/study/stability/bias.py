@@ -29,7 +29,7 @@ class EigenvalueBias:
         """``λ̂ / λ`` and ``sqrt(ψ′)`` for a sample variance ``at``, among the masked ``others``."""
         if not at > 0:
             return 1.0, 1.0
-        # What is left over counts as one lump, at the size-weighted mean of a noise spectrum.
+        # The remaining variances count as one value, at the size-weighted mean of a noise spectrum.
         lump = min(self.residual * (1 / self.rows + 1 / self.columns), self.variances[-1])
         places = np.append(self.variances[others], lump) / at
         masses = np.append(self.variances[others], self.residual) / (at * self.rows)

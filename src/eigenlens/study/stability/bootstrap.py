@@ -136,11 +136,11 @@ def _deviations(refits: Refits, refitter: Refitter, k: int) -> _Deviations:
 def _gaps(
     spectrum: EigenvalueBias, along: Array, stretch: Array, units: int
 ) -> tuple[Array, Array]:
-    """Each relative gap, and the chance of one as large between two equal variances.
+    """Each relative gap, and its p-value under the hypothesis of equal variances.
 
-    The covariance of two tied axes errs in two ways: by the difference of its diagonal and by
-    its off-diagonal. The likelihood ratio for a tie is set against the resamples' scatter of
-    those two, which takes in heavy tails, groups and the recipe.
+    The covariance of two tied axes errs in two ways: by the difference of its diagonal and by its
+    off-diagonal. The likelihood ratio for a tie is set against the resamples' scatter of those two,
+    which takes in heavy tails, groups and the recipe.
     """
     gaps, p_values = np.full((2, len(stretch)), np.nan)
     variances = spectrum.variances * (spectrum.variances > _NULL * spectrum.variances[0])

@@ -18,12 +18,12 @@ from eigenlens.sources.open import open_source
 from eigenlens.sources.products import covariance_times
 from eigenlens.sources.sampling import random_positions, take
 from eigenlens.stats.recipe import Recipe
-from eigenlens.study.associate.effects import membership
+from eigenlens.study.groups import membership
 from eigenlens.study.stability.bias import EigenvalueBias
 from eigenlens.study.stability.refit import NARROW, Refitter
 from eigenlens.study.stability.resamples import MOST_CELLS, Resamples, sampled_rows
 
-# Axes carried beyond those asked for, so that a kept axis has neighbours to turn towards.
+# Axes carried beyond those asked for, so that a kept axis can rotate towards its neighbours.
 _SPARE_AXES, _SPARE_AXES_IF_LARGE = 5, 2
 # A table is large beyond this many cells. It is then multiplied in float32, whose rounding is far
 # below sampling error unless its variances span more than this ratio.
@@ -34,7 +34,7 @@ RESAMPLES, FEWEST_RESAMPLES = 200, 60
 _MOST_WORK = 1e10
 # Sampling leaves at least this many rows, whatever they cost.
 _FEWEST_ROWS = 500
-# EM takes many passes, so a table with holes is fitted on about this many cells.
+# EM takes many passes, so a table with missing cells is fitted on about this many cells.
 _MOST_CELLS_WITH_MISSING = 4_000_000
 # Spare axes often lie in flat noise, where an exact solve is slow. This accuracy is enough.
 _ROUGH = 0.02

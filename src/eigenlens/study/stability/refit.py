@@ -88,7 +88,7 @@ class Refitter:
         variances, rotations = descending_eigh(along)
         if len(self.axes) == self.axes.shape[1]:
             return Refits(variances, _times(rotations, self.axes), along, gains, counts)
-        # One step of subspace iteration: C V (Vᵀ C V)^(-1/2) holds the loadings, up to a turn.
+        # One step of subspace iteration: C V (Vᵀ C V)^(-1/2) holds the loadings, up to a rotation.
         rotations *= _inverse_roots(variances)[..., None]
         variances, second = descending_eigh(rotations @ (images @ images.mT) @ rotations.mT)
         second *= _inverse_roots(variances)[..., None]

@@ -4,17 +4,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from eigenlens.core.errors import InputError
 from eigenlens.core.parameters import generator
 from eigenlens.core.threads import ordered_map
-from eigenlens.core.typing import Array, Data, Tile
-from eigenlens.core.wording import counted
-from eigenlens.frames.join import join_sheet
-from eigenlens.models.applied import AppliedModel, row_ids
+from eigenlens.core.typing import Array, Tile
+from eigenlens.models.applied import AppliedModel
 from eigenlens.sources.sampling import take
-from eigenlens.sources.source import Source
 
 #: The dense copy that is resampled holds at most this many cells (200 MB).
 MOST_CELLS = 25_000_000
@@ -82,28 +78,11 @@ def _chosen_groups(sizes: Array, most_rows: int, random: np.random.Generator) ->
     return order[: max(fitting, _FEWEST_SAMPLED_GROUPS)]
 
 
-def group_codes(groups: Data | None, source: Source) -> Array:
-    """A code per row: its group's, or its own."""
-    if groups is None:
-        return np.arange(source.shape[0])
-    ids = row_ids(source)
-    frame = join_sheet(groups, source.index, len(ids), "groups").frame
-    if frame.shape[1] != 1:
-        raise InputError(f"groups has {frame.shape[1]} columns; give one label per row")
-    codes = pd.factorize(frame.iloc[:, 0])[0]
-    if (codes < 0).any():
-        raise InputError(
-            f"groups has no label for {counted(int((codes < 0).sum()), 'row')} "
-            f'(first "{ids[int(codes.argmin())]}"); label every row'
-        )
-    return np.asarray(codes)
-
-
 def sampled_rows(fit: AppliedModel, rows: Array, dtype: Any) -> tuple[Array, Array]:
-    """These rows, preprocessed, complete and over ``unit``; and each column's observed share.
+    """These rows, preprocessed, complete and over ``unit``; and each column's observed fraction.
 
-    A hole takes the model's expected value, which has no residual. The observed residuals are
-    stretched to make up for that, so that the noise keeps its variance.
+    A missing cell takes the model's expected value, which has no residual. The observed residuals
+    are inflated to make up for that, so that the noise keeps its variance.
     """
     source, unit = fit.source, fit.source.unit
 

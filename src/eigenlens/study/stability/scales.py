@@ -5,7 +5,7 @@ import numpy as np
 from eigenlens.core.typing import Array
 from eigenlens.stats.quantiles import column_quantiles
 from eigenlens.stats.recipe import SCALE_POWERS, Recipe
-from eigenlens.study.associate.effects import membership
+from eigenlens.study.groups import membership
 from eigenlens.study.stability.resamples import Resamples
 
 # Tables up to this many cells are sorted anew for each resample.

@@ -14,15 +14,15 @@ from eigenlens.core.wording import component_names
 from eigenlens.models.applied import AppliedModel, feature_names
 from eigenlens.sources.open import open_source
 from eigenlens.stats.recipe import Recipe
+from eigenlens.study.groups import group_codes
 from eigenlens.study.stability.bootstrap import Bootstrap, bootstrap
 from eigenlens.study.stability.prepare import fit_for_resampling
-from eigenlens.study.stability.resamples import group_codes
 
 # Fewer resamples cannot estimate a spread.
 _FEWEST_RESAMPLES = 3
 # A variance's error rests on fourth moments, so seven Gaussian units give one degree of freedom.
 # In a tiny sample their size is bounded, and so is that loss.
-_UNITS_PER_FREEDOM, _LEAST_FREEDOM = 7, 5
+_UNITS_PER_DOF, _LEAST_DOF = 7, 5
 # Dividing n Gaussian values by their own IQR inflates their variance by about this over n: the
 # IQR is noisy and a little too small. The bootstrap sees only a part of that.
 _IQR_INFLATION = 5
@@ -111,6 +111,14 @@ def stability(
     Returns
     -------
     Stability
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import eigenlens as el
+    >>> random = np.random.default_rng(0)
+    >>> el.stability(random.normal(size=(300, 4)) * [9, 3, 3, 1], 3).tied
+    [('PC2', 'PC3')]
     """
     recipe = Recipe.parse(preprocess)
     k = check_int("n_components", n_components, 1, min(open_source(X, recipe).shape))
@@ -181,11 +189,11 @@ def _variances(
         1 + _IQR_INFLATION / resampled.spectrum.rows if fit.source.recipe.scaling == "iqr" else 1
     )
     corrected = estimate / (inflation * by_scale)
-    dof = max(resampled.units / _UNITS_PER_FREEDOM, min(resampled.units - 1, _LEAST_FREEDOM))
+    dof = max(resampled.units / _UNITS_PER_DOF, min(resampled.units - 1, _LEAST_DOF))
     # The correction for noisy scales is rough, so its size counts as one more error.
     errors = np.hypot(resampled.log_variance_errors / shrinkage, np.log(by_scale))
     factor = np.exp(_critical_value(resampled, dof, level) * errors)
-    # No variance passes the one before it, however little the resamples say about its own size.
+    # A variance's upper bound never exceeds that of the component before it.
     high = np.maximum(np.minimum.accumulate(corrected * factor), corrected)
     interval = {"low": corrected / factor, "high": high}
     return pd.DataFrame({"estimate": estimate, "corrected": corrected, **interval})

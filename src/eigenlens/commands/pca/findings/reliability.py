@@ -12,7 +12,7 @@ from eigenlens.study.stability.stability import Stability
 
 # An axis that typically turns this far between resamples keeps only 3/4 of its variance.
 _UNSTABLE_DEG = 30
-# Scores that correlate below this tell a different story.
+# Two recipes disagree when their scores correlate below this.
 _AGREES = 0.9
 # A column that supplies this share of a component dominates it.
 _DOMINANT = 0.5

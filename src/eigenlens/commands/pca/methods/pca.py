@@ -14,7 +14,7 @@ from eigenlens.commands.pca.result import Analysis
 from eigenlens.commands.pca.sections import pca_sections
 from eigenlens.commands.pca.studies import Studies, run_studies
 from eigenlens.models.probabilistic import ProbabilisticPCA
-from eigenlens.plot.functions import by_feature
+from eigenlens.plot.columns import by_feature
 
 
 def run(request: Request) -> Analysis:

@@ -31,7 +31,7 @@ _ROW_BYTES, _COLUMN_BYTES = 1, 100
 def read_npy(source: Path | IO[bytes], options: Options) -> RawTable:
     """One array. A file is mapped and not copied; writing to the table leaves it as it is."""
     array = np.load(source, mmap_mode="c" if isinstance(source, Path) else None)
-    return _draft(np.asarray(array), {}, options)
+    return _raw_table(np.asarray(array), {}, options)
 
 
 def read_npz(stream: IO[bytes], options: Options) -> RawTable:
@@ -39,7 +39,7 @@ def read_npz(stream: IO[bytes], options: Options) -> RawTable:
     with np.load(stream) as archive:
         if {"format", "shape", "data"} <= set(archive.files):
             stream.seek(0)
-            return _draft(sparse.load_npz(stream), {}, options)
+            return _raw_table(sparse.load_npz(stream), {}, options)
         arrays = {}
         for name in archive.files:
             try:
@@ -95,14 +95,14 @@ def _choose(arrays: Mapping[str, Any], options: Options) -> RawTable:
         for name, array in arrays.items()
         if name != key and not sparse.issparse(array) and array.size == max(array.shape, default=0)
     }
-    draft = _draft(arrays[key], vectors, options)
-    used = {key, *draft.table.labels, *draft.table.annotations, draft.table.values.columns.name}
+    raw = _raw_table(arrays[key], vectors, options)
+    used = {key, *raw.table.labels, *raw.table.annotations, raw.table.values.columns.name}
     others = [name for name in arrays if name not in used]
     note = f'Array "{key}"' + (f"; not read: {listed(others)}." if others else ".")
-    return RawTable(draft.table.noting(note), draft.faults)
+    return RawTable(raw.table.noting(note), raw.errors)
 
 
-def _draft(array: Any, vectors: Mapping[str, Any], options: Options) -> RawTable:
+def _raw_table(array: Any, vectors: Mapping[str, Any], options: Options) -> RawTable:
     if array.dtype.names:
         records = pa.table({name: array[name].ravel() for name in array.dtype.names})
         layout = typed_layout(records, options)

@@ -20,7 +20,7 @@ _ROW_END = "\x1e"
 
 
 def read_with_arrow(data: bytes, line: int, lines: int, layout: Layout) -> ParsedBlock | None:
-    """The rows in so many lines from number ``line`` on, or None unless all are in order."""
+    """The rows in so many lines from number ``line`` on; None unless each is a plain row."""
     if not layout.roles.measurements or not lines:
         return None
     if layout.separator == WHITESPACE:

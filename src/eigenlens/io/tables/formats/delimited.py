@@ -1,7 +1,7 @@
 """CSV, TSV and whitespace tables, block by block.
 
-Arrow reads a block that is in order. One that is not is read again cell by cell, which is slower
-but knows the line of everything it finds.
+Arrow reads a block of plain rows. Any other is read again cell by cell, which is slower but knows
+the line of everything it finds.
 """
 
 from collections.abc import Generator, Iterator
@@ -64,8 +64,10 @@ def read_delimited(stream: IO[bytes], path: Path | None, options: Options) -> Ra
 def read_rows(stream: IO[bytes], path: Path | None, options: Options) -> tuple[Layout, ParsedBlock]:
     """The same as its layout and its parsed rows."""
     layout, blocks = open_blocks(stream, options)
-    with closing(_pieces(blocks, layout)) as pieces:  # Closing ends the threads that read ahead.
-        return layout, join_blocks(pieces, _estimated_rows(path) if path else 0)
+    with closing(
+        _parsed_blocks(blocks, layout)
+    ) as parsed_blocks:  # Closing ends the threads that read ahead.
+        return layout, join_blocks(parsed_blocks, _estimated_rows(path) if path else 0)
 
 
 def open_blocks(
@@ -112,12 +114,12 @@ def text_layout(lines: list[str], encoding: str, options: Options) -> Layout:
 
 def read_block(block: Block, layout: Layout) -> ParsedBlock:
     """The rows in a block."""
-    if piece := read_with_arrow(block.data, block.line, block.lines, layout):
-        return piece
+    if parsed := read_with_arrow(block.data, block.line, block.lines, layout):
+        return parsed
     return read_records(split_lines(lines_of(block.data), layout.separator, block.line), layout)
 
 
-def _pieces(blocks: Iterator[Block], layout: Layout) -> Generator[ParsedBlock, None, None]:
+def _parsed_blocks(blocks: Iterator[Block], layout: Layout) -> Generator[ParsedBlock, None, None]:
     def read() -> Iterator[ParsedBlock]:
         while batch := list(islice(blocks, _BLOCKS_AT_ONCE)):
             yield from read_ahead(lambda block: read_block(block, layout), batch)

@@ -25,16 +25,16 @@ def read_raw(origin: Origin | Data, options: Options) -> RawTable:
         from eigenlens.io.tables.formats.memory import read_in_memory
 
         with file_errors(IN_MEMORY_NAME, damage=False):
-            draft = read_in_memory(origin, options)
-            draft = draft if frame_kind(origin) else _with_id_option(draft, options)
-        return replace(draft, table=replace(draft.table, name=IN_MEMORY_NAME))
+            raw = read_in_memory(origin, options)
+            raw = raw if frame_kind(origin) else _with_id_option(raw, options)
+        return replace(raw, table=replace(raw.table, name=IN_MEMORY_NAME))
     with opened(origin) as file:
         if options.sheet is not None and file.format != "workbook":
             raise InputError("--sheet was given, but this is no workbook; leave it out")
         if options.key is not None and file.format not in ("npz", "mat", "h5ad"):
             raise InputError("--key was given, but this holds only one table; leave it out")
-        draft = _read(file, options)
-    return replace(draft, table=replace(draft.table, name=name_of(origin)))
+        raw = _read(file, options)
+    return replace(raw, table=replace(raw.table, name=name_of(origin)))
 
 
 def _read(file: Opened, options: Options) -> RawTable:
@@ -60,16 +60,16 @@ def _read(file: Opened, options: Options) -> RawTable:
     if file.format == "10x" and file.path:
         return omics.read_10x(file.path, options)
     if file.format == "h5ad":
-        draft = omics.read_h5ad(file.path or file.stream, options)
+        raw = omics.read_h5ad(file.path or file.stream, options)
     elif file.format == "npy":
-        draft = arrays.read_npy(file.path or file.stream, options)
+        raw = arrays.read_npy(file.path or file.stream, options)
     else:
-        draft = (arrays.read_npz if file.format == "npz" else arrays.read_mat)(file.stream, options)
-    return _with_id_option(draft, options)
+        raw = (arrays.read_npz if file.format == "npz" else arrays.read_mat)(file.stream, options)
+    return _with_id_option(raw, options)
 
 
-def _with_id_option(draft: RawTable, options: Options) -> RawTable:
+def _with_id_option(raw: RawTable, options: Options) -> RawTable:
     """For a matrix, whose reader takes no column as the ID."""
-    if options.id is None or draft.table.values.index.name == options.id:
-        return draft
-    return replace(draft, table=with_id_column(draft.table, options))
+    if options.id is None or raw.table.values.index.name == options.id:
+        return raw
+    return replace(raw, table=with_id_column(raw.table, options))

@@ -35,10 +35,10 @@ def read_workbook(stream: IO[bytes], options: Options) -> RawTable:
         for line, row in enumerate(rows, 1)
     ]
     layout = decide_layout(take_head(records, options), options)
-    draft = assemble(read_records(records, layout), layout)
+    raw = assemble(read_records(records, layout), layout)
     others = [other for other in book.sheet_names if other != name]
     note = f'Sheet "{name}"' + (f"; --sheet chooses among {listed(others)}." if others else ".")
-    return RawTable(draft.table.noting(note), draft.faults)
+    return RawTable(raw.table.noting(note), raw.errors)
 
 
 def _sheet_name(book: Any, wanted: str | None) -> str:
@@ -53,7 +53,8 @@ def _sheet_name(book: Any, wanted: str | None) -> str:
             rows = _sheet(book, sheet.name).to_python(nrows=_HEAD_ROWS)
             if sum(sum(isinstance(cell, float) for cell in row) > 1 for row in rows) > 1:
                 return str(sheet.name)
-            filled += [(sum(map(len, rows)), str(sheet.name))] * bool(rows)
+            if rows:
+                filled.append((sum(map(len, rows)), str(sheet.name)))
     if not filled:
         raise InputError("no visible sheet holds any cells; name a hidden one with --sheet")
     return max(filled, key=lambda each: each[0])[1]

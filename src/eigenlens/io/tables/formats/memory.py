@@ -46,18 +46,18 @@ def _read_frame(frame: pd.DataFrame, options: Options) -> RawTable:
     if any(dtype.kind == "O" for dtype in set(frame.dtypes)):
         frame = frame.infer_objects()
     layout = _layout(frame, options)
-    piece = _piece(frame, layout)
+    parsed = _parsed(frame, layout)
     if names_total(str(frame.index[-1])):
         ids = pa.array(frame.index.map(str))
-        piece = without_footer(replace(piece, texts=[*piece.texts, ids]), layout)
-        piece = replace(piece, texts=piece.texts[:-1])
-    draft = assemble(piece, layout)
-    rows = draft.table.values.index
+        parsed = without_footer(replace(parsed, texts=[*parsed.texts, ids]), layout)
+        parsed = replace(parsed, texts=parsed.texts[:-1])
+    raw = assemble(parsed, layout)
+    rows = raw.table.values.index
     if not is_numbering(rows):
-        return draft
+        return raw
     ids = frame.index[: len(rows)]
-    faults = [replace(fault, row=ids[fault.row - 1]) for fault in draft.faults]
-    return RawTable(draft.table.with_ids(ids), faults)
+    errors = [replace(error, row=ids[error.row - 1]) for error in raw.errors]
+    return RawTable(raw.table.with_ids(ids), errors)
 
 
 def _layout(frame: pd.DataFrame, options: Options) -> Layout:
@@ -82,19 +82,19 @@ def _layout(frame: pd.DataFrame, options: Options) -> Layout:
     return Layout(roles, options, notes=roles.notes)
 
 
-def _piece(frame: pd.DataFrame, layout: Layout) -> ParsedBlock:
+def _parsed(frame: pd.DataFrame, layout: Layout) -> ParsedBlock:
     """Typed measurements are not copied if they lie in one array, and sparse ones stay sparse."""
     places = list(layout.roles.measurements)
     measured = frame if len(places) == frame.shape[1] else frame.iloc[:, places]
-    odd: list[BadCell] = []
+    bad_cells: list[BadCell] = []
     if places and all(dtype.kind in "iuf" for dtype in set(measured.dtypes)):
         numbers = open_frame(measured).read(slice(None))
     else:
         numbers = np.empty(measured.shape, order="F")
         for place, (_, cells) in enumerate(measured.items()):
-            odd += fill_column(numbers, place, _as_arrow(cells), layout)
+            bad_cells += fill_column(numbers, place, _as_arrow(cells), layout)
     texts = [as_label(_as_arrow(frame.iloc[:, place])) for place in layout.roles.texts]
-    return ParsedBlock(numbers, texts, np.arange(1, len(frame) + 1), sorted(odd))
+    return ParsedBlock(numbers, texts, np.arange(1, len(frame) + 1), sorted(bad_cells))
 
 
 def _as_arrow(cells: pd.Series) -> Any:

@@ -35,8 +35,8 @@ def read_parquet(source: Path | IO[bytes], options: Options) -> RawTable:
         with open_parquet(data, file.metadata, BUFFER_BYTES) as buffered:
             layout = typed_layout(first_rows(buffered), options)
         fetch = columns_of(file, range(file.num_row_groups))
-        piece = read_columns(file.schema_arrow, fetch, 1, file.metadata.num_rows, layout)
-    return assemble(piece, layout)
+        parsed = read_columns(file.schema_arrow, fetch, 1, file.metadata.num_rows, layout)
+    return assemble(parsed, layout)
 
 
 def open_parquet(source: Any, metadata: Any = None, buffer: int = 0) -> Any:

@@ -44,7 +44,7 @@ def typed_layout(first: Any, options: Options) -> Layout:
     if len(index) == 1 and index[0] in names and not (options.id or options.no_id):
         unnamed = index[0] in UNNAMED
         options = replace(options, id=str(names.index(index[0]) + 1) if unnamed else index[0])
-    # Parquet keeps categories only if they are text. For the others, pandas leaves a word.
+    # Parquet keeps categories only if they are text. pandas records the others in its metadata.
     levels = [field.name for field in fields if pa.types.is_dictionary(field.type)]
     levels += [
         x["field_name"]
@@ -91,13 +91,15 @@ def read_columns(
     def fill(strip: range) -> list[BadCell]:
         columns = zip(strip, fetch([measured[place] for place in strip]), strict=True)
         return [
-            odd for place, cells in columns for odd in fill_column(numbers, place, cells, layout)
+            bad_cells
+            for place, cells in columns
+            for bad_cells in fill_column(numbers, place, cells, layout)
         ]
 
     by_strip = read_ahead(fill, strips(len(measured), usual or count))
-    odd = [cell for cells in by_strip for cell in cells]
+    bad_cells = [cell for cells in by_strip for cell in cells]
     texts = [as_label(cells) for cells in fetch([flat[place] for place in roles.texts])]
-    return ParsedBlock(numbers, texts, np.arange(line, line + count), sorted(odd))
+    return ParsedBlock(numbers, texts, np.arange(line, line + count), sorted(bad_cells))
 
 
 def strips(width: int, rows: int) -> list[range]:
@@ -112,7 +114,7 @@ def number_type(types: Iterable[Any]) -> np.dtype[Any]:
 
 
 def fill_column(numbers: Array, place: int, column: Any, layout: Layout) -> list[BadCell]:
-    """Put a column into the matrix, and give its odd cells."""
+    """Put a column into the matrix, and give its bad cells."""
     if len(column) != len(numbers):
         raise ValueError(f"a column has {len(column):,} rows and not {len(numbers):,}")
     if pa.types.is_boolean(column.type):
@@ -123,10 +125,10 @@ def fill_column(numbers: Array, place: int, column: Any, layout: Layout) -> list
     notation = layout.roles.notation
     cells = pc.utf8_trim_whitespace(column.cast(pa.string())).combine_chunks()
     numbers[:, place], rows = to_numbers(cells, notation)
-    odd = [BadCell(row, place, cells[row].as_py()) for row in rows.tolist()]
+    bad_cells = [BadCell(row, place, cells[row].as_py()) for row in rows.tolist()]
     if layout.options.odd_cells == "number":
-        numbers[rows, place] = [notation.number_in(cell.text) for cell in odd]
-    return odd
+        numbers[rows, place] = [notation.number_in(cell.text) for cell in bad_cells]
+    return bad_cells
 
 
 def as_label(column: Any) -> Any:

@@ -26,61 +26,63 @@ TOO_LARGE = "read it block by block with scan_table"
 
 @dataclass(frozen=True, eq=False)
 class RawTable:
-    """A table whose odd cells are not yet accounted for: the flags may still leave them out."""
+    """A table whose bad cells are not yet accounted for: the flags may still leave them out."""
 
     table: Table
-    faults: Sequence[CellError] = ()
+    errors: Sequence[CellError] = ()
 
 
-def assemble(piece: ParsedBlock, layout: Layout) -> RawTable:
+def assemble(parsed: ParsedBlock, layout: Layout) -> RawTable:
     """The whole file as one table. Its last rows can correct what its first rows suggested."""
-    piece = without_footer(piece, layout)
-    if not len(piece.lines):
+    parsed = without_footer(parsed, layout)
+    if not len(parsed.lines):
         raise InputError("there is a header but no rows of data; check that the export finished")
-    table = _with_late_labels(block_table(piece, layout), piece, layout)
+    table = _with_late_labels(block_table(parsed, layout), parsed, layout)
     table, keep = _with_unique_ids(table.noting(*layout.notes), layout)
-    faults = cell_errors(piece, layout, table.values.index)
-    return RawTable(table.with_rows(keep), faults)
+    errors = cell_errors(parsed, layout, table.values.index)
+    return RawTable(table.with_rows(keep), errors)
 
 
-def join_blocks(pieces: Iterator[ParsedBlock], expected: int = 0) -> ParsedBlock:
-    """Consecutive pieces as one. Each is copied as it comes, so the next can reuse its memory."""
-    first = next(pieces)
+def join_blocks(parsed_blocks: Iterator[ParsedBlock], expected: int = 0) -> ParsedBlock:
+    """Consecutive blocks as one. Each is copied as it comes, so the next can reuse its memory."""
+    first = next(parsed_blocks)
     whole = ParsedBlock(first.numbers[:0], [], first.lines)
     texts, lines, rows = [], [], 0
-    for piece in chain([first], pieces):
-        end = rows + len(piece.lines)
+    for parsed in chain([first], parsed_blocks):
+        end = rows + len(parsed.lines)
         if end > len(whole.numbers):
             needed = max(expected, end)
-            size = needed * piece.numbers[:1].nbytes
+            size = needed * parsed.numbers[:1].nbytes
             require_memory(size, f"a table of {needed:,} rows", TOO_LARGE)
             # Spare rows are never touched, and so take no memory.
-            shape = (int(needed * (_SPARE if end <= expected else 2)), piece.numbers.shape[1])
-            larger = np.empty(shape, piece.numbers.dtype)
+            shape = (int(needed * (_SPARE if end <= expected else 2)), parsed.numbers.shape[1])
+            larger = np.empty(shape, parsed.numbers.dtype)
             larger[:rows] = whole.numbers[:rows]
             whole.numbers = larger
-        whole.numbers[rows:end] = piece.numbers
-        whole.odd += [cell._replace(row=cell.row + rows) for cell in piece.odd]
-        for what, where in piece.remarks.items():
+        whole.numbers[rows:end] = parsed.numbers
+        whole.bad_cells += [cell._replace(row=cell.row + rows) for cell in parsed.bad_cells]
+        for what, where in parsed.remarks.items():
             whole.remarks.setdefault(what, []).extend(where)
-        texts.append(piece.texts)
-        lines.append(piece.lines)
+        texts.append(parsed.texts)
+        lines.append(parsed.lines)
         rows = end
     columns = [pa.concat_arrays(parts) for parts in zip(*texts, strict=True)]
     return replace(whole, numbers=whole.numbers[:rows], texts=columns, lines=np.concatenate(lines))
 
 
-def block_table(piece: ParsedBlock, layout: Layout, first_row: int = 1) -> Table:
-    """A piece as a table with exactly the layout's columns. Rows without IDs are numbered."""
+def block_table(parsed: ParsedBlock, layout: Layout, first_row: int = 1) -> Table:
+    """A block as a table with exactly the layout's columns. Rows without IDs are numbered."""
     roles = layout.roles
-    texts = dict(zip(roles.texts, piece.texts, strict=True))
-    index = numbered_rows(len(piece.lines), first_row)
+    texts = dict(zip(roles.texts, parsed.texts, strict=True))
+    index = numbered_rows(len(parsed.lines), first_row)
     if roles.id is not None:
         ids = texts.pop(roles.id).cast(pa.string()).fill_null("")
         index = pd.Index(ids.to_pandas(deduplicate_objects=False), name=roles.names[roles.id])
-    if layout.options.odd_cells == "infinite" and piece.odd:
-        piece.numbers = piece.numbers.copy()
-        piece.numbers[tuple(zip(*((x.row, x.column) for x in piece.odd), strict=True))] = np.inf
+    if layout.options.odd_cells == "infinite" and parsed.bad_cells:
+        parsed.numbers = parsed.numbers.copy()
+        parsed.numbers[tuple(zip(*((x.row, x.column) for x in parsed.bad_cells), strict=True))] = (
+            np.inf
+        )
     names = [roles.names[place] for place in roles.measurements]
     labels = {roles.names[p]: to_label(cells, roles.notation).array for p, cells in texts.items()}
     described = {
@@ -92,26 +94,26 @@ def block_table(piece: ParsedBlock, layout: Layout, first_row: int = 1) -> Table
     if described and not layout.options.samples_in_columns:
         described = {"unit": described.popitem()[1]}
     return Table(
-        matrix_frame(without_codes(piece.numbers, layout.options.missing), index, names),
+        matrix_frame(without_codes(parsed.numbers, layout.options.missing), index, names),
         pd.DataFrame(labels, index),
-        tuple(f"{what}: {lines_named(where)}." for what, where in piece.remarks.items()),
+        tuple(f"{what}: {lines_named(where)}." for what, where in parsed.remarks.items()),
         annotations=pd.DataFrame(described, names),
         has_header=roles.has_header,
         header=roles.names,
     )
 
 
-def _with_late_labels(table: Table, piece: ParsedBlock, layout: Layout) -> Table:
+def _with_late_labels(table: Table, parsed: ParsedBlock, layout: Layout) -> Table:
     """A column that was empty in the first rows is a label if only text follows."""
     if layout.options.numeric or layout.options.features:
         return table
-    odd: dict[int, list[BadCell]] = {}
-    for cell in piece.odd:
-        odd.setdefault(cell.column, []).append(cell)
+    bad_cells: dict[int, list[BadCell]] = {}
+    for cell in parsed.bad_cells:
+        bad_cells.setdefault(cell.column, []).append(cell)
     late = {
         column: cells
-        for column, cells in odd.items()
-        if np.isnan(np.delete(piece.numbers[:, column], [cell.row for cell in cells])).all()
+        for column, cells in bad_cells.items()
+        if np.isnan(np.delete(parsed.numbers[:, column], [cell.row for cell in cells])).all()
         and (Notation().kinds([cell.text for cell in cells]) == Kind.TEXT).all()
     }
     labels = table.labels.copy()

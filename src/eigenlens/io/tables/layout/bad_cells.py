@@ -16,7 +16,7 @@ from eigenlens.io.tables.layout.rows import Layout, ParsedBlock, shortened
 
 @dataclass(frozen=True)
 class CellError:
-    """An odd cell as the user would look for it. ``row`` is its ID."""
+    """A bad cell as the user would look for it. ``row`` is its ID."""
 
     row: Any
     column: str
@@ -24,44 +24,48 @@ class CellError:
     text: str
 
 
-def cell_errors(piece: ParsedBlock, layout: Layout, ids: pd.Index) -> list[CellError]:
-    """The piece's odd cells, by row ID, column name and line."""
+def cell_errors(parsed: ParsedBlock, layout: Layout, ids: pd.Index) -> list[CellError]:
+    """The block's bad cells, by row ID, column name and line."""
     names = [layout.roles.names[place] for place in layout.roles.measurements]
-    rows = [cell.row for cell in piece.odd]
+    rows = [cell.row for cell in parsed.bad_cells]
     return [
         CellError(row, names[cell.column], line, cell.text)
-        for cell, row, line in zip(piece.odd, ids[rows], piece.lines[rows].tolist(), strict=True)
+        for cell, row, line in zip(
+            parsed.bad_cells, ids[rows], parsed.lines[rows].tolist(), strict=True
+        )
     ]
 
 
-def account_for(faults: Sequence[CellError], table: Table, options: Options) -> Table:
-    """Refuse the odd cells that are still in the table, or note what they were read as."""
-    if faults:
+def account_for(errors: Sequence[CellError], table: Table, options: Options) -> Table:
+    """Refuse the bad cells that are still in the table, or note what they were read as."""
+    if errors:
         rows, columns = set(table.values.index), set(table.values.columns)
-        faults = [fault for fault in faults if fault.row in rows and fault.column in columns]
-    if not faults:
+        errors = [error for error in errors if error.row in rows and error.column in columns]
+    if not errors:
         return table
     cells = ", ".join(
-        f'{shortened(fault.text)} (line {fault.line}, column "{fault.column}")'
-        for fault in faults[:MOST_NAMED]
+        f'{shortened(error.text)} (line {error.line}, column "{error.column}")'
+        for error in errors[:MOST_NAMED]
     )
-    if len(faults) > MOST_NAMED:
-        cells += f" and {len(faults) - MOST_NAMED:,} more"
+    if len(errors) > MOST_NAMED:
+        cells += f" and {len(errors) - MOST_NAMED:,} more"
     if options.odd_cells != "error":
         meanings = {"number": "the number in them, or missing", "infinite": "unreadable"}
         meaning = meanings.get(options.odd_cells, "missing")
-        return table.noting(f"Read {counted(len(faults), 'odd cell')} as {meaning}: {cells}.")
-    first = faults[0]
+        return table.noting(f"Read {counted(len(errors), 'odd cell')} as {meaning}: {cells}.")
+    first = errors[0]
     if EITHER_MARK.fullmatch(first.text):
         raise InputError(
             f"{cells} could have a decimal mark or a thousands separator; "
             "say which mark is the decimal one with --decimal . or --decimal ,"
         )
-    hints = "Numbers may use another mark: see --decimal. " * (
-        Kind.NUMBER in Notation().kinds([first.text])
-    ) + "If its first line holds names, pass --header. " * (not table.has_header)
+    hints = ""
+    if Kind.NUMBER in Notation().kinds([first.text]):
+        hints += "Numbers may use another mark: see --decimal. "
+    if not table.has_header:
+        hints += "If its first line holds names, pass --header. "
     raise InputError(
-        f"{counted(len(faults), 'cell')} among the numbers cannot be read: {cells}. {hints}Pass "
+        f"{counted(len(errors), 'cell')} among the numbers cannot be read: {cells}. {hints}Pass "
         "--odd-cells missing to read such cells as missing, --odd-cells number to take the number "
         f'in them, or --label "{first.column}" if the column is no measurement'
     )

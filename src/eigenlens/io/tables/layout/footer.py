@@ -13,43 +13,43 @@ _LONGEST_FOOTER = 10
 
 
 def without_footer(
-    piece: ParsedBlock, layout: Layout, above: Callable[[], Array] | None = None
+    parsed: ParsedBlock, layout: Layout, above: Callable[[], Array] | None = None
 ) -> ParsedBlock:
     """Leave out totals that the rows above add up to, and footnotes below a blank line.
 
-    If the piece only ends the table, ``above`` gives the ``tally`` of the rows before it.
+    If the block only ends the table, ``above`` gives the ``tally`` of the rows before it.
     """
-    if layout.options.keeps_every_row or not isinstance(piece.numbers, np.ndarray):
-        return piece
-    end = len(piece.lines)
-    blank = np.flip(np.isnan(piece.numbers[-_LONGEST_FOOTER:]).all(axis=1))
-    notes = int(blank.argmin()) if piece.numbers.size else 0
-    gaps = [row for row in range(end - notes, end) if piece.lines[row] > piece.lines[row - 1] + 1]
-    if gaps and all(sum(map(bool, _words(piece, row))) == 1 for row in range(gaps[0], end)):
-        piece = _cut(piece, gaps[0], "Skipped as footnotes")
-    end = len(piece.lines)
+    if layout.options.keeps_every_row or not isinstance(parsed.numbers, np.ndarray):
+        return parsed
+    end = len(parsed.lines)
+    blank = np.flip(np.isnan(parsed.numbers[-_LONGEST_FOOTER:]).all(axis=1))
+    notes = int(blank.argmin()) if parsed.numbers.size else 0
+    gaps = [row for row in range(end - notes, end) if parsed.lines[row] > parsed.lines[row - 1] + 1]
+    if gaps and all(sum(map(bool, _words(parsed, row))) == 1 for row in range(gaps[0], end)):
+        parsed = _cut(parsed, gaps[0], "Skipped as footnotes")
+    end = len(parsed.lines)
     totals = 0
     most = end if above else end - 2
-    while totals < most and any(map(names_total, _words(piece, end - 1 - totals))):
+    while totals < most and any(map(names_total, _words(parsed, end - 1 - totals))):
         totals += 1
     if totals:
-        rows, last = np.split(piece.numbers, [end - totals])
-        if _sums_up(tally(rows) + (above() if above else 0), last):
-            return _cut(piece, end - totals, "Skipped as totals of the rows above")
+        rows, last = np.split(parsed.numbers, [end - totals])
+        if _sums_up(column_totals(rows) + (above() if above else 0), last):
+            return _cut(parsed, end - totals, "Skipped as totals of the rows above")
         remark = "Named like a total, but kept as data (see --drop-row)"
-        piece.remarks[remark] = piece.lines[end - totals :].tolist()
-    return piece
+        parsed.remarks[remark] = parsed.lines[end - totals :].tolist()
+    return parsed
 
 
 @np.errstate(all="ignore")
-def tally(rows: Array) -> Array:
+def column_totals(rows: Array) -> Array:
     """Each column's sum and its count of values, shape (2, columns)."""
     return np.array([np.nansum(rows, axis=0, dtype=float), (~np.isnan(rows)).sum(axis=0)])
 
 
-def _words(piece: ParsedBlock, row: int) -> list[str]:
-    odd = [cell.text for cell in piece.odd[-100:] if cell.row == row]
-    return [str(text[row].as_py() or "") for text in piece.texts] + odd
+def _words(parsed: ParsedBlock, row: int) -> list[str]:
+    bad_cells = [cell.text for cell in parsed.bad_cells[-100:] if cell.row == row]
+    return [str(text[row].as_py() or "") for text in parsed.texts] + bad_cells
 
 
 def _sums_up(tallied: Array, totals: Array) -> bool:
@@ -60,11 +60,11 @@ def _sums_up(tallied: Array, totals: Array) -> bool:
     return bool((2 * agree.sum(axis=1) > (~np.isnan(totals)).sum(axis=1)).all())
 
 
-def _cut(piece: ParsedBlock, end: int, remark: str) -> ParsedBlock:
+def _cut(parsed: ParsedBlock, end: int, remark: str) -> ParsedBlock:
     return ParsedBlock(
-        piece.numbers[:end],
-        [text[:end] for text in piece.texts],
-        piece.lines[:end],
-        [cell for cell in piece.odd if cell.row < end],
-        {**piece.remarks, remark: piece.lines[end:].tolist()},
+        parsed.numbers[:end],
+        [text[:end] for text in parsed.texts],
+        parsed.lines[:end],
+        [cell for cell in parsed.bad_cells if cell.row < end],
+        {**parsed.remarks, remark: parsed.lines[end:].tolist()},
     )

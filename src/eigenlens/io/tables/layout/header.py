@@ -187,8 +187,13 @@ class _Head:
         adjacent = index == self.first_full - 1 and not self.comments[index]
         plausible &= (exact or adjacent) and not self.rows[index][0].endswith(":")
         like_data = self.numbers[index] > 0 or bool(self._like_ids(index))
-        faults = (self.comments[index], like_data, not exact, self._is_units(index))
-        return plausible, *(not fault for fault in faults), len(set(words)) + corner, order
+        objections = (self.comments[index], like_data, not exact, self._is_units(index))
+        return (
+            plausible,
+            *(not objection for objection in objections),
+            len(set(words)) + corner,
+            order,
+        )
 
     def _like_ids(self, index: int) -> bool | None:
         """Whether the first cell has the form that the IDs below share; None if they share none."""

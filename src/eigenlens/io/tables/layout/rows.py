@@ -31,7 +31,7 @@ class Record(NamedTuple):
 
 
 class BadCell(NamedTuple):
-    """Text among numbers: its row in the piece, its column among the measurements, the text."""
+    """Text among numbers: its row in the block, its column among the measurements, the text."""
 
     row: int
     column: int
@@ -71,7 +71,7 @@ class ParsedBlock:
     numbers: Array
     texts: list[Any]
     lines: Array
-    odd: list[BadCell] = field(default_factory=list)
+    bad_cells: list[BadCell] = field(default_factory=list)
     remarks: dict[str, list[int]] = field(default_factory=dict)
 
 
@@ -122,7 +122,7 @@ def decide_layout(head: Sequence[Record], options: Options, separator: str = ","
 
 
 def read_records(records: Iterable[Record], layout: Layout) -> ParsedBlock:
-    """Read rows of text cell by cell, with a place for everything that is not in order."""
+    """Read rows of text cell by cell, recording the line of each bad cell and irregular row."""
     roles = layout.roles
     lines, rows, remarks = _regular_rows(records, layout)
     width = len(roles.names)
@@ -136,15 +136,15 @@ def read_records(records: Iterable[Record], layout: Layout) -> ParsedBlock:
             remarks["Decimal commas"] = lines[:1]
     numbers, places = to_numbers(measured, notation)
     count = len(roles.measurements)
-    odd = [
+    bad_cells = [
         BadCell(place // count, place % count, text)
         for place, text in zip(places.tolist(), measured.take(places).to_pylist(), strict=True)
     ]
     if layout.options.odd_cells == "number":
-        numbers[places] = [notation.number_in(cell.text) for cell in odd]
+        numbers[places] = [notation.number_in(cell.text) for cell in bad_cells]
     texts = [to_text(cells.take(starts + place).cast(pa.string())) for place in roles.texts]
     numbers = numbers.reshape(len(rows), count)
-    return ParsedBlock(numbers, texts, np.array(lines, np.int64), odd, remarks)
+    return ParsedBlock(numbers, texts, np.array(lines, np.int64), bad_cells, remarks)
 
 
 def shortened(text: str) -> str:

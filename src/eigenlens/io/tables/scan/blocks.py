@@ -55,7 +55,7 @@ class BlockProcessor:
         self.reader, self.name, self.columns = reader, name, columns
         self._firsts = None if counts is None else np.cumsum([1, *counts]).tolist()
 
-    def piece(self, item: tuple[int, Any], **more: Any) -> ParsedBlock:
+    def parsed(self, item: tuple[int, Any], **more: Any) -> ParsedBlock:
         """The rows of a chunk, as they are in the file."""
         with file_errors(self.name):
             return self.reader.read(item[1], **more)
@@ -66,30 +66,30 @@ class BlockProcessor:
 
     def values(self, item: tuple[int, Any], **more: Any) -> Tile:
         """The measurements of a chunk's chosen rows."""
-        piece = self.piece(item, **more)
+        parsed = self.parsed(item, **more)
         with file_errors(self.name, damage=False):
-            return self.reader.values(piece, self.first_row(item[0]), self.columns)
+            return self.reader.values(parsed, self.first_row(item[0]), self.columns)
 
     def place(self, number: int, row: int) -> str:
         """Where in the file one of a chunk's chosen rows is."""
-        piece = self.piece((number, self.reader.chunks[number]))
-        lines = piece.lines
+        parsed = self.parsed((number, self.reader.chunks[number]))
+        lines = parsed.lines
         if self.reader.filters:
-            lines = self.reader.table(piece, self.first_row(number))[0].labels[LINE].to_numpy()
+            lines = self.reader.table(parsed, self.first_row(number))[0].labels[LINE].to_numpy()
         return f"{self.reader.place(int(lines[row]))} of {self.name}"
 
     def process(
-        self, work: Callable[[Table], Any], piece: ParsedBlock, first_row: int
+        self, work: Callable[[Table], Any], parsed: ParsedBlock, first_row: int
     ) -> BlockResult:
-        """Run ``work`` on the piece as a table, unless the flags leave no row of it."""
+        """Run ``work`` on the block as a table, unless the flags leave no row of it."""
         with file_errors(self.name, damage=False):
-            lined, absent = self.reader.table(piece, first_row)
+            lined, absent = self.reader.table(parsed, first_row)
         block, size = self.finished(lined), len(lined.values)
         try:
             result = work(block) if size else None
         except InputError as error:
             raise type(error)(self._with_place(error, lined), error.row) from error.__cause__
-        return BlockResult(result, len(piece.lines), size, lined.notes, absent)
+        return BlockResult(result, len(parsed.lines), size, lined.notes, absent)
 
     def finished(self, table: Table) -> Table:
         """The table as the user sees it."""

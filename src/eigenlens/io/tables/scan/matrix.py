@@ -38,7 +38,7 @@ _HEAD_ROWS = 2
 
 
 class MatrixReader(Reader):
-    """A piece's ``lines`` are row numbers, from 1.
+    """A block's ``lines`` are row numbers, from 1.
 
     ``blank`` is the table without rows. A subclass opens the matrix, and may name the rows.
     """
@@ -67,9 +67,9 @@ class MatrixReader(Reader):
             return ParsedBlock(numbers, [], lines)
         return ParsedBlock(numbers[kept], [], lines[kept])
 
-    def draft(self, piece: ParsedBlock, first_row: int) -> tuple[Table, Sequence[Any]]:
-        labels = self.rows(piece.lines)
-        numbers = without_codes(piece.numbers, self.options.missing)
+    def raw(self, parsed: ParsedBlock, first_row: int) -> tuple[Table, Sequence[Any]]:
+        labels = self.rows(parsed.lines)
+        numbers = without_codes(parsed.numbers, self.options.missing)
         values = matrix_frame(numbers, labels.index, list(self.names))
         table = replace(self.blank, values=values, labels=labels, notes=())
         named = table.values.index.name == self.options.id
@@ -120,11 +120,11 @@ class NpyReader(MatrixReader):
     def _cells(self, matrix: Any, rows: slice, columns: slice) -> Any:
         return np.asarray(matrix[rows, columns])
 
-    def values(self, piece: ParsedBlock, first_row: int, columns: Sequence[str]) -> Tile:
-        numbers = super().values(piece, first_row, columns)
-        whole = numbers is piece.numbers and numbers.shape[1] == len(self.names)
+    def values(self, parsed: ParsedBlock, first_row: int, columns: Sequence[str]) -> Tile:
+        numbers = super().values(parsed, first_row, columns)
+        whole = numbers is parsed.numbers and numbers.shape[1] == len(self.names)
         if whole and self._offset is not None:
-            start = self._offset + (int(piece.lines[0]) - 1) * numbers[0].nbytes
+            start = self._offset + (int(parsed.lines[0]) - 1) * numbers[0].nbytes
             return _RowsInFile(numbers, self.path, start)
         return numbers
 

@@ -48,6 +48,16 @@ def scan_table(path: str | os.PathLike[str], *, client: Any = None, **options: A
     -------
     ScannedTable
         ``columns``, ``notes``, ``blocks()`` and ``sample(n)``.
+
+    Examples
+    --------
+    >>> from tempfile import TemporaryDirectory
+    >>> import numpy as np
+    >>> import eigenlens as el
+    >>> with TemporaryDirectory() as folder:
+    ...     np.save(f"{folder}/rows.npy", [[0.0, 0.0], [1.0, 2.0], [2.0, 4.0]])
+    ...     el.PCA(1).fit(el.scan_table(f"{folder}/rows.npy")).explained_variance_
+    array([5.])
     """
     return ScannedTable(_reader(Path(path), Options.of(options), client), name_of(path), client)
 

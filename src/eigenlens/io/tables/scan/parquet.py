@@ -55,7 +55,7 @@ class _Chunk(NamedTuple):
     line: int
     rows: int
     skip: int | None = None
-    piece: ParsedBlock | None = None
+    parsed: ParsedBlock | None = None
     last: bool = False
 
     @property
@@ -117,17 +117,18 @@ class ParquetReader(TabularReader):
         self.counts = [chunk.rows for chunk in plan]
         if plan[-1].last:
             self.counts = [*self.counts[:-1], len(self.read(self.chunks[len(plan) - 1]).lines)]
-        self.notes += (f"{counted(len(self.files), 'Parquet file')}.",) * path.is_dir()
+        if path.is_dir():
+            self.notes += (f"{counted(len(self.files), 'Parquet file')}.",)
 
     def head(self) -> ParsedBlock:
         return without_footer(read_arrow(self._first, self.layout), self.layout)
 
     def rows(self, chunk: _Chunk) -> ParsedBlock:
-        if chunk.piece is not None:
-            return chunk.piece
+        if chunk.parsed is not None:
+            return chunk.parsed
         with self._naming(chunk.path):
             file = _open(chunk.path, 0)
-            return self._piece(chunk, file, columns_of(file, chunk.groups), chunk.rows)
+            return self._parsed(chunk, file, columns_of(file, chunk.groups), chunk.rows)
 
     def place(self, line: int) -> str:
         number = int(np.searchsorted(self.starts, line, side="right")) - 1
@@ -138,16 +139,16 @@ class ParquetReader(TabularReader):
         while plan[start].skip:
             start -= 1
         for number, chunk in enumerate(plan[start:], start):
-            piece = None
+            parsed = None
             with file_errors(chunk.path.name):
                 if chunk.skip == 0:
                     file, usual = _open(chunk.path), chunk.rows
                     fetch = batches_of(file, chunk.groups[0], usual)
                 if chunk.skip is not None:
-                    piece = self._piece(chunk, file, fetch, usual)
-            yield number, chunk._replace(piece=piece)
+                    parsed = self._parsed(chunk, file, fetch, usual)
+            yield number, chunk._replace(parsed=parsed)
 
-    def _piece(self, chunk: _Chunk, file: Any, stored: Fetch, usual: int) -> ParsedBlock:
+    def _parsed(self, chunk: _Chunk, file: Any, stored: Fetch, usual: int) -> ParsedBlock:
         """The file's columns in the first file's order, and then those that its folders give."""
         own, keys = file.schema_arrow, self._keys(chunk.path)
         places, values = [own.get_field_index(name) for name in self.order], list(keys.values())

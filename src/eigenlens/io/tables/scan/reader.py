@@ -14,7 +14,7 @@ from eigenlens.frames.selection import choose_in_block
 from eigenlens.frames.table import Table, is_sparse
 from eigenlens.io.tables.layout.assemble import block_table
 from eigenlens.io.tables.layout.bad_cells import account_for, cell_errors
-from eigenlens.io.tables.layout.footer import tally, without_footer
+from eigenlens.io.tables.layout.footer import column_totals, without_footer
 from eigenlens.io.tables.layout.rows import Layout, ParsedBlock
 
 #: A label column that carries each row's line through the flags. No header can have this name.
@@ -57,29 +57,29 @@ class Reader:
         """The first few rows."""
         raise NotImplementedError
 
-    def draft(self, piece: ParsedBlock, first_row: int) -> tuple[Table, Sequence[Any]]:
-        """The piece as a table before the flags, and its odd cells."""
+    def raw(self, parsed: ParsedBlock, first_row: int) -> tuple[Table, Sequence[Any]]:
+        """The block as a table before the flags, and its bad cells."""
         raise NotImplementedError
 
     def place(self, line: int) -> str:
-        """Words for one of a piece's ``lines``."""
+        """Words for one of a block's ``lines``."""
         raise NotImplementedError
 
-    def table(self, piece: ParsedBlock, first_row: int) -> tuple[Table, tuple[str, ...]]:
-        """The piece after the flags, with ``LINE`` among its labels; the IDs to drop it lacks."""
-        table, faults = self.draft(piece, first_row)
-        table = replace(table, labels=table.labels.assign(**{LINE: piece.lines}))
+    def table(self, parsed: ParsedBlock, first_row: int) -> tuple[Table, tuple[str, ...]]:
+        """The block after the flags, with ``LINE`` among its labels; the IDs to drop it lacks."""
+        table, errors = self.raw(parsed, first_row)
+        table = replace(table, labels=table.labels.assign(**{LINE: parsed.lines}))
         chosen, absent = choose_in_block(table, self.options)
-        return account_for(faults, chosen, self.options), absent
+        return account_for(errors, chosen, self.options), absent
 
-    def values(self, piece: ParsedBlock, first_row: int, columns: Sequence[str]) -> Tile:
+    def values(self, parsed: ParsedBlock, first_row: int, columns: Sequence[str]) -> Tile:
         """These measurements of the chosen rows. No frame is built unless a flag needs one."""
-        if piece.odd or self.filters or self.options.missing:
-            frame = self.table(piece, first_row)[0].values[list(columns)]
+        if parsed.bad_cells or self.filters or self.options.missing:
+            frame = self.table(parsed, first_row)[0].values[list(columns)]
             return frame.sparse.to_coo().tocsr() if is_sparse(frame) else frame.to_numpy()
         if columns == self.names:
-            return piece.numbers
-        return piece.numbers[:, [self._places[name] for name in columns]]
+            return parsed.numbers
+        return parsed.numbers[:, [self._places[name] for name in columns]]
 
     @property
     def filters(self) -> bool:
@@ -102,15 +102,15 @@ class TabularReader(Reader):
         self.names = tuple(layout.roles.names[place] for place in layout.roles.measurements)
         self.numbered = layout.roles.id is None
 
-    def draft(self, piece: ParsedBlock, first_row: int) -> tuple[Table, Sequence[Any]]:
-        table = block_table(piece, self.layout, first_row)
-        return table, cell_errors(piece, self.layout, table.values.index)
+    def raw(self, parsed: ParsedBlock, first_row: int) -> tuple[Table, Sequence[Any]]:
+        table = block_table(parsed, self.layout, first_row)
+        return table, cell_errors(parsed, self.layout, table.values.index)
 
     def read(self, chunk: Any) -> ParsedBlock:
-        piece = self.rows(chunk)
+        parsed = self.rows(chunk)
         if not chunk.last:
-            return piece
-        return without_footer(piece, self.layout, None if chunk.first else lambda: self._above)
+            return parsed
+        return without_footer(parsed, self.layout, None if chunk.first else lambda: self._above)
 
     def rows(self, chunk: Any) -> ParsedBlock:
         """The rows of a chunk, with any footer."""
@@ -119,7 +119,9 @@ class TabularReader(Reader):
     @cached_property
     def _above(self) -> Array:
         """This takes a pass, but only a file whose last row is named like a total needs it."""
-        return np.sum([tally(self.rows(x).numbers) for x in self.chunks if not x.last], axis=0)
+        return np.sum(
+            [column_totals(self.rows(x).numbers) for x in self.chunks if not x.last], axis=0
+        )
 
 
 class SequentialChunks:

@@ -61,8 +61,12 @@ class ScannedTable(Scan):
     @property
     def notes(self) -> tuple[str, ...]:
         """How the file is read. What lies below its head is added by ``blocks`` or ``sample``."""
-        tally, labels = self._counts, self.head.labels.columns
-        rows = "" if tally.sizes is None else f"{counted(sum(tally.sizes), 'row')} and "
+        column_totals, labels = self._counts, self.head.labels.columns
+        rows = (
+            ""
+            if column_totals.sizes is None
+            else f"{counted(sum(column_totals.sizes), 'row')} and "
+        )
         notes = [
             f"Scanned {rows}{counted(len(self.columns), 'numeric column')} from {self.name}, "
             f"a block at a time: {listed(self.columns)}."
@@ -71,20 +75,36 @@ class ScannedTable(Scan):
             notes.append(f"Kept as labels, not measured: {listed(labels)}.")
         if unused := [name for name in self.reader.names if name not in {*self.columns, *labels}]:
             notes.append(f"Left out: {listed(unused)}.")
-        if tally.sizes and (dropped := sum(tally.counts or ()) - sum(tally.sizes)):
+        if column_totals.sizes and (
+            dropped := sum(column_totals.counts or ()) - sum(column_totals.sizes)
+        ):
             notes.append(f"Left out {counted(dropped, 'row')} by --where or --drop-row.")
         if self.reader.options.duplicates == "first" and self.head.values.index.dtype.kind != "i":
             notes.append("A scan does not compare IDs, so --duplicates first leaves out no row.")
-        return (*notes, *self.reader.notes, *tally.notes)
+        return (*notes, *self.reader.notes, *column_totals.notes)
 
     def blocks(self) -> Iterator[Table]:
-        """The rows in order, as tables that fit in memory."""
+        """The rows in order, as tables that fit in memory.
+
+        Yields
+        ------
+        Table
+        """
         return self.map(lambda block: block)
 
     def map(self, work: Callable[[Table], Result]) -> Iterator[Result]:
         """``work(block)`` for each block, in order. Several run at once, on the cluster if any.
 
         An ``InputError`` that names a row of the block gains the row's place in the file.
+
+        Parameters
+        ----------
+        work : function of a Table
+
+        Yields
+        ------
+        object
+            What ``work`` returned.
         """
         seen = []
         for result in track(self._results(work), f"Reading {self.name}", len(self.reader.chunks)):
@@ -95,7 +115,16 @@ class ScannedTable(Scan):
             self._counts.record(seen)
 
     def sample(self, count: int) -> Table:
-        """At most ``count`` rows, drawn at random in one pass, the same each time and in order."""
+        """At most ``count`` rows, drawn at random in one pass, the same each time and in order.
+
+        Parameters
+        ----------
+        count : int
+
+        Returns
+        -------
+        Table
+        """
         count, random, reader = check_int("count", count), np.random.default_rng(0), self.reader
         if isinstance(reader, MatrixReader) and not reader.filters:
             drawn = reader.table(self._drawn(count, random), 1)[0]
@@ -114,19 +143,40 @@ class ScannedTable(Scan):
         return replace(chosen, notes=self.notes)
 
     def take(self, positions: Sequence[int]) -> "ScannedTable":
+        """The same table with only these measurements, in this order.
+
+        Parameters
+        ----------
+        positions : sequence of ints
+
+        Returns
+        -------
+        ScannedTable
+        """
         taken = copy.copy(self)
         taken.columns = tuple(self.columns[position] for position in positions)
         taken.head = taken._processor().finished(self.head)
         return taken
 
     def source(self) -> Source:
-        reader, tally = self.reader, self._counts
+        """The measurements, as the solvers read them.
+
+        Returns
+        -------
+        Source
+        """
+        reader, column_totals = self.reader, self._counts
         by_id = reader.options.drop_row or any(x.startswith("row") for x in reader.options.where)
-        if by_id and tally.sizes is None:
+        if by_id and column_totals.sizes is None:
             self._go_through()  # To number the rows, and to refuse an ID that names none.
         processor, chunks = self._processor(), Numbered(reader.chunks)
         source: Any = StoredSource(
-            chunks, processor.values, len(self.columns), reader.stored, tally.sizes, reader.cost
+            chunks,
+            processor.values,
+            len(self.columns),
+            reader.stored,
+            column_totals.sizes,
+            reader.cost,
         )
         plain = self.columns == reader.names and not (reader.filters or reader.options.missing)
         source = source.with_(
@@ -161,15 +211,15 @@ class ScannedTable(Scan):
         if self._counts.counts is not None or not self.reader.numbered:
             yield from self._map(
                 lambda item: processor.process(
-                    work, processor.piece(item), processor.first_row(item[0])
+                    work, processor.parsed(item), processor.first_row(item[0])
                 ),
                 chunks,
             )
             return
         row = 1  # A row's number is known only once all before it are parsed.
-        for piece in self._map(processor.piece, chunks):
-            yield processor.process(work, piece, row)
-            row += len(piece.lines)
+        for parsed in self._map(processor.parsed, chunks):
+            yield processor.process(work, parsed, row)
+            row += len(parsed.lines)
 
     def _drawn(self, count: int, random: np.random.Generator) -> ParsedBlock:
         """Rows of a matrix are picked before they become a frame, which is slow if it is sparse."""
@@ -179,8 +229,8 @@ class ScannedTable(Scan):
         cuts = np.searchsorted(picks, edges)
 
         def take(item: tuple[int, Any]) -> tuple[Tile, Array]:
-            piece, rows = reader.read(item[1]), picks[cuts[item[0]] : cuts[item[0] + 1]]
-            return piece.numbers[rows - edges[item[0]]], piece.lines[rows - edges[item[0]]]
+            parsed, rows = reader.read(item[1]), picks[cuts[item[0]] : cuts[item[0] + 1]]
+            return parsed.numbers[rows - edges[item[0]]], parsed.lines[rows - edges[item[0]]]
 
         chunks = Numbered(reader.chunks, np.flatnonzero(np.diff(cuts)).tolist())
         numbers, lines = zip(*self._map(take, chunks), strict=True)

@@ -1,4 +1,4 @@
-"""Scanning delimited text. One thread cuts the file at row ends; any number parse the pieces."""
+"""Scanning delimited text. One thread cuts the file at row ends; any number parse the blocks."""
 
 from collections.abc import Iterator
 from functools import partial
