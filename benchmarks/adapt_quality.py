@@ -1,4 +1,4 @@
-"""The statistical figures in docs/domains.md.
+"""The statistical figures in docs/evidence.md.
 
 python benchmarks/adapt_quality.py [gap|series|shrinkage|new_rows|choice|office ...]
 

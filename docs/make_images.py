@@ -1,4 +1,4 @@
-"""Draw the pictures of which-method.md into docs/images. Needs the extras test and torch.
+"""Draw the pictures of variants.md into docs/images. Needs the extras test and torch.
 
 python docs/make_images.py
 """

@@ -85,11 +85,11 @@ def test_any_container(container):
     assert "<figure" in analysis.to_html()
 
 
-@pytest.mark.parametrize("holes", [False, True])
+@pytest.mark.parametrize("missing_cells", [False, True])
 @pytest.mark.parametrize("shape", [(2, 1), (2, 5), (3, 2), (30, 1), (9, 2), (5, 40)])
 def test_tiny_tables_still_give_a_page(shape, missing_cells):
     X = np.random.default_rng(0).uniform(1, 2, shape)
-    if holes and min(shape) > 1 and len(X) > 2:
+    if missing_cells and min(shape) > 1 and len(X) > 2:
         X[0, 0] = np.nan
     analysis = el.analyze(pd.DataFrame(X).assign(kind=np.resize(["a", "b"], len(X))))
     assert len(analysis.scores) == len(X)

@@ -42,7 +42,7 @@ def test_known_variances(shared_data, name, options, shape, recipe, variances):
 
 
 @pytest.mark.parametrize(
-    ("name", "options", "shape", "holes"),
+    ("name", "options", "shape", "missing_cells"),
     [
         ("tables/ozoneNA.csv", {}, (112, 11), 292),
         ("tables/kamyr.csv", {}, (96, 10), 53),
@@ -58,7 +58,7 @@ def test_known_variances(shared_data, name, options, shape, recipe, variances):
 )
 def test_known_shapes_and_missing_cells(shared_data, name, options, shape, missing_cells):
     values = el.read_table(shared_data / name, **options).values
-    assert (values.shape, values.isna().sum().sum()) == (shape, holes)
+    assert (values.shape, values.isna().sum().sum()) == (shape, missing_cells)
 
 
 def test_every_tennessee_eastman_run_equals_numpys_reading(shared_data):

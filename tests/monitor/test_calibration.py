@@ -14,7 +14,7 @@ from eigenlens.stats.tail import upper_limit
 pytestmark = pytest.mark.filterwarnings("ignore::eigenlens.monitor.monitor.UnsupportedRateWarning")
 
 
-def with_holes(rows, share, seed=0):
+def with_missing_cells(rows, share, seed=0):
     return np.where(np.random.default_rng(seed).random(rows.shape) < share, np.nan, rows)
 
 
@@ -54,8 +54,10 @@ def test_missing_cells_keep_the_rate(shape):
     found = []
     for seed in range(8):
         good, new = simulate(*shape, seed, new=400)
-        whole, gappy = (el.Monitor(0.1).fit(rows) for rows in (good, with_holes(good, 0.1, seed)))
-        found.append([alarm_rate(whole, with_holes(new, 0.25)), alarm_rate(gappy, new)])
+        whole, gappy = (
+            el.Monitor(0.1).fit(rows) for rows in (good, with_missing_cells(good, 0.1, seed))
+        )
+        found.append([alarm_rate(whole, with_missing_cells(new, 0.25)), alarm_rate(gappy, new)])
     assert (np.abs(np.log2(np.mean(found, axis=0) / 0.1)) < 1).all()
 
 
@@ -119,12 +121,12 @@ def test_the_spe_limit_against_simulation(variances):
 
 
 @pytest.mark.parametrize("shape", [(500, 20), (80, 200)], ids=str)
-@pytest.mark.parametrize("holes", [0, 0.02])
+@pytest.mark.parametrize("missing_cells", [0, 0.02])
 def test_a_robust_fit_finds_a_group_of_bad_rows(shape, missing_cells):
     good, new = simulate(*shape, "Gaussian", 1)
     shift = 3 * good.std(axis=0) * np.random.default_rng(0).choice([-1, 1], shape[1])
     planted = np.arange(len(good)) % 12 == 5
-    spoilt = with_holes(good + planted[:, None] * shift, holes)
+    spoilt = with_missing_cells(good + planted[:, None] * shift, missing_cells)
     monitor = el.Monitor(robust=True).fit(spoilt)
     assert (monitor.outliers_ == planted).all()
     assert alarm_rate(monitor, new + shift) == 1

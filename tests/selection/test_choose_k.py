@@ -111,7 +111,7 @@ def test_units_and_offsets_change_nothing(exponent, offset, seed):
 def test_any_small_table_gets_a_usable_answer(rows, columns, seed, missing_cells):
     random = np.random.default_rng(seed)
     X = random.integers(0, 3, (rows, columns)).astype(float)
-    X[1:][random.random((rows - 1, columns)) < 0.2 * holes] = np.nan
+    X[1:][random.random((rows - 1, columns)) < 0.2 * missing_cells] = np.nan
     choice = el.choose_k(X, "standardize", n_permutations=19)
     assert all(0 <= k <= min(X.shape) for k in (choice.k, *choice.by_method.values()))
     assert np.isfinite([*choice.baseline, *choice.variances, *choice.cv_error]).all()

@@ -82,10 +82,10 @@ def test_cross_validation_equals_leaving_out_each_cell(shape):
 
 def test_cross_validation_with_missing_cells_measures_the_error_of_imputing():
     truth = planted(40, 120, [200, 100])
-    holes = np.random.default_rng(1).random(truth.shape) < 0.1
-    X = np.where(holes, np.nan, truth)
+    missing_cells = np.random.default_rng(1).random(truth.shape) < 0.1
+    X = np.where(missing_cells, np.nan, truth)
     choice = el.choose_k(X)
-    errors = [(el.ProbabilisticPCA(k).fit(X).impute(X) - truth)[holes] for k in (0, 2, 8)]
+    errors = [(el.ProbabilisticPCA(k).fit(X).impute(X) - truth)[missing_cells] for k in (0, 2, 8)]
     np.testing.assert_allclose(choice.cv_error[[0, 2, 8]], np.mean(np.square(errors), 1), rtol=0.15)
     assert choice.by_method["cross-validation"] == 2
 
@@ -127,11 +127,11 @@ def test_share_and_minka_agree_with_scikit_learn():
     assert found["Minka"] == PCA("mle").fit(X).n_components_
 
 
-@pytest.mark.parametrize("holes", [0, 0.1])
+@pytest.mark.parametrize("missing_cells", [0, 0.1])
 @pytest.mark.parametrize("recipe", ["center", "standardize", "log+row-center"])
 def test_the_error_budget_is_in_the_datas_own_units(recipe, missing_cells):
     X = np.exp(planted(80, 10, 3.0 ** np.arange(6)) / 20) * np.arange(100, 1100, 100)
-    X[np.random.default_rng(0).random(X.shape) < holes] = np.nan
+    X[np.random.default_rng(0).random(X.shape) < missing_cells] = np.nan
     models = [el.ProbabilisticPCA(k, preprocess=recipe).fit(X) for k in (3, 4)]
     errors = [np.sqrt(np.nanmean((X - model.reconstruct(X)) ** 2)) for model in models]
     choice = el.choose_k(X, recipe, max_error=np.mean(errors), quick=True)

@@ -31,7 +31,7 @@ def table(planted):
 
 
 @pytest.fixture
-def with_holes(table, random):
+def with_missing_cells(table, random):
     return table.mask(random.random(table.shape) < 0.1)
 
 

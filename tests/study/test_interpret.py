@@ -83,11 +83,13 @@ def test_sparse_tables_give_the_dense_result(random, monkeypatch, most_dense):
 
 
 def test_missing_cells_use_the_observed_cells(with_missing_cells):
-    with_holes.iloc[5, :3] = [40, 60, np.nan]
-    model = el.ProbabilisticPCA(3).fit(with_holes)
-    found = el.interpret(model, with_holes)
-    np.testing.assert_allclose(found.scores, model.transform(with_holes), atol=1e-9)
-    np.testing.assert_allclose(found.correlations["PC1"], with_holes.corrwith(found.scores["PC1"]))
+    with_missing_cells.iloc[5, :3] = [40, 60, np.nan]
+    model = el.ProbabilisticPCA(3).fit(with_missing_cells)
+    found = el.interpret(model, with_missing_cells)
+    np.testing.assert_allclose(found.scores, model.transform(with_missing_cells), atol=1e-9)
+    np.testing.assert_allclose(
+        found.correlations["PC1"], with_missing_cells.corrwith(found.scores["PC1"])
+    )
     assert found.unusual_rows.index[0] == "S5"
 
 

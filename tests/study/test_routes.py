@@ -80,7 +80,7 @@ def test_a_sample_of_the_rows_gives_the_whole_tables_interval(planted, random, m
 
 def test_missing_cells_change_little(table, with_missing_cells):
     routes, sheet = ["center", "standardize"], table[["a"]]
-    whole, holed = (el.compare_routes(X, routes, sheet) for X in (table, with_holes))
+    whole, holed = (el.compare_routes(X, routes, sheet) for X in (table, with_missing_cells))
     np.testing.assert_allclose(holed.agreement, whole.agreement, atol=0.03)
     assert holed.differences["low"][0] < whole.differences["difference"][0]
     assert holed.differences["high"][0] > whole.differences["difference"][0]

@@ -86,10 +86,10 @@ def test_weights_count_as_repeated_rows(table, random):
 def test_with_missing_cells_the_likelihood_fit_holds_and_a_mean_filled_one_fails(
     with_missing_cells,
 ):
-    found = el.six_views(el.ProbabilisticPCA(2).fit(with_holes), with_holes)
+    found = el.six_views(el.ProbabilisticPCA(2).fit(with_missing_cells), with_missing_cells)
     assert found["error"].max() < 1e-4
-    lazy = el.PCA(2).fit(with_holes.fillna(with_holes.mean()))
-    assert not el.six_views(lazy, with_holes)["holds"].all()
+    lazy = el.PCA(2).fit(with_missing_cells.fillna(with_missing_cells.mean()))
+    assert not el.six_views(lazy, with_missing_cells)["holds"].all()
 
 
 def test_a_very_wide_table_with_missing_cells_is_checked_roughly(planted, random):

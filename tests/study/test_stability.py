@@ -111,12 +111,12 @@ def test_estimates_are_the_models(table):
 
 
 def test_a_given_model_with_missing_cells_is_used(with_missing_cells):
-    model = el.ProbabilisticPCA(2).fit(with_holes)
-    found = el.stability(with_holes, 2, model=model)
+    model = el.ProbabilisticPCA(2).fit(with_missing_cells)
+    found = el.stability(with_missing_cells, 2, model=model)
     np.testing.assert_array_equal(found.loadings["estimate"], model.loadings_.ravel())
     assert "Missing cells" in found.notes[0]
     with pytest.raises(el.InputError, match="own n_components and preprocess"):
-        el.stability(with_holes, 2, "standardize", model=model)
+        el.stability(with_missing_cells, 2, "standardize", model=model)
 
 
 @pytest.mark.parametrize("columns", [20, 90])

@@ -28,6 +28,8 @@ class Scan:
 
 def frame_kind(X: Data) -> str | None:
     """``"pandas"``, ``"polars"``, ``"pyarrow"`` or None."""
+    if type(X) is np.ndarray:
+        return None
     for library, name in _FRAME_TYPES.items():
         if library in sys.modules and isinstance(X, getattr(sys.modules[library], name, ())):
             return library
@@ -52,6 +54,8 @@ def as_pandas(frame: Any) -> Any:
 
 def column_labels(X: Data) -> list[Any] | None:
     """The labels of the columns, as the container has them; None for an array."""
+    if type(X) is np.ndarray:
+        return None
     kind = frame_kind(X)
     if kind == "pyarrow":  # An index that pandas stored is no column.
         return list(as_pandas(X.slice(0, 0)).columns)

@@ -32,8 +32,6 @@ _WHOLE = re.compile(r"(\d+([.,]0+)?)?")
 _COUNT_FROM_ONE, _COUNT_FROM_ANY = 3, 6
 
 Row = list[str]
-# Stands for a typed number, and says nothing of the decimal mark in the columns of text.
-_A_NUMBER = "1e0"
 
 
 @dataclass(frozen=True)
@@ -66,14 +64,21 @@ def given_notation(options: Options) -> Notation:
 
 def decide_roles(header: Row | None, rows: Sequence[Row], width: int, options: Options) -> Roles:
     """Give each of ``width`` columns its role, from rows of exactly that length."""
-    notation = given_notation(options)
-    names, kept, notes = _names(header, width, options)
     columns = list(zip(*rows, strict=True)) if rows else [()] * width
-    kinds = notation.kinds([*chain.from_iterable(rows)]).reshape(-1, width).copy()
+    kinds = given_notation(options).kinds([*chain.from_iterable(rows)]).reshape(-1, width).copy()
+    return _roles(header, columns, kinds, options)
+
+
+def _roles(
+    header: Row | None, columns: Sequence[Sequence[str]], kinds: Array, options: Options
+) -> Roles:
+    """``kinds`` has shape (rows, columns). A column of typed numbers may come without cells."""
+    notation = given_notation(options)
+    names, kept, notes = _names(header, len(columns), options)
     _mark_whole_ids(names, columns, kinds)
     numeric = _measured(names, columns, kinds, options)
     forced, labelled = _flagged(names, options)
-    first_is_id = header is None and not numeric[0] and len(rows) >= _COUNT_FROM_ONE
+    first_is_id = header is None and not numeric[0] and len(kinds) >= _COUNT_FROM_ONE
     if not first_is_id and (expected := _expected(names, header is not None, options) - labelled):
         numeric[:] = False  # What the model does not use need not be a number.
         forced |= expected
@@ -132,8 +137,8 @@ def _expected(names: list[str], named: bool, options: Options) -> set[int]:
 
 def _mark_whole_ids(names: list[str], columns: Sequence[Sequence[str]], kinds: Array) -> None:
     """A frame with a gap writes its IDs as 1.0, 2.0; they are integers all the same."""
-    for place in range(len(names)):
-        if ID_LIKE.fullmatch(names[place]) and all(map(_WHOLE.fullmatch, columns[place])):
+    for place, cells in enumerate(columns):
+        if cells and all(map(_WHOLE.fullmatch, cells)) and ID_LIKE.fullmatch(names[place]):
             kinds[kinds[:, place] == Kind.NUMBER, place] = Kind.INTEGER
 
 
@@ -199,16 +204,16 @@ def _ambiguous_column_notes(
     notation: Notation,
 ) -> list[str]:
     """A note on the labels that could be meant as measurements."""
-    doubtful = []
+    ambiguous = []
     for place in labels:
-        words = [c for c, kind in zip(columns[place], kinds[:, place], strict=True) if kind > 1]
+        words = [c for c, kind in zip(columns[place], kinds[:, place], strict=False) if kind > 1]
         with_unit = (re.fullmatch(r"[$€£]?-?[\d.,]+ ?([%€°]C?| \w+/?\w*)?", c) for c in words)
-        if words and (is_number(kinds[:, place]).any() or all(with_unit)):
-            doubtful.append(names[place])
-    if not doubtful:
+        if is_number(kinds[:, place]).any() or (words and all(with_unit)):
+            ambiguous.append(names[place])
+    if not ambiguous:
         return []
     return [
-        f"Taken as codes or text although they hold numbers: {listed(doubtful)}; --numeric COLUMN "
+        f"Taken as codes or text although they hold numbers: {listed(ambiguous)}; --numeric COLUMN "
         "measures one, and --odd-cells number reads 12 mg as 12."
     ]
 
@@ -229,9 +234,11 @@ def decide_typed_roles(
     for place in range(1, len(numeric)):
         # Typed numbers need a look only where they could be IDs or classes.
         plain = numeric[place] and not (header and names_codes(header[place].strip()))
-        columns.append([_A_NUMBER] * len(columns[0]) if plain else first_cells(place))
+        columns.append(() if plain else first_cells(place))
+    kinds = np.full((len(columns[0]), len(columns)), Kind.NUMBER, np.int8)
+    notation = given_notation(options)
+    for place, cells in enumerate(columns):
+        if cells:
+            kinds[:, place] = notation.kinds(cells)
     levels = [name for name in categorical if name not in options.numeric]
-    rows = [list(row) for row in zip(*columns, strict=True)]
-    return decide_roles(
-        header, rows, len(columns), replace(options, label=(*options.label, *levels))
-    )
+    return _roles(header, columns, kinds, replace(options, label=(*options.label, *levels)))

@@ -36,7 +36,8 @@ from eigenlens.stats.spectrum import Spectrum, fix_signs
 TOLERANCE = 1e-9
 MOST_PASSES = 1000
 
-# Up to this many cells are preprocessed once and held. More are streamed, after a fit to a sample.
+# Up to this many cells are preprocessed once and held. More are streamed, after a fit to a sample
+# of half this size.
 _HELD_CELLS = 2**22
 # The start needs only rough directions: a few power steps on a few spare vectors.
 _POWER_STEPS, _SPARE_VECTORS = 3, 8
@@ -85,7 +86,8 @@ def solve_em(
         "ask for fewer components",
     )
     unit, centers = source.unit, source.recipe.centers
-    count = max(_HELD_CELLS // width, 4 * size + 2)
+    held_cells = _HELD_CELLS if rows * width <= _HELD_CELLS else _HELD_CELLS // 2
+    count = max(held_cells // width, 4 * size + 2)
     held = source.preprocess(take(source, random_positions(rows, count))) / unit
     fit = fit_latent(held, size, centers, tolerance, most_passes)
     if rows > count:

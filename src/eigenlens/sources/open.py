@@ -7,7 +7,7 @@ from eigenlens.core.errors import InputError
 from eigenlens.core.typing import Array, Data
 from eigenlens.core.wording import quoted
 from eigenlens.frames.kinds import Scan, frame_names, is_anndata, is_dask
-from eigenlens.sources.containers.memory import check_shape, open_in_memory
+from eigenlens.sources.containers.memory import check_shape, open_array, open_in_memory
 from eigenlens.sources.containers.stored import is_stored, open_stored
 from eigenlens.sources.source import Source
 from eigenlens.stats.recipe import Recipe
@@ -17,7 +17,10 @@ def open_source(
     X: Data, recipe: Recipe, weights: Data | None = None, *, missing: bool = False
 ) -> Source:
     """See ``X`` through ``recipe``. Only shape and type are checked: no cell is read yet."""
-    source = container(X)
+    if type(X) is np.ndarray:  # A second view would add a fifth to the time for one row.
+        source = open_array(X, recipe=recipe, missing=missing)
+    else:
+        source = container(X).with_(recipe=recipe, missing=missing)
     if source.counted and source.shape[0] == 0:
         raise InputError(f"the data has no rows (shape={source.shape}); pass at least one sample")
     if source.width == 0:
@@ -28,7 +31,7 @@ def open_source(
     if weights is not None:
         source = source.with_rows_counted()
         source = source.with_(weights=_checked_weights(weights, source))
-    return source.with_(recipe=recipe, missing=missing)
+    return source
 
 
 def container(X: Data) -> Source:

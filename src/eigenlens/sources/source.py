@@ -14,15 +14,15 @@ from eigenlens.core.typing import Array, Tile
 from eigenlens.core.wording import quoted
 from eigenlens.sources import tiles
 from eigenlens.sources.checks import checked
-from eigenlens.stats.recipe import Recipe
+from eigenlens.stats.recipe import NEGLIGIBLE, Recipe
 from eigenlens.stats.spectrum import ROUNDINGS
 from eigenlens.stats.steps import ROW_STEPS, run_steps
 
 Result = TypeVar("Result")
 
 _DOUBLE, _SINGLE = np.dtype(np.float64), np.dtype(np.float32)
-# Changing any of the first attributes invalidates the second, which are derived from the cells.
-_DECIDES_CELLS, _DERIVED = ("recipe", "weights", "missing"), ("first_pass", "row_factors")
+# Changing any of these invalidates what was derived from the cells.
+_DECIDES_CELLS = ("recipe", "weights", "missing")
 
 
 class Access(NamedTuple):
@@ -94,23 +94,23 @@ class Source:
 
     def __init__(self, shape: tuple[int, int], stored: Any, **fields: Any) -> None:
         precision = _SINGLE if stored.kind == "f" and stored.itemsize <= 4 else _DOUBLE
-        vars(self).update(shape=shape, width=shape[1], precision=precision, dtype=precision)
-        vars(self).update(fields)
+        defaults = {"shape": shape, "width": shape[1], "precision": precision, "dtype": precision}
+        object.__setattr__(self, "__dict__", defaults | fields)
 
     def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError(f"a source is immutable; use with_({name}=...)")
 
     def with_(self, **changes: Any) -> Self:
         """The same data with other attributes, such as ``recipe``. Nothing is copied."""
-        view = object.__new__(type(self))
-        fields = vars(view)
-        fields.update(vars(self))
-        if not fields.keys().isdisjoint(_DERIVED) and any(
+        fields = self.__dict__.copy()
+        if ("first_pass" in fields or "row_factors" in fields) and any(
             name in changes and changes[name] is not getattr(self, name) for name in _DECIDES_CELLS
         ):
-            for name in _DERIVED:
-                fields.pop(name, None)
+            fields.pop("first_pass", None)
+            fields.pop("row_factors", None)
         fields.update(changes)
+        view = object.__new__(type(self))
+        object.__setattr__(view, "__dict__", fields)
         return view
 
     def in_float64(self) -> Self:
@@ -270,9 +270,10 @@ class Source:
         learnt = self.recipe.columns
         origin = self.origin(learnt.center[columns])
         block: Array = tiles.shifted(tiles.dense(stepped), origin, self.dtype)
-        rest = (learnt.center[columns] - origin) + learnt.center_low[columns]
-        if (np.abs(rest) > _NEGLIGIBLE[self.dtype.itemsize] * learnt.spread[columns]).any():
-            block -= to_device_like(rest, block)
+        if origin.itemsize == 4 or learnt.center_low_matters:
+            rest = (learnt.center[columns] - origin) + learnt.center_low[columns]
+            if (np.abs(rest) > NEGLIGIBLE[self.dtype.itemsize] * learnt.spread[columns]).any():
+                block -= to_device_like(rest, block)
         return tiles.scaled(block, learnt.inverse_scale[columns]) if self.recipe.scales else block
 
     def preprocess(self, tile: Tile) -> Array:
@@ -314,10 +315,6 @@ class Source:
     def _column_reader(self) -> Callable[[slice], Array]:
         stepped = self.column_steps()
         return lambda columns: stepped(self.read_columns(columns))
-
-
-# What rounding leaves of the centre is subtracted only where it exceeds this share of the spread.
-_NEGLIGIBLE = {4: 2e-7, 8: 1e-14}
 
 
 def _reduce(

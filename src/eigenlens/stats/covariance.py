@@ -44,7 +44,7 @@ class SpikedCovariance:
     def matrix(self) -> Array:
         """The square matrix."""
         matrix: Array = (self.components.T * self._excess) @ self.components
-        matrix[np.diag_indices(self.width)] += self._isotropic
+        matrix.flat[:: self.width + 1] += self._isotropic
         return matrix
 
     @cached_property

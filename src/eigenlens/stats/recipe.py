@@ -14,6 +14,8 @@ from eigenlens.stats.steps import CELL_STEPS, ROUNDING, ROW_STEPS, undo_steps
 
 # float32 cells that differ only in their last bit are one value.
 _ROUNDING_32 = 0.5 * float(np.finfo(np.float32).eps)
+#: What rounding leaves of the centre is subtracted only where it exceeds this share of the spread.
+NEGLIGIBLE = {4: 2e-7, 8: 1e-14}
 # Preprocessed deviations within this many powers of two of 1 are left as they are.
 _SAFE_EXPONENT = 20
 
@@ -113,6 +115,11 @@ class ColumnScaling(Saveable):
         deviations = self.spread * self.inverse_scale
         exponent = math.frexp(deviations[deviations.argmax()])[1]
         return 1.0 if abs(exponent) <= _SAFE_EXPONENT else 2.0 ** min(exponent, 1023)
+
+    @cached_property
+    def center_low_matters(self) -> bool:
+        """Whether the centre's own rounding would show in float64 results."""
+        return bool((np.abs(self.center_low) > NEGLIGIBLE[8] * self.spread).any())
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -33,12 +34,17 @@ def open_in_memory(X: Data) -> Source:
         if hasattr(X, "to_scipy_sparse"):
             return open_in_memory(X.to_scipy_sparse())
         X = _as_array(X)
+    return open_array(X)
+
+
+def open_array(X: Array, **fields: Any) -> Source:
+    """A source over a NumPy array of any real type, with these attributes."""
     _check_form(X)
     if X.dtype.kind not in "biuf":
         X = _as_numbers(X)
     elif X.dtype.itemsize > 8:
         X = X.astype(np.float64)
-    return DenseSource(X)
+    return DenseSource(X, **fields)
 
 
 def _as_array(X: Data) -> Array:
