@@ -10,7 +10,7 @@ from eigenlens.sources import learning, tiles
 from eigenlens.sources.checks import raise_for_bad_cells
 from eigenlens.sources.sampling import stratified_positions, take
 from eigenlens.sources.source import Source
-from eigenlens.stats.robust import grubbs_threshold
+from eigenlens.stats.tests import grubbs_threshold
 
 
 @dataclass(frozen=True)

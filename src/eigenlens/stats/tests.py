@@ -1,4 +1,4 @@
-"""Significance tests: F, χ², permutation p-values, and adjustments for multiple testing."""
+"""Significance tests: F, χ², Grubbs, permutation p-values, and multiple testing."""
 
 from typing import Any
 
@@ -6,6 +6,12 @@ import numpy as np
 from scipy import special
 
 from eigenlens.core.typing import Array
+
+# The probability that a Gaussian table has any outlying cell.
+_ALPHA = 0.01
+
+# In a long column even a rare value changes little, unless it holds this share of the scatter.
+_LEAST_SHARE = 0.1
 
 
 def cramers_v(table: Any) -> tuple[float, float]:
@@ -63,3 +69,12 @@ def _at_least(statistics: Array) -> Array:
 def _rounded(statistics: Array) -> Array:
     """Permutations that differ only by rounding, such as mirror images, must tie."""
     return statistics.astype(np.float32)
+
+
+def grubbs_threshold(rows: int, columns: int) -> float:
+    """The share of its column's squared deviations beyond which one cell is an outlier."""
+    if rows < 4:
+        return np.inf
+    # A Gaussian cell's share, times n / (n − 1), follows the beta distribution.
+    share = special.betainccinv(0.5, (rows - 2) / 2, _ALPHA / (rows * columns))
+    return max(float(share) * (rows - 1) / rows, _LEAST_SHARE)

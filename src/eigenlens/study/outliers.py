@@ -9,7 +9,7 @@ from eigenlens.core.typing import Array
 from eigenlens.models.applied import AppliedModel
 from eigenlens.sources.learning import extremes
 from eigenlens.stats.limits import t2_limit_fitted_row
-from eigenlens.stats.robust import grubbs_threshold
+from eigenlens.stats.tests import grubbs_threshold
 
 # Half of a Gaussian component's variance lies in 12% of the rows. At this share it is "a few".
 _FEW_ROWS = 0.03
