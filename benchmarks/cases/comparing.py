@@ -46,7 +46,7 @@ for _name in ("statistics", "verdicts", "explain"):
     case(f"`Monitor.{_name}`", "scikit-learn: T², SPE, its terms")(partial(_judging, _name))
 
 
-@case("`domain_gap`", "NumPy, 199 deals")
+@case("`domain_gap`", "NumPy, 199 permutations")
 def _(inputs):
     pooled, cut = np.vstack([inputs.X, inputs.target]), len(inputs.X)
 

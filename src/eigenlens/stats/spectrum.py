@@ -1,13 +1,14 @@
 """What a solver returns, and the accuracy that it must reach."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from eigenlens.core.threads import run_all
 from eigenlens.core.typing import Array
-from eigenlens.stats.recipe import Recipe
+if TYPE_CHECKING:  # It loads SciPy, which planes and boxes do without.
+    from eigenlens.stats.recipe import Recipe
 
 EPS = float(np.finfo(np.float64).eps)
 #: The relative precision of a float, by its size in bytes.
@@ -76,7 +77,7 @@ class Spectrum:
     components: Array
     solver: str
     error: float
-    recipe: Recipe
+    recipe: "Recipe"
     arithmetic: np.dtype[Any]
     total: float = 0.0
     residual: float = 0.0
