@@ -31,7 +31,7 @@ PROBLEMS = {
 }
 
 
-def planted(rows, columns, unequal, boost, holes, seed):
+def planted(rows, columns, unequal, boost, missing, seed):
     """A table whose 2 to 6 components have 3 to 12 times the top variance of its noise."""
     random = np.random.default_rng(seed)
     k = int(random.integers(2, min(7, columns // 3 + 1))) if boost else 0
@@ -42,7 +42,7 @@ def planted(rows, columns, unequal, boost, holes, seed):
     variances[:1] *= boost
     directions = np.linalg.qr(random.standard_normal((columns, k)))[0].T
     X = noise + (random.standard_normal((rows, k)) * np.sqrt(variances)) @ directions
-    X[random.random(X.shape) < holes] = np.nan
+    X[random.random(X.shape) < missing] = np.nan
     return X, k
 
 

@@ -25,7 +25,7 @@ K = 5
 
 
 def with_holes(rows, columns, share=0.1):
-    """A table of rank ``K`` plus unit noise, and a copy with holes."""
+    """A table of rank ``K`` plus unit noise, and a copy with missing cells."""
     random = np.random.default_rng(0)
     truth = random.standard_normal((rows, K)) @ random.standard_normal((K, columns))
     truth += random.standard_normal(truth.shape) + random.uniform(0, 10, columns)
@@ -47,7 +47,7 @@ def error(filled, X, truth, scale=1.0):
 
 
 def ozone():
-    """Real holes with known values, in units of each column's standard deviation."""
+    """Real missing cells with known values, in units of each column's standard deviation."""
     if not (DATA / "tables").is_dir():
         print("ozone: skipped; point EIGENLENS_TEST_DATA at the reference data")
         return

@@ -50,11 +50,11 @@ for _name in ("statistics", "verdicts", "explain"):
 def _(inputs):
     pooled, cut = np.vstack([inputs.X, inputs.target]), len(inputs.X)
 
-    def deal():
+    def permute():
         groups = np.split(np.random.default_rng(0).permutation(pooled), [cut])
         return linalg.subspace_angles(*(plain_pca(centred(x))[1].T for x in groups))
 
-    return Calls(partial(el.domain_gap, inputs.X, inputs.target, K), deal, times=199)
+    return Calls(partial(el.domain_gap, inputs.X, inputs.target, K), permute, times=199)
 
 
 def _power(X, exponent):

@@ -23,10 +23,10 @@ def _(inputs):
 
 
 def _fill_by_pca(holed, rounds=ROUNDS):
-    filled = np.where(holes := np.isnan(holed), np.nanmean(holed, axis=0), holed)
+    filled = np.where(missing := np.isnan(holed), np.nanmean(holed, axis=0), holed)
     for _ in range(rounds):
         components = plain_pca(rows := centred(filled))[1]
-        filled = np.where(holes, filled - rows + rows @ components.T @ components, holed)
+        filled = np.where(missing, filled - rows + rows @ components.T @ components, holed)
     return filled
 
 

@@ -73,6 +73,15 @@ def test_a_second_process_loads_the_cached_kernels():
     assert python(code) == "0\n"
 
 
+def test_a_plain_plane_or_box_loads_neither_scipy_sparse_nor_pandas():
+    code = (
+        "import sys, numpy, eigenlens as el\n"
+        "el.cloud.fit_plane(numpy.eye(3)), el.cloud.oriented_box(numpy.eye(3))\n"
+        "print(sorted({'scipy.sparse', 'scipy.special', 'pandas'} & set(sys.modules)))"
+    )
+    assert python(code) == "[]\n"
+
+
 def test_planes_and_boxes_need_no_extra_and_normals_name_it():
     code = (
         "import sys; sys.modules.update(dict.fromkeys(['numba', 'laspy', 'lzf', 'trimesh']))\n"

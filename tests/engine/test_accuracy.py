@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 import eigenlens as el
-from eigenlens.solvers import decompose, dense_eigen
+from eigenlens.solvers import decompose, symmetric
 from eigenlens.solvers.choose import Plan
 from eigenlens.sources import tiles
 from eigenlens.sources.containers import frames
@@ -151,7 +151,7 @@ def test_the_routes_of_large_formed_matrices(k, decay, dtype):
 @pytest.mark.parametrize("decay", [0.5, 2])
 @pytest.mark.parametrize("k", [60, 0.9999])
 def test_turning_back_only_the_wanted_vectors(k, decay, dtype, monkeypatch):
-    monkeypatch.setattr(dense_eigen, "_PARTIAL_SIZE", 100)
+    monkeypatch.setattr(symmetric, "_PARTIAL_SIZE", 100)
     check(with_spectrum(900, 300, np.arange(1, 301.0) ** -decay).astype(dtype), k)
 
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
-from eigenlens.frames.matching import match_table
+from eigenlens.frames.columns import match_table
 from eigenlens.io.tables.stream import stream_rows
 
 NAN = np.nan

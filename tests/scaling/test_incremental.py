@@ -15,7 +15,7 @@ from sklearn.utils import estimator_checks
 import eigenlens as el
 from eigenlens.models import incremental
 from eigenlens.solvers.streaming import stream
-from eigenlens.stats import quantile_sketch
+from eigenlens.stats import quantiles
 from tests.engine.test_accuracy import CASES, hard_case
 from tests.engine.test_sklearn_compatibility import expected_failures
 from tests.reference import assert_promise, preprocessed, with_spectrum
@@ -131,7 +131,7 @@ def test_constant_and_dependent_columns():
 
 @pytest.mark.parametrize("sizes", [[1], [700]])
 def test_long_streams_say_how_far_their_quartiles_may_be_off(sizes, monkeypatch, impatient):
-    monkeypatch.setattr(quantile_sketch, "_MOST_ROWS", 256)
+    monkeypatch.setattr(quantiles, "_MOST_ROWS", 256)
     X = np.sort(skewed(5000, 3), axis=0)
     model = streamed(X, sizes, preprocess="iqr")
     error = model.quantile_error_

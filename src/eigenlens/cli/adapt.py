@@ -59,8 +59,12 @@ def adapt(
     quick
         Only align: skip measuring the gap before and after.
     """
-    from eigenlens.commands.domains.files import check_adapt_files, write_adaptation
-    from eigenlens.commands.domains.run import adapt_tables, make_aligner
+    from eigenlens.commands.domains.run import (
+        adapt_tables,
+        check_adapt_files,
+        make_aligner,
+        write_adaptation,
+    )
 
     files = [path for path in (out, report, model) if path is not None]
     protect_inputs(files, source, target)

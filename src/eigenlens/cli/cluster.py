@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from cyclopts import Parameter
 
 from eigenlens.cli.reading import Reading
-from eigenlens.core.errors import InputError
-from eigenlens.core.extras import require
+from eigenlens.core.errors import InputError, require
 
 if TYPE_CHECKING:
     from eigenlens.frames.table import Table

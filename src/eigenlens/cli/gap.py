@@ -57,8 +57,7 @@ def gap(
     quick
         Skip the trial of the aligner.
     """
-    from eigenlens.commands.domains.files import GAP_FILES, write_gap
-    from eigenlens.commands.domains.run import compare_tables, make_aligner
+    from eigenlens.commands.domains.run import GAP_FILES, compare_tables, make_aligner, write_gap
 
     files = output_files(out, GAP_FILES)
     protect_inputs(files, source, target)

@@ -18,7 +18,7 @@ from eigenlens.cli.cloud import cloud
 from eigenlens.cli.flags import shown_default
 from eigenlens.cli.gap import gap
 from eigenlens.cli.monitor import monitor
-from eigenlens.cli.progress import Bars
+from eigenlens.cli.output import Bars
 from eigenlens.cli.transform import transform
 from eigenlens.core.errors import EigenlensError
 from eigenlens.core.progress import showing

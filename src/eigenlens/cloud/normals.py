@@ -16,8 +16,7 @@ from eigenlens.cloud.points import (
     finite_points,
     sample_rows,
 )
-from eigenlens.core.errors import InputError
-from eigenlens.core.extras import require
+from eigenlens.core.errors import InputError, require
 from eigenlens.core.parameters import check_float, check_int
 from eigenlens.core.typing import Array
 

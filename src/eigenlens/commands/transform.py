@@ -14,7 +14,7 @@ from sklearn.utils import get_tags
 from eigenlens.core.errors import InputError
 from eigenlens.core.threads import single_blas
 from eigenlens.core.wording import component_names, counted, listed, quoted
-from eigenlens.frames.matching import match_table, model_features
+from eigenlens.frames.columns import match_table, model_features
 from eigenlens.frames.table import Table, is_sparse
 from eigenlens.io.tables.csv_writer import csv_blocks
 from eigenlens.report.content import Report

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from eigenlens.core.extras import require
+from eigenlens.core.errors import require
 from eigenlens.core.typing import Array
 
 _ARRAY_TYPES = {"torch": "Tensor", "cupy": "ndarray"}

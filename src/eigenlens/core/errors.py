@@ -2,6 +2,12 @@
 
 import inspect
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import import_module
+from types import ModuleType
+
+_LONGEST_CAUSE = 160
 
 
 class EigenlensError(Exception):
@@ -52,3 +58,36 @@ def warn(message: str, category: type[Warning] = UserWarning) -> None:
     while frame and frame.f_globals.get("__name__", "").startswith(("eigenlens.", "sklearn.")):
         level, frame = level + 1, frame.f_back
     warnings.warn(message, category, stacklevel=level)
+
+
+def require(module: str, extra: str) -> ModuleType:
+    """Import ``module``, or say in one line which extra brings it."""
+    try:
+        return import_module(module)
+    except ModuleNotFoundError as error:
+        raise MissingExtraError(
+            f'this needs {error.name}; install it with: pip install "eigenlens[{extra}]"'
+        ) from error
+
+
+@contextmanager
+def file_errors(name: str, damage: bool = True) -> Iterator[None]:
+    """Put the file's name before an error, and word a library's complaint as damage."""
+    try:
+        yield
+    except InputError as error:
+        raise type(error)(f"{name}: {error}", error.row) from error.__cause__
+    except EigenlensError:
+        raise
+    except Exception as error:  # Each library has its own errors for a damaged file.
+        if not damage:
+            raise
+        if isinstance(error, MemoryError):
+            raise TooLargeError(
+                f"{name} holds more than fits in memory, or is damaged and claims to; "
+                "export it again, or in parts"
+            ) from error
+        cause = " ".join(str(error).split())[:_LONGEST_CAUSE]
+        raise InputError(
+            f"{name} is damaged, cut short or of an unknown kind ({cause}); copy or export it again"
+        ) from error

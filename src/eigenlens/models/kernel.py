@@ -14,9 +14,9 @@ from eigenlens.core.typing import Array, Data, Tile
 from eigenlens.models.encoder_decoder import BlockMap, EncoderDecoder
 from eigenlens.solvers.kernel import kernels
 from eigenlens.solvers.kernel.exact import DENSE_COPIES, KernelSpectrum, solve_kernel
+from eigenlens.solvers.kernel.kernels import kernel_rows, packed, sparse_origin, unpacked
 from eigenlens.solvers.kernel.landmarks import solve_landmarks
 from eigenlens.solvers.kernel.preimage import fit_preimage
-from eigenlens.solvers.kernel.rows import kernel_rows, packed, sparse_origin, unpacked
 from eigenlens.sources import learning
 from eigenlens.sources.sampling import random_positions, stepped_rows
 from eigenlens.sources.source import Source

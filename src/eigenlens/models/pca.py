@@ -10,7 +10,7 @@ from eigenlens.core.parameters import check_choice
 from eigenlens.core.typing import Data
 from eigenlens.models.linear import LinearModel
 from eigenlens.selection.evidence import Evidence
-from eigenlens.selection.minka import minka_k
+from eigenlens.selection.rules import minka_k
 from eigenlens.solvers.decompose import SOLVERS, decompose
 from eigenlens.sources.learning import learn
 from eigenlens.sources.source import Source

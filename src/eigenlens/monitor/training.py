@@ -9,9 +9,8 @@ from eigenlens.core.parameters import check_count_or_fraction
 from eigenlens.core.typing import Array, Tile
 from eigenlens.monitor.covariance import LEAST_SHRINKAGE, ShrunkCovariance
 from eigenlens.monitor.folds import LEFT_OUT, RowOrder, make_folds, read_order
-from eigenlens.monitor.holdout import HeldOut, hold_out
+from eigenlens.monitor.holdout import HeldOut, choose_shrinkage, held_out_statistics, hold_out
 from eigenlens.monitor.rows import MonitorRows
-from eigenlens.monitor.shrinkage import choose_shrinkage, held_out_statistics
 from eigenlens.selection.evidence import Evidence
 from eigenlens.selection.sample import QUICK
 from eigenlens.sources import learning

@@ -11,8 +11,7 @@ from eigenlens.core.typing import Array, Data
 from eigenlens.core.wording import counted
 from eigenlens.selection.budget import budget_k
 from eigenlens.selection.evidence import FEWEST_PERMUTATIONS, PERMUTATIONS, SHARE, Evidence
-from eigenlens.selection.minka import minka_k
-from eigenlens.selection.rules import elbow_k, gavish_donoho_k
+from eigenlens.selection.rules import elbow_k, gavish_donoho_k, minka_k
 from eigenlens.sources.learning import learn, open_training
 from eigenlens.sources.missing import find_missing
 from eigenlens.stats.recipe import Recipe

@@ -1,9 +1,13 @@
-"""Rules for k that read only the variances. Each takes all those above rounding, descending."""
+"""Rules for k that read only the variances: the elbow, Gavish and Donoho's, and Minka's."""
 
 import numpy as np
+from scipy.special import gammaln
 
 from eigenlens.core.typing import Array
 from eigenlens.selection.spectra import noise_quantiles
+
+# Variances below this share of the largest are zero; it also floors the noise and the gaps.
+_ZERO = 1e-28
 
 
 def elbow_k(variances: Array) -> int:
@@ -23,3 +27,37 @@ def gavish_donoho_k(variances: Array, short: int, long: int) -> int:
     median = np.median(np.sqrt(np.pad(variances, (0, short - len(variances))))) ** 2
     noise = median / noise_quantiles(np.array([0.5]), beta)[0]
     return int(np.count_nonzero(variances > known * noise))
+
+
+def minka_k(variances: Array, n_samples: float) -> int:
+    """The k from 1 to p − 1 with the most evidence, given all p variances."""
+    return int(np.argmax(minka_evidence(variances, n_samples))) + 1 if len(variances) > 1 else 1
+
+
+def minka_evidence(variances: Array, n_samples: float) -> Array:
+    """The log evidence of k = 1 … p − 1, up to a constant, in O(p²) and in any unit.
+
+    Minka, "Automatic choice of dimensionality for PCA" (2000).
+    """
+    p = len(variances)
+    values = np.maximum(variances / (variances[0] or 1.0), _ZERO)
+    k = np.arange(1, p)
+    noise = np.cumsum(values[::-1])[::-1][1:] / (p - k)
+    logs = np.log(values)
+    free = p * k - k * (k + 1) / 2
+
+    def log_gaps(gaps: Array) -> float:
+        return float(np.log(np.maximum(gaps, _ZERO)).sum())
+
+    # The Hessian's determinant: over i ≤ k and j > i, n (λi − λj) (1/λ̂j − 1/λ̂i), where λ̂ is
+    # the noise variance beyond k.
+    gaps = np.cumsum([log_gaps(values[i] - values[i + 1 :]) for i in range(p - 1)])
+    inside = np.cumsum([log_gaps(1 / values[j] - 1 / values[:j]) for j in range(p - 1)])
+    outside = (p - k) * [log_gaps(1 / noise[i - 1] - 1 / values[:i]) for i in k]
+    hessian = gaps + inside + outside + free * np.log(n_samples)
+
+    halves = (p - k + 1) / 2
+    prior = np.cumsum(gammaln(halves) - halves * np.log(np.pi) - np.log(2))
+    likelihood = -n_samples / 2 * (np.cumsum(logs)[:-1] + (p - k) * np.log(noise))
+    volume = (free + k) / 2 * np.log(2 * np.pi) - hessian / 2 - k / 2 * np.log(n_samples)
+    return np.where(values[:-1] > _ZERO, prior + likelihood + volume, -np.inf)

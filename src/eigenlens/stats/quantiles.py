@@ -1,10 +1,18 @@
-"""Column quantiles with frequency weights and missing cells."""
+"""Column quantiles: exact, with weights and missing cells; or from a sketch that merges."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
+from eigenlens.core.saving import Saveable, saves
 from eigenlens.core.typing import Array
+
+# Rows per level: as many as this many cells allow, within bounds.
+_LEVEL_CELLS, _FEWEST_ROWS, _MOST_ROWS = 2**19, 2**8, 2**14
+
+# So many even quantiles for each weighted row misplace a value by under 1% of a row's weight.
+_QUANTILES_PER_ROW = 64
 
 
 def column_quantiles(
@@ -50,3 +58,86 @@ def _weighted(column: Array, weights: Array, levels: Sequence[float], relative: 
         quantiles.append((first, overlap @ (column - first) / overlap.sum()))
     firsts, rests = np.array(quantiles).T
     return np.asarray((firsts - firsts[0] if relative else firsts) + rests)
+
+
+@dataclass(frozen=True, eq=False)
+class QuantileSketch(Saveable):
+    """Levels of weighted rows, each more than twice as heavy as the next.
+
+    Two levels that grow alike are joined, and thinned to evenly spaced order statistics of each
+    column. A row is thus thinned only once for each doubling of the stream.
+
+    Attributes
+    ----------
+    levels : tuple of (rows, weights)
+    slack : float
+        The most by which the weight below any value can be wrong.
+    """
+
+    levels: tuple[tuple[Array, Array], ...]
+    slack: float = 0.0
+
+    saved = saves("levels", "slack")
+
+    @classmethod
+    def of(cls, rows: Array, weights: Array) -> "QuantileSketch":
+        """The summary of these rows."""
+        rows, weights, slack = _thinned(rows[weights > 0], weights[weights > 0])
+        return cls(((rows, weights),), slack)
+
+    def merge(self, other: "QuantileSketch") -> "QuantileSketch":
+        """The summary of both sets of rows."""
+        levels: list[tuple[Array, Array]] = []
+        slack = self.slack + other.slack
+        for rows, weights in sorted(self.levels + other.levels, key=lambda each: -each[1].sum()):
+            while levels and 2 * weights.sum() >= levels[-1][1].sum():
+                joined = map(np.concatenate, zip(levels.pop(), (rows, weights), strict=True))
+                rows, weights, more = _thinned(*joined)
+                slack += more
+            levels.append((rows, weights))
+        return QuantileSketch(tuple(levels), slack)
+
+    def scaled(self, factor: float) -> "QuantileSketch":
+        """The same with every weight times ``factor``."""
+        levels = tuple((rows, weights * factor) for rows, weights in self.levels)
+        return QuantileSketch(levels, self.slack * factor)
+
+    def iqrs(self) -> Array:
+        """Each column's interquartile range. It is exact if ``slack`` is 0."""
+        rows, weights = map(np.concatenate, zip(*self.levels, strict=True))
+        low, high = column_quantiles(rows, (0.25, 0.75), weights, relative=True)
+        return high - low
+
+    def without_rows(self) -> "QuantileSketch":
+        """The sketch with each column sorted by itself, so that no row stays together.
+
+        Unequal weights would link a row's cells again, so they give way to even quantiles.
+        """
+        levels, slack = [], self.slack
+        for rows, weights in self.levels:
+            if len(weights) and np.ptp(weights):
+                count = min(_level_rows(rows), _QUANTILES_PER_ROW * len(rows))
+                rows, weights, more = _even_quantiles(rows, weights, count)
+                slack += more
+            levels.append((np.sort(rows, axis=0), weights))
+        return QuantileSketch(tuple(levels), slack)
+
+
+def _thinned(rows: Array, weights: Array) -> tuple[Array, Array, float]:
+    kept = _level_rows(rows)
+    if len(rows) <= kept or not weights.sum() / kept:
+        return rows[:kept], weights[:kept], 0.0
+    return _even_quantiles(rows, weights, kept)
+
+
+def _level_rows(rows: Array) -> int:
+    return int(np.clip(_LEVEL_CELLS // rows.shape[1], _FEWEST_ROWS, _MOST_ROWS))
+
+
+def _even_quantiles(rows: Array, weights: Array, count: int) -> tuple[Array, Array, float]:
+    """``count`` equally weighted order statistics of each column, their weights, and the error."""
+    each, order = float(weights.sum()) / count, np.argsort(rows.T)
+    # A value is kept once for each odd multiple of half the new weight that its own weight spans.
+    reached = np.floor(np.cumsum(weights[order], axis=1) / each + 0.5).astype(np.intp)
+    values = np.take_along_axis(rows.T, order, axis=1).repeat(np.diff(reached, prepend=0).ravel())
+    return values.reshape(-1, count).T, np.full(count, each), each / 2

@@ -7,6 +7,7 @@ import numpy as np
 
 from eigenlens.core.threads import run_all
 from eigenlens.core.typing import Array
+
 if TYPE_CHECKING:  # It loads SciPy, which planes and boxes do without.
     from eigenlens.stats.recipe import Recipe
 

@@ -10,7 +10,7 @@ import pandas as pd
 from eigenlens.commands.monitor.plot_sample import PlotSample
 from eigenlens.core.errors import InputError
 from eigenlens.core.typing import Array
-from eigenlens.frames.matching import match_table, model_features
+from eigenlens.frames.columns import match_table, model_features
 from eigenlens.frames.table import Table
 from eigenlens.monitor.monitor import Monitor
 

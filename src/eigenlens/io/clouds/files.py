@@ -8,8 +8,7 @@ import numpy as np
 
 from eigenlens.cloud.points import Cloud, Points, as_cloud
 from eigenlens.core.atomic import atomic_path
-from eigenlens.core.errors import InputError
-from eigenlens.core.file_errors import file_errors
+from eigenlens.core.errors import InputError, file_errors
 from eigenlens.core.memory import require_memory
 from eigenlens.io.clouds import las, pcd, ply, raw, xyz
 

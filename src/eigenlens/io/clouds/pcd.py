@@ -10,8 +10,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from eigenlens.cloud.points import COLORS, NORMALS, Cloud
-from eigenlens.core.errors import InputError
-from eigenlens.core.extras import require
+from eigenlens.core.errors import InputError, require
 from eigenlens.core.memory import require_memory
 from eigenlens.core.typing import Array
 from eigenlens.io.clouds.columns import (

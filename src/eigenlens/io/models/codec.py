@@ -1,14 +1,47 @@
-"""Between a fitted model and a JSON tree that points at named arrays."""
+"""Between a fitted model and a JSON tree that points at named arrays.
+
+A file may name only the classes listed here. Nothing else is ever imported or built.
+"""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from importlib import import_module
 from typing import Any
 
 import numpy as np
 
 from eigenlens.core.errors import InputError
 from eigenlens.core.typing import Array
-from eigenlens.io.models.registry import ESTIMATORS, RECORDS, key_of, registered_class
+
+# Files refer to the keys, so those stay for good. The classes are free to move or be renamed.
+ESTIMATORS = {
+    "Adapted": "adapt.adapted.Adapted",
+    "Autoencoder": "models.autoencoder.Autoencoder",
+    "CovarianceAligner": "adapt.covariance.CovarianceAligner",
+    "IncrementalPCA": "models.incremental.IncrementalPCA",
+    "KernelPCA": "models.kernel.KernelPCA",
+    "Monitor": "monitor.monitor.Monitor",
+    "PCA": "models.pca.PCA",
+    "ProbabilisticPCA": "models.probabilistic.ProbabilisticPCA",
+    "ResistantPCA": "models.resistant.ResistantPCA",
+    "RobustPCA": "models.robust.RobustPCA",
+    "SparsePCA": "models.sparse.SparsePCA",
+    "SubspaceAligner": "adapt.subspace.SubspaceAligner",
+    "TensorPCA": "models.tensor.TensorPCA",
+    "Whitener": "adapt.whitener.Whitener",
+}
+RECORDS = {
+    "alarm rule": "monitor.rule.AlarmRule",
+    "calibration": "monitor.calibration.Calibration",
+    "column scaling": "stats.recipe.ColumnScaling",
+    "linear map": "adapt.linear_map.LinearMap",
+    "quantile sketch": "stats.quantiles.QuantileSketch",
+    "recipe": "stats.recipe.Recipe",
+    "scatter factor": "solvers.streaming.factor.ScatterFactor",
+    "shrunk covariance": "monitor.covariance.ShrunkCovariance",
+    "stream": "solvers.streaming.stream.Stream",
+    "stream state": "solvers.streaming.summary.StreamState",
+}
 
 
 def encode(value: Any, path: str, arrays: dict[str, Array]) -> Any:
@@ -87,3 +120,17 @@ def _attributes(kind: Any, saved: dict[str, Any], array: Callable[[str], Array])
     """The values that ``kind`` states. Others, such as ``coefficients_``, follow from those."""
     keys = kind.saved_keys()
     return {keys[key]: decode(node, array) for key, node in saved.items() if key in keys}
+
+
+def registered_class(key: str, among: Mapping[str, str]) -> Any:
+    """The class that a file calls ``key``."""
+    if key not in among:
+        raise ValueError(f"it holds a {key!r}, which this version does not have")
+    module, _, name = among[key].rpartition(".")
+    return getattr(import_module(f"eigenlens.{module}"), name)
+
+
+def key_of(kind: type, among: Mapping[str, str]) -> str | None:
+    """What a file calls this class; None if it is not listed."""
+    home = f"{kind.__module__}.{kind.__qualname__}"
+    return next((key for key, path in among.items() if f"eigenlens.{path}" == home), None)

@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from eigenlens.core.errors import InputError
-from eigenlens.core.file_errors import file_errors
+from eigenlens.core.errors import InputError, file_errors
 from eigenlens.core.wording import counted, listed
 from eigenlens.frames.options import Options
 from eigenlens.frames.selection import choose, refuse_unused

@@ -7,8 +7,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from eigenlens.core.errors import InputError
-from eigenlens.core.file_errors import file_errors
+from eigenlens.core.errors import InputError, file_errors
 from eigenlens.frames.options import LENIENT, Options
 from eigenlens.frames.selection import choose_in_block
 from eigenlens.frames.table import Table

@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from eigenlens.core.errors import InputError
-from eigenlens.core.extras import require
+from eigenlens.core.errors import InputError, require
 from eigenlens.core.progress import track
 from eigenlens.core.typing import Array
 from eigenlens.solvers.autoencoder.network import forward

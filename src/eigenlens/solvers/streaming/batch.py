@@ -16,7 +16,7 @@ from eigenlens.solvers.streaming.summary import SketchConfig, StreamState
 from eigenlens.solvers.symmetric import DIAGONAL_ROUNDINGS
 from eigenlens.sources import learning, products, tiles
 from eigenlens.sources.source import Source
-from eigenlens.stats.quantile_sketch import QuantileSketch
+from eigenlens.stats.quantiles import QuantileSketch
 from eigenlens.stats.spectrum import DOUBLE, EPS
 from eigenlens.stats.steps import row_totals
 

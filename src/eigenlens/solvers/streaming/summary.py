@@ -8,7 +8,7 @@ from eigenlens.core.saving import Saveable, saves
 from eigenlens.core.typing import Array
 from eigenlens.solvers.streaming.factor import ScatterFactor
 from eigenlens.stats.moments import Moments, widest
-from eigenlens.stats.quantile_sketch import QuantileSketch
+from eigenlens.stats.quantiles import QuantileSketch
 from eigenlens.stats.recipe import SCALE_POWERS
 
 

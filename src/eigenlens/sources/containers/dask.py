@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from eigenlens.core.extras import require
+from eigenlens.core.errors import require
 from eigenlens.core.typing import Array, Data, Tile
 from eigenlens.frames.kinds import frame_names
 from eigenlens.sources import tiles

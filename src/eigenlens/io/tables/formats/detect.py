@@ -13,8 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, TypeAlias
 
-from eigenlens.core.errors import InputError
-from eigenlens.core.file_errors import file_errors
+from eigenlens.core.errors import InputError, file_errors
 
 #: A path, ``"-"`` for standard input, or an open binary stream.
 Origin: TypeAlias = str | os.PathLike[str] | IO[bytes]

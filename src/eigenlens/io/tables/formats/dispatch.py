@@ -3,8 +3,7 @@
 import os
 from dataclasses import replace
 
-from eigenlens.core.errors import InputError
-from eigenlens.core.file_errors import file_errors
+from eigenlens.core.errors import InputError, file_errors
 from eigenlens.core.typing import Data
 from eigenlens.frames.kinds import frame_kind
 from eigenlens.frames.options import Options

@@ -7,8 +7,7 @@ from typing import IO, Any
 import numpy as np
 import pandas as pd
 
-from eigenlens.core.errors import InputError
-from eigenlens.core.extras import require
+from eigenlens.core.errors import InputError, require
 from eigenlens.core.wording import listed
 from eigenlens.frames.cells import without_codes
 from eigenlens.frames.lookup import deduplicate_names, unknown

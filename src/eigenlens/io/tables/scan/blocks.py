@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from eigenlens.core.errors import InputError
-from eigenlens.core.file_errors import file_errors
+from eigenlens.core.errors import InputError, file_errors
 from eigenlens.core.typing import Tile
 from eigenlens.core.wording import MOST_NAMED, listed
 from eigenlens.frames.table import Table

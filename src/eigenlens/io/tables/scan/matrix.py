@@ -11,8 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from eigenlens.core.errors import InputError
-from eigenlens.core.extras import require
+from eigenlens.core.errors import InputError, require
 from eigenlens.core.typing import Array, Tile
 from eigenlens.core.wording import quoted
 from eigenlens.frames.cells import without_codes

@@ -5,8 +5,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from eigenlens.core.errors import InputError
-from eigenlens.core.file_errors import file_errors
+from eigenlens.core.errors import InputError, file_errors
 from eigenlens.core.memory import memory_limit
 from eigenlens.frames.options import Options
 from eigenlens.io.tables.formats.detect import name_of, opened

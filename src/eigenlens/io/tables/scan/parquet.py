@@ -18,8 +18,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import parquet
 
-from eigenlens.core.errors import InputError
-from eigenlens.core.file_errors import file_errors
+from eigenlens.core.errors import InputError, file_errors
 from eigenlens.core.wording import counted, listed
 from eigenlens.frames.options import Options
 from eigenlens.frames.vocabulary import names_total

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from eigenlens.core.file_errors import file_errors
+from eigenlens.core.errors import file_errors
 from eigenlens.core.parameters import check_int
 from eigenlens.core.progress import track
 from eigenlens.core.threads import read_ahead
