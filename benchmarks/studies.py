@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 from harness import duration, measure, print_header, print_row
+from scipy.signal import lfilter
 from sklearn.decomposition import PCA
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -33,7 +34,7 @@ class Problem:
     variances: tuple[float, ...]
     preprocess: str = "center"
     unequal: float = 0.0
-    heavy: bool = False
+    tails: int | None = None
     missing: float = 0.0
     repeats: int = 1
     trials: int = 200
@@ -57,7 +58,9 @@ class Problem:
     def draw(self, random):
         weights, noise = self.population()
         shape = (self.rows, K)
-        latent = random.standard_t(6, shape) / 1.5**0.5 if self.heavy else random.normal(size=shape)
+        latent = random.normal(size=shape)
+        if self.tails:
+            latent = random.standard_t(self.tails, shape) * np.sqrt(1 - 2 / self.tails)
         X = latent @ weights + noise * random.standard_normal((self.rows, self.columns))
         if self.missing:
             X[random.random(X.shape) < self.missing] = np.nan
@@ -74,7 +77,8 @@ PROBLEMS = [
     Problem("75 x 285, 20% missing", *WIDE, missing=0.2),
     Problem("200 x 12", *TALL),
     Problem("200 x 12", *TALL, "standardize"),
-    Problem("200 x 12, heavy tails", *TALL, heavy=True),
+    Problem("200 x 12, t(6) tails", *TALL, tails=6),
+    Problem("200 x 12, t(3) tails", *TALL, tails=3),
     Problem("200 x 12, 20% missing", *TALL, missing=0.2),
     Problem("75 x 285, PC2 = PC3", 75, 285, (60, 15, 15)),
     Problem("200 x 12, PC2 = PC3", 200, 12, (25, 6, 6)),
@@ -180,9 +184,12 @@ def rates():
         "an unusual row, clean 75 x 285": lambda: unusual(random, Problem("", *WIDE)),
         "an unusual row, clean 200 x 12": lambda: unusual(random, Problem("", *TALL)),
         "a clear difference between equally good routes": lambda: routes_differ(random),
+        "an association of unrelated AR(0.95) series": lambda: unrelated_series(random),
+        "an association on shuffled triplicates": lambda: unrelated_replicates(random),
+        "a gap between shuffled triplicates": lambda: gap_of_replicates(random),
     }
     for name, check in checks.items():
-        trials = 200 if "routes" in name else 1000
+        trials = 200 if "routes" in name or "gap" in name else 1000
         print_row([name, "5%", f"{np.mean([check() for _ in range(trials)]):.1%}", trials])
 
 
@@ -199,6 +206,29 @@ def unrelated_sheet(random, rows=75):
 
 def unrelated(random, draw):
     return (el.associate(draw(size=(75, K)), unrelated_sheet(random))["q_value"] < 0.05).any()
+
+
+def unrelated_series(random):
+    X = lfilter([1], [1, -0.95], random.normal(size=(400, 9)), axis=0)
+    return (el.associate(X[:, :8], {"wet": X[:, 8] > 0})["q_value"] < 0.05).any()
+
+
+def triplicates(random, samples):
+    codes = random.permutation(np.repeat(np.arange(samples), 3))
+    return random.normal(size=(samples, 8))[codes] + 0.3 * random.normal(
+        size=(len(codes), 8)
+    ), codes
+
+
+def unrelated_replicates(random):
+    X, codes = triplicates(random, 40)
+    arm = random.permutation(list("ab") * 20)[codes]
+    return (el.associate(X, {"arm": arm})["q_value"] < 0.05).any()
+
+
+def gap_of_replicates(random):
+    source, target = triplicates(random, 100)[0], triplicates(random, 20)[0]
+    return el.domain_gap(source, target, n_permutations=99).p_value <= 0.05
 
 
 def confounded(random):

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy.signal import lfilter
 
 import eigenlens as el
-from eigenlens.adapt.gap.permutations import Permutations
+from eigenlens.adapt.gap.permutations import Permutations, block_codes
 from eigenlens.adapt.trial import held_out_trial
 
 
@@ -37,12 +37,6 @@ def test_a_features_baseline_is_the_shift_that_sampling_gives(shift, block, fact
     gap = el.domain_gap(series(random, 2000), series(random, 1000) + shift, 2, block=block)
     independent = np.sqrt(2 / np.pi * (1 / 2000 + 1 / 1000))
     assert gap.features["shift_baseline"].mean() == pytest.approx(factor * independent, rel=0.15)
-
-
-@given(st.integers(2, 60), st.integers(2, 60), st.integers(1, 12))
-def test_every_deal_has_the_sizes_of_the_domains(rows, others, block):
-    deals = Permutations.draw((rows, others), 9, block, np.random.default_rng(0))
-    assert (deals.to_target(0, rows + others).sum(axis=1) == others).all()
 
 
 def in_classes(random):
@@ -98,3 +92,10 @@ def test_independent_rows_need_no_runs_and_long_runs_are_refused():
     assert el.domain_gap(source, target, 2).suggested_block == 1
     with pytest.raises(el.InputError, match="from 1 to 40"):
         el.domain_gap(source, target, 2, block=100)
+
+
+@given(st.integers(2, 60), st.integers(2, 60), st.integers(1, 12))
+def test_every_permutation_has_the_sizes_of_the_domains(rows, others, block):
+    units = block_codes((rows, others), block)
+    drawn = Permutations.draw((rows, others), 9, units, np.random.default_rng(0))
+    assert (drawn.to_target(0, rows + others).sum(axis=1) == others).all()

@@ -83,7 +83,7 @@ def test_a_linear_variant_says_what_its_components_are(wine, method):
     analysis = el.analyze(wine, method=method)
     largest = wine.values.columns[analysis.model.components_[0].argmax()]
     assert any(x.text.startswith("PC1") and largest in x.text for x in analysis.findings)
-    assert "Columns" in [section.title for section in analysis.report.sections()]
+    assert "Loadings" in [section.title for section in analysis.report.sections()]
 
 
 def test_imputing_can_keep_the_labels(cli, wine):

@@ -43,7 +43,8 @@ def test_a_column_in_other_units():
     data = planted([5, 3])
     data["x7"] *= 1000
     assert '"x7"' in topics(el.analyze(data, preprocess="center"))["dominant_column"].text
-    assert topics(el.analyze(data))["scaling"].level == "caution"
+    assert '"x7" alone' in topics(el.analyze(data))["scaling"].text
+    assert not [x for x in el.analyze(data).findings if x.level == "caution"]
 
 
 def test_a_planted_odd_row():
@@ -125,7 +126,8 @@ def test_movielens_pc1_is_the_overall_level(shared_data):
 def test_metabolites(shared_data):
     table = el.read_table(shared_data / "six_views/abundances.tsv", samples_in_columns=True)
     found = topics(el.analyze(table, shared_data / "six_views/samples.tsv", "log1p+iqr"))
-    for figure in ("0.9811", "0.6159", "choline", "51.9%"):
+    assert found["scaling"].value == pytest.approx(0.6159, abs=5e-5)
+    for figure in ("0.98", "choline", "51.9%"):
         assert figure in found["scaling"].text
     assert found["rank_capped"].value == 74
     assert "PC1" in found["association"].text

@@ -101,7 +101,7 @@ def test_a_biplot_arrow_is_the_move_it_claims(wine):
     X = wine.values
     model = el.PCA(2, preprocess="standardize").fit(X)
     layout = el.plot.biplot(model, X).layout
-    step = float(re.search(r"rise of ([\d.]+)", layout.title.text)[1])
+    step = float(re.search(r"times ([\d.]+)", layout.title.text)[1])
     arrow, name = layout.annotations[0], layout.annotations[1].text
     moved = X.assign(**{name: X[name] + step * X[name].std()})
     assert_allclose([arrow.x, arrow.y], (model.transform(moved) - model.transform(X))[0])

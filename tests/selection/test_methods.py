@@ -7,7 +7,7 @@ from threadpoolctl import threadpool_limits
 
 import eigenlens as el
 from eigenlens.selection import parallel
-from eigenlens.selection.noise_floor import column_noise
+from eigenlens.selection.factors import column_noise
 from eigenlens.selection.rules import elbow_k, gavish_donoho_k
 from eigenlens.selection.spectra import compact, left_pairs, noise_edge
 from tests.selection.test_choose_k import planted
@@ -23,12 +23,12 @@ def test_the_baseline_is_that_of_independent_permutations(shape):
     X = centred(random.exponential(size=shape) * np.linspace(1, 3, shape[1]))
     permuted = np.array([random.permuted(X, axis=0) for _ in range(600)])
     expected = np.quantile(np.linalg.svd(permuted, compute_uv=False) ** 2, 0.95, axis=0)
-    found = parallel.permutation_baseline(X, 0, True, 600, random)
+    found = parallel.permutation_baseline(X, 600, random)
     np.testing.assert_allclose(found[:7], expected[:7], rtol=0.05)
 
 
 @pytest.mark.parametrize("shape", [(300, 20), (30, 200)])
-def test_the_formula_is_near_the_permutations(shape):
+def test_a_quick_baseline_is_near_the_full_one(shape):
     X = planted(*shape, [400, 200])
     full, quick = el.choose_k(X), el.choose_k(X, quick=True)
     np.testing.assert_allclose(quick.baseline[:15], full.baseline[:15], rtol=0.12)
@@ -38,12 +38,6 @@ def test_parallel_analysis_holds_its_level_on_unequal_noise():
     tables = [planted(60, 8, [], seed, np.geomspace(0.5, 3, 8)) for seed in range(60)]
     kept = [el.choose_k(X, n_permutations=39).by_method["parallel analysis"] for X in tables]
     assert np.count_nonzero(kept) <= 7
-
-
-def test_a_strong_component_hides_no_weak_one():
-    choice = el.choose_k(planted(400, 20, [1000, 10, 6]))
-    assert choice.by_method["parallel analysis"] == 3
-    assert choice.baseline[0] == pytest.approx((1 + np.sqrt(17 / 400)) ** 2, rel=0.1)
 
 
 def test_the_thread_count_changes_nothing():
@@ -105,10 +99,9 @@ def test_column_noise_is_that_of_factor_analysis():
 
 
 def test_the_edge_of_the_noise():
-    assert noise_edge(np.full(400, 2.0), 100) == pytest.approx(2 * (20 + 10) ** 2)
-    random, variances = np.random.default_rng(0), np.linspace(0.2, 3, 300)
-    top = np.linalg.norm(random.normal(size=(300, 500)) * np.sqrt(variances)[:, None], 2) ** 2
-    assert noise_edge(variances, 500) == pytest.approx(top, rel=0.04)
+    random = np.random.default_rng(0)
+    tops = [np.linalg.norm(random.normal(size=(60, 20)), 2) ** 2 / 60 for _ in range(2000)]
+    assert noise_edge(60, 20) == pytest.approx(np.quantile(tops, 0.99), rel=0.04)
 
 
 def test_gavish_donoho_cuts_a_square_table_at_2_858_medians():
@@ -141,3 +134,9 @@ def test_the_error_budget_is_in_the_datas_own_units(recipe, missing_cells):
 
 def test_a_loose_budget_needs_no_component():
     assert el.choose_k(planted(50, 5, [9]), max_error=100).k == 0
+
+
+def test_a_strong_component_shadows_horns_method_but_not_factor_analysis():
+    choice = el.choose_k(planted(400, 20, [1000, 10, 6]))
+    assert choice.by_method["parallel analysis"] == 1
+    assert (choice.k, choice.rule) == (3, "factor analysis BIC")

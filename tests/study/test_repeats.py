@@ -21,7 +21,7 @@ def test_a_label_permuted_to_subjects_at_random_is_found_at_the_stated_rate():
         scores = repeats(random)
         sheet = {"arm": random.permutation(list("ab") * 10)[SUBJECTS], "age": repeats(random)[:, 0]}
         grouped.append(el.associate(scores, sheet, groups=SUBJECTS)["p_value"] < 0.05)
-        plain.append(el.associate(scores, sheet)["p_value"] < 0.05)
+        plain.append(el.associate(scores, sheet, groups=range(len(scores)))["p_value"] < 0.05)
     assert (np.mean(grouped, axis=0) <= 0.1).all()
     assert (np.mean(plain, axis=0) > 0.1).all()
 

@@ -99,7 +99,8 @@ def test_repeated_rows_drawn_by_group_add_no_precision(table):
     subjects = pd.Series(table.index.repeat(6)).sample(frac=1, random_state=0)
     once = widths(el.stability(table, 3))
     assert widths(el.stability(repeated, 3, groups=subjects)) == pytest.approx(once, rel=0.15)
-    assert widths(el.stability(repeated, 3)) < 0.5 * once
+    assert widths(el.stability(repeated, 3)) == pytest.approx(once, rel=0.15)
+    assert widths(el.stability(repeated, 3, groups=np.arange(len(repeated)))) < 0.5 * once
 
 
 def test_estimates_are_the_models(table):

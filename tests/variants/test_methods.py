@@ -10,7 +10,6 @@ from scipy import sparse
 from sklearn import datasets
 
 import eigenlens as el
-from eigenlens.commands.pca.findings.data_quality import suggestions
 from eigenlens.commands.pca.settings import METHODS, PLAIN_METHODS
 from eigenlens.io.tables.csv_writer import write_csv
 from eigenlens.report.content import Report
@@ -123,8 +122,13 @@ def suggested(values, complete=None):
     complete = values if complete is None else complete
     model = el.PCA(min(5, *values.shape), preprocess="standardize").fit(complete)
     frame = pd.DataFrame(values)
-    findings = suggestions(find_departures(model, frame, model.transform(complete)), frame.index)
-    return {finding.topic for finding in findings}
+    departures = find_departures(model, frame, model.transform(complete))
+    evidence = {
+        "try_resistant": departures.far_rows,
+        "try_robust": departures.spike_share,
+        "try_nonlinear": departures.curve,
+    }
+    return {topic for topic, seen in evidence.items() if seen is not None}
 
 
 def test_each_limit_gets_its_own_suggestion():

@@ -1,17 +1,18 @@
-"""How many consecutive rows must stay together, for rows that are not independent."""
+"""Which rows of two domains must stay together, because they are not independent."""
 
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
+from eigenlens.core.errors import InputError
 from eigenlens.core.parameters import check_int
+from eigenlens.core.typing import Array
+from eigenlens.sources.dependence import group_codes, replicate_codes
 from eigenlens.sources.source import Source
 from eigenlens.stats.autocorrelation import (
-    decorrelation_lag,
-    is_autocorrelated,
-    is_time_series,
     middle_stretch,
 )
+from eigenlens.stats.dependence import series_lag
 
 Block: TypeAlias = int | Literal["auto"]
 
@@ -41,8 +42,26 @@ def block_length(block: Block, *domains: Source) -> BlockLength:
 
 def _needed_length(domain: Source) -> BlockLength:
     cells = domain.preprocess(domain.read(middle_stretch(domain.shape))) / domain.unit
-    cells -= cells.mean(axis=0)
-    if not is_autocorrelated(cells):
-        return BlockLength(1, 1)
-    length = BLOCK_LAGS * decorrelation_lag(cells)
-    return BlockLength(length if is_time_series(cells) else 1, length)
+    length = BLOCK_LAGS * series_lag(cells, dated=True)
+    return BlockLength(length if length and series_lag(cells) else 1, max(length, 1))
+
+
+def pooled_groups(pair: tuple[Source, Source], groups: Any, block: Block) -> Array | None:
+    """A code for each pooled row that repeats share: as given or found. None if none do."""
+    if groups is None and block != "auto":
+        return None
+    if groups is not None and not (isinstance(groups, tuple | list) and len(groups) == 2):
+        raise InputError(
+            "groups must be a pair: labels for the source's rows, and for the target's"
+        )
+    codes = [
+        replicate_codes(domain) if labels is None else group_codes(labels, domain)
+        for domain, labels in zip(pair, groups or (None, None), strict=True)
+    ]
+    if all(each is None for each in codes):
+        return None
+    first, second = (
+        np.arange(domain.shape[0]) if each is None else each
+        for domain, each in zip(pair, codes, strict=True)
+    )
+    return np.concatenate([first, second + first.max() + 1])

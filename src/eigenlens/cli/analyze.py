@@ -31,6 +31,7 @@ def analyze(
     method: Method = "pca",
     set_: tuple[str, ...] = (),
     quick: bool = False,
+    rotate: Literal["varimax", "promax"] | None = None,
     scheduler: SchedulerFlag = None,
     json: JsonFlag = False,
     reading: Reading = DEFAULT_READING,
@@ -64,6 +65,8 @@ def analyze(
         A parameter of that method's estimator, as in gamma=0.5. Repeatable.
     quick
         Skip the resampling studies.
+    rotate
+        Also rotate the kept components, so that each loads on few variables.
     """
     from eigenlens.commands.pca.analyze import analyze
     from eigenlens.commands.pca.methods.variant import METHOD_FILES
@@ -86,6 +89,7 @@ def analyze(
         },
         groups,
         quick,
+        rotate,
     )
     if scheduler is not None and method not in PLAIN_METHODS:
         raise InputError(f"--method {method} runs on one machine; leave out --scheduler")

@@ -19,6 +19,7 @@ def transform(
     reconstruct: bool = False,
     residuals: bool = False,
     impute: bool = False,
+    distances: bool = False,
     keep_labels: bool = False,
     scheduler: SchedulerFlag = None,
     json: JsonFlag = False,
@@ -40,6 +41,8 @@ def transform(
         Write what the kept components leave out, instead of scores.
     impute
         Write the rows with their missing cells filled in, instead of scores.
+    distances
+        Also write each row's Hotelling T² and squared prediction error, as t2 and spe.
     keep_labels
         Also write the table's label columns.
     """
@@ -61,5 +64,7 @@ def transform(
     method_for(fitted, output)  # Refuse before a long read.
     features = getattr(fitted, "feature_names_in_", None)
     with open_table(table, reading, scheduler, features=features) as opened:
-        report = write_transformed(fitted, opened, output, out, keep_labels=keep_labels)
+        report = write_transformed(
+            fitted, opened, output, out, keep_labels=keep_labels, distances=distances
+        )
     show(report, json, [out])

@@ -13,10 +13,11 @@ from sklearn.utils import get_tags
 
 from eigenlens.core.errors import InputError
 from eigenlens.core.threads import single_blas
-from eigenlens.core.wording import component_names, counted, listed, quoted
+from eigenlens.core.wording import component_names, counted, in_words, listed, quoted
 from eigenlens.frames.columns import match_table, model_features
 from eigenlens.frames.table import Table, is_sparse
 from eigenlens.io.tables.csv_writer import csv_blocks
+from eigenlens.models.linear import LinearModel
 from eigenlens.report.content import Report
 
 if TYPE_CHECKING:
@@ -31,6 +32,10 @@ _METHODS = {
     "residuals": ("residuals", "leave out --residuals to get its scores"),
     "imputed values": ("impute", "fit one with eigenlens analyze --method probabilistic"),
 }
+
+
+# Shrinkage is mentioned for this many components, where it passes this factor.
+_NAMED_COMPONENTS, _NOTICEABLE = 3, 0.9
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,9 +63,12 @@ def write_transformed(
     path: Path,
     *,
     keep_labels: bool = False,
+    distances: bool = False,
 ) -> Report:
     """Write ``output`` for each row as CSV, block by block if the table is scanned."""
-    work = partial(transform_table, model, output=output, keep_labels=keep_labels)
+    work = partial(
+        transform_table, model, output=output, keep_labels=keep_labels, distances=distances
+    )
     rows = cells = incomplete = 0
     with csv_blocks(path) as write, each_block(table, work) as blocks:
         for block in blocks:
@@ -71,6 +79,8 @@ def write_transformed(
     if cells:
         where = f"{counted(cells, 'cell')} in {counted(incomplete, 'row')}"
         notes.append(f"Missing, so estimated from the rest of their row: {where}.")
+    if output == "scores" and (shrunk := _shrinkage_note(model)):
+        notes.append(shrunk)
     summary = {
         "n_samples": rows,
         "model": type(model).__name__,
@@ -102,7 +112,12 @@ def each_block(
 
 
 def transform_table(
-    model: Any, table: Table, output: Output = "scores", *, keep_labels: bool = False
+    model: Any,
+    table: Table,
+    output: Output = "scores",
+    *,
+    keep_labels: bool = False,
+    distances: bool = False,
 ) -> Transformed:
     """Match the table's columns to the model's, and compute ``output`` for each row."""
     method = method_for(model, output)
@@ -118,6 +133,8 @@ def transform_table(
         notes.append("Columns were matched to the model's by position.")
     elif unused := [name for name in table.values.columns if name not in values.columns]:
         notes.append(f"Not in the model, so not used: {listed(unused)}.")
+    if distances:
+        rows = with_labels(rows, _distances(model, values))
     rows = with_labels(rows, table.labels) if keep_labels else rows
     return Transformed(rows, tuple(notes), int(missing.sum()), int(missing.any(axis=1).sum()))
 
@@ -153,3 +170,27 @@ def _cannot_take(missing: Any, values: pd.DataFrame, table: Table, model: Any) -
         "or fit a model that takes them: eigenlens analyze --method probabilistic",
         values.index[row],
     )
+
+
+def _distances(model: Any, values: pd.DataFrame) -> pd.DataFrame:
+    from eigenlens.study.interpret import interpret
+
+    roots = interpret(model, values).distances[["score_distance", "orthogonal_distance"]]
+    return (roots**2).set_axis(["t2", "spe"], axis=1)
+
+
+def _shrinkage_note(model: Any) -> str | None:
+    """On a wide table a fit leans towards its own rows, so others land nearer the centre."""
+    if not isinstance(model, LinearModel) or not model.rank_:
+        return None
+    factors = model.score_shrinkage_[: min(model.rank_, _NAMED_COMPONENTS)]
+    if factors.min() > _NOTICEABLE or model.n_features_in_ < model.n_samples_:
+        return None
+    text = (
+        "The model was fitted on few samples for its variables, so the scores of new samples "
+        "shrink towards the centre"
+    )
+    parts = [f"{x:.2f} on PC{place}" for place, x in enumerate(factors, 1) if x]
+    if not parts:
+        return f"{text}, by too much to estimate."
+    return f"{text}, by a factor of about {in_words(parts)}. Divide by that to compare the two."

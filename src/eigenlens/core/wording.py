@@ -1,5 +1,9 @@
 """Small pieces of the sentences in errors, notes and findings."""
 
+import os
+import re
+import shlex
+import subprocess
 from collections.abc import Iterable
 from numbers import Integral
 
@@ -22,6 +26,11 @@ def percent(rate: float) -> str:
     return f"{100 * rate:.3g}%"
 
 
+def correlation(value: float) -> str:
+    """``"0.62"``, with more digits where two would round to 1."""
+    return f"{value:.2f}" if value < 0.995 else f"{value:.4f}"
+
+
 def quoted(label: object) -> str:
     """A name in quotes, or a position without them."""
     return str(label) if isinstance(label, Integral) else f'"{label}"'
@@ -38,3 +47,10 @@ def listed(labels: Iterable[object], most: int = MOST_NAMED) -> str:
     labels = list(labels)
     shown = ", ".join(quoted(label) for label in labels[:most])
     return shown if len(labels) <= most else f"{shown} and {len(labels) - most:,} more"
+
+
+def shell_word(word: str) -> str:
+    """Double quotes where those mean the same to a POSIX shell and to cmd.exe."""
+    if re.search(r'["$`!\n]|\\\\|\\$|%.*%', word):
+        return subprocess.list2cmdline([word]) if os.name == "nt" else shlex.quote(word)
+    return word if re.fullmatch(r"[\w@%+=:,./-]+", word, re.ASCII) else f'"{word}"'

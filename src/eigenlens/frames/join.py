@@ -43,7 +43,7 @@ def join_sheet(
     frame = as_frame(sheet, what)
     if ids is None:
         return _in_order(frame, pd.RangeIndex(rows), what)
-    if frame.index.equals(ids) and ids.name != "row":
+    if frame.index.equals(ids) and (ids.name != "row" or frame.index.name == "row"):
         return Joined(
             frame.set_axis(ids), "by row number" if is_numbering(ids) else "by ID", rows, []
         )

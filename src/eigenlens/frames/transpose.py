@@ -7,6 +7,9 @@ from eigenlens.core.typing import Array
 from eigenlens.core.wording import MOST_NAMED
 from eigenlens.frames.table import Table, is_sparse, matrix_frame
 
+# Counts are small below this many for each sample.
+_SMALL_COUNT = 10
+
 
 def transpose(table: Table) -> Table:
     """Rows become features and their labels annotations; columns become samples."""
@@ -34,7 +37,11 @@ def _repeated_features(matrix: Array, names: pd.Index) -> list[str]:
     """A note on features with equal values, as one peak under two names has. They count twice."""
     observed: dict[int, int] = {}
     pairs = []
-    varying = np.fmax.reduce(matrix, axis=1) > np.fmin.reduce(matrix, axis=1)
+    # Small counts agree by chance, unless all of a feature's values differ.
+    steps = np.count_nonzero(np.diff(np.sort(matrix, axis=1), axis=1) > 0, axis=1)
+    small = np.fmax.reduce(np.abs(matrix), axis=1) < matrix.shape[1] * _SMALL_COUNT
+    counts = small & (matrix == np.rint(matrix)).all(axis=1)
+    varying = (steps > 0) & ~(counts & (steps < matrix.shape[1] - 1))
     for place in np.flatnonzero(varying).tolist():
         first = observed.setdefault(hash(matrix[place].tobytes()), place)
         if first != place and np.array_equal(matrix[first], matrix[place], equal_nan=True):

@@ -11,7 +11,13 @@ from eigenlens.core.errors import InputError
 from eigenlens.core.typing import Array
 from eigenlens.core.wording import listed
 from eigenlens.frames.join import is_numbering
-from eigenlens.frames.vocabulary import names_a_batch, names_an_id, names_technical
+from eigenlens.frames.vocabulary import (
+    names_a_batch,
+    names_a_clock,
+    names_a_code,
+    names_an_id,
+    names_technical,
+)
 
 #: For some columns, their values from first to last.
 Order: TypeAlias = Mapping[Any, Sequence[Any]]
@@ -108,7 +114,10 @@ def _read(name: Any, cells: pd.Series) -> Variable:
     if cells.dtype.kind in "iuf":
         values = cells.to_numpy(float, na_value=np.nan)
         values = np.where(np.isfinite(values), values, np.nan)
-        if not (_numbers_a_batch(name, values) or names_an_id(name)):
+        coded = names_a_code(name) and not (names_a_clock(name) or names_a_batch(name))
+        if not (
+            _numbers_a_batch(name, values) or names_an_id(name) or (coded and _are_codes(values))
+        ):
             return Variable(name, "numeric", values)
     return _coded(name, "unordered", pd.factorize(cells)[0])
 
@@ -155,3 +164,9 @@ def _unusable(variable: Variable) -> str | None:
     if variable.kind == "unordered" and len(np.unique(observed)) > _ID_SHARE * len(observed):
         return "being different in nearly every row, like an ID"
     return None
+
+
+def _are_codes(values: Array) -> bool:
+    """Whole numbers with more levels than a scale such as 0, 1, 2 has."""
+    levels = np.unique(values[~np.isnan(values)])
+    return len(levels) > 3 and bool((levels == np.rint(levels)).all())

@@ -33,6 +33,15 @@ DATE_NAME = re.compile(r"(?i)(.*[\W_])?(date|datum|date[\W_]?time|timestamp)")
 # Whole numbers under these names are classes. Measuring them would leak the answer into the scores.
 CLASS_NAME = re.compile(r"(?i)labels?|class|class[\W_]?labels?")
 
+# Whole numbers under these names say which or when, not how much.
+_CODE_NAME = re.compile(
+    r"(?i)(year|yr|month|quarter|qtr|season|sex|gender|race|group|grp|treatment|trt|arm|block|rep"
+    r"|replicate|plot|litter|cage|type|region|state|district|county|country|city|firm|school"
+    r"|cent(er|re)|cluster|category|species|strain|variety|cultivar|zip)([\W_]?(no|nr|num|number))?"
+    r"|.*code"
+)
+_CLOCK_NAME = re.compile(r"(?i)t|time|year|yr|day|week|month|period|date|datetime|timestamp")
+
 TOTAL_NAME = re.compile(r"(?i)((grand )?totals?|totaal|totale|sum|summe|gesamt|mean|average|avg):?")
 
 #: Spellings of a missing value, in lower case.
@@ -79,6 +88,16 @@ UNNAMED = frozenset({"__index_level_0__", "Unnamed: 0"})
 def names_codes(name: str) -> bool:
     """Whether whole numbers under this name are IDs or classes, and not measurements."""
     return bool(ID_SUFFIX.fullmatch(name) or CLASS_NAME.fullmatch(name))
+
+
+def names_a_code(name: Any) -> bool:
+    """Whether whole numbers under this name are a year, a batch or the code of a category."""
+    return bool(_CODE_NAME.fullmatch(str(name))) or names_a_batch(name) or names_a_subject(name)
+
+
+def names_a_clock(name: Any) -> bool:
+    """Whether a column is called ``time``, ``year`` or the like."""
+    return bool(_CLOCK_NAME.fullmatch(str(name)))
 
 
 def names_total(text: str) -> bool:

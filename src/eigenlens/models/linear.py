@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from eigenlens.core.errors import InputError
+from eigenlens.core.linalg import safe_divide
 from eigenlens.core.memory import require_memory
 from eigenlens.core.saving import saves
 from eigenlens.core.typing import Array, Data, Tile
@@ -72,6 +73,25 @@ class LinearModel(AffineMixin, EncoderDecoder):
     def zero_iqr_features_(self) -> list[Any]:
         """The varying columns that ``iqr`` had to scale by their standard deviation."""
         return self._column_labels(self.recipe_.columns.zero_iqr)
+
+    @property
+    def score_shrinkage_(self) -> Array:
+        """How large new rows' scores come out beside the fitted rows', for each component.
+
+        It is near 1 unless the columns are many for the rows. The estimate is that of Lee, Zou and
+        Wright (2010) for the spiked covariance model, and 0 for a component within the noise.
+        """
+        rows, k = max(self.n_samples_ - 1, 1), self.n_components_
+        left = self.total_variance_ - self.explained_variance_.sum()
+        if not (left > 0 and k < min(rows, self.n_features_in_)):
+            return np.ones(k)
+        ratio, noise = (self.n_features_in_ - k) / rows, left / (self.n_features_in_ - k)
+        # The kept components took their share of the noise along.
+        sample = self.explained_variance_ / (noise * rows / (rows - k))
+        middle = (sample + 1 - ratio) / 2
+        excess = middle + np.sqrt(np.maximum(middle**2 - sample, 0)) - 1
+        above = sample > (1 + np.sqrt(ratio)) ** 2
+        return np.asarray(np.where(above, safe_divide(excess, excess + ratio), 0))
 
     def get_covariance(self) -> Array:
         """The covariance of the preprocessed columns under the probabilistic PCA model.

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from eigenlens.core.errors import InputError
+from eigenlens.core.errors import InputError, warn
 from eigenlens.core.parameters import check_choice
 from eigenlens.core.typing import Data
 from eigenlens.models.linear import LinearModel
@@ -62,6 +62,8 @@ class PCA(LinearModel):
     mean_, scale_ : arrays of shape (p,)
     total_variance_, noise_variance_ : float
         The variance of all columns, and the mean variance of the components left out.
+    score_shrinkage_ : array of shape (k,)
+        On wide data, new rows' scores are about this many times those of like fitted rows.
     rank_ : int
         How many of the kept components have variance above rounding.
     solver_, solver_reason_ : str
@@ -146,7 +148,12 @@ class PCA(LinearModel):
             return whole.head(max(whole.rank, 1))
         if isinstance(wanted, str) and wanted == "auto":
             source = learn(source)
-            return self._decompose(source, min(Evidence.of(source).recommended()[0], most))
+            if not (k := Evidence.of(source).recommended().k):
+                warn(
+                    'n_components="auto" finds no component that the columns share, so the model '
+                    "keeps none; give a count or a share of the variance to keep some anyway"
+                )
+            return self._decompose(source, min(k, most))
         if isinstance(wanted, str) and wanted == "mle":
             if rows < columns:
                 raise InputError(

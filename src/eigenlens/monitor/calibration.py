@@ -124,10 +124,15 @@ def set_limits(fit: TrainingFit, rule: AlarmRule, limits: str) -> tuple[AlarmRul
         method,
         "shuffled" if fit.order.shuffled else "time",
         len(scores),
-        exceedance_dependence(scores) if serial else 1.0,
+        exceedance_dependence(scores) if serial else _rows_per_group(fit),
         float(np.mean(scores > limit)),
         rate,
     )
+
+
+def _rows_per_group(fit: TrainingFit) -> float:
+    groups = fit.order.groups
+    return 1.0 if groups is None else fit.count / len(np.unique(groups[fit.used]))
 
 
 def _classical(fit: TrainingFit, rule: AlarmRule) -> float:

@@ -21,6 +21,7 @@ ORDERS = ("auto", "time", "shuffled")
 LEFT_OUT = -1
 #: Each fit needs a variance, and a limit needs a spread of scores.
 FEWEST_ROWS = 5
+_FEWEST_GROUPS = 3
 
 # With 20 folds each fit sees 95% of the rows, so its scores resemble the final model's.
 _FOLDS = 20
@@ -32,7 +33,7 @@ _FOLDS_PER_GAP = 6
 _EVEN_STEPS = 1e-6
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class RowOrder:
     """What the row order is taken to mean.
 
@@ -46,12 +47,15 @@ class RowOrder:
         The column by which the rows are sorted.
     counter : int or None
         A column that counts the rows.
+    groups : (rows,) int array or None
+        Rows with one code are repeats, and share a fold.
     """
 
     shuffled: bool
     correlated_rows: int = 0
     key: int | None = None
     counter: int | None = None
+    groups: Array | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,8 +71,10 @@ class Folds:
         return [other for other in range(self.count) if abs(other - fold) > self.gap]
 
 
-def read_order(rows: MonitorRows, order: str) -> RowOrder:
+def read_order(rows: MonitorRows, order: str, groups: Array | None) -> RowOrder:
     """Take the rows to be in time order, unless they are merely sorted by a column."""
+    if groups is not None:
+        return RowOrder(shuffled=order != "time", groups=groups)
     if order == "shuffled":
         return RowOrder(shuffled=True)
     source = rows.source
@@ -88,10 +94,21 @@ def make_folds(kept: Array, order: RowOrder, lags: int, width: int) -> Folds:
     """Share out the ``kept`` rows whose lags are kept too."""
     usable = np.convolve(kept, np.ones(lags + 1, int))[: len(kept)] > lags
     size = int(usable.sum())
-    count = max(min(size, _FOLDS // 2 if min(size, width) > _LARGE_SIDE else _FOLDS), 1)
-    shares = np.arange(size) * count // max(size, 1)
+    codes = np.arange(size)
+    if order.groups is not None:
+        codes = np.unique(order.groups[usable], return_inverse=True)[1]
+    units = int(codes.max(initial=0)) + 1
+    if order.groups is not None and units < _FEWEST_GROUPS:
+        raise InputError(
+            f"there {'is' if units == 1 else 'are'} {counted(units, 'group')}, and holding one out "
+            f"needs {_FEWEST_GROUPS}; pass more groups, or none"
+        )
+    count = min(units, _FOLDS // 2 if min(size, width) > _LARGE_SIDE else _FOLDS)
+    shares = np.arange(units) * count // units
     labels = np.full(len(kept), LEFT_OUT, np.int8)
-    labels[usable] = np.random.default_rng(0).permutation(shares) if order.shuffled else shares
+    labels[usable] = (np.random.default_rng(0).permutation(shares) if order.shuffled else shares)[
+        codes
+    ]
     length = max(size // count, 1)
     # A row shares cells with the rows within its lags, so those must not be fitted either.
     gap = max(min(-(-order.correlated_rows // length), count // _FOLDS_PER_GAP), -(-lags // length))

@@ -1,5 +1,6 @@
 """A detector of defects and faults, trained on good rows, whose false-alarm rate holds."""
 
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -16,6 +17,8 @@ from eigenlens.monitor.predictions import MonitorScoringMixin
 from eigenlens.monitor.rule import STATISTICS, AlarmRule
 from eigenlens.monitor.screening import regular_rows
 from eigenlens.monitor.training import FitConfig, train
+from eigenlens.sources.dependence import group_codes, replicate_codes
+from eigenlens.sources.learning import learn_row_total
 
 
 class Monitor(OutlierMixin, MonitorScoringMixin):
@@ -112,7 +115,7 @@ class Monitor(OutlierMixin, MonitorScoringMixin):
         self.shrinkage = shrinkage
         self.max_missing = max_missing
 
-    def fit(self, X: Data, y: object = None) -> Self:
+    def fit(self, X: Data, y: object = None, groups: Data | None = None) -> Self:
         """Learn what good rows look like, and set the limit.
 
         Parameters
@@ -120,6 +123,9 @@ class Monitor(OutlierMixin, MonitorScoringMixin):
         X : array, sparse matrix or frame of shape (n, p)
             Good rows, in time order if they have one. NaN marks a missing cell.
         y : ignored
+        groups : array or series of shape (n,), optional
+            Rows with one label, such as the replicates of a sample, are held out together. By
+            default, near-duplicate rows are.
 
         Returns
         -------
@@ -127,6 +133,10 @@ class Monitor(OutlierMixin, MonitorScoringMixin):
         """
         rule, config = self._settings()
         source = self._open_training(X, self.preprocess, missing=True)
+        if groups is not None:
+            config = replace(config, groups=group_codes(groups, source))
+        elif self.order != "time" and not self.lags and self.run == 1:
+            config = replace(config, groups=replicate_codes(learn_row_total(source)))
         kept = regular_rows(source, config) if self.robust else None
         fit = train(source, config, kept)
         if self.statistic == "spe" and fit.covariance.k == fit.covariance.width:

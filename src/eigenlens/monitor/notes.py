@@ -63,6 +63,9 @@ def beyond_support(calibration: Calibration) -> str:
 
 def _order(fit: TrainingFit) -> str:
     order = fit.order
+    if order.groups is not None:
+        sets = f"{order.groups.max() + 1:,} sets of repeats"
+        return f"The {len(order.groups):,} rows form {sets}, and each set was held out whole."
     if order.key is not None:
         key = quoted(fit.rows.source.column_label(order.key))
         return f"The rows are merely sorted by column {key}, so they were held out at random."

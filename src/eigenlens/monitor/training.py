@@ -18,6 +18,7 @@ from eigenlens.sources.open import open_source
 from eigenlens.sources.sampling import random_positions
 from eigenlens.sources.source import Source
 from eigenlens.stats.covariance import SpikedCovariance, conditional_draw
+from eigenlens.stats.dependence import Dependence
 from eigenlens.stats.recipe import Recipe
 from eigenlens.stats.spectrum import count_for_share
 
@@ -30,7 +31,7 @@ _ROWS_PER_COLUMN = 2
 _FEWEST_SINGLETONS = 2
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class FitConfig:
     """The parameters of the covariance estimate. None is automatic."""
 
@@ -39,6 +40,8 @@ class FitConfig:
     lags: int = 0
     n_components: int | float | None = None
     shrinkage: float | None = None
+    #: A code for each row; rows with one code are held out together.
+    groups: Array | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,7 +106,7 @@ def train(source: Source, config: FitConfig, kept: Array | None = None) -> Train
     )
     readable = missing < rows.width
     kept = readable if kept is None else kept & readable
-    order = read_order(rows, config.order)
+    order = read_order(rows, config.order, config.groups)
     if missing.any():
         rows = _with_fills(rows, missing, kept, order)
     rows = rows.lagged(config.lags)
@@ -170,7 +173,9 @@ def _component_count(held_out: HeldOut, wanted: int | float | None) -> int:
     total = float(variances.sum())
     rank = int(np.sum(variances > LEAST_SHRINKAGE * total / held_out.rows.width))
     if wanted is None:
-        recommended = Evidence.of(_sample(held_out), quick=True).recommended()[0]
+        recommended = (
+            Evidence.of(_sample(held_out), quick=True, groups=Dependence()).recommended().k
+        )
         # T² needs a component, and SPE a direction that is left.
         return max(min(recommended, rank, held_out.rows.width - 1), 1)
     wanted = check_count_or_fraction("n_components", wanted, rank)

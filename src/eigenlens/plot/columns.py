@@ -18,13 +18,18 @@ MOST_BARS = 25
 _MOST_UNEXPLAINED = 13
 # Columns are a spectrum when there are this many and each loading is this like the next.
 _FEWEST_IN_SPECTRUM, _SMOOTH = 30, 0.8
+# A position along the axis, with at most a short prefix and a unit: 400, V12, nm_400, 1650.5 cm-1.
+_PLACE = r"^\D{0,12}?(?<![\d.])([1-9]\d{0,5}(?:\.\d+)?|0(?:\.\d+)?)(?:\s*[^\d\s].{0,5})?$"
 # A longer curve keeps the extremes of each stretch, which is all that a screen can show.
 _MOST_CURVE_POINTS = 3000
 
 
 def is_spectrum(loadings: pd.DataFrame) -> bool:
     """Whether the columns lie along an axis, as wavelengths do."""
-    if len(loadings) < _FEWEST_IN_SPECTRUM:
+    # Neighbours in a sorted list of genes can be alike too, but their names do not count along.
+    places = pd.to_numeric(loadings.index.astype(str).str.extract(_PLACE)[0], errors="coerce")
+    one_way = places.is_monotonic_increasing or places.is_monotonic_decreasing
+    if len(loadings) < _FEWEST_IN_SPECTRUM or not one_way:
         return False
     values = loadings.to_numpy()[:, :3]
     values = values - values.mean(axis=0)

@@ -225,7 +225,7 @@ def routes(comparison: RouteComparison) -> Any:
 
 
 def residuals(model: Any, X: Data) -> Any:
-    """Each row's distance along the components against its distance from them.
+    """Each row's score distance against its orthogonal distance, with the model's limits.
 
     Parameters
     ----------

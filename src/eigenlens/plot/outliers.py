@@ -20,7 +20,7 @@ _MARKERS = (
     {"color": RED, "symbol": "diamond"},
 )
 _COLUMNS = ["score_distance", "orthogonal_distance"]
-_TITLES = ("Distance along the components (SD)", "Distance from the components")
+_TITLES = ("Score distance (√T²)", "Orthogonal distance (√SPE)")
 # Distances beyond this many limits would squeeze the regular rows into a corner of linear axes.
 _LOG_BEYOND = 20
 # Beside a random part of a large table, this many of its worst rows are drawn.

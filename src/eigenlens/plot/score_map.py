@@ -75,7 +75,7 @@ class ScoreMap:
             "showlegend": False,
         }
         height = float(np.ptp(np.r_[xy[1], tips[:, 1]]))
-        title = f"Arrows: a rise of {step:g} in one preprocessed column"
+        title = f"Arrows: each variable's entries in the components, times {step:g}"
         return figure(
             [*(self._points(xy, layer) for layer in layers or grey), ends],
             **self._axes(pair),

@@ -16,7 +16,7 @@ _CELL_PIXELS, _FRAME_PIXELS = 38, 110
 
 
 def association_figure(associations: pd.DataFrame) -> dict[str, Any]:
-    """Variables by components, shaded by strength. A star marks what is beyond chance."""
+    """Labels by components, shaded by the share explained. A star marks what is beyond chance."""
     strongest = associations.groupby("variable", sort=False)["strength"].max()
     variables = strongest.nlargest(_MOST_VARIABLES).index
     components = associations["component"].unique()
@@ -26,7 +26,7 @@ def association_figure(associations: pd.DataFrame) -> dict[str, Any]:
         return whole.loc[variables, components]
 
     stars = np.where(grid("q_value") < RATE, " *", "")
-    return _heat_map(grid("strength"), "%.2f", stars)
+    return _heat_map(grid("strength") ** 2, "%.2f", stars)
 
 
 def agreement_figure(agreement: pd.DataFrame) -> dict[str, Any]:

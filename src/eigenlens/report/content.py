@@ -19,12 +19,15 @@ class Finding:
     text : str
     level : {"info", "caution"}
     value : float or None
+    advice : mapping
+        The flags of the next step that the text recommends, such as ``{"preprocess": "log"}``.
     """
 
     topic: str
     text: str
     level: Literal["info", "caution"] = "info"
     value: float | None = None
+    advice: Mapping[str, Any] = field(default_factory=dict)
 
     def __str__(self) -> str:
         return self.text

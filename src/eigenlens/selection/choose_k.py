@@ -1,7 +1,8 @@
 """How many components to keep: every usual rule, and one recommendation."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,15 @@ from eigenlens.core.parameters import check_float, check_fraction, check_int, in
 from eigenlens.core.typing import Array, Data
 from eigenlens.core.wording import counted
 from eigenlens.selection.budget import budget_k
-from eigenlens.selection.evidence import FEWEST_PERMUTATIONS, PERMUTATIONS, SHARE, Evidence
+from eigenlens.selection.evidence import (
+    BIC,
+    CIRCULAR,
+    FEWEST_PERMUTATIONS,
+    HORN,
+    PERMUTATIONS,
+    SHARE,
+    Evidence,
+)
 from eigenlens.selection.rules import elbow_k, gavish_donoho_k, minka_k
 from eigenlens.sources.learning import learn, open_training
 from eigenlens.sources.missing import find_missing
@@ -33,10 +42,10 @@ class Choice:
         ``k`` where weak components still help.
     by_method : mapping of str to int
         What each rule alone would keep.
-    reason : str
-        How ``k`` was picked, in one sentence.
+    rule, reason : str
+        The rule that decided ``k``, and why, in one sentence.
     variances, baseline : arrays of equal length
-        The leading variances, and the level that noise reaches for each, in preprocessed units.
+        The leading variances, and what parallel analysis sets against each, in preprocessed units.
     total : float
         The variance of all columns.
     cv_error : array
@@ -47,8 +56,8 @@ class Choice:
     """
 
     k: int
-    k_predictive: int
     by_method: Mapping[str, int]
+    rule: str
     reason: str
     variances: Array
     baseline: Array
@@ -56,6 +65,12 @@ class Choice:
     cv_error: Array
     notes: tuple[str, ...]
     preprocess: str
+    _predictive: Callable[[], int]
+
+    @cached_property
+    def k_predictive(self) -> int:
+        """It can take a second cross-validation, so it is found when first asked for."""
+        return self._predictive()
 
     @property
     def disagreeing(self) -> dict[str, int]:
@@ -63,7 +78,7 @@ class Choice:
         return {name: k for name, k in self.by_method.items() if k != self.k}
 
     def __repr__(self) -> str:
-        rules = [f"  {name:<18}{k:>4}" for name, k in self.by_method.items()]
+        rules = [f"  {name:<22}{k:>4}" for name, k in self.by_method.items()]
         return "\n".join([f"k = {self.k}. {self.reason}", *rules, *self.notes])
 
 
@@ -71,6 +86,7 @@ def choose_k(
     X: Data,
     preprocess: str | Recipe = "center",
     *,
+    groups: Data | None = None,
     share: float = SHARE,
     max_error: float | None = None,
     n_permutations: int | None = None,
@@ -85,6 +101,8 @@ def choose_k(
         NaN marks a missing cell. A large table is sampled, and the notes say so.
     preprocess : str
         As for ``PCA``. A fitted model's ``recipe_`` saves learning it again.
+    groups : array or series of shape (n,), optional
+        Rows with one label count once. By default, replicates and a time order are detected.
     share : float
         The share of the variance for the ``"variance share"`` rule.
     max_error : float, optional
@@ -93,7 +111,7 @@ def choose_k(
     n_permutations : int, optional
         For parallel analysis. By default 100, and as few as 19 on a large table.
     quick : bool
-        Take a smaller sample, get the baseline from a formula, and skip cross-validation.
+        Take a smaller sample and 19 permutations, and skip cross-validation.
     random_state : int or Generator
         Seeds the sample, the permutations and the folds.
 
@@ -120,12 +138,12 @@ def choose_k(
     recipe = preprocess if isinstance(preprocess, Recipe) else Recipe.parse(preprocess)
     source, counts = find_missing(open_training(X, recipe))
     source, n_missing = learn(source), int(counts.sum())
-    evidence = Evidence.of(source, quick, n_permutations, seed)
-    k, reason = evidence.recommended()
+    evidence = Evidence.of(source, quick, n_permutations, seed, groups)
+    k, rule, reason = evidence.recommended()
     by_method = _by_method(evidence, share)
     if max_error is not None:
         k, error = budget_k(source, float(max_error))
-        by_method["error budget"] = k
+        by_method[rule := "error budget"] = k
         reason = (
             f"The error budget of {max_error:g} per cell takes {counted(k, 'component')}, "
             f"for an RMS error of {error:.3g}."
@@ -135,8 +153,8 @@ def choose_k(
     to_variance = square_unit / max(len(evidence.sample.values) - 1, 1)
     return Choice(
         k=k,
-        k_predictive=evidence.predictive(),
         by_method=by_method,
+        rule=rule,
         reason=reason,
         variances=evidence.squares[:shown] * to_variance,
         baseline=evidence.baseline[:shown] * to_variance,
@@ -144,6 +162,7 @@ def choose_k(
         cv_error=np.empty(0) if evidence.curve is None else evidence.curve.errors * square_unit,
         notes=_notes(evidence, n_missing),
         preprocess=str(recipe),
+        _predictive=evidence.predictive,
     )
 
 
@@ -157,14 +176,16 @@ def _by_method(evidence: Evidence, share: float) -> dict[str, int]:
     rows, width = evidence.sample.values.shape
     short, long = sorted((rows - evidence.sample.centers, width))
     squares = squares[:short]
-    counts["parallel analysis"] = evidence.parallel_k
+    counts[HORN] = evidence.horn_k
+    if evidence.sample.lag:
+        counts[CIRCULAR] = evidence.circular_k
     if evidence.curve is not None:
         counts["cross-validation"] = evidence.curve.k
     counts["Gavish-Donoho"] = gavish_donoho_k(squares, short, long)
     # Minka's evidence needs more rows than columns, so a wide table is read transposed.
-    exact = evidence.floor.ending == "exact"
+    exact = evidence.factors.ending == "exact"
     counts["Minka"] = len(squares) if exact else minka_k(squares, long)
-    counts["noise floor"] = evidence.floor.count
+    counts[BIC] = evidence.factors.count
     return counts
 
 
@@ -175,8 +196,12 @@ def _notes(evidence: Evidence, n_missing: int) -> tuple[str, ...]:
             f"To count the components, {counted(n_missing, 'missing cell')} got random values "
             "from the model."
         )
+    if derived := evidence.factors.derived:
+        notes.append(
+            f"Factor analysis left out {counted(derived, 'column')} that others determine."
+        )
     if evidence.quick:
-        notes.append("Cross-validation was skipped, and the noise baseline comes from a formula.")
+        notes.append("Cross-validation was skipped.")
     elif evidence.curve is None:
         notes.append("The table is too small for cross-validation.")
     elif evidence.asked_permutations is None and evidence.permutations < PERMUTATIONS:

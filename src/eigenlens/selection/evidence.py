@@ -1,34 +1,53 @@
-"""The rule that recommends k. Each piece of evidence is computed only if it is asked for."""
+"""The rule that recommends k. Each piece of evidence is computed only if it is asked for.
+
+Parallel analysis decides, unless factor analysis finds factors that end in a clear drop to the
+noise. Parallel analysis cannot see weak components beside a strong one; factor analysis counts ever
+more of them where the variances tail off.
+"""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from eigenlens.core.typing import Array
+from eigenlens.core.linalg import safe_divide
+from eigenlens.core.typing import Array, Data
 from eigenlens.core.wording import counted
 from eigenlens.selection import parallel, sample
 from eigenlens.selection.cross_validation import FEWEST_ROWS, Curve, cross_validate
-from eigenlens.selection.noise_floor import NoiseFloor, find_floor
-from eigenlens.selection.rules import elbow_k
+from eigenlens.selection.factors import Factors, count_factors
 from eigenlens.selection.spectra import NULL_SHARE, short_gram
+from eigenlens.sources.dependence import row_dependence
+from eigenlens.sources.learning import learn
 from eigenlens.sources.source import Source
+from eigenlens.stats.dependence import Dependence, effective_rows
 from eigenlens.stats.spectrum import count_for_share
 
+#: The names of the rules that can decide.
+HORN, CIRCULAR, BIC, RANK = "parallel analysis", "circular shifts", "factor analysis BIC", "rank"
 #: The share of the variance that the rule of that name asks for.
 SHARE = 0.9
 #: Permutations for a table of moderate size. The fewest still give a 95% point.
 PERMUTATIONS, FEWEST_PERMUTATIONS = 100, 19
 # Operations that all permutations together may take: about a second.
 _PERMUTATION_WORK = 5e10
-# Components this many times the next one would hide it, and are deflated.
-_DOMINANT_GAP = 3
-# After a floor with a gap this wide, cross-validation has nothing to add.
-_DECISIVE_GAP = 6
-# Components beyond a clear floor must cut the error by this factor; chance alone gives about half.
+# After a drop this large, in this many rows, cross-validation has nothing to add.
+_DECISIVE_DROP, _DECISIVE_ROWS = 6, 500
+# Components beyond a clear drop must cut the error by this factor; chance alone gives about half.
 _REAL_GAIN = 1.02
 # Below this many rows, nothing can be told from noise.
 _FEWEST_TESTED = 4
+# Weiszfeld's steps towards the spatial median.
+_MEDIAN_STEPS = 5
+
+
+class Verdict(NamedTuple):
+    """The number of components, the rule that decided, and the reason as a sentence."""
+
+    k: int
+    rule: str
+    reason: str
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,72 +61,94 @@ class Evidence:
 
     @classmethod
     def of(
-        cls, source: Source, quick: bool = False, permutations: int | None = None, seed: int = 0
+        cls,
+        source: Source,
+        quick: bool = False,
+        permutations: int | None = None,
+        seed: int = 0,
+        groups: Data | None = None,
     ) -> "Evidence":
-        """The evidence in a sample of a source."""
+        """The evidence in a sample of a source. Weighted rows count as independent copies."""
+        source = learn(source)
         effort = sample.QUICK if quick else sample.WITH_MISSING if source.missing else sample.FULL
-        drawn = sample.draw_sample(source, effort, np.random.default_rng(seed))
+        dependence = row_dependence(source, groups) if source.weights is None else Dependence()
+        drawn = sample.draw_sample(source, effort, dependence, np.random.default_rng(seed))
         return cls(drawn, quick, permutations, seed)
 
-    def recommended(self) -> tuple[int, str]:
-        """The number of components worth reading, and the reason as a sentence."""
-        k, reason = self._on_all_rows()
-        if self._trimmed is None or (trimmed := self._trimmed._on_all_rows())[0] <= k:
-            return k, reason
+    def recommended(self) -> Verdict:
+        """The number of components worth reading."""
+        verdict = self._on_all_rows()
+        if self._trimmed is None or verdict.rule != HORN:
+            return verdict
+        if (trimmed := self._trimmed._on_all_rows()).k <= verdict.k:
+            return verdict
         aside = counted(len(self.sample.values) - len(self._trimmed.sample.values), "row")
-        return trimmed[0], f"{trimmed[1]} That leaves out {aside} with a gross value."
+        return trimmed._replace(reason=f"{trimmed.reason} That sets aside {aside} with an outlier.")
 
     @cached_property
     def _trimmed(self) -> "Evidence | None":
-        """An outlying cell looks like unequal noise, which would hide the weaker components."""
+        """One outlying cell dilutes its column's correlations, which hides weak components."""
         rest = self.sample.without_outlying_rows() if self.testable else None
         return None if rest is None else replace(self, sample=rest)
 
-    def _on_all_rows(self) -> tuple[int, str]:
+    def _on_all_rows(self) -> Verdict:
         if not self.sample.values.size:
-            return 0, "No column varies, so there is no component."
+            return Verdict(0, RANK, "No column varies, so there is no component.")
         if not self.testable:
-            return 1, "The table is too small to tell components from noise, so one is kept."
-        count, ending = self.floor.count, self.floor.ending
-        components = counted(count, "component")
+            return Verdict(1, RANK, "The table is too small for a test, so one component is kept.")
+        count, ending = self.factors.count, self.factors.ending
         if ending == "exact":
-            return count, f"The data has rank {count}: nothing is left after {components}."
-        if count == 0:
-            return 0, "No component stands above what unrelated columns give by chance."
+            return Verdict(count, RANK, f"The data has rank {count}, and no noise beyond it.")
+        by_bic = f"Factor analysis (BIC) finds {counted(count, 'component')}"
         if ending == "clear":
-            return (
-                count,
-                f"After {components} the variance drops clearly, to the level of the noise.",
+            return Verdict(count, BIC, f"{by_bic}, followed by a clear drop to the noise.")
+        rows, width = self.sample.values.shape
+        if width > rows and count < self.horn_k and (k := self._equal_rows_k) < self.horn_k:
+            reason = "on so wide a table, Horn's method also counts unequal noise among samples"
+            if k <= count:
+                return Verdict(count, BIC, f"{by_bic}; {reason}.")
+            kept = counted(k, "component")
+            return Verdict(
+                k, HORN, f"Parallel analysis of equal-sized samples keeps {kept}; {reason}."
             )
-        votes = {"parallel analysis": self.parallel_k, "the elbow": elbow_k(self.squares)}
-        if ending == "saturated":
-            votes[f"{SHARE:.0%} of the variance"] = self.share_k(SHARE)
-        rule = max(votes, key=votes.__getitem__)
-        if ending == "gradual" and votes[rule] >= count:
-            return count, f"After {components}, what is left cannot be told from noise."
-        return votes[rule], (
-            f"The variances fall off with no clear noise floor, so {rule} decides: it keeps "
-            f"{counted(votes[rule], 'component')}, and weaker ones may hold structure too."
-        )
+        if not self.horn_k:
+            return Verdict(0, HORN, "Parallel analysis finds no component beyond chance.")
+        if not self.sample.lag:
+            kept = counted(self.horn_k, "component")
+            return Verdict(self.horn_k, HORN, f"Parallel analysis (Horn) keeps {kept}.")
+        if not self.circular_k:
+            return Verdict(
+                1,
+                CIRCULAR,
+                "One component describes these rows, but parallel analysis by circular shifts "
+                "shows that unrelated series would give as much.",
+            )
+        k = min(self.circular_k, self.horn_k)
+        kept = counted(k, "component")
+        return Verdict(k, CIRCULAR, f"Parallel analysis for series (circular shifts) keeps {kept}.")
 
     def predictive(self) -> int:
         """The number of components for predicting cells, where weak ones help too."""
-        if self._trimmed is not None and self.recommended()[0] > self._on_all_rows()[0]:
+        if self.sample.lag:  # What holds only within this stretch still predicts its cells.
+            return replace(self, sample=replace(self.sample, lag=0)).predictive()
+        if self._trimmed is not None and self.recommended().k > self._on_all_rows().k:
             return self._trimmed.predictive()
-        count = self.floor.count
-        if (count and self.floor.gap >= _DECISIVE_GAP) or self.curve is None:
-            return self.recommended()[0]
-        if self.floor.sharp and self.curve.k <= count:
+        factors = self.factors
+        count, sharp = factors.count, factors.ending != "gradual"
+        decisive = factors.drop >= _DECISIVE_DROP and len(factors.table) >= _DECISIVE_ROWS
+        if factors.ending == "exact" or (sharp and decisive) or self.curve is None:
+            return self.recommended().k
+        if sharp and self.curve.k <= count:
             return count
-        if self.floor.sharp:
+        if sharp or not count:
             # Spare components gain a little by mimicking unequal noise. They are real only if they
             # still gain once the noise is made equal.
-            white = self.sample.values / np.sqrt(self.floor.noise)
+            white = self.sample.values / np.sqrt(factors.noise)
             errors = cross_validate(white, self.sample.centers, count, self._random(3)).errors
             if errors[: count + 1].min() <= _REAL_GAIN * errors.min():
                 return count
         best = int(self.curve.errors.argmin())
-        return max(best, self.recommended()[0]) if self.curve.still_falling else best
+        return max(best, self.recommended().k) if self.curve.still_falling else best
 
     @property
     def testable(self) -> bool:
@@ -116,58 +157,75 @@ class Evidence:
         return rows >= _FEWEST_TESTED and width >= 2
 
     @cached_property
-    def floor(self) -> NoiseFloor:
-        """How many components stand above the noise."""
+    def factors(self) -> Factors:
+        """What factor analysis finds."""
         values = self.sample.values
         if not self.testable:
-            return NoiseFloor(0, "saturated", np.nan_to_num(values), np.ones(values.shape[1]))
-        return find_floor(values, self.sample.centers, self._random(1))
+            return Factors(0, "gradual", np.nan_to_num(values), np.ones(values.shape[1]))
+        independent = float(len(values) - self.sample.centers)
+        if self.sample.lag:
+            series = np.nan_to_num(values.T)
+            independent = max(float(np.median(effective_rows(series, series))), _FEWEST_TESTED)
+        return count_factors(values, self.sample.centers, independent, self._random(1))
 
     @cached_property
     def squares(self) -> Array:
         """The squared singular values above rounding, descending."""
-        squares = np.linalg.eigvalsh(short_gram(self.floor.table))[::-1]
+        squares = np.linalg.eigvalsh(short_gram(self.factors.table))[::-1]
         return squares[squares > NULL_SHARE * squares.max(initial=0)]
 
     def share_k(self, share: float) -> int:
         """The fewest components that hold this share of the variance."""
         return count_for_share(self.squares, float(self.squares.sum()), share)
 
-    @cached_property
-    def deflated(self) -> int:
-        """The leading components that parallel analysis sets aside."""
-        squares = self.squares
-        if self.floor.sharp:
-            return min(self.floor.count, len(squares))
-        mean = squares.sum() / min(self.floor.table.shape)
-        dominant = (squares[:-1] > _DOMINANT_GAP * squares[1:]) & (squares[:-1] > mean)
-        return int(np.flatnonzero(dominant[: self.floor.count]).max(initial=-1)) + 1
-
     @property
     def permutations(self) -> int:
         """How many permutations parallel analysis makes."""
         short, long = sorted(self.sample.values.shape)
-        affordable = _PERMUTATION_WORK / (short**2 * (long + 8 * short))
+        affordable = 0 if self.quick else _PERMUTATION_WORK / (short**2 * (long + 8 * short))
         return self.asked_permutations or int(
             np.clip(affordable, FEWEST_PERMUTATIONS, PERMUTATIONS)
         )
 
-    @cached_property
+    @property
     def baseline(self) -> Array:
-        """The level that chance reaches for each of ``squares``."""
-        if not self.testable:
-            return self.squares
-        table, deflated = self.floor.table, self.deflated
-        if self.quick:
-            return parallel.formula_baseline(table, deflated, self.sample.centers)
-        return parallel.permutation_baseline(
-            table, deflated, self.sample.centers, self.permutations, self._random(2)
-        )
+        """The level that unrelated columns reach for each of ``squares``."""
+        return self._shifted if self.sample.lag else self._permuted
 
     @property
-    def parallel_k(self) -> int:
-        """The components that beat the baseline."""
-        return parallel.count_above(self.squares, self.baseline)
+    def horn_k(self) -> int:
+        """The components that beat the permuted columns."""
+        return parallel.count_above(self.squares, self._permuted)
+
+    @property
+    def circular_k(self) -> int:
+        """The components that beat the circularly shifted columns."""
+        return parallel.count_above(self.squares, self._shifted)
+
+    @cached_property
+    def _equal_rows_k(self) -> int:
+        """Parallel analysis of the rows' spatial signs, which all have one length."""
+        table = self.factors.table
+        for _ in range(_MEDIAN_STEPS if self.sample.centers else 0):
+            weights = safe_divide(np.ones(len(table)), np.linalg.norm(table, axis=1))
+            table = table - weights @ table / weights.sum()
+        table = safe_divide(table, np.linalg.norm(table, axis=1, keepdims=True))
+        levels = parallel.permutation_baseline(table, FEWEST_PERMUTATIONS, self._random(4))
+        return parallel.count_above(np.linalg.eigvalsh(short_gram(table))[::-1], levels)
+
+    @cached_property
+    def _permuted(self) -> Array:
+        return self._null_levels(circular=False)
+
+    @cached_property
+    def _shifted(self) -> Array:
+        return self._null_levels(circular=True)
+
+    def _null_levels(self, circular: bool) -> Array:
+        if not self.testable:
+            return self.squares
+        table, random = self.factors.table, self._random(2)
+        return parallel.permutation_baseline(table, self.permutations, random, circular)
 
     @cached_property
     def curve(self) -> Curve | None:
@@ -175,7 +233,7 @@ class Evidence:
         values = self.sample.values
         if self.quick or not self.testable or len(values) < FEWEST_ROWS:
             return None
-        guess = self.floor.count if self.floor.sharp else 0
+        guess = 0 if self.factors.ending == "gradual" else self.factors.count
         return cross_validate(values, self.sample.centers, guess, self._random(3))
 
     def _random(self, stream: int) -> np.random.Generator:

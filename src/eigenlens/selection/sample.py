@@ -8,8 +8,9 @@ from eigenlens.core.typing import Array, Tile
 from eigenlens.core.wording import counted
 from eigenlens.sources import learning, tiles
 from eigenlens.sources.checks import raise_for_bad_cells
-from eigenlens.sources.sampling import stratified_positions, take
+from eigenlens.sources.sampling import random_positions, stratified_positions, take
 from eigenlens.sources.source import Source
+from eigenlens.stats.dependence import Dependence, one_row_each
 from eigenlens.stats.tests import grubbs_threshold
 
 
@@ -38,6 +39,8 @@ class Sample:
     unit: float
     centers: bool
     notes: tuple[str, ...]
+    #: The decorrelation lag, if the rows are a time series.
+    lag: int = 0
 
     def without_outlying_rows(self) -> "Sample | None":
         """The same less the few rows with an outlying cell; None if there are none, or many."""
@@ -49,16 +52,23 @@ class Sample:
         return replace(self, values=_informative(self.values[~outlying], self.centers))
 
 
-def draw_sample(source: Source, effort: Effort, random: np.random.Generator) -> Sample:
-    """Learn the recipe from all the data, and preprocess a sample of it."""
+def draw_sample(
+    source: Source, effort: Effort, dependence: Dependence, random: np.random.Generator
+) -> Sample:
+    """Learn the recipe from all the data, and preprocess a sample with one row of each group."""
     source = learning.learn(source).in_float64()
     unit = source.unit
     learnt = source.recipe.columns
     idle = learnt.constant & (source.recipe.centers or source.recipe.scales)
     variances = np.square(learnt.spread * learnt.inverse_scale / unit) * ~idle
-    count, width = round(source.weight), int(np.count_nonzero(variances))
+    singles = None if dependence.groups is None else one_row_each(dependence.groups)
+    count = round(source.weight) if singles is None else len(singles)
+    width = int(np.count_nonzero(variances))
     rows, columns = _shape(count, width, effort)
-    positions = stratified_positions(source, rows, random)
+    if singles is None:
+        positions = stratified_positions(source, rows, random)
+    else:
+        positions = singles[random_positions(count, rows, random)]
     kept, gains = _pick_columns(variances, columns, random)
 
     def prepare(tile: Tile) -> Array:
@@ -72,10 +82,13 @@ def draw_sample(source: Source, effort: Effort, random: np.random.Generator) -> 
     notes: tuple[str, ...] = ()
     if (rows, columns) != (count, width):
         notes = (_describe(rows, count, columns, width),)
+    if singles is not None and count < source.shape[0]:
+        notes += (f"Components were counted on one row of each of {count:,} sets of repeats.",)
     if not np.isfinite(values.sum()) and (not source.missing or np.isinf(values).any()):
         raise_for_bad_cells(source)
     centers = source.recipe.centers
-    return Sample(_informative(values, centers), unit, centers, notes)
+    lag = round(dependence.lag * rows / max(count, 1))
+    return Sample(_informative(values, centers), unit, centers, notes, lag)
 
 
 def _shape(rows: int, columns: int, effort: Effort) -> tuple[int, int]:

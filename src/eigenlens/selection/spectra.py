@@ -1,7 +1,6 @@
 """Spectra of small dense tables, and those that pure noise would have."""
 
 import numpy as np
-from scipy.optimize import brentq
 
 from eigenlens.core.linalg import descending_eigh
 from eigenlens.core.typing import Array
@@ -46,26 +45,8 @@ def noise_quantiles(levels: Array, ratio: float) -> Array:
     return np.interp(levels, np.append(0, mass / mass[-1]), points)
 
 
-def noise_edge(row_variances: Array, columns: int) -> float:
-    """The limit of the largest squared singular value of noise whose rows have these variances.
-
-    It is the minimum over v of ``columns / v + Σ t / (1 − t v)``, which for equal variances is
-    ``(√rows + √columns)²``.
-    """
-    largest = float(row_variances.max())
-    if largest <= 0:
-        return 0.0
-    t = row_variances / largest
-
-    def slope(v: float) -> float:
-        terms = t / (1 - t * v)
-        return float(v * np.sqrt(terms @ terms) - np.sqrt(columns))
-
-    v = brentq(slope, 0, 1 - 0.5 / (1 + np.sqrt(columns)), rtol=1e-4)
-    return largest * float(columns / v + (t / (1 - t * v)).sum())
-
-
-def tracy_widom_margin(rows: float, columns: float) -> float:
-    """The factor by which noise exceeds its edge once in a hundred tables."""
+def noise_edge(rows: float, columns: int) -> float:
+    """The largest eigenvalue that unit noise gives once in a hundred tables (Johnstone, 2001)."""
     roots = np.sqrt([rows, columns])
-    return float(1 + _TRACY_WIDOM * (1 / roots).sum() ** (1 / 3) / roots.sum())
+    margin = 1 + _TRACY_WIDOM * (1 / roots).sum() ** (1 / 3) / roots.sum()
+    return float(margin * roots.sum() ** 2 / rows)

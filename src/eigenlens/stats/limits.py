@@ -57,6 +57,20 @@ def t2_limit_fitted_row(k: int, count: int, rate: float) -> float:
     return float(special.betainccinv(k / 2, (count - k - 1) / 2, rate) * (count - 1) ** 2 / count)
 
 
+def spe_limit_new_row(residual: float, largest: float, k: int, count: float, rate: float) -> float:
+    """Box's limit for the SPE of a new Gaussian row, from what a fitted model knows.
+
+    ``residual`` is the variance that ``k`` components left of ``count`` rows, and no direction
+    left out has more than ``largest``. The limit assumes the worst, that all have that much.
+    """
+    if residual <= 0 or count <= k + 1:
+        return 0.0
+    # The fit absorbed k + 1 rows' worth of noise, and errs by as much on a new row.
+    mean = residual * (count - 1) / (count - k - 1) * (1 + (k + 1) / count)
+    dof = max(residual / largest, 1.0)
+    return float(mean * special.chdtri(dof, rate) / dof)
+
+
 def pearson_limit(residuals: Array, z: Array) -> Array:
     """The SPE's limit over its mean, at the normal quantiles ``z``, from three moments (Pearson).
 

@@ -26,7 +26,7 @@ def cramers_v(table: Any) -> tuple[float, float]:
     return float(strength), float(special.chdtrc(dof, phi_squared * (down.sum() - 1)))
 
 
-def f_test(explained: Array, terms: int, dof: int) -> Array:
+def f_test(explained: Array, terms: int, dof: Any) -> Array:
     """The p-value of ``terms`` regressors that explain this share, with ``dof`` left over."""
     return np.asarray(special.betainc(dof / 2, terms / 2, 1 - explained))
 

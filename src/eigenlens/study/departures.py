@@ -74,10 +74,9 @@ def find_departures(model: Any, values: pd.DataFrame, scores: Any) -> Departures
         return Departures()
     random = np.random.default_rng(0)
     leading = scores[:, :_COMPONENTS]
-    middle, spread = median_and_mad(leading[random_positions(len(leading), _MEDIAN_ROWS, random)])
-    far = np.abs(leading - middle) > _cutoff(leading.shape) * spread
+    far = _far(leading)
     return Departures(
-        _far_rows(leading, far),
+        far_rows(leading),
         _spike_share(model, values, scores, random),
         _curve(leading[~far.any(axis=1)], random),
     )
@@ -88,7 +87,14 @@ def _cutoff(shape: tuple[int, ...]) -> float:
     return max(_FAR, float(-special.stdtrit(_MAD_EFFICIENCY * shape[0], tail)))
 
 
-def _far_rows(scores: Array, far: Array) -> FarRows | None:
+def _far(scores: Array) -> Array:
+    middle, spread = median_and_mad(scores[random_positions(len(scores), _MEDIAN_ROWS)])
+    return np.asarray(np.abs(scores - middle) > _cutoff(scores.shape) * spread)
+
+
+def far_rows(scores: Array) -> FarRows | None:
+    """The few outlying rows that hold much of a component, for the first that has such."""
+    far = _far(scores)
     squares = np.square(scores / np.abs(scores).max(axis=0))
     shares = (squares * far).sum(axis=0) / squares.sum(axis=0)
     carried = np.flatnonzero((shares >= _CARRIED) & (far.mean(axis=0) <= _FEW))

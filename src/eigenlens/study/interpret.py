@@ -16,11 +16,18 @@ from eigenlens.frames.kinds import frame_kind
 from eigenlens.models.applied import AppliedModel, feature_names, row_ids
 from eigenlens.sources.open import open_source
 from eigenlens.stats.distances import hotelling_t2
-from eigenlens.stats.limits import orthogonal_limit, t2_limit_fitted_row
+from eigenlens.stats.limits import (
+    orthogonal_limit,
+    spe_limit_new_row,
+    t2_limit_fitted_row,
+    t2_limit_new_row,
+)
 from eigenlens.stats.recipe import Recipe
 from eigenlens.study.diagnostics import column_correlations, row_lengths
 from eigenlens.study.outliers import Limits, influential_rows
 
+# The fitted rows reproduce the model's variances to this share, or roughly if cells are missing.
+_SLACK, _MISSING_SLACK = 1e-3, 0.5
 # A distance from the subspace below this share of a typical row's length is rounding.
 _ROUNDING = {"float32": 1e-4, "float64": 1e-7}
 
@@ -34,7 +41,8 @@ def interpret(
     ----------
     model : fitted PCA
     X : array, sparse matrix or frame of shape (n, p)
-        The table that it was fitted on. NaN marks a missing cell.
+        The table that it was fitted on. NaN marks a missing cell. Other rows are recognised, and
+        their distances are judged by the model's limits, not by their own.
     n_components : int, optional
         Read only the first few components.
     false_alarm : float
@@ -106,6 +114,8 @@ class Interpretation:
     fit: AppliedModel
     n_components: int
     false_alarm: float
+    #: Whether the rows are known to be among those fitted, as a sample of a scanned file is.
+    fitted_rows: bool = False
 
     @cached_property
     def scores(self) -> pd.DataFrame:
@@ -143,9 +153,37 @@ class Interpretation:
         source = self.fit.source
         rate = self.false_alarm / (2 * source.shape[0])
         rounding = _ROUNDING[source.precision.name] * np.sqrt(self._lengths[:, 0].mean())
+        if not self.is_training:
+            return self._limits_for_new_rows(rate, rounding)
         inside = float(np.sqrt(t2_limit_fitted_row(self._rank, source.shape[0], rate)))
         outside = orthogonal_limit(np.sqrt(self._lengths[:, 1]), rate)
         return Limits(inside, max(outside, rounding))
+
+    @cached_property
+    def is_training(self) -> bool:
+        """Whether these are the fitted rows: as many, and as far from the centre and subspace."""
+        model, source = self.fit.model, self.fit.source
+        if self.fitted_rows:
+            return True
+        if source.shape[0] != round(model.n_samples_):
+            return False
+        expected = np.array([model.total_variance_, self._residual_variance])
+        found = self._lengths.sum(axis=0) / max(source.shape[0] - 1, 1)
+        slack = _MISSING_SLACK if source.missing else _SLACK
+        return bool(np.allclose(found, expected, slack, _ROUNDING["float32"] * expected[0]))
+
+    @property
+    def _residual_variance(self) -> float:
+        model = self.fit.model
+        return float(max(model.total_variance_ - model.explained_variance_[: self._rank].sum(), 0))
+
+    def _limits_for_new_rows(self, rate: float, rounding: float) -> Limits:
+        model, k, residual = self.fit.model, self._rank, self._residual_variance
+        count = model.n_samples_
+        inside = t2_limit_new_row(k, count, rate) if 0 < k < count else np.inf
+        largest = model.explained_variance_[min(k, model.n_components_ - 1)] if k else residual
+        outside = spe_limit_new_row(residual, min(largest, residual), k, count, rate)
+        return Limits(float(np.sqrt(inside)), max(float(np.sqrt(outside)), rounding))
 
     @cached_property
     def distances(self) -> pd.DataFrame:

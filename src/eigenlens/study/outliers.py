@@ -77,7 +77,7 @@ def outlying_cell(fit: AppliedModel, values: pd.DataFrame, observed: Array) -> O
     shares = np.square(farthest / np.where(columns.constant, np.inf, columns.spread))
     shares /= np.maximum(observed - 1, 1)
     threshold = max(grubbs_threshold(fit.model.n_samples_, len(shares)), _MOST_OF_COLUMN)
-    outlying = np.flatnonzero(shares > threshold)
+    outlying = np.flatnonzero((shares > threshold) & (2 * observed > fit.model.n_samples_))
     if len(outlying) > max(_FEW_COLUMNS * len(shares), 1):
         return None
     # A column that is mostly one value, such as a rare flag, has no ordinary spread to judge by.

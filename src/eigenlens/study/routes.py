@@ -14,12 +14,12 @@ from eigenlens.core.typing import Array, Data
 from eigenlens.frames.join import join_sheet
 from eigenlens.frames.variables import Order, Variable, read_variables
 from eigenlens.models.applied import AppliedModel, feature_names
+from eigenlens.sources.dependence import row_dependence
 from eigenlens.sources.open import open_source
 from eigenlens.sources.sampling import random_positions
 from eigenlens.stats.angles import principal_angles
 from eigenlens.stats.recipe import Recipe
 from eigenlens.study.associate.effects import EFFECT_NAMES, MOST_ROWS, effects
-from eigenlens.study.groups import group_codes
 from eigenlens.study.stability.prepare import affordable, fit_for_resampling, fit_notes, prepare
 from eigenlens.study.stability.refit import Refits
 from eigenlens.study.stability.resamples import Resamples
@@ -93,7 +93,7 @@ def compare_routes(
     n_components : int
         The size of the subspaces that are compared.
     groups : array or series of shape (n,), optional
-        Rows with one label are resampled together.
+        As for ``stability``.
     n_resamples : int, optional
         By default 200, and down to 60 on a large table; 0 for none. Every route sees the same
         resamples, and is learnt again on each.
@@ -139,7 +139,7 @@ def compare_routes(
     )
     deviations = np.empty((0, *effect_sizes.shape))
     if variables and n_resamples != 0 and len(fits) > 1:
-        codes = group_codes(groups, source)
+        codes = row_dependence(source, groups).units(source.shape[0])
         deviations = _paired_deviations(fits, variables, codes, n_resamples, random_state, notes)
     names = pd.Index(list(recipes), name="route")
     return RouteComparison(

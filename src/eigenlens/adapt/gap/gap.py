@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from eigenlens.adapt.block_length import Block, BlockLength, block_length
+from eigenlens.adapt.block_length import Block, BlockLength, block_length, pooled_groups
 from eigenlens.adapt.gap.columns import feature_table, permuted_sums, permuted_totals
 from eigenlens.adapt.gap.covariances import PooledSample
 from eigenlens.adapt.gap.measures import (
@@ -18,7 +18,7 @@ from eigenlens.adapt.gap.measures import (
     shift_whitening,
     variance_change,
 )
-from eigenlens.adapt.gap.permutations import Permutations
+from eigenlens.adapt.gap.permutations import Permutations, block_codes
 from eigenlens.adapt.pair import (
     DOMAINS,
     Stacked,
@@ -68,6 +68,8 @@ class DomainGap:
     block, suggested_block : int
         How many consecutive rows were permuted together, and how many should be if they are a
         time series. That is above 1 only where neighbouring rows resemble each other.
+    n_groups : int or None
+        How many sets of repeats were permuted whole, if the rows have any.
     """
 
     p_value: float
@@ -82,6 +84,7 @@ class DomainGap:
     recipe: Recipe
     block: int
     suggested_block: int
+    n_groups: int | None = None
 
     @property
     def n_components(self) -> int:
@@ -131,6 +134,7 @@ def domain_gap(
     *,
     preprocess: str = "center",
     n_permutations: int = PERMUTATIONS,
+    groups: tuple[Data | None, Data | None] | None = None,
     block: Block = "auto",
     random_state: Any = None,
 ) -> DomainGap:
@@ -148,6 +152,9 @@ def domain_gap(
         apart would hide the gap. Covariances are always about each domain's own mean.
     n_permutations : int
         How often the pooled rows are relabelled. The smallest p-value is ``1 / (this + 1)``.
+    groups : pair of arrays or series, optional
+        A label for each source row and for each target row. Rows with one label are permuted
+        together. By default, near-duplicate rows are.
     block : int or "auto"
         Permute blocks of this many consecutive rows. 1 takes the rows as independent. "auto"
         does so too, unless they move like a time series.
@@ -181,12 +188,13 @@ def domain_gap(
     pair = _about_own_mean(pair[0], pooled.recipe), _about_own_mean(pair[1], pooled.recipe)
     spectra = [decompose(domain, min(domain.shape)) for domain in pair]
     k = shared_count(spectra, most, n_components)
-    blocks = block_length(block, *pair)
-    permutations = Permutations.draw(
-        (pair[0].shape[0], pair[1].shape[0]), n_permutations, blocks.block, random
-    )
+    sizes, repeats = (pair[0].shape[0], pair[1].shape[0]), pooled_groups(pair, groups, block)
+    blocks = block_length(block, *pair) if repeats is None else BlockLength(1, 1)
+    units = block_codes(sizes, blocks.block) if repeats is None else repeats
+    permutations = Permutations.draw(sizes, n_permutations, units, random)
     pool = PooledSample(pooled, together, permutations, _mean_difference(pair))
-    return _measured(pair, spectra, pool, k, blocks)
+    gap = _measured(pair, spectra, pool, k, blocks)
+    return gap if repeats is None else replace(gap, n_groups=int(repeats.max()) + 1)
 
 
 def _measured(

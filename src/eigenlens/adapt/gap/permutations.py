@@ -4,6 +4,7 @@ If both domains are one distribution, the observed labelling is exchangeable wit
 permutation 0, and goes through the same arithmetic, so the p-values hold at any size.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,17 +22,16 @@ class Permutations:
 
     @classmethod
     def draw(
-        cls, sizes: tuple[int, int], count: int, block: int, random: np.random.Generator
+        cls, sizes: tuple[int, int], count: int, units: Array | None, random: np.random.Generator
     ) -> "Permutations":
-        """The observed labelling, then ``count`` permutations of blocks of ``block`` rows."""
+        """The observed labelling, then ``count`` permutations that keep each of ``units`` whole."""
         rows = sum(sizes)
         require_memory(count * rows / 8, f"{count:,} permutations", "ask for fewer")
         bits = np.empty((count + 1, -(-rows // 8)), np.uint8)
+        targets = _target_rows(sizes, units, random)
         for permutation in range(count + 1):
             permuted = np.zeros(rows, bool)
-            permuted[
-                _target_rows(sizes, block, random) if permutation else slice(sizes[0], None)
-            ] = True
+            permuted[next(targets) if permutation else slice(sizes[0], None)] = True
             bits[permutation] = np.packbits(permuted)
         return cls(bits, sizes)
 
@@ -49,13 +49,25 @@ class Permutations:
         return permuted if self.sizes[1] <= self.sizes[0] else ~permuted
 
 
-def _target_rows(sizes: tuple[int, int], block: int, random: np.random.Generator) -> Array:
-    """Whole blocks of each domain, in random order, until the target has its number of rows."""
+def _target_rows(
+    sizes: tuple[int, int], units: Array | None, random: np.random.Generator
+) -> Iterator[Array]:
+    """For each permutation: whole units in random order, until the target has its rows."""
+    while units is None:
+        yield random.choice(sum(sizes), sizes[1], False)
+    order, lengths = np.argsort(units, kind="stable"), np.bincount(units)
+    starts = np.cumsum(lengths) - lengths
+    while True:
+        chosen = random.permutation(len(lengths))
+        ends = np.cumsum(lengths[chosen])
+        chosen = chosen[: np.searchsorted(ends, sizes[1]) + 1]
+        offsets = starts[chosen] - (ends[: len(chosen)] - lengths[chosen])
+        yield order[np.repeat(offsets, lengths[chosen])[: sizes[1]] + np.arange(sizes[1])]
+
+
+def block_codes(sizes: tuple[int, int], block: int) -> Array | None:
+    """A code for each pooled row that a block of consecutive rows shares; None for single rows."""
     if block == 1:
-        return random.choice(sum(sizes), sizes[1], False)
-    starts = np.r_[0 : sizes[0] : block, sizes[0] : sum(sizes) : block]
-    lengths = np.diff(starts, append=sum(sizes))
-    # Only the last block of each domain may be short.
-    chosen = random.permutation(len(starts))[: sizes[1] // block + 3]
-    rows = starts[chosen, None] + np.arange(block)
-    return rows[np.arange(block) < lengths[chosen, None]][: sizes[1]]
+        return None
+    first, second = (np.arange(size) // block for size in sizes)
+    return np.concatenate([first, second + first[-1] + 1])

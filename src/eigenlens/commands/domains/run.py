@@ -90,6 +90,8 @@ def compare_tables(
             f"The rows are taken as a time series, and permuted in blocks of {gap.block:,}; "
             "see --block."
         )
+    if gap.n_groups:
+        notes.append(f"Near-identical rows were permuted together, in {gap.n_groups:,} sets.")
     tried = None
     if trial:
         try:

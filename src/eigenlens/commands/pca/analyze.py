@@ -26,6 +26,7 @@ def analyze(
     order: Mapping[str, Sequence[Any]] | None = None,
     groups: str | None = None,
     quick: bool = False,
+    rotate: str | None = None,
     origin: Origin | None = None,
 ) -> Analysis:
     """Fit a PCA, study it, and say what the components mean and how far to trust them.
@@ -50,9 +51,12 @@ def analyze(
     order : dict, optional
         Labels whose levels have an order: ``{"group": ["Control", "Mild", "Severe"]}``.
     groups : str, optional
-        A label whose rows are not independent, such as a subject measured several times.
+        A label whose rows are not independent, such as a subject measured several times. By
+        default, a label named like a subject serves, and replicates and time order are detected.
     quick : bool
         Skip the resampling studies.
+    rotate : {"varimax", "promax"}, optional
+        Also rotate the kept components, and report the rotated loadings and scores.
     origin : Origin, optional
         The files behind the table, for the report's section on reproducing it.
 
@@ -71,7 +75,15 @@ def analyze(
     """
     preprocess = default_recipe(method) if preprocess is None else preprocess
     settings = Settings(
-        preprocess, n_components, max_error, method, options or {}, order or {}, groups, quick
+        preprocess,
+        n_components,
+        max_error,
+        method,
+        options or {},
+        order or {},
+        groups,
+        quick,
+        rotate,
     )
     request = _request(table, metadata, settings, origin or Origin.of(table, metadata))
     groups_of(request.labels, settings)  # Refuses a wrong name before the fit.

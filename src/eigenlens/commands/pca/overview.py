@@ -14,10 +14,10 @@ _MOST_SHOWN = 10
 
 def subtitle(shape: tuple[int, ...], settings: Settings) -> str:
     """The size of the table and its recipe, which the user may not have chosen."""
-    size = f"{counted(shape[0], 'row')}, {counted(int(np.prod(shape[1:])), 'column')}"
+    size = f"{counted(shape[0], 'sample')}, {counted(int(np.prod(shape[1:])), 'variable')}"
     # Robust PCA scales by the MAD, not by the standard deviation.
     if settings.preprocess == "standardize" and settings.method != "robust":
-        return f'{size}; each column scaled to unit variance ("standardize")'
+        return f'{size}; each variable scaled to unit variance ("standardize")'
     return f'{size}; preprocessed by "{settings.preprocess}"'
 
 
@@ -42,7 +42,7 @@ def variance_grid(variance: pd.DataFrame) -> Grid:
     header = ["Component", "Variance", "Share", "Cumulative"]
     rows = [list(row[:4]) for row in shown.itertuples()]
     if "low" in shown:
-        header += ["Population variance (95%)", "Typical turn"]
+        header += ["Population variance (95%)", "Bootstrap angle"]
         for row, component in zip(rows, shown.itertuples(), strict=True):
             known = component.low == component.low
             row += (

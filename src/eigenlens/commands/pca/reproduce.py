@@ -1,15 +1,13 @@
 """The command and the code that give an analysis again."""
 
 import os
-import re
-import shlex
-import subprocess
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any
 
 from eigenlens import __version__
 from eigenlens.commands.pca.settings import Settings
+from eigenlens.core.wording import shell_word
 from eigenlens.report.content import Code, Section
 
 
@@ -61,14 +59,7 @@ def _command(origin: Origin, settings: Settings) -> str:
                     words += ["--order", f"{key}={','.join(map(str, levels))}"]
             case _:
                 words += [f"--{name.replace('_', '-')}", str(value)]
-    return " ".join(map(_quoted, words))
-
-
-def _quoted(word: str) -> str:
-    """Double quotes where those mean the same to a POSIX shell and to cmd.exe."""
-    if re.search(r'["$`!\n]|\\\\|\\$|%.*%', word):
-        return subprocess.list2cmdline([word]) if os.name == "nt" else shlex.quote(word)
-    return word if re.fullmatch(r"[\w@%+=:,./-]+", word, re.ASCII) else f'"{word}"'
+    return " ".join(map(shell_word, words))
 
 
 def _code(origin: Origin | None, settings: Settings) -> str:

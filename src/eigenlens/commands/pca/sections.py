@@ -1,11 +1,13 @@
 """The body of the page that ``analyze`` writes."""
 
+from dataclasses import replace
 from itertools import combinations
 from typing import Any
 
 import pandas as pd
 
 from eigenlens.commands.pca.findings.associations import further_confounding
+from eigenlens.commands.pca.methods_text import methods_text
 from eigenlens.commands.pca.settings import Settings
 from eigenlens.commands.pca.studies import MOST_STUDIED, Studies
 from eigenlens.plot import colouring, columns, variance
@@ -14,7 +16,9 @@ from eigenlens.plot.outliers import residual_map
 from eigenlens.plot.score_map import ScoreMap
 from eigenlens.plot.studies import agreement_figure, association_figure
 from eigenlens.report.content import Explorer, Figure, Grid, Section
+from eigenlens.selection.evidence import HORN
 from eigenlens.sources.sampling import random_positions
+from eigenlens.study.rotate import Rotation
 from eigenlens.study.routes import RouteComparison
 from eigenlens.study.stability.stability import Stability
 
@@ -23,7 +27,7 @@ _MOST_PAIRED, _MOST_COLOURS = 5, 8
 _MOST_LISTED = 10
 
 
-def pca_sections(studies: Studies) -> list[Section]:
+def pca_sections(studies: Studies, rotation: Rotation | None) -> list[Section]:
     """Every section that applies, in reading order."""
     shares = studies.model.explained_variance_ratio_
     labels = studies.table.labels
@@ -33,9 +37,11 @@ def pca_sections(studies: Studies) -> list[Section]:
             studies.reading.scores, shares, labels, studies.associations, studies.settings
         ),
         _loadings(studies),
+        _rotated(rotation),
         associations_section(studies.associations),
         _routes(studies.routes),
         _residuals(studies),
+        _methods(studies),
     ]
     return [section for section in sections if section]
 
@@ -71,7 +77,7 @@ def scores_section(
         lambda pair, by: drawn.figure(list(pairs.values())[pair], layers[by], titles[by]),
         caption,
     )
-    return Section("Rows", [explorer])
+    return Section("Scores", [explorer])
 
 
 def loadings_explorer(
@@ -96,7 +102,8 @@ def associations_section(associations: pd.DataFrame | None) -> Section | None:
     if associations is None or not len(associations):
         return None
     caption = (
-        "Strength runs from 0 to 1: |r| for numbers, |rho| for ordered labels and η for groups. A "
+        "The share of each component's variance that a label explains: r² for numbers, ρ² for "
+        "ordered labels and η² for groups. A "
         "star marks q < 0.05, after correcting for all these tests. An association is not a cause."
     )
     confounding = further_confounding(associations)
@@ -133,10 +140,13 @@ def _how_many(studies: Studies) -> Section:
     )
     scree = variance.scree_figure(*spectrum, choice.k, choice.baseline)
     cumulative = variance.cumulative_figure(*spectrum, choice.k)
+    baseline = "The dashed line is what unrelated variables reach in parallel analysis."
+    if choice.k > choice.by_method.get(HORN, choice.k):
+        baseline += " A strong component lifts it above the weaker ones."
     return Section(
         "How many components",
         [
-            Figure("scree", scree, "The dashed line is what noise alone reaches.", wide=False),
+            Figure("scree", scree, baseline, wide=False),
             Figure("cumulative", cumulative, "Filled points are supported.", wide=False),
             choice.reason,
             rules,
@@ -147,9 +157,9 @@ def _how_many(studies: Studies) -> Section:
 def _loadings(studies: Studies) -> Section:
     model, scores = studies.model, studies.reading.scores
     loadings = columns.by_feature(model, model.loadings_[:MOST_STUDIED])
-    caption = "A loading is a column's weight times the component's standard deviation"
+    caption = "A loading is the variable's entry in the component, times its standard deviation"
     caption += (
-        ", which here is their correlation." if model.recipe_.scaling == "standardize" else "."
+        "; here that is their correlation." if model.recipe_.scaling == "standardize" else "."
     )
     blocks = [loadings_explorer(loadings, caption, studies.intervals)]
     if model.n_components_ > 1 and not columns.is_spectrum(loadings):
@@ -162,11 +172,11 @@ def _loadings(studies: Studies) -> Section:
                 "biplot",
                 {"Components": list(pairs)},
                 lambda pair: plane.biplot(list(pairs.values())[pair], components),
-                "Rows and arrows share one scale: an arrow is the move that a row would make if "
-                "that column alone rose by the stated step. The longest arrows are drawn.",
+                "Points are scores. An arrow shows where a sample moves as that variable rises; "
+                "the longest are drawn.",
             )
         )
-    return Section("Columns", blocks)
+    return Section("Loadings", blocks)
 
 
 def _routes(routes: RouteComparison | None) -> Section | None:
@@ -174,9 +184,9 @@ def _routes(routes: RouteComparison | None) -> Section | None:
         return None
     caption = "The absolute correlation between the PC1 scores of each pair of recipes."
     concentration = Grid(
-        ["Recipe", "PC1's share", "Top column", "Its share of PC1", "Effective columns"],
-        list(routes.concentration.astype({"top_feature": str}).itertuples()),
-        formats={"PC1's share": ".1%", "Its share of PC1": ".1%", "Effective columns": ",.1f"},
+        ["Recipe", "PC1's share", "Top variable", "Its contribution"],
+        [row[:4] for row in routes.concentration.astype({"top_feature": str}).itertuples()],
+        formats={"PC1's share": ".1%", "Its contribution": ".1%"},
     )
     blocks: list[Figure | Grid] = [
         Figure("routes", agreement_figure(routes.agreement), caption),
@@ -216,12 +226,31 @@ def _residuals(studies: Studies) -> Section | None:
         Figure(
             "unexplained",
             columns.unexplained_figure(left_out),
-            "The columns that the kept components describe worst.",
+            "The variables that the kept components describe worst.",
             wide=False,
         ),
     ]
     if len(worst := reading.unusual_rows.head(_MOST_LISTED)):
-        header = ["Row", "Distance along", "Distance from", "Times the limit", "Unusual in"]
+        header = [
+            "Sample",
+            "Score distance",
+            "Orthogonal distance",
+            "Times the limit",
+            "Unusual in",
+        ]
         rows = [(str(label), *rest) for label, *rest in worst.itertuples()]
-        blocks.append(Grid(header, rows, "The most unusual rows", {"Times the limit": ".2f"}))
+        blocks.append(Grid(header, rows, "The most unusual samples", {"Times the limit": ".2f"}))
     return Section("Residuals", blocks)
+
+
+def _rotated(rotation: Rotation | None) -> Section | None:
+    if rotation is None:
+        return None
+    caption = f"The loadings after {rotation.method}. They span the same subspace."
+    explorer = loadings_explorer(rotation.loadings.iloc[:, :MOST_STUDIED], caption)
+    return Section("Rotated loadings", [replace(explorer, name="rotated-loadings")])
+
+
+def _methods(studies: Studies) -> Section:
+    text, references = methods_text(studies)
+    return Section("Methods", [text, " ".join(references)] if references else [text])

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from eigenlens.core.errors import InputError
+from eigenlens.core.parameters import check_choice
 from eigenlens.core.wording import listed
 from eigenlens.stats.recipe import Recipe
 
@@ -30,6 +31,7 @@ class Settings:
     order: Mapping[str, Sequence[Any]] = field(default_factory=dict)
     groups: str | None = None
     quick: bool = False
+    rotate: str | None = None
 
     def __post_init__(self) -> None:
         """Refuse what is wrong whatever the data, before any of it is read."""
@@ -42,6 +44,12 @@ class Settings:
             raise InputError(
                 "a number of components and an error budget exclude each other; give one"
             )
+        if self.rotate is not None:
+            check_choice("rotate", self.rotate, ("varimax", "promax"))
+            if self.method not in PLAIN_METHODS:
+                raise InputError(
+                    f"rotation applies to plain PCA, not to {self.method}; leave it out"
+                )
         if self.n_components == 0:
             raise InputError("0 components leave nothing to report; ask for at least 1")
         if self.max_error is not None and self.method not in PLAIN_METHODS:

@@ -1,7 +1,7 @@
 """Fitting the model for ``analyze``, and running the studies on it."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -10,15 +10,18 @@ import pandas as pd
 from eigenlens.commands.pca.settings import Settings, read_options, with_options
 from eigenlens.core.errors import InputError
 from eigenlens.core.typing import Data
-from eigenlens.core.wording import listed
+from eigenlens.core.wording import component_names, listed
 from eigenlens.frames.table import Table, is_sparse
+from eigenlens.frames.vocabulary import names_a_clock, names_a_subject
 from eigenlens.io.tables.scan.table import ScannedTable
 from eigenlens.models.pca import PCA
 from eigenlens.models.probabilistic import ProbabilisticPCA
 from eigenlens.selection.choose_k import Choice, choose_k
+from eigenlens.sources.dependence import row_dependence
 from eigenlens.sources.missing import count_missing_and_lowest
 from eigenlens.sources.open import open_source
 from eigenlens.sources.sampling import random_positions
+from eigenlens.stats.dependence import FEWEST_UNITS, Dependence
 from eigenlens.stats.recipe import Recipe
 from eigenlens.study.associate.associate import associate
 from eigenlens.study.interpret import Interpretation, interpret
@@ -52,6 +55,9 @@ class Studies:
     associations: pd.DataFrame | None
     routes: RouteComparison | None
     notes: list[str]
+    dependence: Dependence
+    #: The label that was taken for the groups because of its name.
+    subject: str | None
 
     @property
     def read(self) -> int:
@@ -68,12 +74,14 @@ class Studies:
 def run_studies(table: Table, settings: Settings, scan: ScannedTable | None = None) -> Studies:
     """Choose k, fit, and study the fit. With a ``scan``, the table is a sample of its rows."""
     values, recipe = table.values, settings.preprocess
-    groups = groups_of(table.labels, settings)
+    groups, subject = dependence_of(table, settings)
     n_missing, lowest = missing_by_column(values)
-    choice = choose_k(values, recipe, max_error=settings.max_error, quick=settings.quick)
+    choice = choose_k(
+        values, recipe, groups=groups, max_error=settings.max_error, quick=settings.quick
+    )
     model, n_missing = fit_model(values if scan is None else scan, n_missing, choice, settings)
     probabilistic = isinstance(model, ProbabilisticPCA)
-    reading = interpret(model, values)
+    reading = replace(interpret(model, values), fitted_rows=True)
 
     notes = [*(_em_notes(model) if probabilistic else ()), *choice.notes]
     studied = min(model.rank_, MOST_STUDIED)
@@ -96,7 +104,10 @@ def run_studies(table: Table, settings: Settings, scan: ScannedTable | None = No
         steady = optional(
             "Stability", lambda: stability(values, studied, recipe, groups=groups, model=model)
         )
-    linked = associations_of(reading.scores.iloc[:, :studied], table.labels, settings)
+    tested = reading.scores.iloc[:, :studied]
+    if table.labels.shape[1]:
+        tested = _with_later_scores(tested, model, values, len(choice.variances))
+    linked = associations_of(tested, table.labels, settings, groups)
     routes = optional(
         "The comparison of scalings",
         lambda: _routes(table, settings, lowest, groups, resample, notes),
@@ -104,20 +115,72 @@ def run_studies(table: Table, settings: Settings, scan: ScannedTable | None = No
     notes += [note for study in (steady, routes) if study for note in study.notes]
     notes = list(dict.fromkeys(notes))
     return Studies(
-        table, settings, model, n_missing, choice, reading, steady, linked, routes, notes
+        table,
+        settings,
+        model,
+        n_missing,
+        choice,
+        reading,
+        steady,
+        linked,
+        routes,
+        notes,
+        groups,
+        subject,
     )
 
 
 def associations_of(
-    scores: pd.DataFrame, labels: pd.DataFrame, settings: Settings
+    scores: pd.DataFrame, labels: pd.DataFrame, settings: Settings, dependence: Dependence
 ) -> pd.DataFrame | None:
     """The scores against the labels, which share their rows; None if either is empty."""
     if unknown := [name for name in settings.order if name not in labels]:
         raise _no_such_label("order", unknown, labels)
     if not (labels.shape[1] and scores.shape[1]):
         return None
-    groups = groups_of(labels, settings)
-    return associate(scores.iloc[:, :MOST_STUDIED], labels, order=settings.order, groups=groups)
+    return associate(scores.iloc[:, :MOST_STUDIED], labels, order=settings.order, groups=dependence)
+
+
+def dependence_of(table: Table, settings: Settings) -> tuple[Dependence, str | None]:
+    """How the rows hang together, and the label that says so without having been named."""
+    labels, subject = table.labels, None
+    if settings.groups is None:
+        subject = next(
+            (
+                str(name)
+                for name, cells in labels.items()
+                if names_a_subject(name) and FEWEST_UNITS <= cells.nunique() <= cells.count() / 2
+            ),
+            None,
+        )
+    if (
+        groups := groups_of(labels, replace(settings, groups=settings.groups or subject))
+    ) is not None:
+        return Dependence(groups.to_numpy(), given=True), subject
+    dated = any(
+        (cells.dtype.kind == "M" or (names_a_clock(name) and cells.dtype.kind in "iuf"))
+        and cells.is_monotonic_increasing
+        and cells.is_unique
+        for name, cells in labels.items()
+    )
+    source = open_source(table.values, Recipe.parse(settings.preprocess), missing=True)
+    return row_dependence(source, dated=dated), None
+
+
+def _with_later_scores(
+    scores: pd.DataFrame, model: Any, values: pd.DataFrame, rank: int
+) -> pd.DataFrame:
+    """The kept scores and the next ones: a label may go with a component too weak to keep."""
+    kept, count = scores.shape[1], min(rank, MOST_STUDIED)
+    if count <= kept:
+        return scores
+    if isinstance(model, ProbabilisticPCA):
+        residuals = np.nan_to_num(np.asarray(model.residuals(values, units="preprocessed")))
+        later = PCA(count - kept).set_output(transform="default").fit_transform(residuals)
+    else:
+        wider = PCA(count, preprocess=model.preprocess).set_output(transform="default")
+        later = wider.fit_transform(values)[:, kept:]
+    return pd.DataFrame(np.hstack([scores, later]), scores.index, component_names(count))
 
 
 def _em_notes(model: Any) -> Iterator[str]:
@@ -149,7 +212,7 @@ def _routes(
     table: Table,
     settings: Settings,
     lowest: float,
-    groups: pd.Series | None,
+    groups: Dependence,
     resample: bool,
     notes: list[str],
 ) -> RouteComparison | None:
@@ -165,7 +228,7 @@ def _routes(
     if len(rows) < len(values):
         notes.append(f"Scalings were compared on a random {len(rows):,} rows.")
         values, labels = values.iloc[rows], labels.iloc[rows]
-        groups = None if groups is None else groups.iloc[rows]
+        groups = groups.take(rows)
     return compare_routes(
         values,
         list(dict.fromkeys(recipes)),
@@ -206,10 +269,8 @@ def missing_by_column(data: Data) -> tuple[pd.Series, float]:
 def _unfitted(n_missing: pd.Series, choice: Choice, settings: Settings) -> Any:
     k = settings.n_components
     if k is None:
-        # Both the scores and the imputed cells depend on predicting missing cells well.
-        k = choice.k_predictive if n_missing.any() else choice.k
         # A plane can be drawn, so two are kept if that leaves a direction for the noise.
         plane = len(choice.variances) > 2 and settings.max_error is None
-        k = max(k, 2 if plane else 1)
+        k = max(choice.k, 2 if plane else 1)
     kind = ProbabilisticPCA if n_missing.any() or settings.method == "probabilistic" else PCA
     return with_options(kind(k, preprocess=settings.preprocess), read_options(settings.options))

@@ -10,7 +10,7 @@ import pandas as pd
 
 from eigenlens.core.errors import InputError
 from eigenlens.core.wording import counted, listed
-from eigenlens.frames.join import as_frame, candidate_ids, join_sheet
+from eigenlens.frames.join import as_frame, candidate_ids, is_numbering, join_sheet
 from eigenlens.frames.options import Options
 from eigenlens.frames.table import Table
 from eigenlens.io.tables.formats.dispatch import read_raw
@@ -53,6 +53,8 @@ def _sheet(metadata: Any) -> tuple[pd.DataFrame, str]:
     if not isinstance(metadata, Table):
         return as_frame(metadata, "the metadata").rename(columns=str), "the metadata"
     sheet = pd.concat([metadata.labels, metadata.values], axis=1)
+    if is_numbering(sheet.index):  # The sheet's own line numbers are no IDs.
+        sheet = sheet.reset_index(drop=True)
     return sheet[
         [name for name in metadata.header if name in sheet] or sheet.columns
     ], metadata.name

@@ -11,14 +11,23 @@ from eigenlens.core.wording import component_names, listed
 from eigenlens.frames.join import join_sheet
 from eigenlens.frames.variables import Order, Variable, read_variables, sample_ids
 from eigenlens.sources import tiles
+from eigenlens.sources.dependence import row_dependence
 from eigenlens.sources.open import open_source
 from eigenlens.sources.sampling import random_positions, take
+from eigenlens.stats.dependence import Dependence, one_row_each
 from eigenlens.stats.recipe import Recipe
 from eigenlens.stats.tests import q_values
 from eigenlens.study.associate.confounding import confounding_among
-from eigenlens.study.associate.effects import EFFECT_NAMES, MOST_ROWS, effects, p_values, ranks
-from eigenlens.study.associate.grouped import grouped_p_values, one_row_each
-from eigenlens.study.groups import group_codes
+from eigenlens.study.associate.effects import (
+    EFFECT_NAMES,
+    MOST_ROWS,
+    effects,
+    p_values,
+    permutation_p_values,
+    ranks,
+)
+from eigenlens.study.associate.grouped import grouped_p_values
+from eigenlens.study.associate.permanova import permanova
 
 # Rows times components times variables that are tested at most, down to this many rows.
 _MOST_WORK, _FEWEST_ROWS = 20_000_000, 10_000
@@ -51,7 +60,8 @@ def associate(
         Declares columns as ordered: ``{"group": ["Control", "Mild", "Severe"]}``. Dates and
         ordered categoricals are so already.
     groups : array or series of shape (n,), optional
-        Rows with one label, such as the repeats of a subject, are not taken as independent.
+        Rows with one label, such as the repeats of a subject, are not taken as independent. By
+        default, replicates and a time order are detected in the scores.
 
     Returns
     -------
@@ -60,7 +70,9 @@ def associate(
         ``effect`` and ``effect_name`` (Pearson r, Spearman rho or eta squared); ``strength``,
         the effect from 0 to 1 on a correlation's scale; ``p_value``; ``q_value``, adjusted over
         the whole frame; ``n``. ``attrs["notes"]`` lists what was skipped, unmatched or sampled,
-        and ``attrs["confounding"]`` is the result of ``confounding`` on the joined metadata.
+        ``attrs["confounding"]`` is the result of ``confounding`` on the joined metadata, and
+        ``attrs["overall"]`` has a ``variable``, ``r_squared`` and ``p_value`` for each variable,
+        from a PERMANOVA on all the scores.
 
     Examples
     --------
@@ -77,14 +89,16 @@ def associate(
         source = source.with_(index=scores.index, names=names)
     joined = join_sheet(metadata, source.index, source.shape[0])
     frame, notes = joined.frame, joined.notes
-    codes = None if groups is None else group_codes(groups, source)
+    dependence = row_dependence(source, groups)
+    if dependence.description:
+        notes.append(f"{dependence.description}.")
     affordable = _MOST_WORK // max(source.shape[1] * frame.shape[1], 1)
     rows = random_positions(len(frame), min(max(affordable, _FEWEST_ROWS), MOST_ROWS))
     if len(rows) < len(frame):
         notes.append(
             f"Associations were measured on a random {len(rows):,} of {len(frame):,} rows."
         )
-        frame, codes = frame.iloc[rows], None if codes is None else codes[rows]
+        frame, dependence = frame.iloc[rows], dependence.take(rows)
     values = np.asarray(tiles.dense(take(source, rows)).T, float, order="C")
     names = list(source.names or component_names(len(values)))
     if not np.isfinite(values).all():
@@ -92,13 +106,14 @@ def associate(
         raise InputError(f'the scores of "{bad}" hold NaN or infinity; drop those rows')
     variables, skipped = read_variables(frame, order)
     ranked = ranks(values)
-    tests = {variable: _test(variable, values, ranked, codes) for variable in variables}
+    tests = {variable: _test(variable, values, ranked, dependence) for variable in variables}
     if untested := [x for x, (_, probabilities) in tests.items() if np.isnan(probabilities).any()]:
         names_of = listed(variable.name for variable in untested)
         skipped.append(f"Not tested, having about as many values as there are groups: {names_of}.")
         tests = {variable: test for variable, test in tests.items() if variable not in untested}
     result = _as_frame(names, tests)
-    single = np.arange(len(frame)) if codes is None else one_row_each(codes)
+    result.attrs["overall"] = permanova(list(tests), values, dependence)
+    single = one_row_each(dependence.units(len(frame)))
     result.attrs["confounding"], coverage = confounding_among(
         [variable.take(single) for variable in tests], sample_ids(frame)[single]
     )
@@ -127,7 +142,7 @@ def _as_frame(names: list[str], tests: dict[Variable, tuple[Array, Array]]) -> p
 
 
 def _test(
-    variable: Variable, scores: Array, ranked: Array, groups: Array | None
+    variable: Variable, scores: Array, ranked: Array, dependence: Dependence
 ) -> tuple[Array, Array]:
     """The effects, and the larger of the p-values from values and from ranks.
 
@@ -139,12 +154,17 @@ def _test(
         if variable.kind == "unordered"
         else replace(variable, kind="numeric", values=ranks(variable.values))
     )
-    if groups is not None:
-        pairs = [(by_rank, ranked)]
-        if variable.kind != "ordered":
-            pairs.append((variable, scores))
-        return effect_sizes, np.max([grouped_p_values(*pair, groups) for pair in pairs], axis=0)
-    probabilities = p_values(variable, effect_sizes)
-    if variable.kind == "ordered":
-        return effect_sizes, probabilities
-    return effect_sizes, np.maximum(probabilities, p_values(by_rank, effects(by_rank, ranked)))
+    pairs = [(by_rank, ranked)]
+    if variable.kind != "ordered":
+        pairs.append((variable, scores))
+    if dependence.groups is not None:
+        tests = [grouped_p_values(*pair, dependence.groups, dependence.given) for pair in pairs]
+        # Clusters that were detected may be the variable's own levels, and then are no repeats.
+        if dependence.given or not np.isnan(tests).any():
+            return effect_sizes, np.max(tests, axis=0)
+    sizes = [effects(by_rank, ranked), effect_sizes]
+    tests = [
+        p_values(each, size, outcomes if dependence.lag else None)
+        for (each, outcomes), size in zip(pairs, sizes, strict=False)
+    ]
+    return effect_sizes, np.max([*tests, permutation_p_values(by_rank, ranked, sizes[0])], axis=0)

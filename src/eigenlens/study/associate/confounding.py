@@ -46,7 +46,7 @@ class Confounded(NamedTuple):
     strength : float
         From 0 to 1.
     measure : str
-        What the strength is: Cramér's V, eta on ranks, or |rho|.
+        What the strength is: Cramér's V, the rank correlation ratio, or |rho|.
     q_value : float
     """
 
@@ -182,7 +182,7 @@ def _measure(first: Variable, second: Variable) -> tuple[float, str, float]:
     p_value = float(p_values(first, effect)[0])
     if not grouped:
         return float(abs(effect[0])), "|rho|", p_value
-    by_mean = (float(np.sqrt(effect[0])), "eta on ranks", p_value)
+    by_mean = (float(np.sqrt(effect[0])), "rank correlation ratio", p_value)
     if not second.technical:
         return by_mean
     # A group measured in the middle of a run has the same mean place as those around it.

@@ -19,8 +19,11 @@ _MOST_LEVELS = 500
 _ROUNDING = 1e-10
 
 
-def grouped_p_values(variable: Variable, scores: Array, groups: Array) -> Array:
-    """A p-value for each row of ``scores`` (vectors, n); NaN if the groups leave no test."""
+def grouped_p_values(variable: Variable, scores: Array, groups: Array, paired: bool) -> Array:
+    """A p-value for each row of ``scores`` (vectors, n); NaN if the groups leave no test.
+
+    Only ``paired`` groups are tested within. A detected one may join two samples by mistake.
+    """
     observed = ~np.isnan(variable.values)
     values, members = variable.values[observed], membership(groups[observed])
     if variable.kind == "unordered":
@@ -37,18 +40,12 @@ def grouped_p_values(variable: Variable, scores: Array, groups: Array) -> Array:
     within = (design.T @ design - (members.T @ design).T @ levels).toarray()
     tests = [
         _test(between, levels, means - means.mean(axis=0), count - 1, rows),
-        _test(within, design, outcomes - members @ means, rows - count, rows),
+        _test(within, design, outcomes - members @ means, rows - count, rows) if paired else None,
     ]
     p_values = [test for test in tests if test is not None]
     if not p_values:
         return np.full(len(scores), np.nan)
     return np.minimum(len(p_values) * np.min(p_values, axis=0), 1)
-
-
-def one_row_each(groups: Array) -> Array:
-    """The positions of a random row of each group, ascending."""
-    order = np.random.default_rng(0).permutation(len(groups))
-    return np.sort(order[np.unique(groups[order], return_index=True)[1]])
 
 
 def _test(

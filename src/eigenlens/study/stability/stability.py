@@ -8,13 +8,14 @@ import pandas as pd
 from scipy import special
 
 from eigenlens.core.errors import InputError
+from eigenlens.core.linalg import safe_divide
 from eigenlens.core.parameters import check_fraction, check_int
 from eigenlens.core.typing import Array, Data
 from eigenlens.core.wording import component_names
 from eigenlens.models.applied import AppliedModel, feature_names
+from eigenlens.sources.dependence import row_dependence
 from eigenlens.sources.open import open_source
 from eigenlens.stats.recipe import Recipe
-from eigenlens.study.groups import group_codes
 from eigenlens.study.stability.bootstrap import Bootstrap, bootstrap
 from eigenlens.study.stability.prepare import fit_for_resampling
 
@@ -26,6 +27,10 @@ _UNITS_PER_DOF, _LEAST_DOF = 7, 5
 # Dividing n Gaussian values by their own IQR inflates their variance by about this over n: the
 # IQR is noisy and a little too small. The bootstrap sees only a part of that.
 _IQR_INFLATION = 5
+# A tie would turn an axis by up to 45°. One that stays within this angle has none.
+_FIRM_DEG = 10
+# Set by simulation, for 90% coverage under Student's t with 3 degrees of freedom.
+_KURTOSIS_POWER, _MOST_WIDENING = 0.75, 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,7 +103,8 @@ def stability(
     preprocess : str
     groups : array or series of shape (n,), optional
         Rows with one label are drawn together, such as repeats of one subject. A series is
-        joined to a frame by index.
+        joined to a frame by index. By default, replicates are detected and drawn together, and a
+        time series is drawn in blocks.
     n_resamples : int, optional
         By default 200, and down to 60 on a large table.
     level : float
@@ -127,8 +133,8 @@ def stability(
         check_int("n_resamples", n_resamples, _FEWEST_RESAMPLES)
     given = None if model is None else _given(model, X, k, recipe)
     fit = fit_for_resampling(X, k, preprocess, given)
-    codes = group_codes(groups, fit.source)
-    errors = bootstrap(fit, k, codes, n_resamples, random_state)
+    dependence = row_dependence(fit.source, groups)
+    errors = bootstrap(fit, k, dependence.units(fit.source.shape[0]), n_resamples, random_state)
     axes, tied = _axes(errors, level)
     inflation, shrinkage = np.transpose([errors.spectrum.of_component(j) for j in range(k)])
     margins = _critical_value(errors, errors.units - 1, level) * errors.loading_errors
@@ -144,7 +150,9 @@ def stability(
         level=level,
         n_resamples=len(errors.subspace_angles_deg),
         n_rows=errors.rows,
-        notes=errors.notes,
+        notes=[f"{dependence.description}.", *errors.notes]
+        if dependence.description
+        else errors.notes,
     )
 
 
@@ -167,11 +175,13 @@ def _critical_value(errors: Bootstrap, dof: float, level: float) -> float:
 def _axes(errors: Bootstrap, level: float) -> tuple[pd.DataFrame, list[tuple[str, str]]]:
     k = errors.axis_angles_deg.shape[1]
     names = component_names(k + 1)
-    tied = errors.gap_p_values > (1 - level) / 2
+    high = np.quantile(errors.axis_angles_deg, level, axis=0)
+    # A few rows can leave a variance very uncertain while its axis stays put.
+    tied = (errors.gap_p_values > (1 - level) / 2) & (high > _FIRM_DEG)
     axes = pd.DataFrame(
         {
             "angle_deg": np.median(errors.axis_angles_deg, axis=0),
-            "angle_high_deg": np.quantile(errors.axis_angles_deg, level, axis=0),
+            "angle_high_deg": high,
             "gap": errors.gaps,
             "gap_p_value": errors.gap_p_values,
             "separated": ~(tied | np.append(False, tied[:-1])),
@@ -194,20 +204,44 @@ def _variances(
     errors = np.hypot(resampled.log_variance_errors / shrinkage, np.log(by_scale))
     factor = np.exp(_critical_value(resampled, dof, level) * errors)
     # A variance's upper bound never exceeds that of the component before it.
-    high = np.maximum(np.minimum.accumulate(corrected * factor), corrected)
+    widening = _tail_widening(fit, len(estimate))
+    high = np.minimum.accumulate(corrected * factor**widening)
+    # Nor does it exceed the total, whose error is no larger than the first variance's.
+    total = fit.model.total_variance_
+    if fit.source.recipe.scaling != "standardize":
+        first = widening * resampled.log_variance_errors[0]
+        total *= np.exp(_critical_value(resampled, dof, level) * first)
+    high = np.minimum(high, total)
+    high = np.maximum(high, corrected)
     interval = {"low": corrected / factor, "high": high}
     return pd.DataFrame({"estimate": estimate, "corrected": corrected, **interval})
+
+
+def _tail_widening(fit: AppliedModel, k: int) -> float:
+    """Under heavy tails most samples lack the extremes that make the variance.
+
+    The bootstrap cannot see those, so upper limits are widened by the scores' kurtosis.
+    """
+    scores = fit.scores(k).astype(float)
+    squares = np.square(safe_divide(scores, np.abs(scores).max(axis=0)))
+    kurtosis = safe_divide(np.mean(squares**2, axis=0), np.mean(squares, axis=0) ** 2).mean()
+    return float(np.clip((kurtosis / 3) ** _KURTOSIS_POWER, 1, _MOST_WIDENING))
 
 
 def _loadings(fit: AppliedModel, margins: Array, shrinkage: Array) -> pd.DataFrame:
     k, width = margins.shape
     estimate = fit.model.loadings_[:k]
+    # The loadings of standardised columns are correlations.
+    bound = 1.0 if fit.source.recipe.scaling == "standardize" else np.inf
+    low, high = (
+        np.clip((estimate + sign * margins) / shrinkage[:, None], -bound, bound) for sign in (-1, 1)
+    )
     return pd.DataFrame(
         {
             "component": np.repeat(np.array(component_names(k), object), width),
             "feature": np.tile(feature_names(fit.model), k),
             "estimate": estimate.ravel(),
-            "low": np.minimum((estimate - margins) / shrinkage[:, None], estimate).ravel(),
-            "high": np.maximum((estimate + margins) / shrinkage[:, None], estimate).ravel(),
+            "low": np.minimum(low, estimate).ravel(),
+            "high": np.maximum(high, estimate).ravel(),
         }
     )

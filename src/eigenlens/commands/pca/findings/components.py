@@ -9,56 +9,81 @@ import pandas as pd
 from eigenlens.commands.pca.studies import Studies
 from eigenlens.core.typing import Array
 from eigenlens.core.wording import counted, in_words, listed, percent, quoted
+from eigenlens.plot.columns import by_feature, is_spectrum
 from eigenlens.report.content import Finding
-from eigenlens.study.diagnostics import row_mean_correlation
+from eigenlens.selection.choose_k import Choice
+from eigenlens.study.rotate import Rotation
 
-# The findings describe this many components, each by this many columns.
+# The findings describe this many components, each by this many variables or bands.
 _MOST_DESCRIBED, _MOST_DRIVERS = 4, 4
-# A column that supplies this share of a component dominates it.
+# A variable dominates a component if it contributes this share, and twice as much as the next.
 _DOMINANT = 0.5
-# A column is named among the drivers while it has this share of the first one's contribution.
+# A variable is named among the drivers while it has this share of the first one's contribution.
 _WORTH_NAMING = 0.25
-# A component is diffuse when its named columns supply less than this share.
+# A component is diffuse when its named variables contribute less than this share.
 _DIFFUSE = 0.25
-# PC1 is the overall level when this share of its weight has one sign, it spreads over this share
-# of the columns, and it correlates this well with the rows' means.
-_ONE_SIGN, _WIDE_SPREAD, _LEVEL = 0.95, 0.5, 0.98
+# New samples' scores are said to shrink below this factor.
+_SHRUNK = 0.9
 
 
 def component_findings(studies: Studies) -> Iterator[Finding]:
     """What a reader needs first."""
     yield _supported(studies)
     yield from _missing(studies)
-    yield from _overall_level(studies)
     yield from driver_findings(studies.model, studies.table.values.columns, studies.read)
     yield from _rank(studies)
 
 
 def driver_findings(model: Any, names: pd.Index, count: int) -> list[Finding]:
     """What each of the first few of ``count`` components is made of."""
-    return [_drivers(model, names, position) for position in range(min(count, _MOST_DESCRIBED))]
+    bands = is_spectrum(by_feature(model, model.loadings_[:_MOST_DESCRIBED]))
+    findings = []
+    for place in range(min(count, _MOST_DESCRIBED)):
+        name = f"PC{place + 1} ({model.explained_variance_ratio_[place]:.1%})"
+        weights = model.components_[place].astype(float)
+        findings.append(
+            _dominant(model, name, weights, names) or _drivers(name, weights, names, bands)
+        )
+    return findings
+
+
+def rotation_findings(rotation: Rotation) -> Iterator[Finding]:
+    """What each of the first few rotated components is made of."""
+    shares, names = rotation.explained_variance_ratio_, rotation.loadings.index
+    for place, weights in enumerate(rotation.components_[:_MOST_DESCRIBED]):
+        name = f"After {rotation.method}, RC{place + 1} ({shares[place]:.1%})"
+        yield _drivers(name, weights, names, is_spectrum(rotation.loadings), "rotated")
 
 
 def _supported(studies: Studies) -> Finding:
     choice, kept = studies.choice, studies.model.n_components_
     held = f"{studies.model.explained_variance_ratio_.sum():.1%} of the variance"
-    if choice.k == 0:
-        text = (
-            "No component stands above the noise: the columns vary much as if they were "
-            f"unrelated. The results keep {kept}, with {held}, only so that there is something "
-            "to look at."
-        )
+    if kept == choice.k:
+        result = f"{'It holds' if kept == 1 else 'They hold'} {held}."
+    elif studies.settings.n_components is None:
+        result = f"The plots and files have {kept}, with {held}."
     else:
-        text = f"The data supports {counted(choice.k, 'component')}"
-        text += (
-            f", holding {held}." if kept == choice.k else f"; the model keeps {kept}, with {held}."
-        )
-    if kept > choice.k and studies.n_missing.any() and studies.settings.n_components is None:
-        text += " The weaker ones help to predict the missing cells."
-    if counts := list(choice.disagreeing.values()):
-        low, high = min(counts), max(counts)
-        text += f" Taken singly, other rules give {low}{'' if low == high else f' to {high}'}."
-    return Finding("supported_components", text, "info" if choice.k else "caution", choice.k)
+        result = f"The plots and files have {kept}, as asked, with {held}."
+    text = " ".join(filter(None, [choice.reason, result, _other_rules(choice)]))
+    if choice.k:
+        return Finding("supported_components", text, value=choice.k)
+    text += " Study the variables one at a time."
+    return Finding("supported_components", text, "caution", 0)
+
+
+def _other_rules(choice: Choice) -> str:
+    counts = [k for rule, k in choice.by_method.items() if rule != choice.rule]
+    others = sorted(k for k in counts if k != choice.k)
+    if not others:
+        return "The other rules agree." if counts else ""
+    span = f"{others[0]}" if others[0] == others[-1] else f"{others[0]} to {others[-1]}"
+    if len(others) == len(counts):
+        return f"The other rules give {span}."
+    agreeing = len(counts) - len(others)
+    return (
+        f"Of the other {len(counts)} rules, {agreeing} {'agrees' if agreeing == 1 else 'agree'} "
+        f"and {len(others)} {'gives' if len(others) == 1 else 'give'} {span}."
+    )
 
 
 def _missing(studies: Studies) -> Iterator[Finding]:
@@ -69,63 +94,69 @@ def _missing(studies: Studies) -> Iterator[Finding]:
     worst = in_words(f'"{name}" ({count:,})' for name, count in n_missing.head(3).items())
     yield Finding(
         "missing_cells",
-        f"{counted(int(n_missing.sum()), 'cell')} ({percent(share)}) in "
-        f"{counted(len(n_missing), 'column')} "
-        f"{'is' if n_missing.sum() == 1 else 'are'} missing, most in {worst}. Probabilistic PCA "
-        "was fitted to the observed cells, so no row was dropped; it assumes that a cell is not "
+        f"{counted(int(n_missing.sum()), 'cell')} ({percent(share)}) "
+        f"{'is' if n_missing.sum() == 1 else 'are'} missing, "
+        f"{'the most ' if len(n_missing) > 3 else ''}in {worst}. Probabilistic PCA "
+        "was fitted to the observed cells, so no sample was dropped; it assumes that a cell is not "
         "missing because of its own value.",
         value=float(share),
     )
 
 
-def _overall_level(studies: Studies) -> Iterator[Finding]:
-    first = studies.model.components_[0].astype(float)
-    shares = first**2
-    if (
-        len(first) < 3
-        or not studies.model.rank_
-        or shares[first > 0].sum() < _ONE_SIGN
-        or _effective_count(shares) < _WIDE_SPREAD * len(first)
-    ):
-        return
-    scores = studies.reading.scores.to_numpy()[:, 0]
-    link = abs(row_mean_correlation(studies.reading.fit.source, scores))
-    if link >= _LEVEL:
-        yield Finding(
-            "overall_level",
-            f"PC1 is the overall level of each row: the columns rise together on it, and it "
-            f"follows the row's mean at |r| = {link:.4f}. To study the profile instead, add "
-            '"row-center" to the preprocessing.',
-            "caution",
-            link,
-        )
+def _dominant(model: Any, name: str, weights: Array, names: pd.Index) -> Finding | None:
+    if len(weights) <= 2:
+        return None
+    (second, largest), scaled = np.sort(weights**2)[-2:].tolist(), model.recipe_.scales
+    if largest <= max(_DOMINANT, 2 * second):
+        return None
+    text = (
+        f"{name} is mostly one variable: {quoted(names[np.argmax(weights**2)])} contributes "
+        f"{largest:.1%}."
+    )
+    if scaled:
+        return Finding("dominant_column", text, value=largest)
+    recipe = str(model.recipe_.unlearnt("standardize"))
+    text += f" That may only reflect its unit; --preprocess {recipe} weighs all alike."
+    return Finding("dominant_column", text, "caution", largest, {"preprocess": recipe})
 
 
-def _drivers(model: Any, names: pd.Index, position: int) -> Finding:
-    weights = model.components_[position].astype(float)
+def _drivers(
+    name: str, weights: Array, names: pd.Index, bands: bool, topic: str = "drivers"
+) -> Finding:
     shares = weights**2
-    top = np.argsort(-shares, kind="stable")[:_MOST_DRIVERS]
-    top = top[shares[top] >= _WORTH_NAMING * shares[top[0]]]
-    name = f"PC{position + 1} ({model.explained_variance_ratio_[position]:.1%})"
-    largest = float(shares[top[0]])
-    if largest > _DOMINANT and len(shares) > 2:
-        text = f'{name} is mostly one column: "{names[top[0]]}" supplies {largest:.1%} of it.'
-        if not model.recipe_.scales:
-            text += " The columns are not scaled, so this may only reflect its unit."
-        return Finding("dominant_column", text, "caution", largest)
-    moves = [
-        f"{verb} with {in_words(map(quoted, names[side]))}"
-        for verb, side in (("rises", top[weights[top] > 0]), ("falls", top[weights[top] < 0]))
-        if len(side)
+    parts = _bands(weights) if bands else np.arange(len(weights))[:, None]
+    held = np.array([shares[part].sum() for part in parts]) if bands else shares
+    top = np.argsort(-held, kind="stable")[:_MOST_DRIVERS]
+    top = top[held[top] >= _WORTH_NAMING * held[top[0]]]
+
+    def label(part: Array) -> str:
+        return quoted(names[part[0]]) + (f" to {quoted(names[part[-1]])}" if len(part) > 1 else "")
+
+    sides = [
+        f"{verb} with {'the band' if bands else ''}{'s' if bands and len(side) > 1 else ''}"
+        f"{' ' if bands else ''}{in_words(label(parts[place]) for place in side)}"
+        for verb, sign in (("rises", 1), ("falls", -1))
+        if (side := [place for place in top if sign * weights[parts[place][0]] > 0])
     ]
-    held = float(shares[top].sum())
-    which = "that column holds" if len(top) == 1 else "these hold"
-    if held < _DIFFUSE:
-        spread = f"spreads over about {_effective_count(shares):,.0f} columns"
-        text = f"{name} {spread}. It {', and '.join(moves)} most, but {which} only {held:.1%}."
+    total, moves = float(held[top].sum()), ", and ".join(sides)
+    if total < _DIFFUSE:
+        text = (
+            f"{name} draws on many variables. It {moves} most, but "
+            f"{'it contributes' if len(top) == 1 else 'these contribute'} only {100 * total:.2g}%."
+        )
+    elif sum(len(parts[place]) for place in top) == len(weights):
+        text = f"{name} {moves}."
     else:
-        text = f"{name} {', and '.join(moves)}; {which} {held:.0%} of its weight."
-    return Finding("drivers", text, value=held)
+        who = "that contributes" if len(top) == 1 else "together they contribute"
+        text = f"{name} {moves}; {who} {total:.0%}."
+    return Finding(topic, text, value=total)
+
+
+def _bands(weights: Array) -> list[Array]:
+    """The runs of neighbouring variables whose loadings share a sign and reach half the largest."""
+    signs = np.sign(weights) * (np.abs(weights) >= np.abs(weights).max() / 2)
+    runs = np.split(np.arange(len(weights)), np.flatnonzero(np.diff(signs)) + 1)
+    return [run for run in runs if signs[run[0]]]
 
 
 def _rank(studies: Studies) -> Iterator[Finding]:
@@ -133,24 +164,21 @@ def _rank(studies: Studies) -> Iterator[Finding]:
     rows, columns = model.n_samples_, model.n_features_in_
     most = rows - model.recipe_.centers
     if most < columns:
-        yield Finding(
-            "rank_capped",
-            f"With {rows:,} rows the rank is at most {most:,}, although there are {columns:,} "
-            "columns. The other directions are unseen, not absent, and the leading shares "
-            "are inflated by chance.",
-            value=most,
+        text = (
+            f"With {rows:,} samples the rank is at most {most:,}, although there are {columns:,} "
+            "variables."
         )
+        if model.rank_ and (factor := model.score_shrinkage_[0]) < _SHRUNK:
+            how = f"about {factor:.2f} times as far out" if factor else "far nearer to the centre"
+            text += f" Chance inflates the leading shares, and new samples will lie {how} on PC1."
+        yield Finding("rank_capped", text, value=most)
     if constant := model.constant_features_:
-        text = f"{counted(len(constant), 'column')} never var{'ies' if len(constant) == 1 else 'y'}"
-        yield Finding("constant_columns", f"{text}: {listed(constant)}.", value=len(constant))
+        verb = "varies" if len(constant) == 1 else "vary"
+        text = f"{counted(len(constant), 'variable')} never {verb}: {listed(constant)}."
+        yield Finding("constant_columns", text, value=len(constant))
     if flat := model.zero_iqr_features_:
         yield Finding(
             "zero_iqr",
             f"Scaled by the standard deviation, because the IQR is zero: {listed(flat)}.",
             value=len(flat),
         )
-
-
-def _effective_count(shares: Array) -> float:
-    """How many equal columns would be as concentrated as these shares."""
-    return float(1 / (shares @ shares))

@@ -1,71 +1,99 @@
-"""Findings on what in the table may mislead, and on which variant of PCA would then serve."""
+"""Findings on what in the table may mislead, and on what would then serve."""
 
 from collections.abc import Iterator
 
-import pandas as pd
+import numpy as np
 
+from eigenlens.commands.pca.findings.trials import Trials
 from eigenlens.commands.pca.studies import Studies
-from eigenlens.core.wording import counted, listed, quoted
-from eigenlens.frames.vocabulary import names_a_subject
+from eigenlens.core.typing import Array
+from eigenlens.core.wording import MOST_NAMED, counted, listed, quoted, shell_word
 from eigenlens.report.content import Finding
-from eigenlens.study.departures import Departures, find_departures
+from eigenlens.study.data_kind import data_kind
+from eigenlens.study.departures import Departures, far_rows, find_departures
 from eigenlens.study.outliers import outlying_cell
 
-_MOST_CARRIED = 2
+# A cell with this share of its variable's variance leaves that variable's loadings meaningless.
+_SWAMPS = 0.8
 
 
-def data_quality_findings(studies: Studies) -> Iterator[Finding]:
-    """Repeated subjects, outlying cells and rows, and curves."""
-    if studies.settings.groups is None:
-        yield from _repeated_rows(studies.table.labels)
-    yield from _outlying_cell(studies)
-    yield from _unusual_rows(studies)
+def data_quality_findings(trials: Trials) -> Iterator[Finding]:
+    """Outlying cells and rows, spikes and curves. Rows that change a component get one caution."""
+    studies = trials.studies
     departures = find_departures(studies.model, studies.table.values, studies.reading.scores)
-    if departures.far_rows is None:
-        yield from _carried_components(studies)
-    yield from suggestions(departures, studies.table.values.index)
-
-
-def suggestions(departures: Departures, ids: pd.Index) -> Iterator[Finding]:
-    """A better method for each way in which the rows depart from a linear Gaussian pattern."""
-    if far := departures.far_rows:
-        text = (
-            f"{far.share:.0%} of PC{far.component + 1} comes from "
-            f"{counted(len(far.rows), 'far row')} ({listed(ids[far.rows])}). "
-            "--method resistant fits the other rows and maps the outliers."
-        )
-        yield Finding("try_resistant", text, "caution", far.share)
+    if outlying := _outliers(trials, departures):
+        yield outlying
+    yield from _unusual_rows(studies)
     if (share := departures.spike_share) is not None:
         text = (
             f"About {share:.1%} of the cells are spikes, far from what the leading components "
-            "predict and scattered over rows and columns. --method robust separates them from the "
-            "pattern."
+            "predict and scattered over samples and variables. --method robust separates them "
+            "from the pattern."
         )
-        yield Finding("try_robust", text, "caution", share)
+        yield Finding("try_robust", text, "caution", share, {"method": "robust"})
     if curve := departures.curve:
         shape = "curve in PC1 and PC2" if curve.axes == 2 else "curve or sheet in PC1 to PC3"
-        text = (
-            f"The rows lie along a bent {shape}, which straight components cannot follow. "
-            "--method kernel or --method autoencoder may describe them with fewer."
-        )
-        yield Finding("try_nonlinear", text, value=curve.thinness)
+        text = f"The samples lie along a bent {shape}, which straight components cannot follow."
+        advice = {} if studies.n_missing.any() else {"method": "kernel"}
+        if advice:
+            text += " --method kernel or --method autoencoder may describe them with fewer."
+        yield Finding("try_nonlinear", text, value=curve.thinness, advice=advice)
 
 
-def _outlying_cell(studies: Studies) -> Iterator[Finding]:
+def _outliers(trials: Trials, departures: Departures) -> Finding | None:
+    studies, far = trials.studies, departures.far_rows
     values = studies.table.values
     observed = studies.model.n_samples_ - studies.n_missing.to_numpy()
-    cell = outlying_cell(studies.reading.fit, values, observed)
-    if cell is None:
-        return
-    column = values.iloc[:, cell.column].astype(float)
-    text = (
-        f"Row {quoted(values.index[cell.row])} has {column.iloc[cell.row]:.6g} in "
-        f"{quoted(values.columns[cell.column])}, whose median is {column.median():.6g}: that one "
-        f"cell is {min(cell.share, 1):.0%} of the column's variance. Check it."
-    )
-    if cell.other_columns:
-        text += f" The same holds in {counted(cell.other_columns, 'other column')}."
-    yield Finding("gross_value", text, "caution", cell.share)
+    if cell := outlying_cell(studies.reading.fit, values, observed):
+        column = values.iloc[:, cell.column].astype(float)
+        topic, rows, value = "gross_value", np.array([cell.row]), min(cell.share, 1)
+        text = (
+            f"Row {quoted(values.index[cell.row])} has {column.iloc[cell.row]:.7g} in "
+            f"{quoted(values.columns[cell.column])}, whose median is {column.median():.7g}: that "
+            f"one cell is {value:.0%} of the variable's variance."
+        )
+        if cell.other_columns:
+            text += f" The same holds in {counted(cell.other_columns, 'other variable')}."
+    elif far and far.component < max(studies.read, 2):
+        topic, rows, value = "try_resistant", far.rows, far.share
+        text = (
+            f"{value:.0%} of the variance of PC{far.component + 1} comes from "
+            f"{counted(len(rows), 'outlying sample')} ({listed(values.index[rows])})."
+        )
+    elif carried := _carried_component(studies):
+        topic, (rows, value, text) = "carried_component", carried
+    else:
+        return None
+    if recipe := _taming_log(trials, rows):
+        text += f" The values are skewed; with --preprocess {recipe} no few samples dominate."
+        return Finding("skewed", text, "caution", value, {"preprocess": recipe})
+    swamps = topic == "gross_value" and value > _SWAMPS
+    if not (swamps or trials.changed_without(rows)):
+        return Finding(topic, f"{text} The components hardly depend on that.", value=value)
+    if topic != "gross_value" and not studies.n_missing.any():
+        text += " --method resistant fits the other samples and maps the outliers."
+        return Finding(topic, text, "caution", value, {"method": "resistant"})
+    if len(rows) > MOST_NAMED:
+        return Finding(topic, f"{text} It says little about the others.", value=value)
+    ids = [str(name) for name in values.index[rows]]
+    flags = " ".join(f"--drop-row {shell_word(name)}" for name in ids)
+    text += f" Check {'it, or leave it' if len(ids) == 1 else 'them, or leave them'} out: {flags}"
+    return Finding(topic, text, "caution", value, {"drop_row": ids})
+
+
+def _taming_log(trials: Trials, rows: Array) -> str | None:
+    """A recipe with a logarithm, if the values are skewed without these rows too, and it mends."""
+    kind, recipe = trials.kind, trials.studies.model.recipe_
+    if recipe.steps or not kind.non_negative:
+        return None
+    if not data_kind(trials.cells[~np.isin(trials.rows, rows)]).skewed:
+        return None
+    logged = f"{'log' if kind.positive else 'log1p'}+{recipe.scaling}"
+    scores = trials.scores(logged, max(trials.studies.read, 2))
+    cells = np.log(trials.cells) if kind.positive else np.log1p(trials.cells)
+    squares = np.square(cells - np.nanmean(cells, axis=0))
+    one_cell = (np.nanmax(squares, axis=0) > np.nansum(squares, axis=0) / 2).any()
+    return None if scores is None or one_cell or far_rows(scores) else logged
 
 
 def _unusual_rows(studies: Studies) -> Iterator[Finding]:
@@ -74,36 +102,21 @@ def _unusual_rows(studies: Studies) -> Iterator[Finding]:
         share = len(rows) / len(studies.table.values)
         yield Finding(
             "unusual_rows",
-            f"{counted(len(rows), 'row')} ({share:.1%}) {'lies' if len(rows) == 1 else 'lie'} "
-            f"unusually far along or from the components: {listed(rows.index)}. The worst is at "
-            f"{rows['excess'].iloc[0]:.2f} times the limit.",
+            f"{counted(len(rows), 'sample')} ({share:.1%}) {'has' if len(rows) == 1 else 'have'} "
+            f"an unusual score distance or residual: {listed(rows.index)}. "
+            f"{'It' if len(rows) == 1 else 'The worst'} is at {rows['excess'].iloc[0]:.2f} times "
+            "the limit.",
             value=len(rows),
         )
 
 
-def _carried_components(studies: Studies) -> Iterator[Finding]:
+def _carried_component(studies: Studies) -> tuple[Array, float, str] | None:
+    """The few rows that hold half of a component, the share of the first, and a sentence."""
     carriers = studies.reading.carriers.head(studies.read)
-    for name, row in carriers[carriers["carried"].to_numpy(bool)].head(_MOST_CARRIED).iterrows():
-        yield Finding(
-            "carried_component",
-            f"Half of the variance of {name} comes from {counted(row['rows_for_half'], 'row')}, "
-            f"{row['top_share']:.0%} from {listed([row['top_row']])} alone, so it says little "
-            "about the others.",
-            "caution",
-            row["top_share"],
-        )
-
-
-def _repeated_rows(labels: pd.DataFrame) -> Iterator[Finding]:
-    """A label that names subjects who have several rows each."""
-    for name, cells in labels.items():
-        if names_a_subject(name) and 1 < (count := cells.nunique()) <= cells.count() / 2:
-            yield Finding(
-                "repeated_rows",
-                f"{quoted(name)} has only {count:,} different values, and rows were taken as "
-                f"independent. If they are repeats, pass --groups {name}, or associations and "
-                "intervals look surer than they are.",
-                "caution",
-                count,
-            )
-            return
+    for name, row in carriers[carriers["carried"].to_numpy(bool)].iterrows():
+        sizes = studies.reading.scores[name].abs().to_numpy()
+        rows = np.argsort(-sizes, kind="stable")[: row["rows_for_half"]]
+        ids = listed(studies.table.values.index[rows])
+        text = f"Half of the variance of {name} comes from {counted(len(rows), 'sample')} ({ids})."
+        return rows, row["top_share"], text
+    return None

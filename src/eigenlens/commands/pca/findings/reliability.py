@@ -5,84 +5,113 @@ from collections.abc import Iterator
 import pandas as pd
 
 from eigenlens.commands.pca.studies import Studies
-from eigenlens.core.wording import in_words
+from eigenlens.core.wording import correlation, in_words, quoted
 from eigenlens.report.content import Finding
 from eigenlens.study.routes import RouteComparison
 from eigenlens.study.stability.stability import Stability
 
-# An axis that typically turns this far between resamples keeps only 3/4 of its variance.
+# Fits to two halves of a table differ by twice the bootstrap's angle. An axis is stable while that
+# stays below about 45° in nineteen resamples of twenty.
+_STABLE_HIGH_DEG = 25
+# An axis that typically moves this far keeps only 3/4 of its variance.
 _UNSTABLE_DEG = 30
+# Variances that differ by more than this share are no tie, however few rows there are to show it.
+_WIDE_GAP = 0.5
 # Two recipes disagree when their scores correlate below this.
 _AGREES = 0.9
-# A column that supplies this share of a component dominates it.
+# A variable that contributes this share of a component dominates it.
 _DOMINANT = 0.5
 
 
 def reliability_findings(studies: Studies) -> Iterator[Finding]:
-    """Ties, stability, and the dependence on the scaling."""
-    if studies.stability:
+    """Dependent rows, ties, stability, and the dependence on the scaling."""
+    yield from _dependent_rows(studies)
+    # Two standardised variables have their axes on the diagonals, whatever the data.
+    fixed = studies.model.n_features_in_ <= 1 + (studies.model.recipe_.scaling == "standardize")
+    if studies.stability and studies.choice.k and not fixed:
         yield from _ties(studies.stability, studies.read)
-        yield from _stability(studies.stability)
-    if studies.routes and len(studies.routes.agreement) > 1:
-        yield _scaling(studies.routes)
+        yield from _stability(studies.stability, studies.read)
+    if studies.routes and len(studies.routes.agreement) > 1 and studies.choice.k:
+        yield _scaling(studies.routes, studies.model.n_features_in_)
+
+
+def _dependent_rows(studies: Studies) -> Iterator[Finding]:
+    dependence = studies.dependence
+    allowed = "The count of components, the intervals and the tests allow for that."
+    if dependence.lag:
+        yield Finding("serial_rows", f"{dependence.description}. {allowed}", value=dependence.lag)
+    elif dependence.groups is not None and (studies.subject or not dependence.given):
+        count = int(dependence.groups.max()) + 1
+        what = dependence.description or (
+            f"{quoted(studies.subject)} has {count:,} different values, so rows that share one "
+            "were taken as repeats"
+        )
+        yield Finding("repeated_rows", f"{what}. {allowed}", value=count)
 
 
 def _ties(stability: Stability, read: int) -> Iterator[Finding]:
     runs: list[list[str]] = []
     for first, second in stability.tied:
-        if runs and runs[-1][-1] == first:
-            runs[-1].append(second)
-        elif first in stability.axes.index[:read]:
-            runs.append([first, second])
+        if first in stability.axes.index[:read]:
+            if runs and runs[-1][-1] == first:
+                runs[-1].append(second)
+            else:
+                runs.append([first, second])
     for run in runs:
         gap = float(stability.axes.loc[run[:-1], "gap"].max())
-        if len(run) == 2:
-            text = f"{in_words(run)} are tied: their variances differ by {gap:.0%}"
+        names = in_words(run) if len(run) < 4 else f"{run[0]} to {run[-1]}"
+        if gap > _WIDE_GAP:
+            text = f"{names} cannot be told apart: few samples decide their variances."
         else:
-            text = (
-                f"From {run[0]} to {run[-1]}, each is tied with the next: no step exceeds {gap:.0%}"
-            )
-        text += f", which {stability.n_rows:,} rows cannot show to be real."
-        text += " Read them together, not singly."
-        if run[-1] not in stability.axes.index:
-            text += f" Stopping before {run[-1]} is an arbitrary cut."
-        yield Finding("tied", text, "caution", gap)
+            by = "their variances differ by" if len(run) == 2 else "no step between them exceeds"
+            text = f"{names} are tied: {by} {gap:.0%}, which is within sampling error."
+        yield Finding("tied", f"{text} Read them together, not singly.", value=gap)
 
 
-def _stability(stability: Stability) -> Iterator[Finding]:
-    angles = stability.axes.loc[stability.axes["separated"].to_numpy(), "angle_deg"]
-    steady, loose = angles[angles < _UNSTABLE_DEG], angles[angles >= _UNSTABLE_DEG]
+def _stability(stability: Stability, read: int) -> Iterator[Finding]:
+    axes = stability.axes.head(read)
+    axes = axes[axes["separated"].to_numpy()]
+    steady, loose = axes["angle_high_deg"] < _STABLE_HIGH_DEG, axes["angle_deg"] >= _UNSTABLE_DEG
 
-    def turns(degrees: pd.Series) -> str:
-        return in_words(f"{name} by {_degrees(angle)}" for name, angle in degrees.items())
+    def moves(chosen: pd.Series) -> str:
+        angles = axes.loc[chosen, "angle_deg"].items()
+        parts = in_words(f"{name} by {_degrees(angle)}" for name, angle in angles)
+        return f"Bootstrapping typically moves {parts}"
 
-    if len(steady):
-        verdict = "each can be read alone" if len(steady) > 1 else "it can be read alone"
-        text = f"Resampling the rows typically turns {turns(steady)}, so {verdict}."
-        yield Finding("stable", text, value=float(steady.max()))
-    if len(loose):
-        text = f"Resampling the rows typically turns {turns(loose)}: too far to trust the loadings."
-        yield Finding("unstable", text, "caution", float(loose.max()))
+    def largest(chosen: pd.Series) -> float:
+        return float(axes.loc[chosen, "angle_deg"].max())
+
+    if steady.any():
+        verdict = "each can be read alone" if steady.sum() > 1 else "it can be read alone"
+        yield Finding("stable", f"{moves(steady)}, so {verdict}.", value=largest(steady))
+    if (rough := ~steady & ~loose).any():
+        text = f"{moves(rough)}, and at times much more, so read only the largest loadings."
+        yield Finding("roughly_stable", text, value=largest(rough))
+    if loose.any():
+        text = f"{moves(loose)}: too far to trust the loadings. Only more samples can mend that."
+        yield Finding("unstable", text, "caution", largest(loose))
 
 
 def _degrees(angle: float) -> str:
     return f"{angle:.0f}°" if angle >= 1 else "under 1°"
 
 
-def _scaling(routes: RouteComparison) -> Finding:
+def _scaling(routes: RouteComparison, width: int) -> Finding:
+    """A recipe under which one variable is PC1 is no alternative that anyone would choose."""
     others = routes.agreement.iloc[0, 1:].dropna().sort_values()
-    chosen, worst = routes.agreement.index[0], float(others.min())
-    links = in_words(f'|r| = {link:.4f} with that of "{name}"' for name, link in others.items())
-    if not worst < _AGREES:
-        text = f'PC1 hardly depends on the scaling: under "{chosen}" it has {links}.'
-        return Finding("scaling", text, value=worst)
-    text = f'PC1 depends on the scaling: under "{chosen}" it has {links}.'
-    route = others.index[0]
-    top = routes.concentration.loc[route]
-    if top["top_share"] > _DOMINANT:
-        text += (
-            f' Under "{route}", "{top["top_feature"]}" alone supplies {top["top_share"]:.1%} of it.'
+    tops = routes.concentration.loc[others.index]
+    dominated = (tops["top_share"] > max(_DOMINANT, 1.5 / width)) & (others < _AGREES)
+    sentences = []
+    if len(rivals := others[~dominated]):
+        links = in_words(f'{correlation(r)} with those under "{x}"' for x, r in rivals.items())
+        verdict = "depends" if rivals.min() < _AGREES else "hardly depends"
+        among = "choice among suitable scalings" if dominated.any() else "scaling"
+        sentences.append(f"PC1 {verdict} on the {among}: its scores correlate at {links}.")
+        if rivals.min() < _AGREES <= routes.subspace_agreement.iloc[0][rivals.index].min():
+            sentences.append("The plane of PC1 and PC2 stays much the same.")
+    for name, top in tops[dominated].head(1).iterrows():
+        sentences.append(
+            f'Under "{name}", {quoted(top["top_feature"])} alone would contribute '
+            f"{top['top_share']:.1%} of PC1."
         )
-    elif routes.subspace_agreement.iloc[0].min() >= _AGREES:
-        text += " The plane of PC1 and PC2 stays much the same."
-    return Finding("scaling", text, "caution", worst)
+    return Finding("scaling", " ".join(sentences), value=float(others.min()))

@@ -23,8 +23,8 @@ def run(request: Request) -> Analysis:
     values, k = request.values, request.settings.n_components
     notes = [
         LINEAR_LOADINGS_NOTE,
-        "Codes have no variance shares of their own. variance.csv splits what the model "
-        "reproduces of the validation rows by how much each code moves the reconstruction.",
+        "variance.csv gives each code's own variance. Its shares are another thing: they split "
+        "what the model reproduces of the validation rows by how far each code moves that.",
     ]
     if k is None:
         k = min(2, values.shape[1])
@@ -51,7 +51,7 @@ def run(request: Request) -> Analysis:
             "n_steps": model.n_iter_,
         },
         tables={"errors.csv": pd.DataFrame({**errors, "validation": held_out}, values.index)},
-        variances=(shares * model.recipe_.columns.variances.sum(), shares),
+        variances=(scores.var(axis=0, ddof=1), shares),
     )
 
 

@@ -5,9 +5,12 @@ from typing import Any
 import pandas as pd
 
 from eigenlens.commands.pca.findings.associations import association_findings
-from eigenlens.commands.pca.findings.components import component_findings
+from eigenlens.commands.pca.findings.components import component_findings, rotation_findings
 from eigenlens.commands.pca.findings.data_quality import data_quality_findings
+from eigenlens.commands.pca.findings.recipes import code_findings, recipe_finding
 from eigenlens.commands.pca.findings.reliability import reliability_findings
+from eigenlens.commands.pca.findings.trials import Trials
+from eigenlens.commands.pca.methods_text import methods_text
 from eigenlens.commands.pca.overview import variance_frame
 from eigenlens.commands.pca.request import Request
 from eigenlens.commands.pca.result import Analysis
@@ -15,12 +18,30 @@ from eigenlens.commands.pca.sections import pca_sections
 from eigenlens.commands.pca.studies import Studies, run_studies
 from eigenlens.models.probabilistic import ProbabilisticPCA
 from eigenlens.plot.columns import by_feature
+from eigenlens.study.rotate import Rotation, rotate
+
+# Each sample's contributions and cos² are written for tables of up to this many.
+_MOST_SAMPLES = 10_000
 
 
 def run(request: Request) -> Analysis:
     """Choose k, fit, study the fit, and describe it."""
     studies = run_studies(request.table, request.settings, request.scan)
-    model = studies.model
+    model, method = studies.model, request.settings.rotate
+    rotation = None if method is None else rotate(model, method)
+    trials = Trials(studies)
+    recipe = recipe_finding(trials)
+    # Under a recipe that does not suit the data, outliers and scalings are beside the point.
+    suits = recipe is None or recipe.level != "caution"
+    findings = [
+        *code_findings(trials),
+        *component_findings(studies),
+        *filter(None, [recipe]),
+        *(rotation_findings(rotation) if rotation else ()),
+        *(x for x in reliability_findings(studies) if suits or x.topic != "scaling"),
+        *association_findings(studies.associations, model.n_components_),
+        *(data_quality_findings(trials) if suits else ()),
+    ]
     return request.analysis(
         model,
         title="PCA",
@@ -28,17 +49,26 @@ def run(request: Request) -> Analysis:
         loadings=by_feature(model, model.loadings_),
         variance=_variance(studies),
         associations=studies.associations,
-        findings=[
-            *component_findings(studies),
-            *reliability_findings(studies),
-            *association_findings(studies.associations),
-            *data_quality_findings(studies),
-        ],
+        findings=sorted(findings, key=lambda finding: finding.topic != "supported_components"),
         notes=studies.notes,
         summary=_summary(studies),
-        sections=lambda: pca_sections(studies),
+        sections=lambda: pca_sections(studies, rotation),
+        tables=_tables(studies, rotation, request.scan is None),
         studies=studies,
     )
+
+
+def _tables(studies: Studies, rotation: Rotation | None, whole: bool) -> dict[str, pd.DataFrame]:
+    reading, values = studies.reading, studies.table.values
+    tables = {"contributions.csv": reading.column_contributions, "cos2.csv": reading.column_cos2}
+    if whole and len(values) <= _MOST_SAMPLES:
+        tables["sample_contributions.csv"] = reading.row_contributions
+        tables["sample_cos2.csv"] = reading.row_cos2
+    if rotation:
+        tables["rotated_loadings.csv"] = rotation.loadings
+        if whole:
+            tables["rotated_scores.csv"] = rotation.transform(values)
+    return tables
 
 
 def _variance(studies: Studies) -> pd.DataFrame:
@@ -52,6 +82,7 @@ def _variance(studies: Studies) -> pd.DataFrame:
 
 def _summary(studies: Studies) -> dict[str, Any]:
     model, stability, routes = studies.model, studies.stability, studies.routes
+    tests = studies.associations
     return {
         "method": "probabilistic" if isinstance(model, ProbabilisticPCA) else "pca",
         "total_variance": model.total_variance_,
@@ -61,6 +92,9 @@ def _summary(studies: Studies) -> dict[str, Any]:
         "missing_by_feature": studies.n_missing[studies.n_missing > 0].to_dict(),
         "supported_components": studies.choice.k,
         "components_by_rule": studies.choice.by_method,
+        "deciding_rule": studies.choice.rule,
+        "permanova": None if tests is None else [x._asdict() for x in tests.attrs["overall"]],
+        "methods": methods_text(studies)[0],
         "tied": stability and stability.tied,
         "subspace_angle_deg": stability and stability.subspace_angle_deg,
         "route_agreement": routes and routes.agreement.to_dict(),

@@ -33,6 +33,7 @@ def run(request: Request) -> Analysis:
     rows["kind"] = np.array(ROW_KINDS, object)[row_kinds(distances, limits)]
     worst = rows.iloc[worst_first(distances, limits)]
     notes = ["Centre, scale, variances and loadings come from the regular and borderline rows."]
+    notes.append("The score plot and the associations leave out the flagged rows.")
     if request.settings.n_components is None:
         notes.append("By default, components are kept until they hold 80% or number 10.")
     return variant_analysis(
@@ -49,6 +50,7 @@ def run(request: Request) -> Analysis:
             "orthogonal_limit": model.orthogonal_limit_,
         },
         tables={"outliers.csv": rows},
+        regular=~model.outliers_,
     )
 
 

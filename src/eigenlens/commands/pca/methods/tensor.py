@@ -65,8 +65,7 @@ def _compression(model: TensorPCA) -> Finding:
     weights = counted(sum(factor.size for factor in model.factors_), "weight")
     text = (
         f"Cores of {ranks} hold {share:.1%} of the variance of the {shape} samples. The factors "
-        f"have {weights}; plain PCA would need "
-        f"{model.n_components_ * math.prod(model.sample_shape_):,} for as many scores."
+        f"have {weights}; one component of a plain PCA has {math.prod(model.sample_shape_):,}."
     )
     return Finding("tensor_share", text, value=share)
 

@@ -12,7 +12,7 @@ from eigenlens.commands.pca.overview import variance_frame
 from eigenlens.commands.pca.request import Request
 from eigenlens.commands.pca.result import Analysis
 from eigenlens.commands.pca.sections import associations_section, loadings_explorer, scores_section
-from eigenlens.commands.pca.studies import MOST_STUDIED, associations_of
+from eigenlens.commands.pca.studies import MOST_STUDIED, associations_of, dependence_of
 from eigenlens.core.typing import Array
 from eigenlens.core.wording import component_names, counted
 from eigenlens.report.content import Finding, Section
@@ -26,10 +26,11 @@ LINEAR_LOADINGS_NOTE = (
 )
 
 
-#: The further tables that the variants write.
+#: The further tables that some methods write.
 METHOD_FILES = (
     *("low_rank.csv", "sparse.csv", "corrupted_cells.csv", "outliers.csv"),
-    *("weights.csv", "errors.csv", "core.csv"),
+    *("weights.csv", "errors.csv", "core.csv", "rotated_loadings.csv", "rotated_scores.csv"),
+    *("contributions.csv", "cos2.csv", "sample_contributions.csv", "sample_cos2.csv"),
 )
 
 
@@ -45,15 +46,22 @@ def variant_analysis(
     summary: Mapping[str, Any],
     tables: Mapping[str, pd.DataFrame] | None = None,
     variances: tuple[Array, Array] | None = None,
+    regular: Array | None = None,
 ) -> Analysis:
-    """Label and test the model's numbers. ``variances`` and their shares replace its own."""
+    """Label and test the model's numbers. ``variances`` and their shares replace its own.
+
+    Only the ``regular`` rows are tested, and shown in their groups.
+    """
     values, settings, names = request.values, request.settings, component_names(model.n_components_)
     sizes, shares = variances or (model.explained_variance_, model.explained_variance_ratio_)
     scores = pd.DataFrame(np.asarray(scores), values.index, names)
     by_feature = loadings
     if not isinstance(loadings, pd.DataFrame):
         by_feature = pd.DataFrame(loadings.T, values.columns.rename("feature"), names)
-    associations = associations_of(scores, request.labels, settings)
+    rows = slice(None) if regular is None else regular
+    shown, labels = scores[rows], request.labels[rows]
+    dependence = dependence_of(request.table, settings)[0].take(np.arange(len(scores))[rows])
+    associations = associations_of(shown, labels, settings, dependence)
     linear, weighted = hasattr(model, "loadings_"), _weighted_count(by_feature)
     drivers = driver_findings(model, values.columns, weighted) if linear else []
     return request.analysis(
@@ -65,11 +73,16 @@ def variant_analysis(
         loadings=by_feature,
         variance=variance_frame(sizes, shares),
         associations=associations,
-        findings=[*findings, *_unfinished(model), *drivers, *association_findings(associations)],
+        findings=[
+            *findings,
+            *_unfinished(model),
+            *drivers,
+            *association_findings(associations, len(names)),
+        ],
         notes=notes,
         summary={"converged": model.converged_, **summary},
         sections=lambda: [
-            scores_section(scores, shares, request.labels, associations, settings),
+            scores_section(shown, shares, labels, associations, settings),
             _columns(by_feature, linear) if request.stack is None else None,
             *sections(),
             associations_section(associations),
@@ -87,11 +100,11 @@ def _columns(loadings: pd.DataFrame, linear: bool) -> Section | None:
     if not (count := min(_weighted_count(loadings), MOST_STUDIED)):
         return None
     caption = (
-        "A loading is a column's weight times the component's standard deviation."
+        "A loading is the variable's entry in the component, times its standard deviation."
         if linear
         else "Each column's covariance with the standardised score: the straight-line part only."
     )
-    return Section("Columns", [loadings_explorer(loadings.iloc[:, :count], caption)])
+    return Section("Loadings", [loadings_explorer(loadings.iloc[:, :count], caption)])
 
 
 def _unfinished(model: Any) -> list[Finding]:

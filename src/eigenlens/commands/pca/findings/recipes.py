@@ -1,0 +1,116 @@
+"""Findings on what kind of table it is, and on the recipe and the columns that would suit it."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from eigenlens.commands.pca.findings.trials import SAME, Trials, correlations
+from eigenlens.core.wording import MOST_NAMED, correlation, in_words, listed, quoted, shell_word
+from eigenlens.frames.table import is_sparse
+from eigenlens.frames.vocabulary import names_a_subject
+from eigenlens.plot.columns import by_feature, is_spectrum
+from eigenlens.report.content import Finding
+from eigenlens.stats.steps import ROW_STEPS
+from eigenlens.study.data_kind import code_columns
+from eigenlens.study.diagnostics import row_mean_correlation
+
+# PC1 is the overall level when this share of its squared loadings has one sign, it spreads over
+# this share of the variables, and it correlates this well with the rows' means.
+_ONE_SIGN, _WIDE_SPREAD, _LEVEL = 0.95, 0.5, 0.98
+# A recipe has removed an axis when its PC1 shares less than half of its variance with that.
+_REMOVED = 0.5**0.5
+# A table with more columns than this holds genes or channels, whose names are no codes.
+_MOST_NAMED_COLUMNS = 300
+
+
+def code_findings(trials: Trials) -> Iterator[Finding]:
+    """Measured columns that are codes, and labels whose rows may be repeats."""
+    table, studies = trials.studies.table, trials.studies
+    searched = table.values.shape[1] <= _MOST_NAMED_COLUMNS and not is_sparse(table.values)
+    if searched and (codes := code_columns(table.values.iloc[trials.rows])):
+        one = len(codes) == 1
+        names = in_words(map(quoted, codes)) if len(codes) <= MOST_NAMED else listed(codes)
+        text = (
+            f"{names} {'looks like a code or a time' if one else 'look like codes or times'}"
+            f", but {'was' if one else 'were'} measured, and so {'shapes' if one else 'shape'} "
+            "the components."
+        )
+        if len(codes) == table.values.shape[1]:
+            text += " Nothing else is numeric, so PCA may not suit this table."
+            yield Finding("code_column", text, "caution", len(codes))
+        else:
+            flags = " ".join(f"--label {shell_word(str(name))}" for name in codes)
+            text += f" To test {'it' if one else 'them'} against the components instead: {flags}"
+            yield Finding("code_column", text, "caution", len(codes), {"label": codes})
+    if studies.dependence.groups is not None or studies.dependence.lag:
+        return
+    for name, cells in table.labels.items():
+        if names_a_subject(name) and 2 < (count := cells.nunique()) <= cells.count() / 2:
+            text = (
+                f"{quoted(name)} has only {count:,} different values, and rows were taken as "
+                f"independent. If they are repeats, pass --groups {shell_word(str(name))}, or "
+                "associations and intervals look surer than they are."
+            )
+            yield Finding("repeated_rows", text, "caution", count, {"groups": name})
+            return
+
+
+def recipe_finding(trials: Trials) -> Finding | None:
+    """Counts, compositions and a size axis, each with a recipe that was tried on the table."""
+    model = trials.studies.model
+    if not model.rank_ or model.n_features_in_ < 3 or ROW_STEPS.keys() & model.recipe_.steps:
+        return None
+    return _library_size(trials) or _composition(trials) or _overall_level(trials)
+
+
+def _library_size(trials: Trials) -> Finding | None:
+    kind = trials.kind
+    link = float(
+        correlations(trials.own[:, 0], np.c_[kind.totals, np.log1p(np.abs(kind.totals))]).max()
+    )
+    recipe = "row-sum+log1p"
+    if not kind.counts or link < SAME or trials.scores(recipe, 1) is None:
+        return None
+    text = (
+        "These look like counts, and PC1 is each sample's total, or library size: "
+        f"|r| = {correlation(link)}. --preprocess {recipe} compares the samples at equal depth."
+    )
+    return Finding("library_size", text, "caution", link, {"preprocess": recipe})
+
+
+def _composition(trials: Trials) -> Finding | None:
+    kind = trials.kind
+    if not kind.composition:
+        return None
+    recipe = "log+row-center" if kind.positive else "sqrt"
+    if recipe.split("+")[0] in trials.studies.model.recipe_.steps:
+        return None
+    name = "centred log-ratios" if kind.positive else "the Hellinger transform, which allows zeros"
+    total = float(np.median(kind.totals))
+    text = (
+        f"Each sample adds up to {total:.4g}, so these are compositions, and one part rising makes "
+        f"the others fall. --preprocess {recipe} analyses {name}."
+    )
+    return Finding("composition", text, value=total, advice={"preprocess": recipe})
+
+
+def _overall_level(trials: Trials) -> Finding | None:
+    studies = trials.studies
+    first = studies.model.components_[0].astype(float)
+    shares = first**2
+    if shares[first > 0].sum() < _ONE_SIGN or 1 / (shares @ shares) < _WIDE_SPREAD * len(first):
+        return None
+    scores = studies.reading.scores.to_numpy()[:, 0]
+    if (link := abs(row_mean_correlation(studies.reading.fit.source, scores))) < _LEVEL:
+        return None
+    text = (
+        "PC1 is the overall size or level of each sample: the variables rise together on it, and "
+        f"it follows their mean at |r| = {correlation(link)}."
+    )
+    spectra = is_spectrum(by_feature(studies.model, studies.model.components_[:3]))
+    for recipe in ("snv", "row-center") if spectra else ("log+row-center", "row-center"):
+        other = trials.scores(recipe, 1)
+        if other is not None and correlations(trials.own[:, 0], other)[0, 0] < _REMOVED:
+            text += f" --preprocess {recipe} removes it, and leaves the shape."
+            return Finding("overall_level", text, value=link, advice={"preprocess": recipe})
+    return Finding("overall_level", text, value=link)

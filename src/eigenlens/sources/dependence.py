@@ -1,0 +1,73 @@
+"""How the rows of a source depend on each other: as the user says, or as they show."""
+
+import numpy as np
+
+from eigenlens.core.errors import InputError
+from eigenlens.core.typing import Array, Data, Tile
+from eigenlens.core.wording import counted
+from eigenlens.frames.join import join_sheet
+from eigenlens.sources import tiles
+from eigenlens.sources.learning import learn_row_total
+from eigenlens.sources.source import Source
+from eigenlens.stats.autocorrelation import middle_stretch
+from eigenlens.stats.dependence import (
+    MOST_SEARCHED_ROWS,
+    Dependence,
+    find_replicates,
+    one_row_each,
+    searched_columns,
+    series_lag,
+)
+
+
+def row_dependence(source: Source, groups: Data | None = None, dated: bool = False) -> Dependence:
+    """The given ``groups``; otherwise replicates, or else a time order, if the rows show them.
+
+    ``dated`` says that the rows are known to be in time order.
+    """
+    if isinstance(groups, Dependence):
+        return groups
+    if groups is not None:
+        return Dependence(group_codes(groups, source), given=True)
+    source = learn_row_total(source)
+    if (replicates := replicate_codes(source)) is not None:
+        return Dependence(replicates)
+    return Dependence(lag=series_lag(_cells(source, middle_stretch(source.shape)), dated))
+
+
+def replicate_codes(source: Source) -> Array | None:
+    """A code per row that near-duplicates share. Only a table in memory is searched."""
+    if not source.resident or source.shape[0] > MOST_SEARCHED_ROWS:
+        return None
+    cells = _cells(source, slice(0, source.shape[0]))
+    groups = find_replicates(cells)
+    # A slow sensor repeats its readings too, and then the series is what matters.
+    return None if groups is None or series_lag(cells[one_row_each(groups)]) else groups
+
+
+def group_codes(groups: Data, source: Source) -> Array:
+    """A code per row, from a label per row. A series is joined by index."""
+    frame = join_sheet(groups, source.index, source.shape[0], "groups").frame
+    if frame.shape[1] != 1:
+        raise InputError(f"groups has {frame.shape[1]} columns; give one label per row")
+    codes = np.asarray(frame.iloc[:, 0].factorize()[0])
+    if (codes < 0).any():
+        raise InputError(
+            f"groups has no label for {counted(int((codes < 0).sum()), 'row')} "
+            f'(first "{source.row_label(int(codes.argmin()))}"); label every row'
+        )
+    return codes
+
+
+def _cells(source: Source, rows: slice) -> Array:
+    """Some columns of these rows, after the recipe's steps. A bad cell is left for the fit."""
+    columns, step = searched_columns(source.width), source.product_tile_size()
+
+    def part(start: int) -> Tile:
+        tile = source.apply_steps(source.read(slice(start, min(start + step, rows.stop))))
+        return tiles.dense(tile[:, columns])
+
+    if not source.resident:
+        step = rows.stop - rows.start
+    with np.errstate(all="ignore"):
+        return np.vstack([part(start) for start in range(rows.start, rows.stop, step)], dtype=float)
