@@ -12,6 +12,8 @@ from eigenlens.frames.vocabulary import names_a_clock, names_a_code
 _FEWEST_COUNT_COLUMNS = 30
 # Rows whose totals agree to this share are parts of a whole, as rounded percentages are.
 _CLOSED = 0.01
+# And their totals vary by less than this share of what unrelated parts would give.
+_CANCELS = 0.2
 # A column with a larger skewness than this has a long right tail.
 _SKEWED = 2.0
 # Equal numbers of rows at this many consecutive integers are a design, not a measurement.
@@ -38,7 +40,9 @@ def data_kind(cells: Array) -> DataKind:
     centred /= np.fmax(np.abs(centred).max(axis=0), np.finfo(float).tiny)
     squares = np.square(centred)
     skewed = np.mean(squares * centred, axis=0) > _SKEWED * np.mean(squares, axis=0) ** 1.5
-    closed = np.ptp(totals) <= 2 * _CLOSED * totals.max() and (cells > 0).sum(axis=1).max() > 2
+    # One large and steady column also keeps the totals steady, but then nothing cancels.
+    cancels = totals.std() <= _CANCELS * np.linalg.norm(np.nanstd(cells, axis=0))
+    closed = cancels and np.ptp(totals) <= 2 * _CLOSED * totals.max()
     return DataKind(
         bool(lowest > 0),
         bool(lowest >= 0),

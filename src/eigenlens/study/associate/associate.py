@@ -72,7 +72,7 @@ def associate(
         the whole frame; ``n``. ``attrs["notes"]`` lists what was skipped, unmatched or sampled,
         ``attrs["confounding"]`` is the result of ``confounding`` on the joined metadata, and
         ``attrs["overall"]`` has a ``variable``, ``r_squared`` and ``p_value`` for each variable,
-        from a PERMANOVA on all the scores.
+        from a PERMANOVA on all the scores. ``attrs["levels"]`` counts each one's distinct values.
 
     Examples
     --------
@@ -112,6 +112,9 @@ def associate(
         skipped.append(f"Not tested, having about as many values as there are groups: {names_of}.")
         tests = {variable: test for variable, test in tests.items() if variable not in untested}
     result = _as_frame(names, tests)
+    result.attrs["levels"] = {
+        str(x.name): len(np.unique(x.values[~np.isnan(x.values)])) for x in tests
+    }
     result.attrs["overall"] = permanova(list(tests), values, dependence)
     single = one_row_each(dependence.units(len(frame)))
     result.attrs["confounding"], coverage = confounding_among(

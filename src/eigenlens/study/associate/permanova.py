@@ -63,6 +63,8 @@ def _test(variable: Variable, outcomes: Array, dependence: Dependence) -> Perman
         for orders in _orders(len(outcomes), count, groups, serial)
     ]
     p_value = permutation_p_value(np.concatenate(explained))
+    if serial and p_value == 1:  # A label with a period, such as the month, survives every shift.
+        return None
     return Permanova(variable.name, float(r_squared), float(p_value))
 
 

@@ -1,11 +1,11 @@
 """Findings on what the components go with, and what else could be behind that."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import pandas as pd
 
 from eigenlens.core.wording import in_words, listed, quoted
+from eigenlens.frames.vocabulary import names_a_batch
 from eigenlens.plot.studies import RATE
 from eigenlens.report.content import Finding
 from eigenlens.study.associate.confounding import NO_TECHNICAL, Confounded, confounded_sentence
@@ -27,7 +27,7 @@ def association_findings(associations: pd.DataFrame | None, kept: int) -> Iterat
     names = list(associations["component"].unique())
     for variable in variables[:_MOST_ASSOCIATIONS]:
         rows = significant[significant["variable"] == variable]
-        text = _association(rows, names[kept:])
+        text = _association(rows, names[kept:], associations.attrs["levels"][str(variable)])
         if (test := overall.get(variable)) and len(names) > 1:
             text += (
                 f" Over PC1 to {names[-1]} the label explains {test.r_squared:.0%} of the variance "
@@ -47,7 +47,7 @@ def association_findings(associations: pd.DataFrame | None, kept: int) -> Iterat
         return
     technical = associations.attrs["confounding"].technical
     for pair in _relevant_pairs(associations):
-        yield _confounded(pair, technical)
+        yield _confounded(pair)
     if not technical:
         yield Finding("no_batch", NO_TECHNICAL)
 
@@ -64,7 +64,7 @@ def further_confounding(associations: pd.DataFrame) -> list[str]:
     return sentences
 
 
-def _association(rows: pd.DataFrame, left_out: list[str]) -> str:
+def _association(rows: pd.DataFrame, left_out: list[str], levels: int) -> str:
     first = rows.iloc[0]
     rows = rows[rows["strength"] >= min(_SMALL, first["strength"])].head(3)
 
@@ -76,15 +76,17 @@ def _association(rows: pd.DataFrame, left_out: list[str]) -> str:
         )
 
     name = quoted(first["variable"])
-    apart = (rows["strength"] >= _SEPARATES) & (rows["kind"] == "unordered")
+    # Many small groups explain much by chance, which the adjusted η² allows for.
+    adjusted = 1 - (1 - rows["effect"]) * (first["n"] - 1) / max(first["n"] - levels, 1)
+    apart = (adjusted >= _SEPARATES**2) & (rows["kind"] == "unordered")
     if apart.any():
         rest = "" if apart.all() else f", and also differ on {effects(rows[~apart])}"
         return f"The groups of {name} separate along {effects(rows[apart])}{rest}."
     return f"{name} goes {'weakly ' if first['strength'] < _SMALL else ''}with {effects(rows)}."
 
 
-def _confounded(pair: Confounded, technical: tuple[Any, ...]) -> Finding:
-    batches = [name for name in (pair.first, pair.second) if name in technical]
+def _confounded(pair: Confounded) -> Finding:
+    batches = [name for name in (pair.first, pair.second) if names_a_batch(name)]
     if len(batches) != 1 or pair.strength < _SEPARATES:
         return Finding("confounding", confounded_sentence(pair), value=pair.strength)
     text = f"{confounded_sentence(pair)} Only samples that share {quoted(batches[0])} can tell."

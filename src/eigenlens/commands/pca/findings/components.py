@@ -92,6 +92,7 @@ def _missing(studies: Studies) -> Iterator[Finding]:
         return
     share = n_missing.sum() / (studies.model.n_samples_ * studies.model.n_features_in_)
     worst = in_words(f'"{name}" ({count:,})' for name, count in n_missing.head(3).items())
+    worst = quoted(n_missing.index[0]) if len(n_missing) == 1 else worst
     yield Finding(
         "missing_cells",
         f"{counted(int(n_missing.sum()), 'cell')} ({percent(share)}) "

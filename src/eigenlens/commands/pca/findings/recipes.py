@@ -17,6 +17,10 @@ from eigenlens.study.diagnostics import row_mean_correlation
 # PC1 is the overall level when this share of its squared loadings has one sign, it spreads over
 # this share of the variables, and it correlates this well with the rows' means.
 _ONE_SIGN, _WIDE_SPREAD, _LEVEL = 0.95, 0.5, 0.98
+# The variables must also correlate this well on average.
+_LEVEL_SHARE = 0.4
+# Subtracting a row's mean makes sense only among variables whose spreads are within this factor.
+_LIKE_SPREADS = 10
 # A recipe has removed an axis when its PC1 shares less than half of its variance with that.
 _REMOVED = 0.5**0.5
 # A table with more columns than this holds genes or channels, whose names are no codes.
@@ -100,6 +104,9 @@ def _overall_level(trials: Trials) -> Finding | None:
     shares = first**2
     if shares[first > 0].sum() < _ONE_SIGN or 1 / (shares @ shares) < _WIDE_SPREAD * len(first):
         return None
+    # Any few variables that correlate a little have a PC1 close to their mean.
+    if studies.model.explained_variance_ratio_[0] < _LEVEL_SHARE + (1 - _LEVEL_SHARE) / len(first):
+        return None
     scores = studies.reading.scores.to_numpy()[:, 0]
     if (link := abs(row_mean_correlation(studies.reading.fit.source, scores))) < _LEVEL:
         return None
@@ -108,7 +115,9 @@ def _overall_level(trials: Trials) -> Finding | None:
         f"it follows their mean at |r| = {correlation(link)}."
     )
     spectra = is_spectrum(by_feature(studies.model, studies.model.components_[:3]))
-    for recipe in ("snv", "row-center") if spectra else ("log+row-center", "row-center"):
+    spread = studies.model.recipe_.columns.spread
+    alike = spectra or spread.max() <= _LIKE_SPREADS * np.median(spread)
+    for recipe in ["snv" if spectra else "log+row-center", *(["row-center"] if alike else [])]:
         other = trials.scores(recipe, 1)
         if other is not None and correlations(trials.own[:, 0], other)[0, 0] < _REMOVED:
             text += f" --preprocess {recipe} removes it, and leaves the shape."

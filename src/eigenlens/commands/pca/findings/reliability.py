@@ -32,7 +32,7 @@ def reliability_findings(studies: Studies) -> Iterator[Finding]:
         yield from _ties(studies.stability, studies.read)
         yield from _stability(studies.stability, studies.read)
     if studies.routes and len(studies.routes.agreement) > 1 and studies.choice.k:
-        yield _scaling(studies.routes, studies.model.n_features_in_)
+        yield from _scaling(studies.routes, studies.model.n_features_in_)
 
 
 def _dependent_rows(studies: Studies) -> Iterator[Finding]:
@@ -96,7 +96,7 @@ def _degrees(angle: float) -> str:
     return f"{angle:.0f}°" if angle >= 1 else "under 1°"
 
 
-def _scaling(routes: RouteComparison, width: int) -> Finding:
+def _scaling(routes: RouteComparison, width: int) -> Iterator[Finding]:
     """A recipe under which one variable is PC1 is no alternative that anyone would choose."""
     others = routes.agreement.iloc[0, 1:].dropna().sort_values()
     tops = routes.concentration.loc[others.index]
@@ -109,9 +109,10 @@ def _scaling(routes: RouteComparison, width: int) -> Finding:
         sentences.append(f"PC1 {verdict} on the {among}: its scores correlate at {links}.")
         if rivals.min() < _AGREES <= routes.subspace_agreement.iloc[0][rivals.index].min():
             sentences.append("The plane of PC1 and PC2 stays much the same.")
-    for name, top in tops[dominated].head(1).iterrows():
+    for name, top in tops[dominated & (tops.index == "center")].iterrows():
         sentences.append(
             f'Under "{name}", {quoted(top["top_feature"])} alone would contribute '
             f"{top['top_share']:.1%} of PC1."
         )
-    return Finding("scaling", " ".join(sentences), value=float(others.min()))
+    if sentences:
+        yield Finding("scaling", " ".join(sentences), value=float(others.min()))
