@@ -102,12 +102,12 @@ def check_associations(analysis):
 
 
 def check_advice(analysis, text):
-    """Follow each recommendation: it must run, and the same complaint must not return."""
+    """Follow each recommendation: it must run, and leave no advice on the same topic."""
     for finding in analysis.findings:
         if finding.advice:
             try:
                 after = analysed(text, finding.advice | {"quick": True}).findings
-                again = [x for x in after if (x.topic, x.advice) == (finding.topic, finding.advice)]
+                again = [x for x in after if x.topic == finding.topic and x.advice]
             except el.EigenlensError:
                 again = True
             yield "A recommendation fails when followed", bool(again), finding.topic

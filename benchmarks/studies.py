@@ -78,7 +78,7 @@ PROBLEMS = [
     Problem("200 x 12", *TALL),
     Problem("200 x 12", *TALL, "standardize"),
     Problem("200 x 12, t(6) tails", *TALL, tails=6),
-    Problem("200 x 12, t(3) tails", *TALL, tails=3),
+    Problem("200 x 12, t(3) tails, 1,000 tables", *TALL, tails=3, trials=1000),
     Problem("200 x 12, 20% missing", *TALL, missing=0.2),
     Problem("75 x 285, PC2 = PC3", 75, 285, (60, 15, 15)),
     Problem("200 x 12, PC2 = PC3", 200, 12, (25, 6, 6)),

@@ -157,7 +157,7 @@ def _how_many(studies: Studies) -> Section:
 def _loadings(studies: Studies) -> Section:
     model, scores = studies.model, studies.reading.scores
     loadings = columns.by_feature(model, model.loadings_[:MOST_STUDIED])
-    caption = "A loading is the variable's entry in the component, times its standard deviation"
+    caption = "A loading is the variable's weight, times the standard deviation of the scores"
     caption += (
         "; here that is their correlation." if model.recipe_.scaling == "standardize" else "."
     )

@@ -100,7 +100,7 @@ def _columns(loadings: pd.DataFrame, linear: bool) -> Section | None:
     if not (count := min(_weighted_count(loadings), MOST_STUDIED)):
         return None
     caption = (
-        "A loading is the variable's entry in the component, times its standard deviation."
+        "A loading is the variable's weight, times the standard deviation of the scores."
         if linear
         else "Each column's covariance with the standardised score: the straight-line part only."
     )
