@@ -196,3 +196,22 @@ def test_a_resistant_analysis_tests_the_regular_rows(wine_csv):
     table[numeric] = table[numeric].mul(np.where(np.arange(178) % 60 == 5, 4, 1), axis=0)
     spoilt = el.analyze(table, method="resistant").report.summary["associations"]
     assert spoilt[0]["effect"] == pytest.approx(clean[0]["effect"], abs=0.05)
+
+
+def with_masked_values(count):
+    """Each planted value is ten times the next, and so hides it."""
+    table = related(300, 12) - 100
+    table.iloc[:count, 0] = 10.0 ** np.arange(count + 3, 3, -1)
+    return table
+
+
+def test_the_advice_names_the_outliers_that_the_first_one_hides():
+    table = with_masked_values(3)
+    finding = topics(el.analyze(table))["gross_value"]
+    assert finding.advice == {"drop_row": ["0", "1", "2"]}
+    assert "gross_value" not in topics(followed(table, finding))
+
+
+def test_no_rows_are_advised_away_where_that_would_not_end():
+    finding = topics(el.analyze(with_masked_values(8)))["gross_value"]
+    assert (finding.level, finding.advice) == ("caution", {})

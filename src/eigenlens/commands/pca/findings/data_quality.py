@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
+import pandas as pd
 
 from eigenlens.commands.pca.findings.trials import Trials
 from eigenlens.commands.pca.studies import Studies
@@ -75,10 +76,37 @@ def _outliers(trials: Trials, departures: Departures) -> Finding | None:
         return Finding(topic, text, "caution", value, {"method": "resistant"})
     if len(rows) > MOST_NAMED:
         return Finding(topic, f"{text} It says little about the others.", value=value)
-    ids = [str(name) for name in values.index[rows]]
+    every = _with_masked_rows(trials, rows, topic == "gross_value")
+    if len(every) > MOST_NAMED:
+        text += " Check the source. Leaving rows out would only make others stand out."
+        return Finding(topic, text, "caution", value)
+    if len(masked := every[len(rows) :]):
+        text += f" Next to stand out would be {listed(values.index[masked])}."
+    ids = [str(name) for name in values.index[every]]
     flags = " ".join(f"--drop-row {shell_word(name)}" for name in ids)
     text += f" Check {'it, or leave it' if len(ids) == 1 else 'them, or leave them'} out: {flags}"
     return Finding(topic, text, "caution", value, {"drop_row": ids})
+
+
+def _with_masked_rows(trials: Trials, rows: Array, by_cell: bool) -> Array:
+    """These rows, then those that stand out in the same way once the earlier are left out."""
+    studies = trials.studies
+    count = max(studies.model.n_components_, 2)
+    while len(rows) <= MOST_NAMED:
+        kept = ~np.isin(trials.rows, rows)
+        if (fit := trials.fit(studies.settings.preprocess, count, kept)) is None:
+            break
+        if by_cell:
+            cells = pd.DataFrame(trials.cells[kept])
+            cell = outlying_cell(fit, cells, cells.count().to_numpy())
+            more = [cell.row] if cell else []
+        else:
+            far = far_rows(fit.scores(fit.model.rank_))
+            more = far.rows.tolist() if far else []
+        if not more:
+            break
+        rows = np.append(rows, trials.rows[kept][more])
+    return rows
 
 
 def _taming_log(trials: Trials, rows: Array) -> str | None:

@@ -10,6 +10,7 @@ import pandas as pd
 from eigenlens.commands.pca.studies import Studies
 from eigenlens.core.errors import InputError
 from eigenlens.core.typing import Array
+from eigenlens.models.applied import AppliedModel
 from eigenlens.models.pca import PCA
 from eigenlens.models.probabilistic import ProbabilisticPCA
 from eigenlens.sources.sampling import random_positions
@@ -50,12 +51,17 @@ class Trials:
 
     def scores(self, recipe: str, count: int, kept: Array | slice = slice(None)) -> Array | None:
         """The scores of the ``kept`` rows under another recipe; None if it cannot be applied."""
+        fit = self.fit(recipe, count, kept)
+        return None if fit is None else fit.scores()
+
+    def fit(self, recipe: str, count: int, kept: Array | slice) -> AppliedModel | None:
+        """A model of the ``kept`` rows; None if the recipe cannot be applied to them."""
         cells = self.cells[kept]
-        kind = ProbabilisticPCA if np.isnan(cells).any() else PCA
-        model = kind(min(count, *cells.shape), preprocess=recipe).set_output(transform="default")
+        complete = not np.isnan(cells).any()
+        model = (PCA if complete else ProbabilisticPCA)(min(count, *cells.shape), preprocess=recipe)
         try:
             with catch_warnings(action="ignore"):
-                return np.asarray(model.fit_transform(cells))
+                return AppliedModel.of(model.fit(cells), cells, complete=complete)
         except InputError:
             return None
 
