@@ -20,7 +20,8 @@ from eigenlens.sources import tiles
 from eigenlens.sources.source import Source
 from eigenlens.stats.covariance import SpikedCovariance
 from eigenlens.stats.recipe import Recipe
-from eigenlens.stats.steps import ROW_STEPS, undo_steps
+from eigenlens.stats.row_steps import ROW_STEPS
+from eigenlens.stats.steps import undo_steps
 
 METHODS = ("coral", "transport")
 

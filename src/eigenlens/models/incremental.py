@@ -25,6 +25,7 @@ from eigenlens.sources.learning import require_two_rows
 from eigenlens.sources.open import container, open_source, row_weights
 from eigenlens.sources.source import Source
 from eigenlens.stats.recipe import Recipe
+from eigenlens.stats.row_steps import REFERENCES
 
 # Up to this width the factor is kept whole: it then takes at most 0.5 GB.
 _EXACT_WIDTH = 8192
@@ -298,6 +299,11 @@ class IncrementalPCA(LinearModel):
                     "set it back, or start again with fit"
                 )
             return self.stream_
+        if steps := REFERENCES.keys() & asked.steps:
+            raise InputError(
+                f'"{steps.pop()}" compares each row with all the training rows, which a stream '
+                "never holds; use el.PCA, which also reads files larger than memory"
+            )
         if self.row_total is not None and "row-sum" in asked.steps:
             asked = replace(asked, row_total=check_float("row_total", self.row_total, strict=True))
         return Stream(asked)

@@ -21,7 +21,7 @@ from eigenlens.sources.checks import checked
 from eigenlens.sources.missing import find_missing, posterior_tile_size
 from eigenlens.sources.source import Source
 from eigenlens.stats.ppca import LatentPosterior, ObservedCells
-from eigenlens.stats.steps import ROW_STEPS
+from eigenlens.stats.row_steps import ROW_STEPS
 
 
 class Posterior(NamedTuple):

@@ -39,8 +39,8 @@ class PCA(LinearModel):
         recommends, which is 0 for pure noise; Minka's choice; or all.
     preprocess : str
         Steps joined by ``+``: any of ``log``, ``log2``, ``log10``, ``log1p``, ``sqrt``,
-        ``row-center``, ``row-sum``, ``snv``; then one of ``center``, ``standardize``, ``pareto``,
-        ``iqr``, ``range``, ``uncentered``.
+        ``row-center``, ``row-sum``, ``snv``, ``l2``, ``clr``, ``msc``, ``median-ratio``; then one
+        of ``center``, ``standardize``, ``pareto``, ``iqr``, ``range``, ``uncentered``.
     whiten : bool
         Give the scores unit variance. Nothing else changes.
     svd_solver : str

@@ -18,7 +18,7 @@ from eigenlens.monitor.rule import STATISTICS, AlarmRule
 from eigenlens.monitor.screening import regular_rows
 from eigenlens.monitor.training import FitConfig, train
 from eigenlens.sources.dependence import group_codes, replicate_codes
-from eigenlens.sources.learning import learn_row_total
+from eigenlens.sources.learning import learn_steps
 
 
 class Monitor(OutlierMixin, MonitorScoringMixin):
@@ -136,7 +136,7 @@ class Monitor(OutlierMixin, MonitorScoringMixin):
         if groups is not None:
             config = replace(config, groups=group_codes(groups, source))
         elif self.order != "time" and not self.lags and self.run == 1:
-            config = replace(config, groups=replicate_codes(learn_row_total(source)))
+            config = replace(config, groups=replicate_codes(learn_steps(source)))
         kept = regular_rows(source, config) if self.robust else None
         fit = train(source, config, kept)
         if self.statistic == "spe" and fit.covariance.k == fit.covariance.width:

@@ -12,7 +12,8 @@ from eigenlens.core.errors import InputError
 from eigenlens.core.typing import Array, Tile
 from eigenlens.core.wording import counted, quoted
 from eigenlens.sources import tiles
-from eigenlens.stats.steps import CELL_STEPS, ROW_STEPS
+from eigenlens.stats.row_steps import ROW_STEPS
+from eigenlens.stats.steps import CELL_STEPS
 
 if TYPE_CHECKING:
     from eigenlens.sources.source import Source
@@ -58,7 +59,7 @@ def raise_for_bad_cells(source: "Source") -> None:
     if place := _in_column(source, np.isinf, "infinite value"):
         message = f"{place.column} (first in {place.row}); replace them or drop those rows"
         raise InputError(message, place.row_id)
-    for count in range(1, len(source.recipe.steps) + 1):
+    for count in range(1, source.recipe.ready_steps + 1):
         _raise_for_step(source, count)
 
 
@@ -82,7 +83,7 @@ def _raise_for_step(source: "Source", count: int) -> None:
     )
     if flags.any():
         raise InputError(
-            f"{source.row_place(int(flags.argmax()))} has {ROW_STEPS[step]}{after}, so "
+            f"{source.row_place(int(flags.argmax()))} has {ROW_STEPS[step].undefined}{after}, so "
             f'"{step}" is undefined there ({counted(int(flags.sum()), "such row")} in all); '
             "drop them or leave out the step",
             source.row_label(int(flags.argmax())),

@@ -7,7 +7,7 @@ from eigenlens.core.typing import Array, Data, Tile
 from eigenlens.core.wording import counted
 from eigenlens.frames.join import join_sheet
 from eigenlens.sources import tiles
-from eigenlens.sources.learning import learn_row_total
+from eigenlens.sources.learning import learn_steps
 from eigenlens.sources.source import Source
 from eigenlens.stats.autocorrelation import middle_stretch
 from eigenlens.stats.dependence import (
@@ -29,7 +29,7 @@ def row_dependence(source: Source, groups: Data | None = None, dated: bool = Fal
         return groups
     if groups is not None:
         return Dependence(group_codes(groups, source), given=True)
-    source = learn_row_total(source)
+    source = learn_steps(source)
     if (replicates := replicate_codes(source)) is not None:
         return Dependence(replicates)
     return Dependence(lag=series_lag(_cells(source, middle_stretch(source.shape)), dated))

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from eigenlens.core.devices import to_host
 from eigenlens.core.errors import InputError
 from eigenlens.core.typing import Array, Data, Tile
 from eigenlens.core.wording import listed
@@ -22,7 +23,7 @@ from eigenlens.sources.source import Source
 from eigenlens.stats.moments import Moments, widest
 from eigenlens.stats.quantiles import column_quantiles
 from eigenlens.stats.recipe import ColumnScaling, Recipe
-from eigenlens.stats.steps import row_totals
+from eigenlens.stats.row_steps import REFERENCES, row_totals
 
 # The median of this many rows lies within two deviations of the mean, but for contrived orders.
 # A few rows do where the pass is cheap to repeat.
@@ -85,8 +86,8 @@ def covariance(source: Source) -> tuple[Source, Array]:
 @np.errstate(all="ignore")
 def _counted(source: Source) -> Source:
     """Count the rows of a source that does not know them, in what serves as its first pass."""
-    if "row-sum" in source.recipe.steps:
-        return learn_row_total(source).with_rows_counted()
+    if {"row-sum", *REFERENCES}.intersection(source.recipe.steps):
+        return learn_steps(source).with_rows_counted()
     if source.access.double:
         source = source.in_float64()
     source, first = _first_pass(
@@ -103,7 +104,7 @@ def first_moments(source: Source, full: bool) -> tuple[Source, Moments, Array | 
     diagonal of the scatter is found, unless ``full``.
     """
     if source.recipe.steps:
-        source = learn_row_total(source)
+        source = learn_steps(source)
     first = source.first_pass
     if first is None or (full and first.moments.scatter.ndim == 1):
         source, first = _first_pass(source, None, full)
@@ -123,7 +124,7 @@ def first_moments(source: Source, full: bool) -> tuple[Source, Moments, Array | 
         learnt = ColumnScaling.learn(
             scaling, moments, widths=widths, prescale=factor, single=single
         )
-        source = source.with_(recipe=Recipe(recipe.steps, scaling, recipe.row_total, learnt))
+        source = source.with_(recipe=replace(recipe, learnt=learnt))
     return source, moments, factor
 
 
@@ -249,12 +250,33 @@ def _raise_for_empty_columns(source: Source, moments: Moments) -> None:
 
 
 @np.errstate(all="ignore")
-def learn_row_total(source: Source) -> Source:
-    """The source with the median total that a ``row-sum`` step needs, unless that is known."""
-    if "row-sum" not in source.recipe.steps or source.recipe.row_total is not None:
-        return source
-    count = source.recipe.steps.index("row-sum")
+def learn_steps(source: Source) -> Source:
+    """The source with what its row steps need from the training rows, unless that is known."""
+    for count, step in enumerate(source.recipe.steps):
+        if step == "row-sum" and source.recipe.row_total is None:
+            source = _with_row_total(source, count)
+        elif step in REFERENCES and source.recipe.reference is None:
+            source = _with_reference(source, count)
+    return source
 
+
+def _with_reference(source: Source, count: int) -> Source:
+    rule = REFERENCES[source.recipe.steps[count]]
+
+    def summarise(tile: Tile, rows: slice) -> Array:
+        cells = to_host(tiles.dense(source.run_steps(tile, count)[0]))
+        if source.weights is None:
+            return rule.summarise(cells, np.ones(len(cells)))
+        counts = source.weights[rows] > 0
+        return rule.summarise(cells[counts], source.weights[rows][counts])
+
+    summary = source.reduce_tiles(summarise, source.tile_size(), rule.merge)
+    if not np.isfinite(summary).all():
+        raise_for_bad_cells(source)
+    return source.with_(recipe=replace(source.recipe, reference=rule.finish(summary)))
+
+
+def _with_row_total(source: Source, count: int) -> Source:
     def totals(tile: Tile) -> Array:
         return row_totals(source.run_steps(tile, count)[0], source.missing)[:, None]
 

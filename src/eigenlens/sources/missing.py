@@ -5,6 +5,7 @@ import numpy as np
 from eigenlens.core.typing import Array, Tile
 from eigenlens.sources import tiles
 from eigenlens.sources.checks import raise_for_bad_cells
+from eigenlens.sources.learning import learn_steps
 from eigenlens.sources.source import Source
 
 
@@ -51,7 +52,10 @@ def find_missing(source: Source) -> tuple[Source, Array]:
     """
     counts = source.map(lambda tile, _: _count(tile), (), np.int64, source.product_tile_size())
     marked = source.with_(missing=bool(counts.any()))
-    if marked.missing and marked.reduce_tiles(
+    if not marked.missing:
+        return marked, counts
+    marked = learn_steps(marked)
+    if marked.reduce_tiles(
         lambda tile, rows: _not_finite(marked.apply_steps(tile)) > counts[rows].sum(),
         marked.product_tile_size(),
         np.logical_or,

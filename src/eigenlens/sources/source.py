@@ -15,8 +15,9 @@ from eigenlens.core.wording import quoted
 from eigenlens.sources import tiles
 from eigenlens.sources.checks import checked
 from eigenlens.stats.recipe import NEGLIGIBLE, Recipe
+from eigenlens.stats.row_steps import ROW_STEPS
 from eigenlens.stats.spectrum import ROUNDINGS
-from eigenlens.stats.steps import ROW_STEPS, run_steps
+from eigenlens.stats.steps import run_steps
 
 Result = TypeVar("Result")
 
@@ -248,7 +249,7 @@ class Source:
     def run_steps(self, tile: Tile, count: int | None = None) -> tuple[Tile, Array]:
         """The tile after the first ``count`` steps (default: all), and their row factors."""
         recipe = self.recipe
-        return run_steps(tile, recipe.steps[:count], recipe.row_total or 1, missing=self.missing)
+        return run_steps(tile, recipe.steps[:count], recipe.step_values, missing=self.missing)
 
     @cached_property
     def row_factors(self) -> Array:
@@ -310,7 +311,7 @@ class Source:
         if not steps:
             return lambda tile: tile
         factors = self.row_factors if ROW_STEPS.keys() & steps else np.empty(0)
-        return lambda tile: run_steps(tile, steps, 1, factors=factors)[0]
+        return lambda tile: run_steps(tile, steps, factors=factors)[0]
 
     def _column_reader(self) -> Callable[[slice], Array]:
         stepped = self.column_steps()

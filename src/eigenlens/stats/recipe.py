@@ -10,7 +10,8 @@ from eigenlens.core.errors import InputError
 from eigenlens.core.saving import Saveable, saves
 from eigenlens.core.typing import Array
 from eigenlens.stats.moments import Moments
-from eigenlens.stats.steps import CELL_STEPS, ROUNDING, ROW_STEPS, undo_steps
+from eigenlens.stats.row_steps import REFERENCES, ROUNDING, ROW_STEPS, Learnt
+from eigenlens.stats.steps import CELL_STEPS, undo_steps
 
 # float32 cells that differ only in their last bit are one value.
 _ROUNDING_32 = 0.5 * float(np.finfo(np.float32).eps)
@@ -130,8 +131,9 @@ class Recipe(Saveable):
     scaling: str = "center"
     row_total: float | None = None
     learnt: ColumnScaling | None = None
+    reference: Array | None = None
 
-    saved = saves("steps", "scaling", "row_total", "learnt")
+    saved = saves("steps", "scaling", "row_total", "learnt", "reference")
 
     def __str__(self) -> str:
         return "+".join((*self.steps, self.scaling))
@@ -149,6 +151,18 @@ class Recipe(Saveable):
         if self.learnt is None:
             raise RuntimeError("this recipe has not been learnt yet")
         return self.learnt
+
+    @property
+    def ready_steps(self) -> int:
+        """How many of the steps can run: all, or those before one that lacks its reference."""
+        waiting = (place for place, step in enumerate(self.steps) if step in REFERENCES)
+        return next(waiting, len(self.steps)) if self.reference is None else len(self.steps)
+
+    @property
+    def step_values(self) -> Learnt:
+        """What the steps have learnt so far."""
+        total = self.row_total or 1
+        return Learnt(total) if self.reference is None else Learnt(total, self.reference)
 
     @property
     def centers(self) -> bool:
@@ -177,8 +191,8 @@ class Recipe(Saveable):
         return SCALE_POWERS[self.scaling]
 
     def unlearnt(self, scaling: str | None = None) -> "Recipe":
-        """The same steps and row total, with the centre and scale still to be learnt."""
-        return Recipe(self.steps, scaling or self.scaling, self.row_total)
+        """The same steps and what they learnt, with the centre and scale still to be learnt."""
+        return Recipe(self.steps, scaling or self.scaling, self.row_total, None, self.reference)
 
 
 @lru_cache(maxsize=64)
@@ -197,4 +211,6 @@ def _parse(text: str) -> Recipe:
             )
     if words.count("row-sum") > 1:
         raise InputError(f'preprocess="{text}" has "row-sum" twice; keep one')
+    if sum(word in REFERENCES for word in words) > 1:
+        raise InputError(f'preprocess="{text}" may have only one of {", ".join(REFERENCES)}')
     return Recipe(tuple(words), scaling)

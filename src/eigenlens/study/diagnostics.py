@@ -91,7 +91,7 @@ def column_correlations(source: Source, scores: Array, other: Source | None = No
     factors = source.row_factors if other and steps else None
 
     def correlate(tile: Array, columns: slice) -> None:
-        stepped = tile if factors is None else run_steps(tile, steps, 1, factors=factors)[0]
+        stepped = tile if factors is None else run_steps(tile, steps, factors=factors)[0]
         if (bad := (~np.isfinite(stepped) & ~np.isnan(tile)).any(axis=0)).any():
             raise InputError(
                 f"column {quoted(table.column_label(columns.start + bad.argmax()))} is infinite or "

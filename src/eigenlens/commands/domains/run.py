@@ -28,7 +28,7 @@ from eigenlens.report.content import Report
 from eigenlens.report.outputs import REPORT_FILES, write_files, writing_results
 from eigenlens.report.page import write_page
 from eigenlens.stats.recipe import Recipe
-from eigenlens.stats.steps import ROW_STEPS
+from eigenlens.stats.row_steps import ROW_STEPS
 
 # The summary lists this many features; features.csv has them all.
 _SUMMARY_FEATURES = 20

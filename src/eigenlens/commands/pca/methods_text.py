@@ -11,6 +11,10 @@ _STEPS = {
     "row-center": "centred within each sample",
     "row-sum": "rescaled to the median sample total",
     "snv": "standardised within each sample (SNV)",
+    "l2": "rescaled to unit length within each sample",
+    "clr": "turned into centred log-ratios, with multiplicative replacement of any zeros",
+    "msc": "corrected for multiplicative scatter (MSC) against the mean spectrum",
+    "median-ratio": "divided by median-of-ratios size factors",
     "sqrt": "square-root transformed",
     "log1p": "log(1 + x) transformed",
 }

@@ -17,8 +17,8 @@ from eigenlens.solvers.symmetric import DIAGONAL_ROUNDINGS
 from eigenlens.sources import learning, products, tiles
 from eigenlens.sources.source import Source
 from eigenlens.stats.quantiles import QuantileSketch
+from eigenlens.stats.row_steps import row_totals
 from eigenlens.stats.spectrum import DOUBLE, EPS
-from eigenlens.stats.steps import row_totals
 
 
 def summarise(source: Source, config: SketchConfig) -> StreamState:

@@ -99,7 +99,7 @@ class Stream(Saveable):
 
     def _absorb(self, batch: Source, single: bool, config: SketchConfig) -> "Stream":
         with single_blas() if config.size <= _SERIAL_SIZE else nullcontext():
-            batch = learning.learn_row_total(batch)
+            batch = learning.learn_steps(batch)
             return self.merge(Stream(batch.recipe, summarise(batch, config), (), single), config)
 
     def _with_rows(self, rows: Array, single: bool, config: SketchConfig) -> "Stream":

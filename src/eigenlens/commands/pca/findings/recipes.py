@@ -10,7 +10,7 @@ from eigenlens.frames.table import is_sparse
 from eigenlens.frames.vocabulary import names_a_subject
 from eigenlens.plot.columns import by_feature, is_spectrum
 from eigenlens.report.content import Finding
-from eigenlens.stats.steps import ROW_STEPS
+from eigenlens.stats.row_steps import ROW_STEPS
 from eigenlens.study.data_kind import code_columns
 from eigenlens.study.diagnostics import row_mean_correlation
 

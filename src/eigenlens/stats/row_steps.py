@@ -1,0 +1,200 @@
+"""What each row step measures on a row, and what it must first learn from the training rows."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from eigenlens.core.devices import namespace, to_device_like, to_host
+from eigenlens.core.errors import InputError
+from eigenlens.core.typing import Array, Tile
+
+#: A spread below this share of the values' own size is rounding, not variation.
+ROUNDING = 4 * float(np.finfo(np.float64).eps)
+# A zero becomes this share of the detection limit (Martín-Fernández and others, 2003).
+_BELOW_LIMIT = 0.65
+# The zeros of a row take at most this share of it, which keeps them below every observed part.
+_MOST_REPLACED = 1 / 3
+
+Factors = tuple[Any, Any]
+
+
+class Learnt(NamedTuple):
+    """The total of ``row-sum``, and the reference of the step that has one."""
+
+    row_total: float = 1.0
+    reference: Array = np.empty(0)
+
+
+@dataclass(frozen=True)
+class Reference:
+    """A summary of the training rows.
+
+    ``summarise`` takes dense rows and their weights, ``merge`` joins two such summaries, and
+    ``finish`` turns the last into the reference.
+    """
+
+    summarise: Callable[[Array, Array], Array]
+    merge: Callable[[Array, Array], Array]
+    finish: Callable[[Array], Array]
+
+
+@dataclass(frozen=True)
+class RowStep:
+    """``measure`` gives each row's level and gain, or NaN if the row has what ``undefined`` says.
+
+    Its last argument says whether to skip NaN cells. For ``clr``, the second factor is what
+    replaces the row's zeros.
+    """
+
+    measure: Callable[[Tile, Learnt, bool], Factors]
+    undefined: str
+    reference: Reference | None = None
+
+
+def row_totals(tile: Tile, missing: bool = False) -> Array:
+    """Each row's sum, over its observed cells if ``missing``."""
+    if not missing:
+        return tile.sum(axis=1)
+    if sparse.issparse(tile):
+        return row_totals(with_cells(tile, np.where(np.isnan(tile.data), 0, tile.data)))
+    return np.asarray(np.nansum(tile, axis=1))
+
+
+def with_cells(tile: Tile, cells: Array) -> Tile:
+    """A sparse tile with other values in its stored cells."""
+    return sparse.csr_array((cells, tile.indices, tile.indptr), shape=tile.shape)
+
+
+def log_replacing_zeros(tile: Array, replacements: Array) -> Array:
+    """The logarithms of a dense tile, with each row's zeros replaced first."""
+    xp = namespace(tile)
+    logs: Array = xp.log(xp.where(tile == 0, replacements[:, None], tile))
+    return logs
+
+
+def _counts(tile: Array, missing: bool) -> Any:
+    return np.count_nonzero(~np.isnan(tile), axis=1) if missing else tile.shape[1]
+
+
+def _row_center(tile: Array, learnt: Learnt, missing: bool) -> Factors:
+    return row_totals(tile, missing) / _counts(tile, missing), 1.0
+
+
+def _row_sum(tile: Tile, learnt: Learnt, missing: bool) -> Factors:
+    totals = row_totals(tile, missing)
+    return 0.0, namespace(tile).where(totals > 0, learnt.row_total / totals, np.nan)
+
+
+def _snv(tile: Array, learnt: Learnt, missing: bool) -> Factors:
+    xp, counts = namespace(tile), _counts(tile, missing)
+    level = row_totals(tile, missing) / counts
+    deviations = tile - level[:, None]
+    size = (np.fmax.reduce if missing else xp.max)(abs(deviations), axis=1)
+    deviations /= size[:, None]  # Dividing first keeps squares in range.
+    spread = size * xp.sqrt(row_totals(deviations * deviations, missing) / (counts - 1))
+    return level, xp.where(spread > ROUNDING * abs(level), 1 / spread, np.nan)
+
+
+def _l2(tile: Tile, learnt: Learnt, missing: bool) -> Factors:
+    xp, stored = namespace(tile), sparse.issparse(tile)
+    cells = tile.data if stored else tile
+    sizes = abs(np.nan_to_num(cells) if missing else cells)
+    # An exact division keeps the squares in range.
+    unit = 2.0 ** (math.frexp(float(sizes.max()) if all(cells.shape) else 1.0)[1] - 1)
+    sizes /= unit
+    sizes *= sizes
+    lengths = unit * xp.sqrt(row_totals(with_cells(tile, sizes) if stored else sizes))
+    return 0.0, xp.where(lengths == 0, 1.0, 1 / lengths)
+
+
+def _clr(tile: Array, learnt: Learnt, missing: bool) -> Factors:
+    """Multiplicative replacement keeps the ratios of the other parts, so these need no change."""
+    xp, share = namespace(tile), float(learnt.reference[0])
+    totals = row_totals(tile, missing)
+    zeros = xp.sum(tile == 0, axis=1, dtype=tile.dtype)
+    replacements = share * totals / (1 - share * zeros)
+    logs = log_replacing_zeros(tile, replacements)
+    level = row_totals(logs, missing) / _counts(tile, missing)
+    return xp.where((tile < 0).any(axis=1), np.nan, level), replacements
+
+
+def _least_share(rows: Array, weights: Array) -> Array:
+    shares = rows / np.nansum(rows, axis=1, keepdims=True)
+    least = _BELOW_LIMIT * shares.min(initial=1.0, where=shares > 0)
+    return np.array([min(least, _MOST_REPLACED / rows.shape[1])])
+
+
+def _msc(tile: Array, learnt: Learnt, missing: bool) -> Factors:
+    """The intercept and the inverse slope of each row's regression on the reference."""
+    xp, counts = namespace(tile), _counts(tile, missing)
+    size = float(np.abs(learnt.reference).max()) or 1.0
+    reference = to_device_like(learnt.reference / size, tile)[None]
+    if missing:
+        reference = np.where(np.isnan(tile), np.nan, reference)
+    middle, level = (row_totals(x, missing) / counts for x in (reference, tile))
+    shape = reference - middle[:, None]
+    squares = row_totals(shape * shape, missing)
+    slope = row_totals((tile - level[:, None]) * shape, missing) / squares
+    follows = abs(slope) * xp.sqrt(squares / counts) > ROUNDING * abs(level)
+    return level - slope * middle, xp.where(follows, size / slope, np.nan)
+
+
+def _observed_sums(rows: Array, weights: Array) -> Array:
+    observed = ~np.isnan(rows)
+    return np.array([np.nansum(rows * weights[:, None], axis=0), weights @ observed])
+
+
+def _means(sums: Array) -> Array:
+    return np.asarray(sums[0] / np.where(sums[1] > 0, sums[1], 1))
+
+
+def _median_ratio(tile: Tile, learnt: Learnt, missing: bool) -> Factors:
+    """The inverse size factors of Anders and Huber (2010), from each row's positive cells."""
+    used = np.flatnonzero(learnt.reference > 0)
+    cells = tile[:, used].toarray() if sparse.issparse(tile) else to_host(tile)[:, used]
+    ratios = np.sort(np.where(cells > 0, cells / learnt.reference[used], np.nan), axis=1)
+    rows, counts = np.arange(len(ratios)), _counts(ratios, True)
+    gains = 1 / np.sqrt(ratios[rows, (counts - 1) // 2] * ratios[rows, counts // 2])
+    return 0.0, to_device_like(gains, tile)
+
+
+def _log_sums(rows: Array, weights: Array) -> Array:
+    return _observed_sums(np.log(np.maximum(rows, 0)), weights)
+
+
+def _geometric_means(sums: Array) -> Array:
+    means: Array = np.exp(_means(sums))
+    if not (means > 0).any():
+        raise InputError(
+            '"median-ratio" compares rows on the columns that are positive in all of them, and '
+            'there is no such column; use "row-sum", or drop the emptiest rows'
+        )
+    return means
+
+
+ROW_STEPS = {
+    "row-center": RowStep(_row_center, "no values"),
+    "row-sum": RowStep(_row_sum, "a total ≤ 0"),
+    "snv": RowStep(_snv, "no spread"),
+    "l2": RowStep(_l2, "no finite length"),
+    "clr": RowStep(
+        _clr, "a negative value or only zeros", Reference(_least_share, np.minimum, np.asarray)
+    ),
+    "msc": RowStep(
+        _msc,
+        "no slope against the mean row",
+        Reference(_observed_sums, np.add, _means),
+    ),
+    "median-ratio": RowStep(
+        _median_ratio,
+        "no positive value in the columns that were positive in every training row",
+        Reference(_log_sums, np.add, _geometric_means),
+    ),
+}
+
+#: The steps that compare a row with all the training rows.
+REFERENCES = {name: step.reference for name, step in ROW_STEPS.items() if step.reference}
