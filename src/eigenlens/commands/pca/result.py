@@ -9,6 +9,7 @@ from typing import Any
 
 import pandas as pd
 
+from eigenlens.commands.pca.annotate import annotate
 from eigenlens.commands.pca.studies import Studies
 from eigenlens.commands.transform import write_transformed
 from eigenlens.io.models.file import save
@@ -89,6 +90,17 @@ class Analysis:
             self._write_scores(temporary("scores.csv"))
             for name, frame in tables.items():
                 write_csv(frame, temporary(name))
+
+    def annotate(self, adata: Any) -> None:
+        """Write ``obsm["X_pca"]``, ``varm["PCs"]`` and ``uns["pca"]``, as scanpy's PCA does.
+
+        Parameters
+        ----------
+        adata : AnnData
+            It is changed in place. Cells and genes are matched by name. Every cell needs scores,
+            and a gene that was not analysed gets zeros.
+        """
+        annotate(adata, self.model, self.scores, self.loadings.index)
 
     def _write_scores(self, path: Path) -> None:
         if self.scan is None:
