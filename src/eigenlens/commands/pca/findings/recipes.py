@@ -69,11 +69,13 @@ def recipe_finding(trials: Trials) -> Finding | None:
 
 def _library_size(trials: Trials) -> Finding | None:
     kind = trials.kind
+    if not kind.counts:
+        return None
     link = float(
         correlations(trials.own[:, 0], np.c_[kind.totals, np.log1p(np.abs(kind.totals))]).max()
     )
     recipe = "row-sum+log1p"
-    if not kind.counts or link < SAME or trials.scores(recipe, 1) is None:
+    if link < SAME or trials.scores(recipe, 1) is None:
         return None
     text = (
         "These look like counts, and PC1 is each sample's total, or library size: "
