@@ -20,7 +20,7 @@ from eigenlens.sources.open import open_source
 from eigenlens.sources.products import keeps_sparse
 from eigenlens.sources.quantiles import multipass_quantiles
 from eigenlens.sources.source import Source
-from eigenlens.stats.moments import Moments, widest
+from eigenlens.stats.moments import Moments, prescale_for, widest
 from eigenlens.stats.quantiles import column_quantiles
 from eigenlens.stats.recipe import ColumnScaling, Recipe
 from eigenlens.stats.row_steps import REFERENCES, row_totals
@@ -240,7 +240,7 @@ def _prescale(source: Source) -> Array:
     size = np.nan_to_num(source.reduce_tiles(largest, source.tile_size(), np.fmax)).astype(
         np.float64
     )
-    return np.asarray(np.ldexp(1.0, np.clip(-np.frexp(size)[1], -1000, 1000)))
+    return prescale_for(size)
 
 
 def _raise_for_empty_columns(source: Source, moments: Moments) -> None:

@@ -16,6 +16,7 @@ from eigenlens.stats.autocorrelation import (
     is_time_series,
     sorted_column,
 )
+from eigenlens.stats.row_steps import ROUNDING
 
 #: Replicates are sought in tables of up to this many rows, on up to this many columns.
 MOST_SEARCHED_ROWS, _SEARCHED_COLUMNS = 5000, 500
@@ -175,7 +176,7 @@ def _standardised(values: Array, drop: bool = True) -> Array:
     cells -= cells.sum(axis=0) / np.maximum(observed.sum(axis=0), 1)
     cells *= observed
     deviations = np.sqrt(np.vecdot(cells.T, cells.T) / len(cells))
-    varying = deviations > 4 * np.finfo(float).eps
+    varying = deviations > ROUNDING
     cells /= np.where(varying, deviations, np.inf)
     return cells[:, varying] if drop else cells
 

@@ -49,6 +49,11 @@ class Moments:
         return Moments(weight, origin, self.offset + step * share, scatter)
 
 
+def prescale_for(size: Array | float) -> Array:
+    """The power of two that brings each size near 1, so that its square stays in range."""
+    return np.asarray(np.ldexp(1.0, np.clip(-np.frexp(size)[1], -1000, 1000)))
+
+
 def widest(first: Array | None, second: Array | None) -> Array | None:
     """Merge the largest values of two sets of rows, if they are kept."""
     return None if first is None or second is None else np.maximum(first, second)

@@ -1,6 +1,5 @@
 """What each row step measures on a row, and what it must first learn from the training rows."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -11,6 +10,7 @@ from scipy import sparse
 from eigenlens.core.devices import namespace, to_device_like, to_host
 from eigenlens.core.errors import InputError
 from eigenlens.core.typing import Array, Tile
+from eigenlens.stats.moments import prescale_for
 
 #: A spread below this share of the values' own size is rounding, not variation.
 ROUNDING = 4 * float(np.finfo(np.float64).eps)
@@ -103,11 +103,10 @@ def _l2(tile: Tile, learnt: Learnt, missing: bool) -> Factors:
     xp, stored = namespace(tile), sparse.issparse(tile)
     cells = tile.data if stored else tile
     sizes = abs(np.nan_to_num(cells) if missing else cells)
-    # An exact division keeps the squares in range.
-    unit = 2.0 ** (math.frexp(float(sizes.max()) if all(cells.shape) else 1.0)[1] - 1)
-    sizes /= unit
+    prescale = float(prescale_for(float(sizes.max()) if all(cells.shape) else 1.0))
+    sizes *= prescale
     sizes *= sizes
-    lengths = unit * xp.sqrt(row_totals(with_cells(tile, sizes) if stored else sizes))
+    lengths = xp.sqrt(row_totals(with_cells(tile, sizes) if stored else sizes)) / prescale
     return 0.0, xp.where(lengths == 0, 1.0, 1 / lengths)
 
 

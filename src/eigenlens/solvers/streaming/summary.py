@@ -7,7 +7,7 @@ import numpy as np
 from eigenlens.core.saving import Saveable, saves
 from eigenlens.core.typing import Array
 from eigenlens.solvers.streaming.factor import ScatterFactor
-from eigenlens.stats.moments import Moments, widest
+from eigenlens.stats.moments import Moments, prescale_for, widest
 from eigenlens.stats.quantiles import QuantileSketch
 from eigenlens.stats.recipe import SCALE_POWERS
 
@@ -128,8 +128,7 @@ class StreamState(Saveable):
 
     def prescaled(self) -> tuple[Moments, Array]:
         """Each column's moments after multiplying it by a power of two, and that power."""
-        size = np.maximum(self.lengths, np.abs(self.origin))
-        prescale = np.ldexp(1.0, np.clip(-np.frexp(size)[1], -1000, 1000))
+        prescale = prescale_for(np.maximum(self.lengths, np.abs(self.origin)))
         squares = np.square(self.lengths * prescale)
         return Moments(
             self.weight, self.origin * prescale, self.offset * prescale, squares
