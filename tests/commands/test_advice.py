@@ -215,3 +215,19 @@ def test_the_advice_names_the_outliers_that_the_first_one_hides():
 def test_no_rows_are_advised_away_where_that_would_not_end():
     finding = topics(el.analyze(with_masked_values(8)))["gross_value"]
     assert (finding.level, finding.advice) == ("caution", {})
+
+
+def test_kernel_pca_is_not_advised_for_a_table_that_it_would_refuse():
+    random = np.random.default_rng(0)
+    turn = random.uniform(0, 2 * np.pi, 400)
+    ring = np.c_[np.cos(turn), np.sin(turn)] @ random.normal(size=(2, 6))
+    table = frame(ring + 0.02 * random.normal(size=ring.shape))
+    assert topics(el.analyze(table))["try_nonlinear"].advice == {"method": "kernel"}
+    table.iloc[0, 0] = np.nan
+    assert not topics(el.analyze(table))["try_nonlinear"].advice
+
+
+def test_an_autoencoders_variances_are_those_of_its_scores():
+    pytest.importorskip("torch")
+    analysis = el.analyze(np.exp(related() / 3), method="autoencoder", n_components=2, quick=True)
+    np.testing.assert_allclose(analysis.variance["variance"], analysis.scores.var(), rtol=1e-6)
