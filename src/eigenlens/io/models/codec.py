@@ -16,10 +16,12 @@ from eigenlens.core.typing import Array
 # Files refer to the keys, so those stay for good. The classes are free to move or be renamed.
 ESTIMATORS = {
     "Adapted": "adapt.adapted.Adapted",
+    "Adjusted": "models.adjusted.Adjusted",
     "Autoencoder": "models.autoencoder.Autoencoder",
     "CovarianceAligner": "adapt.covariance.CovarianceAligner",
     "IncrementalPCA": "models.incremental.IncrementalPCA",
     "KernelPCA": "models.kernel.KernelPCA",
+    "MixedPCA": "models.mixed.MixedPCA",
     "Monitor": "monitor.monitor.Monitor",
     "PCA": "models.pca.PCA",
     "ProbabilisticPCA": "models.probabilistic.ProbabilisticPCA",
