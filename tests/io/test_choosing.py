@@ -127,3 +127,61 @@ def test_a_sheet_that_numbers_the_rows_joins_by_that_number(read, tmp_path):
 def test_a_sheet_that_does_not_fit_is_refused(read, ids, message):
     with pytest.raises(el.InputError, match=message):
         read(TABLE, metadata=pd.DataFrame({"group": ["x", "y"]}, ids))
+
+
+LOG = """time,flow,shift
+2024-01-30 23:00,1.5,a
+2024-01-31 08:00,,b
+2024-01-31 23:59,3.5,a
+2024-02-01 00:00,4.5,b
+"""
+
+
+@pytest.mark.parametrize(
+    ("where", "rows"),
+    [
+        ("flow<3.5", [0]),
+        ("flow>=3.5", [2, 3]),
+        (["flow>1", "flow>2", "flow<=3.5"], [2]),
+        ("time<=2024-01-31", [0, 1, 2]),
+        ("time<2024-01-31", [0]),
+        ("time>2024-01", [3]),
+        ("time>2024-01-31 08:00", [2, 3]),
+    ],
+)
+@pytest.mark.parametrize("no_id", [False, True])
+def test_where_compares_numbers_and_times(tmp_path, where, rows, no_id):
+    (path := tmp_path / "log.csv").write_text(LOG)
+    expected = el.read_table(path, no_id=no_id).values.iloc[rows]
+    pd.testing.assert_frame_equal(el.read_table(path, where=where, no_id=no_id).values, expected)
+    (block,) = el.scan_table(path, where=where, no_id=no_id).blocks()
+    pd.testing.assert_frame_equal(block.values, expected)
+
+
+@pytest.mark.parametrize("where", ["shift<b", "flow<much", "time<31/01/2024"])
+def test_where_refuses_what_has_no_order(read, where):
+    with pytest.raises(el.InputError, match="compares"):
+        read(LOG, where=where)
+
+
+SURVEY = "who,Q1,Q2,dose\nann,low,High,none\nbob,mid,,much\ncy,high,low,none\n"
+
+
+@pytest.mark.parametrize("order", ["low,mid,high", "Q*=low,mid,high", "Q1:Q2=low,mid,high"])
+def test_order_scores_answers(tmp_path, order):
+    (path := tmp_path / "survey.csv").write_text(SURVEY)
+    (block,) = el.scan_table(path, order=order).blocks()
+    frame = pd.read_csv(path)
+    for table in (el.read_table(path, order=order), el.read_table(frame, order=order), block):
+        assert table.values.fillna(0).to_dict("list") == {"Q1": [1, 2, 3], "Q2": [3, 0, 1]}
+
+
+def test_the_order_of_one_column_makes_a_label_unless_it_is_numeric(read):
+    dose = read(SURVEY, order={"dose": ["none", "some", "much"]}).labels["dose"]
+    assert dose.cat.ordered
+    assert list(dose.cat.codes) == [0, 2, 0]
+    scored = read(SURVEY, order="dose=none,some,much", numeric="dose")
+    assert list(scored.values["dose"]) == [1, 3, 1]
+    for order in ("dose=none,some", "Q*=low,high", "yes,no", "doze=none,much", "low"):
+        with pytest.raises(el.InputError):
+            read(SURVEY, order=order)

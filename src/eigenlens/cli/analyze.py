@@ -25,7 +25,6 @@ def analyze(
     components: Components = None,
     preprocess: str | None = None,
     metadata: Path | None = None,
-    order: tuple[str, ...] = (),
     groups: str | None = None,
     max_error: float | None = None,
     method: Method = "pca",
@@ -52,8 +51,6 @@ def analyze(
         The recipe, such as center or log1p+iqr. By default standardize, or center for a tensor.
     metadata
         A sample sheet, joined by ID. Its columns colour the rows and are tested for association.
-    order
-        Give a label's levels an order, as in group=Control,Mild,Severe. Repeatable.
     groups
         A label whose rows are not independent, such as a subject measured several times.
     max_error
@@ -77,16 +74,14 @@ def analyze(
 
     out = out or Path(f"{'stdin' if str(table) == '-' else table.name.partition('.')[0]}-pca")
     protect_inputs(output_files(out, OUTPUT_FILES), table, metadata)
+    reading, order = reading.split_orders(metadata)
     settings = Settings(
         default_recipe(method) if preprocess is None else preprocess,
         components,
         max_error,
         method,
         _pairs("--set", set_, "gamma=0.5"),
-        {
-            name: [level.strip() for level in levels.split(",")]
-            for name, levels in _pairs("--order", order, "group=Control,Mild,Severe").items()
-        },
+        order,
         groups,
         quick,
         rotate,

@@ -1,6 +1,6 @@
 """The flags that every command takes for reading a table."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -18,12 +18,33 @@ class Reading(Flags):
     __doc__ = Flags.__doc__
 
     header: Annotated[bool | None, Parameter(negative="--no-header")] = None
+    # ``monitor fit`` has an --order of its own, for the rows.
+    order: Annotated[tuple[str, ...], Parameter(alias="--levels")] = ()
 
     def read(self, path: Path, **more: Any) -> "Table":
         """Read ``path``, or standard input for ``-``. A flag that was given outranks ``more``."""
+        from eigenlens.frames.table import require_measurements
         from eigenlens.io.tables.read import read_table
 
-        return read_table(path, **{**more, **self.options()})
+        table = read_table(path, **{**more, **self.options()})
+        lenient = more.get("categories") or "features" in more
+        return table if lenient else require_measurements(table)
+
+    def split_orders(self, metadata: Path | None) -> tuple["Reading", dict[str, list[str]]]:
+        """These flags without the orders of a sample sheet's columns, and those orders.
+
+        A scanned table or a tensor meets its sheet only after it has been read.
+        """
+        if metadata is None or not self.order:
+            return self, {}
+        from eigenlens.frames.scales import Order
+        from eigenlens.io.tables.metadata import read_sheet
+
+        names = read_sheet(metadata).header
+        orders = {text: Order.of(text) for text in self.order}
+        own = tuple(text for text, order in orders.items() if order.columns not in names)
+        rest = {str(x.columns): list(x.levels) for text, x in orders.items() if text not in own}
+        return replace(self, order=own), rest
 
     def options(self) -> dict[str, Any]:
         """The keyword arguments for ``read_table`` that differ from its defaults."""

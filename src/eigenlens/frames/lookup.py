@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
+from fnmatch import fnmatchcase
 
 import numpy as np
 import pandas as pd
@@ -11,8 +12,8 @@ from eigenlens.core.typing import Array
 from eigenlens.core.wording import listed
 
 
-def find(spec: str, names: Sequence[str]) -> range | None:
-    """The positions that a name, a number from 1, or ``FIRST:LAST`` stands for, if any."""
+def find(spec: str, names: Sequence[str]) -> Sequence[int] | None:
+    """The positions that a name, a number from 1, ``FIRST:LAST`` or a pattern stands for."""
     if (single := position(spec, names)) is not None:
         return range(single, single + 1)
     # A name may itself hold a colon, as the fatty acid C18:1 does.
@@ -22,7 +23,8 @@ def find(spec: str, names: Sequence[str]) -> range | None:
         last = position(right, names) if right else len(names) - 1
         if first is not None and last is not None:
             return range(min(first, last), max(first, last) + 1)
-    return None
+    pattern = spec.replace("[", "[[]")  # Names hold units in brackets.
+    return [place for place, name in enumerate(names) if fnmatchcase(name, pattern)] or None
 
 
 def find_all(specs: Iterable[str], names: Sequence[str], flag: str) -> set[int]:

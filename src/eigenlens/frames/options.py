@@ -45,8 +45,12 @@ class Flags:
         Measure only these columns: FIRST:LAST or one column, by name or position. Repeatable.
     exclude
         Leave out this column, or FIRST:LAST. Repeatable.
+    order
+        Score answers from 1, as in low,mid,high or 'Q*=low,mid,high'. For one column, as in
+        group=Control,Mild,Severe, give a label its order, or score it with --numeric. Repeatable.
     where
-        Keep the rows where COL=VALUE or COL!=VALUE. Repeatable.
+        Keep the rows where COL=VALUE or COL!=VALUE; or, for numbers and times, 'COL<VALUE', with
+        <, <=, > or >=. Repeatable.
     drop_row
         Leave out the row with this ID. Repeatable.
     sheet
@@ -81,6 +85,7 @@ class Flags:
     numeric: tuple[str, ...] = ()
     columns: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
+    order: tuple[str, ...] = ()
     where: tuple[str, ...] = ()
     drop_row: tuple[str, ...] = ()
     sheet: str | None = None
@@ -98,9 +103,18 @@ class Flags:
 
 @dataclass(frozen=True)
 class Options(Flags):
-    """The flags, checked, and the ``features`` that a fitted model expects in the table."""
+    """The flags, checked, and what the caller will do with the table.
+
+    Attributes
+    ----------
+    features
+        The columns that a fitted model expects.
+    categories
+        The labels will be analysed as categories, so the table needs no numeric column.
+    """
 
     features: tuple[str, ...] = ()
+    categories: bool = False
 
     @classmethod
     def of(cls, given: Mapping[str, Any]) -> "Options":
@@ -146,6 +160,8 @@ def _tidy(name: str, value: Any, default: Any) -> Any:
         return default
     if name == "where" and isinstance(value, Mapping):
         return tuple(f"{column}={wanted}" for column, wanted in value.items())
+    if name == "order" and isinstance(value, Mapping):
+        return tuple(f"{column}={','.join(map(str, levels))}" for column, levels in value.items())
     if default == ():
         return tuple(map(str, [value] if isinstance(value, str | int | float) else value))
     if name == "separator":

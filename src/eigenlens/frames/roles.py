@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import chain
 
 import numpy as np
@@ -15,6 +15,7 @@ from eigenlens.core.wording import listed
 from eigenlens.frames.cells import Kind, Notation, has_codes, is_number, to_text
 from eigenlens.frames.lookup import deduplicate_names, find, find_all, position, unknown
 from eigenlens.frames.options import Options
+from eigenlens.frames.scales import Levels, Order, scored_columns
 from eigenlens.frames.table import numbered_columns
 from eigenlens.frames.vocabulary import (
     ANNOTATION_NAME,
@@ -38,7 +39,8 @@ Row = list[str]
 class Roles:
     """The name of each column, and the positions of those that are read.
 
-    ``id_is_guess`` says that only being unique made the column the ID.
+    ``id_is_guess`` says that only being unique made the column the ID. ``scales`` holds the levels
+    of the measurements that are scored answers, by their place among the measurements.
     """
 
     names: tuple[str, ...]
@@ -49,6 +51,7 @@ class Roles:
     has_header: bool
     id_is_guess: bool = False
     notes: tuple[str, ...] = ()
+    scales: dict[int, Levels] = field(default_factory=dict)
 
     @property
     def texts(self) -> tuple[int, ...]:
@@ -82,6 +85,10 @@ def _roles(
     if not first_is_id and (expected := _expected(names, header is not None, options) - labelled):
         numeric[:] = False  # What the model does not use need not be a number.
         forced |= expected
+    scales = scored_columns(options.order, names, columns.__getitem__, forced, notation.missing)
+    ordered = {position(Order.of(text).columns or "", names) for text in options.order}
+    labelled |= {place for place in ordered - forced if place is not None}
+    forced |= scales.keys() - labelled
 
     guess = False
     if options.id is not None:
@@ -103,7 +110,13 @@ def _roles(
         )
     notation = notation.learn(chain.from_iterable(columns[place] for place in measurements))
     named = header is not None
-    return Roles(tuple(names), id_, measurements, labels, notation, named, guess, tuple(notes))
+    scored = {n: scales[place] for n, place in enumerate(measurements) if place in scales}
+    for levels in dict.fromkeys(scored.values()):
+        which = [names[measurements[n]] for n in scored if scored[n] == levels]
+        notes.append(f"Scored {listed(levels, 12)} as 1 to {len(levels)} in {listed(which)}.")
+    return Roles(
+        tuple(names), id_, measurements, labels, notation, named, guess, tuple(notes), scored
+    )
 
 
 def _names(header: Row | None, width: int, options: Options) -> tuple[list[str], Array, list[str]]:

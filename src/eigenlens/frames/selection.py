@@ -4,18 +4,17 @@ A flag that names nothing in the table is handed back, since it may name somethi
 transposed or joined to its metadata.
 """
 
-import re
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from eigenlens.core.errors import InputError
-from eigenlens.core.typing import Array
-from eigenlens.core.wording import counted, listed
+from eigenlens.core.wording import listed
 from eigenlens.frames.lookup import deduplicate_names, find, position, unknown
 from eigenlens.frames.options import Options
+from eigenlens.frames.scales import Order, order_labels
 from eigenlens.frames.table import Table, is_sparse
+from eigenlens.frames.where import Condition, keep_where
 
 
 def choose(table: Table, options: Options, partial: bool = False) -> tuple[Table, Options]:
@@ -23,14 +22,14 @@ def choose(table: Table, options: Options, partial: bool = False) -> tuple[Table
 
     A ``partial`` table is one block of many, and may be left without rows.
     """
-    table, where = _where(table, options.where, partial)
+    table, where = keep_where(table, options.where, partial)
     table, drop_row = _drop_rows(table, options.drop_row)
     table, label = _move_to_labels(table, options.label)
+    table, order = order_labels(table, options.order)
     table, columns = _keep_columns(table, options.columns)
     table, exclude = _exclude(table, options.exclude)
-    return table, replace(
-        options, where=where, drop_row=drop_row, label=label, columns=columns, exclude=exclude
-    )
+    options = replace(options, where=where, drop_row=drop_row, label=label, order=order)
+    return table, replace(options, columns=columns, exclude=exclude)
 
 
 def choose_in_block(table: Table, options: Options) -> tuple[Table, tuple[str, ...]]:
@@ -45,7 +44,9 @@ def refuse_unused(table: Table, options: Options, header: tuple[str, ...] = ()) 
     described = [*table.labels.columns, *table.annotations.columns]
     names = list(dict.fromkeys([*table.header, *described, *header]))
     for condition in options.where:
-        raise unknown("--where", _condition(condition)[0], names)
+        raise unknown("--where", Condition.of(condition).name, names)
+    for order in options.order:
+        raise unknown("--order", str(Order.of(order).columns), names)
     for row in options.drop_row:
         raise unknown("--drop-row", row, table.values.index, "row ID")
     for flag in ("label", "columns", "exclude"):
@@ -74,57 +75,6 @@ def as_ids(cells: pd.Series | pd.Index) -> pd.Index:
     """Cells as text, with whole numbers as they would be typed."""
     ids = pd.Index(np.asarray(cells)).astype(str)
     return ids.str.removesuffix(".0") if cells.dtype.kind == "f" else ids
-
-
-def _condition(condition: str) -> tuple[str, bool, str]:
-    parts = re.fullmatch(r"(?s)(.+?)(!=|==?)(.*)", condition)
-    if parts is None:
-        raise InputError(f'--where is "{condition}"; write COL=VALUE or COL!=VALUE')
-    return parts[1].strip(), parts[2] != "!=", parts[3].strip()
-
-
-def _where(
-    table: Table, conditions: tuple[str, ...], partial: bool
-) -> tuple[Table, tuple[str, ...]]:
-    """Values given for one column are alternatives; all else must hold together."""
-    groups: dict[tuple[str, bool], list[str]] = {}
-    for condition in conditions:
-        groups.setdefault(_condition(condition)[:2], []).append(condition)
-    left: list[str] = []
-    for (name, equal), group in groups.items():
-        frames = (table.labels, table.values, table.annotations)
-        frame = next((frame for frame in frames if name in frame.columns), None)
-        if frame is None and name != table.values.index.name:
-            left += group
-            continue
-        cells = table.values.index.to_series() if frame is None else frame[name]
-        matches = [_equals(cells, _condition(condition)[2]) for condition in group]
-        keep = np.any(matches, axis=0) == equal
-        said = " ".join(f"--where {condition}" for condition in group)
-        if not keep.any() and not partial:
-            raise InputError(f'{said} leaves nothing; "{name}" has {listed(cells.unique(), 10)}')
-        if frame is table.annotations:
-            table = table.with_columns(keep).noting(_kept(keep, "column", said))
-        else:
-            table = table.with_rows(keep).noting(_kept(keep, "row", said))
-    return table, tuple(left)
-
-
-def _kept(keep: Array, noun: str, flag: str) -> str:
-    return f"Left out {counted(int((~keep).sum()), noun)} of {len(keep):,} by {flag}."
-
-
-def _equals(cells: pd.Series, value: str) -> Array:
-    if not value:
-        return np.asarray(cells.isna())
-    if cells.dtype.kind in "iuf":
-        numbers = np.asarray(cells)
-        return np.asarray(numbers == float(pd.to_numeric(value, errors="coerce")))
-    if cells.dtype.kind == "M":
-        return np.asarray(cells == pd.to_datetime(value, errors="coerce"))
-    if value.lower() in ("true", "false"):
-        return np.asarray(cells.astype(str).str.lower() == value.lower())
-    return np.asarray(cells.astype(str) == value)
 
 
 def _drop_rows(table: Table, ids: tuple[str, ...]) -> tuple[Table, tuple[str, ...]]:

@@ -5,6 +5,9 @@ from typing import Any
 
 import pandas as pd
 
+from eigenlens.core.errors import InputError
+from eigenlens.core.wording import listed
+
 
 @dataclass(frozen=True, eq=False)
 class Table:
@@ -104,6 +107,17 @@ class Table:
         values, labels = self.values.copy(deep=False), self.labels.copy(deep=False)
         values.index = labels.index = ids
         return replace(self, values=values, labels=labels)
+
+
+def require_measurements(table: Table) -> Table:
+    """The table, unless all its columns are labels."""
+    if not table.values.shape[1]:
+        raise InputError(
+            f"{table.name} has no numeric column; {listed(table.labels.columns)} were read as "
+            "labels. Score answers with --order, as in --order Disagree,Neutral,Agree, or analyse "
+            "them as categories with --method mixed"
+        )
+    return table
 
 
 def numbered_rows(count: int, first: int = 1) -> pd.Index:

@@ -49,7 +49,7 @@ def join_metadata(table: Table, metadata: Any, *, partial: bool = False) -> Tabl
 
 def _sheet(metadata: Any) -> tuple[pd.DataFrame, str]:
     if isinstance(metadata, str | os.PathLike | io.IOBase):
-        metadata = _read_sheet(metadata)
+        metadata = read_sheet(metadata)
     if not isinstance(metadata, Table):
         return as_frame(metadata, "the metadata").rename(columns=str), "the metadata"
     sheet = pd.concat([metadata.labels, metadata.values], axis=1)
@@ -60,7 +60,7 @@ def _sheet(metadata: Any) -> tuple[pd.DataFrame, str]:
     ], metadata.name
 
 
-def _read_sheet(path: Any) -> Table:
+def read_sheet(path: Any) -> Table:
     """A sheet's columns are all labels: one with a stray word among its numbers stays text."""
     options = Options(label=(":",), no_id=True)
     book, _, sheet = str(path).rpartition(":")

@@ -21,7 +21,7 @@ _ROW_END = "\x1e"
 
 def read_with_arrow(data: bytes, line: int, lines: int, layout: Layout) -> ParsedBlock | None:
     """The rows in so many lines from number ``line`` on; None unless each is a plain row."""
-    if not layout.roles.measurements or not lines:
+    if not layout.roles.measurements or not lines or layout.roles.scales:
         return None
     if layout.separator == WHITESPACE:
         if b'"' in data:

@@ -87,7 +87,8 @@ def _parsed(frame: pd.DataFrame, layout: Layout) -> ParsedBlock:
     places = list(layout.roles.measurements)
     measured = frame if len(places) == frame.shape[1] else frame.iloc[:, places]
     bad_cells: list[BadCell] = []
-    if places and all(dtype.kind in "iuf" for dtype in set(measured.dtypes)):
+    typed = all(dtype.kind in "iuf" for dtype in set(measured.dtypes))
+    if places and typed and not layout.roles.scales:
         numbers = open_frame(measured).read(slice(None))
     else:
         numbers = np.empty(measured.shape, order="F")

@@ -17,6 +17,7 @@ from eigenlens.core.wording import listed
 from eigenlens.frames.cells import to_numbers, to_text
 from eigenlens.frames.options import Options
 from eigenlens.frames.roles import decide_typed_roles
+from eigenlens.frames.scales import to_scores
 from eigenlens.frames.vocabulary import UNNAMED
 from eigenlens.io.tables.layout.assemble import TOO_LARGE
 from eigenlens.io.tables.layout.rows import NO_ROWS, BadCell, Layout, ParsedBlock, head_rows
@@ -119,12 +120,15 @@ def fill_column(numbers: Array, place: int, column: Any, layout: Layout) -> list
         raise ValueError(f"a column has {len(column):,} rows and not {len(numbers):,}")
     if pa.types.is_boolean(column.type):
         column = column.cast(pa.float64())
-    if _is_numeric(column.type):
+    levels = layout.roles.scales.get(place)
+    if _is_numeric(column.type) and not levels:
         numbers[:, place] = column.to_numpy()
         return []
     notation = layout.roles.notation
     cells = pc.utf8_trim_whitespace(column.cast(pa.string())).combine_chunks()
-    numbers[:, place], rows = to_numbers(cells, notation)
+    numbers[:, place], rows = (
+        to_scores(cells, levels, notation.missing) if levels else to_numbers(cells, notation)
+    )
     bad_cells = [BadCell(row, place, cells[row].as_py()) for row in rows.tolist()]
     if layout.options.odd_cells == "number":
         numbers[rows, place] = [notation.number_in(cell.text) for cell in bad_cells]

@@ -13,6 +13,7 @@ from eigenlens.core.wording import counted, listed
 from eigenlens.frames.cells import Notation, is_number, to_numbers, to_text
 from eigenlens.frames.options import Options
 from eigenlens.frames.roles import Roles, Row, decide_roles, given_notation
+from eigenlens.frames.scales import to_scores
 from eigenlens.io.tables.layout.header import Heading, filled_length, find_heading, is_comment
 
 # Decisions rest on about this many cells, but on no fewer rows than a long title may take.
@@ -136,6 +137,10 @@ def read_records(records: Iterable[Record], layout: Layout) -> ParsedBlock:
             remarks["Decimal commas"] = lines[:1]
     numbers, places = to_numbers(measured, notation)
     count = len(roles.measurements)
+    for column, levels in roles.scales.items():
+        answers = measured[column::count]
+        numbers[column::count], unknown = to_scores(answers, levels, notation.missing)
+        places = np.union1d(places[places % count != column], unknown * count + column)
     bad_cells = [
         BadCell(place // count, place % count, text)
         for place, text in zip(places.tolist(), measured.take(places).to_pylist(), strict=True)
