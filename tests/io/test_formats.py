@@ -109,7 +109,7 @@ def test_an_archive_gives_names_labels_and_a_choice(tmp_path):
     assert (list(table.values.columns), list(table.labels.columns)) == (["a", "b"], ["y", "c"])
     assert list(el.read_table(path, id="c").values.index) == ["3", "6", "0", "1"]
     np.savez(path, train=MATRIX, test=MATRIX[:2])
-    with pytest.raises(el.InputError, match=r"train \(4, 3\), test \(2, 3\).*--key"):
+    with pytest.raises(el.InputError, match=r"--key train \(4, 3\) or --key test \(2, 3\)"):
         el.read_table(path)
     assert el.read_table(path, key="test").values.shape == (2, 3)
 
@@ -223,12 +223,6 @@ def test_a_code_for_missing_cells_holds_in_every_format(tmp_path, name):
     assert_array_equal(scan.sample(4).values, expected)
     with pytest.raises(el.InputError, match=r"missing|NaN"):
         el.PCA(1).fit(scan)
-
-
-def test_a_scan_says_that_it_keeps_repeated_ids(tmp_path):
-    FRAME.rename({"s2": "s1"}).to_csv(tmp_path / "t.csv")
-    notes = el.scan_table(tmp_path / "t.csv", duplicates="first").notes
-    assert any("--duplicates first leaves out no row" in note for note in notes)
 
 
 def test_text_without_dimensions_does_not_reach_scipy(tmp_path):

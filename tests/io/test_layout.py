@@ -48,9 +48,9 @@ def test_an_untidy_file_reads_like_the_clean_one(read, text):
 
 def test_what_was_skipped_is_stated(read):
     notes = said(read("Run 7\n\nid,a,b,c\n,mg,kg,\nS1,1,2,\nS2,3,5,\n# x\nS3,1,1,\nSum,5,8,\n"))
-    for fact in ("3 rows and 2 numeric", 'line 1 ("Run 7")', "units: line 4", "comments: line 7"):
+    for fact in ("3 rows and 2 numeric", 'line 1 ("Run 7")', "header: line 4", "comments: line 7"):
         assert fact in notes
-    assert "totals of the rows above: line 9" in notes
+    assert "totals of the other rows: line 9" in notes
     assert 'every cell is missing: "c"' in notes
 
 
@@ -185,7 +185,7 @@ def test_odd_cells_that_are_left_out_do_not_matter(read):
         ("id,a,a\nS1,1,2\nS2,1.5,3\n", 'column name "a" is repeated'),
         ('id,a\nS1,"1,234"\nS2,"2,345"\n', "--decimal"),
         ("id\ta\tb\nS1\t1,234\t2.5\nS2\t345\t3\n", '"1,234" (line 2, column "a") could'),
-        ('id,a,b,c\nS1,1,2,"x\nS2,1.5,3,y\nS3,2,2,z\n', "line 2 opens a quote"),
+        ("a;b\n1.065;2\n985;1\n", '"1.065" could'),
         ("", "no rows"),
         ("a,b\n", "no rows of data"),
         ("\0\1\2\3" * 20, "not text"),
@@ -204,7 +204,6 @@ def test_the_flags_that_settle_doubts(read):
     twice = "id,a,a\nS1,1,2\nS1,3,4\nS3,5,6\n"
     assert read(twice, duplicates="rename").values.loc["S1 (2)", "a (2)"] == 4
     assert read(twice, duplicates="first").values.to_dict() == {"a": {"S1": 1, "S3": 5}}
-    assert "point in 1.065 was read as a decimal" in said(read("a;b\n1.065;2\n985;1\n"))
     either = "id;a\nS1;1,234\nS2;2\n"
     assert [read(either, decimal=mark).values.iloc[0, 0] for mark in ".,"] == [1234, 1.234]
 

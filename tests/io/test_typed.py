@@ -29,12 +29,12 @@ def scanned(path, **options):
 
 @pytest.mark.parametrize("group", [2, 100, 333, 500])
 def test_the_size_of_the_row_groups_changes_nothing(group, tmp_path):
-    # The first two rows alone would make a label of this column.
+    options = {"odd_cells": "missing", "numeric": "late"}
     late = ["low", "low", *map(str, MATRIX[2:, 0])]
     FRAME.assign(late=late).to_parquet(tmp_path / "t", row_group_size=group)
-    whole = el.read_table(tmp_path / "t", odd_cells="missing").values
+    whole = el.read_table(tmp_path / "t", **options).values
     assert_array_equal(whole, np.column_stack([MATRIX, [np.nan, np.nan, *MATRIX[2:, 0]]]))
-    pd.testing.assert_frame_equal(scanned(tmp_path / "t", odd_cells="missing"), whole)
+    pd.testing.assert_frame_equal(scanned(tmp_path / "t", **options), whole)
 
 
 def test_columns_that_share_a_name_stay_apart():

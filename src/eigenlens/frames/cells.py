@@ -20,9 +20,10 @@ from eigenlens.frames.vocabulary import LEVEL_WORDS, MISSING_WORDS
 
 _GAP = "[ '’\u00a0\u2009\u202f]"
 _FULL_WIDTH = str.maketrans("０１２３４５６７８９．－", "0123456789.-")
-_ONE_DIGIT = str.maketrans("023456789", "111111111")
+ONE_DIGIT = str.maketrans("023456789", "111111111")
 # The decimal mark is inferred from this many cells, evenly spread.
-_MOST_PROOFS = 2000
+_MOST_PROOFS = 500
+_FEW_CELLS = 2000
 _EXPONENT = r"(?:[eE][+-]?\d+|[dD][+-]\d+)?"
 
 
@@ -42,7 +43,7 @@ _KIND = re.compile(
 )
 _NUMBER_INSIDE = re.compile(rf"[+\-−]?[.,]?\d(?:[.,\d]*\d|{_GAP}\d{{3}})*(?:[eE][+-]?\d+)?")
 _DAYS = ("%Y/%m/%d", "%d.%m.%Y", "%d/%m/%Y", "%m/%d/%Y", "%d %b %Y", "%d-%b-%Y")
-_DATE_LIKE = re.compile(r"\d{1,4}[-/. ]\w{1,3}[-/. ]\d{2,4}(?P<time>[ T]\d\d?:\d\d(?P<s>:\d\d)?)?")
+DATE_LIKE = re.compile(r"\d{1,4}[-/. ]\w{1,3}[-/. ]\d{2,4}(?P<time>[ T]\d\d?:\d\d(?P<s>:\d\d)?)?")
 
 
 class Kind(IntEnum):
@@ -54,6 +55,12 @@ class Kind(IntEnum):
     NUMBER = 3
     STAND_IN = 4
     TEXT = 5
+
+
+class Exact(str):
+    """A number that its file has typed, spelt as Python does whatever the notation of the text."""
+
+    __slots__ = ()
 
 
 _IS_NUMBER = np.isin(list(Kind), (Kind.INTEGER, Kind.NUMBER))
@@ -77,20 +84,30 @@ class Notation:
             return self
         cells = list(cells)
         points, commas = [c for c in cells if "." in c], [c for c in cells if "," in c]
+        if not commas:
+            proofs = (
+                c for c in points if _NUMBER["."].fullmatch(c) and not EITHER_MARK.fullmatch(c)
+            )
+            if next(proofs, None):
+                return Notation(".", False, self.missing)
         step = 1 + (len(points) + len(commas)) // _MOST_PROOFS
         both = [cell for cell in commas if "." in cell][:_MOST_PROOFS]
         marked = points[::step] + commas[::step] + both
         plain = [cell for cell in marked if not EITHER_MARK.fullmatch(cell)]
-        proofs = {mark: list(filter(pattern.fullmatch, plain)) for mark, pattern in _NUMBER.items()}
-        if not any(proofs.values()):
+        by_mark = {
+            mark: list(filter(pattern.fullmatch, plain)) for mark, pattern in _NUMBER.items()
+        }
+        if not any(by_mark.values()):
             return self
-        decimal, group = ",." if len(proofs[","]) > len(proofs["."]) else ".,"
-        return Notation(decimal, any(group in cell for cell in proofs[decimal]), self.missing)
+        decimal, group = ",." if len(by_mark[","]) > len(by_mark["."]) else ".,"
+        return Notation(decimal, any(group in cell for cell in by_mark[decimal]), self.missing)
 
     def read(self, cell: str) -> float | None:
         """The cell's number, NaN if it is missing, or None if it is neither."""
         if cell.lower() in self.missing:
             return np.nan
+        if type(cell) is Exact or (cell.isdecimal() and cell.isascii()):
+            return float(cell)
         cell = cell.translate(_FULL_WIDTH)
         if re.fullmatch(_INFINITY, cell):
             return float(cell)
@@ -104,16 +121,17 @@ class Notation:
 
     def number_in(self, cell: str) -> float:
         """The one number inside a cell such as ``12 mg`` or ``<0.01``; NaN if there is none."""
+        cell = re.sub("(?<=-)[$€£¥]", "", cell)
         matches = [] if cell.startswith("#") else _NUMBER_INSIDE.findall(cell)
         number = self.read(matches[0]) if len(matches) == 1 else None
         if number is None:
             return np.nan
-        return -abs(number) if re.fullmatch(r"\(.*\d\)|.*\d-", cell) else number
+        return -abs(number) if re.fullmatch(r"\(.*\d%?\)|.*\d-", cell) else number
 
     def kinds(self, cells: Sequence[str]) -> Array:
         """What each cell looks like, under either decimal mark."""
         # With all digits alike, a table has few different cells, and each is examined once.
-        shapes = "\x1f".join(cells).translate(_ONE_DIGIT).split("\x1f")
+        shapes = "\x1f".join(cells).translate(ONE_DIGIT).split("\x1f")
         shapes = shapes if len(shapes) == len(cells) else list(cells)
         kinds = {shape: _kind(shape, self.missing) for shape in set(shapes)}
         return np.frombuffer(bytes(map(kinds.__getitem__, shapes)), np.int8)
@@ -166,28 +184,36 @@ def without_codes(numbers: Any, missing: Iterable[str]) -> Any:
 def to_text(cells: Any) -> Any:
     """An Arrow array of text without padding, and without the quote that disarms a formula."""
     cells = pc.utf8_trim(pc.utf8_trim_whitespace(cells), "\0")
-    if pc.any(pc.starts_with(cells, "'")).as_py():
+    if pc.starts_with(cells, "'").true_count:
         cells = pc.replace_substring_regex(cells, r"^'([=+\-@])", r"\1")
-    if pc.all(pc.string_is_ascii(cells)).as_py() is not False:
+    if not pc.string_is_ascii(cells).false_count:
         return cells
     # macOS stores an accent apart from its letter, and the two spellings of an ID must match.
     return pa.array([cell and unicodedata.normalize("NFC", cell) for cell in cells.to_pylist()])
 
 
-def to_label(cells: Any, notation: Notation) -> pd.Series:
-    """A column of labels: numbers or dates if every cell is one, and otherwise text."""
-    if not pa.types.is_string(cells.type):
-        return cells.to_pandas(date_as_object=False)
+def to_label(cells: Any, notation: Notation | None) -> Any:
+    """A column of labels: numbers or dates if the notation reads every cell, and otherwise text."""
+    if notation is None or not pa.types.is_string(cells.type):
+        return from_arrow(cells)
     absent = pa.array(sorted(notation.missing - LEVEL_WORDS))
-    cells = pc.if_else(pc.is_in(pc.utf8_lower(cells), absent), None, cells)
-    sample = cells.drop_null()[:100].to_pylist()
+    if (gaps := pc.is_in(pc.utf8_lower(cells), absent)).true_count:
+        cells = pc.if_else(gaps, None, cells)
+    sample = (cells.drop_null() if cells.null_count else cells)[:100].to_pylist()
     if sample and is_number(notation.kinds(sample)).all() and not has_codes(sample):
         numbers, bad_cells = to_numbers(cells, notation.learn(sample))
         largest = np.nanmax(np.abs(numbers), initial=0)
         if not len(bad_cells) and largest < 2**53:
-            return pd.Series(numbers.astype(np.int64) if (numbers % 1 == 0).all() else numbers)
+            return numbers.astype(np.int64) if (numbers % 1 == 0).all() else numbers
     dates = _dates(cells, sample[0]) if sample else None
-    return (cells if dates is None else dates).to_pandas()
+    return from_arrow(cells if dates is None else dates)
+
+
+def from_arrow(cells: Any, repeats: bool = True) -> Any:
+    """An Arrow array as one that pandas holds. For a few cells its own way is the slower."""
+    if pa.types.is_string(cells.type) and len(cells) < _FEW_CELLS:
+        return cells.to_numpy(zero_copy_only=False)
+    return cells.to_pandas(date_as_object=False, deduplicate_objects=repeats).array
 
 
 def has_codes(cells: Sequence[str]) -> bool:
@@ -199,7 +225,7 @@ def has_codes(cells: Sequence[str]) -> bool:
 
 def _dates(cells: Any, first: str) -> Any:
     """The cells as times, if exactly one format reads them all: 01/02/2024 may not say which."""
-    shape = _DATE_LIKE.match(first)
+    shape = DATE_LIKE.match(first)
     if shape is None:
         return None
     clock = (" %H:%M" if shape["time"] else "") + (":%S" if shape["s"] else "")

@@ -1,7 +1,9 @@
 """Lining up a sample sheet with the rows that it describes."""
 
 import os
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
+from itertools import product, takewhile
 from typing import Any, Literal
 
 import pandas as pd
@@ -43,7 +45,9 @@ def join_sheet(
     frame = as_frame(sheet, what)
     if ids is None:
         return _in_order(frame, pd.RangeIndex(rows), what)
-    if frame.index.equals(ids) and (ids.name != "row" or frame.index.name == "row"):
+    # IDs that happen to run from 0 are not the sheet's row numbers.
+    named = ids.name is not None and is_numbering(frame.index) and frame.index.name != ids.name
+    if frame.index.equals(ids) and not named and (ids.name != "row" or frame.index.name == "row"):
         return Joined(
             frame.set_axis(ids), "by row number" if is_numbering(ids) else "by ID", rows, []
         )
@@ -53,6 +57,12 @@ def join_sheet(
         key = max(shared, key=shared.__getitem__)
         frame = (frame if key is None else frame.drop(columns=key)).set_axis(keys[key])
         return _by_id(frame, text, ids, what, partial)
+    if not is_numbering(ids) and (alike := _alike_but_for_affixes(text, keys)):
+        key, ours, theirs = alike
+        frame = (frame if key is None else frame.drop(columns=key)).set_axis(theirs)
+        joined = _by_id(frame, ours, ids, what, partial)
+        note = f'IDs were matched without what they all share: "{text[0]}" as "{ours[0]}".'
+        return replace(joined, notes=[note, *joined.notes])
     first = int(ids.name == "row")
     numbers = ids.dtype.kind in "iu" and ids.name in (None, "row")
     if numbers and not is_numbering(ids) and first <= ids.min() <= ids.max() < first + len(frame):
@@ -95,14 +105,42 @@ def is_numbering(index: pd.Index) -> bool:
 def candidate_ids(sheet: pd.DataFrame, ids: pd.Index) -> dict[Any, pd.Index]:
     """What could be the sheet's IDs, as text: its index, under None, and some of its columns."""
     keys: dict[Any, pd.Index] = {} if is_numbering(sheet.index) else {None: as_ids(sheet.index)}
+    real_ids = ids.dtype.kind not in "iu" or ids.name not in (None, "row")
     for place, (name, cells) in enumerate(sheet.items()):
         # An age or a dose may equal a numeric ID by chance.
-        leads = place == 0 and not keys and ids.dtype.kind not in "iu" and cells.is_unique
+        leads = place == 0 and not keys and real_ids and cells.is_unique
         named = name == ids.name or (sheet.shape[1] > 1 and ID_LIKE.fullmatch(str(name)))
         # A lone column is the label itself, unless it has the name of the data's IDs.
         if named or (sheet.shape[1] > 1 and (cells.dtype.kind not in "iuf" or leads)):
             keys[name] = _spelt_like(cells, ids) if cells.dtype.kind in "fM" else as_ids(cells)
     return keys
+
+
+def _alike_but_for_affixes(
+    ids: pd.Index, keys: dict[Any, pd.Index]
+) -> tuple[Any, pd.Index, pd.Index] | None:
+    """The sheet's key and both sides' IDs, once most match without a shared prefix or suffix.
+
+    Only one side may lose a prefix, since "ctrl_1" is not "case_1".
+    """
+    for key, values in keys.items():
+        for (ours, cut), (theirs, other_cut) in product(_trimmed(ids), _trimmed(values)):
+            if not (cut and other_cut) and 2 * ours.isin(theirs).sum() > min(len(ids), len(values)):
+                return key, ours, theirs
+    return None
+
+
+def _trimmed(ids: pd.Index) -> list[tuple[pd.Index, int]]:
+    """The IDs without whole words that they all start or end with, and the prefix's length."""
+    if len(ids) < 2:
+        return [(ids, 0)]
+    first, shortest = ids[0], min(map(len, ids))
+    starts = (x.end() for x in re.finditer(r"[\W_]|[^\W\d](?=\d)", first[:shortest]))
+    ends = (len(first) - x.start() for x in re.finditer(r"[\W_]", first))
+    prefixes = takewhile(lambda size: ids.str.startswith(first[:size]).all(), starts)
+    suffixes = takewhile(lambda size: ids.str.endswith(first[-size:]).all(), sorted(ends))
+    cuts = product([0, *prefixes], [0, *suffixes])
+    return [(ids.str[start : -end or None], start) for start, end in cuts]
 
 
 def _identifies(sheet: pd.DataFrame, key: Any) -> bool:

@@ -10,6 +10,7 @@ import pandas as pd
 from eigenlens.core.errors import InputError
 from eigenlens.core.typing import Array
 from eigenlens.core.wording import listed
+from eigenlens.frames.vocabulary import DESCRIBED, plain_name
 
 
 def find(spec: str, names: Sequence[str]) -> Sequence[int] | None:
@@ -24,16 +25,21 @@ def find(spec: str, names: Sequence[str]) -> Sequence[int] | None:
         if first is not None and last is not None:
             return range(min(first, last), max(first, last) + 1)
     pattern = spec.replace("[", "[[]")  # Names hold units in brackets.
-    return [place for place, name in enumerate(names) if fnmatchcase(name, pattern)] or None
+    vector = f"{pattern}[[]*]"  # The entries of a vector column are called name[1], name[2], …
+    return [
+        place
+        for place, name in enumerate(names)
+        if fnmatchcase(name, pattern) or fnmatchcase(name, vector)
+    ] or None
 
 
-def find_all(specs: Iterable[str], names: Sequence[str], flag: str) -> set[int]:
-    """The positions that the values of ``flag`` stand for. Each must stand for some."""
+def find_all(specs: Iterable[str], names: Sequence[str], flag: str | None = None) -> set[int]:
+    """The positions that the values stand for. If their ``flag`` is given, each must have some."""
     positions: set[int] = set()
     for spec in specs:
-        if (places := find(spec, names)) is None:
+        if (places := find(spec, names)) is None and flag:
             raise unknown(flag, spec, names)
-        positions.update(places)
+        positions.update(places or ())
     return positions
 
 
@@ -42,6 +48,8 @@ def position(name: str, names: Sequence[str]) -> int | None:
     name = name.strip()
     if name in names:
         return names.index(name)
+    if DESCRIBED in "".join(names) and name in (plain := [*map(plain_name, names)]):
+        return plain.index(name)
     counts = name.isdecimal() and len(name) < 10 and 1 <= int(name) <= len(names)
     return int(name) - 1 if counts else None
 
@@ -61,10 +69,9 @@ def deduplicate_names(names: pd.Index, rule: str, noun: str) -> tuple[pd.Index, 
     repeats = names.duplicated()
     which = listed(names[repeats].unique())
     if rule == "error":
-        first, second = np.flatnonzero(names == names[repeats][0])[:2] + 1
         raise InputError(
-            f"the {noun} {which} is repeated (first at positions {first} and {second}); pass "
-            "--duplicates rename to number the repeats, or --duplicates first to leave them out"
+            f"the {noun} {which} is repeated; pass --duplicates rename to number the repeats, or "
+            "--duplicates first to leave them out"
         )
     if rule == "first":
         note = f"Left out {repeats.sum():,} for a repeated {noun} (--duplicates first): {which}."

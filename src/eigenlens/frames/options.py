@@ -33,6 +33,9 @@ class Flags:
     ----------
     samples_in_columns
         Each column of the file is a sample, and each row a feature.
+    pivot
+        The table is long: its columns SAMPLE,VARIABLE,VALUE hold one cell to a row. Several
+        columns may name the sample.
     id
         The column that names the rows, by name or position.
     no_id
@@ -42,9 +45,10 @@ class Flags:
     numeric
         Take this column as a measurement, whatever it looks like. Repeatable.
     columns
-        Measure only these columns: FIRST:LAST or one column, by name or position. Repeatable.
+        Measure only these columns: a name, a position, FIRST:LAST or a pattern such as 'LFQ*'.
+        Repeatable.
     exclude
-        Leave out this column, or FIRST:LAST. Repeatable.
+        Leave out these columns, given in the same ways. Repeatable.
     order
         Score answers from 1, as in low,mid,high or 'Q*=low,mid,high'. For one column, as in
         group=Control,Mild,Severe, give a label its order, or score it with --numeric. Repeatable.
@@ -56,9 +60,11 @@ class Flags:
     sheet
         The sheet of a workbook, by name or position.
     key
-        The array in an .npz or .mat file, or the layer in an .h5ad file.
+        The table, array, layer or vector column to read, if the file holds several.
     header
         Whether the table starts with column names.
+    header_rows
+        The number of rows in the header. They give joined names, or the labels of samples.
     skip_rows
         The number of lines above the table.
     separator
@@ -79,6 +85,7 @@ class Flags:
     """
 
     samples_in_columns: bool = False
+    pivot: str | None = None
     id: str | None = None
     no_id: bool = False
     label: tuple[str, ...] = ()
@@ -91,6 +98,7 @@ class Flags:
     sheet: str | None = None
     key: str | None = None
     header: bool | None = None
+    header_rows: int | None = None
     skip_rows: int | None = None
     separator: str | None = None
     decimal: Literal[".", ","] | None = None
@@ -140,6 +148,10 @@ class Options(Flags):
             raise InputError(f"--separator is {mark!r}; give one ASCII character, tab or space")
         if self.skip_rows is not None and self.skip_rows < 0:
             raise InputError(f"--skip-rows is {self.skip_rows}; give zero or more")
+        if self.header_rows is not None and (self.header_rows < 1 or self.header is False):
+            raise InputError("--header-rows takes 1 or more; for none, pass only --no-header")
+        if self.pivot is not None and self.samples_in_columns:
+            raise InputError("--pivot and --samples-in-columns exclude each other; give one")
         if self.id is not None and self.no_id:
             raise InputError("--id and --no-id exclude each other; give one")
         try:
@@ -162,6 +174,8 @@ def _tidy(name: str, value: Any, default: Any) -> Any:
         return tuple(f"{column}={wanted}" for column, wanted in value.items())
     if name == "order" and isinstance(value, Mapping):
         return tuple(f"{column}={','.join(map(str, levels))}" for column, levels in value.items())
+    if name == "pivot" and not isinstance(value, str):
+        return ",".join(map(str, value))
     if default == ():
         return tuple(map(str, [value] if isinstance(value, str | int | float) else value))
     if name == "separator":

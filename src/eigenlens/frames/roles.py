@@ -1,8 +1,9 @@
 """Deciding from the first rows which columns are measurements, labels and the ID."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 from itertools import chain
 
 import numpy as np
@@ -12,25 +13,22 @@ import pyarrow as pa
 from eigenlens.core.errors import InputError
 from eigenlens.core.typing import Array
 from eigenlens.core.wording import listed
-from eigenlens.frames.cells import Kind, Notation, has_codes, is_number, to_text
+from eigenlens.frames import vocabulary as words
+from eigenlens.frames.cells import Exact, Kind, Notation, has_codes, is_number, to_text
+from eigenlens.frames.codes import FEWEST_ON_AXIS, find_codes, is_axis
 from eigenlens.frames.lookup import deduplicate_names, find, find_all, position, unknown
 from eigenlens.frames.options import Options
 from eigenlens.frames.scales import Levels, Order, scored_columns
 from eigenlens.frames.table import numbered_columns
-from eigenlens.frames.vocabulary import (
-    ANNOTATION_NAME,
-    DATE_NAME,
-    ID_LIKE,
-    ID_SUFFIX,
-    MISSING_WORDS,
-    UNNAMED,
-    names_codes,
-)
+from eigenlens.frames.where import Condition
 
 _WHOLE = re.compile(r"(\d+([.,]0+)?)?")
-# A column of consecutive integers counts the rows if it is this long: from 1, or from any start.
-# Shorter ones may be measurements.
-_COUNT_FROM_ONE, _COUNT_FROM_ANY = 3, 6
+_PRICE_OR_SHARE = re.compile(r"\(?[-+]?([$€£¥] ?-?[\d.,]+|[\d.,]+ ?[%€])\)?")
+_WITH_UNIT = re.compile(r"[$€£]?-?[\d.,]+( ?[%€°*]+C?| \w+/?\w*|[a-z])?")
+# Consecutive integers from 0 or 1 count the rows if there are so many. Fewer may be measurements.
+_COUNT_FROM_ONE = 3
+# A column of numbers may hold this many different words, such as "Bad" and "Offline".
+_FEW_WORDS = 3
 
 Row = list[str]
 
@@ -39,8 +37,14 @@ Row = list[str]
 class Roles:
     """The name of each column, and the positions of those that are read.
 
-    ``id_is_guess`` says that only being unique made the column the ID. ``scales`` holds the levels
-    of the measurements that are scored answers, by their place among the measurements.
+    Attributes
+    ----------
+    id_is_guess
+        Only being unique made the column the ID.
+    scales
+        The levels of each measurement that is a scored answer, by its place among them.
+    verbatim
+        Columns whose cells have their type already, and are not read again as numbers or dates.
     """
 
     names: tuple[str, ...]
@@ -52,90 +56,202 @@ class Roles:
     id_is_guess: bool = False
     notes: tuple[str, ...] = ()
     scales: dict[int, Levels] = field(default_factory=dict)
+    verbatim: frozenset[int] = frozenset()
 
     @property
     def texts(self) -> tuple[int, ...]:
         """The columns that are read as text."""
         return self.labels if self.id is None else (self.id, *self.labels)
 
+    def with_labels(self, places: Sequence[int]) -> "Roles":
+        """The same roles, but with these measurements as labels."""
+        kept = [n for n, place in enumerate(self.measurements) if place not in places]
+        return replace(
+            self,
+            measurements=tuple(self.measurements[n] for n in kept),
+            labels=(*self.labels, *places),
+            scales={new: self.scales[old] for new, old in enumerate(kept) if old in self.scales},
+        )
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The head of each column.
+
+    Attributes
+    ----------
+    cells
+        Spells the head of one.
+    kinds
+        What those cells look like, shape (rows, columns).
+    described
+        The columns that the file itself declares to be no measurements.
+    """
+
+    header: Row | None
+    cells: Callable[[int], Sequence[str]]
+    kinds: Array
+    described: Collection[int] = ()
+
+    @classmethod
+    def of_text(
+        cls,
+        header: Row | None,
+        rows: Sequence[Row],
+        width: int,
+        options: Options,
+        described: Collection[int] = (),
+    ) -> "Columns":
+        """From rows of exactly ``width`` cells."""
+        columns = list(zip(*rows, strict=True)) if rows else [()] * width
+        kinds = given_notation(options).kinds([*chain.from_iterable(rows)]).reshape(-1, width)
+        return cls(header, columns.__getitem__, kinds, described)
+
+    @classmethod
+    def of_types(
+        cls,
+        names: Sequence[str] | None,
+        numeric: Sequence[bool],
+        cells: Callable[[int], Sequence[str]],
+        options: Options,
+        described: Collection[int] = (),
+    ) -> "Columns":
+        """From columns that come with types. Typed numbers are spelt only if they may be codes."""
+        header = None if names is None else ["" if x in words.UNNAMED else x for x in names]
+        cells, notation = cache(cells), given_notation(options)
+        kinds = np.full((len(cells(0)), len(numeric)), Kind.NUMBER, np.int8)
+        for place, typed in enumerate(numeric):
+            if not (place and typed) or (header and words.may_name_codes(header[place].strip())):
+                kinds[:, place] = notation.kinds(cells(place))
+        return cls(header, cells, kinds, described)
+
 
 def given_notation(options: Options) -> Notation:
     """What the flags say about numbers."""
-    missing = MISSING_WORDS | {word.strip().lower() for word in options.missing}
+    missing = words.MISSING_WORDS | {word.strip().lower() for word in options.missing}
     return Notation(options.decimal, options.decimal is not None, missing)
 
 
-def decide_roles(header: Row | None, rows: Sequence[Row], width: int, options: Options) -> Roles:
-    """Give each of ``width`` columns its role, from rows of exactly that length."""
-    columns = list(zip(*rows, strict=True)) if rows else [()] * width
-    kinds = given_notation(options).kinds([*chain.from_iterable(rows)]).reshape(-1, width).copy()
-    return _roles(header, columns, kinds, options)
-
-
-def _roles(
-    header: Row | None, columns: Sequence[Sequence[str]], kinds: Array, options: Options
-) -> Roles:
-    """``kinds`` has shape (rows, columns). A column of typed numbers may come without cells."""
+def decide_roles(columns: Columns, options: Options, texts: Collection[int] | None = None) -> Roles:
+    """Give each column its role. Only ``texts``, by default all, show the decimal mark."""
+    header, cells, kinds = columns.header, columns.cells, columns.kinds
     notation = given_notation(options)
-    names, kept, notes = _names(header, len(columns), options)
-    _mark_whole_ids(names, columns, kinds)
-    numeric = _measured(names, columns, kinds, options)
-    forced, labelled = _flagged(names, options)
+    given = _given_names(header, kinds.shape[1], options)
+    repeats = len(set(given)) < len(given)
+    names = list(deduplicate_names(pd.Index(given), "rename", "")[0]) if repeats else given
+    numbers = _hold_numbers(names, columns, options)
+    numeric = numbers.copy()
+    numeric[list({*columns.described, *_not_measured(names, columns, numbers, options)})] = False
+    forced, labelled, unread = _flagged(names, columns, numbers, options)
     first_is_id = header is None and not numeric[0] and len(kinds) >= _COUNT_FROM_ONE
     if not first_is_id and (expected := _expected(names, header is not None, options) - labelled):
         numeric[:] = False  # What the model does not use need not be a number.
         forced |= expected
-    scales = scored_columns(options.order, names, columns.__getitem__, forced, notation.missing)
+    scales = scored_columns(options.order, names, cells, forced, notation.missing)
     ordered = {position(Order.of(text).columns or "", names) for text in options.order}
     labelled |= {place for place in ordered - forced if place is not None}
     forced |= scales.keys() - labelled
 
-    guess = False
-    if options.id is not None:
-        if (id_ := position(options.id, names)) is None:
-            raise unknown("--id", options.id, names)
-    elif options.no_id:
-        id_ = None
-    else:
-        id_, guess = _find_id(header, columns, kinds, forced | labelled, options)
+    numbers[list(columns.described)] = False
+    id_, guess = _find_id(names, columns, numbers, forced | labelled, options)
     if id_ is not None and not (header and header[id_]) and "id" not in names:
         names[id_] = "id"
     numeric[list(forced)], numeric[list(labelled)] = True, False
-    others = [place for place in np.flatnonzero(kept).tolist() if place != id_]
+    skipped = {place for place in unread if numeric[place] and place != id_}
+    numeric[list(skipped)] = False
+    repeated, notes = _repeated(pd.Index(given), numeric, options) if repeats else ([], [])
+    gone = {id_, *skipped, *repeated}
+    others = [place for place in range(len(names)) if place not in gone]
     measurements = tuple(place for place in others if numeric[place])
     labels = tuple(place for place in others if not numeric[place])
+    if skipped:
+        flags = " and ".join(f"--{x}" for x in ("columns", "exclude") if getattr(options, x))
+        notes.append(f"Left out by {flags}: {listed(names[place] for place in sorted(skipped))}.")
     if not options.features:
-        notes += _ambiguous_column_notes(
-            names, columns, kinds, [p for p in labels if p not in labelled], notation
-        )
-    notation = notation.learn(chain.from_iterable(columns[place] for place in measurements))
-    named = header is not None
+        notes += _doubtful_labels(names, columns, set(labels) - labelled - unread)
     scored = {n: scales[place] for n, place in enumerate(measurements) if place in scales}
     for levels in dict.fromkeys(scored.values()):
         which = [names[measurements[n]] for n in scored if scored[n] == levels]
         notes.append(f"Scored {listed(levels, 12)} as 1 to {len(levels)} in {listed(which)}.")
+    spelt = chain.from_iterable(cells(p) for p in measurements if texts is None or p in texts)
+    notation = notation.learn(cell for cell in spelt if type(cell) is not Exact)
+    named = header is not None
     return Roles(
         tuple(names), id_, measurements, labels, notation, named, guess, tuple(notes), scored
     )
 
 
-def _names(header: Row | None, width: int, options: Options) -> tuple[list[str], Array, list[str]]:
+def _given_names(header: Row | None, width: int, options: Options) -> list[str]:
     numbered = numbered_columns(width)
     if options.samples_in_columns:
         numbered = [name[1:] for name in numbered]  # These are samples; V1 is the first feature.
-    given = to_text(pa.array(header or numbered, pa.string())).to_pylist()
-    names = pd.Index([name or spare for name, spare in zip(given, numbered, strict=True)])
-    names, kept, notes = deduplicate_names(names, options.duplicates, "column name")
-    return list(names), kept, notes
+    given = to_text(pa.array(header, pa.string())).to_pylist() if header else numbered
+    return [name or spare for name, spare in zip(given, numbered, strict=True)]
 
 
-def _flagged(names: list[str], options: Options) -> tuple[set[int], set[int]]:
-    """The columns that must be measurements, and those that must be labels."""
+def _repeated(names: pd.Index, numeric: Array, options: Options) -> tuple[list[int], list[str]]:
+    """The columns that ``--duplicates`` leaves out. Labels, such as "Flag", may share a name."""
+    checked = np.flatnonzero(numeric | ~names.duplicated())
+    _, kept, notes = deduplicate_names(names[checked], options.duplicates, "column name")
+    return checked[~kept].tolist(), notes
+
+
+def _hold_numbers(names: list[str], columns: Columns, options: Options) -> Array:
+    """Columns in which text is the exception. One that is empty so far may yet hold numbers."""
+    kinds = columns.kinds
+    real, stand_ins = is_number(kinds).sum(axis=0), (kinds == Kind.STAND_IN).sum(axis=0)
+    texts = (kinds == Kind.TEXT).sum(axis=0)
+    numeric = (texts == 0) | ((real > 0) & (real + stand_ins >= texts))
+    for place in np.flatnonzero(~numeric | ((real == 0) & (stand_ins > 0))).tolist():
+        odd = _odd_cells(columns, place)
+        if not texts[place]:  # Both "<60" and ">=60" name classes.
+            numeric[place] = len({cell[0] for cell in odd} & {"<", ">"}) < 2
+        elif all(map(_PRICE_OR_SHARE.fullmatch, odd)):
+            numeric[place] = real[place] or 2 * len(odd) > texts[place] > _FEW_WORDS
+        elif all(map(_WITH_UNIT.fullmatch, odd)):  # Such as 97 b, flagged as a break in a series.
+            spaced = all(" " in cell for cell in odd)
+            numeric[place] = spaced and (real[place] or names[place].isdecimal())
+        else:
+            few = len(odd) <= _FEW_WORDS < len(set(columns.cells(place))) - 2 * len(odd)
+            numeric[place] = few and not options.categories
+    return np.asarray(numeric)
+
+
+def _odd_cells(columns: Columns, place: int) -> set[str]:
+    cells = zip(columns.cells(place), columns.kinds[:, place].tolist(), strict=True)
+    return {cell for cell, kind in cells if kind > Kind.NUMBER}
+
+
+def _not_measured(names: list[str], columns: Columns, numbers: Array, options: Options) -> set[int]:
+    """The columns of numbers that are codes or, beside samples, describe the features."""
+    places = np.flatnonzero(numbers).tolist()
+    whole = np.flatnonzero(numbers & (columns.kinds != Kind.NUMBER).all(axis=0)).tolist()
+    found = {place for place in whole if has_codes(columns.cells(place))}
+    if columns.header is None:
+        return found
+    if not options.samples_in_columns:
+        return found | find_codes(names, places, columns.cells)
+    found |= {place for place in whole if words.SURE_CODE.fullmatch(names[place])}
+    return found | {place for place in places if words.names_an_annotation(names[place])}
+
+
+def _flagged(
+    names: list[str], columns: Columns, numbers: Array, options: Options
+) -> tuple[set[int], set[int], set[int]]:
+    """The columns that must be measurements, those that must be labels, and the unwanted ones."""
     forced = find_all(options.numeric, names, "--numeric")
-    labelled = {place for spec in options.label for place in find(spec, names) or ()}
+    labelled = find_all(options.label, names)
     if both := sorted(forced & labelled):
         raise InputError(f'"{names[both[0]]}" is under --numeric and --label; give it one role')
-    return forced, labelled
+    unread = find_all(options.exclude, names)
+    if chosen := find_all(options.columns, names):
+        unread |= set(range(len(names))) - chosen
+    for spec in options.columns:
+        # A range may happen to span codes. A name or a pattern means what it matches.
+        if not isinstance(places := find(spec, names) or (), range) or len(places) == 1:
+            forced |= {p for p in places if numbers[p] and p not in labelled | unread}
+    needed = {Condition.of(text, names).name for text in options.where}
+    return forced, labelled, {place for place in unread if names[place] not in needed}
 
 
 def _expected(names: list[str], named: bool, options: Options) -> set[int]:
@@ -148,53 +264,38 @@ def _expected(names: list[str], named: bool, options: Options) -> set[int]:
     return set(range(len(names))) if not named and len(names) == len(wanted) else set()
 
 
-def _mark_whole_ids(names: list[str], columns: Sequence[Sequence[str]], kinds: Array) -> None:
-    """A frame with a gap writes its IDs as 1.0, 2.0; they are integers all the same."""
-    for place, cells in enumerate(columns):
-        if cells and all(map(_WHOLE.fullmatch, cells)) and ID_LIKE.fullmatch(names[place]):
-            kinds[kinds[:, place] == Kind.NUMBER, place] = Kind.INTEGER
-
-
-def _measured(
-    names: list[str], columns: Sequence[Sequence[str]], kinds: Array, options: Options
-) -> Array:
-    """The columns of numbers that are no codes, dates or annotations."""
-    numeric = _looks_numeric(kinds)
-    whole = (kinds != Kind.NUMBER).all(axis=0)
-    for place in np.flatnonzero(numeric & whole & is_number(kinds).any(axis=0)).tolist():
-        numeric[place] = not (names_codes(names[place]) or has_codes(columns[place]))
-    unmeasured = ANNOTATION_NAME if options.samples_in_columns else DATE_NAME
-    numeric &= [not unmeasured.fullmatch(name) for name in names]
-    return numeric
-
-
-def _looks_numeric(kinds: Array) -> Array:
-    """Columns in which text is the exception. One that is empty so far may yet hold numbers."""
-    numbers = is_number(kinds).sum(axis=0) + (kinds == Kind.STAND_IN).sum(axis=0)
-    words = (kinds == Kind.TEXT).sum(axis=0)
-    return np.asarray((words == 0) | (is_number(kinds).any(axis=0) & (numbers >= words)))
-
-
 def _find_id(
-    header: Row | None,
-    columns: Sequence[Sequence[str]],
-    kinds: Array,
-    taken: set[int],
-    options: Options,
+    names: list[str], columns: Columns, numbers: Array, taken: set[int], options: Options
 ) -> tuple[int | None, bool]:
     """The ID column, and whether it rests on no more than being unique."""
-    whole = (kinds != Kind.NUMBER).all(axis=0) | ~_looks_numeric(kinds)
-    cells = columns[0]
+    if options.id is not None:
+        if (place := position(options.id, names)) is None:
+            raise unknown("--id", options.id, names)
+        return place, False
+    if options.no_id:
+        return None, False
+
+    def whole(place: int) -> bool:
+        # A frame with a gap writes its IDs as 1.0, 2.0.
+        integers = not numbers[place] or Kind.NUMBER not in columns.kinds[:, place]
+        return integers or all(map(_WHOLE.fullmatch, columns.cells(place)))
+
+    header, cells, turned = columns.header, columns.cells(0), options.samples_in_columns
     if 0 not in taken and any(cells):
-        if header and (not header[0] or (ID_LIKE.fullmatch(header[0]) and whole[0])):
-            return 0, False
-        text = not _looks_numeric(kinds[:, :1])[0] or (whole[0] and has_codes(cells))
-        distinct = 2 * len(set(cells)) > len(cells)
-        if (text and (distinct or options.samples_in_columns)) or _counts(cells):
+        name = words.plain_name(names[0])
+        if header and (not header[0] or (words.ID_LIKE.fullmatch(name) and whole(0))):
+            return 0, name.lower() == "name"  # People share names.
+        text = not numbers[0] or has_codes(cells)
+        if text and (2 * len(set(cells)) > len(cells) or turned):
             return 0, True
-    for place, name in enumerate(header or ()):
-        named = place not in taken and whole[place] and ID_SUFFIX.fullmatch(name)
-        if named and len(set(columns[place]) - {""}) == len(cells):
+        if not text and (_counts(cells) or is_axis(name, cells, named_only=not turned)):
+            return 0, True
+    for place, name in enumerate(map(words.plain_name, header or ())):
+        named = words.ID_SUFFIX.fullmatch(name) or (
+            not numbers[place] and words.ID_LIKE.fullmatch(name)
+        )
+        free = named and place not in taken and whole(place)
+        if free and len(set(columns.cells(place)) - {""}) == len(cells):
             return place, True
     return None, False
 
@@ -205,53 +306,18 @@ def _counts(cells: Sequence[str]) -> bool:
     if not cells or not all(cell.isdecimal() and len(cell) < 19 for cell in cells):
         return False
     numbers = np.array([int(cell) for cell in cells])
-    least = _COUNT_FROM_ONE if numbers[0] <= 1 else _COUNT_FROM_ANY
+    least = _COUNT_FROM_ONE if numbers[0] <= 1 else FEWEST_ON_AXIS
     return len(cells) >= least and bool((np.diff(numbers) == 1).all())
 
 
-def _ambiguous_column_notes(
-    names: Sequence[str],
-    columns: Sequence[Sequence[str]],
-    kinds: Array,
-    labels: Sequence[int],
-    notation: Notation,
-) -> list[str]:
+def _doubtful_labels(names: Sequence[str], columns: Columns, labels: set[int]) -> list[str]:
     """A note on the labels that could be meant as measurements."""
-    ambiguous = []
-    for place in labels:
-        words = [c for c, kind in zip(columns[place], kinds[:, place], strict=False) if kind > 1]
-        with_unit = (re.fullmatch(r"[$€£]?-?[\d.,]+ ?([%€°]C?| \w+/?\w*)?", c) for c in words)
-        if is_number(kinds[:, place]).any() or (words and all(with_unit)):
-            ambiguous.append(names[place])
-    if not ambiguous:
-        return []
-    return [
-        f"Taken as codes or text although they hold numbers: {listed(ambiguous)}; --numeric COLUMN "
-        "measures one, and --odd-cells number reads 12 mg as 12."
-    ]
-
-
-def decide_typed_roles(
-    names: Sequence[str] | None,
-    numeric: Sequence[bool],
-    first_cells: Callable[[int], Sequence[str]],
-    categorical: Sequence[str],
-    options: Options,
-) -> Roles:
-    """The roles of columns that come with types, by the same rules as for text.
-
-    ``numeric`` says which are typed as numbers, and ``first_cells`` spells the head of one.
-    """
-    header = None if names is None else ["" if name in UNNAMED else name for name in names]
-    columns = [first_cells(0)]
-    for place in range(1, len(numeric)):
-        # Typed numbers need a look only where they could be IDs or classes.
-        plain = numeric[place] and not (header and names_codes(header[place].strip()))
-        columns.append(() if plain else first_cells(place))
-    kinds = np.full((len(columns[0]), len(columns)), Kind.NUMBER, np.int8)
-    notation = given_notation(options)
-    for place, cells in enumerate(columns):
-        if cells:
-            kinds[:, place] = notation.kinds(cells)
-    levels = [name for name in categorical if name not in options.numeric]
-    return _roles(header, columns, kinds, replace(options, label=(*options.label, *levels)))
+    holds_numbers = is_number(columns.kinds).sum(axis=0)
+    codes = [names[place] for place in sorted(labels) if holds_numbers[place]]
+    odd = {names[p]: _odd_cells(columns, p) for p in sorted(labels) if not holds_numbers[p]}
+    units = [name for name, cells in odd.items() if cells and all(map(_WITH_UNIT.fullmatch, cells))]
+    notes = {
+        "Not measured, although they hold numbers: {}; --numeric COLUMN measures one.": codes,
+        "Labels, for their units: {}; --numeric COLUMN --odd-cells number measures one.": units,
+    }
+    return [note.format(listed(which)) for note, which in notes.items() if which]

@@ -16,12 +16,16 @@ from eigenlens.frames.scales import Order, order_labels
 from eigenlens.frames.table import Table, is_sparse
 from eigenlens.frames.where import Condition, keep_where
 
+_CHOOSING = ("where", "drop_row", "label", "order", "columns", "exclude")
+
 
 def choose(table: Table, options: Options, partial: bool = False) -> tuple[Table, Options]:
     """The table after the flags that apply to it, and the options that are left.
 
     A ``partial`` table is one block of many, and may be left without rows.
     """
+    if not any(getattr(options, name) for name in _CHOOSING):
+        return table, options
     table, where = keep_where(table, options.where, partial)
     table, drop_row = _drop_rows(table, options.drop_row)
     table, label = _move_to_labels(table, options.label)
@@ -41,6 +45,8 @@ def choose_in_block(table: Table, options: Options) -> tuple[Table, tuple[str, .
 
 def refuse_unused(table: Table, options: Options, header: tuple[str, ...] = ()) -> None:
     """Raise for the first flag that still names nothing. ``header`` has more names to suggest."""
+    if not any(getattr(options, name) for name in _CHOOSING):
+        return
     described = [*table.labels.columns, *table.annotations.columns]
     names = list(dict.fromkeys([*table.header, *described, *header]))
     for condition in options.where:
@@ -117,7 +123,7 @@ def _keep_columns(table: Table, specs: tuple[str, ...]) -> tuple[Table, tuple[st
 
 def _exclude(table: Table, specs: tuple[str, ...]) -> tuple[Table, tuple[str, ...]]:
     names, left = _named(table, specs)
-    if names:
+    if names := [name for name in names if name in table.values or name in table.labels]:
         table = replace(table, labels=table.labels.drop(columns=names, errors="ignore"))
         table = table.with_columns(~table.values.columns.isin(names))
         table = table.noting(f"Left out by --exclude: {listed(names)}.")

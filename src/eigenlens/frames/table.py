@@ -32,6 +32,8 @@ class Table:
         Every column's name in the file's order, whatever became of it.
     empty
         Measurements left out of ``values`` because all their cells are missing.
+    vector
+        The column of lists, or the array, that the file holds all the measurements in, if any.
     """
 
     values: pd.DataFrame
@@ -42,6 +44,7 @@ class Table:
     has_header: bool = True
     header: tuple[str, ...] = ()
     empty: tuple[str, ...] = ()
+    vector: str | None = None
 
     def __post_init__(self) -> None:
         if self.annotations is None:
@@ -120,6 +123,14 @@ def require_measurements(table: Table) -> Table:
     return table
 
 
+def without_columns(table: Table, empty: list[str]) -> Table:
+    """The table without these measurements, of which every cell is missing."""
+    if not empty:
+        return table
+    table = replace(table.with_columns(~table.values.columns.isin(empty)), empty=tuple(empty))
+    return table.noting(f"Left out, because every cell is missing: {listed(empty)}.")
+
+
 def numbered_rows(count: int, first: int = 1) -> pd.Index:
     """The IDs of rows that have none."""
     return pd.RangeIndex(first, first + count, name="row")
@@ -132,7 +143,7 @@ def numbered_columns(count: int) -> list[str]:
 
 def is_sparse(frame: pd.DataFrame) -> bool:
     """Whether the frame holds sparse columns."""
-    return frame.shape[1] > 0 and isinstance(frame.iloc[:, 0].dtype, pd.SparseDtype)
+    return frame.shape[1] > 0 and isinstance(frame.dtypes.to_numpy()[0], pd.SparseDtype)
 
 
 def matrix_frame(matrix: Any, index: Any, columns: Any) -> pd.DataFrame:

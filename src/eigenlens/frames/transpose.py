@@ -14,8 +14,8 @@ _SMALL_COUNT = 10
 def transpose(table: Table) -> Table:
     """Rows become features and their labels annotations; columns become samples."""
     values = table.values
-    named = values.index.dtype.kind not in "iu"
-    features = values.index if named else pd.Index([f"V{row}" for row in values.index])
+    named = values.index.dtype.kind not in "iu" or values.index.name not in (None, "row")
+    features = values.index.astype(str) if named else pd.Index([f"V{row}" for row in values.index])
     samples = values.columns.rename("sample")
     if not table.has_header and samples.str.isdecimal().all():
         samples = samples.astype(int).rename("row")

@@ -99,7 +99,7 @@ def _compares(cells: pd.Series, condition: Condition) -> Array:
         return np.zeros(len(cells), bool)
     if cells.dtype.kind not in "iufM":  # IDs are text, whatever they spell.
         text = pa.array(cells.astype("string"), pa.string(), from_pandas=True)
-        cells = to_label(text, Notation())
+        cells = pd.Series(to_label(text, Notation()))
     if cells.dtype.kind not in "iufM":
         raise InputError(
             f'--where {name}{sign}{value} compares numbers or times, and "{name}" has '

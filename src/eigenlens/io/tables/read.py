@@ -7,12 +7,15 @@ import numpy as np
 
 from eigenlens.core.errors import InputError, file_errors
 from eigenlens.core.wording import counted, listed
+from eigenlens.frames.doubts import refuse_long_table, refuse_missing_codes, refuse_mixed_samples
 from eigenlens.frames.options import Options
+from eigenlens.frames.pivot import long_options, pivot
 from eigenlens.frames.selection import choose, refuse_unused
-from eigenlens.frames.table import Table, is_sparse
+from eigenlens.frames.table import Table, is_sparse, without_columns
 from eigenlens.frames.transpose import transpose
 from eigenlens.io.tables.formats.detect import Origin
 from eigenlens.io.tables.formats.dispatch import read_raw
+from eigenlens.io.tables.layout.assemble import RawTable
 from eigenlens.io.tables.layout.bad_cells import account_for
 from eigenlens.io.tables.metadata import join_metadata
 
@@ -25,9 +28,9 @@ def read_table(path: Origin, *, metadata: Any = None, **options: Any) -> Table:
     Parameters
     ----------
     path : path, stream, frame, Arrow table, AnnData or matrix
-        A delimited text file (also compressed), a workbook, or a Parquet, ARFF, .npy, .npz, .mat
-        or .h5ad file; a 10x folder; ``"-"`` for standard input; or a table in memory, which
-        follows the same rules.
+        Delimited text (also compressed), a workbook, or a file of Parquet, Arrow, JSON Lines,
+        HDF5, ARFF, NumPy, MATLAB, SPSS, Stata, SAS or R; a 10x folder; ``"-"`` for standard
+        input; or a table in memory, which follows the same rules.
     metadata : path, Table or frame, optional
         A sample sheet to join by ID. ``where`` can use its columns.
     **options
@@ -54,32 +57,46 @@ def read_table(path: Origin, *, metadata: Any = None, **options: Any) -> Table:
     ({'A': 7.2, 'B': 6.9}, ['site'])
     """
     given = Options.of(options)
-    raw = read_raw(path, given)
-    table, left, errors = raw.table, given, raw.errors
-    if given.samples_in_columns:
+    raw = read_raw(path, long_options(given) if given.pivot else given)
+    table, left = raw.table, given
+    if given.samples_in_columns or given.pivot:
         with file_errors(table.name, damage=False):
             table, left = choose(table, left)
-            table, errors = transpose(_without_empty_columns(account_for(errors, table, given))), ()
+            table = _reshaped(raw, table, given)
+            raw = replace(raw, errors=(), coded=False)
     if metadata is not None:
         table = join_metadata(table, metadata)
     with file_errors(table.name, damage=False):
         table, left = choose(table, left)
         refuse_unused(table, left, raw.table.header)
-        table = account_for(errors, table, given)
+        table = _checked(raw, table, given)
+        refuse_long_table(table, given)
         return _stated(table if given.features else _without_empty_columns(table))
 
 
+def _checked(raw: RawTable, table: Table, options: Options) -> Table:
+    """What is left of the raw table, unless its cells are in doubt."""
+    table = account_for(raw.errors, table, options)
+    if raw.coded and not is_sparse(table.values):
+        refuse_missing_codes(table.values.to_numpy(), table.values.columns, options)
+    return table
+
+
+def _reshaped(raw: RawTable, table: Table, options: Options) -> Table:
+    if options.pivot:
+        return pivot(_checked(raw, table, options), options)
+    refuse_mixed_samples(table, options)
+    return transpose(_without_empty_columns(_checked(raw, table, options)))
+
+
 def _without_empty_columns(table: Table) -> Table:
-    values = table.values
-    if values.empty or is_sparse(values):
+    if table.values.empty or is_sparse(table.values):
         return table
-    empty = np.array(values.iloc[0].isna())
-    empty[empty] = values.loc[:, empty].isna().all().to_numpy()
-    if not empty.any():
-        return table
-    names = tuple(values.columns[empty])
-    table = replace(table.with_columns(~empty), empty=names)
-    return table.noting(f"Left out, because every cell is missing: {listed(names)}.")
+    numbers = table.values.to_numpy()
+    empty = np.isnan(numbers[0])
+    if empty.any():
+        empty[empty] = np.isnan(numbers[:, empty]).all(axis=0)
+    return without_columns(table, list(table.values.columns[empty]))
 
 
 def _stated(table: Table) -> Table:
@@ -89,7 +106,7 @@ def _stated(table: Table) -> Table:
         raise InputError("no row is left; check the file, --where and --drop-row")
     notes = [f"Read {counted(len(values), 'row')} and {counted(values.shape[1], 'numeric column')}"]
     notes[0] += f" from {table.name}" + (f": {listed(values.columns)}." if values.size else ".")
-    if values.index.dtype.kind not in "iu":
+    if values.index.dtype.kind not in "iu" or values.index.name not in (None, "row"):
         column = f' from column "{values.index.name}"' if values.index.name in table.header else ""
         notes.append(
             f"Row IDs{column}: {listed(values.index[:2])}{', …' if len(values) > 2 else ''}"

@@ -15,7 +15,8 @@ from eigenlens.io.tables.formats.delimited import text_layout
 from eigenlens.io.tables.formats.text import Text, lines_of, split_lines
 from eigenlens.io.tables.layout.assemble import block_table
 from eigenlens.io.tables.layout.bad_cells import account_for, cell_errors
-from eigenlens.io.tables.layout.rows import Layout, ParsedBlock, Record, read_records
+from eigenlens.io.tables.layout.records import Record
+from eigenlens.io.tables.layout.rows import Layout, ParsedBlock, read_records
 
 _MOST_AT_ONCE = 2**18
 # Lines to wait for a readable row, before the layout is decided without one.
@@ -92,10 +93,9 @@ def _is_settled(numbers: Any, layout: Layout) -> bool:
 
 def _records(lines: list[str], separator: str, first: int) -> Iterator[Record]:
     for number, line in enumerate(lines, first):
-        try:
-            yield from split_lines([line], separator, number)
-        except InputError:
-            yield Record(number, ["?"])
+        # A quote that stays open shows that the line broke off.
+        broken = line.count('"') % 2 and f'{separator}"' in separator + line
+        yield from [Record(number, ["?"])] if broken else split_lines([line], separator, number)
 
 
 def _chosen_table(parsed: ParsedBlock, layout: Layout, first_row: int = 1) -> Table:

@@ -1,6 +1,5 @@
 """Weka's ARFF. SciPy's reader refuses text attributes, accents and sparse rows."""
 
-import csv
 import re
 from dataclasses import replace
 from functools import partial
@@ -8,53 +7,61 @@ from typing import IO
 
 from eigenlens.core.errors import InputError
 from eigenlens.frames.options import Options
-from eigenlens.frames.roles import decide_roles
+from eigenlens.frames.roles import Columns, decide_roles
 from eigenlens.io.tables.formats.delimited import BLOCK_BYTES
 from eigenlens.io.tables.formats.text import Text, lines_of
 from eigenlens.io.tables.layout.assemble import RawTable, assemble
-from eigenlens.io.tables.layout.rows import Layout, Record, read_records, take_head
+from eigenlens.io.tables.layout.records import Record
+from eigenlens.io.tables.layout.rows import Layout, read_records, take_head
 
-_ATTRIBUTE = re.compile(r"""(?i)@attribute\s+('[^']*'|"[^"]*"|[^\s{]+)\s*(.*)""")
+# Weka's tokens: commas count as spaces, and a comment runs to the end of its line.
+_TOKEN = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|%.*|[{}]|[^\s,{}%]+""")
 
 
 def read_arff(stream: IO[bytes], options: Options) -> RawTable:
-    """The file's instances. Nominal attributes are labels, even if their levels are numbers."""
+    """The file's instances. Only numeric attributes are measured, and weights are left out."""
     blocks = Text(partial(stream.read, BLOCK_BYTES), options.encoding).blocks()
-    lines = [line.strip() for block in blocks for line in lines_of(block)]
-    start = next((n for n, line in enumerate(lines, 1) if line.lower().startswith("@data")), 0)
-    attributes = [match for line in lines[:start] if (match := _ATTRIBUTE.match(line))]
+    lines = [_tokens(line) for block in blocks for line in lines_of(block)]
+    start = next((n for n, x in enumerate(lines, 1) if x and x[0].lower() == "@data"), 0)
+    attributes = [x[1:] for x in lines[:start] if len(x) > 2 and x[0].lower() == "@attribute"]
     if not attributes:
         raise InputError("an ARFF file needs @attribute lines and then @data; check the export")
-    names = [match[1].strip("'\"") for match in attributes]
+    names, kinds = [_unquoted(x[0]) for x in attributes], [x[1].lower() for x in attributes]
     # A sparse row leaves out zeros, and the first level of a nominal attribute.
-    zeros = [_split(m[2].strip("{} "))[0] if m[2].startswith("{") else "0" for m in attributes]
+    zeros = [x[2] if x[1] == "{" and len(x) > 2 else "0" for x in attributes]
+    rows = [(number, tokens) for number, tokens in enumerate(lines[start:], start + 1) if tokens]
+    weighted = [number for number, x in rows if len(x) > 3 and x[-3] == "{"]
+    for number in weighted:
+        del lines[number - 1][-3:]
     records = [
-        Record(number, _expanded(line, zeros) if line.startswith("{") else _split(line))
-        for number, line in enumerate(lines[start:], start + 1)
-        if line and not line.startswith("%")
+        Record(number, [*map(_unquoted, _expanded(x, zeros) if x[0] == "{" else x)])
+        for number, x in rows
     ]
-    nominal = [name for name, m in zip(names, attributes, strict=True) if m[2].startswith("{")]
-    nominal = [name for name in nominal if name not in options.numeric]
-    options = replace(options, label=(*options.label, *nominal), skip_rows=None)
+    options = replace(options, skip_rows=None)
     head = [cells for _, cells, _ in take_head(records, options) if len(cells) == len(names)]
-    roles = decide_roles(names, head, len(names), options)
-    layout = Layout(roles, options, notes=roles.notes)
+    described = [p for p, kind in enumerate(kinds) if kind not in ("numeric", "real", "integer")]
+    roles = decide_roles(Columns.of_text(names, head, len(names), options, described), options)
+    roles = replace(roles, verbatim=frozenset(p for p in described if kinds[p] == "string"))
+    notes = ["The weights of the instances were left out."] if weighted else []
+    layout = Layout(roles, options, notes=(*notes, *roles.notes))
     return assemble(read_records(records, layout), layout)
 
 
-def _split(line: str) -> list[str]:
-    quote = next((character for character in line if character in "'\""), "'")
-    try:
-        cells = next(csv.reader([line], quotechar=quote, escapechar="\\", skipinitialspace=True))
-    except csv.Error:
-        cells = [line]
-    return [cell.strip() for cell in cells] or [""]
+def _tokens(line: str) -> list[str]:
+    return [token for token in _TOKEN.findall(line) if token[0] != "%"]
 
 
-def _expanded(line: str, zeros: list[str]) -> list[str]:
+def _unquoted(token: str) -> str:
+    if token == "?":
+        return ""
+    return re.sub(r"\\(.)", r"\1", token[1:-1]) if token[0] in "'\"" else token
+
+
+def _expanded(tokens: list[str], zeros: list[str]) -> list[str]:
+    """A sparse row with all its cells. One that is broken comes out with too many."""
     cells = list(zeros)
-    for place, value in re.findall(r"""(\d{1,9})\s+('[^']*'|"[^"]*"|[^,}]+)""", line):
-        if int(place) >= len(cells):
+    for place, value in zip(tokens[1:-1:2], tokens[2::2], strict=False):
+        if not place.isdecimal() or int(place) >= len(cells) or value == "}":
             return [*cells, value]
-        cells[int(place)] = value.strip("'\" ")
+        cells[int(place)] = value
     return cells

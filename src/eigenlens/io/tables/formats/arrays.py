@@ -1,8 +1,10 @@
 """Files of arrays: NumPy's .npy and .npz, and MATLAB's .mat."""
 
+import io
 import math
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any
 
@@ -14,15 +16,17 @@ from scipy import sparse
 from eigenlens.core.errors import InputError
 from eigenlens.core.memory import require_memory
 from eigenlens.core.typing import Array
-from eigenlens.core.wording import listed
+from eigenlens.core.wording import listed, shell_word
 from eigenlens.frames.cells import without_codes
 from eigenlens.frames.lookup import unknown
 from eigenlens.frames.options import Options
+from eigenlens.frames.selection import as_ids
 from eigenlens.frames.table import Table, matrix_frame, numbered_columns, numbered_rows
+from eigenlens.frames.vocabulary import ID_SUFFIX
 from eigenlens.io.tables.formats.detect import opened
 from eigenlens.io.tables.formats.mat_check import check_mat
-from eigenlens.io.tables.formats.typed import read_arrow, typed_layout
-from eigenlens.io.tables.layout.assemble import RawTable, assemble
+from eigenlens.io.tables.formats.typed import read_typed
+from eigenlens.io.tables.layout.assemble import TOO_LARGE, RawTable
 
 # What a row and a column take in a frame at the least, even if they hold nothing.
 _ROW_BYTES, _COLUMN_BYTES = 1, 100
@@ -48,7 +52,7 @@ def read_npz(stream: IO[bytes], options: Options) -> RawTable:
                 # Pickled objects are never loaded, and need not stand in the way of the rest.
                 if "pickle" not in str(error) or name == options.key:
                     raise
-        return _choose(arrays, options)
+        return choose_array(arrays, options)
 
 
 def read_mat(stream: IO[bytes], options: Options) -> RawTable:
@@ -58,55 +62,83 @@ def read_mat(stream: IO[bytes], options: Options) -> RawTable:
     check_mat(stream.read())
     stream.seek(0)
     try:
-        contents = loadmat(stream, simplify_cells=True)
+        contents = loadmat(stream, struct_as_record=False)
     except NotImplementedError:
         raise InputError("this is MATLAB's format 7.3; save it again with save -v7") from None
-    return _choose(_flattened({k: v for k, v in contents.items() if k[:2] != "__"}), options)
+    return choose_array(_flattened(contents), options)
+
+
+def read_mtx(stream: IO[bytes], options: Options) -> RawTable:
+    """A Matrix Market file on its own."""
+    from scipy.io import mmread
+
+    return _raw_table(mmread(io.BytesIO(stream.read())), {}, options)
 
 
 def _flattened(contents: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     arrays: dict[str, Any] = {}
     for name, value in contents.items():
-        if isinstance(value, dict):
-            arrays |= _flattened(value, f"{prefix}{name}.")
-        elif isinstance(value, np.ndarray) or sparse.issparse(value):
+        if name.startswith("_") or not hasattr(value, "shape"):
+            continue
+        if value.dtype.kind == "O" and value.size == 1 and hasattr(value.item(), "_fieldnames"):
+            arrays |= _flattened(vars(value.item()), f"{prefix}{name}.")
+        elif value.dtype.kind == "O":  # Each item of a cell array is an array itself.
+            items = [
+                cell.item() if np.size(cell) == 1 and hasattr(cell, "item") else ""
+                for cell in value.flat
+            ]
+            arrays[prefix + name] = np.array(items, object).reshape(value.shape)
+        elif math.prod(value.shape) > 1:
             arrays[prefix + name] = value
     return arrays
 
 
-def _choose(arrays: Mapping[str, Any], options: Options) -> RawTable:
-    """The array under ``--key`` or the only matrix, with the vectors that describe it."""
+def array_key(arrays: Mapping[str, Any], options: Options) -> str:
+    """The name of the array under ``--key``, or of the only matrix."""
     key = options.key
     if key is None:
         numeric = [name for name, array in arrays.items() if array.dtype.kind in "biufV"]
         matrices = [name for name in numeric if sum(n > 1 for n in arrays[name].shape) > 1]
         if len(candidates := matrices or numeric) != 1:
-            shapes = ", ".join(f"{name} {arrays[name].shape}" for name in candidates[:10])
+            ways = (f"--key {shell_word(name)} {arrays[name].shape}" for name in candidates[:10])
             raise InputError(
-                f"there are several arrays: {shapes}; choose one with --key"
+                f"there are several arrays; choose one with {' or '.join(ways)}"
                 if candidates
                 else "there is no array of numbers; save the measurements as one matrix"
             )
         key = candidates[0]
     elif key not in arrays:
         raise unknown("--key", key, arrays, "array")
+    return key
+
+
+def choose_array(arrays: Mapping[str, Any], options: Options, stand_in: Any = None) -> RawTable:
+    """That array or a ``stand_in``, with the vectors that describe it. They may be in a file."""
+    key = array_key(arrays, options)
+    array = arrays[key] if stand_in is None else stand_in
+    if not (isinstance(array, np.ndarray) or sparse.issparse(array)):
+        require_memory(array.size * array.dtype.itemsize, f'the array "{key}"', TOO_LARGE)
+        array = np.asarray(array)
     vectors = {
-        name: array.ravel()
-        for name, array in arrays.items()
-        if name != key and not sparse.issparse(array) and array.size == max(array.shape, default=0)
+        name: np.ravel(vector)
+        for name, vector in arrays.items()
+        if name != key
+        and not sparse.issparse(vector)
+        and vector.size == max(vector.shape, default=0)
     }
-    raw = _raw_table(arrays[key], vectors, options)
-    used = {key, *raw.table.labels, *raw.table.annotations, raw.table.values.columns.name}
+    raw = _raw_table(array, vectors, options)
+    values = raw.table.values
+    used = {key, *raw.table.labels, *raw.table.annotations, values.columns.name, values.index.name}
     others = [name for name in arrays if name not in used]
     note = f'Array "{key}"' + (f"; not read: {listed(others)}." if others else ".")
-    return RawTable(raw.table.noting(note), raw.errors)
+    vector = None if raw.table.has_header else key
+    return replace(raw, table=replace(raw.table.noting(note), vector=vector))
 
 
 def _raw_table(array: Any, vectors: Mapping[str, Any], options: Options) -> RawTable:
     if array.dtype.names:
-        records = pa.table({name: array[name].ravel() for name in array.dtype.names})
-        layout = typed_layout(records, options)
-        return assemble(read_arrow(records, layout), layout)
+        records = pa.table({name: _plain(array[name].ravel()) for name in array.dtype.names})
+        return read_typed(records, replace(options, key=None))
     if array.dtype.kind not in "biuf" or not array.ndim:
         raise InputError(
             f"the array holds {array.dtype} in shape {array.shape}; save rows of real numbers"
@@ -134,6 +166,10 @@ def _raw_table(array: Any, vectors: Mapping[str, Any], options: Options) -> RawT
     for name, vector in described.items():
         if vector.dtype.kind == "O" and len(set(vector)) == columns:
             names = pd.Index(described.pop(name), name=name)
+            break
+    for name, vector in labels.items() if not (options.id or options.no_id) else ():
+        if ID_SUFFIX.fullmatch(name.removesuffix("s")) and pd.Index(vector).is_unique:
+            index = as_ids(pd.Index(labels.pop(name))).rename(name)
             break
     table = Table(
         matrix_frame(array, index, names),

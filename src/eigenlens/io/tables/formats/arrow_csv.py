@@ -17,6 +17,7 @@ from eigenlens.io.tables.layout.rows import Layout, ParsedBlock
 _WIDE = 1000
 # In that column, the cell that follows each row.
 _ROW_END = "\x1e"
+_SMALL_BYTES, _NUMERALS = 2**17, b"0123456789.,-"
 
 
 def read_with_arrow(data: bytes, line: int, lines: int, layout: Layout) -> ParsedBlock | None:
@@ -36,10 +37,34 @@ def read_with_arrow(data: bytes, line: int, lines: int, layout: Layout) -> Parse
         return None
     texts = [to_text(column) for column in cells]
     # A quote after padding is Arrow's text; a row without numbers may be blank or a comment.
-    padded_quote = any(pc.any(pc.starts_with(text, '"')).as_py() for text in texts)
+    padded_quote = any(pc.starts_with(text, '"').true_count for text in texts)
     if padded_quote or np.isnan(numbers[np.isnan(numbers[:, 0])]).all(axis=1).any():
         return None
     return ParsedBlock(numbers, texts, np.arange(line, line + lines))
+
+
+def read_ids(data: bytes, lines: int, layout: Layout) -> Any:
+    """Only the IDs, which takes a third of the time; None unless each line is surely a row."""
+    roles, name = layout.roles, str(layout.roles.id)
+    if layout.separator == WHITESPACE or len(roles.names) > _WIDE or roles.id != 0:
+        return None
+    try:
+        ids = _read_csv(data, layout, column_types={name: pa.string()}, include_columns=[name])
+    except pa.ArrowInvalid:
+        return None
+    ids = to_text(ids.column(0).combine_chunks())
+    unsure = pc.or_(pc.match_substring_regex(ids, '^([#%/!`"]|$)'), pc.equal(ids, roles.names[0]))
+    return None if len(ids) != lines or pc.any(unsure).as_py() else ids
+
+
+def _read_csv(data: bytes, layout: Layout, **conversion: Any) -> Any:
+    names = [str(place) for place in range(max(layout.fields, len(layout.roles.names)))]
+    return csv.read_csv(
+        pa.BufferReader(data),
+        csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=names),
+        csv.ParseOptions(delimiter=layout.separator),
+        csv.ConvertOptions(**conversion),
+    )
 
 
 def _as_columns(data: bytes, layout: Layout) -> tuple[Array, list[Any]]:
@@ -48,16 +73,12 @@ def _as_columns(data: bytes, layout: Layout) -> tuple[Array, list[Any]]:
     types = [pa.string()] * len(roles.names) + [pa.null()] * (layout.fields - len(roles.names))
     for place in roles.measurements:
         types[place] = pa.float64()
-    names = [str(place) for place in range(len(types))]
-    table = csv.read_csv(
-        pa.BufferReader(data),
-        csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=names),
-        csv.ParseOptions(delimiter=layout.separator),
-        csv.ConvertOptions(
-            column_types=dict(zip(names, types, strict=True)),
-            null_values=_missing(layout),
-            decimal_point=roles.notation.decimal or ".",
-        ),
+    table = _read_csv(
+        data,
+        layout,
+        column_types={str(place): kind for place, kind in enumerate(types)},
+        null_values=_missing(roles.notation.missing, data),
+        decimal_point=roles.notation.decimal or ".",
     )
     if not len(table):
         raise pa.ArrowInvalid("only blank lines")
@@ -83,7 +104,7 @@ def _as_one_column(data: bytes, layout: Layout) -> tuple[Array, list[Any]]:
     if not np.array_equal(ends, np.arange(step - 1, len(cells) + step - 1, step)):
         raise pa.ArrowInvalid("a row of another length")
     starts = ends[:, None] + 1 - step
-    absent = pc.is_in(cells, pa.array(_missing(layout))).to_numpy()
+    absent = pc.is_in(cells, pa.array(_missing(roles.notation.missing, data))).to_numpy()
     if not absent[starts + np.arange(width, step - 1)].all():
         raise pa.ArrowInvalid("a cell after the last column")
     places = (starts + np.array(roles.measurements)).ravel()
@@ -97,6 +118,10 @@ def _as_one_column(data: bytes, layout: Layout) -> tuple[Array, list[Any]]:
     return numbers, [pc.replace_substring(text, "\n", separator) for text in texts]
 
 
-def _missing(layout: Layout) -> list[str]:
-    words = layout.roles.notation.missing
-    return sorted({case(word) for word in words for case in (str, str.upper, str.title)})
+def _missing(words: frozenset[str], data: bytes) -> list[str]:
+    """Arrow indexes the spellings anew for each column, so a small block gets only its own."""
+    spellings = {case(word) for word in words for case in (str, str.upper, str.title)}
+    if len(data) > _SMALL_BYTES:
+        return sorted(spellings)
+    present = set(data.translate(None, _NUMERALS)) | set(_NUMERALS)
+    return [word for word in spellings if present.issuperset(word.encode())]

@@ -30,7 +30,7 @@ def read_raw(origin: Origin | Data, options: Options) -> RawTable:
     with opened(origin) as file:
         if options.sheet is not None and file.format != "workbook":
             raise InputError("--sheet was given, but this is no workbook; leave it out")
-        if options.key is not None and file.format not in ("npz", "mat", "h5ad"):
+        if options.key is not None and file.format in ("npy", "mtx", "10x", "arff"):
             raise InputError("--key was given, but this holds only one table; leave it out")
         raw = _read(file, options)
     return replace(raw, table=replace(raw.table, name=name_of(origin)))
@@ -38,37 +38,50 @@ def read_raw(origin: Origin | Data, options: Options) -> RawTable:
 
 def _read(file: Opened, options: Options) -> RawTable:
     # Each reader is imported when needed: together they would double the time to start.
-    if file.format == "text":
+    kind, stream, source = file.format, file.stream, file.path or file.stream
+    if kind == "text":
         from eigenlens.io.tables.formats.delimited import read_delimited
 
-        return read_delimited(file.stream, file.path, options)
-    if file.format == "parquet":
+        return read_delimited(stream, file.path, options)
+    if kind == "parquet":
         from eigenlens.io.tables.formats.parquet import read_parquet
 
-        return read_parquet(file.path or file.stream, options)
-    if file.format == "workbook":
+        return read_parquet(source, options)
+    if kind == "workbook":
         from eigenlens.io.tables.formats.excel import read_workbook
 
-        return read_workbook(file.stream, options)
-    if file.format == "arff":
+        return read_workbook(stream, options)
+    if kind == "arff":
         from eigenlens.io.tables.formats.arff import read_arff
 
-        return read_arff(file.stream, options)
-    from eigenlens.io.tables.formats import arrays, omics
+        return read_arff(stream, options)
+    from eigenlens.io.tables.formats import arrays, hdf5, libraries, omics, safetensors
 
-    if file.format == "10x" and file.path:
-        return omics.read_10x(file.path, options)
-    if file.format == "h5ad":
-        raw = omics.read_h5ad(file.path or file.stream, options)
-    elif file.format == "npy":
-        raw = arrays.read_npy(file.path or file.stream, options)
-    else:
-        raw = (arrays.read_npz if file.format == "npz" else arrays.read_mat)(file.stream, options)
+    match kind:
+        case "10x" if file.path:
+            return omics.read_10x(file.path, options)
+        case "feather" | "arrow" | "orc" | "jsonl":
+            return libraries.read_with_pyarrow(kind, stream, options)
+        case "sav" | "por" | "dta" | "sas7bdat" | "xport":
+            return libraries.read_with_readstat(kind, stream, options)
+        case "r":
+            return libraries.read_r(stream, options)
+        case "hdf5":
+            raw = hdf5.read_hdf5(source, options)
+        case "safetensors":
+            with safetensors.open_tensors(file.path) as tensors:
+                raw = arrays.choose_array(tensors, options)
+        case "npy":
+            raw = arrays.read_npy(source, options)
+        case _:
+            readers = {"npz": arrays.read_npz, "mat": arrays.read_mat, "mtx": arrays.read_mtx}
+            raw = readers[kind](stream, options)
     return _with_id_option(raw, options)
 
 
 def _with_id_option(raw: RawTable, options: Options) -> RawTable:
     """For a matrix, whose reader takes no column as the ID."""
-    if options.id is None or raw.table.values.index.name == options.id:
+    table = raw.table
+    if options.id in (None, table.values.index.name, table.annotations.index.name):
         return raw
-    return replace(raw, table=with_id_column(raw.table, options))
+    return replace(raw, table=with_id_column(table, options))

@@ -1,5 +1,9 @@
 """Workbooks: Excel's formats and OpenDocument."""
 
+import io
+import re
+import zipfile
+from dataclasses import replace
 from datetime import date, time
 from typing import IO, Any
 
@@ -7,38 +11,44 @@ import python_calamine as calamine
 
 from eigenlens.core.errors import InputError
 from eigenlens.core.wording import listed
+from eigenlens.frames.cells import Exact
 from eigenlens.frames.lookup import position, unknown
 from eigenlens.frames.options import Options
 from eigenlens.io.tables.layout.assemble import RawTable, assemble
-from eigenlens.io.tables.layout.rows import Record, decide_layout, read_records, take_head
+from eigenlens.io.tables.layout.records import Record, is_lone
+from eigenlens.io.tables.layout.rows import decide_layout, read_records, take_head
+from eigenlens.io.tables.layout.sections import chosen_section, refuse_second_table
 
 # A sheet without numbers in so many rows is a cover sheet.
 _HEAD_ROWS = 200
+# Calamine holds every cell up to the last, so a longer run of empty rows is cut to this length.
+_LONGEST_GAP = 1000
+_ROW_NUMBER = re.compile(rb'(<(?:\w+:)?(?:row|c)\b[^>]*?\br="[A-Z]*)(\d+)')
 
 
 def read_workbook(stream: IO[bytes], options: Options) -> RawTable:
     """The chosen sheet, or else the first visible one with rows of numbers. Lines are rows."""
     try:
-        book = calamine.CalamineWorkbook.from_filelike(stream)
+        book = calamine.CalamineWorkbook.from_filelike(_without_long_gaps(stream))
         name = _sheet_name(book, options.sheet)
-        # By default an error such as #DIV/0! would arrive as a blank.
-        rows = _sheet(book, name).to_python(skip_empty_area=False, preserve_errors=True)
+        rows = _rows(book, name)
     except calamine.CalamineError as error:
         raise InputError(
-            f"this is no workbook, or a damaged or protected one ({error}); "
-            "unpack it if it is an archive, or save it again"
+            f"this workbook is damaged or protected ({error}); save it again, without a password"
         ) from error
-    margin = min((_first_filled(row) for row in rows), default=0)
-    mark = options.decimal or "."
-    records = [
-        Record(line, [_text(cell, mark) for cell in row[margin:]] or [""])
-        for line, row in enumerate(rows, 1)
-    ]
-    layout = decide_layout(take_head(records, options), options)
-    raw = assemble(read_records(records, layout), layout)
+    records = [Record(line, row or [""]) for line, row in enumerate(rows, 1)]
+    if options.key is not None:
+        lines = chosen_section(records, options.key).lines
+        records = [record for record in records if record.line in lines]
+    elif not options.keeps_every_row:
+        refuse_second_table(records[options.skip_rows or 0 :])
+    margin = min((_first_filled(record.cells) for record in records), default=0)
+    records = [Record(line, cells[margin:] or [""]) for line, cells, _ in records]
+    layout = decide_layout(take_head(records, options), options, typed=True)
+    raw = assemble(read_records(records, layout, last=True), layout)
     others = [other for other in book.sheet_names if other != name]
     note = f'Sheet "{name}"' + (f"; --sheet chooses among {listed(others)}." if others else ".")
-    return RawTable(raw.table.noting(note), raw.errors)
+    return replace(raw, table=raw.table.noting(note))
 
 
 def _sheet_name(book: Any, wanted: str | None) -> str:
@@ -46,32 +56,78 @@ def _sheet_name(book: Any, wanted: str | None) -> str:
         if (place := position(wanted, book.sheet_names)) is None:
             raise unknown("--sheet", wanted, book.sheet_names, "sheet")
         return str(book.sheet_names[place])
-    filled = []
-    for sheet in book.sheets_metadata:
-        shown = sheet.visible == calamine.SheetVisibleEnum.Visible
-        if shown and sheet.typ == calamine.SheetTypeEnum.WorkSheet:
-            rows = _sheet(book, sheet.name).to_python(nrows=_HEAD_ROWS)
-            if sum(sum(isinstance(cell, float) for cell in row) > 1 for row in rows) > 1:
-                return str(sheet.name)
-            if rows:
-                filled.append((sum(map(len, rows)), str(sheet.name)))
-    if not filled:
+    names = [
+        str(sheet.name)
+        for sheet in book.sheets_metadata
+        if sheet.visible == calamine.SheetVisibleEnum.Visible
+        and sheet.typ == calamine.SheetTypeEnum.WorkSheet
+    ]
+    if len(names) == 1:
+        return names[0]
+    sizes = {}
+    for name in names:
+        rows = book.get_sheet_by_name(name, load_merged_cells=False).to_python(nrows=_HEAD_ROWS)
+        if sum(sum(type(cell) in (int, float) for cell in row) > 1 for row in rows) > 1:
+            return name
+        sizes[name] = sum(map(len, rows))
+    if not any(sizes.values()):
         raise InputError("no visible sheet holds any cells; name a hidden one with --sheet")
-    return max(filled, key=lambda each: each[0])[1]
+    return max(sizes, key=sizes.__getitem__)
 
 
-def _sheet(book: Any, name: str) -> Any:
-    return book.get_sheet_by_name(name, load_merged_cells=False)
+def _rows(book: Any, name: str) -> list[list[str]]:
+    """The cells as the sheet shows them: a merged label stands in each cell that it covers."""
+    sheet = book.get_sheet_by_name(name, load_merged_cells=True)
+    # By default an error such as #DIV/0! would arrive as a blank.
+    cells = sheet.to_python(skip_empty_area=False, preserve_errors=True)
+    rows = [[_spelt(cell) for cell in row] for row in cells]
+    try:
+        merged = sheet.merged_cell_ranges
+    except calamine.MergedCellsNotSupported:
+        merged = []
+    for (top, left), (bottom, right) in merged:
+        if top < len(rows) and left < len(rows[top]) and not is_lone(rows[top]):
+            cell = rows[top][left]
+            for row in rows[top : bottom + 1]:
+                row[left : right + 1] = [cell] * len(row[left : right + 1])
+    return rows
 
 
-def _first_filled(row: list[Any]) -> int:
-    return next((place for place, cell in enumerate(row) if cell != ""), len(row))
+def _first_filled(row: list[str]) -> int:
+    return next((place for place, cell in enumerate(row) if cell), len(row))
 
 
-def _text(cell: Any, decimal: str) -> str:
-    """A cell as text with every digit, so that sheets and text files share one set of rules."""
-    if isinstance(cell, float):
-        return repr(cell).removesuffix(".0").replace(".", decimal)
+def _spelt(cell: Any) -> str:
+    """Sheets and text files share one set of rules, but a number stays exactly what it is."""
+    if type(cell) in (int, float):
+        return Exact(repr(cell).removesuffix(".0"))
     if isinstance(cell, calamine.CellError):
         return str(cell.value)
     return cell.isoformat() if isinstance(cell, date | time) else str(cell).strip()
+
+
+def _without_long_gaps(stream: IO[bytes]) -> IO[bytes]:
+    """An .xlsx file in which stray cells far below a sheet's rows have moved up."""
+    parts = {}
+    if zipfile.is_zipfile(stream):
+        with zipfile.ZipFile(stream) as archive:
+            for member in archive.infolist():
+                if re.fullmatch(r"xl/worksheets/[^/]+\.xml", member.filename):
+                    with archive.open(member) as sheet:
+                        size = re.search(rb'dimension ref="[^"]*?(\d+)"', sheet.read(4096))
+                    # A row with a cell takes over 30 bytes.
+                    if size and int(size[1]) > _LONGEST_GAP + member.file_size / 30:
+                        parts[member.filename] = _closed_up(archive.read(member))
+            if parts:
+                with zipfile.ZipFile(stream := io.BytesIO(), "w") as copy:
+                    for name in archive.namelist():
+                        copy.writestr(name, parts.get(name) or archive.read(name))
+    stream.seek(0)
+    return stream
+
+
+def _closed_up(sheet: bytes) -> bytes:
+    moved, above = {0: 0}, 0
+    for row in sorted({int(match[2]) for match in _ROW_NUMBER.finditer(sheet)}):
+        moved[row], above = moved[above] + min(row - above, _LONGEST_GAP), row
+    return _ROW_NUMBER.sub(lambda match: b"%s%d" % (match[1], moved[int(match[2])]), sheet)

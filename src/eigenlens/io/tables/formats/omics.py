@@ -8,12 +8,15 @@ import numpy as np
 import pandas as pd
 
 from eigenlens.core.errors import InputError, require
-from eigenlens.core.wording import listed
+from eigenlens.core.wording import counted, listed
 from eigenlens.frames.cells import without_codes
 from eigenlens.frames.lookup import deduplicate_names, unknown
 from eigenlens.frames.options import Options
 from eigenlens.frames.table import Table, matrix_frame
+from eigenlens.frames.where import Condition
 from eigenlens.io.tables.layout.assemble import RawTable
+
+_GENES = "Gene Expression"
 
 
 def read_h5ad(source: Path | IO[bytes], options: Options) -> RawTable:
@@ -48,8 +51,13 @@ def read_10x(folder: Path, options: Options) -> RawTable:
     from scipy.io import mmread
 
     counts = mmread(_member(folder, "matrix.mtx"))
-    barcodes = _columns(_member(folder, "barcodes.tsv"), ["barcode"])
+    barcodes = _columns(_member(folder, "barcodes.tsv"), ["barcode"])["barcode"]
     genes = _columns(_member(folder, "features.tsv", "genes.tsv"), ["gene_id", "gene", "type"])
+    return counts_table(counts, barcodes, genes, options)
+
+
+def counts_table(counts: Any, barcodes: Any, genes: pd.DataFrame, options: Options) -> RawTable:
+    """Cell Ranger's features by barcodes. Antibodies and guides are counted on another scale."""
     if counts.shape != (len(genes), len(barcodes)):
         raise InputError(
             f"the matrix has shape {counts.shape}, for {len(genes):,} features and "
@@ -58,9 +66,19 @@ def read_10x(folder: Path, options: Options) -> RawTable:
     name = options.id or ("gene" if "gene" in genes else "gene_id")
     if name not in genes:
         raise unknown("--id", name, genes)
-    cells = barcodes.set_index("barcode")
+    cells = pd.DataFrame(index=pd.Index(barcodes, name="barcode"))
     table = cell_table(counts.T.astype(np.float64), cells, genes.set_index(name), options)
-    return RawTable(table.noting("A 10x folder: its barcodes are the rows."))
+    table = table.noting("10x counts: the barcodes are the rows.")
+    types = table.annotations.get("type")
+    asked = options.features or any(Condition.of(text).name == "type" for text in options.where)
+    if types is None or asked or not 0 < (types == _GENES).sum() < len(types):
+        return RawTable(table)
+    others = types[types != _GENES]
+    note = (
+        f"Left out {counted(len(others), 'feature')} of the type {listed(others.unique())}; "
+        f'--where "type={others.iloc[0]}" reads those instead.'
+    )
+    return RawTable(table.with_columns(np.asarray(types == _GENES)).noting(note))
 
 
 def cell_table(matrix: Any, cells: pd.DataFrame, genes: pd.DataFrame, options: Options) -> Table:

@@ -11,7 +11,7 @@ from pyarrow import parquet
 
 from eigenlens.core.errors import InputError
 from eigenlens.frames.options import Options
-from eigenlens.io.tables.formats.typed import Fetch, read_arrow, read_columns, strips, typed_layout
+from eigenlens.io.tables.formats.typed import Fetch, read_columns, read_typed, strips, typed_layout
 from eigenlens.io.tables.layout.assemble import RawTable, assemble
 from eigenlens.io.tables.layout.rows import NO_ROWS, head_rows
 
@@ -30,10 +30,11 @@ def read_parquet(source: Path | IO[bytes], options: Options) -> RawTable:
     data = source if isinstance(source, Path) else pa.py_buffer(source.read())
     with open_parquet(data) as file:
         if 0 < file.metadata.num_rows <= _SHORT_ROWS:
-            table = file.read()
-            return assemble(read_arrow(table, layout := typed_layout(table, options)), layout)
+            return read_typed(file.read(), options)
         with open_parquet(data, file.metadata, BUFFER_BYTES) as buffered:
-            layout = typed_layout(first_rows(buffered), options)
+            layout = typed_layout(
+                first_rows(buffered), options, [(file.schema_arrow, file.metadata.num_rows)]
+            )
         fetch = columns_of(file, range(file.num_row_groups))
         parsed = read_columns(file.schema_arrow, fetch, 1, file.metadata.num_rows, layout)
     return assemble(parsed, layout)
@@ -51,16 +52,26 @@ def open_parquet(source: Any, metadata: Any = None, buffer: int = 0) -> Any:
 
 
 def first_rows(file: Any) -> Any:
-    """The rows that decide the layout, as an Arrow table."""
+    """The first rows, as an Arrow table."""
     schema, total = file.schema_arrow, file.metadata.num_rows
     if not total or not len(schema):
         raise InputError(NO_ROWS)
-    names, columns = _names(schema), []
-    for strip in strips(len(schema), total):
-        columns += next(
-            _batches(file, None, [names[at] for at in strip], head_rows(len(schema)), total)
-        )
+    names, count = _names(schema), min(total, head_rows(row_width(file.metadata)))
+    columns = [
+        column
+        for strip in strips(len(names), total)
+        for column in next(_batches(file, None, [names[at] for at in strip], count, total))
+    ]
     return pa.table(columns, schema=schema)
+
+
+def row_width(metadata: Any) -> int:
+    """The values in a row, with each entry of a list."""
+    group = metadata.row_group(0) if metadata.num_row_groups else None
+    if not (group and group.num_rows):
+        return int(metadata.num_columns)
+    lists = (p for p in range(group.num_columns) if metadata.schema.column(p).max_repetition_level)
+    return int(group.num_columns + sum(group.column(p).num_values // group.num_rows for p in lists))
 
 
 def columns_of(file: Any, groups: Sequence[int]) -> Fetch:

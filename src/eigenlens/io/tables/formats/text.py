@@ -2,17 +2,20 @@
 
 import codecs
 import csv
+import io
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from functools import cache
 from itertools import dropwhile
 
 import charset_normalizer
 import numpy as np
 
 from eigenlens.core.errors import InputError
-from eigenlens.core.memory import require_memory
+from eigenlens.frames.cells import ONE_DIGIT
 from eigenlens.frames.options import WHITESPACE
-from eigenlens.io.tables.layout.rows import Record
+from eigenlens.io.tables.layout.records import Record
 
 # With more to choose from, the detector takes Western accents for other scripts.
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
@@ -24,13 +27,22 @@ _COMMA_NUMBER = re.compile(r"(?<![^ ])[-+]?\d+,\d+(?:[eE][-+]?\d+)?(?![^ ])")
 # How much of a file's start the encoding and the separator are judged on.
 _SAMPLE_BYTES, _SAMPLE_LINES, _SAMPLE_WIDTH = 2**16, 20, 2000
 # A quoted cell may hold line ends. A quote that stays open for more lines than this is a stray.
-_LONGEST_CELL = 50
+_LONGEST_CELL = 1000
+# Limits, beyond which a file is more likely to have lost its line ends than to be a table.
+_LONGEST_LINE, _MOST_COLUMNS = 2**25, 10**6
+# The separator is sought in lines of which this share is digits, if there are so many.
+_DIGITS, _DIGIT_LINES = 0.3, 30
 # Random bytes hold 8% control codes; text holds next to none.
 _MOST_CONTROLS = 0.05
+_CONTROLS = bytes([*range(9), *range(14, 26)])
 _PADDING = " \t\n\0\x1a\u00a0\ufeff"
 _NOT_TEXT = (
     "this is not text in UTF-8, UTF-16 or Windows-1252, nor a known table format; "
     "name its encoding with --encoding, or save it as CSV"
+)
+_TOO_WIDE = (
+    f"a line has more than {_MOST_COLUMNS:,} cells or {_LONGEST_LINE >> 20} MiB; check its line "
+    "ends, or save so wide a table as .npy"
 )
 
 
@@ -56,7 +68,8 @@ class Text:
                 chunk = re.sub(rb"\r\n|\r(?!\Z)", b"\n", chunk)
             end = self._last_row_end(chunk)
             rest = chunk[end:]
-            require_memory(100 * len(rest), "a line this long", "check that the file is a table")
+            if len(rest) > _LONGEST_LINE:
+                raise InputError(_TOO_WIDE)
             if end:
                 yield chunk[:end]
         if rest:
@@ -99,7 +112,9 @@ def occurrences(character: str, data: bytes | memoryview) -> int:
 
 def lines_of(block: bytes, live: bool = False) -> list[str]:
     """A block's lines. A file that began as plain ASCII may show its encoding only now."""
-    encoding = "ascii" if block.isascii() else _matching_encoding(block)
+    if block.isascii() and b"\r" not in block:
+        return io.StringIO(block.decode(), newline="\n").readlines()
+    encoding = _matching_encoding(block)
     if encoding is None and not live:
         raise InputError(_NOT_TEXT)
     return [line.decode(encoding or "utf-8", "replace") + "\n" for line in block.splitlines()]
@@ -107,12 +122,16 @@ def lines_of(block: bytes, live: bool = False) -> list[str]:
 
 def find_separator(lines: Sequence[str]) -> str:
     """The separator that CleverCSV finds in the table's body, among the marks in most rows."""
-    rows = [line for line in lines if line.strip(" \t\n,;|") and not line.startswith("#")]
+    rows = _sample(lines)
     if rows and (declared := re.fullmatch(r'"?sep=([^"])"?\n', rows[0])):
         return declared[1]
     if len(rows) > 1 and "," not in rows[0] and all(map(_LONE_NUMBER.fullmatch, rows[1:])):
         return _ONE_COLUMN
-    body = _body([_outline(row[:_SAMPLE_WIDTH]) for row in rows[-_SAMPLE_LINES:]])
+    marks = [mark for mark in _SEPARATORS if any(mark in row for row in rows[-_SAMPLE_LINES:])]
+    if len(marks) == 1 and marks != ["\t"] and all(marks[0] in row for row in rows):
+        return marks[0]
+    shapes = (row[:_SAMPLE_WIDTH].translate(ONE_DIGIT) for row in rows[-_SAMPLE_LINES:])
+    body = _body([*map(cache(_outline), shapes)])
     candidates = [mark for mark in _SEPARATORS if 2 * sum(mark in x for x in body) > len(body)]
     if unambiguous := [mark for mark in candidates if mark in ";\t|"]:
         # Beside these, spaces lie within names, and a comma between digits within a number.
@@ -124,6 +143,21 @@ def find_separator(lines: Sequence[str]) -> str:
         dialect = clevercsv.Detector().detect("\n".join(body), candidates, method="consistency")
         candidates = [dialect.delimiter] if dialect and dialect.delimiter else []
     return candidates[0] if candidates else _ONE_COLUMN
+
+
+def _sample(lines: Sequence[str]) -> list[str]:
+    """The lines down to some way into the numbers, without comments and footnotes."""
+    rows: list[str] = []
+    end = numeric = 0
+    for line in lines:
+        if line.strip(" \t\n,;|") and not line.startswith(("#", "!")):
+            rows.append(line)
+            start = line[:_SAMPLE_WIDTH].encode().translate(None, b' ",;|\t\n')
+            if len(start.translate(None, b"0123456789")) <= (1 - _DIGITS) * len(start):
+                end, numeric = len(rows), numeric + 1
+                if numeric == _DIGIT_LINES:
+                    break
+    return rows[:end] if numeric > 2 else rows[: 5 * _SAMPLE_LINES]
 
 
 def _body(rows: list[str]) -> list[str]:
@@ -144,31 +178,42 @@ def _body(rows: list[str]) -> list[str]:
     return body
 
 
-def split_lines(lines: Iterable[str], separator: str, first_line: int = 1) -> Iterator[Record]:
-    """The rows in these lines. A quoted cell may run over several."""
-    if separator == WHITESPACE:
-        lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    line = first_line
-    try:
-        for cells in reader:
-            following = first_line + reader.line_num
-            if following > line + 1 and _swallows_rows(cells, separator):
-                raise csv.Error
-            yield Record(line, [cell.strip(_PADDING) for cell in cells] or [""], following - line)
-            line = following
-    except csv.Error:
-        raise InputError(
-            f"line {line} opens a quote that is never closed, or holds a cell of enormous length; "
-            'close the quote, and write a quote inside a cell as ""'
-        ) from None
+def split_lines(lines: Sequence[str], separator: str, first_line: int = 1) -> Iterator[Record]:
+    """The rows in these lines. A quoted cell may run over several; a stray quote is a character."""
+    number = 0
+    while number < len(lines):
+        line, count = _spaced(lines[number], separator), 1
+        if len(line) > _MOST_COLUMNS and line.count(separator) >= _MOST_COLUMNS:
+            raise InputError(_TOO_WIDE)
+        cells = None
+        if '"' in line:
+            cells, count = _quoted(lines, number, separator)
+        if cells is None:
+            cells = line.split(separator)
+            cells = [cell for cell in cells if cell] if separator == WHITESPACE else cells
+        yield Record(first_line + number, [cell.strip(_PADDING) for cell in cells] or [""], count)
+        number += count
 
 
-def _swallows_rows(cells: Sequence[str], separator: str) -> bool:
-    """Whether a cell's later lines hold rows: as many separators as this one, beside digits."""
-    later = [line for cell in cells for line in cell.split("\n")[1:]]
-    pattern = re.compile(rf"{re.escape(separator)} *[-+.]?\d")
-    return any(x.count(separator) >= len(cells) - 1 and pattern.search(x) for x in later)
+def _spaced(line: str, separator: str) -> str:
+    return line.replace("\t", " ").strip() + "\n" if separator == WHITESPACE else line
+
+
+def _quoted(lines: Sequence[str], number: int, separator: str) -> tuple[list[str] | None, int]:
+    """The cells of the row that starts on a line, unless its quote is a stray; and its lines."""
+    following = (_spaced(lines[each], separator) for each in range(number, len(lines)))
+    first = _spaced(lines[number], separator)
+    with suppress(csv.Error):
+        reader = csv.reader(following, delimiter=separator, skipinitialspace=True, strict=True)
+        cells = next(reader)
+        # A quote on its own, as a ditto mark or as a word, is closed by the next such.
+        alone = reader.line_num > 1 and '"' in first.rstrip().split(separator)
+        if not (alone and first.count(separator) == lines[number + 1].count(separator)):
+            return cells, reader.line_num
+    with suppress(csv.Error):  # Text may follow a closing quote: "A" , or "A"B.
+        if first.count('"') % 2 == 0:
+            return next(csv.reader([first], delimiter=separator, skipinitialspace=True)), 1
+    return None, 1
 
 
 def _outline(line: str) -> str:
@@ -178,7 +223,7 @@ def _outline(line: str) -> str:
     if len(_COMMA_NUMBER.findall(line)) > 1:
         line = _COMMA_NUMBER.sub("1", line)
     line = re.sub(r"[^\d\s,;|.]+", "a", re.sub(r"[-+]?\d+(?:\.\d+)?(?:[eE][-+]?\d+)?", "1", line))
-    return re.sub(r" *([,;|\t]) *", r"\1", re.sub(" +", " ", line))
+    return re.sub(r" (?=[,;|\t])|(?<=[,;|\t]) ", "", re.sub(" +", " ", line))
 
 
 def _encoding(start: bytes) -> str:
@@ -186,13 +231,15 @@ def _encoding(start: bytes) -> str:
     # Cut at a line end, after an even number of bytes, so that no character is split.
     end = sample.rfind(b"\n") if b"\n" in sample else max(sample.rfind(b"\r"), sample.rfind(b","))
     encoding = _matching_encoding(sample[: end + end % 2] if end > 1 else sample)
-    controls = 0 if encoding == "utf_16" else len(re.findall(rb"[\0-\x08\x0e-\x19]", sample))
+    controls = 0 if encoding == "utf_16" else len(sample) - len(sample.translate(None, _CONTROLS))
     if encoding is None or controls > 2 + _MOST_CONTROLS * len(sample):
         raise InputError(_NOT_TEXT)
     return encoding
 
 
 def _matching_encoding(data: bytes) -> str | None:
+    if data.isascii():  # Of our encodings, only UTF-16 differs there, and it starts with a mark.
+        return "utf_8"
     # A table is no prose, so how untidy it looks must rule out no encoding.
     matches = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=100)
     possible = {name for match in matches for name in match.could_be_from_charset}

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -13,13 +13,15 @@ from eigenlens.core.errors import InputError
 from eigenlens.core.memory import require_memory
 from eigenlens.core.threads import read_ahead
 from eigenlens.core.typing import Array
-from eigenlens.core.wording import listed
+from eigenlens.core.wording import listed, shell_word
 from eigenlens.frames.cells import to_numbers, to_text
+from eigenlens.frames.lookup import unknown
 from eigenlens.frames.options import Options
-from eigenlens.frames.roles import decide_typed_roles
+from eigenlens.frames.roles import Columns, Roles, decide_roles, given_notation
 from eigenlens.frames.scales import to_scores
 from eigenlens.frames.vocabulary import UNNAMED
-from eigenlens.io.tables.layout.assemble import TOO_LARGE
+from eigenlens.io.tables.layout.assemble import TOO_LARGE, RawTable, assemble
+from eigenlens.io.tables.layout.ranges import RangeIds
 from eigenlens.io.tables.layout.rows import NO_ROWS, BadCell, Layout, ParsedBlock, head_rows
 
 #: Gives the columns at these places of a schema.
@@ -29,36 +31,98 @@ Fetch = Callable[[Sequence[int]], Iterable[Any]]
 _STRIP_CELLS = 2**18
 
 
-def typed_layout(first: Any, options: Options) -> Layout:
-    """The layout of a table that starts with the rows of this Arrow table."""
+def read_typed(table: Any, options: Options) -> RawTable:
+    """A whole Arrow table."""
+    layout = typed_layout(table, options, [(table.schema, len(table))])
+    return assemble(read_arrow(table, layout), layout)
+
+
+def typed_layout(first: Any, options: Options, parts: Sequence[tuple[Any, int]]) -> Layout:
+    """The layout of a table that starts with these rows. Its ``parts`` give schemas and lengths."""
     if not first.num_rows or not first.num_columns:
         raise InputError(NO_ROWS)
-    every = list(first.schema)
-    flat = [place for place, field in enumerate(every) if _is_flat(field.type)]
-    nested = [field.name for field in every if not _is_flat(field.type)]
-    if not flat:
+    every, types = first.schema.names, first.schema.types
+    flat = flat_columns(first.schema)
+    vector, entries = _vector(first, options)
+    nested = [name for p, name in enumerate(every) if name != vector and not _is_flat(types[p])]
+    if not flat and vector is None:
         raise InputError(f"{listed(nested)} hold lists or bytes; give each value its own column")
-    fields = [every[place] for place in flat]
-    names = [field.name for field in fields]
-    described = first.schema.pandas_metadata or {}
-    index = described.get("index_columns", ())
-    if len(index) == 1 and index[0] in names and not (options.id or options.no_id):
-        unnamed = index[0] in UNNAMED
-        options = replace(options, id=str(names.index(index[0]) + 1) if unnamed else index[0])
+    names, types = [every[place] for place in flat], [types[place] for place in flat]
+    stated = first.schema.pandas_metadata or {}
+    index = [names.index(name) for name in stated.get("index_columns", ()) if name in names]
+    ranges = RangeIds.of(parts)
+    given, free = options, not (options.id or options.no_id)
+    if ranges and ranges.name and (free or options.id == ranges.name):
+        options = replace(options, id=None, no_id=True)
+    elif len(index) == 1 and free:
+        unnamed = names[index[0]] in UNNAMED
+        options = replace(options, id=str(index[0] + 1) if unnamed else names[index[0]])
     # Parquet keeps categories only if they are text. pandas records the others in its metadata.
-    levels = [field.name for field in fields if pa.types.is_dictionary(field.type)]
-    levels += [
-        x["field_name"]
-        for x in described.get("columns", ())
-        if x["pandas_type"] == "categorical" and x.get("field_name") in names
-    ]
-    count = head_rows(first.num_columns)
-    numeric = [_is_numeric(field.type) for field in fields]
-    roles = decide_typed_roles(
-        names, numeric, lambda place: spelt(first.column(flat[place])[:count]), levels, options
-    )
+    levels = {
+        x["field_name"] for x in stated.get("columns", ()) if x["pandas_type"] == "categorical"
+    }
+    numeric = [_is_numeric(kind) for kind in types]
+    typed = {p for p, kind in enumerate(types) if not (numeric[p] or pa.types.is_null(kind))}
+    described = {*index, *typed, *(place for place, name in enumerate(names) if name in levels)}
+    if vector is None:
+        count = head_rows(len(every))
+        columns = Columns.of_types(
+            names, numeric, lambda at: spelt(first.column(flat[at])[:count]), options, described
+        )
+        roles = decide_roles(columns, options, typed)
+    else:
+        roles = _vector_roles(first.select(flat), numeric, entries, options)
+    guess = roles.id_is_guess or (free and roles.id in index)  # An index may repeat.
+    roles = replace(roles, id_is_guess=guess, verbatim=frozenset({*index, *typed}))
     notes = [f"Left out, because they hold lists or bytes: {listed(nested)}."] if nested else []
-    return Layout(roles, options, notes=(*notes, *roles.notes))
+    return Layout(roles, given, notes=(*notes, *roles.notes), vector=vector, ranges=ranges)
+
+
+def _vector(first: Any, options: Options) -> tuple[str | None, list[str]]:
+    """The column of lists that holds the measurements, if one does, and a name for each entry."""
+    names, found = first.schema.names, {}
+    asked = {options.key, *options.numeric, *options.columns}
+    asked |= {name.removesuffix("[1]") for name in options.features[:1]}
+    for place, kind in enumerate(first.schema.types):
+        kind = getattr(kind, "storage_type", kind)
+        if "list" in type(kind).__name__.lower() and _is_numeric(kind.value_type):
+            lengths = pc.unique(pc.list_value_length(first.column(place).cast(kind))).drop_null()
+            # Lists of whole numbers are mostly tokens or tags.
+            reals = pa.types.is_floating(kind.value_type) or pa.types.is_fixed_size_list(kind)
+            if len(lengths) == 1 and lengths[0].as_py() > 1 and (reals or names[place] in asked):
+                found[names[place]] = lengths[0].as_py()
+            elif names[place] in asked and len(lengths):
+                found[names[place]] = lengths[0].as_py()  # Reading it names the row that differs.
+    if options.key is not None and options.key not in found:
+        raise unknown("--key", options.key, found, "vector column")
+    chosen = [name for name in found if name in asked]
+    if not chosen and not (options.columns or set(options.features) & set(names)):
+        chosen = list(found)
+    if len(chosen) > 1:
+        ways = " or ".join(f"--key {shell_word(name)}" for name in chosen)
+        raise InputError(f"there are several columns of vectors; choose one with {ways}")
+    if not chosen:
+        return None, []
+    return chosen[0], [f"{chosen[0]}[{number}]" for number in range(1, found[chosen[0]] + 1)]
+
+
+def _vector_roles(flat: Any, numeric: list[bool], entries: list[str], options: Options) -> Roles:
+    """Beside a vector, each other column is a label or the ID."""
+    roles, width = Roles((), None, (), (), given_notation(options), True), flat.num_columns
+    if width:
+        plain = Options(id=options.id, no_id=options.no_id, duplicates=options.duplicates)
+        head = flat[: head_rows(width)]
+        columns = Columns.of_types(
+            flat.schema.names, numeric, lambda at: spelt(head.column(at)), plain
+        )
+        roles = decide_roles(columns, plain, ())
+    return replace(
+        roles,
+        names=(*roles.names, *entries),
+        measurements=tuple(range(width, width + len(entries))),
+        labels=tuple(sorted(roles.labels + roles.measurements)),
+        notes=(),
+    )
 
 
 def spelt(cells: Any) -> list[str]:
@@ -72,7 +136,7 @@ def spelt(cells: Any) -> list[str]:
 
 def read_arrow(table: Any, layout: Layout) -> ParsedBlock:
     """The rows of an Arrow table."""
-    return read_columns(table.schema, lambda at: map(table.column, at), 1, len(table), layout)
+    return read_columns(table.schema, partial(map, table.column), 1, len(table), layout)
 
 
 def read_columns(
@@ -83,10 +147,18 @@ def read_columns(
     Calls that give the same ``usual`` count of rows fetch the same columns together.
     """
     roles, types = layout.roles, schema.types
-    flat = [place for place, kind in enumerate(types) if _is_flat(kind)]
-    measured = [flat[place] for place in roles.measurements]
-    dtype = number_type(types[place] for place in measured)
-    require_memory(count * len(measured) * dtype.itemsize, f"a table of {count:,} rows", TOO_LARGE)
+    flat = flat_columns(schema)
+    if layout.vector is None:
+        measured = [flat[place] for place in roles.measurements]
+    else:
+        measured = [schema.names.index(layout.vector)]
+    dtype, width = number_type(types[place] for place in measured), len(roles.measurements)
+    require_memory(count * width * dtype.itemsize, f"a table of {count:,} rows", TOO_LARGE)
+    lines = np.arange(line, line + count)
+    texts = [as_label(cells) for cells in fetch([flat[place] for place in roles.texts])]
+    if layout.vector is not None:
+        (vectors,) = fetch(measured)
+        return ParsedBlock(_stacked(vectors, width, dtype, line), texts, lines)
     numbers = np.empty((count, len(measured)), dtype, order="F")
 
     def fill(strip: range) -> list[BadCell]:
@@ -99,8 +171,26 @@ def read_columns(
 
     by_strip = read_ahead(fill, strips(len(measured), usual or count))
     bad_cells = [cell for cells in by_strip for cell in cells]
-    texts = [as_label(cells) for cells in fetch([flat[place] for place in roles.texts])]
-    return ParsedBlock(numbers, texts, np.arange(line, line + count), sorted(bad_cells))
+    return ParsedBlock(numbers, texts, lines, sorted(bad_cells))
+
+
+def _stacked(vectors: Any, width: int, dtype: np.dtype[Any], line: int) -> Array:
+    """A column of lists as a matrix. A missing list gives a row of missing cells."""
+    vectors = vectors.cast(getattr(vectors.type, "storage_type", vectors.type))
+    lengths = pc.list_value_length(vectors).fill_null(width).to_numpy()
+    if len(odd := np.flatnonzero(lengths != width)):
+        raise InputError(
+            f"the vector in row {line + odd[0]:,} has {lengths[odd[0]]:,} entries and others have "
+            f"{width:,}; give them all one length"
+        )
+    numbers, start = np.empty((len(vectors), width), dtype), 0
+    for chunk in vectors.chunks:
+        rows, start = numbers[start : start + len(chunk)], start + len(chunk)
+        entries = chunk.flatten().to_numpy(zero_copy_only=False).reshape(-1, width)
+        if chunk.null_count:
+            rows[:] = np.nan
+        rows[np.asarray(chunk.is_valid()) if chunk.null_count else slice(None)] = entries
+    return numbers
 
 
 def strips(width: int, rows: int) -> list[range]:
@@ -111,14 +201,18 @@ def strips(width: int, rows: int) -> list[range]:
 
 def number_type(types: Iterable[Any]) -> np.dtype[Any]:
     """The type of a matrix that holds columns of these Arrow types."""
-    return np.dtype("f4" if set(types) <= {pa.float32(), pa.float16()} else "f8")
+    types = set(types)
+    if {getattr(kind, "value_type", None) for kind in types} == {pa.float16()}:
+        return np.dtype("f2")
+    types = {getattr(kind, "value_type", kind) for kind in types}
+    return np.dtype("f4" if types <= {pa.float32(), pa.float16()} else "f8")
 
 
 def fill_column(numbers: Array, place: int, column: Any, layout: Layout) -> list[BadCell]:
     """Put a column into the matrix, and give its bad cells."""
     if len(column) != len(numbers):
         raise ValueError(f"a column has {len(column):,} rows and not {len(numbers):,}")
-    if pa.types.is_boolean(column.type):
+    if pa.types.is_boolean(column.type) or pa.types.is_decimal(column.type):
         column = column.cast(pa.float64())
     levels = layout.roles.scales.get(place)
     if _is_numeric(column.type) and not levels:
@@ -146,8 +240,15 @@ def as_label(column: Any) -> Any:
     return column if typed else to_text(column.cast(pa.string()))
 
 
+def flat_columns(schema: Any) -> list[int]:
+    """The places of the columns that hold one value in each cell."""
+    return [place for place, kind in enumerate(schema.types) if _is_flat(kind)]
+
+
 def _is_numeric(kind: Any) -> bool:
-    return bool(pa.types.is_floating(kind) or pa.types.is_integer(kind))
+    return bool(
+        pa.types.is_floating(kind) or pa.types.is_integer(kind) or pa.types.is_decimal(kind)
+    )
 
 
 @cache

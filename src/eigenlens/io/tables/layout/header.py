@@ -4,26 +4,30 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import compress
+from itertools import chain, compress
 
 import numpy as np
 
 from eigenlens.core.typing import Array
-from eigenlens.frames.cells import Kind, Notation, is_number
+from eigenlens.frames.cells import DATE_LIKE, ONE_DIGIT, Kind, Notation, is_number
+from eigenlens.frames.codes import FEWEST_ON_AXIS, find_codes, runs_one_way, shape_of
 from eigenlens.frames.options import Options
 from eigenlens.frames.roles import Row
-from eigenlens.frames.vocabulary import ID_LIKE, UNIT
+from eigenlens.frames.vocabulary import ID_LIKE
+from eigenlens.io.tables.layout.names import is_markup, is_units, joined_names
+from eigenlens.io.tables.layout.records import Record, filled_length, is_comment, is_lone, padded
 
 # A corner of the table is enough to tell an axis from measurements.
 _MOST_ROWS, _MOST_COLUMNS = 50, 200
 # An axis is evenly spaced to within this share of its step.
 _EVEN = 0.05
-# So many evenly spaced numbers in a row do not arise by chance.
-_LONG = 6
 # Lying this many ranges from the rows below, in nearly every column, is no chance either. The
 # range of two or three rows says little, so they need more.
 _FAR, _FAR_FROM_FEW = 3, 30
 _YEARS = (1800, 2200)
+_SENTENCE = re.compile("[A-Z][a-z]+( [a-z]{2,})+")
+# Different words above so many columns of numbers are no failed readings.
+_SURELY_WORDS = 3
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,10 @@ class Heading:
         The cells in a usual row.
     width
         The columns: ``fields`` without the blanks that a trailing separator leaves.
+    others
+        The header's other rows, which describe the columns.
+    annotations, rows
+        What the file declares: the leading columns that are no measurements, and its rows.
     """
 
     top: int
@@ -47,57 +55,104 @@ class Heading:
     names: Row | None
     fields: int
     width: int
+    others: tuple[Record, ...] = ()
+    annotations: int = 0
+    rows: int | None = None
 
 
-def find_heading(rows: Sequence[Row], notation: Notation, options: Options) -> Heading:
-    """Tell titles, the header and a row of units from the data below them."""
-    head = _Head(rows, notation)
-    top = head.named_row(options)
-    if top is None:
-        top = 0 if options.skip_rows is not None else head.first_of_data()
-        named = head.is_header(top, options) if options.header is None else options.header
-        if not named:
-            return Heading(top, top, None, head.fields, head.unnamed_width(options))
-    names = head.names(top)
-    start = top + 1
-    while not options.keeps_every_row and head.is_subheading(start, top, options):
-        start += 1
-    return Heading(top, start, names, max(head.fields, len(names)), len(names))
+def find_heading(
+    records: Sequence[Record], notation: Notation, options: Options, spaced: bool
+) -> Heading:
+    """Tell titles and the rows of the header from the data. ``spaced`` cells may be mere words."""
+    if declared := _declared(records, options):
+        return declared
+    if _starts_plainly(records, notation, options):
+        return Heading(0, 1, names := records[0].cells, len(names), len(names))
+    head = _Head(records, notation, options, spaced)
+    main = head.named_row()
+    if main is None:
+        main = 0 if options.skip_rows is not None else head.first_of_data()
+        named = True if options.header_rows else options.header
+        if not (head.is_header(main) if named is None else named):
+            return Heading(main, main, None, head.fields, head.unnamed_width())
+    above = head.rows_above(main)
+    start = main + 1
+    if options.header_rows:
+        main = min([main, *(row for row in above if start - row <= options.header_rows)])
+        above, start = [], min(main + options.header_rows, len(records))
+    else:
+        while not options.keeps_every_row and head.is_subheading(start, main):
+            start += 1
+    width, rows = len(head.names(main)), [*above, *range(main, start)]
+    cells = [head.names(row) if row == main else padded(head.rows[row], width) for row in rows]
+    numeric = np.flatnonzero(head.numeric[:width]).tolist()
+    names = joined_names(cells, len(above), numeric, options.samples_in_columns)
+    kept = rows if options.samples_in_columns else range(main, start)
+    others = tuple(records[row] for row in kept if row != main)
+    top = rows[0] if options.samples_in_columns or names != cells[len(above)] else main
+    return Heading(top, start, names, max(head.fields, width), width, others)
 
 
-def is_comment(row: Row) -> bool:
-    """Whether a row starts with a comment sign. ``#`` alone, ``#12`` and ``#N/A`` are cells."""
-    if re.match(r"% ?\w|# of ", row[0]) and any(row[1:]):
-        return False  # These start names too: "% fat", "# of cells".
-    return bool(re.match(r"(#|//|%)(?!\d|[A-Z/0]+[!?]$|N/?A$)|```", row[0]))
+def _starts_plainly(records: Sequence[Record], notation: Notation, options: Options) -> bool:
+    """Whether a row of different words stands right above rows of numbers that are all alike."""
+    rows = [record.cells for record in records[:_MOST_ROWS]]
+    names, told = rows[0], options.samples_in_columns or options.header_rows
+    if told or options.header is False or len(rows) < FEWEST_ON_AXIS or is_comment(names):
+        return False
+    if len(set(names) - {""}) < len(names) or any(len(row) != len(names) for row in rows):
+        return False
+    kinds = notation.kinds([*chain.from_iterable(rows)]).reshape(len(rows), -1)
+    numbers = is_number(kinds[1:])
+    alike = (numbers == numbers[0]).all() and shape_of(rows[1][0]) == shape_of(rows[-1][0])
+    return bool(alike and numbers[0].sum() > 1 and (kinds[0] == Kind.TEXT).all())
 
 
-def filled_length(row: Row) -> int:
-    """The row's length without blanks at its end."""
-    length = len(row)
-    while length and not row[length - 1]:
-        length -= 1
-    return length
+def _declared(records: Sequence[Record], options: Options) -> Heading | None:
+    """A table under its size: rows and columns, and perhaps those that describe them, as in GCT."""
+    top = int(is_lone(records[0].cells) and records[0].cells[0].startswith("#"))
+    if options.skip_rows is not None or len(records) < top + 3:
+        return None
+    counts = " ".join(records[top].cells).split()
+    if len(counts) not in (2, 4) or not all(x.isdecimal() and len(x) < 12 for x in counts):
+        return None
+    rows, columns, *extra = map(int, counts)
+    first, second = records[top + 1].cells, records[top + 2].cells
+    width = filled_length(first)
+    leading = width - columns
+    fits = leading == 1 + extra[0] if extra else leading in (1, 2)
+    if not fits or len(second) < width or (not top and len(records[top].cells) >= width):
+        return None
+    if not top and is_number(Notation().kinds(first[leading:width])).all():
+        return Heading(1, 1, None, len(first), width, annotations=leading, rows=rows)
+    start = min(top + 2 + (extra[1] if extra else 0), len(records))
+    others = tuple(records[top + 2 : start])
+    return Heading(top + 1, start, first[:width], len(first), width, others, leading, rows)
 
 
 class _Head:
     """The first rows, and what each of their cells looks like."""
 
-    def __init__(self, rows: Sequence[Row], notation: Notation) -> None:
-        self.rows, self.notation = rows, notation
-        kinds = [notation.kinds(row) for row in rows]
+    def __init__(
+        self, records: Sequence[Record], notation: Notation, options: Options, spaced: bool
+    ) -> None:
+        self.records, self.notation, self.options, self.spaced = records, notation, options, spaced
+        self.rows = rows = [record.cells for record in records]
+        lengths = np.array([len(row) for row in rows])
+        starts, kinds = np.cumsum(lengths) - lengths, notation.kinds([*chain.from_iterable(rows)])
         self.comments = np.array([is_comment(row) for row in rows])
-        with_numbers = np.array([is_number(row).any() for row in kinds])
+        with_numbers = np.logical_or.reduceat(is_number(kinds), starts)
         votes: Counter[int] = Counter()
-        for row, comment, numbers in zip(rows, self.comments, with_numbers, strict=True):
+        for row, comment, numbers in zip(rows, self.comments.tolist(), with_numbers, strict=True):
             # A row with numbers outweighs several titles, and a long row outweighs a short one.
             votes[len(row)] += 0 if comment else (1 + 3 * int(numbers)) * min(len(row), 3)
         self.fields = max(votes, key=lambda length: (votes[length], length))
-        self.fits = np.array([len(row) == self.fields for row in rows])
-        self.kinds = np.zeros((len(rows), self.fields), np.int8)
-        for target, row_kinds in zip(self.kinds, kinds, strict=True):
-            target[: len(row_kinds)] = row_kinds[: self.fields]
-        body = self.kinds[self.fits & ~(self.comments & ~with_numbers)]
+        self.fits, columns = lengths == self.fields, np.arange(self.fields)
+        within = columns < lengths[:, None]
+        self.kinds = np.where(within, kinds[(starts[:, None] + columns) * within], Kind.BLANK)
+        data = self.fits & ~self.comments
+        body = self.kinds[
+            data if (data & with_numbers).any() else self.fits & (with_numbers | data)
+        ]
         body = body[min(int(is_number(body).any(axis=1).argmax()), 5) :] if len(body) else body
         numbers = is_number(body).sum(axis=0)
         self.numeric = (numbers > 0) & (numbers >= (body == Kind.TEXT).sum(axis=0))
@@ -105,10 +160,16 @@ class _Head:
         self.numbers = is_number(self.kinds[:, self.numeric]).sum(axis=1)
         full = self.fits & (2 * self.numbers > self.numeric.sum()) & ~self.comments
         some = self.fits & (self.numbers > 0)
-        self.first_full = int(full.argmax() if full.any() else some.argmax())
+        first = int(full.argmax() if full.any() else some.argmax())
+        # Rows may be longer than most, since some programs trim the empty cells at the end.
+        whole = (lengths > self.fields) & (self.numbers == self.numeric.sum()) & ~self.comments
+        while first and whole[first - 1] and self.numbers[first - 1]:
+            first -= 1
+        self.first_full = first
 
-    def named_row(self, options: Options) -> int | None:
+    def named_row(self) -> int | None:
         """The row of words above the data that reads most like column names, if there is one."""
+        options = self.options
         if options.header is False or options.skip_rows is not None:
             return None
         wanted = set(options.features)
@@ -124,9 +185,33 @@ class _Head:
         best = max(ranks, key=lambda index: ranks[index], default=None)
         if best is None or not ranks[best][0]:
             return None
+        # Of equally good rows that stand together, the first has the names.
+        while self._stands_on(best) and ranks[best - 1][:-1] == ranks[best][:-1]:
+            best -= 1
         # A comment names the columns only as the last word before the data, as NumPy writes it.
-        last_word = best == self.first_of_data() - 1 and not self.is_header(best + 1, options)
-        return best if not self.comments[best] or last_word else None
+        if self.comments[best] and (best != self.first_of_data() - 1 or self.is_header(best + 1)):
+            return None
+        return best
+
+    def rows_above(self, main: int) -> list[int]:
+        """The rows of the header above its names, from the first."""
+        rows: list[int] = []
+        for index in range(main - 1, -1, -1):
+            row, turned = self.rows[index], self.options.samples_in_columns
+            if turned and self.comments[index] and is_lone(row):
+                continue
+            filled = np.count_nonzero(self.kinds[index, self.numeric])
+            fits = len(row) == len(self.rows[main]) and self.records[index + 1].follows(
+                self.records[index]
+            )
+            if (
+                not fits
+                or is_lone(row)
+                or (not filled if turned else self.numbers[index] or self.comments[index])
+            ):
+                break
+            rows.insert(0, index)
+        return rows
 
     def first_of_data(self) -> int:
         """The first full row of numbers, or an earlier row that has gaps but is no title."""
@@ -142,8 +227,10 @@ class _Head:
     def names(self, index: int) -> Row:
         """The row as a header, with a blank name for the row names that R leaves unnamed."""
         row = list(self.rows[index])
-        if self.comments[index] and (len(row) != self.fields or not self._counts_rows(index)):
-            row[0] = row[0].lstrip("#%/ ")
+        if self.comments[index] and (
+            len(row) != self.fields or row[0] != "#" or not self._counts_rows(index)
+        ):
+            row[0] = row[0].lstrip("#%/! ")
             row = row if row[0] else row[1:] or ["#"]
         named = filled_length(row)
         if named == self.used - 1 and len(row) < self.fields and self._has_row_names(index):
@@ -151,12 +238,12 @@ class _Head:
         width = max(named, min(self.used, len(row)))
         return row[:width]
 
-    def unnamed_width(self, options: Options) -> int:
+    def unnamed_width(self) -> int:
         """The columns of a headerless table. Blanks at the end count if a model needs them."""
         words = int((~self.numeric & (self.kinds == Kind.TEXT).any(axis=0)).sum())
-        return max(self.used, min(self.fields, len(options.features) + words))
+        return max(self.used, min(self.fields, len(self.options.features) + words))
 
-    def is_header(self, index: int, options: Options) -> bool:
+    def is_header(self, index: int) -> bool:
         """Whether a row that may hold numbers, such as wavelengths, names the columns."""
         row, kinds = self.rows[index], self.kinds[index]
         below = self.kinds[index + 1 :][self.fits[index + 1 :]]
@@ -170,16 +257,53 @@ class _Head:
             return True
         return self._is_axis(index, bool(words) or self._like_ids(index) is False)
 
-    def is_subheading(self, index: int, top: int, options: Options) -> bool:
-        """Whether a row below the header describes the columns: units, or each sample's group."""
-        if index >= self.first_full or self.numbers[index] or self.comments[index]:
+    def is_subheading(self, index: int, main: int) -> bool:
+        """Whether a row below the names describes the columns: their units, groups or codes."""
+        if index >= len(self.rows) - 1 or self.comments[index] or index > main + _MOST_ROWS:
             return False
-        words = (self.kinds[index, self.numeric] == Kind.TEXT).sum()
-        if options.samples_in_columns:
-            return bool(2 * words > self.numeric.sum())
+        row, turned = self.rows[index], self.options.samples_in_columns
+        texts = self.kinds[index, self.numeric] == Kind.TEXT
+        words = set(compress(compress(row, self.numeric), texts))
+        if self._is_caption(index) or is_markup(row):
+            return True
+        if self.numbers[index]:
+            cells = list(compress(row, self.numeric))
+            return (
+                turned
+                and not self.numeric[0]
+                and (
+                    (not row[0] and all(self._first_cells(index)))
+                    or bool(find_codes(["", row[0]], [1], lambda _: cells))
+                )
+            )
+        if index >= self.first_full:
+            return False
+        if turned:
+            return bool(2 * texts.sum() > self.numeric.sum())
         # Without an ID it is no sample, even if it has only dashes for units.
-        unnamed = not self.rows[index][0] and (not self.numeric[0] or self._counts_rows(index))
-        return index == top + 1 and (unnamed or (bool(words) and self._is_units(index)))
+        if not row[0] and (not self.numeric[0] or self._counts_rows(index)):
+            return True
+        like_ids = self._like_ids(index)
+        if not words or like_ids:
+            return False
+        described = 2 * texts.sum() > self.numeric.sum() and len(row) >= self.used
+        return is_units(row) or (described and (like_ids is False or len(words) >= _SURELY_WORDS))
+
+    def _is_caption(self, index: int) -> bool:
+        """Whether the first cell names its row, as "Transform:" does, or any word above dates."""
+        cell, below = self.rows[index][0], self._first_cells(index)[_SURELY_WORDS:_MOST_ROWS]
+        if not re.fullmatch(r"[^\W\d]\D*", cell) or self.kinds[index, 0] != Kind.TEXT:
+            return False
+        if cell.endswith(":"):
+            return not any(other.endswith(":") for other in below)
+        return bool(below) and all(map(DATE_LIKE.match, below))
+
+    def _stands_on(self, index: int) -> bool:
+        """Whether the row above may belong to the header too, and is no title or setting."""
+        if not index or self.spaced or self.numeric.sum() < _SURELY_WORDS:
+            return False
+        together = self.records[index].follows(self.records[index - 1])
+        return together and not self.options.samples_in_columns
 
     def _rank(self, index: int) -> tuple[int, ...]:
         names = self.names(index)
@@ -193,8 +317,11 @@ class _Head:
         exact = self.used <= len(names) <= self.fields
         adjacent = index == self.first_full - 1 and not self.comments[index]
         plausible &= (exact or adjacent) and not self.rows[index][0].endswith(":")
+        # Between spaces, a sentence and a blank line are a title.
+        apart = not self.records[index + 1].follows(self.records[index])
+        plausible &= not (self.spaced and apart and _SENTENCE.fullmatch(" ".join(self.rows[index])))
         like_data = self.numbers[index] > 0 or bool(self._like_ids(index))
-        objections = (self.comments[index], like_data, not exact, self._is_units(index))
+        objections = (self.comments[index], like_data, not exact, is_units(names), is_markup(names))
         return (
             plausible,
             *(not objection for objection in objections),
@@ -204,15 +331,12 @@ class _Head:
 
     def _like_ids(self, index: int) -> bool | None:
         """Whether the first cell has the form that the IDs below share; None if they share none."""
-        below = self.rows[max(index + 1, self.first_full) :]
-        forms = {_form(row[0]) for row in below[:_MOST_ROWS] if len(row) == self.fields}
+        below = self.rows[max(index + 1, self.first_full) :][:_MOST_ROWS]
+        firsts = {row[0].translate(ONE_DIGIT) for row in below if len(row) == self.fields}
+        forms = set(map(shape_of, firsts))
         if self.numeric[0] or len(forms) != 1 or forms <= {"a", "Aa", ""}:
             return None
-        return _form(self.rows[index][0]) in forms
-
-    def _is_units(self, index: int) -> bool:
-        cells = [cell for cell in self.rows[index][:_MOST_COLUMNS] if cell]
-        return 2 * sum(bool(UNIT.fullmatch(cell)) for cell in cells) >= len(cells)
+        return shape_of(self.rows[index][0]) in forms
 
     def _first_cells(self, index: int) -> list[str]:
         return [row[0] for row in self.rows[max(index + 1, self.first_full) :] if len(row) > 1]
@@ -241,23 +365,12 @@ class _Head:
 
         with np.errstate(all="ignore"):
             first = numbers(cells[0])
-            return runs_one_way(first) and is_axis(
+            return runs_one_way(first) and _is_apart(
                 first, np.array([*map(numbers, cells[1:])]), has_words
             )
 
 
-def _form(cell: str) -> str:
-    """``"Plot 12"`` is ``"Aa 9"``."""
-    return re.sub("[a-z]+", "a", re.sub("[A-Z]+", "A", re.sub(r"\d+", "9", cell)))
-
-
-def runs_one_way(values: Array) -> bool:
-    """Whether each value is above the last, or each below."""
-    steps = np.diff(values)
-    return bool((steps > 0).all() or (steps < 0).all())
-
-
-def is_axis(first: Array, below: Array, has_words: bool) -> bool:
+def _is_apart(first: Array, below: Array, has_words: bool) -> bool:
     """Whether ``first``, which runs one way, is unlike the rows ``below``.
 
     ``has_words`` says that the row also has a word where the others have none, or a different one.
@@ -275,7 +388,7 @@ def is_axis(first: Array, below: Array, has_words: bool) -> bool:
     if not _evenly_spaced(first) or any(map(_evenly_spaced, below[:3])):
         return False
     years = whole and _YEARS[0] < first.min() and first.max() < _YEARS[1] and abs(steps[0]) == 1
-    return bool(len(first) >= _LONG or has_words or rounder or years)
+    return bool(len(first) >= FEWEST_ON_AXIS or has_words or rounder or years)
 
 
 def _evenly_spaced(values: Array) -> bool:

@@ -1,34 +1,39 @@
 """A table's layout, decided once from its first rows, and rows of text read by it."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from eigenlens.core.errors import InputError
 from eigenlens.core.typing import Array
-from eigenlens.core.wording import counted, listed
-from eigenlens.frames.cells import Notation, is_number, to_numbers, to_text
-from eigenlens.frames.options import Options
-from eigenlens.frames.roles import Roles, Row, decide_roles, given_notation
+from eigenlens.core.wording import counted
+from eigenlens.frames.cells import Exact, Kind, is_number, to_numbers, to_text
+from eigenlens.frames.codes import shape_of
+from eigenlens.frames.options import WHITESPACE, Options
+from eigenlens.frames.roles import Columns, Roles, Row, decide_roles, given_notation
 from eigenlens.frames.scales import to_scores
-from eigenlens.io.tables.layout.header import Heading, filled_length, find_heading, is_comment
+from eigenlens.frames.vocabulary import END_LINE, SUMMARY_NAME
+from eigenlens.io.tables.layout.header import Heading, find_heading
+from eigenlens.io.tables.layout.names import column_facts
+from eigenlens.io.tables.layout.ranges import RangeIds
+from eigenlens.io.tables.layout.records import (
+    Record,
+    filled_length,
+    is_comment,
+    is_lone,
+    lines_named,
+    padded,
+    shortened,
+)
 
-# Decisions rest on about this many cells, but on no fewer rows than a long title may take.
+# Decisions rest on about this many cells, but on no fewer rows than a header may take.
 _HEAD_CELLS, _HEAD_ROWS = 30_000, 12
-_MOST_QUOTED = 60
 
 NO_ROWS = "there are no rows; check that the export finished"
-
-
-class Record(NamedTuple):
-    """The line on which a row starts, its trimmed cells, and the number of lines it takes."""
-
-    line: int
-    cells: Row
-    lines: int = 1
 
 
 class BadCell(NamedTuple):
@@ -49,17 +54,39 @@ class Layout:
         The line, from 1, on which the data starts.
     fields
         The cells in a usual row, with the blanks that a trailing separator leaves.
-    subheadings
-        Rows between the header and the data.
+    shortest
+        The cells that a row needs, if the file leaves out empty cells at the end.
+    header
+        The header's last line, which files that were joined end to end repeat.
+    facts
+        What the header says of each measurement beside its name.
+    rows, sizes_line
+        The number of rows that the file declares, and the line on which it does.
+    either_mark
+        A cell such as 1.234, if nothing shows whether its point groups thousands.
+    typed
+        Whether the rows hold ``Exact`` numbers.
+    vector
+        The name of the one column that holds all the measurements.
+    ranges
+        The IDs, if no column holds them.
     """
 
     roles: Roles
     options: Options
     first_line: int = 1
     fields: int = 0
-    subheadings: tuple[Row, ...] = ()
     notes: tuple[str, ...] = ()
     separator: str = ","
+    shortest: int = 0
+    header: Row | None = None
+    facts: dict[str, Row] = field(default_factory=dict)
+    rows: int | None = None
+    typed: bool = False
+    sizes_line: int = 0
+    either_mark: str = ""
+    vector: str | None = None
+    ranges: RangeIds | None = None
 
 
 @dataclass(eq=False)
@@ -84,58 +111,103 @@ def head_rows(width: int) -> int:
 def take_head(records: Iterable[Record], options: Options) -> list[Record]:
     """The first records that are not blank: enough to decide a layout."""
     head: list[Record] = []
-    cells = 0
+    cells = rows = 0
     for record in records:
         if record.line > (options.skip_rows or 0) and any(record.cells):
             head.append(record)
             cells += len(record.cells)
-            if cells > _HEAD_CELLS and len(head) >= _HEAD_ROWS:
+            rows += not is_comment(record.cells)
+            if cells > _HEAD_CELLS and rows >= _HEAD_ROWS:
                 break
     return head
 
 
-def decide_layout(head: Sequence[Record], options: Options, separator: str = ",") -> Layout:
+def decide_layout(
+    head: Sequence[Record], options: Options, separator: str = ",", typed: bool = False
+) -> Layout:
     """Find the header and the role of each column."""
     if not head:
         raise InputError(NO_ROWS)
     notation = given_notation(options)
-    heading = find_heading([record.cells for record in head], notation, options)
-    width = heading.width
-    rows = [
-        _padded(cells, width)
-        for _, cells, _ in head[heading.start :]
-        if _fits(cells, width) and not _is_remark(cells, width, notation, options)
-    ]
-    if not rows and options.ragged == "pad":
-        rows = [_padded(cells, width) for _, cells, _ in head[heading.start :]]
-    roles = decide_roles(heading.names, rows, width, options)
-    between = head[heading.top + 1 : heading.start]
+    heading = find_heading(head, notation, options, separator == WHITESPACE)
+    width, body = heading.width, [record.cells for record in head[heading.start :]]
+    header = head[heading.start - 1].cells if heading.names else None
+    body = [cells for cells in body if not (_is_remark(cells, width, options) or cells == header)]
+    shortest = _trimmed_length(body, width, options) if heading.names else width
+    least = 1 if options.ragged == "pad" else shortest
+    rows = [padded(cells, width) for cells in body if _fits(cells, width, least)]
+    described = {*range(heading.annotations), *_declared_labels(heading, rows, options, typed)}
+    roles = decide_roles(Columns.of_text(heading.names, rows, width, options, described), options)
+    if heading.rows is not None and roles.id is None and not options.no_id:
+        return decide_layout(head, replace(options, id="1"), separator, typed)
     above = head[heading.start - 1] if heading.names else Record(head[heading.start].line - 1, [])
+    others = [padded(record.cells, width) for record in heading.others]
     return Layout(
         roles,
         options,
         above.line + above.lines,
         heading.fields,
-        tuple(_padded(cells, width) for _, cells, _ in between),
         (*_heading_notes(head, heading, options), *roles.notes),
         separator,
+        shortest,
+        header,
+        column_facts(others, roles, options.samples_in_columns),
+        heading.rows,
+        typed,
+        head[heading.top - 1].line,
     )
 
 
-def read_records(records: Iterable[Record], layout: Layout) -> ParsedBlock:
-    """Read rows of text cell by cell, recording the line of each bad cell and irregular row."""
-    roles = layout.roles
-    lines, rows, remarks = _regular_rows(records, layout)
+def _trimmed_length(rows: Sequence[Row], width: int, options: Options) -> int:
+    """Several rows that end before columns of text were trimmed, and are not broken."""
+    short = [row for row in rows if len(row) < width and not is_lone(row)]
+    if len(short) < 2 or not all(row[-1] for row in short):
+        return width
+    shortest = min(map(len, short))
+    kinds = given_notation(options).kinds([cell for row in rows for cell in row[shortest:]])
+    return shortest if Kind.TEXT in kinds and not is_number(kinds).any() else width
+
+
+def _declared_labels(
+    heading: Heading, rows: Sequence[Row], options: Options, typed: bool
+) -> Iterator[int]:
+    """Averages beside the samples, and digits that a sheet holds as text beside true numbers."""
+    for record in heading.others if options.samples_in_columns else ():
+        cells = record.cells[: heading.width]
+        summaries = [place for place, cell in enumerate(cells) if SUMMARY_NAME.fullmatch(cell)]
+        yield from summaries if len(summaries) < sum(map(bool, cells[1:])) else ()
+    if typed and any(type(cell) is Exact for row in rows for cell in row[1:]):
+        for place, column in enumerate(zip(*rows, strict=True)):
+            if any(column) and all(type(x) is str and (x.isdecimal() or not x) for x in column):
+                yield place
+
+
+def read_records(records: Iterable[Record], layout: Layout, last: bool = False) -> ParsedBlock:
+    """Read rows of text cell by cell, recording the line of each bad cell and irregular row.
+
+    The ``last`` records of a file may end in footnotes.
+    """
+    roles, records = layout.roles, list(records)
+    end = _end_of_table(records, layout) if last else len(records)
+    lines, rows, remarks = _regular_rows(records[:end], layout)
+    if footer := [record.line for record in records[end:] if any(record.cells)]:
+        remarks["Skipped below the table"] = footer
     width = len(roles.names)
-    cells = pa.array([cell for row in rows for cell in row], pa.large_string())
+    spelt = [cell for row in rows for cell in row]
+    cells = pa.array(spelt, pa.large_string())
     starts = np.arange(len(rows)) * width
-    measured = cells.take((starts[:, None] + np.array(roles.measurements, int)).ravel())
+    wanted = (starts[:, None] + np.array(roles.measurements, int)).ravel()
+    exact = np.array([type(x) is Exact for x in spelt], bool)[wanted] if layout.typed else None
+    measured = cells.take(pa.array(wanted, mask=exact))
     notation = roles.notation
     if notation.decimal is None:
-        notation = notation.learn(measured.to_pylist())
+        notation = notation.learn(pc.unique(measured).drop_null().to_pylist())
         if notation.decimal == ",":
             remarks["Decimal commas"] = lines[:1]
     numbers, places = to_numbers(measured, notation)
+    if exact is not None:
+        numbers[exact] = cells.take(wanted[exact]).cast(pa.float64())
+        measured = cells.take(wanted)
     count = len(roles.measurements)
     for column, levels in roles.scales.items():
         answers = measured[column::count]
@@ -152,14 +224,28 @@ def read_records(records: Iterable[Record], layout: Layout) -> ParsedBlock:
     return ParsedBlock(numbers, texts, np.array(lines, np.int64), bad_cells, remarks)
 
 
-def shortened(text: str) -> str:
-    """A cell or line in quotes, cut to a length that suits a message."""
-    return f'"{text}"' if len(text) <= _MOST_QUOTED else f'"{text[:_MOST_QUOTED]}…"'
-
-
-def lines_named(lines: Sequence[int]) -> str:
-    """``"line 3"``, ``"lines 3, 8"``."""
-    return f"{'lines' if len(lines) > 1 else 'line'} {listed(lines)}"
+def _end_of_table(records: Sequence[Record], layout: Layout) -> int:
+    """After the last row of data, a blank line or a line such as "Source: …" ends the table."""
+    roles = layout.roles
+    if layout.options.keeps_every_row or not roles.measurements or layout.rows is not None:
+        return len(records)
+    first = next((x.cells for x in records if x.line >= layout.first_line and any(x.cells)), [""])
+    shape, end = shape_of(first[0]), len(records)
+    numbered = any(map(str.isdigit, first[0]))
+    for number in range(len(records) - 1, -1, -1):
+        line, cells, _ = records[number]
+        if line < layout.first_line or (numbered and shape_of(cells[0]) == shape):
+            break
+        kinds = roles.notation.kinds(cells)
+        values = np.count_nonzero((kinds > Kind.MISSING) & (kinds < Kind.TEXT))
+        fits = _fits(cells, len(roles.names), layout.shortest)
+        # A setting such as "Scans,16" fits a table of two columns, but has a word for its axis.
+        setting = len(cells) == 2 and kinds[0] == Kind.TEXT and numbered and not shape.strip("9.,-")
+        if not setting and (2 * values > len(roles.measurements) or (fits and values)):
+            break
+        if not any(cells) or END_LINE.fullmatch(cells[0]) or _is_sentence(cells):
+            end = number
+    return end
 
 
 def _regular_rows(
@@ -173,10 +259,13 @@ def _regular_rows(
     for line, cells, _ in records:
         if line < layout.first_line or not (any(cells) or _is_lost_reading(cells, options)):
             continue
-        if _is_remark(cells, width, roles.notation, options):
+        if _is_remark(cells, width, options):
             remarks.setdefault("Skipped as comments", []).append(line)
             continue
-        if not _fits(cells, width):
+        if cells == layout.header and not options.keeps_every_row:
+            remarks.setdefault("Skipped as repeats of the header", []).append(line)
+            continue
+        if not _fits(cells, width, layout.shortest):
             if options.ragged == "error" or (options.ragged == "pad" and len(cells) > width):
                 raise _ragged(line, cells, layout)
             remarks.setdefault(RAGGED[options.ragged], []).append(line)
@@ -187,7 +276,7 @@ def _regular_rows(
         elif not any(cells):
             remarks.setdefault("Without any value", []).append(line)
         lines.append(line)
-        rows.append(cells if len(cells) == width else _padded(cells, width))
+        rows.append(padded(cells, width))
     return lines, rows, remarks
 
 
@@ -199,12 +288,8 @@ RAGGED = {
 }
 
 
-def _fits(cells: Row, width: int) -> bool:
-    return len(cells) == width or filled_length(cells) <= width < len(cells)
-
-
-def _padded(cells: Row, width: int) -> Row:
-    return cells[:width] + [""] * (width - len(cells))
+def _fits(cells: Row, width: int, shortest: int) -> bool:
+    return (shortest or width) <= len(cells) <= width or filled_length(cells) <= width < len(cells)
 
 
 def _is_lost_reading(cells: Row, options: Options) -> bool:
@@ -212,12 +297,17 @@ def _is_lost_reading(cells: Row, options: Options) -> bool:
     return options.keeps_every_row and len(cells) > 1
 
 
-def _is_remark(cells: Row, width: int, notation: Notation, options: Options) -> bool:
+def _is_remark(cells: Row, width: int, options: Options) -> bool:
     """Whether a line is a comment, or a sentence on its own such as a footnote."""
-    if cells[0][:1] in "#%/`" and is_comment(cells):
-        return len(cells) != width or not is_number(notation.kinds(cells[1:])).any()
-    alone = len(cells) == 1 and width > 1 and not options.keeps_every_row
-    return alone and cells[0][0].isalpha() and sum(map(str.isalpha, cells[0].split())) > 1
+    if cells[0][:1] in "#%/!`" and is_comment(cells):
+        fits = _fits(cells, width, width)
+        return not (fits and is_number(given_notation(options).kinds(cells[1:])).any())
+    return len(cells) == 1 and width > 1 and not options.keeps_every_row and _is_sentence(cells)
+
+
+def _is_sentence(cells: Row) -> bool:
+    words = sum(map(str.isalpha, cells[0].split()))
+    return is_lone(cells) and cells[0][:1].isalpha() and words > (1 if len(cells) == 1 else 3)
 
 
 def _ragged(line: int, cells: Row, layout: Layout) -> InputError:
@@ -243,14 +333,17 @@ def _heading_notes(head: Sequence[Record], heading: Heading, options: Options) -
     notes = []
     if heading.top:
         notes.append(f"Skipped {quote(head[: heading.top])} above the table; see --skip-rows.")
-    line = head[heading.top].line
+    line = next(x.line for x in head[heading.top :] if x not in heading.others)
     if options.header is None and heading.names is None:
         notes.append(f"No header: line {line} is data; --header reads it as names.")
-    elif options.header is None and is_number(Notation().kinds(heading.names or ())).any():
+    elif (
+        options.header is None
+        and is_number(given_notation(options).kinds(heading.names or ())).any()
+    ):
         notes.append(
             f"The numbers on line {line} are column names; --no-header reads them as data."
         )
-    if heading.start > heading.top + 1:
-        fate = "Kept as labels" if options.samples_in_columns else "Skipped as a row of units"
-        notes.append(f"{fate}: {quote(head[heading.top + 1 : heading.start])}.")
+    if heading.others:
+        fate = "Kept as labels" if options.samples_in_columns else "Read as part of the header"
+        notes.append(f"{fate}: {quote(heading.others)}; see --header-rows.")
     return notes

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,6 +34,8 @@ class ScanCounts:
     counts: Sequence[int] | None = None
     sizes: Sequence[int] | None = None
     notes: list[str] = field(default_factory=list)
+    #: Whether all IDs have been compared.
+    has_ids: bool = False
 
     def record(self, results: Sequence[BlockResult]) -> None:
         """Take in a whole pass, and refuse what only a whole pass can show."""
@@ -45,17 +48,44 @@ class ScanCounts:
         self.notes = _few_notes([note for result in results for note in result.notes])
 
 
+class Stamps:
+    """The state of some files, by which a change is noticed."""
+
+    def __init__(self, paths: Sequence[Path] = ()) -> None:
+        self._states = {path: self._state(path) for path in paths}
+
+    def check(self) -> None:
+        """Refuse to go on if one has changed."""
+        for path, state in self._states.items():
+            if self._state(path) != state:
+                raise InputError(
+                    f"{path.name} is not what it was when the scan began; a file must not change "
+                    "while it is read, so scan it again"
+                )
+
+    @staticmethod
+    def _state(path: Path) -> tuple[int, int, int]:
+        status = path.stat()
+        return status.st_size, status.st_mtime_ns, status.st_ino
+
+
 class BlockProcessor:
     """Reads the numbered chunks of a file. ``counts`` is needed to number the rows."""
 
     def __init__(
-        self, reader: Reader, name: str, columns: Sequence[str], counts: Sequence[int] | None
+        self,
+        reader: Reader,
+        name: str,
+        columns: Sequence[str],
+        counts: Sequence[int] | None,
+        stamps: Stamps,
     ) -> None:
-        self.reader, self.name, self.columns = reader, name, columns
+        self.reader, self.name, self.columns, self.stamps = reader, name, columns, stamps
         self._firsts = None if counts is None else np.cumsum([1, *counts]).tolist()
 
     def parsed(self, item: tuple[int, Any], **more: Any) -> ParsedBlock:
         """The rows of a chunk, as they are in the file."""
+        self.stamps.check()
         with file_errors(self.name):
             return self.reader.read(item[1], **more)
 

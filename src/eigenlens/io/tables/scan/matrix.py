@@ -1,8 +1,8 @@
-"""Scanning files that hold one matrix: .npy, and AnnData's .h5ad."""
+"""Scanning files that hold one matrix: .npy, HDF5, safetensors, and AnnData's .h5ad."""
 
 import threading
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -19,10 +19,10 @@ from eigenlens.frames.lookup import unknown
 from eigenlens.frames.options import Options
 from eigenlens.frames.selection import choose, with_id_column
 from eigenlens.frames.table import Table, matrix_frame
-from eigenlens.io.tables.formats.arrays import read_npy
+from eigenlens.io.tables.formats.arrays import array_key, choose_array, read_npy
 from eigenlens.io.tables.formats.omics import cell_table
 from eigenlens.io.tables.layout.rows import NO_ROWS, ParsedBlock
-from eigenlens.io.tables.scan.reader import Reader
+from eigenlens.io.tables.scan.reader import Reader, UnscannableError
 from eigenlens.sources.containers.dense import DenseSource
 from eigenlens.sources.containers.stored import (
     MAPPED,
@@ -100,11 +100,7 @@ class NpyReader(MatrixReader):
     def __init__(self, path: Path, options: Options) -> None:
         self.path, self.options = path, options
         with self.matrix() as matrix:
-            if matrix.ndim != 2 or matrix.dtype.kind not in "iuf" or not matrix.dtype.isnative:
-                raise InputError(
-                    f"the array holds {matrix.dtype} in shape {matrix.shape}; to be scanned it "
-                    "must be a matrix of numbers in this machine's byte order, so use read_table"
-                )
+            _check_matrix(matrix)
             table = read_npy(path, replace(options, missing=())).table
             self.blank = replace(
                 table, values=table.values.iloc[:0].copy(), labels=table.labels[:0]
@@ -155,6 +151,40 @@ class _RowsInFile(DenseSource):
     def guess_rows(self, count: int) -> Array:
         """The first rows: seeking would stop the reading ahead, and a poor guess is corrected."""
         return self.read(slice(count))
+
+
+class DatasetReader(MatrixReader):
+    """The matrix stays in the file. The vectors that describe it are read whole."""
+
+    cost = PACKED
+
+    def __init__(self, opener: Callable[[Path], Any], path: Path, options: Options) -> None:
+        self.opener, self.path, self.options = opener, path, options
+        with opener(path) as arrays:
+            self.member = array_key(arrays, options)
+            matrix = arrays[self.member]
+            _check_matrix(matrix)
+            stand_in = np.broadcast_to(np.zeros((), matrix.dtype), matrix.shape)
+            table = choose_array(arrays, replace(options, missing=()), stand_in).table
+            self.cells = table.labels
+            self.blank = replace(table, values=table.values.iloc[:0].copy(), labels=self.cells[:0])
+            self._measure(matrix)
+
+    @contextmanager
+    def matrix(self) -> Iterator[Any]:
+        with self.opener(self.path) as arrays:
+            yield arrays[self.member]
+
+    def rows(self, lines: Any) -> pd.DataFrame:
+        return self.cells.iloc[lines - 1]
+
+
+def _check_matrix(matrix: Any) -> None:
+    if matrix.ndim != 2 or matrix.dtype.kind not in "iuf" or not matrix.dtype.isnative:
+        raise UnscannableError(
+            f"the array holds {matrix.dtype} in shape {matrix.shape}; to be scanned it must be a "
+            "matrix of numbers in this machine's byte order, so use read_table"
+        )
 
 
 class AnnDataReader(MatrixReader):

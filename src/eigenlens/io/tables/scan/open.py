@@ -2,18 +2,29 @@
 
 import math
 import os
+import re
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from eigenlens.core.errors import InputError, file_errors
+import pyarrow as pa
+from pyarrow import parquet
+
+from eigenlens.core.errors import file_errors, require
 from eigenlens.core.memory import memory_limit
 from eigenlens.frames.options import Options
-from eigenlens.io.tables.formats.detect import name_of, opened
-from eigenlens.io.tables.scan.matrix import AnnDataReader, NpyReader
+from eigenlens.io.tables.formats.detect import Opened, name_of, opened, unpacked_size
+from eigenlens.io.tables.formats.hdf5 import hdf5_kind, open_datasets
+from eigenlens.io.tables.formats.parquet import row_width
+from eigenlens.io.tables.formats.safetensors import open_tensors
+from eigenlens.io.tables.scan.arrow import ArrowReader
+from eigenlens.io.tables.scan.blocks import Stamps
+from eigenlens.io.tables.scan.matrix import AnnDataReader, DatasetReader, NpyReader
 from eigenlens.io.tables.scan.parquet import ParquetReader, parquet_files
-from eigenlens.io.tables.scan.reader import Reader
+from eigenlens.io.tables.scan.reader import Reader, UnscannableError
 from eigenlens.io.tables.scan.table import ScannedTable
-from eigenlens.io.tables.scan.text import PACKING, TextReader
+from eigenlens.io.tables.scan.text import TextReader
 
 __all__ = ["ScannedTable", "scan_if_large", "scan_table"]
 
@@ -23,11 +34,17 @@ LARGE_BYTES, LARGE_TEXT_BYTES = 2**28, 2**30
 # Any other file takes several passes, so it is scanned only above this share of the memory.
 _MEMORY_SHARE = 1 / 8
 _ONE_PASS_COLUMNS = 2048
-_FORMATS = ("text", "parquet", "npy", "h5ad")
-
-
-class _UnscannableError(InputError):
-    """The file can be read, but only whole."""
+_SAMPLE_BYTES = 2**14
+_READERS: dict[str, Callable[[Path, Options], Reader]] = {
+    "text": TextReader,
+    "parquet": ParquetReader,
+    "feather": ArrowReader,
+    "arrow": partial(ArrowReader, is_stream=True),
+    "npy": NpyReader,
+    "datasets": partial(DatasetReader, open_datasets),
+    "safetensors": partial(DatasetReader, open_tensors),
+    "h5ad": AnnDataReader,
+}
 
 
 def scan_table(path: str | os.PathLike[str], *, client: Any = None, **options: Any) -> ScannedTable:
@@ -36,8 +53,8 @@ def scan_table(path: str | os.PathLike[str], *, client: Any = None, **options: A
     Parameters
     ----------
     path
-        A delimited text file (also compressed), a Parquet file or a folder of them, or a .npy or
-        .h5ad file.
+        A delimited text file (also compressed), a Parquet file or a folder of them, or a
+        Feather, Arrow, .npy, safetensors, HDF5 or .h5ad file.
     client
         A ``distributed.Client``, whose workers then do the reading and the products.
     **options
@@ -58,52 +75,78 @@ def scan_table(path: str | os.PathLike[str], *, client: Any = None, **options: A
     ...     el.PCA(1).fit(el.scan_table(f"{folder}/rows.npy")).explained_variance_
     array([5.])
     """
-    return ScannedTable(_reader(Path(path), Options.of(options), client), name_of(path), client)
+    path = Path(path)
+    if str(path) == "-" or (path.exists() and not (path.is_file() or path.is_dir())):
+        raise UnscannableError("a scan may read its input twice, so it needs a file; save it first")
+    path, given = path.absolute(), Options.of(options)
+    stamps = Stamps([path, *parquet_files(path)] if path.is_dir() else [path])
+    return ScannedTable(_reader(path, given, client), name_of(path), stamps, client)
 
 
 def scan_if_large(path: Path, *, client: Any = None, **options: Any) -> ScannedTable | None:
     """The scanned table, or None if ``read_table`` would serve better. A client always scans."""
     if client is not None or (path.is_dir() and parquet_files(path)):
         return scan_table(path, client=client, **options)
-    if not path.is_file() or path.stat().st_size * PACKING <= LARGE_BYTES:
+    if not path.is_file():
         return None
     with opened(path) as file:
-        size = path.stat().st_size * (1 if file.path else PACKING)
+        kind, size = file.format, _size(file, path)
+    most = _MEMORY_SHARE * memory_limit()
+    large = {"text": LARGE_TEXT_BYTES, "hdf5": math.inf}.get(kind, LARGE_BYTES)
+    if size <= min(large, most):
+        return None
     try:
         table = scan_table(path, **options)
-    except _UnscannableError:
+    except UnscannableError:
         return None
-    counts, width = table.reader.counts, len(table.columns)
-    if counts and file.format == "parquet":
-        size = max(size, 8 * sum(counts) * width)
-    several = width > _ONE_PASS_COLUMNS or file.format == "h5ad"
-    large = math.inf if several else LARGE_TEXT_BYTES if file.format == "text" else LARGE_BYTES
-    return table if size > min(large, _MEMORY_SHARE * memory_limit()) else None
+    return table if size > most or len(table.columns) <= _ONE_PASS_COLUMNS else None
+
+
+def _size(file: Opened, path: Path) -> float:
+    """About the bytes that reading the file would take, however well it is compressed."""
+    size = unpacked_size(path)
+    if file.format == "text":
+        start = file.stream.read(_SAMPLE_BYTES)
+        cells = len(re.findall(rb"[^\s,;|]+", start))
+        return size * max(1, 8 * cells / max(len(start), 1))
+    if file.format == "parquet" and file.path:
+        metadata = parquet.read_metadata(path)
+        return max(size, 8.0 * metadata.num_rows * row_width(metadata))
+    if file.format == "hdf5" and file.path:
+        with open_datasets(path) as datasets:
+            return max([size, *(dataset.nbytes for dataset in datasets.values())])
+    if file.format == "feather" and file.stream.read(6) == b"ARROW1" and file.path:
+        stored = pa.ipc.open_file(file.stream)
+        return max(
+            size,
+            stored.num_record_batches and stored.num_record_batches * stored.get_batch(0).nbytes,
+        )
+    return size
 
 
 def _reader(path: Path, options: Options, client: Any) -> Reader:
-    if str(path) == "-" or (path.exists() and not (path.is_file() or path.is_dir())):
-        raise _UnscannableError(
-            "a scan may read its input twice, so it needs a file; save it first"
-        )
     with opened(path) as file:
         kind = "parquet" if path.is_dir() else file.format
-        packed = kind != "text" and file.path is None
-        if options.sheet is not None or (options.key is not None and kind != "h5ad"):
-            kind = "other"
-    if kind not in _FORMATS or packed or options.samples_in_columns:
-        raise _UnscannableError(
-            f"{name_of(path)} cannot be scanned; that takes text, Parquet, .npy or .h5ad with a "
-            "row per sample, and no --sheet. Convert it, or read it whole"
+        if kind != "text" and file.path is None:
+            kind = "packed"
+        elif kind == "hdf5":
+            with require("h5py", "formats").File(path, "r") as stored:
+                kind = hdf5_kind(stored)
+        elif kind == "feather" and file.stream.read(6) != b"ARROW1":
+            kind = "an early Feather"
+    whole = options.samples_in_columns or options.pivot or options.sheet
+    if kind not in _READERS or whole or (options.key and kind in ("text", "npy")):
+        raise UnscannableError(
+            f"{name_of(path)} cannot be scanned; that takes one table of text, Parquet, Arrow, "
+            ".npy, safetensors, HDF5 or .h5ad with a row per sample. Convert it, or read it whole"
         )
     if kind == "h5ad" and options.duplicates == "first":
-        raise _UnscannableError(
+        raise UnscannableError(
             "--duplicates first needs the whole table; use rename, or read_table"
         )
-    path = path.absolute()
     if kind == "text":
         return TextReader(path, options)
     with file_errors(name_of(path)):
         if kind == "parquet":
             return ParquetReader(path, options, whole_groups=client is not None)
-        return (NpyReader if kind == "npy" else AnnDataReader)(path, options)
+        return _READERS[kind](path, options)

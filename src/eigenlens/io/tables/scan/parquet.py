@@ -19,29 +19,37 @@ import pyarrow as pa
 from pyarrow import parquet
 
 from eigenlens.core.errors import InputError, file_errors
+from eigenlens.core.typing import Array
 from eigenlens.core.wording import counted, listed
 from eigenlens.frames.options import Options
-from eigenlens.frames.vocabulary import names_total
 from eigenlens.io.tables.formats.parquet import (
     BUFFER_BYTES,
     batches_of,
     columns_of,
     first_rows,
     open_parquet,
+    row_width,
 )
 from eigenlens.io.tables.formats.typed import (
     Fetch,
+    as_label,
+    flat_columns,
     number_type,
     read_arrow,
     read_columns,
     typed_layout,
 )
-from eigenlens.io.tables.layout.footer import without_footer
 from eigenlens.io.tables.layout.rows import NO_ROWS, ParsedBlock
+from eigenlens.io.tables.layout.summaries import names_summary, without_summaries
 from eigenlens.io.tables.scan.reader import SequentialChunks, TabularReader
 from eigenlens.sources.containers.stored import PACKED, block_rows
 
 _SUFFIXES = (".parquet", ".parq", ".pq")
+_VERSIONED = {
+    "_delta_log": "a Delta Lake",
+    "metadata/*.metadata.json": "an Iceberg",
+    ".hoodie": "a Hudi",
+}
 # A row group of up to this many blocks is read whole.
 _WHOLE_BLOCKS = 4
 
@@ -84,6 +92,12 @@ class ParquetReader(TabularReader):
 
     def __init__(self, path: Path, options: Options, whole_groups: bool = False) -> None:
         self.root, self.files = path, parquet_files(path) if path.is_dir() else [path]
+        for marker, kind in _VERSIONED.items() if path.is_dir() else ():
+            if any(path.glob(marker)):
+                raise InputError(
+                    f"this is {kind} table, whose folder also keeps rows that were replaced or "
+                    "deleted; export its present version as plain Parquet"
+                )
         if not self.files:
             raise InputError("this folder holds no Parquet file; give a file, or such a folder")
         schemas, self.starts, plan = [], [1], []
@@ -106,21 +120,38 @@ class ParquetReader(TabularReader):
             self._first = first_rows(_open(first)).select(self.order)
         for key, value in self._keys(first).items():
             self._first = self._first.append_column(key, _repeated(value, len(self._first)))
-        super().__init__(typed_layout(self._first, options))
-        measured = set(self.names)
+        parts = list(zip(schemas, np.diff(self.starts).tolist(), strict=True))
+        super().__init__(typed_layout(self._first, options, parts))
+        vector = self.layout.vector
+        measured = set(self.names) if vector is None else {vector}
         self.stored = number_type(x.type for each in schemas for x in each if x.name in measured)
         with self._naming(plan[-1].path):
             plan[-1] = plan[-1]._replace(last=_may_end_in_total(plan[-1]))
         in_batches = any(chunk.skip is not None for chunk in plan)
         self.chunks = SequentialChunks(partial(self._walk, plan), len(plan)) if in_batches else plan
         self.counts = [chunk.rows for chunk in plan]
+        if any(
+            names_summary(str(x[0].as_py())) for x in self._first.columns if "string" in str(x.type)
+        ):
+            self.counts = [len(self.read(self.chunks[0]).lines), *self.counts[1:]]
         if plan[-1].last:
             self.counts = [*self.counts[:-1], len(self.read(self.chunks[len(plan) - 1]).lines)]
         if path.is_dir():
             self.notes += (f"{counted(len(self.files), 'Parquet file')}.",)
 
     def head(self) -> ParsedBlock:
-        return without_footer(read_arrow(self._first, self.layout), self.layout)
+        return without_summaries(read_arrow(self._first, self.layout), self.layout)
+
+    def id_blocks(self) -> Iterator[tuple[Array, Any]]:
+        name = self._first.select(flat_columns(self._first.schema)).schema.names[
+            self.layout.roles.id
+        ]
+        if name not in self.order:
+            yield from super().id_blocks()
+            return
+        for path, line in zip(self.files, self.starts, strict=False):
+            for batch in _open(path).iter_batches(columns=[name]):
+                yield np.arange(line, line := line + len(batch)), as_label(pa.table(batch)[0])
 
     def rows(self, chunk: _Chunk) -> ParsedBlock:
         if chunk.parsed is not None:
@@ -178,7 +209,8 @@ def _repeated(value: str, rows: int) -> Any:
 
 
 def _plan(path: Path, metadata: Any, line: int, whole_groups: bool) -> list[_Chunk]:
-    step = block_rows((metadata.num_rows, metadata.num_columns), 8 * metadata.num_columns)
+    width = row_width(metadata)
+    step = block_rows((metadata.num_rows, width), 8 * width)
     sizes = [metadata.row_group(group).num_rows for group in range(metadata.num_row_groups)]
     plan: list[_Chunk] = []
     for group, (rows, first) in enumerate(zip(sizes, accumulate([line, *sizes]), strict=False)):
@@ -201,7 +233,7 @@ def _may_end_in_total(chunk: _Chunk) -> bool:
     if not texts:
         return False
     (batch,) = deque(file.iter_batches(row_groups=chunk.groups, columns=texts), 1)
-    return any(names_total(str(cells[-1].as_py()).strip()) for cells in batch.columns)
+    return any(names_summary(str(cells[-1].as_py()).strip()) for cells in batch.columns)
 
 
 def _check_columns(path: Path, schema: Any, first_path: Path, first: Any) -> None:

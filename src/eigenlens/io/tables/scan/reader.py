@@ -3,22 +3,31 @@
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from eigenlens.core.errors import InputError
+from eigenlens.core.threads import read_ahead
 from eigenlens.core.typing import Array, Tile
+from eigenlens.frames.doubts import refuse_missing_codes
 from eigenlens.frames.options import Options
+from eigenlens.frames.roles import Roles
 from eigenlens.frames.selection import choose_in_block
 from eigenlens.frames.table import Table, is_sparse
 from eigenlens.io.tables.layout.assemble import block_table
 from eigenlens.io.tables.layout.bad_cells import account_for, cell_errors
-from eigenlens.io.tables.layout.footer import column_totals, without_footer
 from eigenlens.io.tables.layout.rows import Layout, ParsedBlock
+from eigenlens.io.tables.layout.summaries import column_totals, without_summaries
 
 #: A label column that carries each row's line through the flags. No header can have this name.
 LINE = "\0line"
+
+
+class UnscannableError(InputError):
+    """The file can be read, but only whole."""
 
 
 class Reader:
@@ -48,6 +57,8 @@ class Reader:
     by_columns = False
     #: Whether a row's ID is its number, which depends on the rows before it.
     numbered = True
+    #: The lines that are left out for repeating an ID.
+    dropped: Array = np.empty(0, int)
 
     def read(self, chunk: Any) -> ParsedBlock:
         """The rows of a chunk."""
@@ -69,6 +80,7 @@ class Reader:
         """The block after the flags, with ``LINE`` among its labels; the IDs to drop it lacks."""
         table, errors = self.raw(parsed, first_row)
         table = replace(table, labels=table.labels.assign(**{LINE: parsed.lines}))
+        table = table.with_rows(~np.isin(parsed.lines, self.dropped))
         chosen, absent = choose_in_block(table, self.options)
         return account_for(errors, chosen, self.options), absent
 
@@ -84,7 +96,7 @@ class Reader:
     @property
     def filters(self) -> bool:
         """Whether a flag may leave rows out."""
-        return bool(self.options.where or self.options.drop_row)
+        return bool(self.options.where or self.options.drop_row or len(self.dropped))
 
     @cached_property
     def _places(self) -> dict[str, int]:
@@ -94,34 +106,65 @@ class Reader:
 class TabularReader(Reader):
     """A format whose columns get their roles from the head of the file.
 
-    A chunk says whether it is the ``first``, and whether it is the ``last`` and may hold a footer.
+    A chunk says whether it is the ``first``, and whether it is the ``last``.
     """
+
+    #: The new ID on each line that had none, or a repeated one.
+    renamed: pd.Series | None = None
 
     def __init__(self, layout: Layout) -> None:
         self.layout, self.options, self.notes = layout, layout.options, layout.notes
-        self.names = tuple(layout.roles.names[place] for place in layout.roles.measurements)
-        self.numbered = layout.roles.id is None
+        self.adopt(layout.roles)
+
+    def adopt(self, roles: Roles) -> None:
+        """Read by these roles from now on."""
+        self.layout = replace(self.layout, roles=roles)
+        self.names = tuple(roles.names[place] for place in roles.measurements)
+        self.numbered = roles.id is None
+        for cached in ("_places", "_totals"):
+            self.__dict__.pop(cached, None)
 
     def raw(self, parsed: ParsedBlock, first_row: int) -> tuple[Table, Sequence[Any]]:
         table = block_table(parsed, self.layout, first_row)
+        if self.renamed is not None:
+            new, ids = self.renamed.reindex(parsed.lines), table.values.index.astype(str)
+            table = table.with_ids(ids.where(new.isna(), new.to_numpy()))
         return table, cell_errors(parsed, self.layout, table.values.index)
+
+    def table(self, parsed: ParsedBlock, first_row: int) -> tuple[Table, tuple[str, ...]]:
+        table, absent = super().table(parsed, first_row)
+        self._refuse_codes(table.values.to_numpy(), table.values.columns)
+        return table, absent
+
+    def values(self, parsed: ParsedBlock, first_row: int, columns: Sequence[str]) -> Tile:
+        numbers = super().values(parsed, first_row, columns)
+        self._refuse_codes(numbers, columns)
+        return numbers
 
     def read(self, chunk: Any) -> ParsedBlock:
         parsed = self.rows(chunk)
-        if not chunk.last:
-            return parsed
-        return without_footer(parsed, self.layout, None if chunk.first else lambda: self._above)
+        others = None if chunk.first and chunk.last else partial(self._others, parsed)
+        return without_summaries(parsed, self.layout, chunk.first, chunk.last, others)
 
     def rows(self, chunk: Any) -> ParsedBlock:
-        """The rows of a chunk, with any footer."""
+        """The rows of a chunk, with any that sum the others up."""
         raise NotImplementedError
 
+    def id_blocks(self) -> Iterator[tuple[Array, Any]]:
+        """The lines and the IDs of all rows, some at a time."""
+        return ((parsed.lines, parsed.texts[0]) for parsed in read_ahead(self.read, self.chunks))
+
+    def _refuse_codes(self, numbers: Tile, columns: Sequence[str]) -> None:
+        if self.layout.vector is None:
+            refuse_missing_codes(numbers, columns, self.options)
+
+    def _others(self, parsed: ParsedBlock) -> Array:
+        return self._totals - column_totals(parsed.numbers)
+
     @cached_property
-    def _above(self) -> Array:
-        """This takes a pass, but only a file whose last row is named like a total needs it."""
-        return np.sum(
-            [column_totals(self.rows(x).numbers) for x in self.chunks if not x.last], axis=0
-        )
+    def _totals(self) -> Array:
+        """This takes a pass, but only a file with a row that is named like a total needs it."""
+        return np.sum([column_totals(self.rows(chunk).numbers) for chunk in self.chunks], axis=0)
 
 
 class SequentialChunks:

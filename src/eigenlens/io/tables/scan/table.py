@@ -16,11 +16,13 @@ from eigenlens.core.threads import read_ahead
 from eigenlens.core.typing import Array, Tile
 from eigenlens.core.wording import counted, listed
 from eigenlens.frames.kinds import Scan
-from eigenlens.frames.table import Table
+from eigenlens.frames.table import Table, without_columns
+from eigenlens.io.tables.layout.assemble import is_grouping
 from eigenlens.io.tables.layout.rows import ParsedBlock
-from eigenlens.io.tables.scan.blocks import BlockProcessor, BlockResult, ScanCounts
+from eigenlens.io.tables.scan.blocks import BlockProcessor, BlockResult, ScanCounts, Stamps
 from eigenlens.io.tables.scan.matrix import MatrixReader
-from eigenlens.io.tables.scan.reader import Reader, SequentialChunks
+from eigenlens.io.tables.scan.reader import Reader, SequentialChunks, TabularReader
+from eigenlens.io.tables.scan.survey import settle_blank_columns, settle_ids
 from eigenlens.sources.containers.stored import Numbered, StoredSource
 from eigenlens.sources.sampling import random_positions
 from eigenlens.sources.source import Source
@@ -40,10 +42,11 @@ class ScannedTable(Scan):
     name : str
     """
 
-    def __init__(self, reader: Reader, name: str, client: Any = None) -> None:
-        self.reader, self.name, self.client = reader, name, client
+    def __init__(self, reader: Reader, name: str, stamps: Stamps, client: Any = None) -> None:
+        self.reader, self.name, self.client, self._stamps = reader, name, client, stamps
         with file_errors(name):
-            first, _ = reader.table(reader.head(), 1)
+            self._empty = settle_blank_columns(reader)
+            first = without_columns(reader.table(reader.head(), 1)[0], self._empty)
         self.columns = tuple(first.values.columns)
         self._counts = ScanCounts(reader.counts, None if reader.filters else reader.counts)
         self.head = self._processor().finished(replace(first, notes=()))
@@ -54,6 +57,7 @@ class ScannedTable(Scan):
     @property
     def shape(self) -> tuple[int, int]:
         """Rows and measurements. Counting the rows takes a pass, unless one has been made."""
+        self._settle(for_numbers=True)
         if self._counts.sizes is None:
             self._go_through()
         return sum(self._counts.sizes or ()), len(self.columns)
@@ -61,27 +65,21 @@ class ScannedTable(Scan):
     @property
     def notes(self) -> tuple[str, ...]:
         """How the file is read. What lies below its head is added by ``blocks`` or ``sample``."""
-        column_totals, labels = self._counts, self.head.labels.columns
-        rows = (
-            ""
-            if column_totals.sizes is None
-            else f"{counted(sum(column_totals.sizes), 'row')} and "
-        )
+        known, labels = self._counts, self.head.labels.columns
+        rows = "" if known.sizes is None else f"{counted(sum(known.sizes), 'row')} and "
         notes = [
             f"Scanned {rows}{counted(len(self.columns), 'numeric column')} from {self.name}, "
             f"a block at a time: {listed(self.columns)}."
         ]
         if len(labels):
             notes.append(f"Kept as labels, not measured: {listed(labels)}.")
-        if unused := [name for name in self.reader.names if name not in {*self.columns, *labels}]:
+        listed_already = {*self.columns, *labels, *self._empty}
+        if unused := [name for name in self.reader.names if name not in listed_already]:
             notes.append(f"Left out: {listed(unused)}.")
-        if column_totals.sizes and (
-            dropped := sum(column_totals.counts or ()) - sum(column_totals.sizes)
-        ):
-            notes.append(f"Left out {counted(dropped, 'row')} by --where or --drop-row.")
-        if self.reader.options.duplicates == "first" and self.head.values.index.dtype.kind != "i":
-            notes.append("A scan does not compare IDs, so --duplicates first leaves out no row.")
-        return (*notes, *self.reader.notes, *column_totals.notes)
+        notes += without_columns(self.head, self._empty).notes
+        if known.sizes and (dropped := sum(known.counts or ()) - sum(known.sizes)):
+            notes.append(f"Left out {counted(dropped, 'row')} by the flags.")
+        return (*notes, *self.reader.notes, *known.notes)
 
     def blocks(self) -> Iterator[Table]:
         """The rows in order, as tables that fit in memory.
@@ -106,6 +104,7 @@ class ScannedTable(Scan):
         object
             What ``work`` returned.
         """
+        self._settle()
         seen = []
         for result in track(self._results(work), f"Reading {self.name}", len(self.reader.chunks)):
             seen.append(result._replace(result=None))
@@ -127,6 +126,7 @@ class ScannedTable(Scan):
         """
         count, random, reader = check_int("count", count), np.random.default_rng(0), self.reader
         if isinstance(reader, MatrixReader) and not reader.filters:
+            self._stamps.check()
             drawn = reader.table(self._drawn(count, random), 1)[0]
             return replace(self._processor().finished(drawn), notes=self.notes)
         held: list[Table] = []
@@ -165,9 +165,10 @@ class ScannedTable(Scan):
         -------
         Source
         """
-        reader, column_totals = self.reader, self._counts
+        self._settle(for_numbers=True)
+        reader, known = self.reader, self._counts
         by_id = reader.options.drop_row or any(x.startswith("row") for x in reader.options.where)
-        if by_id and column_totals.sizes is None:
+        if by_id and known.sizes is None:
             self._go_through()  # To number the rows, and to refuse an ID that names none.
         processor, chunks = self._processor(), Numbered(reader.chunks)
         source: Any = StoredSource(
@@ -175,7 +176,7 @@ class ScannedTable(Scan):
             processor.values,
             len(self.columns),
             reader.stored,
-            column_totals.sizes,
+            known.sizes,
             reader.cost,
         )
         plain = self.columns == reader.names and not (reader.filters or reader.options.missing)
@@ -204,7 +205,26 @@ class ScannedTable(Scan):
             pass
 
     def _processor(self) -> BlockProcessor:
-        return BlockProcessor(self.reader, self.name, self.columns, self._counts.counts)
+        # A worker may have a copy of the file, and a folder has too many to check for each block.
+        single = self.client is None and len(getattr(self.reader, "files", ())) < 2
+        stamps = self._stamps if single else Stamps()
+        return BlockProcessor(self.reader, self.name, self.columns, self._counts.counts, stamps)
+
+    def _settle(self, for_numbers: bool = False) -> None:
+        """Before a pass, check the file and, once, its IDs if they could matter."""
+        self._stamps.check()
+        reader = self.reader
+        if not isinstance(reader, TabularReader) or reader.numbered or self._counts.has_ids:
+            return
+        harmless = reader.options.duplicates == "rename" or is_grouping(reader.layout, 1, 1)
+        if for_numbers and harmless and not reader.filters:
+            return
+        with file_errors(self.name):
+            settle_ids(reader)
+            first = replace(reader.table(reader.head(), 1)[0], notes=(), empty=self.head.empty)
+        self.head, self._counts.has_ids = self._processor().finished(first), True
+        if len(reader.dropped):
+            self._counts.sizes = None
 
     def _results(self, work: Callable[[Table], Any]) -> Iterator[BlockResult]:
         processor, chunks = self._processor(), Numbered(self.reader.chunks)

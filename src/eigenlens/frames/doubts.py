@@ -1,0 +1,169 @@
+"""Tables that can be read, but probably not as they were meant. Each stops with its way out."""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+
+import numpy as np
+import pandas as pd
+
+from eigenlens.core.errors import InputError
+from eigenlens.core.typing import Array
+from eigenlens.core.wording import in_words, listed, quoted, shell_word
+from eigenlens.frames import vocabulary as words
+from eigenlens.frames.codes import shape_of
+from eigenlens.frames.lookup import find_all
+from eigenlens.frames.options import Options
+from eigenlens.frames.table import Table, is_sparse
+
+# A code lies so many times the range of the other values away from them.
+_CODE_GAP = 2
+# The range of fewer different values than this says nothing.
+_FEWEST_OTHERS = 3
+# Every code is at least this far below or above zero.
+_LOW_CODE, _HIGH_CODE = -9, 99
+# Samples are compared on this many features, evenly spread, and on no fewer than the second.
+_MOST_FEATURES, _FEWEST_FEATURES = 1000, 10
+# Two families of names are two quantities if their typical values are this many times apart.
+_OTHER_QUANTITY = 50
+# Samples rank the features much alike. A column that does not is no sample.
+_ALIKE, _UNLIKE = 0.7, 0.35
+_MOST_FAMILIES = 8
+
+
+def refuse_missing_codes(numbers: Array, names: Sequence[str], options: Options) -> None:
+    """Stop at a value such as -999 that lies far from the rest of its column."""
+    if options.keeps_every_row or not isinstance(numbers, np.ndarray) or not numbers.size:
+        return
+    codes: dict[float, list[str]] = defaultdict(list)
+    lowest, highest = np.fmin.reduce(numbers), np.fmax.reduce(numbers)
+    for ends, far in ((lowest, lowest <= _LOW_CODE), (highest, highest >= _HIGH_CODE)):
+        for place in np.flatnonzero(far).tolist():
+            if _is_missing_code(ends[place], numbers[:, place]):
+                codes[float(str(ends[place]))].append(names[place])
+    if not codes:
+        return
+    meant = {names[place] for place in find_all(options.numeric, names)}
+    codes = {code: columns for code, columns in codes.items() if set(columns) - meant}
+    if codes:
+        columns = [name for each in codes.values() for name in each if name not in meant]
+        spelt = [repr(code).removesuffix(".0") for code in codes]
+        raise InputError(
+            f"{in_words(spelt)} in {listed(dict.fromkeys(columns))} is far from the other values, "
+            f"like a code for a missing one; pass {' '.join(f'--missing={x}' for x in spelt)}, or "
+            f"--numeric {shell_word(columns[0])} if it was measured"
+        )
+
+
+def _is_missing_code(value: float, column: Array) -> bool:
+    known = bool(words.MISSING_CODE.fullmatch(str(value).removesuffix(".0")))
+    if not (known or (value < 0 and value % 1 == 0)):
+        return False
+    coded = column == value
+    # Only the codes that everybody uses count on a single appearance.
+    if coded.sum() < (1 if known and (value < -99 or value > 9999) else 2 if known else 3):
+        return False
+    others = np.unique(column[~coded & np.isfinite(column)])
+    # A survey may have several codes, such as 997 and 999.
+    near = np.abs(others - value) < abs(value) / 50
+    others = others[~near] if known and near.sum() <= 2 else others
+    if len(others) < _FEWEST_OTHERS:
+        return False
+    gap = max(others[0] - value, value - others[-1])
+    return bool(gap > _CODE_GAP * np.ptp(others) or (known and value < -99 and others[0] >= 0))
+
+
+def refuse_mixed_samples(table: Table, options: Options) -> None:
+    """Stop if the columns that would become samples are of more than one kind."""
+    values = table.values
+    if options.columns or not table.has_header or is_sparse(values) or values.shape[1] < 3:
+        return
+    meant = {table.header[place] for place in find_all(options.numeric, table.header)}
+    values = values.iloc[:: 1 + len(values) // _MOST_FEATURES].dropna(axis=1, how="all")
+    if families := _families(values, meant):
+        ways = [f"--columns {shell_word(x)} ({len(names)})" for x, names in families.items()]
+        raise InputError(
+            "the columns hold more than one quantity, so they cannot all be samples; choose "
+            f"{' or '.join(ways[:_MOST_FAMILIES])}, or pass --columns : to take them all"
+        )
+    if strays := [name for name in _strays(values) if name not in meant]:
+        raise InputError(
+            f"{listed(strays)} is named and behaves unlike the other columns, so it seems to be no "
+            f"sample; pass {' '.join(f'--label {shell_word(name)}' for name in strays)}, or "
+            "--columns : to take all as samples"
+        )
+
+
+def _families(values: pd.DataFrame, meant: Collection[str]) -> dict[str, list[str]]:
+    """Patterns for the names that share a beginning or an end, with the richest values first."""
+    members: dict[str, dict[str, str]] = defaultdict(dict)
+    for name in values.columns:
+        for cut in (mark.end() for mark in re.finditer(r"[ _.:|(\[-]+", name)):
+            members[f"{name[:cut]}*"][name] = name[cut:]
+            members[f"*{name[cut - 1 :]}"][name] = name[: cut - 1]
+    # Of the patterns that match the same names, the longest says the most.
+    longest = {frozenset(members[x]): x for x in sorted(members, key=len) if len(members[x]) > 1}
+    patterns = [x for x in longest.values() if len(members[x]) < values.shape[1] - len(meant)]
+    twins: dict[frozenset[str], list[str]] = defaultdict(list)
+    for pattern in patterns:
+        twins[frozenset(members[pattern].values())].append(pattern)
+    sizes = values.abs().where(values != 0).median()
+    found = [x for x in patterns if words.names_a_quantity(x)]
+    for group in (group for group in twins.values() if len(group) > 1):
+        typical = np.array([sizes[list(members[x])].max() for x in group])
+        if typical.max() > _OTHER_QUANTITY * typical.min():
+            found += group
+    # "LFQ intensity WT *" is only a part of "LFQ intensity *".
+    names = {x: set(members[x]) for x in found}
+    whole = [
+        x
+        for x in names
+        if not any(
+            names[x] < names[y] and words.quantities(x) == words.quantities(y) for y in names
+        )
+    ]
+    levels = values.nunique()
+    whole.sort(key=lambda x: (not words.PREFERRED.search(x), -levels[list(names[x])].median()))
+    return {x: list(members[x]) for x in whole}
+
+
+def _strays(values: pd.DataFrame) -> list[str]:
+    """Columns at either end that are named unlike the rest, and rank the features otherwise."""
+    if len(values) < _FEWEST_FEATURES:
+        return []
+    shapes = pd.Series([shape_of(name) for name in values.columns])
+    usual = np.flatnonzero(shapes.duplicated(keep=False) & shapes.str.contains("9"))
+    if 2 * len(usual) <= len(shapes) or np.ptp(usual) + 1 == len(shapes):
+        return []
+    ranks = values.rank(pct=True)
+    with np.errstate(all="ignore"):
+        alike = ranks.loc[:, ranks.nunique() > 1].corrwith(ranks.iloc[:, usual].median(axis=1))
+    alike = alike.reindex(values.columns).fillna(0)
+    if alike.iloc[usual].median() < _ALIKE:
+        return []
+    outer = alike.drop(alike.index[usual[0] : usual[-1] + 1])
+    return list(outer.index[outer < _UNLIKE])
+
+
+def refuse_long_table(table: Table, options: Options) -> None:
+    """Stop if the only measurement is called "value", and a label says of what."""
+    values, labels = table.values, table.labels
+    if options.columns or options.features or values.shape[1] != 1:
+        return
+    if not words.VALUE_NAME.fullmatch(value := values.columns[0]):
+        return
+    levels = labels.nunique()
+    keys = [name for name in labels if 1 < levels[name] < len(labels)]
+    if len(keys) < 2 or labels.duplicated(keys).any():
+        return
+    variable = next(filter(words.VARIABLE_NAME.search, keys), "")
+    # Codes repeat what names say, and flags say nothing: only the keys that are needed are kept.
+    for name in sorted(keys, key=lambda x: (x == variable, labels[x].count(), -keys.index(x))):
+        if len(keys) > 2 and not labels.duplicated([x for x in keys if x != name]).any():
+            keys.remove(name)
+    variable = variable if variable in keys else min(reversed(keys), key=levels.get)
+    spec = ",".join([*(name for name in keys if name != variable), variable, value])
+    raise InputError(
+        f"this is a long table, with one {quoted(value)} to a row; pass --pivot {shell_word(spec)} "
+        f"to give each {quoted(variable)} a column, or --columns {shell_word(value)} to keep it so"
+    )
