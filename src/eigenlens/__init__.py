@@ -30,10 +30,12 @@ if TYPE_CHECKING:
     from eigenlens.io.tables.read import read_table as read_table
     from eigenlens.io.tables.scan.open import scan_table as scan_table
     from eigenlens.io.tables.scan.table import ScannedTable as ScannedTable
+    from eigenlens.models.adjusted import Adjusted as Adjusted
     from eigenlens.models.autoencoder import Autoencoder as Autoencoder
     from eigenlens.models.incremental import IncrementalPCA as IncrementalPCA
     from eigenlens.models.kernel import KernelPCA as KernelPCA
     from eigenlens.models.latent import Posterior as Posterior
+    from eigenlens.models.mixed import MixedPCA as MixedPCA
     from eigenlens.models.pca import PCA as PCA
     from eigenlens.models.probabilistic import ProbabilisticPCA as ProbabilisticPCA
     from eigenlens.models.resistant import ResistantPCA as ResistantPCA
@@ -66,6 +68,7 @@ __version__ = "0.2.0"
 # Each public name, and the module that defines it. A subpackage names itself.
 _HOMES = {
     "Adapted": "adapt.adapted",
+    "Adjusted": "models.adjusted",
     "Analysis": "commands.pca.result",
     "Autoencoder": "models.autoencoder",
     "Calibration": "monitor.calibration",
@@ -82,6 +85,7 @@ _HOMES = {
     "Interpretation": "study.interpret",
     "KernelPCA": "models.kernel",
     "MissingExtraError": "core.errors",
+    "MixedPCA": "models.mixed",
     "Monitor": "monitor.monitor",
     "PCA": "models.pca",
     "Posterior": "models.latent",

@@ -164,7 +164,8 @@ def test_a_damaged_model_is_refused_by_name(refused, originals, command):
 def test_a_model_of_the_wrong_kind_points_to_the_right_command(refused):
     assert "monitor fit" in refused("monitor check pca.npz good.csv --out new")
     assert "monitor check" in refused("transform monitor.npz good.csv --out new.csv")
-    assert "--method probabilistic" in refused("transform pca.npz good.csv --impute --out new.csv")
+    el.save(el.KernelPCA(2).fit(el.read_table("good.csv").values), "kernel.npz")
+    assert "--method pca" in refused("transform kernel.npz good.csv --impute --out new.csv")
     assert "before the table" in refused("transform good.csv pca.npz --out new.csv")
     Path("results").mkdir()
     Path("pca.npz").rename("results/model.npz")

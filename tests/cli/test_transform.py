@@ -81,11 +81,14 @@ def test_missing_columns_are_named(cli, wine):
 
 
 @pytest.mark.usefixtures("scores")
-def test_a_plain_model_says_what_to_do_about_missing_cells(cli, wine):
+def test_missing_cells_are_estimated_unless_the_model_cannot(cli, wine):
+    wine.to_csv("new.csv")
+    whole = run(cli).to_numpy()
     wine.loc["W002", "ash"] = np.nan
     wine.to_csv("new.csv")
+    np.testing.assert_allclose(run(cli), whole, atol=0.7)
+    el.save(el.KernelPCA(2).fit(wine.dropna().select_dtypes("number")), "model.npz")
     assert 'row "W002", column "ash"' in refusal(cli)
-    assert "probabilistic" in refusal(cli, "--impute")
     assert "exclude each other" in refusal(cli, "--impute", "--residuals")
     assert len(run(cli, "--drop-row", "W002")) == 177
 

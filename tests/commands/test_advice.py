@@ -47,7 +47,7 @@ def sized():
 @pytest.mark.parametrize(
     ("table", "topic", "level", "flag"),
     [
-        (counts(), "library_size", "caution", "--preprocess row-sum+log1p"),
+        (counts(), "library_size", "caution", "--preprocess median-ratio+log1p+standardize"),
         (
             related().assign(year=np.arange(120) % 7 + 2001),
             "code_column",
@@ -58,7 +58,7 @@ def sized():
         (slipped(), "gross_value", "caution", "--drop-row 7"),
         (np.exp(related()), "skewed", "caution", "--preprocess log+standardize"),
         (sized(), "overall_level", "info", "--preprocess log+row-center"),
-        (sized().div(sized().sum(axis=1), axis=0), "composition", "info", "log+row-center"),
+        (sized().div(sized().sum(axis=1), axis=0), "composition", "info", "--preprocess clr"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

@@ -201,7 +201,7 @@ def test_errors_name_the_place_and_the_way_out(data, settings, message):
 )
 def test_new_rows_are_checked_too(method):
     with pytest.raises(el.InputError, match=r'column "c" .* row "s17"'):
-        getattr(el.PCA(2).fit(FRAME), method)(with_cell(np.nan))
+        getattr(el.PCA(2).fit(FRAME), method)(with_cell(np.inf))
 
 
 @pytest.mark.parametrize("weights", [np.full(60, 1 / 60), np.r_[-1, np.ones(59)], np.ones(3)])

@@ -26,7 +26,7 @@ def stepped(step, X, training=None):
     def one(row):
         seen = ~np.isnan(row)
         if step == "l2":
-            return row / np.linalg.norm(row[seen])
+            return row / np.linalg.norm(row[seen]) * np.sqrt(seen.mean())
         if step == "msc":
             slope, intercept = np.polyfit(np.nanmean(training, axis=0)[seen], row[seen], 1)
             return (row - intercept) / slope
@@ -97,7 +97,15 @@ def test_a_weight_counts_as_repeated_rows(step):
     np.testing.assert_allclose(weighted.explained_variance_, repeated.explained_variance_)
 
 
-@pytest.mark.parametrize("step", STEPS)
+def test_clr_allows_for_the_parts_that_a_row_lacks():
+    truth = counts(200, 12)[:, :9] + 1
+    X = truth.copy()
+    X[:40, 8] = np.nan  # The smallest part by far.
+    found = el.ProbabilisticPCA(2, preprocess="clr").fit(X).mean_
+    np.testing.assert_allclose(found, stepped("clr", truth).mean(axis=0), atol=0.05)
+
+
+@pytest.mark.parametrize("step", ["l2", "msc", "median-ratio"])
 def test_missing_cells_are_skipped(step):
     X = counts(60, 12)
     X[np.random.default_rng(0).random(X.shape) < 0.05] = np.nan
@@ -170,7 +178,7 @@ def changed(place, value):
         ("median-ratio", changed(3, 0), 'no such column; use "row-sum"'),
         ("median-ratio", changed((3, 1), np.nan), "column 1 has 1 missing value"),
         ("l2", changed((3, 1), np.inf), "column 1 has 1 infinite value"),
-        ("msc+clr", counts(20, 6), "only one of"),
+        ("msc+clr", counts(20, 6), 'negative value or only zeros after "msc"'),
     ],
 )
 def test_an_undefined_step_names_the_cause(recipe, X, message):

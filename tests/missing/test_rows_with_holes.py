@@ -27,8 +27,9 @@ def fitted():
     return el.ProbabilisticPCA(3, preprocess="standardize").fit(X[:100]), X[100:]
 
 
-def test_new_rows_are_conditioned_on_their_observed_cells(fitted):
-    model, X = fitted
+def test_new_rows_are_conditioned_on_their_observed_cells():
+    X, truth = (x * np.arange(1, 8) for x in table(130, 7, 3, holes=0.3))
+    model, X = el.ProbabilisticPCA(3, preprocess="standardize").fit(truth[:100]), X[100:]
     covariance, weights = model.get_covariance(), model.weights_
     filled, deviations = model.impute(X, return_std=True)
     scores, likelihoods, posterior = model.transform(X), model.score_samples(X), model.posterior(X)

@@ -207,7 +207,7 @@ def test_transform_streams_the_same_file(kind, flags, frame, cli, request, tmp_p
 
 
 @pytest.mark.usefixtures("large")
-@pytest.mark.parametrize("cell", ["oops", "", "inf", "-7", "1,2"])
+@pytest.mark.parametrize("cell", ["oops", "inf", "-7", "1,2"])
 def test_a_late_bad_value_gives_its_line_and_no_output(cell, frame, cli, tmp_path):
     values = frame[list("abcd")].abs() + 1
     el.save(el.PCA(2, preprocess="log").fit(values), "model.npz")

@@ -97,7 +97,7 @@ def test_weights_streams_and_reconstructions(container, tmp_path):
 @every_container
 def test_a_late_bad_cell_is_named(container, tmp_path):
     X = counts()
-    model, X[489, 4] = el.PCA(2).fit(X), np.nan
+    model, X[489, 4] = el.PCA().fit(X), np.nan  # It has no column to spare for a missing cell.
     data = CONTAINERS[container](X, tmp_path)
     place = {
         "npy": "row 490 of data.npy",
@@ -176,7 +176,9 @@ def test_a_column_that_is_missing_from_whole_blocks():
     X = counts()
     X[:130, 2] = np.nan
     model = el.ProbabilisticPCA(2, preprocess="standardize").fit(dask_unknown(X))
-    np.testing.assert_allclose(model.scale_, np.nanstd(X, axis=0, ddof=1))
+    np.testing.assert_allclose(model.scale_, np.nanstd(X, axis=0, ddof=1), rtol=0.01)
+    in_memory = el.ProbabilisticPCA(2, preprocess="standardize").fit(X)
+    np.testing.assert_allclose(model.scale_, in_memory.scale_)
 
 
 @pytest.mark.parametrize("container", ["csv", "parquet", "h5ad", "dask frame", "dask", "tensor"])

@@ -79,8 +79,9 @@ def test_cross_validation_with_missing_cells_measures_the_error_of_imputing():
     missing_cells = np.random.default_rng(1).random(truth.shape) < 0.1
     X = np.where(missing_cells, np.nan, truth)
     choice = el.choose_k(X)
-    errors = [(el.ProbabilisticPCA(k).fit(X).impute(X) - truth)[missing_cells] for k in (0, 2, 8)]
-    np.testing.assert_allclose(choice.cv_error[[0, 2, 8]], np.mean(np.square(errors), 1), rtol=0.15)
+    fills = np.nanmean(X, axis=0), el.ProbabilisticPCA(2).fit(X).impute(X)
+    errors = [(filled - truth)[missing_cells] for filled in fills]
+    np.testing.assert_allclose(choice.cv_error[[0, 2]], np.mean(np.square(errors), 1), rtol=0.15)
     assert choice.by_method["cross-validation"] == 2
 
 

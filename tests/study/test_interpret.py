@@ -82,14 +82,14 @@ def test_sparse_tables_give_the_dense_result(random, monkeypatch, most_dense):
     assert not found.correlations.iloc[0].any()
 
 
-def test_missing_cells_use_the_observed_cells(with_missing_cells):
+def test_missing_cells_give_the_models_own_correlations(with_missing_cells):
     with_missing_cells.iloc[5, :3] = [40, 60, np.nan]
     model = el.ProbabilisticPCA(3).fit(with_missing_cells)
     found = el.interpret(model, with_missing_cells)
     np.testing.assert_allclose(found.scores, model.transform(with_missing_cells), atol=1e-9)
-    np.testing.assert_allclose(
-        found.correlations["PC1"], with_missing_cells.corrwith(found.scores["PC1"])
-    )
+    observed = with_missing_cells.corrwith(found.scores["PC1"])
+    np.testing.assert_allclose(found.correlations["PC1"], observed, atol=0.03)
+    assert found.column_cos2.sum(axis=1).max() <= 1
     assert found.unusual_rows.index[0] == "S5"
 
 

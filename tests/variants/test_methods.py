@@ -108,7 +108,7 @@ def test_outliers_that_share_a_label_are_called_a_group():
 @pytest.mark.parametrize(
     ("name", "options", "words"),
     [
-        ("kernal", {}, "use one of pca, probabilistic, kernel"),
+        ("kernal", {}, "use one of pca, probabilistic, mixed, kernel"),
         ("robust", {"rank": 2}, 'no option "rank"; it has max_iter, sparse_weight, tol'),
         ("tensor", {}, "three or more axes"),
     ],

@@ -20,8 +20,7 @@ from eigenlens.sources import tiles
 from eigenlens.sources.source import Source
 from eigenlens.stats.covariance import SpikedCovariance
 from eigenlens.stats.recipe import Recipe
-from eigenlens.stats.row_steps import ROW_STEPS
-from eigenlens.stats.steps import undo_steps
+from eigenlens.stats.steps import CELL_STEPS
 
 METHODS = ("coral", "transport")
 
@@ -107,7 +106,7 @@ class CovarianceAligner(AffineMixin, OneToOneFeatureMixin, Aligner):
         return map_rows(rows, lambda tile: undo(linear(rows.preprocess(tile))), rows.width)
 
     def transform_target(self, X: Data) -> Data:
-        """Target rows, comparable with what ``transform`` gives: unchanged, but for row steps.
+        """Target rows, comparable with what ``transform`` gives: unchanged by steps on cells.
 
         Parameters
         ----------
@@ -121,9 +120,9 @@ class CovarianceAligner(AffineMixin, OneToOneFeatureMixin, Aligner):
         steps = rows.recipe.steps
 
         def comparable(tile: Tile) -> Array:
-            if ROW_STEPS.keys().isdisjoint(steps):
+            if CELL_STEPS.keys() >= set(steps):
                 return tiles.dense(tile)
-            return undo_steps(tiles.dense(rows.apply_steps(tile)), steps)
+            return rows.recipe.undo_steps(tiles.dense(rows.apply_steps(tile)))
 
         return self._target_output(map_rows(rows, comparable, rows.width), X)
 

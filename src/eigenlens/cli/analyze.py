@@ -13,7 +13,15 @@ from eigenlens.report.outputs import names_a_page, output_files
 from eigenlens.report.terminal import print_note
 
 Method = Literal[
-    "pca", "probabilistic", "kernel", "robust", "resistant", "sparse", "autoencoder", "tensor"
+    "pca",
+    "probabilistic",
+    "mixed",
+    "kernel",
+    "robust",
+    "resistant",
+    "sparse",
+    "autoencoder",
+    "tensor",
 ]
 
 
@@ -26,6 +34,7 @@ def analyze(
     preprocess: str | None = None,
     metadata: Path | None = None,
     groups: str | None = None,
+    adjust: tuple[str, ...] = (),
     max_error: float | None = None,
     method: Method = "pca",
     set_: tuple[str, ...] = (),
@@ -53,11 +62,14 @@ def analyze(
         A sample sheet, joined by ID. Its columns colour the rows and are tested for association.
     groups
         A label whose rows are not independent, such as a subject measured several times.
+    adjust
+        Remove the effect of this label before the fit: a batch, or a covariate. Repeatable.
     max_error
         Keep the fewest components whose RMS error per cell, in the data's units, is below this.
     method
-        A variant for missing cells (probabilistic), curves (kernel, autoencoder), wrong cells
-        (robust), outlying rows (resistant), few columns (sparse) or matrices (tensor).
+        A variant for missing cells (probabilistic), categories (mixed), curves (kernel,
+        autoencoder), wrong cells (robust), outlying rows (resistant), few columns (sparse) or
+        matrices (tensor).
     set_
         A parameter of that method's estimator, as in gamma=0.5. Repeatable.
     quick
@@ -69,7 +81,7 @@ def analyze(
     from eigenlens.commands.pca.methods.variant import METHOD_FILES
     from eigenlens.commands.pca.reproduce import Origin
     from eigenlens.commands.pca.result import OUTPUT_FILES
-    from eigenlens.commands.pca.settings import PLAIN_METHODS, Settings, default_recipe
+    from eigenlens.commands.pca.settings import Settings, default_recipe
     from eigenlens.io.tables.scan.table import ScannedTable
 
     out = out or Path(f"{'stdin' if str(table) == '-' else table.name.partition('.')[0]}-pca")
@@ -85,17 +97,19 @@ def analyze(
         groups,
         quick,
         rotate,
+        adjust,
     )
-    if scheduler is not None and method not in PLAIN_METHODS:
-        raise InputError(f"--method {method} runs on one machine; leave out --scheduler")
+    if scheduler is not None and not settings.takes_a_scan:
+        given = "--adjust" if adjust else f"--method {method}"
+        raise InputError(f"{given} runs on one machine; leave out --scheduler")
     if method == "tensor" and (flags := reading.flags()):
         raise InputError(f"--method tensor reads a whole array; leave out {flags[0]}")
     with ExitStack() as stack:
         data: Any = table
-        if method in PLAIN_METHODS:
+        if settings.takes_a_scan:
             data = stack.enter_context(open_table(table, reading, scheduler, metadata=metadata))
         elif method != "tensor":
-            data = reading.read(table, metadata=metadata)
+            data = reading.read(table, metadata=metadata, categories=method == "mixed")
         sheet = None if metadata is None else str(metadata)
         scanned = isinstance(data, ScannedTable)
         origin = Origin(str(table), sheet, reading.flags(), reading.options(), scanned)

@@ -1,5 +1,6 @@
 """``eigenlens transform``."""
 
+from contextlib import ExitStack
 from pathlib import Path
 
 from eigenlens.cli.cluster import SchedulerFlag, open_table
@@ -16,6 +17,7 @@ def transform(
     /,
     *,
     out: Path,
+    metadata: Path | None = None,
     reconstruct: bool = False,
     residuals: bool = False,
     impute: bool = False,
@@ -35,6 +37,8 @@ def transform(
         The new rows, or - for standard input. Columns are matched to the model's by name.
     out
         The CSV file to write.
+    metadata
+        A sample sheet, joined by ID, for a model that was adjusted for one of its labels.
     reconstruct
         Write the rows as the kept components see them, instead of scores.
     residuals
@@ -46,7 +50,12 @@ def transform(
     keep_labels
         Also write the table's label columns.
     """
-    from eigenlens.commands.transform import Output, method_for, write_transformed
+    from eigenlens.commands.transform import (
+        Output,
+        measured_features,
+        method_for,
+        write_transformed,
+    )
     from eigenlens.io.models.file import load
 
     asked: dict[Output, bool] = {
@@ -57,13 +66,20 @@ def transform(
     if sum(asked.values()) > 1:
         raise InputError("--reconstruct, --residuals and --impute exclude each other; give one")
     output: Output = next((name for name, given in asked.items() if given), "scores")
-    protect_inputs([out], model, table)
+    protect_inputs([out], model, table, metadata)
     if out.suffix.lower() in _OTHER_FORMATS:
         raise InputError(f"transform writes CSV, and --out is {out}; end the name in .csv")
     fitted = load(model)
     method_for(fitted, output)  # Refuse before a long read.
-    features = getattr(fitted, "feature_names_in_", None)
-    with open_table(table, reading, scheduler, features=features) as opened:
+    features = measured_features(fitted)
+    more = {"features": None if isinstance(features, int) else features}
+    with ExitStack() as stack:
+        if metadata is None and features != []:
+            opened = stack.enter_context(open_table(table, reading, scheduler, **more))
+        elif scheduler is None:
+            opened = reading.read(table, metadata=metadata, categories=True, **more)
+        else:
+            raise InputError("these labels are read on one machine; leave out --scheduler")
         report = write_transformed(
             fitted, opened, output, out, keep_labels=keep_labels, distances=distances
         )

@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
-from sklearn.utils import get_tags
 
-from eigenlens.core.errors import InputError
+from eigenlens.core.errors import InputError, MissingCellsError
 from eigenlens.core.threads import single_blas
 from eigenlens.core.wording import component_names, counted, in_words, listed, quoted
-from eigenlens.frames.columns import match_table, model_features
+from eigenlens.frames.columns import absent_columns, match_table, model_features
 from eigenlens.frames.table import Table, is_sparse
 from eigenlens.io.tables.csv_writer import csv_blocks
+from eigenlens.models.applied import taking_missing
 from eigenlens.models.linear import LinearModel
 from eigenlens.report.content import Report
 
@@ -30,7 +30,7 @@ _METHODS = {
     "scores": ("transform", "a monitor is applied with eigenlens monitor check"),
     "reconstructions": ("reconstruct", "leave out --reconstruct to get its scores"),
     "residuals": ("residuals", "leave out --residuals to get its scores"),
-    "imputed values": ("impute", "fit one with eigenlens analyze --method probabilistic"),
+    "imputed values": ("impute", "fit one with eigenlens analyze --method pca"),
 }
 
 
@@ -120,23 +120,50 @@ def transform_table(
     distances: bool = False,
 ) -> Transformed:
     """Match the table's columns to the model's, and compute ``output`` for each row."""
-    method = method_for(model, output)
-    values = match_table(table, model_features(model))
+    labels = _needed_labels(model, table)
+    features = measured_features(model)
+    values = table.values.iloc[:, :0] if features == [] else match_table(table, features)
     missing = np.zeros((0, 0), bool) if is_sparse(values) else values.isna().to_numpy()
-    if missing.any() and not get_tags(model).input_tags.allow_nan:
-        raise _cannot_take(missing, values, table, model)
-    rows = _labelled(method(values), values, model, output)
+    given = pd.concat([values, labels], axis=1) if labels.shape[1] else values
+    try:
+        applied = (taking_missing(model) if missing.any() else None) or model
+        rows = _labelled(method_for(applied, output)(given), values, model, output)
+    except MissingCellsError:
+        raise _cannot_take(missing, values, table, model) from None
     notes = []
-    if not table.has_header or not set(values.columns) & set(table.header):
+    if not table.has_header or not set(given.columns) & set(table.header):
         if table.has_header and output != "scores" and table.values.shape == rows.shape:
             rows.columns = table.values.columns
         notes.append("Columns were matched to the model's by position.")
-    elif unused := [name for name in table.values.columns if name not in values.columns]:
+    elif unused := [name for name in table.values.columns if name not in given.columns]:
         notes.append(f"Not in the model, so not used: {listed(unused)}.")
     if distances:
-        rows = with_labels(rows, _distances(model, values))
+        rows = with_labels(rows, _distances(model, given))
     rows = with_labels(rows, table.labels) if keep_labels else rows
     return Transformed(rows, tuple(notes), int(missing.sum()), int(missing.any(axis=1).sum()))
+
+
+def measured_features(model: Any) -> list[str] | int:
+    """The columns that the model needs as numbers, or their count."""
+    if not hasattr(model, "levels_") or not hasattr(model, "feature_names_in_"):
+        return model_features(model)
+    return [
+        name for name in model.measurements_ if name not in (getattr(model, "order", None) or ())
+    ]
+
+
+def _needed_labels(model: Any, table: Table) -> pd.DataFrame:
+    """The model's other columns, whatever the reader took them for."""
+    names = [*getattr(model, "levels_", ()), *(getattr(model, "order", None) or ())] * hasattr(
+        model, "levels_"
+    )
+    ids = table.values.index
+    known = {ids.name: ids, **dict.fromkeys(table.empty, np.nan)} if names else {}
+    known |= {name: x[name] for x in (table.values, table.labels) for name in names if name in x}
+    if absent := [name for name in names if name not in known]:
+        advice = "add them, or give the sample sheet with --metadata"
+        raise absent_columns(absent, table.header, table.name, advice=advice)
+    return pd.DataFrame({name: known[name] for name in names}, ids)
 
 
 def with_labels(rows: pd.DataFrame, labels: pd.DataFrame) -> pd.DataFrame:
@@ -167,7 +194,7 @@ def _cannot_take(missing: Any, values: pd.DataFrame, table: Table, model: Any) -
         f"{table.name} has {counted(int(missing.sum()), 'missing cell')} (first in row "
         f"{quoted(values.index[row])}, column {quoted(values.columns[column])}), and a "
         f"{type(model).__name__} model needs complete rows. Leave those rows out with --drop-row, "
-        "or fit a model that takes them: eigenlens analyze --method probabilistic",
+        "or fit a model that takes them: eigenlens analyze --method pca",
         values.index[row],
     )
 
@@ -175,6 +202,8 @@ def _cannot_take(missing: Any, values: pd.DataFrame, table: Table, model: Any) -
 def _distances(model: Any, values: pd.DataFrame) -> pd.DataFrame:
     from eigenlens.study.interpret import interpret
 
+    if hasattr(model, "adjust"):
+        model, values = model.model_, model.adjust(values)
     roots = interpret(model, values).distances[["score_distance", "orthogonal_distance"]]
     return (roots**2).set_axis(["t2", "spe"], axis=1)
 

@@ -28,6 +28,15 @@ class InputError(EigenlensError, ValueError):
         self.row = row
 
 
+class MissingCellsError(InputError):
+    """NaN was met by work that needs complete rows."""
+
+    @property
+    def cause(self) -> str:
+        """The message without its way out."""
+        return str(self).rpartition("; ")[0]
+
+
 class InputTypeError(InputError, TypeError):
     """The input holds something other than real numbers."""
 

@@ -1,21 +1,25 @@
 """A fitted model applied to a table that may have missing cells. The studies start from this."""
 
+from collections.abc import Callable
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
+from sklearn.utils import get_tags
 
 from eigenlens.core.errors import InputTypeError
 from eigenlens.core.typing import Array, Data
 from eigenlens.models.base import Model
 from eigenlens.models.linear import LinearModel
+from eigenlens.models.sparse import SparsePCA
 from eigenlens.sources import products
 from eigenlens.sources.checks import checked
 from eigenlens.sources.missing import find_missing, posterior_tile_size
 from eigenlens.sources.source import Source
-from eigenlens.stats.ppca import PPCAParams
+from eigenlens.stats.completion import Completion
 
 Kind = TypeVar("Kind", bound=Model)
 
@@ -53,18 +57,30 @@ class AppliedModel:
         return checked(scores, source)
 
     @cached_property
-    def latent(self) -> PPCAParams:
-        """The Gaussian model of the preprocessed rows, in the unit ``source.unit``."""
-        return self.model._latent()[0]
+    def completion(self) -> Completion:
+        """How the model completes preprocessed rows."""
+        return self.model._completion()
 
     @property
     def tile_size(self) -> int:
         """Rows per tile for work that fills missing cells."""
-        return posterior_tile_size(self.source.shape[1], self.model.n_components_)
+        return posterior_tile_size(self.source.shape[1], self.completion.model.depth)
 
-    def filled(self, block: Array) -> Array:
-        """Preprocessed rows with each missing cell set to what the model expects there."""
-        return self.latent.conditional_mean(block, self.source.unit)
+    @cached_property
+    def filled(self) -> Callable[[Array], Array]:
+        """From preprocessed rows to the same with each missing cell as the model expects it."""
+        return self.model._filler()
+
+
+def taking_missing(model: Any) -> Any:
+    """The model as one that takes NaN without a word; None if it cannot take any."""
+    if get_tags(model).input_tags.allow_nan:
+        return model
+    if not isinstance(model, LinearModel | SparsePCA):
+        return None
+    model = copy(model)
+    model._allows_missing = True
+    return model
 
 
 def linear(model: Any) -> LinearModel:

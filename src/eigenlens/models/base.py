@@ -75,13 +75,13 @@ class Model(Saveable, BaseEstimator):
         """New rows, seen through the learnt recipe, with their columns in the training order."""
         self._check_fitted()
         source = open_source(self._matched(X), self.recipe_, missing=missing)
-        self._check_width(source)
+        self._check_width(source.width)
         return source
 
-    def _check_width(self, source: Source) -> None:
-        if source.width != self.n_features_in_:
+    def _check_width(self, width: int) -> None:
+        if width != self.n_features_in_:
             raise InputError(
-                f"X has {source.width} features, but {type(self).__name__} is expecting "
+                f"X has {width} features, but {type(self).__name__} is expecting "
                 f"{self.n_features_in_} features as input; pass the columns it was fitted on"
             )
 
@@ -131,6 +131,11 @@ class ComponentModel(Transformer):
     def scale_(self) -> Array:
         """Each column's divisor."""
         return self.recipe_.columns.scale
+
+    @property
+    def kept_features_(self) -> list[Any]:
+        """The columns that the recipe keeps: all, unless it has ``top`` or ``observed``."""
+        return self._column_labels(~self.recipe_.dropped(self.n_features_in_))
 
     def get_feature_names_out(self, input_features: Sequence[str] | None = None) -> Array:
         """The names of the components.

@@ -5,12 +5,14 @@ from typing import Any, Literal
 
 import numpy as np
 
+from eigenlens.core.errors import MissingCellsError
 from eigenlens.core.parameters import check_choice
 from eigenlens.core.typing import Array, Data, Tile
 from eigenlens.models.base import ComponentModel
 from eigenlens.sources import tiles
 from eigenlens.sources.checks import require_finite_cells
 from eigenlens.sources.source import Source
+from eigenlens.stats.steps import mending_count
 
 #: A function of a dense block of rows. It holds what it needs of the model, so a lazy result is
 #: not changed by a later fit.
@@ -33,7 +35,7 @@ class EncoderDecoder(ComponentModel):
         -------
         array of shape (n, k)
         """
-        return self._scores(self._open_rows(X))
+        return self._on_rows(X, self._scores)
 
     def inverse_transform(self, X: Data) -> Array:
         """The rows that have these scores, in original units.
@@ -71,8 +73,8 @@ class EncoderDecoder(ComponentModel):
         -------
         array or frame of shape (n, p)
         """
-        source = self._open_rows(X)
-        return self._like_input(self._rows_out(source, self._reconstructor(source)), X)
+        rows = self._on_rows(X, lambda source: self._rows_out(source, self._reconstructor(source)))
+        return self._like_input(rows, X)
 
     def residuals(self, X: Data, *, units: Literal["original", "preprocessed"] = "original") -> Any:
         """What the model leaves out: ``X - reconstruct(X)``. Missing cells stay NaN.
@@ -88,27 +90,7 @@ class EncoderDecoder(ComponentModel):
         array or frame of shape (n, p)
         """
         check_choice("units", units, ("original", "preprocessed"))
-        source = self._open_rows(X)
-        recipe = source.recipe
-        reconstructed, preprocessed = self._reconstructor(source), self._residuals(source)
-
-        def residuals(tile: Tile, _: object = None) -> Array:
-            if units == "original" and recipe.steps:
-                return tiles.dense(tile) - reconstructed(tile)
-            block = preprocessed(tile)
-            if units == "original" and recipe.scales:
-                # Scaling gives a constant column no weight, which hides any change in it.
-                constant, center = recipe.columns.constant, recipe.columns.center
-                block *= recipe.columns.scale
-                block[:, constant] += tiles.dense(tile)[:, constant] - center[constant]
-            return block
-
-        if not source.missing:
-            return self._like_input(self._rows_out(source, residuals), X)
-        shape = (source.width,)
-        source.require_room(shape, source.precision)
-        rows = source.map(residuals, shape, source.precision, self._tile_size(source))
-        return self._like_input(rows, X)
+        return self._like_input(self._on_rows(X, lambda x: self._residual_rows(x, units)), X)
 
     def reconstruction_error(self, X: Data) -> Any:
         """Each row's squared residuals over its observed cells, in preprocessed units (SPE).
@@ -121,8 +103,7 @@ class EncoderDecoder(ComponentModel):
         -------
         array or series of shape (n,)
         """
-        source = self._open_rows(X)
-        errors = self._output(source, self._squared_errors(source), ())
+        errors = self._on_rows(X, lambda rows: self._output(rows, self._squared_errors(rows), ()))
         return self._labelled(errors, X, None, "reconstruction_error")
 
     def __sklearn_tags__(self) -> Any:
@@ -141,6 +122,19 @@ class EncoderDecoder(ComponentModel):
     def _inverse(self, dtype: Any) -> BlockMap:
         """The decoder for scores as ``transform`` gives them."""
         return self._decoder(dtype)
+
+    def _on_rows(self, X: Data, work: Callable[[Source], Any]) -> Any:
+        """``work`` on new rows. Missing cells show in its products, and only then are sought."""
+        try:
+            return work(self._open_rows(X))
+        except MissingCellsError as error:
+            if (source := self._despite_missing(X, error)) is None:
+                raise
+        return work(source)
+
+    def _despite_missing(self, X: Data, error: MissingCellsError) -> Source | None:
+        """The rows with their missing cells marked, if the model can estimate those."""
+        return None
 
     def _open_rows(self, X: Data) -> Source:
         source = self._in_arithmetic(self._open(X, missing=self._allows_missing))
@@ -166,6 +160,27 @@ class EncoderDecoder(ComponentModel):
             return source.recipe.undo(decode(encode(source.scaled(tile))), factors)
 
         return reconstructed
+
+    def _residual_rows(self, source: Source, units: str) -> Any:
+        recipe = source.recipe
+        reconstructed, preprocessed = self._reconstructor(source), self._residuals(source)
+
+        def residuals(tile: Tile, _: object = None) -> Array:
+            if units == "original" and recipe.steps:
+                return source.restorable(tile) - reconstructed(tile)
+            block = preprocessed(tile)
+            if units == "original" and recipe.scales:
+                # Scaling gives a constant column no weight, which hides any change in it.
+                constant, center = recipe.columns.constant, recipe.columns.center
+                block *= recipe.columns.scale
+                block[:, constant] += tiles.dense(tile)[:, constant] - center[constant]
+            return block
+
+        if not (source.missing or mending_count(recipe.steps)):
+            return self._rows_out(source, residuals)
+        shape = (source.width,)
+        source.require_room(shape, source.precision)
+        return source.map(residuals, shape, source.precision, self._tile_size(source))
 
     def _residuals(self, source: Source) -> Callable[[Tile], Array]:
         """From a stored tile to its preprocessed residuals."""

@@ -21,11 +21,10 @@ from eigenlens.frames.columns import column_positions
 from eigenlens.models.linear import LinearModel
 from eigenlens.solvers.streaming.stream import Stream, StreamSource, solve_summary
 from eigenlens.solvers.streaming.summary import SketchConfig
-from eigenlens.sources.learning import require_two_rows
+from eigenlens.sources.learning import learn_steps, require_two_rows
 from eigenlens.sources.open import container, open_source, row_weights
 from eigenlens.sources.source import Source
 from eigenlens.stats.recipe import Recipe
-from eigenlens.stats.row_steps import REFERENCES
 
 # Up to this width the factor is kept whole: it then takes at most 0.5 GB.
 _EXACT_WIDTH = 8192
@@ -120,6 +119,9 @@ class IncrementalPCA(LinearModel):
     def fit(self, X: Data, y: object = None, sample_weight: Data | None = None) -> Self:
         """Forget what was seen, and take in ``X`` in one pass. It may be all that ``PCA`` takes.
 
+        Steps that learn from the rows, such as ``msc`` and ``top``, take passes of their own, and
+        later batches keep what they learnt here.
+
         Parameters
         ----------
         X : array, sparse matrix or frame of shape (n, p)
@@ -132,7 +134,11 @@ class IncrementalPCA(LinearModel):
         self
         """
         fresh = type(self)(**self.get_params())
-        fresh._take(open_source(X, _PLAIN, sample_weight), sample_weight)
+        source, asked = open_source(X, _PLAIN, sample_weight), self._asked()
+        if asked.ready_steps < len(asked.steps):
+            source = learn_steps(source.with_(recipe=asked))
+            fresh._advance(Stream(source.recipe), source.width, source.names)
+        fresh._take(source, sample_weight)
         require_two_rows(fresh.n_samples_seen_)
         fresh._solve()
         self.__dict__.pop("feature_names_in_", None)
@@ -157,7 +163,7 @@ class IncrementalPCA(LinearModel):
         """
         source = container(self._matched(X) if "stream_" in self.__dict__ else X)
         if "stream_" in self.__dict__:
-            self._check_width(source)
+            self._check_width(source.width)
         if not source.counted or source.shape[0]:
             self._take(open_source(source, _PLAIN), sample_weight)
         return self
@@ -183,6 +189,11 @@ class IncrementalPCA(LinearModel):
             raise InputError(
                 f'one model has preprocess="{stream.recipe}" and forgetting={self.forgetting}, '
                 f'the other "{later.recipe}" and {other.forgetting}; give both the same'
+            )
+        if any(reference is not None for reference in later.recipe.references):
+            raise InputError(
+                f'each model has learnt "{later.recipe}" from its own rows, so they cannot be '
+                "merged; pass the other's rows to partial_fit"
             )
         if "stream_" in self.__dict__:
             later = later.take(self._order_of(other))
@@ -290,7 +301,7 @@ class IncrementalPCA(LinearModel):
 
     def _stream(self) -> Stream:
         """The stream so far, or an empty one."""
-        asked = Recipe.parse(self.preprocess)
+        asked = self._asked()
         if "stream_" in self.__dict__:
             used = self.stream_.recipe
             if (used.steps, used.scaling) != (asked.steps, asked.scaling):
@@ -299,14 +310,18 @@ class IncrementalPCA(LinearModel):
                     "set it back, or start again with fit"
                 )
             return self.stream_
-        if steps := REFERENCES.keys() & asked.steps:
+        if asked.ready_steps < len(asked.steps):
             raise InputError(
-                f'"{steps.pop()}" compares each row with all the training rows, which a stream '
-                "never holds; use el.PCA, which also reads files larger than memory"
+                f'"{asked.steps[asked.ready_steps]}" learns from all the training rows, which a '
+                "stream never holds; start with fit on rows that stand for the rest, or use el.PCA"
             )
-        if self.row_total is not None and "row-sum" in asked.steps:
-            asked = replace(asked, row_total=check_float("row_total", self.row_total, strict=True))
         return Stream(asked)
+
+    def _asked(self) -> Recipe:
+        asked = Recipe.parse(self.preprocess)
+        if self.row_total is None or "row-sum" not in asked.steps:
+            return asked
+        return replace(asked, row_total=check_float("row_total", self.row_total, strict=True))
 
     def _order_of(self, other: "IncrementalPCA") -> Array:
         """Where this model's columns are in ``other``."""

@@ -1,27 +1,22 @@
-"""What the Gaussian latent model says about rows with missing cells: fills, posterior, draws."""
+"""What the Gaussian latent model says about incomplete rows: posterior, likelihood, draws."""
 
 from collections.abc import Callable
-from functools import partial
-from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.utils import check_random_state
 
-from eigenlens.core.errors import InputError, warn
 from eigenlens.core.memory import require_memory
 from eigenlens.core.parameters import check_int
 from eigenlens.core.saving import saves
 from eigenlens.core.typing import Array, Data, Tile
-from eigenlens.core.wording import component_names, listed
+from eigenlens.core.wording import component_names
 from eigenlens.frames.kinds import labelled
 from eigenlens.models.linear import LinearModel
-from eigenlens.sources import tiles
 from eigenlens.sources.checks import checked
-from eigenlens.sources.missing import find_missing, posterior_tile_size
+from eigenlens.sources.missing import posterior_tile_size
 from eigenlens.sources.source import Source
-from eigenlens.stats.ppca import LatentPosterior, ObservedCells
-from eigenlens.stats.row_steps import ROW_STEPS
+from eigenlens.stats.ppca import ObservedCells
 
 
 class Posterior(NamedTuple):
@@ -38,11 +33,7 @@ class Posterior(NamedTuple):
 
 
 class LatentModel(LinearModel):
-    """A linear model whose methods take NaN for a missing cell.
-
-    An incomplete row is completed by its conditional mean under the Gaussian model, and then
-    treated like any other.
-    """
+    """A linear model whose methods take NaN for a missing cell."""
 
     noise_floored_: bool
     _allows_missing = True
@@ -54,53 +45,6 @@ class LatentModel(LinearModel):
         """The model's ``Wᵀ``: each component times the deviation that it has beyond the noise."""
         latent, unit = self._latent()
         return latent.weights * unit
-
-    def impute(self, X: Data, *, return_std: bool = False) -> Any:
-        """Replace each missing cell by the model's prediction, in original units.
-
-        After ``log`` or ``sqrt`` steps the prediction is a median, and its deviation is half the
-        width of its 68% interval.
-
-        Parameters
-        ----------
-        X : array, sparse matrix or frame of shape (n, p)
-        return_std : bool
-            Also give each cell's predictive standard deviation.
-
-        Returns
-        -------
-        filled : array or frame of shape (n, p)
-        std : array or frame of shape (n, p)
-            Only with ``return_std``. It is zero where a cell was observed.
-        """
-        source = self._open_rows(X)
-        (latent, unit), recipe = self._latent(), source.recipe
-
-        def predicted(tile: Tile) -> tuple[LatentPosterior, Array, Callable[[Array], Array]]:
-            stepped, factors = source.run_steps(tile)
-            posterior = latent.infer(ObservedCells.of(source.scaled(stepped), unit))
-            return (
-                posterior,
-                latent.fitted(posterior.means) * unit,
-                partial(recipe.undo, factors=factors),
-            )
-
-        def filled(tile: Tile) -> Array:
-            (_, fitted, undo), given = predicted(tile), tiles.dense(tile)
-            return np.where(np.isnan(given), undo(fitted), given)
-
-        def deviations(tile: Tile) -> Array:
-            posterior, fitted, undo = predicted(tile)
-            spread = np.sqrt((1 + latent.leverages(posterior)) * latent.noise)
-            spread *= unit * ~recipe.columns.constant * np.isnan(tiles.dense(tile))
-            if not recipe.steps:
-                return spread * recipe.columns.scale
-            return (undo(fitted + spread) - undo(fitted - spread)) / 2
-
-        def result(work: Callable[[Tile], Array]) -> Any:
-            return self._like_input(self._rows_out(source, work), X)
-
-        return (result(filled), result(deviations)) if return_std else result(filled)
 
     def posterior(self, X: Data) -> Posterior:
         """The distribution of each row's latent coordinates, given its observed cells.
@@ -146,11 +90,6 @@ class LatentModel(LinearModel):
         rows *= unit * ~(self.recipe_.columns.constant & self.recipe_.centers)
         return self.recipe_.undo(rows)
 
-    def _open_rows(self, X: Data) -> Source:
-        source, counts = find_missing(self._open(X))
-        empty_rows(source, counts)
-        return source
-
     def _likelihoods(self, source: Source) -> Callable[[Tile], Array]:
         if not self.noise_floored_:
             complete = super()._likelihoods(source)  # This refuses a model without noise.
@@ -163,20 +102,3 @@ class LatentModel(LinearModel):
             return latent.infer(cells).likelihoods - cells.observed.sum(axis=1) * np.log(unit)
 
         return likelihoods
-
-
-def empty_rows(source: Source, n_missing: Array) -> list[Any]:
-    """Name the rows without any value. They get the mean, unless a row step needs their level."""
-    rows = np.flatnonzero(n_missing == source.width)
-    if not len(rows):
-        return []
-    labels = rows.tolist() if source.index is None else [_plain(x) for x in source.index[rows]]
-    complaint = f"no value is observed in {'row' if len(rows) == 1 else 'rows'} {listed(labels)}"
-    if steps := [step for step in source.recipe.steps if step in ROW_STEPS]:
-        raise InputError(f'{complaint}, so "{steps[0]}" is undefined there; drop the empty rows')
-    warn(f"{complaint}; an empty row scores zero and is imputed by the mean")
-    return labels
-
-
-def _plain(label: object) -> int | str:
-    return int(label) if isinstance(label, Integral) else str(label)

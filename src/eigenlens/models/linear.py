@@ -1,23 +1,27 @@
 """Everything that follows from orthonormal components: scores, reconstructions, likelihood."""
 
 from collections.abc import Callable
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from eigenlens.core.errors import InputError
+from eigenlens.core.errors import InputError, MissingCellsError, warn
 from eigenlens.core.linalg import safe_divide
 from eigenlens.core.memory import require_memory
 from eigenlens.core.saving import saves
 from eigenlens.core.typing import Array, Data, Tile
+from eigenlens.core.wording import counted, listed
 from eigenlens.models.base import AffineMixin
 from eigenlens.models.encoder_decoder import BlockMap, EncoderDecoder, times_matrix
 from eigenlens.sources import products, tiles
-from eigenlens.sources.missing import posterior_tile_size
+from eigenlens.sources.missing import find_missing, posterior_tile_size
 from eigenlens.sources.source import Source
+from eigenlens.stats.completion import Completion
 from eigenlens.stats.covariance import SpikedCovariance
 from eigenlens.stats.distances import squared_residuals
 from eigenlens.stats.ppca import NOISE_FLOOR, PPCAParams
+from eigenlens.stats.row_steps import ROW_STEPS
 from eigenlens.stats.spectrum import Spectrum
 
 
@@ -42,7 +46,7 @@ class LinearModel(AffineMixin, EncoderDecoder):
         self.explained_variance_ratio_ = spectrum.shares
         self.singular_values_ = np.sqrt(spectrum.variances) * np.sqrt(source.weight - 1)
         self.total_variance_ = spectrum.total
-        left_out = min(source.weight, source.shape[1]) - k
+        left_out = min(source.weight, spectrum.recipe.kept_count(source.width)) - k
         self.noise_variance_ = spectrum.residual / left_out if left_out > 0 else 0.0
         self.rank_ = spectrum.rank
         self.solver_ = spectrum.solver
@@ -67,7 +71,8 @@ class LinearModel(AffineMixin, EncoderDecoder):
     @property
     def constant_features_(self) -> list[Any]:
         """The columns that did not vary. A scaling gives them zero weight."""
-        return self._column_labels(self.recipe_.columns.constant)
+        dropped = self.recipe_.dropped(self.n_features_in_)
+        return self._column_labels(self.recipe_.columns.constant & ~dropped)
 
     @property
     def zero_iqr_features_(self) -> list[Any]:
@@ -82,16 +87,62 @@ class LinearModel(AffineMixin, EncoderDecoder):
         Wright (2010) for the spiked covariance model, and 0 for a component within the noise.
         """
         rows, k = max(self.n_samples_ - 1, 1), self.n_components_
+        width = self.recipe_.kept_count(self.n_features_in_)
         left = self.total_variance_ - self.explained_variance_.sum()
-        if not (left > 0 and k < min(rows, self.n_features_in_)):
+        if not (left > 0 and k < min(rows, width)):
             return np.ones(k)
-        ratio, noise = (self.n_features_in_ - k) / rows, left / (self.n_features_in_ - k)
+        ratio, noise = (width - k) / rows, left / (width - k)
         # The kept components took their share of the noise along.
         sample = self.explained_variance_ / (noise * rows / (rows - k))
         middle = (sample + 1 - ratio) / 2
         excess = middle + np.sqrt(np.maximum(middle**2 - sample, 0)) - 1
         above = sample > (1 + np.sqrt(ratio)) ** 2
         return np.asarray(np.where(above, safe_divide(excess, excess + ratio), 0))
+
+    def impute(self, X: Data, *, return_std: bool = False) -> Any:
+        """Replace each missing cell by the model's prediction, in original units.
+
+        After ``log`` or ``sqrt`` steps the prediction is a median, and its deviation is half the
+        width of its 68% interval.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame of shape (n, p)
+        return_std : bool
+            Also give each cell's predictive standard deviation.
+
+        Returns
+        -------
+        filled : array or frame of shape (n, p)
+        std : array or frame of shape (n, p)
+            Only with ``return_std``. It is zero where a cell was observed.
+        """
+        source = self._open_incomplete(X)
+        completion, recipe = self._completion(), source.recipe
+        if recipe.lasting_steps:
+            raise InputError(
+                f'"{recipe.steps[recipe.lasting_steps - 1]}" cannot be undone, so this model fills '
+                "no cell; fit one without the derivative"
+            )
+
+        def filled(tile: Tile) -> Array:
+            given = tiles.dense(tile)
+            stepped, factors = source.run_steps(given)
+            expected = recipe.undo(completion.filled(source.scaled(stepped)), factors)
+            return np.where(np.isnan(given), expected, given)
+
+        def deviations(tile: Tile) -> Array:
+            stepped, factors = source.run_steps(tile)
+            means, variances, _ = completion.expect(source.scaled(stepped))
+            spread = np.sqrt(variances) * completion.scale
+            if not recipe.steps:
+                return spread * recipe.columns.scale
+            return (recipe.undo(means + spread, factors) - recipe.undo(means - spread, factors)) / 2
+
+        def result(work: Callable[[Tile], Array]) -> Any:
+            return self._like_input(self._rows_out(source, work), X)
+
+        return (result(filled), result(deviations)) if return_std else result(filled)
 
     def get_covariance(self) -> Array:
         """The covariance of the preprocessed columns under the probabilistic PCA model.
@@ -142,7 +193,18 @@ class LinearModel(AffineMixin, EncoderDecoder):
         return float(self.score_samples(X).mean())
 
     def _open_rows(self, X: Data) -> Source:
-        return self._open(X)  # A bad cell shows in the products, so none is looked for first.
+        # A bad cell shows in the products, so none is looked for first.
+        return self._open_incomplete(X) if self._allows_missing else self._open(X)
+
+    def _open_incomplete(self, X: Data) -> Source:
+        source, counts = find_missing(self._open(X))
+        empty_rows(source, counts)
+        return source
+
+    def _despite_missing(self, X: Data, error: MissingCellsError) -> Source:
+        source = self._open_incomplete(X)
+        require_spare_columns(self, error)
+        return source.in_float64()
 
     def _in_arithmetic(self, source: Source) -> Source:
         return source
@@ -151,8 +213,8 @@ class LinearModel(AffineMixin, EncoderDecoder):
         """A row with missing cells is first completed by its conditional mean."""
         if not source.missing:
             return times_matrix(self.components_.T, source.dtype)
-        (latent, unit), project = self._latent(), times_matrix(self.components_.T, np.float64)
-        return lambda block: project(latent.conditional_mean(block, unit))
+        fill, project = self._filler(), times_matrix(self.components_.T, np.float64)
+        return lambda block: project(fill(block))
 
     def _decoder(self, dtype: Any) -> BlockMap:
         return times_matrix(self.components_, dtype)
@@ -178,7 +240,7 @@ class LinearModel(AffineMixin, EncoderDecoder):
 
     def _tile_size(self, source: Source) -> int:
         if source.missing:
-            return posterior_tile_size(self.n_features_in_, self.n_components_)
+            return posterior_tile_size(self.n_features_in_, self._completion().model.depth)
         least = tiles.least_tile_size(self.n_components_)
         return tiles.tile_size(self.n_features_in_, source.dtype.itemsize, least)
 
@@ -219,6 +281,20 @@ class LinearModel(AffineMixin, EncoderDecoder):
         factors[: self.rank_] = 1 / np.sqrt(self.explained_variance_[: self.rank_])
         return factors
 
+    def _filler(self) -> BlockMap:
+        """From preprocessed rows to the same without NaN. A column without weight stays 0."""
+        completion, weighted = self._completion(), self.recipe_.columns.inverse_scale > 0
+        return lambda block: completion.filled(block) * weighted
+
+    def _completion(self) -> Completion:
+        """The one that a fit to missing cells learnt, or else the model's own."""
+        if (learnt := self.__dict__.get("completion_")) is not None:
+            return learnt
+        (latent, unit), learnt, width = self._latent(), self.recipe_.columns, self.n_features_in_
+        columns = np.flatnonzero(~learnt.constant | (not self.recipe_.centers))
+        latent = PPCAParams(latent.mean[columns], latent.weights[:, columns], latent.noise)
+        return Completion(latent, columns, np.zeros(width), np.full(width, unit))
+
     def _latent(self) -> tuple[PPCAParams, float]:
         """The Gaussian model, in a unit that keeps its products in range, and that unit."""
         self._check_fitted()
@@ -229,3 +305,34 @@ class LinearModel(AffineMixin, EncoderDecoder):
         noise = variances[-1] if self.n_components_ == width else self.noise_variance_ / unit**2
         model = SpikedCovariance(self.components_.astype(np.float64), variances, max(noise, floor))
         return PPCAParams.of(model, np.zeros(width)), unit
+
+
+def require_spare_columns(model: EncoderDecoder, error: MissingCellsError) -> None:
+    """Refuse incomplete rows that the components would fit exactly; warn of any others."""
+    k, width = model.n_components_, model.recipe_.kept_count(model.n_features_in_)
+    # Fewer than three cells cannot tell a component from noise.
+    if width - 1 <= max(k, 2):
+        raise MissingCellsError(
+            f"{error.cause}; with {counted(k, 'component')} of {counted(width, 'column')}, the "
+            "rest of a row has nothing to spare for it, so keep fewer, fill it first, or use "
+            "ProbabilisticPCA",
+            error.row,
+        ) from None
+    warn(f"{error.cause}; missing cells were estimated from the rest of their rows")
+
+
+def empty_rows(source: Source, n_missing: Array) -> list[Any]:
+    """Name the rows without any value. They get the mean, unless a row step needs their level."""
+    rows = np.flatnonzero(n_missing == source.width)
+    if not len(rows):
+        return []
+    labels = rows.tolist() if source.index is None else [_plain(x) for x in source.index[rows]]
+    complaint = f"no value is observed in {'row' if len(rows) == 1 else 'rows'} {listed(labels)}"
+    if steps := [step for step in source.recipe.steps if step in ROW_STEPS]:
+        raise InputError(f'{complaint}, so "{steps[0]}" is undefined there; drop the empty rows')
+    warn(f"{complaint}; an empty row scores zero and is imputed by the mean")
+    return labels
+
+
+def _plain(label: object) -> int | str:
+    return int(label) if isinstance(label, Integral) else str(label)

@@ -12,7 +12,7 @@ from eigenlens.models.linear import LinearModel
 from eigenlens.selection.evidence import Evidence
 from eigenlens.selection.rules import minka_k
 from eigenlens.solvers.decompose import SOLVERS, decompose
-from eigenlens.sources.learning import learn
+from eigenlens.sources.learning import learn, learn_steps
 from eigenlens.sources.source import Source
 from eigenlens.stats.spectrum import Spectrum
 
@@ -39,8 +39,9 @@ class PCA(LinearModel):
         recommends, which is 0 for pure noise; Minka's choice; or all.
     preprocess : str
         Steps joined by ``+``: any of ``log``, ``log2``, ``log10``, ``log1p``, ``sqrt``,
-        ``row-center``, ``row-sum``, ``snv``, ``l2``, ``clr``, ``msc``, ``median-ratio``; then one
-        of ``center``, ``standardize``, ``pareto``, ``iqr``, ``range``, ``uncentered``.
+        ``row-center``, ``row-sum``, ``snv``, ``l2``, ``clr``, ``msc``, ``median-ratio``,
+        ``half-min``, ``top(500)``, ``observed(0.7)``, ``savgol(11,2,1)``; then one of ``center``,
+        ``standardize``, ``pareto``, ``iqr``, ``range``, ``uncentered``.
     whiten : bool
         Give the scores unit variance. Nothing else changes.
     svd_solver : str
@@ -70,6 +71,8 @@ class PCA(LinearModel):
         What ran, and why. ``+refine`` marks an extra pass for small variances.
     variance_error_ : float
         The estimated worst relative error of the kept variances.
+    kept_features_ : list
+        The columns that ``top`` and ``observed`` keep. The others have zero weight.
     constant_features_, zero_iqr_features_ : list
         Columns that did not vary, and columns that ``iqr`` scaled by their standard deviation.
 
@@ -138,7 +141,9 @@ class PCA(LinearModel):
 
     def _spectrum(self, source: Source) -> Spectrum:
         wanted: Any = self.n_components
-        rows, columns = source.shape
+        if source.recipe.steps:
+            source = learn_steps(source)
+        rows, columns = source.kept_shape
         most = min(rows, columns)
         if wanted is None and source.weights is None:
             # scikit-learn's ARPACK route keeps one fewer, and programs count on that shape.

@@ -190,7 +190,7 @@ class RobustPCA(EncoderDecoder):
 
         def restore(tile: Tile, rows: slice) -> Array:
             restored = source.recipe.undo(low[rows].copy(), source.run_steps(tile)[1])
-            sparse[rows] = np.where(clean[rows], 0, tiles.dense(tile) - restored)
+            sparse[rows] = np.where(clean[rows], 0, source.restorable(tile) - restored)
             return restored
 
         self.low_rank_ = source.map(restore, source.shape[1:], source.precision, source.tile_size())

@@ -5,13 +5,14 @@ from typing import Any, Self
 
 import numpy as np
 
-from eigenlens.core.errors import InputError
+from eigenlens.core.errors import InputError, MissingCellsError
 from eigenlens.core.memory import require_memory
 from eigenlens.core.parameters import check_choice, check_float, check_int
 from eigenlens.core.saving import saves
 from eigenlens.core.typing import Array, Data
 from eigenlens.models.base import AffineMixin
 from eigenlens.models.encoder_decoder import BlockMap, EncoderDecoder, times_matrix
+from eigenlens.models.linear import require_spare_columns
 from eigenlens.solvers.sparse_pca import (
     DataOperator,
     adjusted_variances,
@@ -21,7 +22,9 @@ from eigenlens.solvers.sparse_pca import (
 )
 from eigenlens.sources import tiles
 from eigenlens.sources.learning import learn
+from eigenlens.sources.missing import find_missing
 from eigenlens.sources.source import Source
+from eigenlens.stats.ppca import ObservedCells
 from eigenlens.stats.spectrum import fix_signs
 
 # Arrays with a row per component that the solver holds at once.
@@ -204,7 +207,24 @@ class SparsePCA(AffineMixin, EncoderDecoder):
         return tiles.tile_size(self.n_features_in_, 8, tiles.least_tile_size(self.n_components_))
 
     def _encoder(self, source: Source) -> BlockMap:
-        return times_matrix(self.projection_.T, source.dtype)
+        if not source.missing:
+            return times_matrix(self.projection_.T, source.dtype)
+        components = self.components_.astype(np.float64)
+        ridge = self.ridge_alpha * np.eye(len(components))
+
+        def regress(block: Array) -> Array:
+            """The same ridge regression, on each row's observed cells."""
+            cells = ObservedCells.of(block)
+            normal = np.einsum("aj,ij,bj->iab", components, cells.observed, components) + ridge
+            right = cells.values @ components.T
+            return np.vecdot(np.linalg.pinv(normal, hermitian=True), right[:, None])
+
+        return regress
+
+    def _despite_missing(self, X: Data, error: MissingCellsError) -> Source:
+        source = find_missing(self._open(X))[0]
+        require_spare_columns(self, error)
+        return source.in_float64()
 
     def _decoder(self, dtype: Any) -> BlockMap:
         return times_matrix(self.components_, dtype)

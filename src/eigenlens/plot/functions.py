@@ -81,7 +81,8 @@ def scores(
 ) -> Any:
     """The rows on two components, with their IDs on hover.
 
-    Groups get labelled 95% ellipses. A random 10,000 rows are drawn.
+    Groups get labelled 95% ellipses. A ``MixedPCA`` shows its levels instead. A random 10,000
+    rows are drawn.
 
     Parameters
     ----------
@@ -105,6 +106,8 @@ def scores(
     """
     pair = _positions(model, components)
     drawn, layers = _drawn(model, _scores(model, X), X, color)
+    if len(levels := getattr(model, "category_points_", ())):
+        return as_plotly(drawn.with_categories(pair, levels, () if color is None else layers))
     return as_plotly(drawn.figure(pair, layers, str(getattr(color, "name", None) or "")))
 
 
@@ -275,6 +278,8 @@ def _spectrum(model: Any, choice: Choice | None) -> tuple[Array, float, int, Arr
     if choice is None:
         return shares, 1.0, model.n_components_, None
     _require_same_recipe(model, choice, "choose_k")
+    if hasattr(model, "leading_variances_"):
+        choice = choice.with_variances(model.leading_variances_, model.total_variance_)
     return choice.variances, choice.total, model.n_components_, choice.baseline
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import pandas as pd
 from scipy.optimize import isotonic_regression
 
 from eigenlens.core.typing import Array
+from eigenlens.plot import colouring
 from eigenlens.plot.colouring import Layer
 from eigenlens.plot.marks import as_texts, ellipse, points
 from eigenlens.plot.style import INK, MUTED, RED, as_text, axis, figure
@@ -20,6 +22,10 @@ _FEWEST_FOR_ELLIPSE = 5
 # Up to this many rows are named on the figure itself, and this many columns get an arrow.
 _MOST_NAMED, _MOST_ARROWS = 20, 14
 _HEIGHT = 540
+#: Menus offer the pairs of this many components.
+MOST_PAIRED = 5
+# So many levels of categories are named; the others show their names on hover.
+_MOST_LEVELS = 30
 # A line of text takes about this share of the figure's height, and more in a box.
 _LINE_SHARE, _BOXED_LINE_SHARE = 0.04, 0.06
 
@@ -48,6 +54,28 @@ class ScoreMap:
         if any("colorbar" in layer.marker for layer in layers):
             legend = {"orientation": "h", "y": 1.06}
         return figure(traces, **self._axes(pair), annotations=names, legend=legend)
+
+    def with_categories(
+        self, pair: tuple[int, int], levels: pd.DataFrame, layers: Sequence[Layer] = ()
+    ) -> Any:
+        """The rows, and a point for each level. ``levels`` is indexed by category and level."""
+        xy, at = self._values[list(pair)], levels.to_numpy()[:, list(pair)]
+        categories, names = (levels.index.get_level_values(place) for place in (0, 1))
+        full = [f"{category}: {name}" for category, name in levels.index]
+        texts = np.where(names.duplicated(keep=False), full, names)
+        farthest = np.argsort(-np.hypot(*at.T), kind="stable")[:_MOST_LEVELS]
+        grey = [Layer("", np.arange(xy.shape[1]), {"color": MUTED, "opacity": 0.35, "size": 5})]
+        traces = [self._points(xy, layer) for layer in layers or grey]
+        for layer in colouring.layers(pd.Series(categories), len(at)):
+            marker = layer.marker | {"size": 12, "opacity": 1, "line": {"color": INK, "width": 1}}
+            trace = points(
+                at[layer.rows, 0], at[layer.rows, 1], as_texts(full)[layer.rows], marker, 0
+            )
+            shown = np.where(np.isin(layer.rows, farthest), as_texts(texts)[layer.rows], "")
+            named = {"mode": "markers+text", "textposition": "top center", "cliponaxis": False}
+            hover = {"hovertext": trace["text"], "hovertemplate": "%{hovertext}<extra></extra>"}
+            traces.append(trace | named | hover | {"text": shown, "name": as_text(layer.name)})
+        return figure(traces, **self._axes(pair))
 
     def biplot(
         self, pair: tuple[int, int], components: pd.DataFrame, layers: Sequence[Layer] = ()
@@ -105,6 +133,12 @@ class ScoreMap:
             for i in pair
         )
         return {"xaxis": axis(across), "yaxis": axis(up, scaleanchor="x"), "height": _HEIGHT}
+
+
+def component_pairs(scores: pd.DataFrame) -> dict[str, tuple[int, int]]:
+    """The planes that a menu offers, by name."""
+    names = scores.columns[:MOST_PAIRED]
+    return {f"{names[a]} and {names[b]}": (a, b) for a, b in combinations(range(len(names)), 2)}
 
 
 def _outline(xy: Array, trace: dict[str, Any]) -> dict[str, Any]:

@@ -8,18 +8,16 @@ import numpy as np
 
 from eigenlens.core.typing import Array, Tile
 from eigenlens.solvers.decompose import as_solved, decompose
-from eigenlens.solvers.em import solve_em
-from eigenlens.sources import tiles
+from eigenlens.solvers.em.iteration import Stopping
+from eigenlens.solvers.em.solve import solve_em
 from eigenlens.sources.learning import learn
 from eigenlens.sources.missing import posterior_tile_size
 from eigenlens.sources.source import Source
-from eigenlens.stats.ppca import PPCAParams
+from eigenlens.stats.completion import Completion
 from eigenlens.stats.spectrum import Spectrum
 
-# Complete data is decomposed for at least this many components at once; fewer cost the same.
+# The data is decomposed for at least this many components at once; fewer cost the same.
 _FIRST_COUNT = 16
-# The error needs only a rough model.
-_TOLERANCE = 1e-6
 
 
 def budget_k(source: Source, max_error: float) -> tuple[int, float]:
@@ -28,25 +26,23 @@ def budget_k(source: Source, max_error: float) -> tuple[int, float]:
     A budget is a promise about the table, so all of it is measured, not a sample.
     """
     source, most = learn(source), min(source.shape)
+    expected = solve_em(source, Stopping())[0] if source.missing else None
 
     @cache
     def solved(count: int) -> Spectrum:
-        return decompose(source, count)
+        return decompose(source, count) if expected is None else expected.spectrum(count)
 
     @cache
     def error(k: int) -> float:
-        if not source.missing:
-            count = min(max(1 << max(k - 1, 0).bit_length(), _FIRST_COUNT), most)
-            spectrum = solved(count)
-            return _rms_error(as_solved(source, spectrum), spectrum.components[:k], None)
-        em_spectrum, fit = solve_em(source, k, _TOLERANCE)
-        return _rms_error(as_solved(source, em_spectrum), em_spectrum.components, fit.latent)
+        spectrum = solved(min(max(1 << max(k - 1, 0).bit_length(), _FIRST_COUNT), most))
+        completion = None if expected is None else expected.completion
+        return _rms_error(as_solved(source, spectrum), spectrum.components[:k], completion)
 
-    k = fewest(lambda k: error(k) <= max_error, most)
+    k = _fewest(lambda k: error(k) <= max_error, most)
     return k, error(k)
 
 
-def fewest(suffices: Callable[[int], bool], most: int) -> int:
+def _fewest(suffices: Callable[[int], bool], most: int) -> int:
     """The smallest k from 0 to ``most`` that suffices, or ``most``. Small ones are tried first."""
     low, high = 0, 0
     while high < most and not suffices(high):
@@ -54,19 +50,16 @@ def fewest(suffices: Callable[[int], bool], most: int) -> int:
     return low + bisect_left(range(low, high), True, key=suffices)
 
 
-def _rms_error(source: Source, components: Array, latent: PPCAParams | None) -> float:
+def _rms_error(source: Source, components: Array, completion: Completion | None) -> float:
     size = float((source.recipe.columns.spread).max()) or 1.0  # Keeps the squares in range.
-
-    unit = source.unit
-    mean = 0.0 if latent is None else latent.mean * unit
 
     def sums(tile: Tile, _: slice) -> tuple[float, int]:
         stepped, factors = source.run_steps(tile)
         block = source.scaled(stepped)
-        if latent is not None:
-            block = latent.conditional_mean(block, unit)
-        rebuilt = source.recipe.undo((block - mean) @ components.T @ components + mean, factors)
-        errors = (tiles.dense(tile) - rebuilt) / size
+        if completion is not None:
+            block = completion.filled(block)
+        rebuilt = source.recipe.undo(block @ components.T @ components, factors)
+        errors = (source.restorable(tile) - rebuilt) / size
         return float(np.nansum(errors**2)), int(np.count_nonzero(~np.isnan(errors)))
 
     squares, count = source.reduce_tiles(

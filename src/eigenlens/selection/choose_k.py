@@ -1,7 +1,7 @@
 """How many components to keep: every usual rule, and one recommendation."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -76,6 +76,24 @@ class Choice:
     def disagreeing(self) -> dict[str, int]:
         """The rules that would keep another number."""
         return {name: k for name, k in self.by_method.items() if k != self.k}
+
+    def with_variances(self, variances: Array, total: float) -> "Choice":
+        """The same choice, showing the variances of a model that was fitted to missing cells.
+
+        Its own are those of a randomly completed table, and one figure should show one estimate.
+
+        Parameters
+        ----------
+        variances : array
+        total : float
+
+        Returns
+        -------
+        Choice
+        """
+        shown = min(len(self.variances), len(variances))
+        baseline = self.baseline[:shown] * (total / (self.total or 1))
+        return replace(self, variances=variances[:shown], baseline=baseline, total=total)
 
     def __repr__(self) -> str:
         rules = [f"  {name:<22}{k:>4}" for name, k in self.by_method.items()]

@@ -16,7 +16,7 @@ from eigenlens.core.progress import track
 from eigenlens.core.threads import ordered_map
 from eigenlens.core.typing import Array
 from eigenlens.selection.spectra import compact, left_pairs
-from eigenlens.solvers.em import rough_fit
+from eigenlens.solvers.em.variational import rough_fit
 from eigenlens.stats.covariance import SpikedCovariance
 from eigenlens.stats.ppca import NOISE_FLOOR, pass_cost
 
@@ -57,7 +57,7 @@ class Curve:
 def cross_validate(values: Array, centers: bool, guess: int, random: np.random.Generator) -> Curve:
     """The error curve of a preprocessed table, followed at least until just after ``guess``."""
     if np.isnan(values.sum()):
-        return _curve(_refitted_errors(_cut(values, random), centers, random), guess)
+        return _curve(_refitted_errors(_cut(values, random), random), guess)
     rows, width = values.shape
     parts = min(int(np.clip(_FOLD_CELLS // values.size, *_FOLD_RANGE)), rows)
     folds = _row_folds(values, random.permutation(rows), parts, centers)
@@ -93,9 +93,7 @@ def _cut(values: Array, random: np.random.Generator) -> Array:
     return values.take(np.sort(kept), axis)
 
 
-def _refitted_errors(
-    values: Array, centers: bool, random: np.random.Generator
-) -> Iterable[list[float]]:
+def _refitted_errors(values: Array, random: np.random.Generator) -> Iterable[list[float]]:
     """For k = 0, 1, … while the effort allows, each fold's error on the cells hidden from it."""
     rows, width = values.shape
     labels = (random.permutation(rows)[:, None] + random.permutation(width)) % _CELL_FOLDS
@@ -108,10 +106,10 @@ def _refitted_errors(
         errors = []
         for fold in range(parts):
             shown = np.where(labels == fold, np.nan, values)
-            fit = rough_fit(shown, k, centers)
+            fit = rough_fit(shown, k)
             spent += fit.passes * pass_cost(rows, width, k)
             errors.append(
-                float(np.nansum((fit.latent.conditional_mean(shown) - values) ** 2)) * share
+                float(np.nansum((fit.model.conditional_mean(shown) - values) ** 2)) * share
             )
         yield errors
         if spent > _REFIT_COST:

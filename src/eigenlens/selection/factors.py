@@ -12,7 +12,7 @@ from scipy.linalg import qr
 
 from eigenlens.core.typing import Array
 from eigenlens.selection.spectra import NULL_SHARE, compact, left_pairs, noise_edge
-from eigenlens.solvers.em import rough_fit
+from eigenlens.solvers.em.variational import rough_fit
 from eigenlens.sources.missing import posterior_tile_size
 from eigenlens.stats.covariance import conditional_draw
 
@@ -61,9 +61,10 @@ class Factors:
 
 
 def count_factors(
-    values: Array, centers: bool, independent: float, random: np.random.Generator
+    values: Array, centers: bool, independent: float, random: np.random.Generator | None = None
 ) -> Factors:
     """The factors of rows that are worth this many ``independent`` ones."""
+    random = random or np.random.default_rng(0)
     if np.isnan(values.sum()):
         return _by_bic(values, None, centers, independent, random)
     rows, most = compact(values), min(len(values) - centers, values.shape[1])
@@ -175,7 +176,7 @@ def _filled(values: Array, k: int, noise: Array, centers: bool, rng: np.random.G
     """The table with each missing cell drawn from a model of ``k`` components, adding no other."""
     deviations = np.sqrt(noise / noise.max())
     white = values / deviations
-    latent = rough_fit(white, k, centers).latent
+    latent = rough_fit(white, k).model
     tile_size = posterior_tile_size(white.shape[1], k)
     for start in range(0, len(white), tile_size):
         block = white[start : start + tile_size]

@@ -4,9 +4,10 @@ from contextlib import nullcontext
 from dataclasses import replace
 
 import numpy as np
+from scipy import sparse
 
 from eigenlens.core.errors import ConvergenceError, InputError
-from eigenlens.core.memory import require_memory
+from eigenlens.core.memory import fits_in_memory, require_memory
 from eigenlens.core.threads import single_blas
 from eigenlens.core.typing import Array
 from eigenlens.solvers.choose import Plan, choose_solver, memory_needed
@@ -15,8 +16,12 @@ from eigenlens.solvers.gram import solve_gram
 from eigenlens.solvers.krylov import solve_krylov
 from eigenlens.solvers.svd import solve_svd
 from eigenlens.sources import products
-from eigenlens.sources.learning import learn
+from eigenlens.sources.checks import checked
+from eigenlens.sources.learning import learn, learn_steps
+from eigenlens.sources.open import open_source
 from eigenlens.sources.source import Source
+from eigenlens.stats.column_steps import widened
+from eigenlens.stats.recipe import Recipe
 from eigenlens.stats.spectrum import (
     DOUBLE,
     EPS,
@@ -44,6 +49,8 @@ _TRIAL_COUNTS, _TRIAL_COST = (16, 64, 256, 1024), 1 / 8
 _RESIDUAL_ROUNDINGS = 1e4
 # A deviation below this many roundings of the largest is the solver's own noise.
 _NULL_ROUNDINGS = 16
+# The kept columns are copied only if there is this much memory for each of their cells.
+_NARROW_CELL_BYTES = 32
 # Standard deviations outside this range have no square in float64.
 _UNIT_RANGE = (1e-150, 1e153)
 
@@ -62,6 +69,10 @@ def decompose(
     exhaustive
         Go on to machine precision.
     """
+    if source.recipe.steps:
+        source = learn_steps(source)
+        if _worth_narrowing(source, k):
+            return _on_kept_columns(source, k, solver, exhaustive)
     accuracy = SINGLE if source.precision == np.float32 else DOUBLE
     if exhaustive:
         accuracy = replace(accuracy, tolerance=_EXHAUSTIVE_TOLERANCE, negligible=0, exhaustive=True)
@@ -79,6 +90,47 @@ def decompose(
 def as_solved(source: Source, spectrum: Spectrum) -> Source:
     """The source as the solver saw it: with its recipe learnt, and in its arithmetic."""
     return source.with_(recipe=spectrum.recipe, dtype=spectrum.arithmetic)
+
+
+def _worth_narrowing(source: Source, k: int | float) -> bool:
+    """Whether the steps keep so few columns that a copy of those is small, and spares much work."""
+    kept = source.recipe.kept_count(source.width)
+    if source.recipe.learnt or not k <= kept <= source.width // 2:
+        return False
+    return fits_in_memory(_NARROW_CELL_BYTES * source.shape[0] * (source.stored_per_row or kept))
+
+
+def _on_kept_columns(source: Source, k: int | float, solver: str, exhaustive: bool) -> Spectrum:
+    recipe, width = source.recipe, source.width
+    kept = np.arange(width)[recipe.kept]
+    if source.stored_per_row is None:
+        cells = source.map(
+            lambda tile, _: source.run_steps(tile, widen=False)[0],
+            kept.shape,
+            np.float64,
+            source.tile_size(),
+        )
+    else:
+        parts = source.reduce_tiles(
+            lambda tile, _: [sparse.csr_array(source.run_steps(tile, widen=False)[0])],
+            source.product_tile_size(),
+            list.__add__,
+        )
+        cells = sparse.vstack(parts, format="csr")
+        del parts
+    narrow = open_source(cells, Recipe((), recipe.scaling))
+    checked(cells.sum(), source)
+    spectrum = decompose(
+        narrow.with_(weights=source.weights, precision=source.precision),
+        k,
+        solver,
+        exhaustive=exhaustive,
+    )
+    return replace(
+        spectrum,
+        components=widened(spectrum.components, kept, width),
+        recipe=replace(recipe, learnt=spectrum.recipe.columns.widened(kept, width)),
+    )
 
 
 def _plan(source: Source, k: int, solver: str) -> Plan:

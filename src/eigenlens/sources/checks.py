@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from eigenlens.core.errors import InputError
+from eigenlens.core.errors import InputError, MissingCellsError
 from eigenlens.core.typing import Array, Tile
 from eigenlens.core.wording import counted, quoted
 from eigenlens.sources import tiles
+from eigenlens.stats.column_steps import name_of
 from eigenlens.stats.row_steps import ROW_STEPS
-from eigenlens.stats.steps import CELL_STEPS
+from eigenlens.stats.steps import CELL_STEPS, mending_count
 
 if TYPE_CHECKING:
     from eigenlens.sources.source import Source
@@ -22,6 +23,10 @@ _NAN_REMEDY = (
     "this needs complete rows, so drop them, or fill them with ProbabilisticPCA (on the command "
     "line, analyze and then transform --impute)"
 )
+# Where the steps that work cell by cell are undefined, and the way out.
+_UNDEFINED_CELLS = {name: (step.undefined, step.remedy) for name, step in CELL_STEPS.items()} | {
+    "half-min": ("< 0", "it is for intensities, so put it before any logarithm")
+}
 
 
 class _BadCells(NamedTuple):
@@ -54,12 +59,21 @@ def require_finite_cells(source: "Source") -> None:
 
 def raise_for_bad_cells(source: "Source") -> None:
     """Raise for the first NaN, infinity or cell on which a step is undefined, if there is one."""
-    if not source.missing and (place := _in_column(source, np.isnan, "missing value")):
-        raise InputError(f"{place.column} (NaN, first in {place.row}); {_NAN_REMEDY}", place.row_id)
+    recipe = source.recipe
+    mending = mending_count(recipe.steps)
+
+    def unmended(tile: Array) -> Array:
+        blank = np.isnan(tile)
+        return blank & np.isnan(source.run_steps(tile, mending)[0]) if mending else blank
+
+    refused = not source.missing and mending <= recipe.ready_steps
+    if refused and (place := _in_column(source, unmended, "missing value")):
+        message = f"{place.column} (NaN, first in {place.row}); {_NAN_REMEDY}"
+        raise MissingCellsError(message, place.row_id)
     if place := _in_column(source, np.isinf, "infinite value"):
         message = f"{place.column} (first in {place.row}); replace them or drop those rows"
         raise InputError(message, place.row_id)
-    for count in range(1, source.recipe.ready_steps + 1):
+    for count in range(1, recipe.ready_steps + 1):
         _raise_for_step(source, count)
 
 
@@ -70,20 +84,24 @@ def _raise_for_step(source: "Source", count: int) -> None:
     def undefined(tile: Array) -> Array:
         return np.asarray(~np.isfinite(source.run_steps(tile, count)[0]) & ~np.isnan(tile))
 
-    if step in CELL_STEPS:
+    if step in _UNDEFINED_CELLS:
+        where, remedy = _UNDEFINED_CELLS[step]
         if place := _in_column(source, undefined, "value"):
             raise InputError(
-                f"{place.column} {CELL_STEPS[step].undefined}{after} (first in {place.row}), "
-                f'so "{step}" is undefined there; {CELL_STEPS[step].remedy}',
+                f"{place.column} {where}{after} (first in {place.row}), "
+                f'so "{step}" is undefined there; {remedy}',
                 place.row_id,
             )
         return
+    if step not in ROW_STEPS and name_of(step) != "savgol":
+        return
+    lack = ROW_STEPS[step].undefined if step in ROW_STEPS else "a missing cell"
     flags = source.map(
         lambda tile, _: undefined(tiles.dense(tile)).any(axis=1), (), bool, source.tile_size()
     )
     if flags.any():
         raise InputError(
-            f"{source.row_place(int(flags.argmax()))} has {ROW_STEPS[step].undefined}{after}, so "
+            f"{source.row_place(int(flags.argmax()))} has {lack}{after}, so "
             f'"{step}" is undefined there ({counted(int(flags.sum()), "such row")} in all); '
             "drop them or leave out the step",
             source.row_label(int(flags.argmax())),

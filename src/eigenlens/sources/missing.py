@@ -7,6 +7,7 @@ from eigenlens.sources import tiles
 from eigenlens.sources.checks import raise_for_bad_cells
 from eigenlens.sources.learning import learn_steps
 from eigenlens.sources.source import Source
+from eigenlens.stats.steps import mending_count
 
 
 def count_missing_and_lowest(source: Source) -> tuple[Array, float]:
@@ -34,11 +35,6 @@ def _count(tile: Tile) -> Array | int:
     return np.diff(np.searchsorted(np.flatnonzero(missing), tile.indptr))
 
 
-def _not_finite(tile: Tile) -> int:
-    cells = tile if isinstance(tile, np.ndarray) else tile.data
-    return int(cells.size - np.count_nonzero(np.isfinite(cells)))
-
-
 def posterior_tile_size(width: int, k: int) -> int:
     """Rows per tile: enough to repay the calls, while their k x k systems stay near the cache."""
     return tiles.tile_size(max(width, k * k) * 2, 8, tiles.PRODUCT_TILE)
@@ -48,17 +44,21 @@ def find_missing(source: Source) -> tuple[Source, Array]:
     """The source with ``missing`` set to whether it has NaN cells, and their count in each row.
 
     Complete data then takes the faster routes. Incomplete data is checked for bad cells here,
-    because later the logarithm of a negative value would pass for one more missing cell.
+    because later the logarithm of a negative value would pass for one more missing cell. Cells
+    that the recipe's own steps fill or drop are counted, but leave the source complete.
     """
     counts = source.map(lambda tile, _: _count(tile), (), np.int64, source.product_tile_size())
     marked = source.with_(missing=bool(counts.any()))
     if not marked.missing:
         return marked, counts
     marked = learn_steps(marked)
-    if marked.reduce_tiles(
-        lambda tile, rows: _not_finite(marked.apply_steps(tile)) > counts[rows].sum(),
-        marked.product_tile_size(),
-        np.logical_or,
-    ):
+
+    def faults(tile: Tile, _: slice) -> Array:
+        cells = tiles.dense(tile)
+        left = ~np.isfinite(marked.apply_steps(cells))
+        return np.array([left.any(), (left & ~np.isnan(cells)).any()])
+
+    left, bad = marked.reduce_tiles(faults, marked.tile_size(), np.logical_or)
+    if bad:
         raise_for_bad_cells(marked)
-    return marked, counts
+    return marked.with_(missing=bool(left) or not mending_count(source.recipe.steps)), counts

@@ -17,7 +17,7 @@ from eigenlens.sources.checks import checked
 from eigenlens.stats.recipe import NEGLIGIBLE, Recipe
 from eigenlens.stats.row_steps import ROW_STEPS
 from eigenlens.stats.spectrum import ROUNDINGS
-from eigenlens.stats.steps import run_steps
+from eigenlens.stats.steps import for_columns, mending_count, reach, run_steps
 
 Result = TypeVar("Result")
 
@@ -141,6 +141,11 @@ class Source:
         return float(self.shape[0] if self.weights is None else self.weights.sum())
 
     @property
+    def kept_shape(self) -> tuple[int, int]:
+        """The shape without the columns that the learnt steps drop."""
+        return self.shape[0], self.recipe.kept_count(self.width)
+
+    @property
     def unit(self) -> float:
         """The learnt ``ColumnScaling.unit``, by which solvers divide the data."""
         return self.recipe.columns.unit
@@ -246,10 +251,18 @@ class Source:
         read = self._column_reader()
         _each(lambda part: work(read(part), part), self.shape[1], tile_size)
 
-    def run_steps(self, tile: Tile, count: int | None = None) -> tuple[Tile, Array]:
+    def run_steps(
+        self, tile: Tile, count: int | None = None, *, widen: bool = True
+    ) -> tuple[Tile, Array]:
         """The tile after the first ``count`` steps (default: all), and their row factors."""
-        recipe = self.recipe
-        return run_steps(tile, recipe.steps[:count], recipe.step_values, missing=self.missing)
+        steps, learnt = self.recipe.steps, self.recipe.step_values
+        incomplete = len(steps) if self.missing else mending_count(steps)
+        return run_steps(tile, steps[:count], learnt, incomplete=incomplete, widen=widen)
+
+    def restorable(self, tile: Tile) -> Array:
+        """The dense tile in the units that ``Recipe.undo`` reaches: as stored, or a derivative."""
+        count = self.recipe.lasting_steps
+        return tiles.dense(self.run_steps(tile, count)[0] if count else tile)
 
     @cached_property
     def row_factors(self) -> Array:
@@ -305,17 +318,25 @@ class Source:
         """Words for a row, such as ``row 17``."""
         return self.locate(position) if self.locate else f"row {quoted(self.row_label(position))}"
 
-    def column_steps(self) -> Callable[[Array], Array]:
-        """A function that runs the recipe's steps on a tile of whole columns."""
-        steps = self.recipe.steps
+    def column_steps(self) -> Callable[[Array, slice], Array]:
+        """A function that runs the recipe's steps on whole columns, given their positions."""
+        steps, learnt = self.recipe.steps, self.recipe.step_values
         if not steps:
-            return lambda tile: tile
+            return lambda tile, _: tile
         factors = self.row_factors if ROW_STEPS.keys() & steps else np.empty(0)
-        return lambda tile: run_steps(tile, steps, factors=factors)[0]
+        return lambda tile, columns: run_steps(
+            tile, steps, for_columns(steps, learnt, columns), factors=factors
+        )[0]
 
     def _column_reader(self) -> Callable[[slice], Array]:
-        stepped = self.column_steps()
-        return lambda columns: stepped(self.read_columns(columns))
+        stepped, margin = self.column_steps(), reach(self.recipe.steps)
+
+        def read(columns: slice) -> Array:
+            wide = slice(max(columns.start - margin, 0), columns.stop + margin)
+            tile = stepped(self.read_columns(wide), wide)
+            return tile[:, columns.start - wide.start : columns.stop - wide.start]
+
+        return read
 
 
 def _reduce(

@@ -1,7 +1,7 @@
-"""Probabilistic PCA's model ``x = mean + W z + noise``, and its posterior given the observed cells.
+"""The factor model ``x = mean + W z + noise``, and its posterior given the observed cells.
 
-This is a ``SpikedCovariance`` in factor form. EM needs that form, because it moves and
-extrapolates a ``W`` whose rows are not orthogonal.
+With one noise variance for all columns it is probabilistic PCA: a ``SpikedCovariance`` in factor
+form.
 
 Every row has its own k x k system. They are stacked along the last axis, so that each NumPy call
 works on long runs of rows.
@@ -9,10 +9,12 @@ works on long runs of rows.
 
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from eigenlens.core.linalg import gram_root
+from eigenlens.core.saving import Saveable, saves
 from eigenlens.core.typing import Array
 from eigenlens.stats.covariance import SpikedCovariance
 
@@ -60,19 +62,46 @@ class LatentPosterior:
     likelihoods: Array
 
 
+class Expectation(NamedTuple):
+    """What a model expects of incomplete rows.
+
+    Attributes
+    ----------
+    filled, variances : (rows, p) arrays
+        Each cell's conditional mean and variance.
+    shared : array
+        Adds up over rows. The model's ``shared_rows`` turns it into rows whose scatter is the part
+        of the conditional covariances that cells have in common.
+    """
+
+    filled: Array
+    variances: Array
+    shared: Array
+
+
 @dataclass(frozen=True, eq=False)
-class PPCAParams:
-    """The model's ``mean`` (p,), ``weights`` (k, p) and ``noise`` variance; ``z`` is N(0, I)."""
+class PPCAParams(Saveable):
+    """The model's ``mean`` (p,), ``weights`` (k, p) and ``noise`` variance; ``z`` is N(0, I).
+
+    The noise is one number or one for each column. ``uncertainty`` (k, p) is the posterior variance
+    of each weight, which keeps a column with few values from ruling a row.
+    """
 
     mean: Array
     weights: Array
-    noise: float
+    noise: Any
+    uncertainty: Array | None = None
+
+    saved = saves("mean", "weights", "noise", "uncertainty")
 
     def infer(self, cells: ObservedCells) -> LatentPosterior:
         """Condition on each row's observed cells."""
         k = len(self.weights)
         precisions = unpacked(self._pairs @ cells.observed.T, k)
         precisions[np.arange(k), np.arange(k)] += 1
+        if self.uncertainty is not None:
+            doubts = (self.uncertainty / self.noise) @ cells.observed.T
+            precisions[np.arange(k), np.arange(k)] += doubts
         covariances, log_determinants = inverted(precisions)
         projections = (
             self._scaled_weights @ cells.values.T
@@ -83,8 +112,9 @@ class PPCAParams:
         residuals *= cells.observed
         np.subtract(cells.values, residuals, out=residuals)
         # The distance as two sums of squares: the usual difference cancels when the noise is small.
-        distances = np.vecdot(residuals, residuals) / self.noise + np.square(means).sum(axis=0)
-        volumes = (cells.observed @ np.ones(len(self.mean))) * np.log(2 * np.pi * self.noise)
+        noise = np.broadcast_to(self.noise, self.mean.shape)
+        distances = np.square(residuals) @ (1 / noise) + np.square(means).sum(axis=0)
+        volumes = cells.observed @ np.log(2 * np.pi * noise)
         return LatentPosterior(
             means, covariances, residuals, -(distances + volumes + log_determinants) / 2
         )
@@ -94,22 +124,38 @@ class PPCAParams:
         ones = np.ones((1, coordinates.shape[1]))
         return np.vstack([coordinates, ones]).T @ np.vstack([self.weights, self.mean])
 
-    def conditional_mean(self, block: Array, unit: float = 1.0) -> Array:
-        """The rows with each NaN replaced by its expected value. The model is in ``unit``s."""
-        fitted = self.fitted(self.infer(ObservedCells.of(block, unit)).means)
-        return np.where(np.isnan(block), fitted * unit, block)
+    def conditional_mean(self, block: Array) -> Array:
+        """The rows with each NaN replaced by its expected value."""
+        fitted = self.fitted(self.infer(ObservedCells.of(block)).means)
+        return np.where(np.isnan(block), fitted, block)
+
+    def expect(self, block: Array) -> Expectation:
+        """The same with the uncertainty. Only the latent part of it is shared among cells."""
+        posterior, blank = self.infer(ObservedCells.of(block)), np.isnan(block)
+        first, second = triangle(len(self.weights))
+        twice = np.where(first == second, 1.0, 2.0)[:, None]
+        leverages = (posterior.covariances[first, second] * twice).T @ self._pairs
+        variances = (1 + leverages) * self.noise
+        if self.uncertainty is not None:
+            variances += np.square(posterior.means).T @ self.uncertainty
+        shared = posterior.covariances @ np.square(blank.sum(axis=1) / max(blank.shape[1], 1))
+        filled = np.where(blank, self.fitted(posterior.means), block)
+        return Expectation(filled, variances * blank, shared)
+
+    def shared_rows(self, shared: Array) -> Array:
+        """See ``Expectation``."""
+        return gram_root(shared) @ self.weights
+
+    @property
+    def depth(self) -> int:
+        """The side of the system that each row solves."""
+        return len(self.weights)
 
     def sample_centred(self, count: int, random: Any) -> Array:
         """Random rows, noise included, less the mean."""
         drawn = random.standard_normal((len(self.weights), count)).T @ self.weights
         drawn += random.standard_normal(drawn.shape) * np.sqrt(self.noise)
         return drawn
-
-    def leverages(self, posterior: LatentPosterior) -> Array:
-        """The posterior variance of each cell's fit over the noise variance, shape (rows, p)."""
-        first, second = triangle(len(self.weights))
-        twice = np.where(first == second, 1.0, 2.0)[:, None]
-        return (posterior.covariances[first, second] * twice).T @ self._pairs
 
     @cached_property
     def _scaled_weights(self) -> Array:
@@ -125,11 +171,6 @@ class PPCAParams:
         """The factor form of a covariance. A variance below the noise gives a weight of zero."""
         excess = np.maximum(covariance.variances - covariance.noise, 0)
         return cls(mean, covariance.components * np.sqrt(excess)[:, None], covariance.noise)
-
-    def covariance(self) -> SpikedCovariance:
-        """The model's covariance, by its principal axes."""
-        _, lengths, components = np.linalg.svd(self.weights, full_matrices=False)
-        return SpikedCovariance(components, lengths**2 + self.noise, self.noise)
 
 
 def pass_cost(rows: int, width: int, k: int) -> float:

@@ -1,7 +1,8 @@
 """The preprocessing: steps on rows and cells, then each column's centre and scale."""
 
 import math
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
 import numpy as np
@@ -9,6 +10,14 @@ import numpy as np
 from eigenlens.core.errors import InputError
 from eigenlens.core.saving import Saveable, saves
 from eigenlens.core.typing import Array
+from eigenlens.stats.column_steps import (
+    ARGUMENTS,
+    SELECTIONS,
+    arguments_of,
+    differentiates,
+    name_of,
+    widened,
+)
 from eigenlens.stats.moments import Moments
 from eigenlens.stats.row_steps import REFERENCES, ROUNDING, ROW_STEPS, Learnt
 from eigenlens.stats.steps import CELL_STEPS, undo_steps
@@ -30,6 +39,10 @@ SCALE_POWERS = {
     "uncentered": 0.0,
 }
 SCALINGS = tuple(SCALE_POWERS)
+#: The steps that learn a reference from all the training rows.
+LEARNING = frozenset({*REFERENCES, *SELECTIONS, *SCALINGS})
+# The steps that have a meaning for centred columns.
+_AFTER_SCALING = ("row-center", "snv", "l2", "top", "savgol")
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,6 +115,14 @@ class ColumnScaling(Saveable):
             inverse_scale = ~constant / scale
         return cls(mean, low, scale, inverse_scale, spread, constant, zero_iqr)
 
+    def widened(self, kept: Array, width: int) -> "ColumnScaling":
+        """The same among ``width`` columns, of which the others hold only zeros."""
+        wide = {name: widened(getattr(self, name)[None], kept, width)[0] for name in self.saved}
+        dropped = wide["scale"] == 0
+        wide["scale"] += dropped
+        wide["constant"] |= dropped
+        return ColumnScaling(**wide)
+
     @cached_property
     def variances(self) -> Array:
         """Each column's variance after preprocessing."""
@@ -125,15 +146,19 @@ class ColumnScaling(Saveable):
 
 @dataclass(frozen=True, eq=False)
 class Recipe(Saveable):
-    """A parsed ``preprocess`` string and, once fitted, what it learnt."""
+    """A parsed ``preprocess`` string and, once fitted, what it learnt.
+
+    ``references`` and ``profiles`` have an entry for each step; see ``Learnt``.
+    """
 
     steps: tuple[str, ...] = ()
     scaling: str = "center"
     row_total: float | None = None
     learnt: ColumnScaling | None = None
-    reference: Array | None = None
+    references: tuple[Array | None, ...] = ()
+    profiles: tuple[Array | None, ...] = ()
 
-    saved = saves("steps", "scaling", "row_total", "learnt", "reference")
+    saved = saves("steps", "scaling", "row_total", "learnt", "references", "profiles")
 
     def __str__(self) -> str:
         return "+".join((*self.steps, self.scaling))
@@ -155,14 +180,62 @@ class Recipe(Saveable):
     @property
     def ready_steps(self) -> int:
         """How many of the steps can run: all, or those before one that lacks its reference."""
-        waiting = (place for place, step in enumerate(self.steps) if step in REFERENCES)
-        return next(waiting, len(self.steps)) if self.reference is None else len(self.steps)
+        pairs = enumerate(zip(self.steps, self.references, strict=False))
+        waiting = (place for place, (step, x) in pairs if x is None and name_of(step) in LEARNING)
+        return next(waiting, len(self.steps))
+
+    @cached_property
+    def step_values(self) -> tuple[Learnt, ...]:
+        """What each step has learnt so far."""
+        values: list[Learnt] = []
+        for place, step in reversed(list(enumerate(self.steps))):
+            # Models of format 1 have neither references nor profiles.
+            reference = self.references[place] if self.references else None
+            profile = self.profiles[place] if self.profiles else None
+            if step == "row-sum":
+                reference = np.array([self.row_total or 1.0])
+            wanted = self.profiles and step in ROW_STEPS and ROW_STEPS[step].uses_profile
+            if wanted and profile is None and self.learnt:
+                with np.errstate(all="ignore"):
+                    center = self.learnt.center[None, self.kept]
+                    profile = undo_steps(center, self.steps[place + 1 :], values)[0]
+            values.insert(0, Learnt(np.empty(0) if reference is None else reference, profile))
+        return tuple(values)
+
+    def knowing(self, field: str, place: int, value: Array) -> "Recipe":
+        """The same with one more entry of ``references`` or ``profiles``."""
+        known = getattr(self, field)
+        return replace(self, **{field: (*known[:place], value, *known[place + 1 :])})  # type: ignore[arg-type]
+
+    def head(self, count: int, scaling: str = "center") -> "Recipe":
+        """The first steps and what they learnt, then a scaling that is still to be learnt."""
+        known = self.references[:count], self.profiles[:count]
+        return Recipe(self.steps[:count], scaling, self.row_total, None, *known)
+
+    @cached_property
+    def kept(self) -> Array | slice:
+        """The positions of the columns that the steps keep, or a slice of all."""
+        kept: Array | slice = slice(None)
+        for step, reference in zip(self.steps, self.references, strict=False):
+            if name_of(step) in SELECTIONS and reference is not None:
+                chosen = np.flatnonzero(reference[0])
+                kept = chosen if isinstance(kept, slice) else kept[chosen]
+        return kept
+
+    def kept_count(self, width: int) -> int:
+        """How many of ``width`` columns the steps keep."""
+        return width if isinstance(self.kept, slice) else len(self.kept)
+
+    def dropped(self, width: int) -> Array:
+        """A mask of the columns that the steps leave out."""
+        mask = np.ones(width, bool)
+        mask[self.kept] = False
+        return mask
 
     @property
-    def step_values(self) -> Learnt:
-        """What the steps have learnt so far."""
-        total = self.row_total or 1
-        return Learnt(total) if self.reference is None else Learnt(total, self.reference)
+    def lasting_steps(self) -> int:
+        """How many steps ``undo`` leaves applied: those up to the last derivative."""
+        return max((n for n, step in enumerate(self.steps, 1) if differentiates(step)), default=0)
 
     @property
     def centers(self) -> bool:
@@ -183,7 +256,11 @@ class Recipe(Saveable):
         if self.scales:
             values *= columns.scale
         values += columns.center
-        return undo_steps(values, self.steps, factors)
+        return self.undo_steps(values, factors) if self.steps else values
+
+    def undo_steps(self, values: Array, factors: Array | None = None) -> Array:
+        """The same for rows that have had the steps, but not the centre and scale."""
+        return undo_steps(values[:, self.kept], self.steps, self.step_values, factors)
 
     @property
     def scale_power(self) -> float:
@@ -192,25 +269,36 @@ class Recipe(Saveable):
 
     def unlearnt(self, scaling: str | None = None) -> "Recipe":
         """The same steps and what they learnt, with the centre and scale still to be learnt."""
-        return Recipe(self.steps, scaling or self.scaling, self.row_total, None, self.reference)
+        return self.head(len(self.steps), scaling or self.scaling)
 
 
 @lru_cache(maxsize=64)
 def _parse(text: str) -> Recipe:
-    words = [word.strip().lower() for word in text.split("+")]
+    words = re.sub(r"\s", "", text).lower().split("+")
     scaling = words.pop() if words[-1] in SCALINGS else "center"
-    for word in words:
-        if word in SCALINGS:
-            raise InputError(
-                f'preprocess="{text}": "{word}" must come last, and only one scaling is allowed'
-            )
-        if word not in CELL_STEPS and word not in ROW_STEPS:
+    names = [name_of(word) for word in words]
+    plain = [*CELL_STEPS, *ROW_STEPS, "half-min"]
+    for place, (word, name) in enumerate(zip(words, names, strict=True)):
+        later = names[place + 1 :]
+        if name in ARGUMENTS:
+            arguments_of(word)
+        elif word in SCALINGS:
+            if word == "uncentered" or not later or not set(later) <= set(_AFTER_SCALING):
+                raise InputError(
+                    f'preprocess="{text}": "{word}" must come last, unless it centres and only '
+                    f"{', '.join(_AFTER_SCALING)} follow it"
+                )
+        elif word not in plain:
+            examples = [example for example, _ in ARGUMENTS.values()]
             raise InputError(
                 f'preprocess="{text}" has the unknown step "{word}"; join with "+" any of '
-                f"{', '.join([*CELL_STEPS, *ROW_STEPS])}, then one of {', '.join(SCALINGS)}"
+                f"{', '.join([*plain, *examples])}, then one of {', '.join(SCALINGS)}"
+            )
+        if name in SELECTIONS and "savgol" in later:
+            raise InputError(
+                f'preprocess="{text}": "savgol" needs neighbouring columns, so put it before '
+                f'"{word}"'
             )
     if words.count("row-sum") > 1:
         raise InputError(f'preprocess="{text}" has "row-sum" twice; keep one')
-    if sum(word in REFERENCES for word in words) > 1:
-        raise InputError(f'preprocess="{text}" may have only one of {", ".join(REFERENCES)}')
-    return Recipe(tuple(words), scaling)
+    return Recipe(tuple(words), scaling, None, None, *[(None,) * len(words)] * 2)

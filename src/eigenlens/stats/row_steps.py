@@ -19,14 +19,19 @@ _BELOW_LIMIT = 0.65
 # The zeros of a row take at most this share of it, which keeps them below every observed part.
 _MOST_REPLACED = 1 / 3
 
+_LARGEST = float(np.finfo(np.float64).max)
+
 Factors = tuple[Any, Any]
 
 
 class Learnt(NamedTuple):
-    """The total of ``row-sum``, and the reference of the step that has one."""
+    """What one step knows of the training rows.
 
-    row_total: float = 1.0
+    ``profile`` is their mean after the step. It tells what a row's missing cells would have added.
+    """
+
     reference: Array = np.empty(0)
+    profile: Array | None = None
 
 
 @dataclass(frozen=True)
@@ -53,6 +58,7 @@ class RowStep:
     measure: Callable[[Tile, Learnt, bool], Factors]
     undefined: str
     reference: Reference | None = None
+    uses_profile: bool = False
 
 
 def row_totals(tile: Tile, missing: bool = False) -> Array:
@@ -81,12 +87,18 @@ def _counts(tile: Array, missing: bool) -> Any:
 
 
 def _row_center(tile: Array, learnt: Learnt, missing: bool) -> Factors:
+    if missing and learnt.profile is not None:
+        tile = tile - (learnt.profile - learnt.profile.mean())
     return row_totals(tile, missing) / _counts(tile, missing), 1.0
 
 
 def _row_sum(tile: Tile, learnt: Learnt, missing: bool) -> Factors:
-    totals = row_totals(tile, missing)
-    return 0.0, namespace(tile).where(totals > 0, learnt.row_total / totals, np.nan)
+    totals, wanted = row_totals(tile, missing), float(learnt.reference[0])
+    if missing and learnt.profile is not None:
+        blank = with_cells(tile, np.isnan(tile.data)) if sparse.issparse(tile) else np.isnan(tile)
+        observed = 1 - blank @ learnt.profile / learnt.profile.sum()
+        totals = totals / np.where(observed > 0, observed, 1)
+    return 0.0, namespace(tile).where(totals > 0, wanted / totals, np.nan)
 
 
 def _snv(tile: Array, learnt: Learnt, missing: bool) -> Factors:
@@ -107,6 +119,9 @@ def _l2(tile: Tile, learnt: Learnt, missing: bool) -> Factors:
     sizes *= prescale
     sizes *= sizes
     lengths = xp.sqrt(row_totals(with_cells(tile, sizes) if stored else sizes)) / prescale
+    if missing:
+        blank = row_totals(with_cells(tile, np.isnan(cells)) if stored else np.isnan(cells))
+        lengths /= np.sqrt(1 - blank / tile.shape[1])
     return 0.0, xp.where(lengths == 0, 1.0, 1 / lengths)
 
 
@@ -116,8 +131,7 @@ def _clr(tile: Array, learnt: Learnt, missing: bool) -> Factors:
     totals = row_totals(tile, missing)
     zeros = xp.sum(tile == 0, axis=1, dtype=tile.dtype)
     replacements = share * totals / (1 - share * zeros)
-    logs = log_replacing_zeros(tile, replacements)
-    level = row_totals(logs, missing) / _counts(tile, missing)
+    level = _row_center(log_replacing_zeros(tile, replacements), learnt, missing)[0]
     return xp.where((tile < 0).any(axis=1), np.nan, level), replacements
 
 
@@ -176,12 +190,15 @@ def _geometric_means(sums: Array) -> Array:
 
 
 ROW_STEPS = {
-    "row-center": RowStep(_row_center, "no values"),
-    "row-sum": RowStep(_row_sum, "a total ≤ 0"),
+    "row-center": RowStep(_row_center, "no values", uses_profile=True),
+    "row-sum": RowStep(_row_sum, "a total ≤ 0", uses_profile=True),
     "snv": RowStep(_snv, "no spread"),
     "l2": RowStep(_l2, "no finite length"),
     "clr": RowStep(
-        _clr, "a negative value or only zeros", Reference(_least_share, np.minimum, np.asarray)
+        _clr,
+        "a negative value or only zeros",
+        Reference(_least_share, np.minimum, np.asarray),
+        uses_profile=True,
     ),
     "msc": RowStep(
         _msc,
@@ -195,5 +212,17 @@ ROW_STEPS = {
     ),
 }
 
-#: The steps that compare a row with all the training rows.
-REFERENCES = {name: step.reference for name, step in ROW_STEPS.items() if step.reference}
+
+def _least_positive(rows: Array, weights: Array) -> Array:
+    return np.asarray(rows.min(axis=0, initial=_LARGEST, where=rows > 0))
+
+
+def _halves(least: Array) -> Array:
+    """A column without a positive value takes the least of all."""
+    return np.asarray(np.where(least < _LARGEST, least, least.min()) / 2)
+
+
+#: The steps that need a summary of all the training rows.
+REFERENCES = {name: step.reference for name, step in ROW_STEPS.items() if step.reference} | {
+    "half-min": Reference(_least_positive, np.minimum, _halves)
+}

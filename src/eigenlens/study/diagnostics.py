@@ -1,5 +1,6 @@
 """One pass over a table each: the lengths of its rows, and its columns' correlations."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,11 @@ from eigenlens.models.applied import AppliedModel
 from eigenlens.sources import learning, products, tiles
 from eigenlens.sources.open import open_source
 from eigenlens.sources.source import Source
+from eigenlens.stats.column_steps import name_of
 from eigenlens.stats.distances import squared_residuals
-from eigenlens.stats.steps import run_steps
+from eigenlens.stats.recipe import SCALINGS
+from eigenlens.stats.row_steps import ROW_STEPS, Learnt
+from eigenlens.stats.steps import CELL_STEPS, run_steps
 
 # Sparse tables up to this many cells are made dense tile by tile, which keeps every digit.
 _DENSE_CELLS = 10**8
@@ -87,11 +91,10 @@ def column_correlations(source: Source, scores: Array, other: Source | None = No
             "give one per row"
         )
     result = np.empty((table.shape[1], scores.shape[1]))
-    steps = source.recipe.steps
-    factors = source.row_factors if other and steps else None
+    stepped_like_rows = _supplementary_steps(source) if other else lambda tile: tile
 
     def correlate(tile: Array, columns: slice) -> None:
-        stepped = tile if factors is None else run_steps(tile, steps, factors=factors)[0]
+        stepped = stepped_like_rows(tile)
         if (bad := (~np.isfinite(stepped) & ~np.isnan(tile)).any(axis=0)).any():
             raise InputError(
                 f"column {quoted(table.column_label(columns.start + bad.argmax()))} is infinite or "
@@ -101,6 +104,20 @@ def column_correlations(source: Source, scores: Array, other: Source | None = No
 
     table.each_columns(correlate, tiles.tile_size(source.shape[0], 8, least=4))
     return result
+
+
+def _supplementary_steps(source: Source) -> Callable[[Array], Array]:
+    """The steps on cells and rows, for columns that the recipe has never seen."""
+    recipe = source.recipe
+    for step in recipe.steps:
+        if step in SCALINGS or name_of(step) == "savgol":
+            raise InputError(
+                f'further columns cannot pass through "{step}" in the middle of a recipe; '
+                "test them with associate instead"
+            )
+    places = [n for n, step in enumerate(recipe.steps) if step in CELL_STEPS or step in ROW_STEPS]
+    steps, factors = [recipe.steps[n] for n in places], source.row_factors[:, places]
+    return lambda tile: run_steps(tile, steps, [Learnt()] * len(steps), factors=factors)[0]
 
 
 def row_mean_correlation(source: Source, scores: Array) -> float:

@@ -14,6 +14,7 @@ from eigenlens.core.wording import component_names, counted, listed
 from eigenlens.frames.join import join_sheet
 from eigenlens.frames.kinds import frame_kind
 from eigenlens.models.applied import AppliedModel, feature_names, row_ids
+from eigenlens.sources.missing import find_missing
 from eigenlens.sources.open import open_source
 from eigenlens.stats.distances import hotelling_t2
 from eigenlens.stats.limits import (
@@ -26,8 +27,8 @@ from eigenlens.stats.recipe import Recipe
 from eigenlens.study.diagnostics import column_correlations, row_lengths
 from eigenlens.study.outliers import Limits, influential_rows
 
-# The fitted rows reproduce the model's variances to this share, or roughly if cells are missing.
-_SLACK, _MISSING_SLACK = 1e-3, 0.5
+# The fitted rows reproduce the model's variances to this share.
+_SLACK = 1e-3
 # A distance from the subspace below this share of a typical row's length is rounding.
 _ROUNDING = {"float32": 1e-4, "float64": 1e-7}
 
@@ -98,7 +99,7 @@ class Interpretation:
     row_cos2, column_cos2 : frames
         The share of each one's squared length that a component holds.
     correlations : frame
-        Of the preprocessed columns with the scores, over observed cells.
+        Of the preprocessed columns with the scores.
     distances : frame
         Each row's ``score_distance`` within the subspace and ``orthogonal_distance`` from it.
     limits
@@ -140,6 +141,13 @@ class Interpretation:
     @cached_property
     def correlations(self) -> pd.DataFrame:
         """Each preprocessed column's correlation with each component; 0 for a constant one."""
+        model, k = self.fit.model, self.n_components
+        if hasattr(model, "unseen_variance_") and self.is_training:
+            # The noise of the missing cells adds to a variance, but goes with no column.
+            deviations = np.sqrt(np.maximum(model.explained_variance_ - model.unseen_variance_, 0))
+            spreads = np.sqrt(model.recipe_.columns.variances)
+            loadings = (self.fit.components.T * deviations)[:, :k]
+            return self._by_column(safe_divide(loadings, spreads[:, None]))
         return self._by_column(column_correlations(self.fit.source, self._standard_scores()))
 
     @cached_property
@@ -167,10 +175,11 @@ class Interpretation:
             return True
         if source.shape[0] != round(model.n_samples_):
             return False
+        if source.missing:
+            return bool(find_missing(source)[1].sum() == getattr(model, "n_missing_", 0))
         expected = np.array([model.total_variance_, self._residual_variance])
         found = self._lengths.sum(axis=0) / max(source.shape[0] - 1, 1)
-        slack = _MISSING_SLACK if source.missing else _SLACK
-        return bool(np.allclose(found, expected, slack, _ROUNDING["float32"] * expected[0]))
+        return bool(np.allclose(found, expected, _SLACK, _ROUNDING["float32"] * expected[0]))
 
     @property
     def _residual_variance(self) -> float:
@@ -234,7 +243,7 @@ class Interpretation:
                 f"{listed(rows)}."
             )
         if self.fit.source.missing:
-            notes.append("Scores fill missing cells from the model; all else uses observed cells.")
+            notes.append("Missing cells take the values and variances that the model expects.")
         return notes
 
     def supplementary_rows(self, X: Data) -> Supplementary:

@@ -179,7 +179,7 @@ def domain_gap(
     n_permutations = check_int("n_permutations", n_permutations, LEAST_PERMUTATIONS)
     random = generator(random_state)
     recipe = Recipe.parse(preprocess)
-    recipe = recipe if recipe.centers else Recipe(recipe.steps)
+    recipe = recipe if recipe.centers else recipe.unlearnt("center")
     pair = open_pair(source, target, recipe)
     most = most_components(pair, n_components)
     stacked = Stacked(*pair, recipe)

@@ -20,7 +20,7 @@ from eigenlens.core.errors import InputError, TooLargeError
 from eigenlens.core.parameters import check_float
 from eigenlens.core.wording import counted, listed
 from eigenlens.frames.columns import match_table
-from eigenlens.frames.table import Table
+from eigenlens.frames.table import Table, require_measurements
 from eigenlens.io.models.file import save
 from eigenlens.io.tables.csv_writer import write_csv
 from eigenlens.io.tables.formats.arrays import write_npy
@@ -131,9 +131,7 @@ def adapt_tables(
 
 def _introduced(source: Table, target: Table, aligner: Any) -> tuple[pd.DataFrame, Report]:
     """The target's values under the source's columns, and a report of what was read."""
-    names = list(source.values.columns)
-    if not names:
-        raise InputError(f"{source.name} has no numeric column; check the reading flags")
+    names = list(require_measurements(source).values.columns)
     with in_domain("target"):
         matched = match_table(target, names)
     notes = [f"Source: {x}" for x in source.notes] + [f"Target: {x}" for x in target.notes]

@@ -27,6 +27,7 @@ def analyze(
     groups: str | None = None,
     quick: bool = False,
     rotate: str | None = None,
+    adjust: str | Sequence[str] = (),
     origin: Origin | None = None,
 ) -> Analysis:
     """Fit a PCA, study it, and say what the components mean and how far to trust them.
@@ -44,7 +45,7 @@ def analyze(
     max_error : float, optional
         Choose the count by an RMS error budget per cell, in the data's own units.
     method : str
-        ``"pca"``, which turns ``"probabilistic"`` by itself when cells are missing; or
+        ``"pca"``, which turns ``"probabilistic"`` when cells are missing; or ``"mixed"``,
         ``"kernel"``, ``"robust"``, ``"resistant"``, ``"sparse"``, ``"autoencoder"``, ``"tensor"``.
     options : dict, optional
         Further parameters for that method's estimator.
@@ -57,6 +58,8 @@ def analyze(
         Skip the resampling studies.
     rotate : {"varimax", "promax"}, optional
         Also rotate the kept components, and report the rotated loadings and scores.
+    adjust : str or list of str, optional
+        Labels whose effect is removed before the fit, such as a batch; see ``Adjusted``.
     origin : Origin, optional
         The files behind the table, for the report's section on reproducing it.
 
@@ -84,10 +87,19 @@ def analyze(
         groups,
         quick,
         rotate,
+        (adjust,) if isinstance(adjust, str) else tuple(adjust or ()),
     )
     request = _request(table, metadata, settings, origin or Origin.of(table, metadata))
     groups_of(request.labels, settings)  # Refuses a wrong name before the fit.
-    module = "pca" if method in PLAIN_METHODS else method
+    if not settings.adjust:
+        return _run(request)
+    from eigenlens.commands.pca.adjustment import run_adjusted
+
+    return run_adjusted(request, _run)
+
+
+def _run(request: Request) -> Analysis:
+    module = "pca" if request.settings.method in PLAIN_METHODS else request.settings.method
     return import_module(f"eigenlens.commands.pca.methods.{module}").run(request)
 
 
@@ -95,6 +107,8 @@ def _request(data: Data, metadata: Any, settings: Settings, origin: Origin | Non
     if settings.method == "tensor":
         table, stack = stack_of(data, metadata)
         return Request(table, settings, origin, stack=stack)
-    if isinstance(data, ScannedTable) and settings.method in PLAIN_METHODS:
+    if isinstance(data, ScannedTable) and settings.takes_a_scan:
         return Request(sample_of(data, metadata), settings, origin, scan=data)
-    return Request(as_table(data, metadata), settings, origin)
+    return Request(
+        as_table(data, metadata, categories=settings.method == "mixed"), settings, origin
+    )

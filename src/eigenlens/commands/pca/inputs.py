@@ -9,8 +9,14 @@ import numpy as np
 
 from eigenlens.core.errors import InputError
 from eigenlens.core.typing import Array, Data
-from eigenlens.core.wording import listed
-from eigenlens.frames.table import Table, matrix_frame, numbered_columns, numbered_rows
+from eigenlens.frames.table import (
+    Table,
+    matrix_frame,
+    numbered_columns,
+    numbered_rows,
+    require_measurements,
+)
+from eigenlens.frames.vocabulary import names_a_subject, names_an_id
 from eigenlens.io.tables.formats.arrays import read_stack
 from eigenlens.io.tables.metadata import join_metadata
 from eigenlens.io.tables.read import read_table
@@ -18,10 +24,12 @@ from eigenlens.io.tables.scan.table import ScannedTable
 
 # The sample of a scanned file: about 40 MB, within these bounds on its rows.
 _SAMPLED_CELLS, _FEWEST_SAMPLED_ROWS, _MOST_SAMPLED_ROWS = 5_000_000, 1000, 100_000
+# A label with more levels than this is a name or a free text, and no category.
+_MOST_LEVELS = 100
 
 
-def as_table(data: Data, metadata: Any = None) -> Table:
-    """A table with at least one measurement, and the metadata among its labels."""
+def as_table(data: Data, metadata: Any = None, *, categories: bool = False) -> Table:
+    """A table with the metadata among its labels. It has measurements, or else ``categories``."""
     if isinstance(metadata, Number):
         raise InputError(f"the metadata is the number {metadata}; write n_components={metadata}")
     if isinstance(data, ScannedTable):
@@ -29,13 +37,20 @@ def as_table(data: Data, metadata: Any = None) -> Table:
     if isinstance(data, Table):
         table = data if metadata is None else join_metadata(data, metadata)
     else:
-        table = read_table(data, metadata=metadata)
-    if not table.values.shape[1]:
-        raise InputError(
-            f"{table.name} has no numeric column to analyse; its columns "
-            f"{listed(table.labels.columns)} were read as labels. Check the file and the flags"
-        )
-    return table
+        table = read_table(data, metadata=metadata, categories=categories)
+    return table if categories else require_measurements(table)
+
+
+def categories_of(table: Table) -> list[str]:
+    """The labels that sort its rows into a few groups. Dates and IDs do not."""
+    most = min(_MOST_LEVELS, max(len(table.labels) // 2, 2))
+    return [
+        name
+        for name, cells in table.labels.items()
+        if cells.dtype.kind not in "Mm"
+        and 1 < cells.nunique() <= most
+        and not (names_an_id(name) or names_a_subject(name))
+    ]
 
 
 def sample_of(scan: ScannedTable, metadata: Any = None) -> Table:

@@ -6,6 +6,8 @@ from eigenlens import __version__
 from eigenlens.commands.pca.studies import Studies
 from eigenlens.core.wording import counted, in_words
 from eigenlens.selection.evidence import BIC, CIRCULAR, HORN
+from eigenlens.stats.column_steps import ARGUMENTS, arguments_of, name_of
+from eigenlens.stats.recipe import Recipe
 
 _STEPS = {
     "row-center": "centred within each sample",
@@ -15,6 +17,10 @@ _STEPS = {
     "clr": "turned into centred log-ratios, with multiplicative replacement of any zeros",
     "msc": "corrected for multiplicative scatter (MSC) against the mean spectrum",
     "median-ratio": "divided by median-of-ratios size factors",
+    "half-min": "set to half the variable's least positive value where missing or zero",
+    "top": "restricted to the {:,.0f} most variable variables",
+    "observed": "restricted to the variables seen in at least {:.0%} of the samples",
+    "savgol": "Savitzky-Golay filtered (window {:.0f}, order {:.0f}, derivative {:.0f})",
     "sqrt": "square-root transformed",
     "log1p": "log(1 + x) transformed",
 }
@@ -22,8 +28,8 @@ _SCALINGS = {
     "center": "mean-centred",
     "standardize": "mean-centred and scaled to unit variance",
     "pareto": "mean-centred and Pareto scaled",
-    "iqr": "mean-centred and divided by their interquartile range",
-    "range": "mean-centred and divided by their range",
+    "iqr": "mean-centred and divided by the interquartile range",
+    "range": "mean-centred and divided by the range",
     "uncentered": "neither centred nor scaled",
 }
 _RULES = {
@@ -35,12 +41,12 @@ _REFERENCES = {
     "Anderson, 2001": "Anderson (2001), Austral Ecology 26, 32–46.",
     "Bartlett, 1935": "Bartlett (1935), Journal of the Royal Statistical Society 98, 536–543.",
     "Hochberg, 1995": "Benjamini and Hochberg (1995), J. R. Statist. Soc. B 57, 289–300.",
+    "others, 1977": "Dempster, Laird and Rubin (1977), J. R. Statist. Soc. B 39, 1–38.",
     "Efron, 1979": "Efron (1979), Annals of Statistics 7, 1–26.",
     "White, 1964": "Hendrickson and White (1964), Br. J. Statist. Psychol. 17, 65–70.",
     "Horn, 1965": "Horn (1965), Psychometrika 30, 179–185.",
     "Kaiser, 1958": "Kaiser (1958), Psychometrika 23, 187–200.",
     "Schwarz, 1978": "Schwarz (1978), Annals of Statistics 6, 461–464.",
-    "Bishop, 1999": "Tipping and Bishop (1999), J. R. Statist. Soc. B 61, 611–622.",
 }
 
 
@@ -52,14 +58,21 @@ def methods_text(studies: Studies) -> tuple[str, list[str]]:
         f"Principal component analysis was applied to {counted(model.n_samples_, 'sample')} and "
         f"{counted(model.n_features_in_, 'variable')} ({software})."
     ]
-    if steps := model.recipe_.steps:
-        done = ", then ".join(_STEPS.get(step, f"{step} transformed") for step in steps)
+    if steps := Recipe.parse(settings.preprocess).steps:
+        done = ", then ".join(map(_step_words, steps))
         sentences.append(f"Values were {done}.")
+    if settings.adjust:
+        labels = in_words(settings.adjust)
+        sentences.append(f"The effect of {labels} was removed from each variable by least squares.")
     sentences.append(f"Variables were {_SCALINGS[model.recipe_.scaling]}.")
-    if missing := int(studies.n_missing.sum()):
+    if model.solver_ == "em":
+        how = "a censored regression, as values below a detection limit, on " * bool(
+            model.censored_features_
+        )
         sentences.append(
-            f"Probabilistic PCA (Tipping and Bishop, 1999) allowed for "
-            f"{counted(missing, 'missing value')}."
+            f"The {counted(int(studies.n_missing.sum()), 'missing value')} entered through their "
+            f"expectation under {how}a regularised Gaussian model, fitted by the EM algorithm "
+            "(Dempster and others, 1977)."
         )
     if choice.rule in _RULES:
         rule = _RULES[choice.rule]
@@ -74,6 +87,11 @@ def methods_text(studies: Studies) -> tuple[str, list[str]]:
     sentences += _inference(studies)
     text = " ".join(sentences)
     return text, [reference for key, reference in _REFERENCES.items() if key in text]
+
+
+def _step_words(step: str) -> str:
+    words = (_STEPS | _SCALINGS).get(name_of(step), f"{step} transformed")
+    return words.format(*arguments_of(step)) if name_of(step) in ARGUMENTS else words
 
 
 def _inference(studies: Studies) -> list[str]:

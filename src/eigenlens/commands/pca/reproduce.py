@@ -54,6 +54,8 @@ def _command(origin: Origin, settings: Settings) -> str:
                 words += ["-k", str(value)]
             case "options":
                 words += [x for key, each in value.items() for x in ("--set", f"{key}={each}")]
+            case "adjust":
+                words += [word for label in value for word in ("--adjust", label)]
             case "order":
                 for key, levels in value.items():
                     words += ["--order", f"{key}={','.join(map(str, levels))}"]

@@ -30,6 +30,8 @@ class Request:
     origin: Origin | None
     scan: ScannedTable | None = None
     stack: Array | None = None
+    #: The settings as the user gave them, if a method has used some of them up.
+    asked: Settings | None = None
 
     @property
     def values(self) -> pd.DataFrame:
@@ -48,7 +50,7 @@ class Request:
 
     def configured(self, model: Any) -> Any:
         """``model`` with this request's recipe and options."""
-        return with_options(model.set_params(preprocess=self.settings.preprocess), self.options)
+        return with_options(model.set_params(preprocess=self.settings.recipe), self.options)
 
     def analysis(
         self,
@@ -67,7 +69,7 @@ class Request:
         studies: Studies | None = None,
     ) -> Analysis:
         """A method's results, inside the report that all methods share."""
-        table, settings = self.table, self.settings
+        table, settings = self.table, self.asked or self.settings
         rows = len(scores) if self.scan is None else model.n_samples_
         shared = {
             "n_samples": rows,

@@ -1,7 +1,6 @@
 """The body of the page that ``analyze`` writes."""
 
 from dataclasses import replace
-from itertools import combinations
 from typing import Any
 
 import pandas as pd
@@ -13,7 +12,7 @@ from eigenlens.commands.pca.studies import MOST_STUDIED, Studies
 from eigenlens.plot import colouring, columns, variance
 from eigenlens.plot.marks import MOST_POINTS
 from eigenlens.plot.outliers import residual_map
-from eigenlens.plot.score_map import ScoreMap
+from eigenlens.plot.score_map import MOST_PAIRED, ScoreMap, component_pairs
 from eigenlens.plot.studies import agreement_figure, association_figure
 from eigenlens.report.content import Explorer, Figure, Grid, Section
 from eigenlens.selection.evidence import HORN
@@ -22,8 +21,8 @@ from eigenlens.study.rotate import Rotation
 from eigenlens.study.routes import RouteComparison
 from eigenlens.study.stability.stability import Stability
 
-# The menus offer the pairs of this many components, and this many labels to colour by.
-_MOST_PAIRED, _MOST_COLOURS = 5, 8
+# The menus offer this many labels to colour by.
+_MOST_COLOURS = 8
 _MOST_LISTED = 10
 
 
@@ -57,7 +56,7 @@ def scores_section(
     if scores.shape[1] < 2:
         return None
     rows = random_positions(len(scores), MOST_POINTS)
-    drawn, pairs = ScoreMap(scores.iloc[rows, :_MOST_PAIRED], shares), _pairs(scores)
+    drawn, pairs = ScoreMap(scores.iloc[rows, :MOST_PAIRED], shares), component_pairs(scores)
     labels = labels.iloc[rows]
     names = [
         name for name in _by_strength(labels, associations) if colouring.can_colour(labels[name])
@@ -116,11 +115,6 @@ def associations_section(associations: pd.DataFrame | None) -> Section | None:
     )
 
 
-def _pairs(scores: pd.DataFrame) -> dict[str, tuple[int, int]]:
-    names = scores.columns[:_MOST_PAIRED]
-    return {f"{names[a]} and {names[b]}": (a, b) for a, b in combinations(range(len(names)), 2)}
-
-
 def _by_strength(labels: pd.DataFrame, associations: pd.DataFrame | None) -> list[Any]:
     """The labels' names; groups first, and then the most strongly associated."""
     if associations is None:
@@ -164,9 +158,9 @@ def _loadings(studies: Studies) -> Section:
     blocks = [loadings_explorer(loadings, caption, studies.intervals)]
     if model.n_components_ > 1 and not columns.is_spectrum(loadings):
         rows = random_positions(len(scores), MOST_POINTS)
-        plane = ScoreMap(scores.iloc[rows, :_MOST_PAIRED], model.explained_variance_ratio_)
-        components = columns.by_feature(model, model.components_[:_MOST_PAIRED])
-        pairs = _pairs(scores)
+        plane = ScoreMap(scores.iloc[rows, :MOST_PAIRED], model.explained_variance_ratio_)
+        components = columns.by_feature(model, model.components_[:MOST_PAIRED])
+        pairs = component_pairs(scores)
         blocks.append(
             Explorer(
                 "biplot",

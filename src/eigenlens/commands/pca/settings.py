@@ -16,7 +16,16 @@ _OWN_FLAGS = {"preprocess", "n_components"}
 
 #: These run the studies, and take a file that is too large to hold.
 PLAIN_METHODS = ("pca", "probabilistic")
-METHODS = (*PLAIN_METHODS, "kernel", "robust", "resistant", "sparse", "autoencoder", "tensor")
+METHODS = (
+    *PLAIN_METHODS,
+    "mixed",
+    "kernel",
+    "robust",
+    "resistant",
+    "sparse",
+    "autoencoder",
+    "tensor",
+)
 
 
 @dataclass(frozen=True)
@@ -32,6 +41,7 @@ class Settings:
     groups: str | None = None
     quick: bool = False
     rotate: str | None = None
+    adjust: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         """Refuse what is wrong whatever the data, before any of it is read."""
@@ -50,12 +60,24 @@ class Settings:
                 raise InputError(
                     f"rotation applies to plain PCA, not to {self.method}; leave it out"
                 )
+        if self.adjust and self.method in ("mixed", "tensor"):
+            raise InputError(f"the method {self.method} cannot adjust for a label; leave it out")
         if self.n_components == 0:
             raise InputError("0 components leave nothing to report; ask for at least 1")
         if self.max_error is not None and self.method not in PLAIN_METHODS:
             raise InputError(
                 f"an error budget applies to plain PCA, not to {self.method}; give a count"
             )
+
+    @property
+    def takes_a_scan(self) -> bool:
+        """Whether the table need not be held in memory."""
+        return self.method in PLAIN_METHODS and not self.adjust
+
+    @property
+    def recipe(self) -> str:
+        """What a method still has to apply: an adjusted table has had the steps."""
+        return Recipe.parse(self.preprocess).scaling if self.adjust else self.preprocess
 
 
 def default_recipe(method: str) -> str:

@@ -6,14 +6,16 @@ from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
+from scipy.linalg import helmert
 
 from eigenlens.commands.pca.settings import Settings, read_options, with_options
 from eigenlens.core.errors import InputError
-from eigenlens.core.typing import Data
+from eigenlens.core.typing import Array, Data
 from eigenlens.core.wording import component_names, listed
 from eigenlens.frames.table import Table, is_sparse
 from eigenlens.frames.vocabulary import names_a_clock, names_a_subject
 from eigenlens.io.tables.scan.table import ScannedTable
+from eigenlens.models.adjusted import batches_of
 from eigenlens.models.pca import PCA
 from eigenlens.models.probabilistic import ProbabilisticPCA
 from eigenlens.selection.choose_k import Choice, choose_k
@@ -23,6 +25,7 @@ from eigenlens.sources.open import open_source
 from eigenlens.sources.sampling import random_positions
 from eigenlens.stats.dependence import FEWEST_UNITS, Dependence
 from eigenlens.stats.recipe import Recipe
+from eigenlens.stats.steps import CELL_STEPS
 from eigenlens.study.associate.associate import associate
 from eigenlens.study.interpret import Interpretation, interpret
 from eigenlens.study.routes import RouteComparison, compare_routes
@@ -36,6 +39,8 @@ MOST_STUDIED = 10
 _MOST_ROUTE_ROWS = 20_000
 # Fewer rows cannot be resampled to any purpose.
 _FEWEST_RESAMPLED = 8
+# Batches with fewer rows than this, on average, each take a degree of freedom that matters.
+_SMALL_BATCH = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,14 +78,20 @@ class Studies:
 
 def run_studies(table: Table, settings: Settings, scan: ScannedTable | None = None) -> Studies:
     """Choose k, fit, and study the fit. With a ``scan``, the table is a sample of its rows."""
-    values, recipe = table.values, settings.preprocess
+    values, recipe = table.values, settings.recipe
     groups, subject = dependence_of(table, settings)
     n_missing, lowest = missing_by_column(values)
     choice = choose_k(
-        values, recipe, groups=groups, max_error=settings.max_error, quick=settings.quick
+        _free_rows(table, settings) if groups.groups is None else values,
+        recipe,
+        groups=groups,
+        max_error=settings.max_error,
+        quick=settings.quick,
     )
     model, n_missing = fit_model(values if scan is None else scan, n_missing, choice, settings)
     probabilistic = isinstance(model, ProbabilisticPCA)
+    if hasattr(model, "leading_variances_"):
+        choice = choice.with_variances(model.leading_variances_, model.total_variance_)
     reading = replace(interpret(model, values), fitted_rows=True)
 
     notes = [*(_em_notes(model) if probabilistic else ()), *choice.notes]
@@ -135,10 +146,39 @@ def associations_of(
 ) -> pd.DataFrame | None:
     """The scores against the labels, which share their rows; None if either is empty."""
     if unknown := [name for name in settings.order if name not in labels]:
-        raise _no_such_label("order", unknown, labels)
+        raise no_such_label("order", unknown, labels)
+    if dependence.groups is None and (batches := _small_batches(labels, settings)) is not None:
+        dependence = Dependence(batches, given=True)
+    labels = labels.drop(columns=list(settings.adjust))
     if not (labels.shape[1] and scores.shape[1]):
         return None
-    return associate(scores.iloc[:, :MOST_STUDIED], labels, order=settings.order, groups=dependence)
+    order = {name: levels for name, levels in settings.order.items() if name in labels}
+    return associate(scores.iloc[:, :MOST_STUDIED], labels, order=order, groups=dependence)
+
+
+def _small_batches(labels: pd.DataFrame, settings: Settings) -> Array | None:
+    """The rows' batches, if removing them took so many degrees of freedom that tests must know."""
+    for name in settings.adjust:
+        if batches_of(labels[name]) and _SMALL_BATCH * labels[name].nunique() > len(labels):
+            return np.asarray(pd.factorize(labels[name])[0])
+    return None
+
+
+def _free_rows(table: Table, settings: Settings) -> pd.DataFrame:
+    """The table; or, after such an adjustment, as many rows of contrasts as are still free."""
+    values, batches = table.values, _small_batches(table.labels, settings)
+    if batches is None or settings.max_error is not None or values.isna().any(axis=None):
+        return values
+    parts = [
+        helmert(len(rows)) @ rows for rows in (x.to_numpy() for _, x in values.groupby(batches))
+    ]
+    contrasts = np.vstack(parts)
+    # One more row makes up for the centring that is still to come.
+    reflected = np.vstack([contrasts, np.zeros(values.shape[1])])
+    axis = np.append(np.ones(len(contrasts)), 1 - np.sqrt(len(reflected)))
+    reflected -= np.outer(axis, axis @ reflected) * (2 / (axis @ axis))
+    scale = np.sqrt(len(contrasts) / (len(values) - 1))
+    return pd.DataFrame(reflected * scale + values.mean().to_numpy(), columns=values.columns)
 
 
 def dependence_of(table: Table, settings: Settings) -> tuple[Dependence, str | None]:
@@ -163,7 +203,9 @@ def dependence_of(table: Table, settings: Settings) -> tuple[Dependence, str | N
         and cells.is_unique
         for name, cells in labels.items()
     )
-    source = open_source(table.values, Recipe.parse(settings.preprocess), missing=True)
+    if settings.method == "mixed":
+        return Dependence(), None
+    source = open_source(table.values, Recipe.parse(settings.recipe), missing=True)
     return row_dependence(source, dated=dated), None
 
 
@@ -195,12 +237,13 @@ def groups_of(labels: pd.DataFrame, settings: Settings) -> pd.Series | None:
     if settings.groups is None:
         return None
     if settings.groups not in labels:
-        raise _no_such_label("groups", [settings.groups], labels)
+        raise no_such_label("groups", [settings.groups], labels)
     codes, known = pd.factorize(labels[settings.groups])
     return pd.Series(np.where(codes < 0, len(known) + np.arange(len(codes)), codes), labels.index)
 
 
-def _no_such_label(setting: str, names: list[str], labels: pd.DataFrame) -> InputError:
+def no_such_label(setting: str, names: list[str], labels: pd.DataFrame) -> InputError:
+    """The error for a setting that names a label which is not there."""
     return InputError(
         f"{setting} names {listed(names)}, which is not among the labels "
         f"({listed(labels.columns) or 'there are none'}); check the spelling, give the metadata, "
@@ -217,11 +260,15 @@ def _routes(
     notes: list[str],
 ) -> RouteComparison | None:
     """The chosen recipe beside the usual alternatives."""
-    values, labels = table.values, table.labels
+    values, labels = table.values, table.labels.drop(columns=list(settings.adjust))
     if values.shape[1] < 2:
         return None
-    recipes = [str(Recipe.parse(settings.preprocess)), "center", "standardize"]
-    if lowest >= 0:
+    own = Recipe.parse(settings.recipe)
+    recipes = [str(own), "center", "standardize"]
+    if not CELL_STEPS.keys() >= set(own.steps):
+        # Nobody who normalises rows or chooses columns would go without that.
+        recipes[1:] = [str(own.unlearnt(scaling)) for scaling in recipes[1:]]
+    elif lowest >= 0 and not settings.adjust:
         # Most columns of a sparse table have no IQR.
         recipes.append("log1p+center" if is_sparse(values) else "log1p+iqr")
     rows = random_positions(len(values), _MOST_ROUTE_ROWS)
@@ -233,7 +280,7 @@ def _routes(
         values,
         list(dict.fromkeys(recipes)),
         labels if labels.shape[1] else None,
-        order=settings.order,
+        order={name: levels for name, levels in settings.order.items() if name in labels},
         groups=groups,
         n_resamples=None if resample else 0,
     )
@@ -273,4 +320,4 @@ def _unfitted(n_missing: pd.Series, choice: Choice, settings: Settings) -> Any:
         plane = len(choice.variances) > 2 and settings.max_error is None
         k = max(choice.k, 2 if plane else 1)
     kind = ProbabilisticPCA if n_missing.any() or settings.method == "probabilistic" else PCA
-    return with_options(kind(k, preprocess=settings.preprocess), read_options(settings.options))
+    return with_options(kind(k, preprocess=settings.recipe), read_options(settings.options))

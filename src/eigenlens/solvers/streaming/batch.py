@@ -109,7 +109,7 @@ def _sides(part: Source) -> Array:
     count, used = part.recipe.steps.index("row-sum"), part.recipe.row_total
 
     def of_tile(tile: Tile, rows: slice) -> Array:
-        totals = row_totals(part.run_steps(tile, count)[0])
+        totals = row_totals(part.run_steps(tile, count, widen=False)[0])
         return np.array([totals < used, totals > used]) @ _weights(part, rows)
 
     return part.reduce_tiles(of_tile, part.product_tile_size())

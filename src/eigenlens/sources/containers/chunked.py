@@ -19,7 +19,7 @@ from eigenlens.sources import tiles
 from eigenlens.sources.containers.dense import DenseSource
 from eigenlens.sources.containers.memory import open_in_memory
 from eigenlens.sources.source import Result, Source
-from eigenlens.stats.steps import SPARSE_STEPS
+from eigenlens.stats.steps import stay_sparse
 
 #: Takes a part, and its number or the position of its first row.
 Job = Callable[[Source, int], Result]
@@ -75,7 +75,7 @@ class PartedSource(Source):
 
     @property
     def stored_per_row(self) -> float | None:  # type: ignore[override]
-        return self.stored_cells if SPARSE_STEPS.issuperset(self.recipe.steps) else None
+        return self.stored_cells if stay_sparse(self.recipe.steps) else None
 
     def read(self, rows: slice) -> Tile:
         wanted, edges = range(self.shape[0])[rows], self._edges
@@ -242,11 +242,11 @@ class PartedSource(Source):
 
     def _panels(self) -> Iterator[tuple[Source, int]]:
         """Runs of whole columns that have had the steps, and the position of the first of each."""
-        stepped = self.column_steps()
+        read = self._column_reader()
         step = panel_columns(self.shape[0], self.precision.itemsize)
         for start in range(0, self.width, step):
             with np.errstate(all="ignore"):
-                panel = DenseSource(stepped(self.read_columns(slice(start, start + step))))
+                panel = DenseSource(read(slice(start, start + step)))
             yield panel, start
 
 

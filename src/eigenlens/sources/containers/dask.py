@@ -18,6 +18,7 @@ from eigenlens.sources.containers.dense import DenseSource
 from eigenlens.sources.containers.frames import open_frame
 from eigenlens.sources.containers.stored import PACKED, StoredSource
 from eigenlens.sources.source import Access, Result, Source
+from eigenlens.stats.steps import reach
 
 dask = require("dask", "dask")
 da = require("dask.array", "dask")
@@ -104,6 +105,8 @@ class DaskSource(PartedSource):
         return _stacked(tasks, self.sizes or [np.nan] * len(tasks), shape, dtype)
 
     def reduce_columns(self, work: Callable[[Array, slice], Array], tile_size: int) -> Array:
+        if reach(self.recipe.steps):  # A chunk lacks its neighbours, so panels are gathered here.
+            return super().reduce_columns(work, tile_size)
         tasks = self._column_tasks(
             lambda panel, start: panel.reduce_columns(moved(work, start), tile_size)
         )
@@ -112,6 +115,8 @@ class DaskSource(PartedSource):
     def map_columns(
         self, work: Callable[[Array, slice], Array], height: int, dtype: Any, tile_size: int
     ) -> Array:
+        if reach(self.recipe.steps):
+            return super().map_columns(work, height, dtype, tile_size)
         tasks = self._column_tasks(
             lambda panel, start: panel.map_columns(moved(work, start), height, dtype, tile_size)
         )
@@ -127,7 +132,8 @@ class DaskSource(PartedSource):
 
         def on_panel(cells: Array, start: int) -> Any:
             with np.errstate(all="ignore"):
-                return job(DenseSource(stepped(tiles.dense(cells))), start)
+                columns = slice(start, start + cells.shape[1])
+                return job(DenseSource(stepped(tiles.dense(cells), columns)), start)
 
         shared, starts = _shared(on_panel), np.cumsum([0, *array.chunks[1][:-1]]).tolist()
         return [_call(shared, *pair) for pair in zip(array.to_delayed()[0], starts, strict=True)]

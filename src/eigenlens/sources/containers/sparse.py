@@ -8,7 +8,7 @@ from scipy import sparse
 
 from eigenlens.core.typing import Array, Tile
 from eigenlens.sources.source import Once, Source
-from eigenlens.stats.steps import SPARSE_STEPS
+from eigenlens.stats.steps import stay_sparse
 
 
 class SparseSource(Source):
@@ -28,8 +28,7 @@ class SparseSource(Source):
 
     @property
     def stored_per_row(self) -> float | None:  # type: ignore[override]
-        stays_sparse = SPARSE_STEPS.issuperset(self.recipe.steps)
-        return self.matrix.nnz / self.shape[0] if stays_sparse else None
+        return self.matrix.nnz / self.shape[0] if stay_sparse(self.recipe.steps) else None
 
     def read(self, rows: slice) -> Tile:
         if rows.step not in (None, 1):

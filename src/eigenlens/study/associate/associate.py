@@ -31,6 +31,8 @@ from eigenlens.study.associate.permanova import permanova
 
 # Rows times components times variables that are tested at most, down to this many rows.
 _MOST_WORK, _FEWEST_ROWS = 20_000_000, 10_000
+# In fewer rows, even perfectly separated pairs give a test on ranks no small p-value.
+_FEWEST_RANKED = 14
 
 _COLUMNS = {
     "component": object,
@@ -161,7 +163,8 @@ def _test(
     if variable.kind != "ordered":
         pairs.append((variable, scores))
     if dependence.groups is not None:
-        tests = [grouped_p_values(*pair, dependence.groups, dependence.given) for pair in pairs]
+        used = pairs if scores.shape[1] >= _FEWEST_RANKED else pairs[-1:]
+        tests = [grouped_p_values(*pair, dependence.groups, dependence.given) for pair in used]
         # Clusters that were detected may be the variable's own levels, and then are no repeats.
         if dependence.given or not np.isnan(tests).any():
             return effect_sizes, np.max(tests, axis=0)

@@ -13,6 +13,7 @@ from eigenlens.models.applied import AppliedModel
 from eigenlens.models.pca import PCA
 from eigenlens.solvers.lanczos import Eigenpairs, block_krylov
 from eigenlens.sources import tiles
+from eigenlens.sources.learning import learn_steps
 from eigenlens.sources.missing import find_missing
 from eigenlens.sources.open import open_source
 from eigenlens.sources.products import covariance_times
@@ -62,12 +63,14 @@ def fit_for_resampling(
 ) -> AppliedModel:
     """A fit of ``k`` components, and more where they are cheap; ``given`` if it will do."""
     if given is not None:
-        enough = given.model.n_components_ >= _variances_needed(given.source.shape, k)
+        enough = given.model.n_components_ >= _variances_needed(given.source.kept_shape, k)
         if given.source.missing or (enough and isinstance(given.model, PCA)):
             return given
     source = open_source(X, Recipe())
     if not find_missing(source)[0].missing:
-        model = PCA(_variances_needed(source.shape, k), preprocess=preprocess).fit(X)
+        stepped = learn_steps(source.with_(recipe=Recipe.parse(preprocess)))
+        count = max(_variances_needed(stepped.kept_shape, k), k)
+        model = PCA(count, preprocess=preprocess).fit(X)
         return AppliedModel.of(model, X, complete=True)
     from eigenlens.models.probabilistic import ProbabilisticPCA
 
@@ -104,7 +107,7 @@ def affordable(fit: AppliedModel, k: int, resamples: int | None) -> tuple[int, i
 def prepare(fit: AppliedModel, k: int, drawn: Resamples) -> Prepared:
     """Copy out the rows of ``drawn``. ``fit`` comes from ``fit_for_resampling``."""
     source, leading = fit.source, fit
-    count = _axes_needed(source.shape, k)
+    count = _axes_needed(source.kept_shape, k)
     values, observed = sampled_rows(fit, drawn.rows, _arithmetic(fit, k, len(drawn.rows)))
     notes = _notes(fit, drawn, observed)
     unit = source.unit
@@ -119,7 +122,7 @@ def prepare(fit: AppliedModel, k: int, drawn: Resamples) -> Prepared:
     if variances[0] >= _SINGLE_SPAN * variances[count - 1]:
         values = values.astype(float, copy=False)
     independent = rows / _design_effect(values, drawn, axes[:k]) - source.recipe.centers
-    spectrum = EigenvalueBias(variances, residual, independent, source.shape[1])
+    spectrum = EigenvalueBias(variances, residual, independent, source.kept_shape[1])
     refitter = Refitter(values, drawn, source.recipe, variances[:count], axes)
     if refitter.scales.method in _APPROXIMATE_SCALES:
         notes.append(_APPROXIMATE_SCALES[refitter.scales.method])

@@ -96,7 +96,9 @@ def sampled_rows(fit: AppliedModel, rows: Array, dtype: Any) -> tuple[Array, Arr
         return values, np.ones(source.width)
     observed = np.maximum(np.count_nonzero(~np.isnan(values), axis=0), 1) / len(rows)
     blocks = np.array_split(values, -(-len(rows) // fit.tile_size))
-    values = np.vstack(ordered_map(fit.latent.conditional_mean, blocks), dtype=dtype)
+    values = np.vstack(
+        ordered_map(lambda block: fit.filled(block * unit) / unit, blocks), dtype=dtype
+    )
     components = fit.components.astype(dtype)
     residuals = values - (values @ components.T) @ components
     residuals *= observed**-0.5 - 1

@@ -209,7 +209,8 @@ def _variances(
     # Nor does it exceed the total, whose error is no larger than the first variance's.
     total = fit.model.total_variance_
     if fit.source.recipe.scaling != "standardize":
-        first = widening * resampled.log_variance_errors[0]
+        # The total is a mean of squares, so its standard error is at most itself.
+        first = widening * min(resampled.log_variance_errors[0], 1.0)
         total *= np.exp(_critical_value(resampled, dof, level) * first)
     high = np.minimum(high, total)
     high = np.maximum(high, corrected)

@@ -9,7 +9,7 @@ import pandas as pd
 from eigenlens.commands.pca.studies import Studies
 from eigenlens.core.typing import Array
 from eigenlens.core.wording import counted, in_words, listed, percent, quoted
-from eigenlens.plot.columns import by_feature, is_spectrum
+from eigenlens.plot.columns import is_spectrum
 from eigenlens.report.content import Finding
 from eigenlens.selection.choose_k import Choice
 from eigenlens.study.rotate import Rotation
@@ -36,7 +36,7 @@ def component_findings(studies: Studies) -> Iterator[Finding]:
 
 def driver_findings(model: Any, names: pd.Index, count: int) -> list[Finding]:
     """What each of the first few of ``count`` components is made of."""
-    bands = is_spectrum(by_feature(model, model.loadings_[:_MOST_DESCRIBED]))
+    bands = is_spectrum(pd.DataFrame(model.loadings_[:_MOST_DESCRIBED].T, names))
     findings = []
     for place in range(min(count, _MOST_DESCRIBED)):
         name = f"PC{place + 1} ({model.explained_variance_ratio_[place]:.1%})"
@@ -93,21 +93,38 @@ def _missing(studies: Studies) -> Iterator[Finding]:
     share = n_missing.sum() / (studies.model.n_samples_ * studies.model.n_features_in_)
     worst = in_words(f'"{name}" ({count:,})' for name, count in n_missing.head(3).items())
     worst = quoted(n_missing.index[0]) if len(n_missing) == 1 else worst
+    model = studies.model
+    censored = [name for name in model.censored_features_ if name in n_missing.index]
+    how = "Probabilistic PCA was fitted to the observed cells, so no sample was dropped"
+    if model.solver_ != "em":
+        how = "The recipe fills them, or drops their variables"
+    elif not censored:
+        how += "; nothing suggests that they are missing because they are low"
     yield Finding(
         "missing_cells",
         f"{counted(int(n_missing.sum()), 'cell')} ({percent(share)}) "
         f"{'is' if n_missing.sum() == 1 else 'are'} missing, "
-        f"{'the most ' if len(n_missing) > 3 else ''}in {worst}. Probabilistic PCA "
-        "was fitted to the observed cells, so no sample was dropped; it assumes that a cell is not "
-        "missing because of its own value.",
+        f"{'the most ' if len(n_missing) > 3 else ''}in {worst}. {how}.",
         value=float(share),
     )
+    if censored:
+        where = "" if len(censored) == len(n_missing) else f" in {listed(censored)}"
+        text = (
+            f"Cells{where} go missing where values are low, as below a detection limit, so they "
+            "were filled from the low end."
+        )
+        if "censored" not in studies.settings.options:
+            text += " --set censored=false takes them as missing at random."
+        yield Finding("detection_limit", text, value=len(censored))
 
 
 def _dominant(model: Any, name: str, weights: Array, names: pd.Index) -> Finding | None:
     if len(weights) <= 2:
         return None
-    (second, largest), scaled = np.sort(weights**2)[-2:].tolist(), model.recipe_.scales
+    (second, largest), scaled = (
+        np.sort(weights**2)[-2:].tolist(),
+        model.recipe_.scales or hasattr(model, "levels_"),
+    )
     if largest <= max(_DOMINANT, 2 * second):
         return None
     text = (

@@ -94,7 +94,7 @@ def _with_masked_rows(trials: Trials, rows: Array, by_cell: bool) -> Array:
     count = max(studies.model.n_components_, 2)
     while len(rows) <= MOST_NAMED:
         kept = ~np.isin(trials.rows, rows)
-        if (fit := trials.fit(studies.settings.preprocess, count, kept)) is None:
+        if (fit := trials.fit(studies.settings.recipe, count, kept)) is None:
             break
         if by_cell:
             cells = pd.DataFrame(trials.cells[kept])

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from eigenlens.commands.pca.findings.trials import SAME, Trials, correlations
+from eigenlens.commands.pca.inputs import categories_of
 from eigenlens.core.wording import MOST_NAMED, correlation, in_words, listed, quoted, shell_word
 from eigenlens.frames.table import is_sparse
 from eigenlens.frames.vocabulary import names_a_subject
@@ -25,6 +26,8 @@ _LIKE_SPREADS = 10
 _REMOVED = 0.5**0.5
 # A table with more columns than this holds genes or channels, whose names are no codes.
 _MOST_NAMED_COLUMNS = 300
+# Size factors need this many columns without a zero, which single cells lack.
+_FEWEST_REFERENCES = 20
 
 
 def code_findings(trials: Trials) -> Iterator[Finding]:
@@ -59,6 +62,19 @@ def code_findings(trials: Trials) -> Iterator[Finding]:
             return
 
 
+def category_findings(trials: Trials) -> Iterator[Finding]:
+    """A table that is mostly categories, of which PCA saw nothing."""
+    table, settings = trials.studies.table, trials.studies.settings
+    if table.labels.shape[1] <= table.values.shape[1] or settings.adjust:
+        return
+    if len(names := categories_of(table)) > table.values.shape[1]:
+        text = (
+            f"Most columns are categories ({listed(names)}), and took no part. --method mixed "
+            "analyses them together with the numbers."
+        )
+        yield Finding("try_mixed", text, value=len(names), advice={"method": "mixed"})
+
+
 def recipe_finding(trials: Trials) -> Finding | None:
     """Counts, compositions and a size axis, each with a recipe that was tried on the table."""
     model = trials.studies.model
@@ -74,8 +90,12 @@ def _library_size(trials: Trials) -> Finding | None:
     link = float(
         correlations(trials.own[:, 0], np.c_[kind.totals, np.log1p(np.abs(kind.totals))]).max()
     )
-    recipe = "row-sum+log1p"
-    if link < SAME or trials.scores(recipe, 1) is None:
+    if link < SAME:
+        return None
+    dense = int(np.count_nonzero(~(trials.cells <= 0).any(axis=0))) >= _FEWEST_REFERENCES
+    recipes = ["median-ratio+log1p+standardize"] * dense + ["row-sum+log1p"]
+    recipe = next((x for x in recipes if trials.scores(x, 1) is not None), None)
+    if recipe is None:
         return None
     text = (
         "These look like counts, and PC1 is each sample's total, or library size: "
@@ -88,10 +108,9 @@ def _composition(trials: Trials) -> Finding | None:
     kind = trials.kind
     if not kind.composition:
         return None
-    recipe = "log+row-center" if kind.positive else "sqrt"
-    if recipe.split("+")[0] in trials.studies.model.recipe_.steps:
+    if "sqrt" in trials.studies.model.recipe_.steps:
         return None
-    name = "centred log-ratios" if kind.positive else "the Hellinger transform, which allows zeros"
+    recipe, name = "clr", f"centred log-ratios{'' if kind.positive else ', with zeros replaced'}"
     total = float(np.median(kind.totals))
     text = (
         f"Each sample adds up to {total:.4g}, so these are compositions, and one part rising makes "

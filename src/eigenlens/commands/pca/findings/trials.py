@@ -71,7 +71,7 @@ class Trials:
         if len(self.rows) < len(self.studies.table.values):
             return True
         # One more than is read, so that components that merely swap places are found again.
-        other = self.scores(self.studies.settings.preprocess, count + 1, kept)
+        other = self.scores(self.studies.settings.recipe, count + 1, kept)
         if other is None:
             return True
         own = self.own[kept, :count]

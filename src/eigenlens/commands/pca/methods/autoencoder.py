@@ -30,7 +30,7 @@ def run(request: Request) -> Analysis:
         k = min(2, values.shape[1])
         notes.append(f"k = {k} by default, for a picture; choose another number with -k.")
     elif isinstance(k, float):
-        k = PCA(k, preprocess=request.settings.preprocess).fit(values).n_components_
+        k = PCA(k, preprocess=request.settings.recipe).fit(values).n_components_
         notes.append(f"k = {k} is what plain PCA needs for that share of the variance.")
     model = request.configured(Autoencoder(k)).fit(values)
     scores = np.asarray(model.transform(values))

@@ -43,7 +43,7 @@ def run(request: Request) -> Analysis:
         k = count_for_share(trial.fit(values).explained_variance_ratio_, 1.0, k)
         notes.append(f"A share of the variance keeps at most {_MOST_BY_SHARE} kernel components.")
     scores = np.asarray(model.set_params(n_components=k).fit_transform(values))
-    linear = _linear_shares(request, scores)
+    linear = _linear_shares(request, scores, len(model.kept_features_))
     if isinstance(model.gamma, str):
         notes.append(
             f"gamma = {model.gamma_:.4g} comes from the data; change it with --set gamma=."
@@ -67,12 +67,12 @@ def run(request: Request) -> Analysis:
     )
 
 
-def _linear_shares(request: Request, scores: Any) -> Any:
+def _linear_shares(request: Request, scores: Any, columns: int) -> Any:
     """The share of each kernel score that the leading linear components reproduce."""
-    rows, columns = request.values.shape
+    rows = len(scores)
     # With nearly as many components as rows, any score could be reproduced.
     count = max(1, min(_LINEAR_COMPONENTS, columns, rows // 10))
-    plain = PCA(count, preprocess=request.settings.preprocess, whiten=True).fit_transform(
+    plain = PCA(count, preprocess=request.settings.recipe, whiten=True).fit_transform(
         request.values
     )
     overlap = np.square(np.asarray(plain).T @ scores).sum(axis=0) / (rows - 1)

@@ -7,7 +7,7 @@ import pandas as pd
 from eigenlens.commands.pca.findings.associations import association_findings
 from eigenlens.commands.pca.findings.components import component_findings, rotation_findings
 from eigenlens.commands.pca.findings.data_quality import data_quality_findings
-from eigenlens.commands.pca.findings.recipes import code_findings, recipe_finding
+from eigenlens.commands.pca.findings.recipes import category_findings, code_findings, recipe_finding
 from eigenlens.commands.pca.findings.reliability import reliability_findings
 from eigenlens.commands.pca.findings.trials import Trials
 from eigenlens.commands.pca.methods_text import methods_text
@@ -35,6 +35,7 @@ def run(request: Request) -> Analysis:
     suits = recipe is None or recipe.level != "caution"
     findings = [
         *code_findings(trials),
+        *category_findings(trials),
         *component_findings(studies),
         *filter(None, [recipe]),
         *(rotation_findings(rotation) if rotation else ()),

@@ -6,7 +6,7 @@ import pandas as pd
 from eigenlens.commands.pca.methods.variant import MOST_LISTED, variant_analysis
 from eigenlens.commands.pca.request import Request
 from eigenlens.commands.pca.result import Analysis
-from eigenlens.core.wording import counted, listed
+from eigenlens.core.wording import counted, listed, percent
 from eigenlens.models.robust import RobustPCA
 from eigenlens.plot import methods as plots
 from eigenlens.report.content import Figure, Finding, Grid, Section
@@ -25,9 +25,19 @@ def run(request: Request) -> Analysis:
     scores = model.fit_transform(values)
     excess = _excess(model)
     cells = _cells(model, values, excess)
+    findings = _findings(model, cells)
     notes = ["Variances and loadings describe the low-rank part, so the shares sum to 100%."]
     if model.recipe_.centers:
         notes.append("Columns were centred on medians, and any standard deviation is a robust one.")
+    if missing := int(values.isna().to_numpy().sum()):
+        findings.append(
+            Finding(
+                "missing_cells",
+                f"Missing, so left out of the fit: {counted(missing, 'cell')} "
+                f"({percent(missing / values.size)}). low_rank.csv has an estimate of each.",
+                value=missing / values.size,
+            )
+        )
     if request.settings.n_components is not None:
         notes.append("Robust PCA finds the rank itself, so -k was not used; see sparse_weight.")
     return variant_analysis(
@@ -36,7 +46,7 @@ def run(request: Request) -> Analysis:
         scores,
         model.loadings_,
         sections=lambda: _sections(values, excess, cells),
-        findings=_findings(model, cells),
+        findings=findings,
         notes=notes,
         summary={
             "rank": model.rank_,

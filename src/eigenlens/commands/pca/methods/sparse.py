@@ -26,10 +26,10 @@ def run(request: Request) -> Analysis:
     notes = ["Variances are adjusted: each is what a component adds to the earlier ones."]
     if wanted is None:
         wanted = int(
-            np.clip(choose_k(values, request.settings.preprocess, quick=True).k, 1, _MOST_CHOSEN)
+            np.clip(choose_k(values, request.settings.recipe, quick=True).k, 1, _MOST_CHOSEN)
         )
         notes.append(f"k = {wanted} is what plain PCA finds above the noise, up to {_MOST_CHOSEN}.")
-    plain = PCA(wanted, preprocess=request.settings.preprocess).fit(values)
+    plain = PCA(wanted, preprocess=request.settings.recipe).fit(values)
     if not request.options.keys() & {"alpha", "n_nonzero"}:
         length = np.sqrt((len(values) - 1) * plain.total_variance_ / values.shape[1])
         model.set_params(alpha=float(_LEAST_CORRELATION * length))

@@ -31,6 +31,7 @@ METHOD_FILES = (
     *("low_rank.csv", "sparse.csv", "corrupted_cells.csv", "outliers.csv"),
     *("weights.csv", "errors.csv", "core.csv", "rotated_loadings.csv", "rotated_scores.csv"),
     *("contributions.csv", "cos2.csv", "sample_contributions.csv", "sample_cos2.csv"),
+    *("categories.csv", "relations.csv", "scores_before.csv"),
 )
 
 
@@ -47,23 +48,27 @@ def variant_analysis(
     tables: Mapping[str, pd.DataFrame] | None = None,
     variances: tuple[Array, Array] | None = None,
     regular: Array | None = None,
+    colours: pd.DataFrame | None = None,
 ) -> Analysis:
     """Label and test the model's numbers. ``variances`` and their shares replace its own.
 
-    Only the ``regular`` rows are tested, and shown in their groups.
+    Only the ``regular`` rows are tested, and shown in their groups. ``colours`` replaces the
+    labels in the score plot.
     """
     values, settings, names = request.values, request.settings, component_names(model.n_components_)
     sizes, shares = variances or (model.explained_variance_, model.explained_variance_ratio_)
     scores = pd.DataFrame(np.asarray(scores), values.index, names)
-    by_feature = loadings
-    if not isinstance(loadings, pd.DataFrame):
-        by_feature = pd.DataFrame(loadings.T, values.columns.rename("feature"), names)
+    by_feature = (
+        loadings
+        if isinstance(loadings, pd.DataFrame)
+        else pd.DataFrame(loadings.T, values.columns.rename("feature"), names)
+    )
     rows = slice(None) if regular is None else regular
     shown, labels = scores[rows], request.labels[rows]
     dependence = dependence_of(request.table, settings)[0].take(np.arange(len(scores))[rows])
     associations = associations_of(shown, labels, settings, dependence)
     linear, weighted = hasattr(model, "loadings_"), _weighted_count(by_feature)
-    drivers = driver_findings(model, values.columns, weighted) if linear else []
+    drivers = driver_findings(model, by_feature.index, weighted) if linear else []
     return request.analysis(
         model,
         title="Autoencoder"
@@ -82,7 +87,9 @@ def variant_analysis(
         notes=notes,
         summary={"converged": model.converged_, **summary},
         sections=lambda: [
-            scores_section(shown, shares, labels, associations, settings),
+            scores_section(
+                shown, shares, labels if colours is None else colours, associations, settings
+            ),
             _columns(by_feature, linear) if request.stack is None else None,
             *sections(),
             associations_section(associations),

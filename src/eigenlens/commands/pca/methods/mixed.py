@@ -1,0 +1,167 @@
+"""``analyze --method mixed``."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+
+from eigenlens.commands.pca.inputs import categories_of
+from eigenlens.commands.pca.methods.variant import variant_analysis
+from eigenlens.commands.pca.request import Request
+from eigenlens.commands.pca.result import Analysis
+from eigenlens.commands.pca.settings import read_options, with_options
+from eigenlens.commands.pca.studies import no_such_label
+from eigenlens.core.errors import InputError
+from eigenlens.core.wording import component_names, counted, in_words, listed, quoted
+from eigenlens.models.mixed import MixedPCA
+from eigenlens.plot import methods as plots
+from eigenlens.plot.marks import MOST_POINTS
+from eigenlens.plot.score_map import ScoreMap, component_pairs
+from eigenlens.report.content import Explorer, Figure, Finding, Section
+from eigenlens.selection.evidence import FEWEST_PERMUTATIONS
+from eigenlens.selection.parallel import count_above
+from eigenlens.sources.sampling import random_positions
+
+# Parallel analysis sees this many rows, and finds at most this many components.
+_TESTED_ROWS, _MOST_CHOSEN = 3000, 10
+# A level is rare below this share of the rows, and makes a component if it contributes the second.
+_RARE, _DOMINANT = 0.02, 0.4
+_MOST_DRAWN = 40
+
+
+def run(request: Request) -> Analysis:
+    """Every category takes part, but those set ``supplementary``, which are only tested."""
+    table, settings = request.table, request.settings
+    options = dict(settings.options)
+    passive = options.pop("supplementary", [])
+    passive = passive.split(",") if isinstance(passive, str) else list(passive)
+    if unknown := [name for name in passive if name not in table.labels]:
+        raise no_such_label("supplementary", unknown, table.labels)
+    names = [name for name in categories_of(table) if name not in (settings.groups, *passive)]
+    if not names and not table.values.shape[1]:
+        raise InputError(
+            f"{table.name} has neither numbers nor categories: {listed(table.labels.columns)} "
+            "are constant, or differ in nearly every row"
+        )
+    order = {name: list(settings.order[name]) for name in names if name in settings.order}
+    for name in names:
+        if getattr(table.labels[name].dtype, "ordered", False):
+            order.setdefault(name, table.labels[name].cat.categories.tolist())
+    frame = pd.concat([table.values, table.labels[names].astype("category")], axis=1)
+    model = MixedPCA(settings.n_components, preprocess=settings.preprocess, order=order or None)
+    model = with_options(model, read_options(options))
+    findings = []
+    if settings.n_components is None:
+        count, most = _supported(model, frame)
+        model.set_params(n_components=min(max(count, 2), most))
+        text = f"Parallel analysis, permuting whole variables, keeps {counted(count, 'component')}."
+        findings.append(
+            Finding("supported_components", text, "info" if count else "caution", count)
+        )
+    scores = model.fit(frame).transform(frame)
+    columns = component_names(model.n_components_)
+    loadings = pd.DataFrame(
+        model.loadings_.T, pd.Index(model.encoded_features_, name="feature"), columns
+    )
+    kind = "FAMD" if model.measurements_ else "multiple correspondence analysis"
+    notes = [f"By {kind}. Categories: {listed(model.levels_, 20) or 'none'}."]
+    if names and not passive:
+        notes.append("--set supplementary=NAME,NAME tests a category instead of analysing it.")
+    if order:
+        notes.append(f"Scored 1, 2, … in their order, and so taken as numbers: {listed(order)}.")
+    if missing := int(frame[model.measurements_].isna().to_numpy().sum()):
+        notes.append(
+            f"Missing, so estimated from the rest of their row: {counted(missing, 'number')}."
+        )
+    others = {name: levels for name, levels in settings.order.items() if name not in names}
+    return variant_analysis(
+        replace(
+            request,
+            table=replace(
+                table, values=frame, labels=table.labels.drop(columns=names), annotations=None
+            ),
+            settings=replace(settings, order=others),
+            asked=settings,
+        ),
+        model,
+        scores,
+        loadings,
+        sections=lambda: _sections(model, pd.DataFrame(scores, frame.index, columns)),
+        findings=[*findings, *_rare_levels(model)],
+        notes=notes,
+        summary={"categories": model.levels_},
+        tables={"categories.csv": _points(model), "relations.csv": model.relations_},
+        colours=table.labels,
+    )
+
+
+def _supported(model: MixedPCA, frame: pd.DataFrame) -> tuple[int, int]:
+    """Horn's count, and the most that could be kept."""
+    frame, random = frame.iloc[random_positions(len(frame), _TESTED_ROWS)], np.random.default_rng(0)
+    # Random values keep the missing cells from costing a fit of their own each time.
+    frame = frame.apply(lambda cells: _drawn(cells, random))
+    sizes = [
+        1 if x.dtype.kind in "iuf" or name in (model.order or ()) else x.nunique() - 1
+        for name, x in frame.items()
+    ]
+    trial = clone(model).set_params(
+        n_components=max(min(_MOST_CHOSEN, sum(sizes), len(frame) - 1), 1)
+    )
+    variances = trial.fit(frame).explained_variance_
+    null = [
+        trial.fit(
+            pd.DataFrame({name: x.array[random.permutation(len(x))] for name, x in frame.items()})
+        ).explained_variance_
+        for _ in range(FEWEST_PERMUTATIONS)
+    ]
+    return count_above(variances, np.max(null, axis=0)), len(variances)
+
+
+def _drawn(cells: pd.Series, random: np.random.Generator) -> pd.Series:
+    lacking = cells.isna().to_numpy()
+    if cells.dtype.kind != "f" or lacking.all() or not lacking.any():
+        return cells
+    return cells.mask(lacking, random.choice(cells[~lacking].to_numpy(), len(cells)))
+
+
+def _points(model: MixedPCA) -> pd.DataFrame:
+    counts = np.concatenate([np.zeros(0, int), *model.frequencies_.values()])
+    return model.category_points_.assign(rows=counts).reset_index("level")
+
+
+def _rare_levels(model: MixedPCA) -> list[Finding]:
+    points, numbers = _points(model), len(model.measurements_)
+    rare = points["rows"].to_numpy() < _RARE * model.n_samples_
+    shares = np.square(model.components_[:2, numbers:]) * rare
+    for place, row in enumerate(shares):
+        if row.sum() > _DOMINANT:
+            top = np.argsort(-row, kind="stable")[:3]
+            top = top[row[top] > row[top[0]] / 4]
+            levels = in_words(quoted(model.encoded_features_[numbers + x]) for x in top)
+            text = (
+                f"{row.sum():.0%} of PC{place + 1} comes from rare levels, above all {levels}. "
+                "Merge each with a neighbouring level, or leave its category out."
+            )
+            return [Finding("rare_level", text, "caution", float(row.sum()))]
+    return []
+
+
+def _sections(model: MixedPCA, scores: pd.DataFrame) -> list[Section]:
+    relations = model.relations_.iloc[:, :_MOST_CHOSEN]
+    shown = relations.loc[relations.max(axis=1).nlargest(_MOST_DRAWN).index]
+    chart = plots.cell_map(shown.to_numpy(), shown.index, shown.columns, "r² or η²")
+    caption = "How each variable goes with each component: r² for a number, η² for a category."
+    blocks: list[Any] = [Figure("relations", chart, caption)]
+    if model.levels_ and (pairs := component_pairs(scores)):
+        rows = random_positions(len(scores), MOST_POINTS)
+        plane = ScoreMap(scores.iloc[rows], model.explained_variance_ratio_)
+        explorer = Explorer(
+            "categories",
+            {"Components": list(pairs)},
+            lambda pair: plane.with_categories(list(pairs.values())[pair], model.category_points_),
+            "Each level lies at the mean of its samples. Levels that lie together occur together.",
+        )
+        blocks.insert(0, explorer)
+    return [Section("Categories", blocks)]

@@ -1,0 +1,311 @@
+"""A model of what is left once batches or covariates are removed."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+
+from eigenlens.core.errors import InputError
+from eigenlens.core.memory import require_memory
+from eigenlens.core.saving import saves
+from eigenlens.core.typing import Array, Data
+from eigenlens.core.wording import counted, listed, quoted
+from eigenlens.frames.variables import read_variables
+from eigenlens.models.applied import taking_missing
+from eigenlens.models.labelled import LabelledModel, design, known_codes, levels_of, named_frame
+from eigenlens.models.probabilistic import ProbabilisticPCA
+from eigenlens.sources import tiles
+from eigenlens.sources.checks import require_finite_cells
+from eigenlens.sources.learning import learn_steps, open_training
+from eigenlens.sources.missing import find_missing
+from eigenlens.sources.open import open_source
+from eigenlens.sources.source import Source
+from eigenlens.stats.column_steps import widened
+from eigenlens.stats.recipe import Recipe
+
+# Whole numbers with at most this many values number batches, whatever their column is called.
+_MOST_NUMBERED = 10
+# Directions of the design below this share of the largest are redundant.
+_REDUNDANT = 1e-10
+
+
+class Adjusted(LabelledModel):
+    """Remove batches or covariates by least squares, then fit a model to the rest.
+
+    The recipe's steps run first, then the adjustment, then the recipe's scaling. That is limma's
+    ``removeBatchEffect`` without a design. New rows need the same labels.
+
+    Parameters
+    ----------
+    estimator : eigenlens estimator, optional
+        By default ``ProbabilisticPCA(None)``. Its own ``preprocess`` is replaced.
+    by : str or list of str
+        The columns to adjust for. Text, and whole numbers with few values, are batches; other
+        numbers are covariates.
+    preprocess : str
+        As for ``PCA``.
+
+    Attributes
+    ----------
+    model_ : estimator
+        Fitted to the adjusted rows, of the columns that the recipe keeps. Its components and
+        variances are this model's too.
+    levels_ : dict
+        The batches of each label, or None for a covariate.
+    removed_share_ : float
+        The share of the variance that the labels explained, averaged over the columns.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import eigenlens as el
+    >>> frame = pd.DataFrame({"day": list("aabb"), "x": [1, 3, 11, 13], "y": [2, 6, 0, 4]})
+    >>> el.Adjusted(el.PCA(1), "day").fit(frame).adjust(frame)["x"].round(6).tolist()
+    [6.0, 8.0, 6.0, 8.0]
+    """
+
+    saved = saves("effects_", "covariate_scales_", "design_mean_", "removed_share_")
+
+    def __init__(
+        self, estimator: Any = None, by: str | Sequence[str] = (), *, preprocess: str = "center"
+    ) -> None:
+        self.estimator = estimator
+        self.by = by
+        self.preprocess = preprocess
+
+    def fit(self, X: Data, y: object = None) -> Self:
+        """Learn the adjustment, and fit the estimator.
+
+        Parameters
+        ----------
+        X : frame of shape (n, p)
+            The measurements, and the columns named in ``by``.
+        y : ignored
+
+        Returns
+        -------
+        self
+        """
+        fresh = clone(self)
+        rows = fresh.learn_adjustment(X)
+        model = ProbabilisticPCA(None) if self.estimator is None else clone(self.estimator)
+        fresh.model_ = model.set_params(preprocess=fresh.recipe_.scaling).fit(rows)
+        self.__dict__.update(vars(fresh), estimator=self.estimator, by=self.by)
+        return self
+
+    def learn_adjustment(self, X: Data) -> pd.DataFrame:
+        """The first half of ``fit``, for a caller who sets ``model_``.
+
+        Parameters
+        ----------
+        X : frame of shape (n, p)
+
+        Returns
+        -------
+        frame
+            The adjusted rows.
+        """
+        frame, names = named_frame(X), [self.by] if isinstance(self.by, str) else list(self.by)
+        if not names or not set(names) <= set(frame):
+            raise InputError(
+                f"by={self.by!r} must name columns of the data; it has {listed(frame)}"
+            )
+        self.levels_ = {name: batches_of(frame[name]) for name in names}
+        self.covariate_scales_ = {
+            name: [float(frame[name].mean()), float(frame[name].std()) or 1.0]
+            for name in names
+            if self.levels_[name] is None
+        }
+        matrix = self.design(frame)
+        source = open_training(frame.drop(columns=names), Recipe.parse(self.preprocess))
+        source = learn_steps(find_missing(source)[0])
+        cells = _stepped(source)
+        if np.linalg.matrix_rank((matrix.T @ matrix).toarray(), hermitian=True) >= len(frame) - 1:
+            raise InputError(
+                f"adjusting for {listed(names)} would leave nothing of {len(frame):,} rows; "
+                "name a label whose values are each shared by several rows"
+            )
+        self.effects_, self.design_mean_ = _effects(matrix, cells), matrix.mean(axis=0)
+        before = np.nanvar(cells, axis=0)
+        self._keep_columns(X, frame)
+        self.recipe_ = source.recipe
+        rows = self._without_effects(cells, frame)
+        left = np.nanvar(rows.to_numpy(), axis=0)[before > 0] / before[before > 0]
+        self.removed_share_ = float(1 - left.mean()) if len(left) else 0.0
+        return rows
+
+    def design(self, X: Data) -> Any:
+        """The regressors: 1, an indicator for each batch, and each standardised covariate.
+
+        Parameters
+        ----------
+        X : frame with the labels
+
+        Returns
+        -------
+        sparse array of shape (n, regressors)
+        """
+        frame, first = named_frame(X), np.zeros(1, int)
+        columns: list[tuple[Array, Any, int]] = [(first, 1.0, 1)]
+        for name, levels in self.levels_.items():
+            cells = frame[name] if levels else pd.to_numeric(frame[name], errors="coerce")
+            if (lacking := cells.isna() | cells.isin([np.inf, -np.inf])).any():
+                raise InputError(
+                    f"{quoted(name)} is missing in {counted(int(lacking.sum()), 'row')} "
+                    f"({listed(frame.index[lacking])}), which cannot be adjusted; fill it in, or "
+                    "leave those rows out"
+                )
+            if levels is None:
+                center, scale = self.covariate_scales_[name]
+                columns.append((first, (cells.to_numpy(float) - center) / scale, 1))
+                continue
+            codes, unknown = known_codes(cells, levels)
+            if unknown:
+                raise InputError(
+                    f"{quoted(name)} has {listed(unknown)}, and the model knows the effects of "
+                    f"{listed(levels)} only; fit again with the new rows among the old"
+                )
+            columns.append((codes, 1.0, len(levels)))
+        return design(columns, len(frame))
+
+    def adjust(self, X: Data) -> pd.DataFrame:
+        """The rows after the recipe's steps, less the labels' effects.
+
+        Parameters
+        ----------
+        X : frame of shape (n, p)
+
+        Returns
+        -------
+        frame of the measurements that the recipe keeps
+        """
+        frame = self._frame(X)
+        return self._without_effects(_stepped(self._measured(frame)), frame)
+
+    def transform(self, X: Data) -> Array:
+        """The scores of the adjusted rows.
+
+        Parameters
+        ----------
+        X : frame of shape (n, p)
+
+        Returns
+        -------
+        array of shape (n, k)
+        """
+        return np.asarray(self._inner("transform", self.adjust(X)))
+
+    def reconstruct(self, X: Data) -> pd.DataFrame:
+        """Each row's measurements as the model sees them, with the labels' effects put back.
+
+        Parameters
+        ----------
+        X : frame of shape (n, p)
+
+        Returns
+        -------
+        frame, in original units
+        """
+        return self._restored("reconstruct", X)[1]
+
+    def residuals(self, X: Data) -> pd.DataFrame:
+        """The measurements less ``reconstruct``.
+
+        Parameters
+        ----------
+        X : frame of shape (n, p)
+
+        Returns
+        -------
+        frame, in original units
+        """
+        source, restored = self._restored("reconstruct", X)
+        return source.restorable(source.read(slice(None))) - restored
+
+    def impute(self, X: Data) -> pd.DataFrame:
+        """The measurements with each missing cell filled in.
+
+        Parameters
+        ----------
+        X : frame of shape (n, p)
+
+        Returns
+        -------
+        frame, in original units
+        """
+        source, restored = self._restored("impute", X)
+        cells = tiles.dense(source.read(slice(None)))
+        return restored.where(np.isnan(cells), cells)
+
+    def _inner(self, method: str, rows: pd.DataFrame) -> Any:
+        incomplete = np.isnan(rows.to_numpy()).any()
+        model = (taking_missing(self.model_) if incomplete else None) or self.model_
+        if not hasattr(model, method):
+            raise InputError(f"a {type(model).__name__} cannot {method}; fit a PCA for that")
+        return getattr(model, method)(rows)
+
+    def _restored(self, method: str, X: Data) -> tuple[Source, pd.DataFrame]:
+        frame = self._frame(X)
+        source = self._measured(frame)
+        rows = self._inner(method, self._without_effects(_stepped(source), frame))
+        kept = np.arange(source.width)[self.recipe_.kept]
+        cells = widened(np.asarray(rows) + self._shifts(frame), kept, source.width)
+        cells = self.recipe_.undo_steps(cells, source.row_factors)
+        return source, pd.DataFrame(cells, frame.index, self.measurements_)
+
+    def _measured(self, frame: pd.DataFrame) -> Source:
+        return find_missing(open_source(frame.drop(columns=list(self.levels_)), self.recipe_))[0]
+
+    def _shifts(self, frame: pd.DataFrame) -> Array:
+        shifts: Array = self.design(frame) @ self.effects_
+        shifts -= self.design_mean_ @ self.effects_
+        return shifts
+
+    def _without_effects(self, cells: Array, frame: pd.DataFrame) -> pd.DataFrame:
+        cells -= self._shifts(frame)
+        names = pd.Index(self.measurements_)[self.recipe_.kept]
+        return pd.DataFrame(cells, frame.index, names, copy=False)
+
+
+def batches_of(cells: pd.Series) -> list[str] | None:
+    """The levels of a label, or None if it is a covariate."""
+    if cells.dtype.kind in "iuf":
+        distinct = cells.dropna().unique()
+        few = len(distinct) <= min(_MOST_NUMBERED, len(cells) / 2)
+        named = any(x.kind == "unordered" for x in read_variables(cells.to_frame(), None)[0])
+        if not (named or (few and (distinct == np.rint(distinct)).all())):
+            return None
+    return levels_of(cells)[1]
+
+
+def _stepped(source: Source) -> Array:
+    """The kept columns after the steps, dense."""
+    if not source.missing:
+        require_finite_cells(source)
+    rows, kept = source.kept_shape
+    what = f"adjusting a {rows:,} x {kept:,} table"
+    require_memory(24 * rows * kept, what, 'keep fewer columns, with a step such as "top(2000)"')
+    return source.map(
+        lambda tile, _: tiles.dense(source.run_steps(tile, widen=False)[0]),
+        (kept,),
+        np.float64,
+        source.tile_size(),
+    )
+
+
+def _effects(matrix: Any, cells: Array) -> Array:
+    """The least-squares coefficients of each column's observed cells, shape (regressors, p)."""
+    observed = ~np.isnan(cells)
+    centred = np.where(observed, cells, 0)
+    centred -= observed * (centred.sum(axis=0) / np.maximum(observed.sum(axis=0), 1))
+    right = matrix.T @ centred
+
+    def solved(rows: Any, right: Array) -> Array:
+        return np.linalg.pinv((rows.T @ rows).toarray(), _REDUNDANT, hermitian=True) @ right
+
+    effects = solved(matrix, right)
+    for column in np.flatnonzero(~observed.all(axis=0)):
+        effects[:, column] = solved(matrix[observed[:, column]], right[:, column])
+    return effects

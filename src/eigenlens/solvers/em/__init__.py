@@ -1,0 +1,1 @@
+"""Fitting a table with missing cells."""
