@@ -11,6 +11,10 @@ from eigenlens.frames.cells import Notation
 
 #: A shorter run of numbers may rise evenly by chance.
 FEWEST_ON_AXIS = 6
+# Consecutive integers from 0 or 1 count the rows if there are so many. Fewer may be measurements.
+_FEWEST_FROM_ONE = 3
+# So many sorted measurements that mostly differ by one would also have ties.
+_FEWEST_WITH_GAPS = 15
 # Along an axis, nearly every step is within this share of the step before it.
 _SMOOTH, _NEARLY_ALL = 0.25, 0.9
 # Parts of a date under such short names as MM and hh count if there are this many.
@@ -39,6 +43,10 @@ def find_codes(
             unsorted_years |= {place} if part is words.YEAR and any(np.diff(values) < 0) else set()
     dated = len(parts) + sum(words.calendar_part(names[place]) is not None for place in codes)
     codes |= {place for place, part in parts.items() if part.alone or dated >= _FEWEST_PARTS}
+    # The time of day follows the date, under a name such as MST.
+    if len(parts) > 1 and (place := max(parts) + 1) in places:
+        values = numbers_in(cells(place))
+        codes |= {place} if counts_up(values) else set()
     # With nothing else that tells rows apart, years in no order may be those of manufacture.
     return set() if codes == unsorted_years and len(places) == len(names) else codes
 
@@ -52,6 +60,18 @@ def is_axis(name: str, cells: Sequence[str], named_only: bool) -> bool:
     if len(values) < FEWEST_ON_AXIS or not runs_one_way(values):
         return False
     return named or _is_smooth(values)
+
+
+def counts_up(values: Array) -> bool:
+    """Whether whole numbers go up by one: in every row or, if there are many, in most."""
+    if not len(values) or (values % 1).any():
+        return False
+    steps = np.diff(values)
+    if len(values) >= _FEWEST_WITH_GAPS:
+        return bool(steps.min() > 0 and np.median(steps) == 1)
+    return len(values) >= (_FEWEST_FROM_ONE if values[0] <= 1 else FEWEST_ON_AXIS) and all(
+        steps == 1
+    )
 
 
 def runs_one_way(values: Array) -> bool:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from eigenlens.core.errors import InputError
 from eigenlens.core.typing import Array
-from eigenlens.core.wording import in_words, listed, quoted, shell_word
+from eigenlens.core.wording import MOST_NAMED, in_words, listed, quoted, shell_word
 from eigenlens.frames import vocabulary as words
 from eigenlens.frames.codes import shape_of
 from eigenlens.frames.lookup import find_all
@@ -22,6 +22,10 @@ _CODE_GAP = 2
 _FEWEST_OTHERS = 3
 # Every code is at least this far below or above zero.
 _LOW_CODE, _HIGH_CODE = -9, 99
+# A code that is no whole number ends in 9.9 or more.
+_NINES = 9.89
+# The test for a code looks at no more values than this at each end of a column.
+_END_VALUES = 6
 # Samples are compared on this many features, evenly spread, and on no fewer than the second.
 _MOST_FEATURES, _FEWEST_FEATURES = 1000, 10
 # Two families of names are two quantities if their typical values are this many times apart.
@@ -33,26 +37,39 @@ _MOST_FAMILIES = 8
 
 def refuse_missing_codes(numbers: Array, names: Sequence[str], options: Options) -> None:
     """Stop at a value such as -999 that lies far from the rest of its column."""
-    if options.keeps_every_row or not isinstance(numbers, np.ndarray) or not numbers.size:
+    if not (found := missing_codes(numbers, names, options)):
         return
-    codes: dict[float, list[str]] = defaultdict(list)
+    codes, columns = (list(dict.fromkeys(each)) for each in zip(*found, strict=True))
+    measured = [f"--numeric {shell_word(x)}" for x in columns] if len(columns) <= MOST_NAMED else []
+    raise InputError(
+        f"{in_words(codes)} in {listed(columns)} is far from the other values, like a code for a "
+        f"missing one; pass {' '.join(f'--missing={code}' for code in codes)}, or "
+        f"{' '.join(measured) or '--missing NaN'} if it was measured"
+    )
+
+
+def missing_codes(numbers: Array, names: Sequence[str], options: Options) -> list[tuple[str, str]]:
+    """Each such value, and its column. ``--missing NaN`` says that there is none."""
+    told = options.keeps_every_row or "nan" in map(str.lower, options.missing)
+    if told or not isinstance(numbers, np.ndarray) or not numbers.size:
+        return []
+    found = []
     lowest, highest = np.fmin.reduce(numbers), np.fmax.reduce(numbers)
     for ends, far in ((lowest, lowest <= _LOW_CODE), (highest, highest >= _HIGH_CODE)):
+        with np.errstate(invalid="ignore"):
+            far &= (ends % 1 == 0) | (np.abs(ends) % 10 > _NINES)
         for place in np.flatnonzero(far).tolist():
             if _is_missing_code(ends[place], numbers[:, place]):
-                codes[float(str(ends[place]))].append(names[place])
-    if not codes:
-        return
-    meant = {names[place] for place in find_all(options.numeric, names)}
-    codes = {code: columns for code, columns in codes.items() if set(columns) - meant}
-    if codes:
-        columns = [name for each in codes.values() for name in each if name not in meant]
-        spelt = [repr(code).removesuffix(".0") for code in codes]
-        raise InputError(
-            f"{in_words(spelt)} in {listed(dict.fromkeys(columns))} is far from the other values, "
-            f"like a code for a missing one; pass {' '.join(f'--missing={x}' for x in spelt)}, or "
-            f"--numeric {shell_word(columns[0])} if it was measured"
-        )
+                found.append((str(ends[place]).removesuffix(".0"), place))
+    meant = find_all(options.numeric, list(names)) if found else set()
+    return [(code, names[place]) for code, place in found if place not in meant]
+
+
+def column_ends(column: Array) -> Array:
+    """As much of a column as shows whether it holds a code. Those of several blocks add up."""
+    values, counts = np.unique(column[np.isfinite(column)], return_counts=True)
+    counts[_END_VALUES:-_END_VALUES] = 0
+    return np.repeat(values, np.minimum(counts, _END_VALUES))
 
 
 def _is_missing_code(value: float, column: Array) -> bool:
@@ -88,8 +105,8 @@ def refuse_mixed_samples(table: Table, options: Options) -> None:
         )
     if strays := [name for name in _strays(values) if name not in meant]:
         raise InputError(
-            f"{listed(strays)} is named and behaves unlike the other columns, so it seems to be no "
-            f"sample; pass {' '.join(f'--label {shell_word(name)}' for name in strays)}, or "
+            f"{listed(strays)} is unlike the other columns, so it seems to be no sample; "
+            f"pass {' '.join(f'--label {shell_word(name)}' for name in strays)}, or "
             "--columns : to take all as samples"
         )
 
@@ -102,8 +119,9 @@ def _families(values: pd.DataFrame, meant: Collection[str]) -> dict[str, list[st
             members[f"{name[:cut]}*"][name] = name[cut:]
             members[f"*{name[cut - 1 :]}"][name] = name[: cut - 1]
     # Of the patterns that match the same names, the longest says the most.
-    longest = {frozenset(members[x]): x for x in sorted(members, key=len) if len(members[x]) > 1}
-    patterns = [x for x in longest.values() if len(members[x]) < values.shape[1] - len(meant)]
+    shared = sorted((x for x in members if len(members[x]) > 1), key=len)
+    longest = {(frozenset(members[x]), words.names_a_quantity(x)): x for x in shared}
+    patterns = list(longest.values())
     twins: dict[frozenset[str], list[str]] = defaultdict(list)
     for pattern in patterns:
         twins[frozenset(members[pattern].values())].append(pattern)
@@ -122,15 +140,30 @@ def _families(values: pd.DataFrame, meant: Collection[str]) -> dict[str, list[st
             names[x] < names[y] and words.quantities(x) == words.quantities(y) for y in names
         )
     ]
-    levels = values.nunique()
-    whole.sort(key=lambda x: (not words.PREFERRED.search(x), -levels[list(names[x])].median()))
-    return {x: list(members[x]) for x in whole}
+    whole = [x for x in whole if len(names[x]) < values.shape[1] - len(meant)]
+    levels, usual = values.nunique(), max((len(names[x]) for x in whole), default=0) / 2
+
+    def rank(x: str) -> tuple[bool, bool, float]:
+        return (
+            not words.PREFERRED.search(x),
+            len(names[x]) < usual,
+            -levels[list(names[x])].median(),
+        )
+
+    return {x: list(members[x]) for x in sorted(whole, key=rank)}
 
 
 def _strays(values: pd.DataFrame) -> list[str]:
-    """Columns at either end that are named unlike the rest, and rank the features otherwise."""
+    """Columns at either end that are named unlike the rest, and rank the features otherwise.
+
+    One that gives every feature the same number is no sample either, unless it is a blank.
+    """
     if len(values) < _FEWEST_FEATURES:
         return []
+    lowest = values.min()
+    constant = (lowest == values.max()) & (lowest != 0) & (values.count() >= _FEWEST_FEATURES)
+    if constant.any() and 2 * constant.sum() < len(constant):
+        return list(values.columns[constant])
     shapes = pd.Series([shape_of(name) for name in values.columns])
     usual = np.flatnonzero(shapes.duplicated(keep=False) & shapes.str.contains("9"))
     if 2 * len(usual) <= len(shapes) or np.ptp(usual) + 1 == len(shapes):
@@ -142,7 +175,13 @@ def _strays(values: pd.DataFrame) -> list[str]:
     if alike.iloc[usual].median() < _ALIKE:
         return []
     outer = alike.drop(alike.index[usual[0] : usual[-1] + 1])
-    return list(outer.index[outer < _UNLIKE])
+    # A blank is unlike the samples too, but is named as they are: "blank.mzML Peak area".
+    shared = set.intersection(*(_words(name) for name in values.columns[usual]))
+    return [x for x in outer.index[outer < _UNLIKE] if 2 * len(shared & _words(x)) <= len(shared)]
+
+
+def _words(name: str) -> set[str]:
+    return set(re.findall(r"[^\W\d_]+", name))
 
 
 def refuse_long_table(table: Table, options: Options) -> None:

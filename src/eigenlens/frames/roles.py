@@ -15,7 +15,7 @@ from eigenlens.core.typing import Array
 from eigenlens.core.wording import listed
 from eigenlens.frames import vocabulary as words
 from eigenlens.frames.cells import Exact, Kind, Notation, has_codes, is_number, to_text
-from eigenlens.frames.codes import FEWEST_ON_AXIS, find_codes, is_axis
+from eigenlens.frames.codes import counts_up, find_codes, is_axis
 from eigenlens.frames.lookup import deduplicate_names, find, find_all, position, unknown
 from eigenlens.frames.options import Options
 from eigenlens.frames.scales import Levels, Order, scored_columns
@@ -25,8 +25,8 @@ from eigenlens.frames.where import Condition
 _WHOLE = re.compile(r"(\d+([.,]0+)?)?")
 _PRICE_OR_SHARE = re.compile(r"\(?[-+]?([$€£¥] ?-?[\d.,]+|[\d.,]+ ?[%€])\)?")
 _WITH_UNIT = re.compile(r"[$€£]?-?[\d.,]+( ?[%€°*]+C?| \w+/?\w*|[a-z])?")
-# Consecutive integers from 0 or 1 count the rows if there are so many. Fewer may be measurements.
-_COUNT_FROM_ONE = 3
+# In fewer rows than this, a first column of text may be of measurements that failed.
+_FEWEST_IDS = 3
 # A column of numbers may hold this many different words, such as "Bad" and "Offline".
 _FEW_WORDS = 3
 
@@ -143,7 +143,7 @@ def decide_roles(columns: Columns, options: Options, texts: Collection[int] | No
     numeric = numbers.copy()
     numeric[list({*columns.described, *_not_measured(names, columns, numbers, options)})] = False
     forced, labelled, unread = _flagged(names, columns, numbers, options)
-    first_is_id = header is None and not numeric[0] and len(kinds) >= _COUNT_FROM_ONE
+    first_is_id = header is None and not numeric[0] and len(kinds) >= _FEWEST_IDS
     if not first_is_id and (expected := _expected(names, header is not None, options) - labelled):
         numeric[:] = False  # What the model does not use need not be a number.
         forced |= expected
@@ -227,6 +227,8 @@ def _not_measured(names: list[str], columns: Columns, numbers: Array, options: O
     places = np.flatnonzero(numbers).tolist()
     whole = np.flatnonzero(numbers & (columns.kinds != Kind.NUMBER).all(axis=0)).tolist()
     found = {place for place in whole if has_codes(columns.cells(place))}
+    worded = np.flatnonzero(numbers & (columns.kinds == Kind.TEXT).any(axis=0)).tolist()
+    found |= {place for place in worded if words.SURE_CODE.fullmatch(names[place])}
     if columns.header is None:
         return found
     if not options.samples_in_columns:
@@ -305,9 +307,7 @@ def _counts(cells: Sequence[str]) -> bool:
     cells = cells if cells[-1].isdecimal() else cells[:-1]
     if not cells or not all(cell.isdecimal() and len(cell) < 19 for cell in cells):
         return False
-    numbers = np.array([int(cell) for cell in cells])
-    least = _COUNT_FROM_ONE if numbers[0] <= 1 else FEWEST_ON_AXIS
-    return len(cells) >= least and bool((np.diff(numbers) == 1).all())
+    return counts_up(np.array([int(cell) for cell in cells]))
 
 
 def _doubtful_labels(names: Sequence[str], columns: Columns, labels: set[int]) -> list[str]:

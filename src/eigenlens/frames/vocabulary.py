@@ -1,7 +1,6 @@
 """The names and words that say what a column, a row or a cell is. Every such list is here."""
 
 import re
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 #: A header that marks identifiers wherever it stands: id, sample_id, PatientID.
@@ -74,6 +73,7 @@ _CODE_NAME = re.compile(
     r"|cent(er|re)|cluster|category|species|strain|variety|cultivar|zip|cohort|condition|pat|mat"
     r"|anomaly|outlier|fault|failure|defect|attack|fraud|change[\W_]?point|target|outcome|status"
     r"|diagnosis)([\W_]?(no|nr|num|number|type))?|.*code|(.*[\W_])?(flag|qc)"
+    r"|(.*[\W_]|.*(?-i:[a-z](?=[A-Z])))(replicate|group|treatment|condition|type|category|class)"
 )
 _CLOCK_NAME = re.compile(
     r"t|(?i:((elapsed|unix|epoch)[\W_]?)?time|epoch|year|yr|day|week|month|period|date|datetime"
@@ -171,11 +171,22 @@ def plain_name(name: str) -> str:
     return name.partition(DESCRIBED)[0]
 
 
-@lru_cache(4096)
+def _any_of(*patterns: re.Pattern[str]) -> re.Pattern[str]:
+    """One pattern is several times as fast as many, which counts in a table of genes."""
+    scoped = (re.sub(r"^\(\?i\)(.*)", r"(?i:\1)", each.pattern) for each in patterns)
+    return re.compile("|".join(scoped))
+
+
+_CODE_WORDS = "|".join(sorted(_BATCH_WORDS | _SUBJECT_WORDS | _NUMBER_WORDS))
+_MAY_NAME_CODES = _any_of(
+    *(SURE_CODE, ID_LIKE, DATE_NAME, _CLOCK_NAME, _CALENDAR_NAME, _CODE_NAME),
+    re.compile(rf"(?i)([^a-z]*({_CODE_WORDS})){{1,3}}[^a-z]*"),
+)
+
+
 def may_name_codes(name: str) -> bool:
     """Whether the numbers under this name need a look before they are measured."""
-    patterns = (SURE_CODE, ID_LIKE, DATE_NAME, _CLOCK_NAME, _CALENDAR_NAME)
-    return any(pattern.fullmatch(name) for pattern in patterns) or names_a_code(name)
+    return bool(_MAY_NAME_CODES.fullmatch(name))
 
 
 def calendar_part(name: str) -> CalendarPart | None:

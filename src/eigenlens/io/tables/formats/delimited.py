@@ -123,7 +123,7 @@ def text_layout(lines: list[str], encoding: str, options: Options) -> Layout:
     dialect = dialect if len(layout.roles.names) > 1 else ["in one column"]
     if layout.roles.notation.decimal == ",":
         dialect.append("with decimal commas")
-    if layout.roles.notation.grouped:
+    if layout.roles.notation.grouped and not options.decimal:
         dialect.append("with thousands separators")
     notes = [f"Text in {encoding}, {', '.join(dialect)}.", *layout.notes]
     return replace(layout, notes=tuple(notes))
@@ -164,10 +164,12 @@ def _plain_layout(lines: list[str], separator: str, line: int, options: Options)
     numeric = np.asarray(is_number(kinds).all(axis=0))
     if not (numeric | (kinds == Kind.TEXT).all(axis=0)).all():
         return None
+    if any(map(may_name_codes, compress(head[0].cells[1:], numeric[1:]))):
+        return None
     with suppress(InputError):
         layout = decide_layout(take_head(head, options), options, separator)
         roles = layout.roles
-        named = any(may_name_codes(x) for x in compress(roles.names[1:], numeric[1:]))
+        named = layout.header != head[0].cells and roles.has_header
         counts = numeric[0] and (roles.id == 0 or may_name_codes(roles.names[0]))
         marked = roles.notation.decimal or Kind.NUMBER not in kinds
         return layout if marked and not (named or (counts and roles.id_is_guess)) else None

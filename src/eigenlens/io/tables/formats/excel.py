@@ -21,6 +21,8 @@ from eigenlens.io.tables.layout.sections import chosen_section, refuse_second_ta
 
 # A sheet without numbers in so many rows is a cover sheet.
 _HEAD_ROWS = 200
+# So is one of mostly text, such as a list of contents, if another has this many times its numbers.
+_CONTENTS = 10
 # Calamine holds every cell up to the last, so a longer run of empty rows is cut to this length.
 _LONGEST_GAP = 1000
 _ROW_NUMBER = re.compile(rb'(<(?:\w+:)?(?:row|c)\b[^>]*?\br="[A-Z]*)(\d+)')
@@ -64,12 +66,17 @@ def _sheet_name(book: Any, wanted: str | None) -> str:
     ]
     if len(names) == 1:
         return names[0]
-    sizes = {}
+    sizes, numbers = {}, {}
     for name in names:
         rows = book.get_sheet_by_name(name, load_merged_cells=False).to_python(nrows=_HEAD_ROWS)
-        if sum(sum(type(cell) in (int, float) for cell in row) > 1 for row in rows) > 1:
-            return name
-        sizes[name] = sum(map(len, rows))
+        sizes[name] = sum(len(row) - row.count("") for row in rows)
+        counts = [sum(type(cell) in (int, float) for cell in row) for row in rows]
+        if sum(count > 1 for count in counts) > 1:
+            numbers[name] = sum(counts)
+            if 2 * numbers[name] > sizes[name]:
+                break
+    if numbers:
+        return next(x for x in numbers if _CONTENTS * numbers[x] > max(numbers.values()))
     if not any(sizes.values()):
         raise InputError("no visible sheet holds any cells; name a hidden one with --sheet")
     return max(sizes, key=sizes.__getitem__)

@@ -1,6 +1,7 @@
 """Parquet files, read a few columns at a time: Arrow holds megabytes for each that is open."""
 
-from collections import Counter
+import itertools
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path
@@ -31,12 +32,16 @@ def read_parquet(source: Path | IO[bytes], options: Options) -> RawTable:
     with open_parquet(data) as file:
         if 0 < file.metadata.num_rows <= _SHORT_ROWS:
             return read_typed(file.read(), options)
+        schema, total = file.schema_arrow, file.metadata.num_rows
         with open_parquet(data, file.metadata, BUFFER_BYTES) as buffered:
-            layout = typed_layout(
-                first_rows(buffered), options, [(file.schema_arrow, file.metadata.num_rows)]
-            )
+            names, count = _names(schema), min(total, head_rows(row_width(file.metadata)))
+
+            def head(place: int) -> Any:
+                return next(_batches(buffered, None, [names[place]], count, total))[0]
+
+            layout = typed_layout(head, options, [(schema, total)])
         fetch = columns_of(file, range(file.num_row_groups))
-        parsed = read_columns(file.schema_arrow, fetch, 1, file.metadata.num_rows, layout)
+        parsed = read_columns(schema, fetch, 1, total, layout)
     return assemble(parsed, layout)
 
 
@@ -70,7 +75,8 @@ def row_width(metadata: Any) -> int:
     group = metadata.row_group(0) if metadata.num_row_groups else None
     if not (group and group.num_rows):
         return int(metadata.num_columns)
-    lists = (p for p in range(group.num_columns) if metadata.schema.column(p).max_repetition_level)
+    column = metadata.schema.column
+    lists = (place for place in range(group.num_columns) if column(place).max_repetition_level)
     return int(group.num_columns + sum(group.column(p).num_values // group.num_rows for p in lists))
 
 
@@ -111,12 +117,8 @@ def _batches(
 
 
 def _names(schema: Any) -> list[_Name]:
-    seen: Counter[str] = Counter()
-    names = []
-    for name in schema.names:
-        names.append((name, seen[name]))
-        seen[name] += 1
-    return names
+    seen: defaultdict[str, Iterator[int]] = defaultdict(itertools.count)
+    return [(name, next(seen[name])) for name in schema.names]
 
 
 def _distinct(wanted: Sequence[_Name]) -> list[str]:
@@ -124,5 +126,7 @@ def _distinct(wanted: Sequence[_Name]) -> list[str]:
 
 
 def _picked(table: Any, wanted: Sequence[_Name]) -> list[Any]:
+    if table.schema.names == [name for name, _ in wanted] and not any(n for _, n in wanted):
+        return list(table.columns)
     find = table.schema.get_all_field_indices
     return [table.column(find(name)[repeat]) for name, repeat in wanted]

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache
-from itertools import dropwhile
+from itertools import dropwhile, repeat
 
 import charset_normalizer
 import numpy as np
@@ -35,7 +35,7 @@ _DIGITS, _DIGIT_LINES = 0.3, 30
 # Random bytes hold 8% control codes; text holds next to none.
 _MOST_CONTROLS = 0.05
 _CONTROLS = bytes([*range(9), *range(14, 26)])
-_PADDING = " \t\n\0\x1a\u00a0\ufeff"
+_EACH_PADDING = repeat(" \t\n\0\x1a\u00a0\ufeff")
 _NOT_TEXT = (
     "this is not text in UTF-8, UTF-16 or Windows-1252, nor a known table format; "
     "name its encoding with --encoding, or save it as CSV"
@@ -191,7 +191,7 @@ def split_lines(lines: Sequence[str], separator: str, first_line: int = 1) -> It
         if cells is None:
             cells = line.split(separator)
             cells = [cell for cell in cells if cell] if separator == WHITESPACE else cells
-        yield Record(first_line + number, [cell.strip(_PADDING) for cell in cells] or [""], count)
+        yield Record(first_line + number, [*map(str.strip, cells, _EACH_PADDING)] or [""], count)
         number += count
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -31,24 +31,48 @@ Fetch = Callable[[Sequence[int]], Iterable[Any]]
 _STRIP_CELLS = 2**18
 
 
+def _type_ids(*kinds: Any) -> frozenset[int]:
+    """Arrow compares and hashes a type by its text, which is slow for thousands of columns."""
+    return frozenset((pa.type_for_alias(x) if isinstance(x, str) else x).id for x in kinds)
+
+
+_HALF, _SINGLES = _type_ids("float16"), _type_ids("float16", "float32")
+_INTEGERS = _type_ids(*(f"{sign}{size}" for sign in "iu" for size in (1, 2, 4, 8)))
+_NUMBERS = _SINGLES | _INTEGERS | _type_ids("float64")
+_LISTS = _type_ids(pa.list_(pa.null()), pa.large_list(pa.null()), pa.list_(pa.null(), 1))
+
+
 def read_typed(table: Any, options: Options) -> RawTable:
     """A whole Arrow table."""
-    layout = typed_layout(table, options, [(table.schema, len(table))])
+    layout = typed_layout(table.column, options, [(table.schema, len(table))])
     return assemble(read_arrow(table, layout), layout)
 
 
-def typed_layout(first: Any, options: Options, parts: Sequence[tuple[Any, int]]) -> Layout:
-    """The layout of a table that starts with these rows. Its ``parts`` give schemas and lengths."""
-    if not first.num_rows or not first.num_columns:
+def typed_layout(
+    first: Callable[[int], Any],
+    options: Options,
+    parts: Sequence[tuple[Any, int]],
+    schema: Any = None,
+) -> Layout:
+    """The layout of a table whose ``parts`` have these schemas and lengths.
+
+    ``first`` gives the first rows of a column, and is asked only for those whose cells matter.
+    """
+    schema = parts[0][0] if schema is None else schema
+    if not any(rows for _, rows in parts) or not len(schema):
         raise InputError(NO_ROWS)
-    every, types = first.schema.names, first.schema.types
-    flat = flat_columns(first.schema)
-    vector, entries = _vector(first, options)
+    every, types, flat, count = (
+        schema.names,
+        schema.types,
+        flat_columns(schema),
+        head_rows(len(schema)),
+    )
+    vector, entries = _vector(schema, lambda at: first(at)[:count], options)
     nested = [name for p, name in enumerate(every) if name != vector and not _is_flat(types[p])]
     if not flat and vector is None:
         raise InputError(f"{listed(nested)} hold lists or bytes; give each value its own column")
     names, types = [every[place] for place in flat], [types[place] for place in flat]
-    stated = first.schema.pandas_metadata or {}
+    stated = schema.pandas_metadata or {}
     index = [names.index(name) for name in stated.get("index_columns", ()) if name in names]
     ranges = RangeIds.of(parts)
     given, free = options, not (options.id or options.no_id)
@@ -64,29 +88,32 @@ def typed_layout(first: Any, options: Options, parts: Sequence[tuple[Any, int]])
     numeric = [_is_numeric(kind) for kind in types]
     typed = {p for p, kind in enumerate(types) if not (numeric[p] or pa.types.is_null(kind))}
     described = {*index, *typed, *(place for place, name in enumerate(names) if name in levels)}
-    if vector is None:
-        count = head_rows(len(every))
+    if vector is not None:
+        options = Options(id=options.id, no_id=options.no_id, duplicates=options.duplicates)
+    roles = Roles((), None, (), (), given_notation(options), True)
+    if flat:
         columns = Columns.of_types(
-            names, numeric, lambda at: spelt(first.column(flat[at])[:count]), options, described
+            names, numeric, lambda at: spelt(first(flat[at])[:count]), options, described
         )
         roles = decide_roles(columns, options, typed)
-    else:
-        roles = _vector_roles(first.select(flat), numeric, entries, options)
+    roles = roles if vector is None else _beside_vector(roles, entries)
     guess = roles.id_is_guess or (free and roles.id in index)  # An index may repeat.
     roles = replace(roles, id_is_guess=guess, verbatim=frozenset({*index, *typed}))
     notes = [f"Left out, because they hold lists or bytes: {listed(nested)}."] if nested else []
     return Layout(roles, given, notes=(*notes, *roles.notes), vector=vector, ranges=ranges)
 
 
-def _vector(first: Any, options: Options) -> tuple[str | None, list[str]]:
+def _vector(
+    schema: Any, first: Callable[[int], Any], options: Options
+) -> tuple[str | None, list[str]]:
     """The column of lists that holds the measurements, if one does, and a name for each entry."""
-    names, found = first.schema.names, {}
+    names, found = schema.names, {}
     asked = {options.key, *options.numeric, *options.columns}
     asked |= {name.removesuffix("[1]") for name in options.features[:1]}
-    for place, kind in enumerate(first.schema.types):
+    for place, kind in enumerate(schema.types):
         kind = getattr(kind, "storage_type", kind)
-        if "list" in type(kind).__name__.lower() and _is_numeric(kind.value_type):
-            lengths = pc.unique(pc.list_value_length(first.column(place).cast(kind))).drop_null()
+        if kind.id in _LISTS and _is_numeric(kind.value_type):
+            lengths = pc.unique(pc.list_value_length(first(place).cast(kind))).drop_null()
             # Lists of whole numbers are mostly tokens or tags.
             reals = pa.types.is_floating(kind.value_type) or pa.types.is_fixed_size_list(kind)
             if len(lengths) == 1 and lengths[0].as_py() > 1 and (reals or names[place] in asked):
@@ -106,16 +133,9 @@ def _vector(first: Any, options: Options) -> tuple[str | None, list[str]]:
     return chosen[0], [f"{chosen[0]}[{number}]" for number in range(1, found[chosen[0]] + 1)]
 
 
-def _vector_roles(flat: Any, numeric: list[bool], entries: list[str], options: Options) -> Roles:
+def _beside_vector(roles: Roles, entries: list[str]) -> Roles:
     """Beside a vector, each other column is a label or the ID."""
-    roles, width = Roles((), None, (), (), given_notation(options), True), flat.num_columns
-    if width:
-        plain = Options(id=options.id, no_id=options.no_id, duplicates=options.duplicates)
-        head = flat[: head_rows(width)]
-        columns = Columns.of_types(
-            flat.schema.names, numeric, lambda at: spelt(head.column(at)), plain
-        )
-        roles = decide_roles(columns, plain, ())
+    width = len(roles.names)
     return replace(
         roles,
         names=(*roles.names, *entries),
@@ -201,21 +221,18 @@ def strips(width: int, rows: int) -> list[range]:
 
 def number_type(types: Iterable[Any]) -> np.dtype[Any]:
     """The type of a matrix that holds columns of these Arrow types."""
-    types = set(types)
-    if {getattr(kind, "value_type", None) for kind in types} == {pa.float16()}:
-        return np.dtype("f2")
-    types = {getattr(kind, "value_type", kind) for kind in types}
-    return np.dtype("f4" if types <= {pa.float32(), pa.float16()} else "f8")
+    ids = {getattr(kind, "value_type", kind).id for kind in types}
+    return np.dtype("f2" if ids == _HALF else "f4" if ids <= _SINGLES else "f8")
 
 
 def fill_column(numbers: Array, place: int, column: Any, layout: Layout) -> list[BadCell]:
     """Put a column into the matrix, and give its bad cells."""
     if len(column) != len(numbers):
         raise ValueError(f"a column has {len(column):,} rows and not {len(numbers):,}")
-    if pa.types.is_boolean(column.type) or pa.types.is_decimal(column.type):
-        column = column.cast(pa.float64())
-    levels = layout.roles.scales.get(place)
-    if _is_numeric(column.type) and not levels:
+    levels, kind = layout.roles.scales.get(place), column.type
+    if kind.id not in _NUMBERS and (pa.types.is_boolean(kind) or pa.types.is_decimal(kind)):
+        column = column.cast(kind := pa.float64())
+    if kind.id in _NUMBERS and not levels:
         numbers[:, place] = column.to_numpy()
         return []
     notation = layout.roles.notation
@@ -246,12 +263,10 @@ def flat_columns(schema: Any) -> list[int]:
 
 
 def _is_numeric(kind: Any) -> bool:
-    return bool(
-        pa.types.is_floating(kind) or pa.types.is_integer(kind) or pa.types.is_decimal(kind)
-    )
+    return kind.id in _NUMBERS or bool(pa.types.is_decimal(kind))
 
 
-@cache
 def _is_flat(kind: Any) -> bool:
-    binary = "binary" in str(kind) or isinstance(kind, pa.BaseExtensionType)
-    return not (pa.types.is_nested(kind) or binary)
+    return _is_numeric(kind) or not (
+        pa.types.is_nested(kind) or "binary" in str(kind) or isinstance(kind, pa.BaseExtensionType)
+    )

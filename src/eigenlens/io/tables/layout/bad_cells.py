@@ -71,7 +71,10 @@ def account_for(errors: Sequence[CellError], table: Table, options: Options) -> 
         ways.insert(first.text[0] in "<>≤≥#", "--odd-cells number to take the number in them")
     if len(names := dict.fromkeys(error.column for error in errors)) <= MOST_NAMED:
         labels = " ".join(f"--label {shell_word(name)}" for name in names)
-        ways.append(f"{labels} if that is no measurement")
+        # A failed reading has few spellings. Many, such as 2010-11, are no numbers at all.
+        spellings = {error.text for error in errors}
+        many = len(ways) == 1 and len(spellings) > MOST_NAMED * len(names)
+        ways.insert(0 if many else len(ways), f"{labels} if that is no measurement")
     if Kind.NUMBER in Notation().kinds([first.text]):
         mark = max(".,", key=first.text.rfind)
         ways.append(f"--decimal {mark} if that is the decimal mark")

@@ -28,6 +28,8 @@ _YEARS = (1800, 2200)
 _SENTENCE = re.compile("[A-Z][a-z]+( [a-z]{2,})+")
 # Different words above so many columns of numbers are no failed readings.
 _SURELY_WORDS = 3
+# Rows of numbers that a header may have above its names.
+_MOST_ABOVE = 10
 
 
 @dataclass(frozen=True)
@@ -159,6 +161,9 @@ class _Head:
         self.used = int(np.flatnonzero(body.any(axis=0)).max(initial=0)) + 1
         self.numbers = is_number(self.kinds[:, self.numeric]).sum(axis=1)
         full = self.fits & (2 * self.numbers > self.numeric.sum()) & ~self.comments
+        # Rows above the names may hold numbers too, such as each sample's batch.
+        early = range(min(int(full.argmax()) + _MOST_ABOVE, len(rows) - 1))
+        full[: next(filter(self._names_all, early), 0)] = False
         some = self.fits & (self.numbers > 0)
         first = int(full.argmax() if full.any() else some.argmax())
         # Rows may be longer than most, since some programs trim the empty cells at the end.
@@ -186,8 +191,10 @@ class _Head:
         if best is None or not ranks[best][0]:
             return None
         # Of equally good rows that stand together, the first has the names.
-        while self._stands_on(best) and ranks[best - 1][:-1] == ranks[best][:-1]:
-            best -= 1
+        top = best
+        while self._stands_on(top):
+            top -= 1
+        best = next(row for row in range(top, best + 1) if ranks[row][:-1] == ranks[best][:-1])
         # A comment names the columns only as the last word before the data, as NumPy writes it.
         if self.comments[best] and (best != self.first_of_data() - 1 or self.is_header(best + 1)):
             return None
@@ -278,25 +285,36 @@ class _Head:
             )
         if index >= self.first_full:
             return False
-        if turned:
-            return bool(2 * texts.sum() > self.numeric.sum())
+        if turned:  # Groups may be named only above their first sample.
+            named = 2 * texts.sum() > self.numeric.sum()
+            return bool(named or (words and self.is_subheading(index + 1, main)))
         # Without an ID it is no sample, even if it has only dashes for units.
         if not row[0] and (not self.numeric[0] or self._counts_rows(index)):
             return True
         like_ids = self._like_ids(index)
+        if is_lone(row) and self.kinds[index, 0] == Kind.TEXT and self.numeric[0]:
+            return self._has_row_names(index)  # A caption above years or other numbered rows.
         if not words or like_ids:
             return False
         described = 2 * texts.sum() > self.numeric.sum() and len(row) >= self.used
         return is_units(row) or (described and (like_ids is False or len(words) >= _SURELY_WORDS))
 
+    def _names_all(self, index: int) -> bool:
+        """Whether a row has a word of its own above each of several columns of numbers."""
+        if self.numbers[index] or not self.fits[index]:
+            return False
+        texts = self.numeric & (self.kinds[index] == Kind.TEXT)
+        words = set(compress(self.rows[index], texts))
+        return len(words) >= max(_SURELY_WORDS, int(self.numeric[1:].sum()))
+
     def _is_caption(self, index: int) -> bool:
         """Whether the first cell names its row, as "Transform:" does, or any word above dates."""
-        cell, below = self.rows[index][0], self._first_cells(index)[_SURELY_WORDS:_MOST_ROWS]
+        cell, below = self.rows[index][0], self._first_cells(index)[:_MOST_ROWS]
         if not re.fullmatch(r"[^\W\d]\D*", cell) or self.kinds[index, 0] != Kind.TEXT:
             return False
         if cell.endswith(":"):
-            return not any(other.endswith(":") for other in below)
-        return bool(below) and all(map(DATE_LIKE.match, below))
+            return not any(other.endswith(":") for other in below[_SURELY_WORDS:])
+        return 2 * sum(bool(DATE_LIKE.match(x)) for x in below) > len(below) > _SURELY_WORDS
 
     def _stands_on(self, index: int) -> bool:
         """Whether the row above may belong to the header too, and is no title or setting."""

@@ -44,12 +44,12 @@ class ArrowReader(TabularReader):
         wanted = head_rows(start.num_columns)
         before = zip(sizes, accumulate([0, *sizes.values()]), strict=False)
         start = self._table([batch for batch, rows in before if rows < wanted])[:wanted]
-        super().__init__(typed_layout(start, options, [(start.schema, total)]))
+        super().__init__(typed_layout(start.column, options, [(start.schema, total)]))
         width = len(self.layout.roles.names)
         self.chunks = _plan(sizes, block_rows((total, width), 8 * width))
         self.stored = self.head().numbers.dtype
 
-    def head(self) -> ParsedBlock:
+    def first_rows(self) -> ParsedBlock:
         return self.read(self.chunks[0])
 
     def rows(self, chunk: _Chunk) -> ParsedBlock:

@@ -121,31 +121,32 @@ class ParquetReader(TabularReader):
         for key, value in self._keys(first).items():
             self._first = self._first.append_column(key, _repeated(value, len(self._first)))
         parts = list(zip(schemas, np.diff(self.starts).tolist(), strict=True))
-        super().__init__(typed_layout(self._first, options, parts))
+        super().__init__(typed_layout(self._first.column, options, parts, self._first.schema))
         vector = self.layout.vector
         measured = set(self.names) if vector is None else {vector}
         self.stored = number_type(x.type for each in schemas for x in each if x.name in measured)
         with self._naming(plan[-1].path):
-            plan[-1] = plan[-1]._replace(last=_may_end_in_total(plan[-1]))
+            plan[-1] = plan[-1]._replace(last=_may_end_in_total(plan[-1], schemas[0]))
         in_batches = any(chunk.skip is not None for chunk in plan)
         self.chunks = SequentialChunks(partial(self._walk, plan), len(plan)) if in_batches else plan
         self.counts = [chunk.rows for chunk in plan]
-        if any(
-            names_summary(str(x[0].as_py())) for x in self._first.columns if "string" in str(x.type)
-        ):
+        if any(names_summary(str(text[0].as_py())) for text in self._first_texts()):
             self.counts = [len(self.read(self.chunks[0]).lines), *self.counts[1:]]
         if plan[-1].last:
             self.counts = [*self.counts[:-1], len(self.read(self.chunks[len(plan) - 1]).lines)]
         if path.is_dir():
             self.notes += (f"{counted(len(self.files), 'Parquet file')}.",)
 
-    def head(self) -> ParsedBlock:
+    def first_rows(self) -> ParsedBlock:
         return without_summaries(read_arrow(self._first, self.layout), self.layout)
 
+    def _first_texts(self) -> Iterator[Any]:
+        flat = flat_columns(self._first.schema)
+        return (self._first.column(flat[place]) for place in self.layout.roles.texts)
+
     def id_blocks(self) -> Iterator[tuple[Array, Any]]:
-        name = self._first.select(flat_columns(self._first.schema)).schema.names[
-            self.layout.roles.id
-        ]
+        schema = self._first.schema
+        name = schema.names[flat_columns(schema)[self.layout.roles.texts[0]]]
         if name not in self.order:
             yield from super().id_blocks()
             return
@@ -180,6 +181,9 @@ class ParquetReader(TabularReader):
 
     def _parsed(self, chunk: _Chunk, file: Any, stored: Fetch, usual: int) -> ParsedBlock:
         """The file's columns in the first file's order, and then those that its folders give."""
+        if not self.root.is_dir():
+            schema = self._first.schema
+            return read_columns(schema, stored, chunk.line, chunk.rows, self.layout, usual)
         own, keys = file.schema_arrow, self._keys(chunk.path)
         places, values = [own.get_field_index(name) for name in self.order], list(keys.values())
         schema = pa.schema([*map(own.field, places), *((key, pa.string()) for key in keys)])
@@ -226,13 +230,12 @@ def _plan(path: Path, metadata: Any, line: int, whole_groups: bool) -> list[_Chu
     return plan
 
 
-def _may_end_in_total(chunk: _Chunk) -> bool:
+def _may_end_in_total(chunk: _Chunk, schema: Any) -> bool:
     """Whether the last row is named like one. Only the columns of text are read."""
-    file = _open(chunk.path)
-    texts = [field.name for field in file.schema_arrow if "string" in str(field.type)]
+    texts = [field.name for field in schema if "string" in str(field.type)]
     if not texts:
         return False
-    (batch,) = deque(file.iter_batches(row_groups=chunk.groups, columns=texts), 1)
+    (batch,) = deque(_open(chunk.path).iter_batches(row_groups=chunk.groups, columns=texts), 1)
     return any(names_summary(str(cells[-1].as_py()).strip()) for cells in batch.columns)
 
 

@@ -12,7 +12,7 @@ import pandas as pd
 from eigenlens.core.errors import InputError
 from eigenlens.core.threads import read_ahead
 from eigenlens.core.typing import Array, Tile
-from eigenlens.frames.doubts import refuse_missing_codes
+from eigenlens.frames.doubts import column_ends, missing_codes, refuse_missing_codes
 from eigenlens.frames.options import Options
 from eigenlens.frames.roles import Roles
 from eigenlens.frames.selection import choose_in_block
@@ -111,6 +111,7 @@ class TabularReader(Reader):
 
     #: The new ID on each line that had none, or a repeated one.
     renamed: pd.Series | None = None
+    _uncoded: frozenset[str] = frozenset()
 
     def __init__(self, layout: Layout) -> None:
         self.layout, self.options, self.notes = layout, layout.options, layout.notes
@@ -121,7 +122,7 @@ class TabularReader(Reader):
         self.layout = replace(self.layout, roles=roles)
         self.names = tuple(roles.names[place] for place in roles.measurements)
         self.numbered = roles.id is None
-        for cached in ("_places", "_totals"):
+        for cached in ("_places", "_totals", "_head"):
             self.__dict__.pop(cached, None)
 
     def raw(self, parsed: ParsedBlock, first_row: int) -> tuple[Table, Sequence[Any]]:
@@ -146,17 +147,36 @@ class TabularReader(Reader):
         others = None if chunk.first and chunk.last else partial(self._others, parsed)
         return without_summaries(parsed, self.layout, chunk.first, chunk.last, others)
 
+    def head(self) -> ParsedBlock:
+        return self._head
+
     def rows(self, chunk: Any) -> ParsedBlock:
         """The rows of a chunk, with any that sum the others up."""
         raise NotImplementedError
+
+    def first_rows(self) -> ParsedBlock:
+        """What ``head`` gives."""
+        raise NotImplementedError
+
+    @cached_property
+    def _head(self) -> ParsedBlock:
+        return self.first_rows()
 
     def id_blocks(self) -> Iterator[tuple[Array, Any]]:
         """The lines and the IDs of all rows, some at a time."""
         return ((parsed.lines, parsed.texts[0]) for parsed in read_ahead(self.read, self.chunks))
 
     def _refuse_codes(self, numbers: Tile, columns: Sequence[str]) -> None:
-        if self.layout.vector is None:
-            refuse_missing_codes(numbers, columns, self.options)
+        """What looks like a code in one block may be usual in others, so a pass decides."""
+        found = [] if self.layout.vector else missing_codes(numbers, columns, self.options)
+        if names := [*dict.fromkeys(name for _, name in found if name not in self._uncoded)]:
+            ends, row = [np.empty(0, numbers.dtype)] * len(names), 1
+            for parsed in map(self.read, self.chunks):
+                block = Reader.table(self, parsed, row)[0].values[names].to_numpy().T
+                ends = [column_ends(np.append(*pair)) for pair in zip(ends, block, strict=True)]
+                row += len(parsed.lines)
+            refuse_missing_codes(pd.DataFrame(ends).to_numpy().T, names, self.options)
+            self._uncoded |= set(names)
 
     def _others(self, parsed: ParsedBlock) -> Array:
         return self._totals - column_totals(parsed.numbers)

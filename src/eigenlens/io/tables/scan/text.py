@@ -43,7 +43,7 @@ class TextReader(TabularReader):
         super().__init__(layout)
         self.chunks = SequentialChunks(partial(_walk, path, options, layout), count)
 
-    def head(self) -> ParsedBlock:
+    def first_rows(self) -> ParsedBlock:
         parsed = read_block(self._first, self.layout)
         return without_summaries(parsed, self.layout, last=self._first.last)
 

@@ -1,0 +1,132 @@
+"""Files as instruments and programs write them give the matrix that was planted in them."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from tests.io.exports import COUNTS, DAYS, MATRIX, rows
+
+TABS = {"mark": "\t"}
+GENES = rows("g{}", COUNTS, **TABS)
+TWO = np.arange(16) % 2
+
+SAMPLES_IN_ROWS = {
+    "pedigree codes": "FID IID PAT MAT SEX PHENOTYPE a b c d\n"
+    + rows([f"F{n} I{n} 0 0 {1 + n % 2} {1 + n // 8}" for n in range(16)], mark=" "),
+    "an answer flag that is never raised": "time,a,b,c,d,anomaly\n" + rows(DAYS, end="0.0"),
+    "an answer flag": "time,a,b,c,d,anomaly\n" + rows(DAYS, end=TWO * 1.0),
+    "parts of a date": "Year,Month,Day,Hour,Minute,a,b,c,d\n"
+    + rows([f"2020,1,1,{n // 4},{n % 4 * 15}" for n in range(16)]),
+    "a time of day after the date": "Year,DOY,MST,a,b,c,d\n"
+    + rows([f"2020,9,{n + 40 * (n > 9) + 50}" for n in range(16)]),
+    "serial numbers with gaps": "SEQN,a,b,c,d\n" + rows(np.arange(16) * 5 // 4 + 83732),
+    "a replicate's number": "id,a,b,c,d,BioReplicate\n" + rows(end=TWO + 1),
+    "a class that is sometimes a word": "id,a,b,c,d,label\n" + rows(end=["none yet", *TWO[1:]]),
+    "a row of codes": "date,a,b,c,d\nTransform:,5,5,2,6\n" + rows(DAYS),
+    "facts above dates": ",a,b,c,d\nUnit,x,x,x,x\nMonth,3,3,3,3\nKind,y,y,y,y\nCount,9,9,9,9\n"
+    "Source,z,z,z,z\n" + rows(DAYS),
+    "a caption above years": ",a,b,c,d\nBoth sexes,,,,\n" + rows(range(2022, 2006, -1)),
+    "a logger's header": '"TOA5","Mast","CR1000","1","OS","Table"\n"TIMESTAMP","RECORD","a","b","c"'
+    ',"d"\n"TS","RN","V","C","C","%"\n"","","Min","Avg","Avg","Smp"\n'
+    + rows([f'"{day}",{n}' for n, day in enumerate(DAYS)]),
+    "trimmed empty cells": "id\ta\tb\tc\td\tsite\tnote\n"
+    + rows(end=["x\ty", "x", *[""] * 14], **TABS),
+    "word vectors with a quote": "16 4\n" + rows(['"', '"blue', *"cdefghijklmnop"], mark=" "),
+    "quoted line ends": "id,a,b,c,d,text\n" + rows(end='"A ""{}"",\n\nand, 1,2,3\nmore"'),
+    "a stray quote": "id,a,b,c,d,size\n" + rows(end=['"3 inch', *["big"] * 15]),
+    "a title between spaces": "Scan of site\n\n" + rows("", mark=" "),
+}
+SAMPLES_IN_COLUMNS = {
+    "tallies": "\ts1\ts2\ts3\ts4\n" + GENES + "__no_feature\t9\t8\t7\t9\n__ambiguous\t0\t1\t0\t2\n",
+    "annotations": "Geneid\tChr\tStart\tEnd\tLength\ts1\ts2\ts3\ts4\n"
+    + rows("g{0}\t1\t{0}1\t{0}9\t9", COUNTS, **TABS),
+    "an axis": "wl,s1,s2,s3,s4\n" + rows((400 + 0.61 * np.arange(16)).round(2), COUNTS),
+    "an end marker": "Date: today\n>>>Begin<<<\nx\ts1\ts2\ts3\ts4\n"
+    + rows("40{:02}.5", COUNTS, **TABS)
+    + ">>>End<<<\n",
+    "declared counts": "#1.2\n16\t4\nName\tDescription\ts1\ts2\ts3\ts4\n"
+    + rows("g{0}\t{0}7", COUNTS, **TABS),
+}
+WITH_CLASSES = {
+    "above the header": ",Class,a,a,b,b,NA\n,Batch ID,1,1,1,1,Average\nID,Mz,s1,s2,s3,s4,a\n"
+    + rows("{0},1{0}.5", COUNTS, end="7.5"),
+    "in comments": '!Series_title\t"demo"\n\n!Sample_characteristics\t"Class: a"\t"Class: a"\t'
+    '"Class: b"\t"Class: b"\n!table_begin\nID_REF\ts1\ts2\ts3\ts4\n' + GENES + "!table_end\n",
+    "declared": "#1.3\n16\t4\t1\t1\nid\tquality\ts1\ts2\ts3\ts4\nClass\tna\ta\ta\tb\tb\n"
+    + rows("g{0}\t{0}.5", COUNTS, **TABS),
+}
+
+
+@pytest.mark.parametrize("case", SAMPLES_IN_ROWS)
+def test_only_the_measurements_are_measured(read, case):
+    assert_array_equal(read(SAMPLES_IN_ROWS[case]).values, MATRIX)
+
+
+@pytest.mark.parametrize("text", [*SAMPLES_IN_COLUMNS.values(), *WITH_CLASSES.values()])
+def test_only_the_samples_are_turned(read, text):
+    table = read(text, samples_in_columns=True)
+    assert_array_equal(table.values, COUNTS.T)
+    assert list(table.values.index) == ["s1", "s2", "s3", "s4"]
+
+
+@pytest.mark.parametrize("case", WITH_CLASSES)
+def test_header_rows_label_the_samples(read, case):
+    assert list(read(WITH_CLASSES[case], samples_in_columns=True).labels["Class"]) == list("aabb")
+
+
+@pytest.mark.parametrize(
+    ("header", "names"),
+    [
+        ("Price,Close,Close,Low,Low\nTicker,A,B,A,B\nDate,,,,\n", ["Close A", "Low B"]),
+        (",Close,,Low,\nDate,A,B,A,B\n", ["Close A", "Low B"]),
+        (
+            "Date,Q1,Q2,Q3,Q4\nStart,Tea,Rain,Maps,Dogs\n{1},{2},{3},{4},{5}\n",
+            ["Q1 | Tea", "Q4 | Dogs"],
+        ),
+        ("Date,a,b,c,d\nUnits,V,W,W,V\n[0],x_a,x_b,x_c,x_d\n", ["a | x_a", "d | x_d"]),
+    ],
+)
+def test_a_header_of_several_rows_gives_joined_names(read, header, names):
+    values = read(header + rows(DAYS)).values
+    assert_array_equal(values, MATRIX)
+    assert list(values.columns[[0, -1]]) == names
+
+
+@pytest.mark.parametrize("name", ["school", "city", "time", "day", "class size", "per_month"])
+def test_a_name_alone_makes_no_code(read, name):
+    cells = np.array([412, 388, 975, 530] * 4) + np.arange(16)
+    assert name in read(f"id,a,b,c,d,{name}\n" + rows(end=cells)).values
+
+
+def test_samples_that_share_a_quantity_are_one_family(read):
+    names = [f"Lab_{group}_rep{n}.mzML Peak area" for group in "AB" for n in (1, 2)]
+    text = f"row ID,row m/z,{','.join(names)}\n" + rows("{0},1{0}.5", COUNTS)
+    assert_array_equal(read(text, samples_in_columns=True).values, COUNTS.T)
+
+
+def test_a_blank_is_a_sample(read):
+    names = ",".join(f"{x}.mzML Peak area" for x in ["s1", "s2", "s3", "s4", "blank"])
+    table = read(f"id,{names}\n" + rows("g{}", COUNTS, end=MATRIX[:, 0]), samples_in_columns=True)
+    assert_array_equal(table.values, [*COUNTS.T, MATRIX[:, 0]])
+
+
+@pytest.mark.parametrize("spelling", ["{}.mzML Peak area", "LFQ intensity {}", "x/{}_sorted.bam"])
+def test_what_all_names_share_does_not_stop_a_join(read, tmp_path, spelling):
+    (tmp_path / "sheet.csv").write_text("sample,group\nb2,y\na1,w\nb1,x\na2,z\n")
+    names = ",".join(map(spelling.format, ["a1", "a2", "b1", "b2"]))
+    table = read(f"id,{names}\n{rows()}", samples_in_columns=True, metadata=tmp_path / "sheet.csv")
+    assert list(table.labels["group"]) == list("wzxy")
+
+
+def test_patterns_choose_before_any_cell_is_judged(read):
+    text = "id,x a,x b,x c,x d,y 1\n" + rows(end=["oops", *range(-999, -984)])
+    for options in {"columns": "x *"}, {"exclude": "y*"}:
+        assert_array_equal(read(text, **options).values, MATRIX)
+
+
+def test_a_pivot_keeps_what_describes_the_samples_and_the_variables(read):
+    long = "site,lake,what,unit,n\nA,up,pH,x,7\nA,up,Ca,mg,3\nB,low,Ca,mg,4\n"
+    table = read(long, pivot="site,what,n")
+    assert_array_equal(table.values, [[7, 3], [np.nan, 4]])
+    assert table.labels.to_dict() == {"lake": {"A": "up", "B": "low"}}
+    assert table.annotations.to_dict() == {"unit": {"pH": "x", "Ca": "mg"}}
