@@ -42,6 +42,33 @@ def crate(size, sides, seed=0):
     return np.where(normals, normals / 2, random.random((size, 3)) - 0.5) * sides, normals
 
 
+def tube(seed):
+    angle, height = rng(seed).uniform(0, 2 * np.pi, (2, 1500))
+    return np.column_stack([np.cos(angle), np.sin(angle), height])
+
+
+#: Crates on a table: x, y, the turn about z, length, width and height.
+THINGS = np.array(
+    [
+        [0.5, 0.5, 0.4, 0.3, 0.2, 0.25],
+        [1.2, 0.8, 2.0, 0.25, 0.12, 0.15],
+        [1.5, 0.3, 1.0, 0.15, 0.1, 0.08],
+    ]
+)
+
+
+def tabletop(seed=0):
+    """A noisy table with ``THINGS`` on it, and each point's thing, counted from 1."""
+    parts = [rng(seed).random((12_000, 3)) * [2, 1.2, 0]]
+    for x, y, angle, *sides in THINGS:
+        points, normals = crate(int(12_000 * sides[2]), sides, seed)
+        points = Rotation.from_euler("z", angle).apply(points[normals[:, 2] >= 0])
+        parts.append(points + np.array([x, y, sides[2] / 2]))
+    points = np.vstack(parts)
+    owners = np.repeat(range(len(parts)), list(map(len, parts)))
+    return points + rng(seed).normal(0, 0.001, points.shape), owners
+
+
 def degrees_between(first, second):
     """The angle between lines, so that signs do not count."""
     sines = np.linalg.norm(np.cross(first, second), axis=-1)

@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from eigenlens.cloud import Cloud, read, write
-from tests.cloud.shapes import UTM, potato, rng, sphere, turned
+from tests.cloud.shapes import THINGS, UTM, potato, rng, sphere, tabletop, tube, turned
 
 
 @pytest.fixture
@@ -86,6 +86,11 @@ def test_align_writes_the_source_in_the_targets_coordinate_system(cli):
         ("plane room.ply --inliers a.ply --page absent/a.html", "folder does not exist"),
         ("plane room.ply --outliers a.ply", "--robust"),
         ("plane room.ply --threshold 1", "robust"),
+        ("box room.ply --fields 6", ".bin"),
+        ("box room.ply --up 0 0 0", "points nowhere"),
+        ("downsample room.ply --voxel 0", "voxel"),
+        ("objects room.ply --up 1 0 0", "no plane that faces up"),
+        ("align room.ply room.ply --initial room.ply", "room.ply"),
         ("box absent.ply", "absent.ply"),
     ],
 )
@@ -102,7 +107,6 @@ def test_an_error_is_one_message_and_writes_nothing(cli, room, tmp_path, argumen
         ("plane room.ply --robust", ["Inliers", "Outliers", "Plane", "Normal"]),
         ("box room.ply", ["Points", "Box", "Axis 1", "Axis 2", "Axis 3"]),
         ("normals room.ply", ["Points", "Normals"]),
-        ("align room.ply room.ply", ["Target", "Source, aligned"]),
     ],
 )
 def test_each_page_draws_its_scene_near_the_origin(cli, room, open_page, arguments, names):
@@ -112,3 +116,65 @@ def test_each_page_draws_its_scene_near_the_origin(cli, room, open_page, argumen
     page.close()
     assert [name for name, _ in traces] == names
     assert all(abs(y) < 20 for _, y in traces)
+
+
+def test_the_align_page_shows_before_and_after_and_hovers_in_map_coordinates(cli, open_page):
+    write("target.ply", potato(800) + UTM)
+    write("source.ply", turned(potato(800)))
+    assert cli("cloud", "align", "source.ply", "target.ply", "--page", "view.html").status == 0
+    page = open_page("view.html")
+    first = "document.querySelector('.plot')._fullData[0]"
+    template, point = page.evaluate(f"[{first}.hovertemplate, Array.from({first}.customdata[0])]")
+    text = page.inner_text("body")
+    page.close()
+    assert all(words in text for words in ("Before", "drawn shifted by", "After"))
+    assert "y: %{customdata[1]" in template
+    assert point in (potato(800) + UTM).tolist()
+
+
+def test_objects_gives_boxes_labels_and_a_page(cli, open_page):
+    points, owners = tabletop()
+    write("table.laz", points + UTM)
+    flags = "--json", "--out", "labelled.ply", "--page", "view.html"
+    summary = cli("cloud", "objects", "table.laz", *flags).json
+    assert_allclose([x["extents"] for x in summary["objects"]], THINGS[:, 3:], atol=0.012)
+    centres = [x["center"][:2] for x in summary["objects"]]
+    assert_allclose(centres, THINGS[:, :2] + UTM[:2], rtol=0, atol=0.005)
+    assert (read("labelled.ply").fields["object"] == owners).mean() > 0.97
+    page = open_page("view.html")
+    names = page.evaluate("document.querySelector('.plot')._fullData.map(t => t.name)")
+    page.close()
+    assert names[:5] == ["Support", "Object 1", "Object 2", "Object 3", "Boxes"]
+
+
+def test_planes_labels_points_and_downsample_thins_them(cli, room):
+    summary = cli("cloud", "planes", room, "--json", "--out", "p.las", "--page", "p.html").json
+    assert [plane["n_inliers"] for plane in summary["planes"]] == [600]
+    assert read("p.las").fields["plane"].tolist() == [1] * 600 + [0] * 201
+    summary = cli(
+        "cloud", "downsample", room, "--voxel", 99, "--json", "--page", "d.html", "--out", "d.ply"
+    ).json
+    assert summary["n_kept"] == 1
+    assert_allclose(read("d.ply").points[0], np.nanmean(read(room).points, axis=0), rtol=1e-14)
+    np.save("dust.npy", rng().random((500, 3)))
+    assert "No part" in cli("cloud", "planes", "dust.npy", "--page", "none.html").out
+
+
+def test_align_names_a_turn_and_takes_its_own_json_as_the_initial_pose(cli, tmp_path):
+    write("a.ply", tube(0))
+    write("b.ply", tube(1))
+    outcome = cli("cloud", "align", "a.ply", "b.ply", "--json")
+    assert "turn about the axis" in outcome.json["findings"][-1]["text"]
+    (tmp_path / "pose.json").write_text(outcome.out)
+    np.savetxt("pose.txt", outcome.json["matrix"][:3], delimiter=",")
+    for name in ("pose.json", "pose.txt"):
+        again = cli("cloud", "align", "a.ply", "b.ply", "--json", "--initial", name).json
+        assert_allclose(again["matrix"], outcome.json["matrix"], atol=0.02)
+
+
+def test_the_fields_that_a_refusal_recommends_read_the_file(cli):
+    np.column_stack([potato(200), rng().random((200, 3))]).astype("<f4").tofile("six.bin")
+    write("six.ply", potato(200))
+    assert "--fields 6" in cli("cloud", "box", "six.bin").err
+    summary = cli("cloud", "align", "six.bin", "six.ply", "--fields", 6, "--json").json
+    assert (summary["source"]["n_points"], summary["overlap"]) == (200, 1)

@@ -1,6 +1,6 @@
 """``eigenlens cloud``."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -16,40 +16,45 @@ from eigenlens.report.outputs import write_files
 if TYPE_CHECKING:
     from eigenlens.cloud import Cloud
 
-cloud = App(name="cloud", help="Planes, boxes, normals and alignment of 3D point clouds.")
+cloud = App(name="cloud", help="Planes, objects, boxes, normals and alignment of 3D point clouds.")
 
 Vector = tuple[float, float, float]
 
 
 @Parameter(name="*")
 @dataclass(frozen=True)
-class Output:
-    """Where a result goes.
+class Files:
+    """How clouds are read, and where a result goes.
 
     Parameters
     ----------
+    fields
+        The values of each point in a .bin file: their number, or names such as x,y,z,intensity.
     page
         Write an HTML page with a 3D view to this file.
     encoding
         How to store a PLY or PCD file. The default is binary.
     """
 
+    fields: str | None = None
     page: Annotated[Path | None, Parameter(alias="--report")] = None
     encoding: Literal["binary", "ascii", "binary_compressed"] | None = None
     json: JsonFlag = False
 
-    def check(self, clouds: list[Path | None], *inputs: Path) -> None:
-        """Refuse, before any work, what could not be written."""
-        from eigenlens.io.clouds.files import check_writable
+    def read(self, *inputs: Path, outputs: Sequence[Path | None]) -> list["Cloud"]:
+        """The clouds. What could not be written is refused first."""
+        from eigenlens.io.clouds.files import check_writable, read
 
-        paths = [path for path in (*clouds, self.page) if path is not None]
+        paths = [path for path in (*outputs, self.page) if path is not None]
         protect_inputs(paths, *inputs)
         if len({path.resolve() for path in paths}) < len(paths):
             raise InputError("two outputs have the same name; give each its own")
-        for path in filter(None, clouds):
+        for path in filter(None, outputs):
             if path.suffix.lower() == ".html":
                 raise InputError(f"{path} would hold points; for a page, use --page {path}")
             check_writable(path, self.encoding)
+        bare = [path for path in inputs if path.suffix.lower() == ".bin"] or inputs
+        return [read(path, fields=self.fields if path in bare else None) for path in inputs]
 
     def publish(self, report: Report, clouds: Mapping[Path | None, Callable[[], "Cloud"]]) -> None:
         """Write the wanted files, all or none, and show the report."""
@@ -73,7 +78,7 @@ class Output:
         show(replace(report, notes=notes), self.json, filter(None, (*clouds, self.page)))
 
 
-_TERMINAL = Output()
+_DEFAULTS = Files()
 
 
 @cloud.command
@@ -86,14 +91,14 @@ def plane(
     out: Path | None = None,
     inliers: Path | None = None,
     outliers: Path | None = None,
-    output: Output = _TERMINAL,
+    files: Files = _DEFAULTS,
 ) -> None:
     """Fit a plane.
 
     Parameters
     ----------
     file
-        A PLY, PCD, LAS, LAZ, XYZ, CSV, KITTI .bin or .npy file.
+        A PLY, PCD, LAS, LAZ, E57, OBJ, STL, text, .bin or .npy file.
     robust
         Find the dominant plane among clutter, and fit only its points.
     threshold
@@ -105,20 +110,113 @@ def plane(
     outliers
         Write the other finite points to this cloud file.
     """
-    from eigenlens.cloud import fit_plane, read
-    from eigenlens.commands.cloud import plane_report
+    from eigenlens.cloud import fit_plane
+    from eigenlens.commands.cloud.shape import plane_report
 
     if outliers and not robust:
         raise InputError("a plain fit uses every point, so it has no --outliers; add --robust")
-    output.check([out, inliers, outliers], file)
-    points = read(file)
+    (points,) = files.read(file, outputs=[out, inliers, outliers])
     fit = fit_plane(points, robust, threshold=threshold)
     clouds = {
         out: lambda: points.with_fields(plane_distance=fit.distances(points), inlier=fit.inliers),
         inliers: lambda: points.select(fit.inliers),
         outliers: lambda: points.select(points.valid & ~fit.inliers),
     }
-    output.publish(plane_report(file.name, points, fit), clouds)
+    files.publish(plane_report(file.name, points, fit), clouds)
+
+
+@cloud.command
+def planes(
+    file: Path,
+    /,
+    *,
+    threshold: float | None = None,
+    least: float = 0.01,
+    out: Path | None = None,
+    files: Files = _DEFAULTS,
+) -> None:
+    """Find every real plane, such as the ground and the walls.
+
+    Parameters
+    ----------
+    file
+        A PLY, PCD, LAS, LAZ, E57, OBJ, STL, text, .bin or .npy file.
+    threshold
+        The inlier distance. By default, three times each plane's noise.
+    least
+        The smallest share of the points that a plane may hold.
+    out
+        Write every point to this cloud file, with its plane's number (or 0) in the field plane.
+    """
+    import eigenlens.cloud as library
+    from eigenlens.commands.cloud.scene import plane_labels, planes_report
+
+    (points,) = files.read(file, outputs=[out])
+    found = library.planes(points, threshold=threshold, least=least)
+    clouds = {out: lambda: points.with_fields(plane=plane_labels(points, found))}
+    files.publish(planes_report(file.name, points, found), clouds)
+
+
+@cloud.command
+def objects(
+    file: Path,
+    /,
+    *,
+    up: Vector | None = None,
+    threshold: float | None = None,
+    gap: float | None = None,
+    min_points: int = 30,
+    out: Path | None = None,
+    files: Files = _DEFAULTS,
+) -> None:
+    """Remove the table or ground, and put each object on it in an upright box.
+
+    Parameters
+    ----------
+    file
+        A PLY, PCD, LAS, LAZ, E57, OBJ, STL, text, .bin or .npy file.
+    up
+        Roughly which way the supporting plane faces: X Y Z.
+    threshold
+        The plane's inlier distance. By default, three times its noise.
+    gap
+        Parts closer than about this are one object. By default it follows the points' spacing.
+    min_points
+        The fewest points of an object.
+    out
+        Write every point to this cloud file, with the field object: its object's number, 0 on the
+        plane, and -1 elsewhere.
+    """
+    from eigenlens.cloud.segmentation import segment
+    from eigenlens.commands.cloud.scene import object_labels, objects_report
+
+    (points,) = files.read(file, outputs=[out])
+    scene = segment(points, up, threshold, gap, min_points)
+    clouds = {out: lambda: points.with_fields(object=object_labels(scene))}
+    files.publish(objects_report(file.name, points, scene), clouds)
+
+
+@cloud.command
+def downsample(
+    file: Path, /, *, voxel: float, out: Path | None = None, files: Files = _DEFAULTS
+) -> None:
+    """Replace the points in each cube of a grid by their mean.
+
+    Parameters
+    ----------
+    file
+        A PLY, PCD, LAS, LAZ, E57, OBJ, STL, text, .bin or .npy file.
+    voxel
+        The side of a cube.
+    out
+        Write the thinned cloud to this file.
+    """
+    import eigenlens.cloud as library
+    from eigenlens.commands.cloud.scene import thinning_report
+
+    (points,) = files.read(file, outputs=[out])
+    thinned = library.downsample(points, voxel)
+    files.publish(thinning_report(file.name, points, thinned, voxel), {out: lambda: thinned})
 
 
 @cloud.command
@@ -126,29 +224,32 @@ def box(
     file: Path,
     /,
     *,
-    method: Literal["pca", "minimal"] = "pca",
+    method: Literal["pca", "minimal"] | None = None,
+    up: Vector | None = None,
     out: Path | None = None,
-    output: Output = _TERMINAL,
+    files: Files = _DEFAULTS,
 ) -> None:
     """Enclose a cloud in an oriented box.
 
     Parameters
     ----------
     file
-        A PLY, PCD, LAS, LAZ, XYZ, CSV, KITTI .bin or .npy file.
+        A PLY, PCD, LAS, LAZ, E57, OBJ, STL, text, .bin or .npy file.
     method
-        Lay the box along the principal axes, or search for the least volume.
+        Lay the box along the principal axes, or search for the least volume. The default is pca,
+        and with --up, minimal.
+    up
+        Keep the box upright along this direction: X Y Z.
     out
         Write the eight corners to this cloud file.
     """
-    from eigenlens.cloud import Cloud, oriented_box, read
-    from eigenlens.commands.cloud import box_report
+    from eigenlens.cloud import Cloud, oriented_box
+    from eigenlens.commands.cloud.shape import box_report
 
-    output.check([out], file)
-    points = read(file)
-    enclosure = oriented_box(points, method)
+    (points,) = files.read(file, outputs=[out])
+    enclosure = oriented_box(points, method, up=up)
     corners = Cloud(enclosure.corners, las_header=points.las_header)
-    output.publish(box_report(file.name, points, enclosure), {out: lambda: corners})
+    files.publish(box_report(file.name, points, enclosure), {out: lambda: corners})
 
 
 @cloud.command
@@ -163,14 +264,14 @@ def normals(
     consistent: bool = False,
     features: bool = False,
     out: Path | None = None,
-    output: Output = _TERMINAL,
+    files: Files = _DEFAULTS,
 ) -> None:
     """Estimate surface normals. They face the file's sensor if it gives one, else up.
 
     Parameters
     ----------
     file
-        A PLY, PCD, LAS, LAZ, XYZ, CSV, KITTI .bin or .npy file.
+        A PLY, PCD, LAS, LAZ, E57, OBJ, STL, text, .bin or .npy file.
     k
         Use this many nearest points, the point among them. 20, unless --radius is given.
     radius
@@ -186,17 +287,17 @@ def normals(
     out
         Write the points with their normals to this cloud file.
     """
-    from eigenlens.cloud import estimate_normals, read
+    from eigenlens.cloud import estimate_normals
     from eigenlens.cloud.normals import DEFAULT_K
-    from eigenlens.commands.cloud import normals_report
+    from eigenlens.commands.cloud.shape import normals_report
 
-    output.check([out], file)
-    points, k = read(file), DEFAULT_K if k is None and radius is None else k
+    (points,) = files.read(file, outputs=[out])
+    k = DEFAULT_K if k is None and radius is None else k
     estimate = estimate_normals(
         points, k, radius, viewpoint, direction=direction, consistent=consistent
     )
     report = normals_report(file.name, points, estimate, k, radius)
-    output.publish(report, {out: lambda: points.with_fields(**estimate.as_fields(features))})
+    files.publish(report, {out: lambda: points.with_fields(**estimate.as_fields(features))})
 
 
 @cloud.command
@@ -205,9 +306,10 @@ def align(
     target: Path,
     /,
     *,
+    initial: Path | None = None,
     tolerance: float | None = None,
     out: Path | None = None,
-    output: Output = _TERMINAL,
+    files: Files = _DEFAULTS,
 ) -> None:
     """Find the rotation and shift that bring one cloud onto another.
 
@@ -217,17 +319,22 @@ def align(
         The cloud to move.
     target
         The cloud that stays, in the same units.
+    initial
+        Refine this pose: a 4 x 4 matrix as text or .npy, or what --json printed before.
     tolerance
         The distance within which a point lies on the target. By default it follows their spacing.
     out
         Write the moved source to this cloud file.
     """
     import eigenlens.cloud as library
-    from eigenlens.commands.cloud import alignment_report
-    from eigenlens.io.clouds.las import with_crs_of
+    from eigenlens.commands.cloud.alignment import alignment_report
+    from eigenlens.io.clouds.crs import with_crs_of
+    from eigenlens.io.clouds.raw import read_pose
 
-    output.check([out], source, target)
-    moving, fixed = library.read(source), library.read(target)
-    alignment = library.align(moving, fixed, tolerance=tolerance)
+    if initial:
+        protect_inputs([path for path in (out, files.page) if path], initial)
+    pose = read_pose(initial) if initial else None
+    moving, fixed = files.read(source, target, outputs=[out])
+    alignment = library.align(moving, fixed, pose, tolerance=tolerance)
     report = alignment_report([source.name, target.name], moving, fixed, alignment)
-    output.publish(report, {out: lambda: with_crs_of(alignment.apply(moving), fixed)})
+    files.publish(report, {out: lambda: with_crs_of(alignment.apply(moving), fixed)})

@@ -1,4 +1,4 @@
-"""Point clouds: files, planes, boxes, normals and alignment.
+"""Point clouds: files, thinning, planes, objects, boxes, normals and alignment.
 
 Every function takes an ``(n, 3)`` array or a ``Cloud``. Numba, the format libraries and SciPy's
 subpackages load only when a function needs them.
@@ -9,9 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 from eigenlens.cloud.alignment import Alignment, align
 from eigenlens.cloud.box import Box, oriented_box
+from eigenlens.cloud.motions import Motion
 from eigenlens.cloud.normals import Normals, estimate_normals
-from eigenlens.cloud.plane import Plane, fit_plane
+from eigenlens.cloud.plane import Plane, fit_plane, planes
 from eigenlens.cloud.points import Cloud
+from eigenlens.cloud.segmentation import SceneObject, objects
+from eigenlens.cloud.thinning import downsample
 
 if TYPE_CHECKING:
     from eigenlens.io.clouds.files import read, write
@@ -20,12 +23,17 @@ __all__ = [
     "Alignment",
     "Box",
     "Cloud",
+    "Motion",
     "Normals",
     "Plane",
+    "SceneObject",
     "align",
+    "downsample",
     "estimate_normals",
     "fit_plane",
+    "objects",
     "oriented_box",
+    "planes",
     "read",
     "write",
 ]

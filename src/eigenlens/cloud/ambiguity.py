@@ -1,101 +1,148 @@
-"""How well a pose fits, and whether the clouds could as well lie together another way."""
+"""How well each pose fits, and whether the clouds could as well lie together another way.
+
+There are two witnesses. The *fit* asks whether the surfaces lie on each other, and the *support*
+whether the points that meet also look alike. Floors and walls give many wrong poses a good fit,
+but little support.
+"""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from eigenlens.cloud.axes import principal_axes
-from eigenlens.cloud.icp import Surface, plane_jacobian, transform
-from eigenlens.cloud.points import sample_rows
+from eigenlens.cloud.icp import REACH, Pairs, pair
+from eigenlens.cloud.matching import Matches
+from eigenlens.cloud.motions import Motion, free_motions
+from eigenlens.cloud.points import transform
+from eigenlens.cloud.surface import Surface
 from eigenlens.core.typing import Array
 
-#: Principal axes say little about scans that share less than this.
-LEAST_OVERLAP = 0.5
-
-# Poses are different when they part the points by this many tolerances, or by this share of the
-# target's size (the unit here), whichever is less.
-_DIFFERENT, _FAR = 3.0, 0.5
-# A rival pose fits as well if it keeps this fraction of the overlap, with at most this many times
-# the rms point-to-plane residual.
-_SAME_OVERLAP, _SAME_ROUGHNESS = 0.97, 1.5
-# Roughness below this share of the tolerance is what ICP leaves on an exact surface.
-_SMOOTH = 0.02
-# A motion is unconstrained when its eigenvalue in the point-to-plane normal equations is below this
-# fraction of the largest.
-_FREE = 3e-3
-# In a volume, a third of the squared step to a neighbour is along the normal; on a surface, little.
-_FILLED = 0.15
-_SELF_SAMPLE = 2000
-
-
-@dataclass(frozen=True)
-class PoseFit:
-    """The share of points on the target, their rms height over it, and one score of both."""
-
-    overlap: float
-    roughness: float
-    misfit: float
+# In voxels: a point this high over the other surface counts a quarter as much as one on it.
+_SNUG = 0.2
+# The normals of a pair agree from this cosine (37°).
+_PARALLEL = 0.8
+# A point conflicts when it hovers from the first to the second number of voxels over the other
+# surface. Beyond that surface's edge, its height is less than the third's share of its distance.
+_HOVERING, _SEEN, _OVERHEAD = 0.5, 3.0, 0.8
+# Poses are different when they part the points by this many voxels, or by this share of the
+# cloud's size (the unit here), whichever is less.
+_DIFFERENT, _FAR = 3.0, 0.3
+# Chance brings together about half this many matches; in a small cloud, half this share.
+_LEAST_SUPPORT, _LEAST_SHARE = 55, 0.4
+# A pose needs this share of the points near the other surface, net of those in conflict, and at
+# most that many in conflict for each that is near.
+_LEAST_OVERLAP, _MOST_CONFLICT = 0.38, 0.25
+# A fit this good needs no support: little but a copy, or another scan of the same, reaches it.
+_COMPLETE = 0.65
+# A rival fits as well from this share of the fit. From half the fit, this share of the support
+# is enough.
+_SAME_FIT, _SAME_SUPPORT = 0.9, 0.6
+# Points that fit their own neighbours no better than this fill a volume.
+_SCATTER = 0.2
 
 
-def ambiguities(best: Array, others: Array, points: Array, surface: Surface) -> tuple[str, ...]:
-    """The reasons why ``best`` may be the wrong pose of ``points``."""
-    fit, itself = assess(best, points, surface), _self_fit(surface)
-    # An exact copy matches point for point in one pose only, even if its shape is symmetric. So a
-    # rival need only do as well as a fresh sample of the target would. A scatter that fills a
-    # volume is no sample of a surface: unless its axes are tied, it is judged by its points.
-    filled = itself.roughness**2 > _FILLED * itself.misfit * surface.tolerance**2
-    scatter = filled and not principal_axes(points).tied
-    bar = fit if scatter else itself
-    overlap = _SAME_OVERLAP * min(fit.overlap, bar.overlap)
-    roughness = _SAME_ROUGHNESS * max(fit.roughness, bar.roughness, _SMOOTH * surface.tolerance)
-    apart = min(_DIFFERENT * surface.tolerance, _FAR)
-    rivals = [assess(x, points, surface) for x in others if separation(best, x, points) > apart]
-    poor = fit.overlap < LEAST_OVERLAP
-    reasons = {
-        "overlap": poor,
-        "symmetry": not poor
-        and any(x.overlap >= overlap and x.roughness <= roughness for x in rivals),
-        "sliding": not (poor or scatter) and _can_slide(transform(best, points), surface),
-    }
-    return tuple(reason for reason, applies in reasons.items() if applies)
+@dataclass(frozen=True, eq=False)
+class Verdict:
+    """A pose, and the reasons why it may be wrong."""
+
+    pose: Array
+    reasons: tuple[str, ...]
+    motions: tuple[Motion, ...]
 
 
-def assess(pose: Array, points: Array, surface: Surface) -> PoseFit:
-    """How well ``points`` lie on the surface in this pose."""
-    moved = transform(pose, points)
-    return _fit(moved, *surface.nearest(moved, surface.tolerance), surface)
+@dataclass(frozen=True, eq=False)
+class Contest:
+    """Poses of one thinned cloud on another, with the fit and support of each."""
+
+    poses: Array
+    moving: Surface
+    fixed: Surface
+    pairs: Pairs
+    fit: Array
+    support: Array
+    least_support: float
+
+    @classmethod
+    def of(cls, poses: Array, moving: Surface, fixed: Surface, matches: Matches) -> "Contest":
+        """Measure each pose."""
+        pairs = pair(poses, moving, fixed, _SEEN * fixed.voxel)
+        least = min(_LEAST_SUPPORT, _LEAST_SHARE * len(matches))
+        fit = _fit(pairs, fixed.voxel)
+        return cls(poses, moving, fixed, pairs, fit, matches.support(poses), least)
+
+    @property
+    def merit(self) -> Array:
+        """Fit times support. Where support is no more than chance, the fit decides."""
+        return self.fit * np.maximum(self.support, self.least_support)
+
+    def differences(self) -> Array:
+        """Which poses differ from which."""
+        points = np.column_stack([self.moving.points, np.ones(len(self.moving))])
+        gaps = (self.poses[:, None] - self.poses)[..., :3, :]
+        squares = np.vecdot(gaps @ (points.T @ points / len(points)), gaps).sum(axis=2)
+        return squares > min(_DIFFERENT * self.fixed.voxel, _FAR) ** 2
+
+    def as_good(self, one: int, other: int) -> bool:
+        """Whether one pose fits about as well as another."""
+        return bool(self.fit[one] >= _SAME_FIT * self.fit[other] > 0)
+
+    def verdict(self, best: int, known: bool) -> Verdict:
+        """Judge a pose against the others. One that was ``known`` need only not be beaten."""
+        fit, support, rivals = self.fit[best], self.support[best], self.differences()[best]
+        near = self.pairs.squares[best] < (REACH * self.fixed.voxel) ** 2
+        conflicts = _conflicts(self.pairs, self.fixed.voxel)[best].mean()
+        if near.mean() - conflicts < _LEAST_OVERLAP or conflicts > _MOST_CONFLICT * near.mean():
+            return Verdict(self.poses[best], ("overlap",), ())
+        complete, plausible = fit >= _COMPLETE, rivals & (self.fit > fit / 2)
+        motions = tuple(self._motions(best, near))
+        if known:
+            better = rivals & (_SAME_FIT * self.fit > fit)
+            liked = plausible & (_SAME_SUPPORT * self.support > support) & (not complete)
+        else:
+            better = rivals & (self.fit >= _SAME_FIT * (self._fresh_fit(fit) if complete else fit))
+            liked = plausible & (self.support > _SAME_SUPPORT * support)
+        weak = support < self.least_support and not complete
+        rivalled = (better | liked).any()
+        reasons = {
+            "overlap": weak and not motions,
+            "symmetry": rivalled and not (known or weak),
+            "initial": rivalled and known and not motions,
+            "sliding": bool(motions),
+        }
+        return Verdict(self.poses[best], tuple(x for x in reasons if reasons[x]), motions)
+
+    def _fresh_fit(self, fit: float) -> float:
+        """The fit of a fresh sample of the surface, judged by leaving each point out.
+
+        An exact copy matches point for point in one pose only, even if its shape is symmetric. A
+        scatter is no sample of a surface: unless its axes are tied, its points decide.
+        """
+        voxel, sample = self.fixed.voxel, self.fixed.sample(len(self.moving))
+        own = _fit(pair(np.eye(4)[None], sample, self.fixed, _SEEN * voxel, beyond=0.0), voxel)[0]
+        if own < _SCATTER:
+            return 0.0 if principal_axes(sample.points).tied else fit
+        return min(fit, own)
+
+    def _motions(self, best: int, near: Array) -> list[Motion]:
+        pose, rows = self.poses[best], self.pairs.rows[best]
+        points = transform(pose, self.moving.points[near])
+        normals = self.moving.normals[near] @ pose[:3, :3].T
+        weights = _snugness(self.pairs, self.fixed.voxel)[best, near] + np.finfo(float).eps
+        return free_motions(points, normals, self.fixed.normals[rows[near]], weights)
 
 
-def separation(first: Array, second: Array, points: Array) -> float:
-    """The median distance between where two poses put a point."""
-    return float(np.median(np.linalg.norm(transform(first - second, points), axis=1)))
+def _fit(pairs: Pairs, voxel: float) -> Array:
+    """The share of the points on the other surface, less half the share in conflict with it."""
+    snug = _snugness(pairs, voxel).mean(axis=1)
+    # Any contact is better than none.
+    return np.maximum(snug - _conflicts(pairs, voxel).mean(axis=1) / 2, snug / 10)
 
 
-def _fit(points: Array, distances: Array, rows: Array, surface: Surface) -> PoseFit:
-    paired = distances <= surface.tolerance
-    heights = surface.heights(points[paired], rows[paired])
-    roughness = np.sqrt(np.sum(heights**2) / max(len(heights), 1))
-    misfit = np.mean(np.minimum(distances / surface.tolerance, 1) ** 2)
-    return PoseFit(float(paired.mean()), float(roughness), float(misfit))
+def _snugness(pairs: Pairs, voxel: float) -> Array:
+    touching = (pairs.squares < (REACH * voxel) ** 2) & (pairs.cosines > _PARALLEL)
+    return touching / (1 + (pairs.heights / (_SNUG * voxel)) ** 2) ** 2
 
 
-def _self_fit(surface: Surface) -> PoseFit:
-    """How the target's own points fit it when each is left out."""
-    points = surface.tree.data[sample_rows(surface.tree.n, _SELF_SAMPLE)]
-    distances, rows = surface.tree.query(points, 2)
-    return _fit(points, distances[:, 1], rows[:, 1], surface)
-
-
-def _can_slide(moved: Array, surface: Surface) -> bool:
-    """Whether some motion keeps the points on the surface, as on a plane, cylinder or sphere."""
-    distances, rows = surface.nearest(moved, surface.tolerance)
-    paired = np.isfinite(distances)
-    arms = moved[paired] - moved[paired].mean(axis=0)
-    jacobian = plane_jacobian(arms, surface.normals[rows[paired]])
-    # Measure each turn by how far it moves the points, so that a long object is not penalised.
-    inertias, axes = np.linalg.eigh(np.sum(arms**2) * np.eye(3) - arms.T @ arms)
-    if inertias[0] <= np.finfo(float).eps * inertias[2]:
-        return True
-    jacobian[:, :3] = jacobian[:, :3] @ (axes / np.sqrt(inertias / len(arms)))
-    stiffness = np.linalg.eigvalsh(jacobian.T @ jacobian)
-    return bool(stiffness[0] <= _FREE * stiffness[-1])
+def _conflicts(pairs: Pairs, voxel: float) -> Array:
+    heights = pairs.heights
+    return (heights > _HOVERING * voxel) & (heights**2 > _OVERHEAD**2 * pairs.squares)

@@ -1,15 +1,17 @@
 """Oriented bounding boxes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
+from typing import Any
 
 import numpy as np
 
 from eigenlens.cloud.axes import Axes, principal_axes, right_handed
 from eigenlens.cloud.min_volume_box import tightest_axes
-from eigenlens.cloud.points import Points, as_cloud, finite_points
+from eigenlens.cloud.points import Points, as_direction, finite_points, measurable
 from eigenlens.core.parameters import check_choice
 from eigenlens.core.typing import Array
+from eigenlens.stats.spectrum import fix_signs
 
 METHODS = ("pca", "minimal")
 
@@ -28,7 +30,8 @@ class Box:
         The middle of the box, which is not the centroid.
     axes : (3, 3) array
         Unit vectors in rows, with determinant +1: ``(points - center) @ axes.T`` are box
-        coordinates. They go by variance for ``"pca"``, and by length for ``"minimal"``.
+        coordinates. They go by variance for ``"pca"``, and by length for ``"minimal"``; the
+        last one of an upright box is up.
     extents : (3,) array
         The full length along each axis. A flat cloud has a thickness of zero.
     eigenvalues : (3,) array
@@ -57,16 +60,19 @@ class Box:
         return float(np.prod(self.extents))
 
 
-def oriented_box(points: Points, method: str = "pca") -> Box:
+def oriented_box(points: Points, method: str | None = None, *, up: Any = None) -> Box:
     """Enclose a cloud in a box.
 
     Parameters
     ----------
     points : (n, 3) array or Cloud
         Points that are not finite are left out.
-    method : {"pca", "minimal"}
+    method : {"pca", "minimal"}, optional
         Lay the box along the principal axes, or search for the least volume. The second is never
-        larger than the first, nor than the box along x, y and z.
+        larger than the first, nor than the box along x, y and z. The default is ``"pca"``, and
+        with ``up``, ``"minimal"``.
+    up : 3 numbers or Plane, optional
+        Keep the box upright: its last axis is this direction, or this plane's normal.
 
     Returns
     -------
@@ -79,11 +85,15 @@ def oriented_box(points: Points, method: str = "pca") -> Box:
     >>> el.cloud.oriented_box(list(product([0, 3], [0, 2], [0, 1]))).extents
     array([3., 2., 1.])
     """
+    method = method if method is not None else "pca" if up is None else "minimal"
     check_choice("method", method, METHODS)
-    cloud = as_cloud(points)
+    cloud = measurable(points)
     finite = finite_points(cloud, 1, "a box")
     principal = principal_axes(finite, cloud.precision)
     local = finite - principal.center
+    if up is not None:
+        up = as_direction(getattr(up, "normal", up), "up")
+        return _upright(local, up / np.linalg.norm(up), principal, method, cloud.precision)
     frames = [principal.vectors]
     if method == "minimal":
         frames += [np.eye(3), tightest_axes(local, principal)]
@@ -93,6 +103,21 @@ def oriented_box(points: Points, method: str = "pca") -> Box:
     order = np.argsort(-box.extents, kind="stable")
     axes = right_handed(box.axes[order])
     return Box(box.center, axes, box.extents[order], box.eigenvalues, box.tied, method)
+
+
+def _upright(local: Array, up: Array, principal: Axes, method: str, precision: float) -> Box:
+    """The box of the cloud's shadow on the ground, raised along ``up``."""
+    ground = np.linalg.svd(up[None])[2][1:]
+    flat = local @ np.vstack([ground, np.zeros(3)]).T
+    shadow = principal_axes(flat, precision)
+    shadow = replace(shadow, rounding=max(shadow.rounding, principal.rounding))
+    sides = tightest_axes(flat, shadow) if method == "minimal" else shadow.vectors
+    if method == "minimal" and np.ptp(flat @ sides[1]) > np.ptp(flat @ sides[0]):
+        sides = sides[[1, 0, 2]]
+    first = (sides[:1, :2] if shadow.rank else np.eye(1, 2)) @ ground
+    fix_signs(first)
+    box = _enclose(local, np.vstack([first, np.cross(up, first), up]) + 0.0, principal, method)
+    return replace(box, tied=[pair for pair in shadow.tied if "PC1" in pair])
 
 
 def _enclose(local: Array, frame: Array, principal: Axes, method: str) -> Box:

@@ -3,111 +3,82 @@
 from dataclasses import dataclass
 
 import numpy as np
-import scipy
 
-from eigenlens.core.threads import ordered_map
+from eigenlens.cloud.kernels.closest import closest, linearize
+from eigenlens.cloud.surface import Surface
 from eigenlens.core.typing import Array
 
-# Distance along the surface counts this much beside distance across it. It is too little to drag
-# a pose, and enough to settle what the normals leave free, as on a plane or a wire.
-_SLIDING = 0.003
-# Pairs are kept up to this multiple of their median distance, and that limit falls by at least
-# this factor each step, so that it ends at the tolerance however small the overlap.
-_MEDIANS, _TIGHTENING = 3.0, 0.85
-# Pairs this many median residuals off their plane get half weight (Cauchy's function).
-_HALF_WEIGHT = 3.5
-# While pairs are far apart, a neighbour up to twice as far as the nearest will do.
-_ROUGH = 1.0
-# A pose has settled when a step moves the points by less than this share of the tolerance.
-_CONVERGED = 1e-3
-_BLOCK = 2**12
+#: In voxels: points farther apart than this are not on the same patch of surface.
+REACH = 1.5
+
+# A first, wider reach falls by this factor each step.
+_TIGHTENING = 0.75
+# Pairs this many mean heights off their plane get half weight (Cauchy's function).
+_HALF_WEIGHT = 2.5
+# Levenberg's damping, as a share of the weight: a motion that nothing resists is not made.
+_DAMPING = 1e-4
+# A pose has settled when a step moves the points by less than this share of their mean height.
+_CONVERGED = 0.1
+# In voxels: a mean height below this is rounding.
+_EXACT = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
-class Surface:
-    """The target: its points in a tree, their normals (zero where there is none), and the
-    distance within which a point counts as lying on it."""
+class Pairs:
+    """For each pose and moving point: its closest fixed row (or −1), and the squared distance.
 
-    tree: "scipy.spatial.KDTree"
-    normals: Array
-    tolerance: float
+    ``terms`` is ``(poses, 8, points)``, as ``linearize`` fills it.
+    """
 
-    def nearest(self, points: Array, limit: float, slack: float = 0.0) -> tuple[Array, Array]:
-        """Each point's distance and nearest row. Beyond ``limit`` they are infinity and any row."""
-        flat = points.reshape(-1, 3)
+    rows: Array
+    squares: Array
+    terms: Array
 
-        def query(start: int) -> tuple[Array, Array]:
-            return self.tree.query(flat[start : start + _BLOCK], 1, slack, 2, limit)
+    @property
+    def heights(self) -> Array:
+        """The distance between the two surfaces, along their normal."""
+        return np.abs(self.terms[:, 6])
 
-        parts = zip(*ordered_map(query, range(0, len(flat), _BLOCK)), strict=True)
-        distances, rows = (np.concatenate(part).reshape(points.shape[:-1]) for part in parts)
-        return distances, np.minimum(rows, self.tree.n - 1)
-
-    def heights(self, points: Array, rows: Array) -> Array:
-        """Each point's signed distance from the tangent plane at its row."""
-        return np.vecdot(points - self.tree.data[rows], self.normals[rows])
+    @property
+    def cosines(self) -> Array:
+        """The unsigned cosine between the normals; zero where there is no pair."""
+        return self.terms[:, 7]
 
 
-def refine(poses: Array, points: Array, surface: Surface, steps: int, limit: float) -> Array:
-    """Improve 4 x 4 poses of ``points``, pairing none that are more than ``limit`` apart."""
-    poses, limits = poses.copy(), np.full(len(poses), limit)
-    active = np.arange(len(poses))
+def pair(
+    poses: Array, moving: Surface, fixed: Surface, limit: float, beyond: float = -1.0
+) -> Pairs:
+    """Pair each moving point, in each pose, with the closest fixed one within ``limit``."""
+    squares, rows = closest(fixed.tree, moving.tree.records, poses, limit, beyond)
+    terms = np.zeros((len(poses), 8, len(moving)))
+    surfaces = moving.tree.records, moving.normals, fixed.tree.records, fixed.normals
+    linearize(*surfaces, poses, rows, terms)
+    return Pairs(rows, squares, terms)
+
+
+def refine(poses: Array, moving: Surface, fixed: Surface, steps: int, reach: float) -> Array:
+    """Improve 4 x 4 poses by Gauss-Newton steps, at first pairing points ``reach`` voxels apart."""
+    from scipy.spatial.transform import Rotation
+
+    poses, active = poses.copy(), np.arange(len(poses))
+    scales = np.full(len(poses), reach * fixed.voxel / _HALF_WEIGHT / 2)
     for _ in range(steps):
-        moved = transform(poses[active], points)
-        widest = limits[active].max()
-        slack = _ROUGH if widest > _MEDIANS * surface.tolerance else 0.0
-        distances, rows = surface.nearest(moved, widest, slack)
-        wanted = np.minimum(_MEDIANS * np.median(distances, axis=1), _TIGHTENING * limits[active])
-        limits[active] = np.maximum(wanted, surface.tolerance)
-        weights = (1 - np.minimum(distances / limits[active, None], 1) ** 2) ** 2
-        changes = _steps(moved, rows, weights, surface)
-        poses[active] = changes @ poses[active]
-        motion = np.abs(transform(changes, moved) - moved).max(axis=(1, 2))
-        active = active[(motion > _CONVERGED * surface.tolerance) | (slack > 0)]
+        limit = reach * fixed.voxel
+        pairs = pair(poses[active], moving, fixed, limit)
+        heights = pairs.heights
+        weights = ((1 - pairs.squares / limit**2) * pairs.cosines**2) ** 2
+        weights /= 1 + (heights / (_HALF_WEIGHT * scales[active, None])) ** 2
+        totals = np.maximum(weights.sum(axis=1), np.finfo(float).eps)  # With no pairs, stay put.
+        sums = (pairs.terms[:, :6] * weights[:, None]) @ pairs.terms[:, :7].mT
+        sums /= totals[:, None, None]
+        motions = -np.linalg.solve(sums[..., :6] + _DAMPING * np.eye(6), sums[..., 6:])[..., 0]
+        turns = Rotation.from_rotvec(motions[:, :3]).as_matrix()
+        poses[active, :3, :3] = turns @ poses[active, :3, :3]
+        poses[active, :3, 3] += motions[:, 3:]
+        scales[active] = np.maximum(np.vecdot(weights, heights) / totals, _EXACT * fixed.voxel)
+        if reach <= REACH:
+            active = active[np.linalg.norm(motions, axis=1) > _CONVERGED * scales[active]]
+        reach = max(reach * _TIGHTENING, min(reach, REACH))
         if not len(active):
             break
     return poses
-
-
-def transform(poses: Array, points: Array) -> Array:
-    """Apply one 4 x 4 pose, or a stack of them, to points in rows."""
-    return points @ poses[..., :3, :3].mT + poses[..., None, :3, 3]
-
-
-def plane_jacobian(arms: Array, normals: Array) -> Array:
-    """How each point's height over its plane changes with a small turn and shift."""
-    return np.concatenate([np.cross(arms, normals), normals], axis=-1)
-
-
-def _steps(moved: Array, rows: Array, weights: Array, surface: Surface) -> Array:
-    """A Gauss-Newton step for each pose: a 4 x 4 matrix that turns about its pairs' centre."""
-    from scipy.spatial.transform import Rotation
-
-    gaps, normals = moved - surface.tree.data[rows], surface.normals[rows]
-    heights = np.vecdot(gaps, normals)
-    half = _HALF_WEIGHT * _medians(np.abs(heights), weights > 0)
-    weights = weights / (1 + (heights / np.maximum(half, _CONVERGED * surface.tolerance)) ** 2)
-    total = weights.sum(axis=1)[:, None, None]
-    weights = weights[:, None] / np.where(total > 0, total, 1)  # A pose with no pairs stays put.
-    centres = weights @ moved
-    arms = moved - centres
-    jacobian = plane_jacobian(arms, normals)
-    weighted, levers = jacobian.mT * weights, arms.mT * weights
-    hessian, gradient = weighted @ jacobian, weighted @ heights[..., None]
-    scatter, twist = levers @ arms, levers @ gaps
-    hessian[:, :3, :3] += _SLIDING * (np.linalg.trace(scatter)[:, None, None] * np.eye(3) - scatter)
-    hessian[:, 3:, 3:] += _SLIDING * np.eye(3)
-    gradient[:, :3, 0] += _SLIDING * (twist - twist.mT)[:, [1, 2, 0], [2, 0, 1]]
-    gradient[:, 3:] += _SLIDING * (weights @ gaps).mT
-    motions = -np.linalg.pinv(hessian, hermitian=True) @ gradient
-    changes = np.tile(np.eye(4), (len(moved), 1, 1))
-    changes[:, :3, :3] = turns = Rotation.from_rotvec(motions[:, :3, 0]).as_matrix()
-    changes[:, :3, 3:] = centres.mT + motions[:, 3:] - turns @ centres.mT
-    return changes
-
-
-def _medians(values: Array, counted: Array) -> Array:
-    """A column with the median of each row's counted values; infinity where there are none."""
-    ordered, sizes = np.sort(np.where(counted, values, np.inf)), counted.sum(axis=1, keepdims=True)
-    middles = np.take_along_axis(ordered, np.hstack([(sizes - 1) // 2, sizes // 2]), axis=1)
-    return middles.mean(axis=1, keepdims=True)

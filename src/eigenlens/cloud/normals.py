@@ -11,9 +11,10 @@ from eigenlens.cloud.points import (
     UP,
     Cloud,
     Points,
-    as_cloud,
+    as_direction,
     as_vector,
     finite_points,
+    measurable,
     sample_rows,
 )
 from eigenlens.core.errors import InputError, require
@@ -150,7 +151,7 @@ def estimate_normals(
     >>> np.allclose(el.cloud.estimate_normals(floor, k=10).normals, [0, 0, 1])
     True
     """
-    cloud = as_cloud(points)
+    cloud = measurable(points)
     if k is None and radius is None:
         raise InputError("k and radius are both None; give one of them, or both")
     k = None if k is None else check_int("k", k, least=3)
@@ -181,10 +182,7 @@ def _orientation(
         return "viewpoint", as_vector(viewpoint, "viewpoint")
     if direction is None and cloud.viewpoint is not None:
         return "viewpoint", cloud.viewpoint
-    vector = as_vector(UP if direction is None else direction, "direction")
-    if not vector.any():
-        raise InputError("direction is (0, 0, 0), which points nowhere; use (0, 0, 1) for up")
-    return "direction", vector
+    return "direction", as_direction(UP if direction is None else direction, "direction")
 
 
 def _suggested_radius(cloud: Cloud, counts: Array, radius: float) -> float | None:

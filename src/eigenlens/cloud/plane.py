@@ -1,22 +1,30 @@
-"""The plane through a cloud: by least squares, or the dominant one among clutter."""
+"""Planes in a cloud: by least squares, the dominant one among clutter, or all that are real."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from eigenlens.cloud.axes import Axes, principal_axes
-from eigenlens.cloud.points import Cloud, Points, as_cloud, finite_points, sample_rows
-from eigenlens.cloud.ransac import dominant_plane
+from eigenlens.cloud.bands import THICK, Scene
+from eigenlens.cloud.points import Cloud, Points, finite_points, measurable, sample_rows
+from eigenlens.cloud.ransac import Consensus, dominant_plane
 from eigenlens.core.errors import InputError
-from eigenlens.core.parameters import check_float
+from eigenlens.core.parameters import check_float, check_fraction
+from eigenlens.core.threads import single_blas
 from eigenlens.core.typing import Array
 from eigenlens.stats.robust import MAD_TO_DEVIATION
 
-# A fit is thick when its rms passes this share of the plane's narrower standard deviation, or this
-# multiple of what the median distance predicts (then a minority of points lies far off).
-_THICK, _HEAVY_TAILS = 0.1, 1.5
+#: By default, a scene's planes hold at least this share of its points.
+LEAST_SHARE = 0.01
+
+# A plain fit is also thick when its rms passes this multiple of what the median distance predicts:
+# then a minority of points lies far off.
+_HEAVY_TAILS = 1.5
 # The median distance of this many points is within about 2% of the whole cloud's.
 _TYPICAL_SAMPLE = 4096
+# Fewer inliers cannot show that they stand out from their surroundings.
+_TESTABLE = 20
 # A normal with a smaller z is a wall's, and "up" does not choose its sign.
 _LEVEL = 1e-7
 
@@ -42,7 +50,8 @@ class Plane:
     axes : (2, 3) array
         The inliers' principal directions within the plane.
     thick : bool
-        Whether the inliers fit a plane poorly. After a plain fit, try ``robust=True``.
+        Whether the inliers fit a plane poorly, or are a slice of other things. After a plain fit,
+        try ``robust=True``.
     """
 
     normal: Array
@@ -70,7 +79,7 @@ class Plane:
         -------
         (n,) array
         """
-        cloud = as_cloud(points)
+        cloud = measurable(points)
         with np.errstate(invalid="ignore"):
             return np.where(cloud.valid, (cloud.points - self.point) @ self.normal, np.nan)
 
@@ -99,15 +108,83 @@ def fit_plane(points: Points, robust: bool = False, *, threshold: float | None =
     >>> el.cloud.fit_plane(floor).distances([[0.5, 0.5, 2.0]])
     array([2.])
     """
-    cloud = as_cloud(points)
+    cloud = measurable(points)
     if threshold is not None and not robust:
         raise InputError("a threshold belongs to a robust fit; ask for one, or leave it out")
     finite, inliers = finite_points(cloud, 3, "a plane"), cloud.valid
-    if robust:
-        given = None if threshold is None else check_float("threshold", threshold, strict=True)
-        if fitted := dominant_plane(finite, cloud.precision, given):
-            near, threshold = fitted
-            inliers[inliers], finite = near, finite[near]
+    if not robust:
+        return _plane(cloud, finite, inliers, None)
+    threshold = _checked(threshold)
+    with single_blas():
+        if found := dominant_plane(finite, cloud.precision, threshold, Scene.of(finite)):
+            inliers[inliers] = found.inliers
+            return _plane(cloud, finite.compress(found.inliers, axis=0), inliers, found)
+    whole = _plane(cloud, finite, inliers, None)
+    if threshold is not None:
+        raise InputError(
+            f"no plane holds three points within {threshold:g}; raise the threshold or leave it out"
+        )
+    # No part stands out, so the whole cloud is the plane.
+    return replace(whole, threshold=float(np.nanmax(np.abs(whole.distances(cloud)))))
+
+
+def planes(
+    points: Points, *, threshold: float | None = None, least: float = LEAST_SHARE
+) -> list[Plane]:
+    """Take one plane after another from a scene, until no real one is left.
+
+    Parameters
+    ----------
+    points : (n, 3) array or Cloud
+        Points that are not finite are left out.
+    threshold : float, optional
+        The inlier distance. By default it is three times each plane's own noise.
+    least : float
+        The smallest share of the finite points that a plane may hold.
+
+    Returns
+    -------
+    list of Plane
+        The one with most points first. No point is an inlier of two.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import eigenlens as el
+    >>> cube = np.random.default_rng(0).random((3000, 3))
+    >>> scene = np.vstack([cube[:2000] * [1, 1, 0], cube[2000:] * [0, 1, 1]])
+    >>> [plane.normal.round(3).tolist() for plane in el.cloud.planes(scene)]
+    [[0.0, 0.0, 1.0], [1.0, 0.0, 0.0]]
+    """
+    least = check_fraction("least", least)
+    found = each_plane(measurable(points), threshold, least)
+    return sorted(found, key=lambda plane: -np.count_nonzero(plane.inliers))
+
+
+def each_plane(cloud: Cloud, threshold: float | None, least: float) -> Iterator[Plane]:
+    """The real planes, each the dominant one among the points that the others have left."""
+    threshold, rest = _checked(threshold), finite_points(cloud, 3, "a plane")
+    rows, fewest = np.flatnonzero(cloud.valid), max(least * len(rest), 3)
+    scene = Scene.of(rest)
+    sampled = rows[scene.rows]
+    while len(rest) >= fewest:
+        with single_blas():
+            found = dominant_plane(rest, cloud.precision, threshold, scene)
+        if not (found and found.real) or np.count_nonzero(found.inliers) < fewest:
+            return
+        inliers = np.zeros(len(cloud), bool)
+        inliers[rows.compress(found.inliers)] = True
+        yield _plane(cloud, rest.compress(found.inliers, axis=0), inliers, found)
+        rest, rows = rest.compress(~found.inliers, axis=0), rows.compress(~found.inliers)
+        scene = replace(scene, free=scene.free & ~inliers[sampled])
+
+
+def _checked(threshold: float | None) -> float | None:
+    return None if threshold is None else check_float("threshold", threshold, strict=True)
+
+
+def _plane(cloud: Cloud, finite: Array, inliers: Array, robust: Consensus | None) -> Plane:
+    """The least-squares plane of ``finite``, which are the cloud's ``inliers``."""
     axes = principal_axes(finite, cloud.precision)
     if axes.rank < 2:
         raise InputError(
@@ -117,10 +194,10 @@ def fit_plane(points: Points, robust: bool = False, *, threshold: float | None =
         )
     normal = _facing(axes, cloud)
     rms = float(np.sqrt(axes.variances[2] * (1 - 1 / len(finite))))
-    if robust and threshold is None:  # No part stands out, so the whole cloud is the plane.
-        threshold = float(np.abs((finite - axes.center) @ normal).max()) + axes.rounding
+    threshold = robust.threshold if robust else None
     thick = axes.rank == 3 and bool(
-        rms > _THICK * np.sqrt(axes.variances[1])
+        rms > THICK * np.sqrt(axes.variances[1])
+        or (robust and not robust.real and len(finite) >= _TESTABLE)
         or (not robust and rms > _HEAVY_TAILS * MAD_TO_DEVIATION * _typical(finite, axes))
     )
     return Plane(

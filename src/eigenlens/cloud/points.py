@@ -11,14 +11,20 @@ from eigenlens.core.typing import Array
 from eigenlens.core.wording import counted
 from eigenlens.stats.spectrum import EPS, ROUNDINGS
 
-#: A ``Cloud``, or anything that NumPy reads as an ``(n, 3)`` array.
+#: A ``Cloud``, an Open3D cloud, or an array or tensor of shape ``(n, 3)`` or ``(h, w, 3)``.
 Points: TypeAlias = Any
 
 #: The names that colours and normals have in ``Cloud.fields``, whatever the file calls them.
 COLORS = ("red", "green", "blue")
 NORMALS = ("nx", "ny", "nz")
+#: The field that keeps the coordinates of withheld points, which are NaN in ``Cloud.points``.
+WITHHELD = "withheld_xyz"
 UP = (0.0, 0.0, 1.0)
 
+# Fields that are directions: normals, and a LAS waveform's line.
+_DIRECTIONS = NORMALS, ("x_t", "y_t", "z_t")
+# In a camera's frame, x / z changes down a column by under this share of its change along a row.
+_PINHOLE = 0.02
 # Odd multipliers that mix the bits of x, y and z into one sort key.
 _MIXERS = np.array([0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F, 0x165667B19E3779F9], np.uint64)
 
@@ -45,6 +51,8 @@ class Cloud:
         The relative rounding of the coordinates as they were stored.
     notes : tuple of str
         What was assumed or left out in reading.
+    mixed_units : str
+        How the units of x, y and z differ, if they do. Such a cloud is refused any geometry.
     """
 
     points: Array
@@ -55,9 +63,10 @@ class Cloud:
     las_header: Any = None
     precision: float = EPS
     notes: tuple[str, ...] = ()
+    mixed_units: str = ""
 
     def __post_init__(self) -> None:
-        given = _numbers(self.points, "points")
+        given = numbers(self.points, "points")
         if given.ndim != 2 or given.shape[1] != 3:
             hint = (
                 "transpose it" if given.shape[:1] == (3,) else "pass the x, y and z columns alone"
@@ -89,12 +98,12 @@ class Cloud:
     @property
     def colors(self) -> Array | None:
         """Red, green and blue as stored, shape ``(n, 3)``, or None."""
-        return self._stacked(COLORS)
+        return _stacked(self.fields, COLORS)
 
     @property
     def normals(self) -> Array | None:
         """The stored normals, shape ``(n, 3)``, or None."""
-        return self._stacked(NORMALS)
+        return _stacked(self.fields, NORMALS)
 
     def select(self, rows: Any) -> "Cloud":
         """Some of the points, with their fields.
@@ -123,15 +132,46 @@ class Cloud:
         """
         return replace(self, fields={**self.fields, **fields})
 
-    def _stacked(self, names: Sequence[str]) -> Array | None:
-        if not all(name in self.fields for name in names):
-            return None
-        return np.column_stack([self.fields[name] for name in names])
-
 
 def as_cloud(points: Points) -> Cloud:
     """``points`` itself if it is a cloud, else a cloud of those coordinates."""
-    return points if isinstance(points, Cloud) else Cloud(points)
+    if isinstance(points, Cloud):
+        return points
+    if type(points).__module__.startswith("open3d") and type(points).__name__ == "PointCloud":
+        return _from_open3d(points.to_legacy() if hasattr(points, "point") else points)
+    array = numbers(points, "points")
+    return _from_depth(array) if array.ndim == 3 and array.shape[2] == 3 else Cloud(array)
+
+
+def measurable(points: Points) -> Cloud:
+    """The same, for work that takes distances."""
+    if (cloud := as_cloud(points)).mixed_units:
+        raise InputError(
+            f"{cloud.mixed_units}, so distances and slopes would be wrong; reproject the cloud to "
+            "one unit first, such as metres in its UTM zone"
+        )
+    return cloud
+
+
+def moved(cloud: Cloud, pose: Array) -> Cloud:
+    """The cloud in another pose, with its normals, its sensor and its withheld points."""
+    from scipy.spatial.transform import Rotation
+
+    rotation, fields = pose[:3, :3], dict(cloud.fields)
+    with np.errstate(invalid="ignore"):
+        points = transform(pose, cloud.points)
+    for names in _DIRECTIONS:
+        if (vectors := _stacked(fields, names)) is not None:
+            turned = (rotation @ vectors.T).astype(np.result_type(vectors, np.float32))
+            fields.update(zip(names, turned, strict=True))
+    if WITHHELD in fields:
+        fields[WITHHELD] = transform(pose, fields[WITHHELD])
+    if cloud.viewpoint is not None:
+        sensor = Rotation.from_quat(cloud.orientation, scalar_first=True)
+        orientation = (Rotation.from_matrix(rotation) * sensor).as_quat(scalar_first=True)
+        viewpoint = transform(pose, cloud.viewpoint[None])[0]
+        cloud = replace(cloud, viewpoint=viewpoint, orientation=tuple(orientation.tolist()))
+    return replace(cloud, points=points, fields=fields)
 
 
 def finite_points(cloud: Cloud, fewest: int, purpose: str) -> Array:
@@ -148,10 +188,27 @@ def finite_points(cloud: Cloud, fewest: int, purpose: str) -> Array:
 
 def as_vector(value: Any, name: str) -> Array:
     """Three finite numbers."""
-    vector = _numbers(value, name).astype(np.float64)
+    vector = numbers(value, name).astype(np.float64)
     if vector.shape != (3,) or not np.isfinite(vector).all():
         raise InputError(f"{name} must be three finite numbers (x, y, z), not {value!r}")
     return vector
+
+
+def as_direction(value: Any, name: str) -> Array:
+    """Three finite numbers that point somewhere."""
+    if not (vector := as_vector(value, name)).any():
+        raise InputError(f"{name} is (0, 0, 0), which points nowhere; use (0, 0, 1) for up")
+    return vector
+
+
+def transform(poses: Array, points: Array) -> Array:
+    """Apply one 4 x 4 pose, or a stack of them, to points in rows."""
+    return points @ poses[..., :3, :3].mT + poses[..., None, :3, 3]
+
+
+def heights(points: Array, origin: Array, direction: Array) -> Array:
+    """How far each point lies from ``origin`` along a unit vector, without a shifted copy."""
+    return points @ direction - origin @ direction
 
 
 def sample_rows(size: int, most: int) -> Array:
@@ -177,7 +234,13 @@ def distinct_rows(points: Array) -> tuple[Array, Array]:
     return np.flatnonzero(is_first), copies
 
 
-def _numbers(value: Any, name: str) -> Array:
+def numbers(value: Any, name: str) -> Array:
+    """``value`` as an array of real numbers. Masked ones become NaN."""
+    if hasattr(value, "detach"):  # PyTorch; NumPy has no type for its narrowest floats.
+        value = value.detach().cpu()
+        value = value.float() if "bfloat" in str(value.dtype) else value
+    elif hasattr(value, "cpu"):  # Open3D
+        value = value.cpu().numpy()
     try:
         array = np.asarray(value)
     except ValueError as error:
@@ -188,8 +251,37 @@ def _numbers(value: Any, name: str) -> Array:
     return np.ma.filled(value.astype(float), np.nan) if np.ma.is_masked(value) else array
 
 
+def _stacked(fields: Mapping[str, Array], names: Sequence[str]) -> Array | None:
+    if not all(name in fields for name in names):
+        return None
+    return np.column_stack([fields[name] for name in names])
+
+
+def _from_open3d(cloud: Any) -> Cloud:
+    fields: dict[str, Array] = {}
+    for names, values in (COLORS, cloud.colors), (NORMALS, cloud.normals):
+        if len(values):
+            fields.update(zip(names, np.asarray(values).T, strict=True))
+    return Cloud(np.asarray(cloud.points), fields)
+
+
+def _from_depth(image: Array) -> Cloud:
+    """A point for each pixel, row by row. Cameras write zeros where they measured nothing."""
+    points, height = image.reshape(-1, 3), max(len(image), 1)
+    blank = (points[:, 2] == 0) & (points[:, 0] == 0) & (points[:, 1] == 0)
+    if np.count_nonzero(blank) > 1:
+        points = np.where(blank[:, None], np.nan, points)
+    with np.errstate(all="ignore"):
+        slopes = image[..., 0] / image[..., 2]
+        down, along = (np.abs(x[np.isfinite(x)]) for x in map(np.diff, (slopes.T, slopes)))
+    # Only a pinhole at the origin gives each column one direction, whatever the depth.
+    camera = len(down) and len(along) and down.mean() < _PINHOLE * along.mean()
+    camera = camera and np.nanmin(points[:, 2]) < np.nanmax(points[:, 2])
+    return Cloud(points, viewpoint=np.zeros(3) if camera else None, height=height)
+
+
 def _field(name: str, values: Any, size: int) -> Array:
-    array = _numbers(values, f'field "{name}"')
+    array = numbers(values, f'field "{name}"')
     if name in ("x", "y", "z"):
         raise InputError(f'a field cannot be called "{name}", which is a coordinate; rename it')
     if array.ndim not in (1, 2) or len(array) != size:

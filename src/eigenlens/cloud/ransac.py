@@ -1,161 +1,153 @@
 """Finding the plane that holds the most points, and how thick it is, with no threshold given.
 
-Trial planes come from random triples and from small patches. The best at each of several inlier
-shares is refined, its band following its own noise, and the refined planes then compete.
+Trial planes come from triples of points and from flat patches. The best are refined, each band
+following its own noise, and those that are real surfaces then compete.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import scipy
 
 from eigenlens.cloud.axes import principal_axes
-from eigenlens.cloud.points import distinct_rows, sample_rows
-from eigenlens.core.errors import InputError
+from eigenlens.cloud.bands import Band, Scene, distinct_sample, fewest_inliers
 from eigenlens.core.typing import Array
-from eigenlens.stats.robust import MAD_TO_DEVIATION
 
-# The band keeps 99.7% of Gaussian noise.
-_BAND_SIGMAS = 3.0
 # Points that rank the trials, and points that refine the best of them.
-_RANKING_SAMPLE, _REFINING_SAMPLE = 2048, 16384
-# Triples find a large noisy plane; patches find a small one, which triples seldom hit.
-_TRIPLES, _PATCHES, _PATCH_SIZE = 768, 256, 12
-# The inlier shares that are tried, and the trials refined for each.
-_SHARES, _BEST_PER_SHARE = (0.5, 0.3, 0.15, 0.05), 3
-# Among fewer points than this, chance alone makes thin planes.
-_FEWEST_INLIERS = 20
+_RANKING_SAMPLE, _REFINING_SAMPLE = 2048, 6144
+# Triples find a large noisy plane, and patches a small one among other surfaces. Triples from
+# among this many neighbours find a small one in dust.
+_TRIPLES, _PATCHES, _LOCAL_TRIPLES, _LOCAL_SIZE = 512, 192, 4096, 24
+# The inlier shares that random and local triples are ranked at, and the trials refined for each.
+_SHARES, _LOCAL_SHARES, _BEST = (0.5, 0.3, 0.15, 0.05), (0.05, 0.025), 3
+# Patches that are grown, and their first band as a share of the scene.
+_GROWN, _PATCH_BAND = 6, 0.01
+# Triples would not have missed a plane that is larger than one with this share of the points.
+_ENOUGH = 0.3
+# Two starts are the same when they have this share of their points in common.
+_SAME = 0.7
 # A band starts no thinner than this share of the scene, so that it spans the terraces of rounded
 # coordinates rather than settling on one.
 _THINNEST_START = 2e-3
-# A real plane holds more points than the shell out to this many bands, by this many standard
-# deviations of a count.
-_SHELL, _CONTRAST = 4.0, 3.0
-# Distances within this many roundings of the coordinates are no noise at all.
-_EXACT = 4.0
 # One band contains another if it holds this fraction of the other's points.
 _SWALLOWED = 0.9
 # A band is flat when its thickness is under this share of its width. A sheet within it is a surface
 # of its own if it is this many times denser than the rest, and holds this share of the points.
 _FLAT, _DENSER, _SUBSTANTIAL = 0.05, 8.0, 0.12
-# Refits on the sample, and then on all points, which start close to their answer.
-_MOST_REFITS, _LAST_REFITS = 40, 3
+# Refits on all points, which start close to their answer.
+_LAST_REFITS = 3
+# In scenes: strays are drawn in to here, so that their squares fit in float32.
+_FARTHEST = 1e9
 
 
 @dataclass(frozen=True, eq=False)
-class _Band:
-    """The points within ``threshold`` of a plane."""
+class Consensus:
+    """The ``inliers`` within ``threshold`` of a plane, and whether they form a ``real`` surface."""
 
-    normal: Array
-    point: Array
+    inliers: Array
     threshold: float
-
-    def distances(self, points: Array) -> Array:
-        return np.abs((points - self.point) @ self.normal)
-
-    def holds(self, points: Array) -> Array:
-        return self.distances(points) <= self.threshold
+    real: bool
 
 
 def dominant_plane(
-    points: Array, precision: float, threshold: float | None
-) -> tuple[Array, float] | None:
-    """Which of the finite ``points`` are inliers, and the threshold. None if all lie on a line."""
-    sample = points[sample_rows(len(points), _REFINING_SAMPLE)]
-    # A sensor that writes (0, 0, 0) for every miss would otherwise outvote the scene.
-    sample = sample[distinct_rows(sample)[0]]
+    points: Array, precision: float, threshold: float | None, scene: Scene
+) -> Consensus | None:
+    """The best plane among finite ``points`` of a ``scene``. None if no band defines one."""
+    sample = points[distinct_sample(points, _REFINING_SAMPLE)]
     if len(sample) < 3:
         return None
-    starts = _starts(sample[:_RANKING_SAMPLE], threshold)
-    refined = (_refine(start, sample, precision, threshold is None) for start in starts)
-    bands = [band for band in refined if band is not None]
-    if not bands and threshold is not None and principal_axes(sample, precision).rank > 1:
-        raise InputError(
-            f"no plane holds three points within {threshold:g}; raise the threshold or leave it out"
-        )
-    if not bands:
+    search = _Search(sample, precision, threshold)
+    bands = list(search.from_triples(local=False))
+    real = list(filter(scene.is_surface, bands))
+    if not any(band.holds(sample).mean() > _ENOUGH for band in real):
+        real += filter(scene.is_surface, search.from_patches(scene))
+    if not real:
+        real += filter(scene.is_surface, search.from_triples(local=True))
+    if not (real or bands):
         return None
     if threshold is None:
-        best = _dominant([band for band in bands if _stands_out(band, sample)] or bands[:1], sample)
+        best = _dominant(real or bands[:1], sample)
     else:
-        best = max(bands, key=lambda band: np.count_nonzero(band.holds(sample)))
-    best = _refine(best, points, precision, adapt=False, refits=_LAST_REFITS) or best
-    return best.holds(points), best.threshold
+        best = max(real or bands, key=lambda band: np.count_nonzero(band.holds(sample)))
+    best = best.refined(points, precision, adapt=False, refits=_LAST_REFITS) or best
+    return Consensus(best.holds(points), best.threshold, bool(real))
 
 
-def _starts(sample: Array, threshold: float | None) -> list[_Band]:
-    """The most promising trial planes, with a first band for each."""
-    middle = np.median(sample, axis=0)
-    local = sample - middle
-    normals, anchors = _trials(local)
-    distances = np.abs(normals @ local.T - np.vecdot(normals, anchors)[:, None])
-    if threshold is not None:
-        misfit = (np.minimum(distances, threshold) ** 2).sum(axis=1)
-        best = np.argsort(misfit, kind="stable")[: _BEST_PER_SHARE * len(_SHARES)]
-        return [_Band(normals[i], anchors[i] + middle, threshold) for i in best]
-    distances.sort(axis=1)
-    thinnest = _THINNEST_START * 2 * np.median(np.linalg.norm(local, axis=1))
-    starts = []
-    for share in _SHARES:
-        widths = distances[:, max(int(share * len(sample)), _fewest(len(sample))) - 1]
-        for i in np.argsort(widths, kind="stable")[:_BEST_PER_SHARE]:
-            starts.append(_Band(normals[i], anchors[i] + middle, max(widths[i], thinnest)))
-    return starts
+class _Search:
+    """Sources of refined bands in one random sample."""
+
+    def __init__(self, sample: Array, precision: float, threshold: float | None) -> None:
+        self.sample, self.precision, self.threshold = sample, precision, threshold
+        self.middle = np.median(sample[:_RANKING_SAMPLE], axis=0)
+        self.local = sample[:_RANKING_SAMPLE] - self.middle
+        self.size = 2 * float(np.median(np.linalg.norm(self.local, axis=1)))
+
+    def from_triples(self, local: bool) -> Iterator[Band]:
+        """Through any three points, or three that are ``local`` (Myatt and others, 2002)."""
+        tried: list[Array] = []
+        for start in self._starts(local):
+            held = start.holds(self.sample)
+            if all(np.count_nonzero(held & x) < _SAME * np.count_nonzero(held | x) for x in tried):
+                tried.append(held)
+                if band := start.refined(self.sample, self.precision, self.threshold is None):
+                    yield band
+
+    def from_patches(self, scene: Scene) -> Iterator[Band]:
+        """Grown from flat patches, among those that lie along them (Schnabel and others, 2007)."""
+        seeds = np.flatnonzero(scene.flat & scene.free)[:_PATCHES]
+        normals, points = scene.normals[seeds], scene.points - self.middle
+        width = self.threshold or _PATCH_BAND * self.size
+        along = scene.along(normals) & scene.free
+        held = along & (self._distances(normals, points[seeds], points) < width / self.size)
+        counts = np.count_nonzero(held, axis=1)
+        for _ in range(min(_GROWN, len(seeds))):
+            if not counts[best := counts.argmax()]:
+                return
+            start = Band(normals[best], scene.points[seeds[best]], width)
+            counts[held[best, seeds]] = counts[best] = 0
+            among = scene.points[along[best]]
+            if band := start.refined(among, self.precision, self.threshold is None):
+                counts[band.holds(scene.points[seeds])] = 0
+                yield band
+
+    def _starts(self, local: bool) -> Iterator[Band]:
+        """The most promising trial planes, with a first band for each."""
+        triples = self.local[self._triples(local)]
+        crossed = np.cross(triples[:, 1] - triples[:, 0], triples[:, 2] - triples[:, 0])
+        areas = np.linalg.norm(crossed, axis=1)
+        normals, anchors = crossed[areas > 0] / areas[areas > 0, None], triples[areas > 0, 0]
+        distances = self._distances(normals, anchors, self.local)
+        shares = _LOCAL_SHARES if local else _SHARES
+        if self.threshold is not None:
+            np.minimum(distances, min(self.threshold / self.size, _FARTHEST), out=distances)
+            for i in np.argsort(np.vecdot(distances, distances), stable=True)[: 2 * _BEST]:
+                yield Band(normals[i], anchors[i] + self.middle, self.threshold)
+            return
+        distances.sort(axis=1)
+        for share in shares:
+            rank = max(int(share * len(self.local)), fewest_inliers(len(self.local)))
+            for i in np.argsort(distances[:, rank - 1], stable=True)[:_BEST]:
+                width = self.size * max(float(distances[i, rank - 1]), _THINNEST_START)
+                yield Band(normals[i], anchors[i] + self.middle, width)
+
+    def _triples(self, local: bool) -> Array:
+        random, size = np.random.default_rng(0), len(self.local)
+        if not local:
+            return random.integers(size, size=(_TRIPLES, 3))
+        near = scipy.spatial.KDTree(self.local).query(self.local, min(_LOCAL_SIZE, size))[1]
+        seeds = np.arange(_LOCAL_TRIPLES)[:, None] % size
+        return np.hstack([seeds, near[seeds, random.integers(1, near.shape[1], (len(seeds), 2))]])
+
+    def _distances(self, normals: Array, anchors: Array, points: Array) -> Array:
+        """From each plane to each point, in units of the scene. float32 will do for a start."""
+        planes = np.column_stack([normals, -np.vecdot(normals, anchors) / self.size])
+        points = np.column_stack([points / self.size, np.ones(len(points))])
+        planes, points = (np.clip(x, -_FARTHEST, _FARTHEST).astype("f4") for x in (planes, points))
+        return np.abs(distances := planes @ points.T, out=distances)
 
 
-def _trials(points: Array) -> tuple[Array, Array]:
-    """Unit normals of trial planes, and a point on each."""
-    triples = points[np.random.default_rng(0).integers(len(points), size=(_TRIPLES, 3))]
-    crossed = np.cross(triples[:, 1] - triples[:, 0], triples[:, 2] - triples[:, 0])
-    areas = np.linalg.norm(crossed, axis=1)
-    proper = areas > 0
-    tree = scipy.spatial.KDTree(points)
-    patches = points[tree.query(points[:_PATCHES], min(_PATCH_SIZE, len(points)))[1]]
-    centres = patches.mean(axis=1)
-    across = np.linalg.svd(patches - centres[:, None], full_matrices=False)[2][:, 2]
-    normals = np.vstack([crossed[proper] / areas[proper, None], across])
-    return normals, np.vstack([triples[proper, 0], centres])
-
-
-def _refine(
-    band: _Band, points: Array, precision: float, adapt: bool, refits: int = _MOST_REFITS
-) -> _Band | None:
-    """Refit to the band's points until they stay the same. None if they define no plane."""
-    inside, fewest = band.holds(points), _fewest(len(points))
-    for _ in range(refits):
-        if np.count_nonzero(inside) < 3:
-            return None
-        axes = principal_axes(points[inside], precision)
-        if axes.rank < 2:
-            return None
-        band = _Band(axes.vectors[2], axes.center, band.threshold)
-        distances = band.distances(points)
-        if adapt:
-            noise = MAD_TO_DEVIATION * np.median(distances[inside])
-            width = max(_BAND_SIGMAS * noise, _EXACT * axes.rounding)
-            if np.count_nonzero(distances <= width) < fewest:
-                width = np.partition(distances, fewest - 1)[fewest - 1]
-            band = _Band(band.normal, band.point, float(width))
-        inside, before = distances <= band.threshold, inside
-        if np.array_equal(inside, before):
-            break
-    return band
-
-
-def _fewest(size: int) -> int:
-    """The fewest inliers: a bare majority of a small cloud, beyond the three that any plane has."""
-    return min(_FEWEST_INLIERS, size // 2 + 2, size)
-
-
-def _stands_out(band: _Band, points: Array) -> bool:
-    """Whether the band is a sheet, rather than a slice of something thicker."""
-    distances = band.distances(points)
-    inside = np.count_nonzero(distances <= band.threshold)
-    both = np.count_nonzero(distances <= _SHELL * band.threshold)
-    return bool(2 * inside - both > _CONTRAST * np.sqrt(both))
-
-
-def _dominant(bands: list[_Band], points: Array) -> _Band:
+def _dominant(bands: list[Band], points: Array) -> Band:
     """The band with the most points, leaving aside any that merely blurs a thinner one."""
     masks = [band.holds(points) for band in bands]
     sizes = [np.count_nonzero(mask) for mask in masks]

@@ -24,17 +24,14 @@ from eigenlens.cloud.kernels.simd import (
 )
 from eigenlens.cloud.kernels.sums import SUMS, add_point, no_sums, store_sums
 from eigenlens.cloud.kernels.tree import (
-    AXIS,
-    SPLIT,
     Tree,
     aligned,
     box_distance,
+    descend,
     gather_leaf,
-    halves,
     leaf_end,
     new_stack,
     pop,
-    push,
     root,
     squared,
 )
@@ -78,13 +75,9 @@ def _walk(
         while top >= 0:
             near = box_distance(nodes, node, x, y, z) < bound
             if count(near) and last - first > 1:
-                # Only the lanes that still need this node decide which child is visited first.
-                on_left = load(queries, np.int64(nodes[node, AXIS])) < nodes[node, SPLIT]
-                left, right = halves(node, first, last)
-                if 2 * count(near & on_left) > count(near):
-                    (node, first, last), top = left, push(stack, top, right)
-                else:
-                    (node, first, last), top = right, push(stack, top, left)
+                (node, first, last), top = descend(
+                    nodes, (node, first, last), near, queries, stack, top
+                )
                 continue
             if count(near):
                 for row in range(first * WIDTH, leaf_end(records, last)):

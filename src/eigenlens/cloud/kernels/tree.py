@@ -16,6 +16,8 @@ from eigenlens.cloud.kernels.simd import (
     RECORD,
     WIDTH,
     Lanes,
+    count,
+    load,
     load_record,
     lower_record,
     multiply_add,
@@ -116,6 +118,19 @@ def pop(stack: Array, top: Any) -> tuple[Subtree, Any]:
     """The subtree last put off, and the new top, which is negative if there was none."""
     node = np.uint64(stack[np.uint64(3 * top)])
     return (node, stack[np.uint64(3 * top + 1)], stack[np.uint64(3 * top + 2)]), top - 1
+
+
+@inlined
+def descend(
+    nodes: Array, subtree: Subtree, near: Lanes, queries: Array, stack: Array, top: Any
+) -> tuple[Subtree, Any]:
+    """The half that most of the ``near`` lanes lie in, and the top with the other one put off."""
+    node, first, last = subtree
+    on_left = load(queries, np.int64(nodes[node, AXIS])) < nodes[node, SPLIT]
+    left, right = halves(node, first, last)
+    if 2 * count(near & on_left) > count(near):
+        return left, push(stack, top, right)
+    return right, push(stack, top, left)
 
 
 @inlined

@@ -1,7 +1,7 @@
 """What the formats share: a cloud as named columns, and the refusal of a damaged file."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -13,11 +13,14 @@ from eigenlens.core.wording import listed
 
 AXES = ("x", "y", "z")
 
-# What other programs call the columns that eigenlens knows, in lower case.
+#: A field that a format holds only roughly is also stored, as it is, under this suffix.
+EXACT = "_exact"
+
+# What other programs call the columns that eigenlens knows, in lower-case letters.
 _ALIASES = {
     **{name: name for name in (*AXES, *COLORS, *NORMALS)},
-    **{f"normal_{axis}": f"n{axis}" for axis in AXES},
-    **{f"diffuse_{color}": color for color in COLORS},
+    **{f"{x}{axis}": f"n{axis}" for x in ("normal", "nornormal", "scalarn") for axis in AXES},
+    **{f"{x}{color}": color for x in ("diffuse", "color") for color in COLORS},
 }
 # Text that declares float32 is taken at its word if that moves no point by more than this share
 # of the cloud's size. At map coordinates it would, and the written digits are kept instead.
@@ -27,11 +30,8 @@ _BLOCK = 2**14
 
 def from_columns(columns: Mapping[str, Array], **details: Any) -> Cloud:
     """The cloud with the x, y and z columns as its points and the others as its fields."""
-    fields: dict[str, Array] = {}
-    for name, values in columns.items():
-        usual = _ALIASES.get(name.lower(), name)
-        key = name if usual in fields or usual in columns else usual
-        fields[key] = values
+    fields = {usual: columns[name] for usual, name in usual_names(columns).items()}
+    fields |= {name: fields.pop(name + EXACT) for name in COLORS if name + EXACT in fields}
     if not all(axis in fields for axis in AXES):
         raise InputError(f"there is no x, y and z among {listed(columns)}; is it a point cloud?")
     with np.errstate(invalid="ignore"):  # A signalling NaN is a missing point like any other.
@@ -39,6 +39,31 @@ def from_columns(columns: Mapping[str, Array], **details: Any) -> Cloud:
     # Copies let go of the file's bytes.
     fields = {name: np.array(x, x.dtype.newbyteorder("=")) for name, x in fields.items()}
     return Cloud(points, fields, **details)
+
+
+def usual_names(names: Collection[str]) -> dict[str, str]:
+    """Each name, under what ``Cloud`` calls it: ``NormalX`` is ``nx`` unless that is taken."""
+    found: dict[str, str] = {}
+    for name in names:
+        usual = _ALIASES.get(re.sub(r"(?<=[a-z])[ _:](?=[a-z])", "", name.lower()), name)
+        found[name if usual in found or usual in names else usual] = name
+    return found
+
+
+def byte_colors(fields: dict[str, Array]) -> dict[str, Array]:
+    """Colours as the bytes that viewers expect. Where that changes them, they are kept too."""
+    if not all(name in fields and fields[name].ndim == 1 for name in COLORS):
+        return fields
+    fields, most = dict(fields), max(np.nanmax(fields[name], initial=0) for name in COLORS)
+    for name in COLORS:
+        values = fields[name]
+        scale = 1 / 256 if most > 255 else 255 if most <= 1 and values.dtype.kind == "f" else 1
+        if values.dtype != np.uint8:
+            scaled = np.nan_to_num(values * float(scale)) + (0.5 if scale > 1 else 0)
+            fields[name] = scaled.clip(0, 255).astype(np.uint8)
+            if (fields[name] != values).any():
+                fields[name + EXACT] = values
+    return fields
 
 
 def as_declared(columns: dict[str, Array], declared: Mapping[str, Any]) -> dict[str, Array]:
@@ -64,14 +89,14 @@ def to_columns(cloud: Cloud, narrow: bool) -> dict[str, Array]:
         with np.errstate(over="ignore"):
             single = points.astype(np.float32)
         points = single if ((single == points) | np.isnan(single)).all() else points
-    return {**dict(zip(AXES, points.T, strict=True)), **storable_fields(cloud)}
+    return {**dict(zip(AXES, points.T, strict=True)), **storable(cloud.fields)}
 
 
-def storable_fields(cloud: Cloud) -> dict[str, Array]:
-    """The fields under names that every header can hold, in types that every format has."""
+def storable(given: Mapping[str, Array], keep: Collection[str] = ()) -> dict[str, Array]:
+    """Fields in types that every format has, under names that every header can hold."""
     fields: dict[str, Array] = {}
-    for name, values in cloud.fields.items():
-        key = re.sub(r"[^A-Za-z0-9_]", "_", str(name))
+    for name, values in given.items():
+        key = name if name in keep else re.sub(r"[^A-Za-z0-9_]", "_", str(name))
         while key in fields or key in ("", "_"):
             key += "_"
         kind = {"b1": "u1", "f2": "f4"}.get(values.dtype.str[1:], values.dtype.newbyteorder("="))

@@ -1,6 +1,7 @@
 """Reading and writing clouds, in the format that a file's suffix names."""
 
 import os
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,14 +11,17 @@ from eigenlens.cloud.points import Cloud, Points, as_cloud
 from eigenlens.core.atomic import atomic_path
 from eigenlens.core.errors import InputError, file_errors
 from eigenlens.core.memory import require_memory
-from eigenlens.io.clouds import las, pcd, ply, raw, xyz
+from eigenlens.io.clouds import crs, e57, las, mesh, pcd, ply, raw, xyz
 
-_READERS = {
+_READERS: dict[str, Callable[[Path], Cloud]] = {
     ".ply": ply.read,
     ".pcd": pcd.read,
     **dict.fromkeys((".las", ".laz"), las.read),
     **dict.fromkeys((".xyz", ".xyzn", ".xyzrgb", ".txt", ".csv", ".tsv", ".asc", ".pts"), xyz.read),
-    ".bin": raw.read_kitti,
+    ".e57": e57.read,
+    ".obj": mesh.read_obj,
+    ".stl": mesh.read_stl,
+    ".bin": raw.read_bin,
     ".npy": raw.read_npy,
 }
 # Each writer, and its encodings with the default first.
@@ -32,14 +36,17 @@ _WRITERS = {
 _MEMORY_PER_BYTE = 3
 
 
-def read(path: str | os.PathLike[str]) -> Cloud:
-    """Read a PLY, PCD, LAS, LAZ, XYZ (or other text), KITTI ``.bin`` or ``.npy`` file.
+def read(path: str | os.PathLike[str], *, fields: raw.Fields = None) -> Cloud:
+    """Read a PLY, PCD, LAS, LAZ, E57, OBJ, STL, text, ``.bin`` or ``.npy`` file.
 
     Every point keeps its place and its precision. A file that is cut short is refused.
 
     Parameters
     ----------
     path : str or path
+    fields : int or list of str, optional
+        The number of float32 values in each point of a ``.bin`` file, or their names. The default
+        is KITTI's x, y, z and reflectance.
 
     Returns
     -------
@@ -59,6 +66,8 @@ def read(path: str | os.PathLike[str]) -> Cloud:
         raise InputError(
             f"cannot tell the format of {path}; the suffixes are {', '.join(_READERS)}"
         )
+    if fields is not None and reader is not raw.read_bin:
+        raise InputError(f"only a .bin file needs its fields given; leave them out for {path}")
     if not path.is_file():
         raise InputError(f"{path} is not a file; check the name")
     if not (size := path.stat().st_size):
@@ -66,11 +75,12 @@ def read(path: str | os.PathLike[str]) -> Cloud:
     require_memory(size * _MEMORY_PER_BYTE, f"reading {path}", "split the cloud into tiles")
     path.open("rb").close()  # A lack of permission is no damage.
     with file_errors(str(path)):
-        cloud = reader(path)
-    notes = list(cloud.notes)
+        cloud = reader(path) if fields is None else raw.read_bin(path, fields)
+        mixed = cloud.mixed_units or crs.mixed_units(cloud)
+    notes = [*cloud.notes, f"{mixed}."] if mixed else list(cloud.notes)
     if missing := len(cloud) - np.count_nonzero(cloud.valid):
         notes.append(f"{missing:,} of {len(cloud):,} points are not finite and take no part.")
-    return replace(cloud, notes=tuple(f"{path.name}: {note}" for note in notes))
+    return replace(cloud, notes=tuple(f"{path.name}: {x}" for x in notes), mixed_units=mixed)
 
 
 def write(path: str | os.PathLike[str], cloud: Points, *, encoding: str | None = None) -> None:
@@ -112,6 +122,9 @@ def check_writable(path: str | os.PathLike[str], encoding: str | None = None) ->
 
 def left_out(path: Path, cloud: Cloud) -> list[str]:
     """Notes on what ``cloud`` knows and the format of ``path`` cannot hold."""
-    if las.crs_records(cloud) and path.suffix.lower() not in (".las", ".laz"):
-        return [f"{path.name} cannot hold the coordinate system; write LAS or LAZ to keep it."]
+    if path.suffix.lower() not in (".las", ".laz"):
+        if crs.crs_records(cloud):
+            return [f"{path.name} cannot hold the coordinate system; write LAS or LAZ to keep it."]
+    elif cloud.las_header and cloud.las_header.global_encoding.waveform_data_packets_external:
+        return [f"The waveforms lie in a file of their own; copy it to {path.stem}.wdp."]
     return []

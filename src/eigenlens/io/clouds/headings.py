@@ -8,11 +8,12 @@ from eigenlens.core.typing import Array
 from eigenlens.core.wording import listed
 from eigenlens.io.clouds.columns import AXES
 
+_LONGITUDE, _LATITUDE = ("longitude", "lon", "long", "lng"), ("latitude", "lat")
 # What a heading may call each column, in lower case and best first.
 _SPELLINGS = {
-    "x": ("x", "easting", "east", "e"),
-    "y": ("y", "northing", "north", "n"),
-    "z": ("z", "elevation", "height", "elev", "h"),
+    "x": ("x", "easting", "east", "e", *_LONGITUDE),
+    "y": ("y", "northing", "north", "n", *_LATITUDE),
+    "z": ("z", "elevation", "height", "elev", "h", "altitude", "alt"),
     **{color: (color, color[0]) for color in COLORS},
 }
 # Three columns are normals if their length is this close to 1; text often has few digits.
@@ -46,6 +47,12 @@ def column_names(
 def names_axes(heading: list[str]) -> bool:
     """Whether a heading says which columns are x, y and z."""
     return _adopt(AXES, list(heading))
+
+
+def names_degrees(heading: list[str], names: list[str]) -> bool:
+    """Whether the column that is now named x or y was headed as a longitude or latitude."""
+    pairs = zip(heading, names, strict=False)
+    return any(old.lower() in _LONGITUDE + _LATITUDE and new in AXES for old, new in pairs)
 
 
 def typed(name: str, values: Array) -> Array:

@@ -31,7 +31,12 @@ def check_records(content: mmap) -> None:
     start, records = struct.unpack_from("<II", content, _POINTS)
     if not records * _RECORD <= start <= len(content):
         raise ValueError("its header does not fit in it")
-    end, records = struct.unpack_from("<QI", content, _EXTENDED) if content[_MINOR] > 3 else (0, 0)
+    if content[_MINOR] > 3:
+        check_extended(content, *struct.unpack_from("<QI", content, _EXTENDED))
+
+
+def check_extended(content: mmap, end: int, records: int) -> None:
+    """Refuse extended records, from byte ``end`` on, that pass the end of the file."""
     for _ in range(records):
         end += _EXTENDED_RECORD + struct.unpack_from("<Q", content, end + _LENGTH)[0]
         if end > len(content):

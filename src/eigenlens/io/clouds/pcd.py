@@ -16,6 +16,7 @@ from eigenlens.core.typing import Array
 from eigenlens.io.clouds.columns import (
     AXES,
     as_declared,
+    byte_colors,
     check_count,
     check_padding,
     flattened,
@@ -25,8 +26,8 @@ from eigenlens.io.clouds.columns import (
     write_rows,
 )
 
-# A header must give a viewpoint. This remark keeps a placeholder from being read as the sensor.
-_NO_SENSOR = "# The sensor's position is not known."
+# A header must give a viewpoint, and most programs put the origin. These remarks say if it is true.
+_SENSOR, _NO_SENSOR = "# The viewpoint is the sensor.", "# The sensor's position is not known."
 # Any number of padding fields are all called "_". They are told apart behind this prefix, which
 # no name in a header can have.
 _PADDING = "_ "
@@ -63,9 +64,11 @@ def read(path: Path) -> Cloud:
             columns = _read_compressed(file.read(), header.layout, header.points)
     check_count(len(columns[header.layout.names[0]]), header.points)
     position, orientation = header.viewpoint[:3], header.viewpoint[3:]
+    depth_image = 1 < header.height < header.points
+    given = any(position) or any(orientation[1:]) or depth_image or _SENSOR in lines
     return from_columns(
         _unpacked({name: x for name, x in columns.items() if not name.startswith(_PADDING)}),
-        viewpoint=None if _NO_SENSOR in lines else np.array(position),
+        viewpoint=np.array(position) if given and _NO_SENSOR not in lines else None,
         orientation=orientation if any(orientation) else Cloud.orientation,
         height=header.height,
     )
@@ -73,7 +76,7 @@ def read(path: Path) -> Cloud:
 
 def write(path: Path, cloud: Cloud, encoding: str) -> None:
     """Write under PCL's field names, with 8-bit colours packed as it expects."""
-    columns = _packed(to_columns(cloud, narrow=True))
+    columns = _packed(byte_colors(to_columns(cloud, narrow=True)))
     height = cloud.height if len(cloud) % cloud.height == 0 else 1
     sensor = np.zeros(3) if cloud.viewpoint is None else cloud.viewpoint
     entries: dict[str, Sequence[object]] = {
@@ -89,8 +92,7 @@ def write(path: Path, cloud: Cloud, encoding: str) -> None:
         "DATA": [encoding],
     }
     with path.open("wb") as file:
-        if cloud.viewpoint is None:
-            file.write(f"{_NO_SENSOR}\n".encode())
+        file.write(f"{_NO_SENSOR if cloud.viewpoint is None else _SENSOR}\n".encode())
         for key, values in entries.items():
             file.write(f"{key} {' '.join(map(str, values))}\n".encode())
         if encoding == "ascii":
@@ -202,7 +204,7 @@ def _unpacked(columns: dict[str, Array]) -> dict[str, Array]:
 
 
 def _packed(columns: dict[str, Array]) -> dict[str, Array]:
-    """Colours that fit in a byte each become one field; finer ones stay apart and whole."""
+    """Colours that fit in a byte each become one field."""
     channels = [name for name in _SHIFTS if name in columns and _fits_byte(columns[name])]
     if tuple(channels[:3]) != COLORS:
         return columns

@@ -18,6 +18,7 @@ from eigenlens.core.typing import Array
 from eigenlens.core.wording import listed
 from eigenlens.io.clouds.columns import (
     as_declared,
+    byte_colors,
     check_count,
     check_padding,
     flattened,
@@ -71,7 +72,7 @@ def read(path: Path) -> Cloud:
 
 def write(path: Path, cloud: Cloud, encoding: str) -> None:
     """Write the points as vertices, and every field as a property."""
-    columns = flattened(to_columns(cloud, narrow=encoding == "binary"))
+    columns = flattened(byte_colors(to_columns(cloud, narrow=encoding == "binary")))
     columns = {name: _in_ply_type(name, values) for name, values in columns.items()}
     header = [
         "ply",

@@ -20,10 +20,16 @@ from eigenlens.io.clouds.columns import (
     to_columns,
     write_rows,
 )
-from eigenlens.io.clouds.headings import column_names, names_axes, typed
+from eigenlens.io.clouds.crs import DEGREES
+from eigenlens.io.clouds.headings import column_names, names_axes, names_degrees, typed
 
 # A .pts file gives its count on a line of its own, at most a title or a heading from the top.
 _COUNT = re.compile(rb"\A(.*\n)??[ \t]*(\d+)[ \t]*\r?\n")
+# Each further scan begins with a count of its own.
+_COUNTS = re.compile(rb"^[ \t]*(\d+)[ \t]*(?=\r?$)", re.M)
+# A line, and below it one of dashes: a ruler, or a row of units that has none to give.
+_DASHES = re.compile(r'^(.*)\n((?=.*[-–—])[-–—=+,;|:"()\[\] \t]+)\r?$', re.M)
+_TOP = 4096
 _UNIT = re.compile(r"\s*[(\[].*?[)\]]")
 
 
@@ -63,7 +69,8 @@ def read(path: Path) -> Cloud:
         if place in wordy:
             del columns[name]
         notes.append(f'text in "{name}" {"was left out" if place in wordy else "became NaN"}.')
-    return from_columns(columns, notes=(*notes, *text.notes))
+    mixed = DEGREES if names_degrees(heading or [], names) else ""
+    return from_columns(columns, notes=(*notes, *text.notes), mixed_units=mixed)
 
 
 def write(path: Path, cloud: Cloud, encoding: str) -> None:
@@ -112,8 +119,13 @@ def _as_table(path: Path) -> _Text:
         data = b"".join(text.blocks())
     if text.encoding != "utf-8" and (plain := _plain(path, text.encoding)):
         return plain
-    if count := _COUNT.match(data):
-        data = data[: count.start(2)] + data[count.end(2) :]
+    count = None
+    if _COUNT.match(data):
+        count, data = sum(map(int, _COUNTS.findall(data))), _COUNTS.sub(b"", data)
+    top = data[:_TOP].decode(errors="ignore")
+    if (ruled := _DASHES.search(top)) and names_axes(re.findall(r"\w+", _UNIT.sub("", ruled[1]))):
+        start, stop = (len(top[:end].encode()) for end in ruled.span(2))
+        data = data[:start] + data[stop:]
     options = Options(no_id=True, numeric=(":",), ragged="skip", duplicates="rename")
     layout, block = read_rows(io.BytesIO(data), None, options)
     if lines := block.remarks.get(RAGGED["skip"]):
@@ -143,4 +155,4 @@ def _as_table(path: Path) -> _Text:
     if layout.roles.notation.decimal == ",":
         notes.append("commas were read as decimal marks.")
     heading = list(layout.roles.names) if layout.roles.has_header else None
-    return _Text(block.numbers, heading, int(count[2]) if count else None, words, tuple(notes))
+    return _Text(block.numbers, heading, count, words, tuple(notes))

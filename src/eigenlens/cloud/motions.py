@@ -1,0 +1,81 @@
+"""The slides and turns that keep one surface on another (Gelfand and others, 2003)."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from eigenlens.cloud.points import transform
+from eigenlens.core.typing import Array
+from eigenlens.stats.spectrum import EPS, fix_signs
+
+# A motion is free when the mean square of what it adds to the heights is below this share of the
+# mean square by which it moves the points. For a cube's shift it is 1/3.
+_FREE = 0.005
+# A free motion is a turn when turning makes up this share of it.
+_TURNING = 0.15
+
+
+@dataclass(frozen=True, eq=False)
+class Motion:
+    """A way in which the source can move without leaving the target, in target coordinates.
+
+    Attributes
+    ----------
+    kind : {"slide", "turn"}
+    axis : (3,) array
+        A unit vector: the direction of the slide, or the axis of the turn.
+    point : (3,) array
+        A point on the axis.
+    """
+
+    kind: str
+    axis: Array
+    point: Array
+
+
+def free_motions(points: Array, normals: Array, others: Array, weights: Array) -> list[Motion]:
+    """The null space of the point-to-plane equations, given either scan's normal at each point.
+
+    One scan's Jacobian times the other's leaves out their independent noise, which would
+    otherwise pass for shape.
+    """
+    weights = weights / weights.sum()
+    arms = points - (centre := weights @ points)
+    scatter = (arms.T * weights) @ arms
+    # Measure each turn by how far it moves the points, so that a long object is not penalised.
+    inertias, axes = np.linalg.eigh(np.trace(scatter) * np.eye(3) - scatter)
+    turns = axes / np.sqrt(np.maximum(inertias, EPS * (1 + inertias[2])))
+    others = others * np.copysign(1.0, np.vecdot(normals, others))[:, None]
+    one, other = (np.hstack([np.cross(arms, x) @ turns, x]) for x in (normals, others))
+    product = (one.T * weights) @ other
+    stiffness, vectors = np.linalg.eigh((product + product.T) / 2)
+    free = vectors[:, stiffness < _FREE]
+    # Mix the free motions so that as many as possible do not turn at all.
+    _, turning, mixes = np.linalg.svd(free[:3])
+    motions = []
+    for number, motion in enumerate(mixes @ free.T):
+        kind, axis, point = "slide", motion[3:], centre
+        if number < len(turning) and turning[number] > _TURNING:
+            kind, axis = "turn", turns @ motion[:3]
+            point = centre + np.cross(axis, motion[3:]) / (axis @ axis)
+        fix_signs((axis := axis / np.linalg.norm(axis))[None])
+        motions.append(Motion(kind, axis, point))
+    return motions
+
+
+def held_back(pose: Array, start: Array, motions: Sequence[Motion]) -> Array:
+    """``pose`` without what it has gained since ``start`` along the free ``motions``."""
+    from scipy.spatial.transform import Rotation
+
+    for motion in motions:
+        change, undo = pose @ np.linalg.inv(start), np.eye(4)
+        if motion.kind == "turn":
+            angle = Rotation.from_matrix(change[:3, :3]).as_rotvec() @ motion.axis
+            undo[:3, :3] = Rotation.from_rotvec(-angle * motion.axis).as_matrix()
+            undo[:3, 3] = motion.point - undo[:3, :3] @ motion.point
+        else:
+            shift = transform(change, motion.point[None])[0] - motion.point
+            undo[:3, 3] = -(shift @ motion.axis) * motion.axis
+        pose = undo @ pose
+    return pose

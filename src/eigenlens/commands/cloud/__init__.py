@@ -1,0 +1,1 @@
+"""The reports on point clouds."""

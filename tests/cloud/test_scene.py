@@ -1,0 +1,139 @@
+"""Thinning a scene, and taking it apart into planes and objects."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.spatial.transform import Rotation
+
+import eigenlens as el
+from eigenlens.cloud import Cloud, downsample, fit_plane, objects, oriented_box, planes
+from tests.cloud.shapes import (
+    THINGS,
+    UTM,
+    crate,
+    degrees_between,
+    rng,
+    sphere,
+    tabletop,
+    tube,
+    turned,
+    wavy,
+)
+
+UP = np.array([0, 0, 1.0])
+
+
+@given(seed=st.integers(0, 999), size=st.integers(1, 400), voxel=st.sampled_from([0.03, 0.4, 9]))
+def test_downsample_gives_each_cubes_mean_at_any_offset(seed, size, voxel):
+    points = rng(seed).normal(size=(size, 3))
+    cubes = np.floor((points - points.min(axis=0)) / voxel + 0.5)
+    means = pd.DataFrame(points).groupby(list(cubes.T), sort=False).mean()
+    assert_allclose(downsample(points, voxel), means, atol=1e-12)
+    assert_allclose(downsample(points + UTM, voxel) - UTM, means, atol=1e-8)
+
+
+def test_downsample_averages_colours_keeps_labels_and_skips_missing_points():
+    points = [[0, 0, 0], [np.nan, 0, 0], [0.2, 0, 0], [1e9, 0, 0]]
+    fields = dict.fromkeys(["red", "green", "blue"], np.uint8([250, 0, 254, 7]))
+    thinned = downsample(Cloud(points, fields | {"label": [1, 2, 5, 9]}), 1)
+    assert_allclose(thinned.points[:, 0], [0.1, 1e9])
+    assert (thinned.colors[:, 0].tolist(), thinned.fields["label"].tolist()) == ([252, 7], [1, 9])
+    assert downsample(np.full((2, 3), np.nan), 1).shape == (0, 3)
+    with pytest.raises(el.InputError, match="too far"):
+        downsample([[0, 0, 0], [3e38, 0, 0]], 1)
+
+
+@pytest.mark.parametrize("offset", [0, UTM])
+def test_planes_gives_the_six_sides_of_a_room_and_nothing_else(offset):
+    walls, normals = crate(12_000, [6, 4, 3])
+    walls += rng().normal(0, 0.005, walls.shape)
+    found = planes(
+        turned(np.vstack([walls, sphere(2000), rng().uniform(-1, 1, (900, 3))])) + offset
+    )
+    assert len(found) == 6
+    assert np.sum([plane.inliers for plane in found], axis=0).max() == 1
+    for plane in found:
+        side = np.median(normals[plane.inliers[:12_000]], axis=0)
+        assert degrees_between(plane.normal, turned(side)) < 0.1
+        assert plane.inliers[:12_000][(normals == side).all(axis=1)].mean() > 0.95
+
+
+@pytest.mark.parametrize(
+    "points",
+    [sphere(5000), tube(0), wavy(5000), rng().random((5000, 3)), rng().normal(size=(300, 3))],
+)
+def test_round_things_and_dust_have_no_planes(points):
+    assert planes(points) == []
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_plane_with_a_twentieth_of_the_points_is_found_in_dust(seed):
+    points = rng(seed).uniform(-5, 5, (20_000, 3))
+    points[:1000, 2] = rng(seed).normal(0, 0.01, 1000)
+    plane = fit_plane(turned(points, seed), robust=True)
+    assert degrees_between(plane.normal, turned(UP, seed)) < 0.2
+    assert not plane.thick
+
+
+@pytest.mark.parametrize(("seed", "scale"), [(0, 1), (1, 1e-2), (2, 1e3)])
+def test_objects_are_boxed_upright_in_any_frame_and_unit(seed, scale):
+    points, owners = tabletop(seed)
+    found = objects(turned(points, seed) * scale + UTM)
+    assert len(found) == len(THINGS)
+    for number, (thing, (x, y, angle, *sides)) in enumerate(zip(found, THINGS, strict=True), 1):
+        assert_allclose(thing.extents / scale, sides, atol=0.012)
+        assert_allclose(
+            (thing.center - UTM) / scale, turned([x, y, sides[2] / 2], seed), atol=0.005
+        )
+        assert thing.axes[2] @ turned(UP, seed) > 0.9999
+        assert degrees_between(thing.axes[0], turned([np.cos(angle), np.sin(angle), 0], seed)) < 2
+        assert (owners[thing.indices] == number).all()
+        assert len(thing.indices) > 0.9 * np.sum(owners == number)
+
+
+def test_a_wall_is_no_object_and_the_options_are_used():
+    points = tabletop()[0]
+    wall = rng().random((15_000, 3)) * [2, 0.002, 1.5] + [0, 1.15, 0]
+    assert len(objects(np.vstack([points, wall]))) == 3
+    assert len(objects(points, gap=1)) == 1
+    assert len(objects(points, min_points=1000)) == 2
+    assert objects(points[:12_000]) == []
+    with pytest.raises(el.InputError, match="no plane"):
+        objects(sphere(500))
+
+
+@given(seed=st.integers(0, 999), size=st.integers(1, 60))
+def test_an_upright_box_holds_its_points_and_no_turn_makes_it_smaller(seed, size):
+    points, up = rng(seed).normal(size=(size, 3)) * [3, 2, 1], turned(UP, seed)
+    box = oriented_box(points + UTM, up=7 * up)
+    assert_allclose(box.axes[2], up, atol=1e-12)
+    assert np.linalg.det(box.axes) == pytest.approx(1)
+    assert (np.abs((points + UTM - box.center) @ box.axes.T) <= box.extents / 2 + 1e-7).all()
+    turns = Rotation.from_euler("z", np.linspace(0, np.pi / 2, 50)[:, None]).as_matrix()
+    volumes = np.ptp(points @ (turns @ box.axes).mT, axis=1).prod(axis=1)
+    assert box.volume <= volumes.min() + 1e-6
+
+
+def test_kitti_has_a_road_and_then_walls(shared_data):
+    scan = el.cloud.read(shared_data / "point_clouds" / "kitti_000000.bin")
+    road, *others = planes(scan)
+    assert degrees_between(road.normal, UP) < 2
+    assert degrees_between(others[0].normal, UP) > 85
+    assert all(plane.threshold < 0.3 and not plane.thick for plane in [road, *others])
+    moved = planes(scan.points + UTM)
+    assert_array_equal(moved[0].inliers, road.inliers)
+    for _ in range(3):
+        plane = fit_plane(scan, robust=True)
+        assert plane.thick or plane.threshold < 0.3
+        scan = scan.select(~plane.inliers)
+
+
+def test_the_mug_stands_on_the_table(shared_data):
+    scene = el.cloud.read(shared_data / "point_clouds" / "table_scene_mug_stereo_textured.pcd")
+    (mug,) = objects(scene)
+    assert_array_equal(mug.axes[2].round(9), mug.support.normal.round(9))
+    assert mug.support.distances(mug.corners).min() == pytest.approx(0, abs=1e-9)
+    assert ((mug.extents > 0.06) & (mug.extents < 0.14)).all()
