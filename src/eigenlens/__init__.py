@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from eigenlens import cloud as cloud
     from eigenlens import plot as plot
     from eigenlens.adapt.adapted import Adapted as Adapted
+    from eigenlens.adapt.aligner import Aligner as Aligner
     from eigenlens.adapt.covariance import CovarianceAligner as CovarianceAligner
     from eigenlens.adapt.gap.gap import DomainGap as DomainGap
     from eigenlens.adapt.gap.gap import domain_gap as domain_gap
@@ -69,6 +70,7 @@ __version__ = "0.2.0"
 _HOMES = {
     "Adapted": "adapt.adapted",
     "Adjusted": "models.adjusted",
+    "Aligner": "adapt.aligner",
     "Analysis": "commands.pca.result",
     "Autoencoder": "models.autoencoder",
     "Calibration": "monitor.calibration",

@@ -19,7 +19,7 @@ import eigenlens as el
 from eigenlens.core.errors import WrongDomainWarning
 
 ALIGNERS = [el.CovarianceAligner(), el.CovarianceAligner(method="transport"), el.SubspaceAligner(2)]
-pytestmark = pytest.mark.filterwarnings("error::eigenlens.adapt.aligner.WrongDomainWarning")
+pytestmark = pytest.mark.filterwarnings("error::eigenlens.WrongDomainWarning")
 
 
 @pytest.fixture
@@ -50,7 +50,8 @@ def test_subspace_alignment_is_two_projections(domains):
 
 def test_subspace_sizes(domains):
     source, target = domains
-    assert el.SubspaceAligner().fit(source, target=target).n_components_ == 2
+    shares = np.cumsum(np.linalg.eigvalsh(np.cov(source.T))[::-1]) / source.var(0, ddof=1).sum()
+    assert el.SubspaceAligner().fit(source, target=target).n_components_ == 1 + sum(shares < 0.99)
     with pytest.raises(el.InputError, match="target varies in only 2 directions"):
         el.SubspaceAligner(3).fit(source, target=target[:3])
     with pytest.raises(el.InputError, match="n_components=0"):

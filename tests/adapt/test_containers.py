@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 
 import eigenlens as el
 
-ALIGNERS = [el.CovarianceAligner(preprocess="standardize"), el.SubspaceAligner(2)]
+ALIGNERS = [el.CovarianceAligner(preprocess="standardize"), el.SubspaceAligner(2), el.Aligner()]
 
 
 @pytest.fixture(params=["scan", "dask"])

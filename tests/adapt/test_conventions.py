@@ -28,6 +28,10 @@ class Covariance(OwnTargetAligner, el.CovarianceAligner):
     pass
 
 
+class Default(OwnTargetAligner, el.Aligner):
+    pass
+
+
 class Subspace(OwnTargetAligner, el.SubspaceAligner):
     pass
 
@@ -36,7 +40,13 @@ class Wrapped(OwnTarget, el.Adapted):
     pass
 
 
-TRANSFORMERS = [el.Whitener(), el.Whitener("pca", shrinkage="auto"), Covariance(), Subspace()]
+TRANSFORMERS = [
+    el.Whitener(),
+    el.Whitener("pca", shrinkage="auto"),
+    Covariance(),
+    Subspace(),
+    Default(),
+]
 WRAPPED = [Wrapped(el.CovarianceAligner(), inner) for inner in (LogisticRegression(), Ridge())]
 
 
@@ -68,6 +78,7 @@ def test_output_and_name_checks(estimator, check):
         el.CovarianceAligner(preprocess="standardize"),
         el.CovarianceAligner(method="transport"),
         el.SubspaceAligner(2),
+        el.Aligner(preprocess="standardize"),
         el.Adapted(el.CovarianceAligner(), el.PCA(2)),
     ],
 )

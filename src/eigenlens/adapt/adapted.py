@@ -5,11 +5,12 @@ from copy import deepcopy
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
+from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone, is_classifier
 from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from eigenlens.adapt.aligner import Aligner
 from eigenlens.core.errors import InputError
 from eigenlens.core.saving import Saveable, saves
 from eigenlens.core.typing import Array, Data
@@ -18,7 +19,14 @@ from eigenlens.frames.kinds import frame_kind, frame_of, labelled
 
 def _offered(method: str) -> Callable[[Any], Any]:
     """Offer a method only when the wrapped estimator has it."""
-    return available_if(lambda self: hasattr(getattr(self, "estimator_", self.estimator), method))
+    return available_if(lambda self: hasattr(getattr(self, "estimator_", _parts(self)[1]), method))
+
+
+def _parts(model: Any) -> tuple[Any, Any]:
+    """The aligner and the estimator, which may have been given alone."""
+    if model.estimator is None and not hasattr(model.aligner, "transform_target"):
+        return Aligner(), model.aligner
+    return Aligner() if model.aligner is None else model.aligner, model.estimator
 
 
 class Adapted(Saveable, MetaEstimatorMixin, BaseEstimator):
@@ -29,8 +37,10 @@ class Adapted(Saveable, MetaEstimatorMixin, BaseEstimator):
 
     Parameters
     ----------
-    aligner : CovarianceAligner or SubspaceAligner
+    aligner : Aligner, CovarianceAligner or SubspaceAligner, optional
+        By default ``Aligner()``, which is given a classifier's labels.
     estimator : any scikit-learn estimator, including a Pipeline
+        With the default aligner it may come first: ``Adapted(estimator)``.
 
     Attributes
     ----------
@@ -46,14 +56,14 @@ class Adapted(Saveable, MetaEstimatorMixin, BaseEstimator):
     >>> y = np.arange(400) % 2
     >>> source = random.normal(size=(400, 3)) + 6 * y[:, None]
     >>> target = 2 * source + 30
-    >>> model = el.Adapted(el.CovarianceAligner(), LogisticRegression())
+    >>> model = el.Adapted(LogisticRegression())
     >>> model.fit(source, y, target=target).score(target, y)
     1.0
     """
 
     saved = saves("aligner_", "estimator_", "container_")
 
-    def __init__(self, aligner: Any, estimator: Any) -> None:
+    def __init__(self, aligner: Any = None, estimator: Any = None) -> None:
         self.aligner = aligner
         self.estimator = estimator
 
@@ -241,13 +251,14 @@ class Adapted(Saveable, MetaEstimatorMixin, BaseEstimator):
         -------
         self
         """
-        for estimator in (self.estimator, getattr(self, "estimator_", self.estimator)):
+        for estimator in (_parts(self)[1], getattr(self, "estimator_", _parts(self)[1])):
             if hasattr(estimator, "set_output"):
                 estimator.set_output(transform=transform)
         return self
 
     def __sklearn_tags__(self) -> Any:
-        tags, inner = super().__sklearn_tags__(), deepcopy(get_tags(self.estimator))
+        tags, estimator = super().__sklearn_tags__(), _parts(self)[1]
+        inner = deepcopy(tags if estimator is None else get_tags(estimator))
         for part in ("estimator_type", "target_tags", "classifier_tags", "regressor_tags"):
             setattr(tags, part, getattr(inner, part))
         tags.transformer_tags = inner.transformer_tags
@@ -255,15 +266,19 @@ class Adapted(Saveable, MetaEstimatorMixin, BaseEstimator):
         return tags
 
     def _train(self, X: Data, y: Data, target: Data, params: dict[str, Any]) -> Data:
-        if not hasattr(self.aligner, "transform_target"):
+        aligner, estimator = _parts(self)
+        if estimator is None:
+            raise InputError("Adapted needs an estimator to train, as in Adapted(SVC())")
+        if not hasattr(aligner, "transform_target"):
             raise InputError(
-                f"the aligner is a {type(self.aligner).__name__}; pass a CovarianceAligner or a "
-                "SubspaceAligner first, and the estimator second"
+                f"the aligner is a {type(aligner).__name__}; pass an aligner such as el.Aligner() "
+                "first, and the estimator second"
             )
-        aligner = clone(self.aligner).set_output(transform="default").fit(X, target=target)
+        aligner = clone(aligner).set_output(transform="default")
+        aligner.fit(X, y if is_classifier(estimator) else None, target=target)
         # The estimator sees names whenever it was trained on them, whatever it is given later.
         rows = labelled(aligner.transform(X), X, list(aligner.get_feature_names_out()))
-        self.estimator_ = clone(self.estimator).fit(rows, y, **params)
+        self.estimator_ = clone(estimator).fit(rows, y, **params)
         self.aligner_, self.container_ = aligner, frame_kind(X)
         return rows
 

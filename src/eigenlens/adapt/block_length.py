@@ -9,9 +9,7 @@ from eigenlens.core.parameters import check_int
 from eigenlens.core.typing import Array
 from eigenlens.sources.dependence import group_codes, replicate_codes
 from eigenlens.sources.source import Source
-from eigenlens.stats.autocorrelation import (
-    middle_stretch,
-)
+from eigenlens.stats.autocorrelation import middle_stretch
 from eigenlens.stats.dependence import series_lag
 
 Block: TypeAlias = int | Literal["auto"]
@@ -21,6 +19,8 @@ BLOCK_LAGS = 8
 # With fewer blocks in a domain there are too few distinct permutations, and near that the test
 # loses its power.
 _FEWEST_BLOCKS, _ENOUGH_BLOCKS = 5, 8
+# A column is judged if at most this share of its cells are one value.
+_MOST_TIED = 0.75
 
 
 class BlockLength(NamedTuple):
@@ -42,6 +42,9 @@ def block_length(block: Block, *domains: Source) -> BlockLength:
 
 def _needed_length(domain: Source) -> BlockLength:
     cells = domain.preprocess(domain.read(middle_stretch(domain.shape))) / domain.unit
+    # In a column that is mostly one value, two other values side by side would pass for a series.
+    usual = (cells == np.median(cells, axis=0)).mean(axis=0) <= _MOST_TIED
+    cells = cells[:, usual] if usual.any() else cells
     length = BLOCK_LAGS * series_lag(cells, dated=True)
     return BlockLength(length if length and series_lag(cells) else 1, max(length, 1))
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from eigenlens.frames.columns import match_columns
 from eigenlens.frames.kinds import frame_names
 from eigenlens.sources import tiles
 from eigenlens.sources.containers.chunked import moved
-from eigenlens.sources.learning import open_training
+from eigenlens.sources.learning import learn, open_training
 from eigenlens.sources.source import Result, Source
 from eigenlens.stats.recipe import Recipe
 from eigenlens.stats.spectrum import Spectrum, count_for_share
@@ -51,6 +52,36 @@ def in_domain(name: str) -> Iterator[None]:
         yield
     except InputError as error:
         raise type(error)(f"in the {name}, {error}", error.row) from None
+
+
+@contextmanager
+def blaming_domain(source: Source, target: Source) -> Iterator[None]:
+    """For work on the pooled rows: a bad cell is named by its own domain and row."""
+    try:
+        yield
+    except InputError:
+        for name, domain in zip(DOMAINS, (source, target), strict=True):
+            with in_domain(name):
+                learn(domain)
+        raise
+
+
+def learn_together(source: Source, target: Source) -> Recipe:
+    """Their recipe, learnt from the rows of both. It always centres."""
+    recipe = source.recipe if source.recipe.centers else source.recipe.unlearnt("center")
+    with blaming_domain(source, target):
+        return learn(Stacked(source, target, recipe)).recipe
+
+
+def about_own_mean(domain: Source, shared: Recipe) -> Source:
+    """The domain with the shared steps and scales, centred on its own mean."""
+    domain = learn(domain.with_(recipe=shared.unlearnt("center")).in_float64())
+    own = replace(
+        domain.recipe.columns,
+        scale=shared.columns.scale,
+        inverse_scale=shared.columns.inverse_scale,
+    )
+    return domain.with_(recipe=replace(shared, learnt=own))
 
 
 def most_components(pair: tuple[Source, Source], asked: object) -> int:

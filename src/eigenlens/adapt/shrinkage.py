@@ -6,13 +6,14 @@ by one in large units.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from eigenlens.core.parameters import check_choice, check_float
 from eigenlens.core.typing import Array, Tile
 from eigenlens.solvers.decompose import as_solved, decompose
+from eigenlens.sources import products
 from eigenlens.sources.source import Source
 from eigenlens.stats.covariance import SpikedCovariance
 from eigenlens.stats.recipe import Recipe
@@ -27,6 +28,10 @@ _ROWS_FOR_INTENSITY = 4
 _LEAST_OF_FLOOR = 0.5
 # A sum of this many products is taken in float32, whose roundings then average out.
 _SINGLE_PRODUCTS = 1e9
+# New rows' variance is measured on tenths of the rows, until this many have been held out.
+_FOLDS, _ENOUGH_HELD_OUT = 10, 60
+# What the source has not shown may be shortened to these shares; the first that suffices is taken.
+_FACTORS = np.linspace(1, 0.2, 41)
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,6 +78,40 @@ def estimate_covariance(source: Source, shrinkage: float | str, *, divisor: bool
     else:
         floor = min(floor, linear.noise)
     return Estimate(SpikedCovariance(sample.components, variances, floor), recipe, intensity)
+
+
+def calibrated_divisor(
+    start: SpikedCovariance, goal: SpikedCovariance, source: Source
+) -> SpikedCovariance:
+    """``start`` raised until CORAL gives new rows the total variance of ``goal``.
+
+    With fewer rows than columns, much of a new row lies outside the sample's span. It leans towards
+    the leading directions, which colouring then stretches. Cross-validation measures by how much.
+    """
+    rows = source.shape[0]
+    if not start.noise or not _FOLDS <= rows <= start.width:
+        return start
+    scores = np.asarray(products.scores(source.in_float64(), start.components))
+    scores = np.random.default_rng(0).permutation(scores)
+    inside, outside = [], []
+    for fold in range(min(_FOLDS, math.ceil(_FOLDS * _ENOUGH_HELD_OUT / rows))):
+        held, rest = scores[fold::_FOLDS], np.delete(scores, slice(fold, None, _FOLDS), axis=0)
+        centre, rank = rest.mean(axis=0), min(len(rest) - 1, len(start.variances))
+        basis = np.linalg.eigh((rest - centre).T @ (rest - centre))[1][:, ::-1][:, :rank]
+        along = (held - centre) @ basis
+        inside.append(along / np.sqrt(start.variances[:rank]) @ basis.T)
+        outside.append((held - centre - along @ basis.T) / np.sqrt(start.noise))
+    metric = goal.times(start.components) @ start.components.T
+    first, second = np.vstack(inside), np.vstack(outside)
+    # The variance is a + 2 b c + d c², if the outside part is multiplied by c.
+    pairs = (first, first), (first, second), (second, second)
+    a, b, d = (np.vdot(x @ metric, y) / len(x) for x, y in pairs)
+    if not (wanted := goal.diagonal.sum()):
+        return start
+    excess = np.maximum((a + 2 * b * _FACTORS + d * _FACTORS**2) / wanted, 1)
+    # What shortening the outside part cannot remove is taken from all directions.
+    factor, left = _FACTORS[excess.argmin()], excess.min()
+    return replace(start, variances=start.variances * left, noise=start.noise * left / factor**2)
 
 
 def varying(recipe: Recipe) -> Array:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from eigenlens.adapt.aligner import Aligner
+from eigenlens.adapt.base import BaseAligner
 from eigenlens.adapt.linear_map import map_rows
 from eigenlens.adapt.pair import DOMAINS, in_domain, most_components, shared_count
 from eigenlens.core.saving import saves
@@ -14,8 +14,11 @@ from eigenlens.sources.source import Source
 from eigenlens.stats.angles import principal_angles
 from eigenlens.stats.recipe import Recipe
 
+# What tells classes apart often lies in small components, so by default little variance is dropped.
+_DEFAULT_SHARE, _MOST_COMPONENTS = 0.99, 512
 
-class SubspaceAligner(AffineMixin, Aligner, ComponentModel):
+
+class SubspaceAligner(AffineMixin, BaseAligner, ComponentModel):
     """Expresses both domains in the target's leading components.
 
     Source rows are projected on their own leading subspace and from there on the target's, so
@@ -24,7 +27,8 @@ class SubspaceAligner(AffineMixin, Aligner, ComponentModel):
     Parameters
     ----------
     n_components : int, float or None
-        The size of both subspaces, as for ``domain_gap``.
+        The size of both subspaces, or a share of the source's variance. None is 0.99, but at most
+        512 components.
     preprocess : str
         A recipe, as for ``PCA``. Each domain learns its own.
 
@@ -121,13 +125,16 @@ class SubspaceAligner(AffineMixin, Aligner, ComponentModel):
             rows, lambda tile: undo(tiles.dense(tile) @ components), components.shape[1]
         )
 
-    def _align(self, source: Source, target: Source) -> tuple[Recipe, Recipe]:
-        most = most_components((source, target), self.n_components)
+    def _align(self, source: Source, target: Source, y: Data) -> tuple[Recipe, Recipe]:
+        asked = _DEFAULT_SHARE if self.n_components is None else self.n_components
+        most = most_components((source, target), asked)
+        if self.n_components is None:
+            most = min(most, _MOST_COMPONENTS)
         spectra = []
         for name, domain in zip(DOMAINS, (source, target), strict=True):
             with in_domain(name):
                 spectra.append(decompose(domain, most))
-        k = shared_count(spectra, most, self.n_components)
+        k = shared_count(spectra, most, asked)
         start, goal = (spectrum.head(k).components for spectrum in spectra)
         self.n_components_ = k
         self.source_components_ = start.astype(source.precision, copy=False)

@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.ensemble import ExtraTreesClassifier
 
-from eigenlens.adapt.block_length import BLOCK_LAGS, Block, block_length
+from eigenlens.adapt.block_length import BLOCK_LAGS, Block, block_length, pooled_groups
 from eigenlens.adapt.gap.gap import LEAST_PERMUTATIONS, DomainGap, domain_gap
 from eigenlens.adapt.pair import DOMAINS, Stacked, in_domain, open_pair
 from eigenlens.core.errors import InputError
@@ -20,6 +20,7 @@ from eigenlens.models.pca import PCA
 from eigenlens.sources import tiles
 from eigenlens.sources.learning import learn
 from eigenlens.sources.source import Source
+from eigenlens.stats.dependence import one_row_each
 from eigenlens.stats.recipe import Recipe
 
 # A third of each domain is held out, but no more than gives the classifier's accuracy to 2%.
@@ -64,19 +65,23 @@ def held_out_trial(
     target: Data,
     n_components: int | None = None,
     *,
+    classes: Data = None,
+    groups: tuple[Data | None, Data | None] | None = None,
     block: Block = "auto",
 ) -> HoldOutEvaluation:
     """Fit a copy of ``aligner`` on part of both domains, and measure the gap on the rest.
 
     Parameters
     ----------
-    aligner : CovarianceAligner or SubspaceAligner
+    aligner : Aligner, CovarianceAligner or SubspaceAligner
         Its recipe, learnt from both domains together, sets the units of all the figures.
     source, target : arrays, sparse matrices or frames
         Both are held in memory as dense arrays.
-    n_components, block
-        As for ``domain_gap``. Of a time series, the last third is held out and thinned until its
-        rows are independent.
+    classes : array of shape (n,), optional
+        The source's classes, for the aligner's ``fit``.
+    n_components, groups, block
+        As for ``domain_gap``. Groups are held out whole, and one row of each is kept. Of a time
+        series, the last third is held out and thinned until its rows are independent.
 
     Returns
     -------
@@ -107,12 +112,19 @@ def held_out_trial(
             domains.append(learn(domain))
     pooled = learn(Stacked(*pair, recipe))
     random = np.random.default_rng(0)
+    codes = pooled_groups(pair, groups, block)
+    units = (None, None) if codes is None else np.split(codes, [pair[0].shape[0]])
+    splits = [
+        _split(domain.shape[0], block_length(block, domain).block, each, random)
+        for domain, each in zip(domains, units, strict=True)
+    ]
     (fit_source, held_source), (fit_target, held_target) = (
-        _split(domain, pooled.recipe, block_length(block, domain).block, random)
-        for domain in domains
+        [values[positions] for positions in split]
+        for values, split in zip((_stepped(x, pooled.recipe) for x in domains), splits, strict=True)
     )
+    labels = None if classes is None else np.asarray(classes)[splits[0][0]]
     aligner = clone(aligner).set_params(preprocess=pooled.recipe.scaling)
-    aligner.set_output(transform="default").fit(fit_source, target=fit_target)
+    aligner.set_output(transform="default").fit(fit_source, labels, target=fit_target)
     moved = aligner.transform(held_source)
     if hasattr(aligner, "to_target_units"):
         moved = aligner.to_target_units(moved)
@@ -145,25 +157,36 @@ def classifier_accuracy(first: Array, second: Array) -> float:
     return right / len(rows)
 
 
-def _split(
-    domain: Source, shared: Recipe, block: int, random: np.random.Generator
-) -> tuple[Array, Array]:
-    """The rows after the shared steps: those to fit on, and in random order those held out."""
+def _stepped(domain: Source, shared: Recipe) -> Array:
+    """All the rows, after the shared steps."""
     rows, columns = domain.shape
     require_memory(16 * rows * columns, "a held-out trial", "pass fewer rows")
     domain = domain.with_(recipe=shared.unlearnt())
-    values = domain.map(
+    return domain.map(
         lambda tile, _: tiles.dense(domain.apply_steps(tile)),
         (columns,),
         np.float64 if shared.steps else domain.precision,
         domain.tile_size(),
     )
-    count = int(rows * _HELD_OUT_SHARE)
-    if block > 1:
-        apart = values[-count :: max(block * _LAGS_APART // BLOCK_LAGS, 1)]
-        return values[:-count], random.permutation(apart[-_MOST_HELD_OUT:])
-    held = random.choice(rows, min(count, _MOST_HELD_OUT), replace=False)
-    return np.delete(values, held, axis=0), values[held]
+
+
+def _split(
+    rows: int, block: int, groups: Array | None, random: np.random.Generator
+) -> tuple[Array, Array]:
+    """The positions of the rows to fit on and, in random order, of those held out."""
+    positions = np.arange(rows)
+    if groups is None and block > 1:
+        count = int(rows * _HELD_OUT_SHARE)
+        apart = positions[-count :: max(block * _LAGS_APART // BLOCK_LAGS, 1)]
+        return positions[:-count], random.permutation(apart[-_MOST_HELD_OUT:])
+    groups = positions if groups is None else groups
+    each = one_row_each(groups)
+    if len(each) < LEAST_ROWS:
+        raise InputError(
+            f"a domain has {len(each)} groups, and holding some out needs {LEAST_ROWS}"
+        )
+    held = random.choice(each, min(int(len(each) * _HELD_OUT_SHARE), _MOST_HELD_OUT), replace=False)
+    return positions[~np.isin(groups, groups[held])], held
 
 
 def _stage(rows: Array, goal: Array, k: int | None) -> StageResult:

@@ -20,10 +20,13 @@ def adapt(
     out: Path,
     report: Annotated[Path | None, Parameter(alias="--page")] = None,
     model: Path | None = None,
-    method: Method = "coral",
+    method: Method | None = None,
+    classes: str | None = None,
     shrinkage: Number = None,
     components: Components = None,
     preprocess: str = "standardize",
+    block: Number = None,
+    groups: str | None = None,
     quick: bool = False,
     json: JsonFlag = False,
     reading: Reading = DEFAULT_READING,
@@ -48,18 +51,28 @@ def adapt(
     model
         Also save the aligner, for eigenlens transform or el.load.
     method
-        coral whitens and recolours; transport reaches the same covariance with the least
-        movement; subspace keeps only what the leading subspaces share.
+        auto, the default, moves the rows only as far as the evidence supports; mean moves only
+        their mean; coral whitens and recolours; transport reaches the same covariance with the
+        least movement; subspace keeps only what the leading subspaces share.
+    classes
+        The label that a classifier is to predict, or none. By default, the source's only label of
+        that kind. Target rows that have it decide whether aligning helped.
     shrinkage
-        From 0 to 1. By default it is chosen from the data.
+        From 0 to 1, for coral (which it implies) and transport. By default it is chosen
+        from the data.
     components
-        The size of the leading subspaces, or a share of the source's variance. By default, 0.8.
+        The size of the leading subspaces, or a share of the source's variance.
     preprocess
-        The recipe, such as center or log1p+iqr. The aligner learns it for each table apart.
+        The recipe, such as center or log1p+iqr.
+    block
+        For the gap's test, permute blocks of this many consecutive rows, as in gap.
+    groups
+        A label whose rows are not independent, as in gap.
     quick
-        Only align: skip measuring the gap before and after.
+        Only align: skip the gap and the verdict.
     """
     from eigenlens.commands.domains.run import (
+        GapOptions,
         adapt_tables,
         check_adapt_files,
         make_aligner,
@@ -72,7 +85,10 @@ def adapt(
         raise InputError("--quick skips the measurements that --report shows; give one of them")
     check_adapt_files(files)
     aligner = make_aligner(method, preprocess, components, shrinkage)
-    tables = read_domains(source, target, reading, source_reading, target_reading)
-    adaptation = adapt_tables(*tables, aligner, components, measure=not quick)
+    tables = read_domains(
+        source, target, reading, source_reading, target_reading, [groups, classes]
+    )
+    options = GapOptions(components, block=block, groups=groups)
+    adaptation = adapt_tables(*tables, aligner, options, classes=classes, measure=not quick)
     write_adaptation(adaptation, out, report, model)
     show(adaptation.report, json, files)

@@ -1,7 +1,6 @@
 """``eigenlens gap``."""
 
 from pathlib import Path
-from typing import Any
 
 from eigenlens.cli.domains import Method, SourceReading, TargetReading, read_domains
 from eigenlens.cli.flags import Components, Number
@@ -20,7 +19,8 @@ def gap(
     preprocess: str = "standardize",
     permutations: int = 199,
     block: Number = None,
-    method: Method = "coral",
+    groups: str | None = None,
+    method: Method | None = None,
     shrinkage: Number = None,
     quick: bool = False,
     json: JsonFlag = False,
@@ -50,23 +50,29 @@ def gap(
     block
         Permute blocks of this many consecutive rows. By default a time series is recognised, and
         other rows are permuted singly.
+    groups
+        A label whose rows are not independent, such as a subject measured several times.
     method
-        The aligner to try on held-out rows.
+        The aligner to try on held-out rows, as for adapt.
     shrinkage
-        Its shrinkage, from 0 to 1. By default it is chosen from the data.
+        For coral and transport: from 0 to 1. By default it is chosen from the data.
     quick
         Skip the trial of the aligner.
     """
-    from eigenlens.commands.domains.run import GAP_FILES, compare_tables, make_aligner, write_gap
+    from eigenlens.commands.domains.run import (
+        GAP_FILES,
+        GapOptions,
+        compare_tables,
+        make_aligner,
+        write_gap,
+    )
 
     files = output_files(out, GAP_FILES)
     protect_inputs(files, source, target)
     aligner = make_aligner(method, preprocess, components, shrinkage)
-    tables = read_domains(source, target, reading, source_reading, target_reading)
-    length: Any = "auto" if block is None else block
-    comparison = compare_tables(
-        *tables, aligner, components, permutations, block=length, trial=not quick
-    )
+    tables = read_domains(source, target, reading, source_reading, target_reading, [groups])
+    options = GapOptions(components, permutations, block, groups)
+    comparison = compare_tables(*tables, aligner, options, trial=not quick)
     if out is not None:
         write_gap(comparison, out)
     show(comparison.report, json, files)

@@ -20,18 +20,16 @@ from eigenlens.adapt.gap.measures import (
 )
 from eigenlens.adapt.gap.permutations import Permutations, block_codes
 from eigenlens.adapt.pair import (
-    DOMAINS,
     Stacked,
-    in_domain,
+    about_own_mean,
+    blaming_domain,
     most_components,
     open_pair,
     shared_count,
 )
-from eigenlens.core.errors import InputError
 from eigenlens.core.parameters import check_int, generator
 from eigenlens.core.typing import Array, Data
 from eigenlens.solvers.decompose import as_solved, decompose
-from eigenlens.sources.learning import learn
 from eigenlens.sources.source import Source
 from eigenlens.stats.angles import principal_angles
 from eigenlens.stats.recipe import Recipe
@@ -183,9 +181,10 @@ def domain_gap(
     pair = open_pair(source, target, recipe)
     most = most_components(pair, n_components)
     stacked = Stacked(*pair, recipe)
-    together = _pooled_spectrum(stacked)
+    with blaming_domain(*pair):
+        together = decompose(stacked, min(stacked.shape))
     pooled = as_solved(stacked, together)
-    pair = _about_own_mean(pair[0], pooled.recipe), _about_own_mean(pair[1], pooled.recipe)
+    pair = about_own_mean(pair[0], pooled.recipe), about_own_mean(pair[1], pooled.recipe)
     spectra = [decompose(domain, min(domain.shape)) for domain in pair]
     k = shared_count(spectra, most, n_components)
     sizes, repeats = (pair[0].shape[0], pair[1].shape[0]), pooled_groups(pair, groups, block)
@@ -244,30 +243,8 @@ def _measured(
     )
 
 
-def _pooled_spectrum(pooled: Stacked) -> Spectrum:
-    try:
-        return decompose(pooled, min(pooled.shape))
-    except InputError:
-        # A bad cell is better named by its own domain and row than by its place in the pool.
-        for name, domain in zip(DOMAINS, pooled.parts, strict=True):
-            with in_domain(name):
-                learn(domain)
-        raise
-
-
 def _mean_difference(pair: tuple[Source, Source]) -> Array:
     source, target = (domain.recipe.columns for domain in pair)
     return (
         (target.center - source.center) + (target.center_low - source.center_low)
     ) * source.inverse_scale
-
-
-def _about_own_mean(domain: Source, shared: Recipe) -> Source:
-    """The domain with the shared steps and scales, centred on its own mean."""
-    domain = learn(domain.with_(recipe=shared.unlearnt("center")).in_float64())
-    own = replace(
-        domain.recipe.columns,
-        scale=shared.columns.scale,
-        inverse_scale=shared.columns.inverse_scale,
-    )
-    return domain.with_(recipe=replace(shared, learnt=own))

@@ -2,6 +2,8 @@
 
 import math
 
+from eigenlens.adapt.aligner import Aligner
+from eigenlens.adapt.covariance import METHODS
 from eigenlens.adapt.gap.gap import DomainGap
 from eigenlens.adapt.trial import HoldOutEvaluation
 from eigenlens.core.wording import counted, listed
@@ -34,7 +36,7 @@ def gap_findings(gap: DomainGap) -> list[Finding]:
             text = (
                 "Neighbouring rows resemble each other. If they are a time series, and not merely "
                 "sorted, even two stretches of one process differ this way: test again with "
-                f"gap --block {gap.suggested_block}."
+                f"--block {gap.suggested_block}."
             )
             findings.append(Finding("serial_rows", text, "caution", gap.suggested_block))
         findings += [_part(gap, *part) for part in _PARTS]
@@ -63,13 +65,13 @@ def trial_findings(trial: HoldOutEvaluation, method: str) -> list[Finding]:
     before, after = trial.before, trial.after
     start, end = before.gap.frechet_distance, after.gap.frechet_distance
     text = (
-        f"On held-out rows, {method} alignment takes the Fréchet distance from {start:.3g} to "
+        f"On held-out rows, --method {method} takes the Fréchet distance from {start:.3g} to "
         f"{end:.3g}; sampling alone gives about {_noise(before.gap):.3g} before and "
         f"{_noise(after.gap):.3g} after."
     )
     if end >= start:
         text += " It brings the domains no closer"
-        wide = method != "subspace" and after.gap.n_source < len(after.gap.features)
+        wide = method in METHODS and after.gap.n_source < len(after.gap.features)
         text += "; with so many columns, try --method subspace." if wide else "."
     distance = Finding("held_out", text, "caution" if end >= start else "info", end)
     text = (
@@ -83,6 +85,22 @@ def trial_findings(trial: HoldOutEvaluation, method: str) -> list[Finding]:
             "rounding, or the noise of fitting it on few rows."
         )
     return [distance, Finding("classifier", text, "caution" if left else "info", after.accuracy)]
+
+
+def extent_notes(aligner: Aligner) -> list[str]:
+    """How far the default aligner went."""
+    share = aligner.covariance_share_
+    moved = "The source's mean was moved to the target's"
+    moved += f", and its covariance {share:.0%} of the way." if share else ", its covariance not."
+    notes = ["The rows were written as they are." if aligner.extent_ == "nothing" else moved]
+    if aligner.class_shares_ is not None:
+        notes.append("The target seems to have other class shares, which was allowed for.")
+    if aligner.extent_ == "classes":
+        notes.append(
+            "Each class was then moved towards its own rows in the target, and may vary less than "
+            "they do. That suits training a classifier; --classes none leaves this step out."
+        )
+    return notes
 
 
 def _noise(gap: DomainGap) -> float:

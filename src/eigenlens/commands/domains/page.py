@@ -29,7 +29,11 @@ _MEASURES = {
     ),
     "variance_change": ("Variance change", "The difference in total variance, over its mean."),
 }
+#: So many of the tables are about the gap itself. They come first.
+GAP_GRIDS = 2
 _HELD_OUT_MEASURES = ("mean_angle_deg", "mean_shift", "covariance_distance")
+# Rows that move by less than this share of their size have only been rounded.
+_STILL = 1e-6
 _TERMINAL_FEATURES, _DRAWN_FEATURES, _DRAWN_COMPONENTS = 5, 15, 20
 
 
@@ -127,13 +131,15 @@ def _before_and_after(trial: HoldOutEvaluation) -> Section:
     scores = [np.asarray(model.transform(rows))[:, : model.rank_] for rows in samples]
     shares = model.explained_variance_ratio_[: model.rank_]
     names = [f"PC{j + 1} ({share:.0%})" for j, share in enumerate(shares)]
-    moves = PCA(min(2, pooled.shape[1]), preprocess="uncentered").fit(samples[1] - samples[0])
+    steps = samples[1] - samples[0]
+    moves = PCA(min(2, pooled.shape[1]), preprocess="uncentered").fit(steps)
+    still = np.abs(steps).max() <= _STILL * np.abs(pooled).max()
     moved = [rows @ moves.components_.T for rows in samples]
     directions = ["Main direction of movement", "Second direction"][: moves.n_components_]
     blocks: list[str | Figure] = [
-        "An aligner matches the covariance of the rows that it was fitted on by construction, so "
+        "An aligner suits the rows that it was fitted on by construction, so "
         "the rows shown here were held out of the fit. Each ellipse spans two standard deviations.",
-        *_views("movement", moved, directions, "along the directions in which rows move most"),
+        *(() if still else _views("movement", moved, directions, "where rows move most")),
         *_views("components", scores, names, "on the principal components of both domains"),
         Figure(
             "deviations",

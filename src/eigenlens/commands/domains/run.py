@@ -8,16 +8,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from eigenlens.adapt.block_length import Block
-from eigenlens.adapt.covariance import CovarianceAligner
+from eigenlens.adapt.aligner import Aligner
+from eigenlens.adapt.covariance import METHODS, CovarianceAligner
 from eigenlens.adapt.gap.gap import PERMUTATIONS, DomainGap, domain_gap
 from eigenlens.adapt.pair import in_domain
 from eigenlens.adapt.subspace import SubspaceAligner
 from eigenlens.adapt.trial import HoldOutEvaluation, StageResult, held_out_trial
-from eigenlens.commands.domains.findings import gap_findings, trial_findings
-from eigenlens.commands.domains.page import grids, sections
+from eigenlens.commands.domains.findings import extent_notes, gap_findings, trial_findings
+from eigenlens.commands.domains.labels import class_labels, group_labels
+from eigenlens.commands.domains.page import GAP_GRIDS, grids, sections
+from eigenlens.commands.domains.verdict import Verdict, judge
 from eigenlens.core.errors import InputError, TooLargeError
 from eigenlens.core.parameters import check_float
+from eigenlens.core.typing import Array
 from eigenlens.core.wording import counted, listed
 from eigenlens.frames.columns import match_table
 from eigenlens.frames.table import Table, require_measurements
@@ -53,56 +56,79 @@ class Adaptation:
     report: Report
 
 
-def make_aligner(method: str, preprocess: str, k: float | None, shrinkage: float | None) -> Any:
+@dataclass(frozen=True)
+class GapOptions:
+    """How the gap is measured. ``groups`` names a label."""
+
+    k: float | None = None
+    permutations: int = PERMUTATIONS
+    block: float | None = None
+    groups: str | None = None
+
+
+def make_aligner(
+    method: str | None, preprocess: str, k: float | None = None, shrinkage: float | None = None
+) -> Any:
     """The aligner that the command line's flags describe."""
     Recipe.parse(preprocess)
-    if method != "subspace":
+    method = method or ("auto" if shrinkage is None else "coral")
+    if method in METHODS:
         chosen = "auto" if shrinkage is None else check_float("--shrinkage", shrinkage, 0, 1)
         return CovarianceAligner(chosen, method=method, preprocess=preprocess)
     if shrinkage is not None:
-        raise InputError("--method subspace has no shrinkage; leave out --shrinkage")
-    return SubspaceAligner(k, preprocess=preprocess)
+        raise InputError(f"--method {method} has no shrinkage; leave out --shrinkage")
+    if method == "subspace":
+        return SubspaceAligner(k, preprocess=preprocess)
+    return Aligner(method, preprocess=preprocess)
 
 
 def compare_tables(
     source: Table,
     target: Table,
     aligner: Any,
-    k: float | None = None,
-    permutations: int = PERMUTATIONS,
+    options: GapOptions,
     *,
-    block: Block = "auto",
+    classes: Array | None = None,
     trial: bool = True,
 ) -> Comparison:
     """Measure the gap under the aligner's recipe, and try the aligner on held-out rows."""
     matched, report = _introduced(source, target, aligner)
+    dependence: dict[str, Any] = {
+        "groups": group_labels(source, target, options.groups),
+        "block": "auto" if options.block is None else options.block,
+    }
     gap = domain_gap(
         source.values,
         matched,
-        k,
+        options.k,
         preprocess=aligner.preprocess,
-        n_permutations=permutations,
-        block=block,
+        n_permutations=options.permutations,
+        **dependence,
     )
     notes = [*report.notes, f"The gap is measured after {gap.recipe}, learnt from both together."]
     if gap.block > 1:
         notes.append(
-            f"The rows are taken as a time series, and permuted in blocks of {gap.block:,}; "
-            "see --block."
+            "Neighbouring rows are alike, as in a time series or several views of one thing, so "
+            f"they were permuted in blocks of {gap.block:,}; see --block and --groups."
         )
     if gap.n_groups:
-        notes.append(f"Near-identical rows were permuted together, in {gap.n_groups:,} sets.")
+        which = f'Rows with one "{options.groups}"' if options.groups else "Near-identical rows"
+        notes.append(f"{which} were permuted together, in {gap.n_groups:,} sets.")
     tried = None
     if trial:
         try:
-            tried = held_out_trial(aligner, source.values, matched, gap.n_components, block=block)
+            tried = held_out_trial(
+                aligner, source.values, matched, gap.n_components, classes=classes, **dependence
+            )
         except (InputError, TooLargeError) as error:
             notes.append(f"The aligner was not tried on held-out rows: {error}.")
+    # A map that is shaped for a classifier is not meant to make the domains look alike.
+    shown = None if getattr(aligner, "extent_", None) == "classes" else tried
     report = replace(
         report,
         summary={**report.summary, **_gap_summary(gap), "held_out": _trial_summary(tried)},
-        findings=[*gap_findings(gap), *(trial_findings(tried, _method(aligner)) if tried else ())],
-        grids=grids(gap, tried),
+        findings=[*gap_findings(gap), *(trial_findings(shown, _method(aligner)) if shown else ())],
+        grids=grids(gap, shown),
         notes=notes,
         sections=lambda: sections(gap, tried),
     )
@@ -110,23 +136,44 @@ def compare_tables(
 
 
 def adapt_tables(
-    source: Table, target: Table, aligner: Any, k: float | None = None, *, measure: bool = True
+    source: Table,
+    target: Table,
+    aligner: Any,
+    options: GapOptions,
+    *,
+    classes: str | None = None,
+    measure: bool = True,
 ) -> Adaptation:
-    """Fit the aligner on all rows and move the source. The report judges it on held-out rows."""
+    """Fit the aligner on all rows and move the source. The report says whether that helped."""
     matched, report = _introduced(source, target, aligner)
-    moved = aligner.fit(source.values, target=matched).transform(source.values)
+    labels = class_labels(source, target, classes, options.groups)
+    complete = labels.source if labels.source is not None and labels.source.min() >= 0 else None
+    moved = aligner.fit(source.values, complete, target=matched).transform(source.values)
     if isinstance(aligner, SubspaceAligner):
         moved = aligner.to_target_units(moved)
     if measure:
-        report = compare_tables(source, target, aligner, k).report
+        report = compare_tables(source, target, aligner, options, classes=complete).report
+        choices = {x: make_aligner(x, aligner.preprocess) for x in ("mean", "auto", *METHODS)}
+        verdict = judge(source.values, matched, labels, choices, _method(aligner), aligner)
+        report = _with_verdict(report, verdict)
     report = replace(
         report,
         title=f"{source.name} adapted to {target.name}",
         summary={**report.summary, "aligner": _aligner_summary(aligner)},
-        notes=[*report.notes, *_aligner_notes(aligner, source.values.columns)],
+        notes=[*report.notes, *labels.notes, *_aligner_notes(aligner, source.values.columns)],
     )
     rows = pd.DataFrame(np.asarray(moved), source.values.index, source.values.columns, copy=False)
     return Adaptation(aligner, rows, source.labels, report)
+
+
+def _with_verdict(report: Report, verdict: Verdict) -> Report:
+    """The verdict comes first. Where accuracies decide it, other measures of it are left out."""
+    findings, grids = report.findings, report.grids
+    if verdict.grid is not None:
+        findings = [x for x in findings if x.topic not in ("held_out", "classifier")]
+        grids = [verdict.grid, *grids[:GAP_GRIDS]]
+    summary = {**report.summary, "verdict": verdict.answer, "accuracy": verdict.accuracies}
+    return replace(report, summary=summary, findings=[verdict.finding, *findings], grids=grids)
 
 
 def _introduced(source: Table, target: Table, aligner: Any) -> tuple[pd.DataFrame, Report]:
@@ -156,7 +203,7 @@ def _introduced(source: Table, target: Table, aligner: Any) -> tuple[pd.DataFram
 
 
 def _method(aligner: Any) -> str:
-    return str(getattr(aligner, "method", "subspace"))
+    return str(getattr(aligner, "method", getattr(aligner, "extent", "subspace")))
 
 
 def _gap_summary(gap: DomainGap) -> dict[str, Any]:
@@ -197,6 +244,8 @@ def _trial_summary(trial: HoldOutEvaluation | None) -> dict[str, Any] | None:
 def _aligner_summary(aligner: Any) -> dict[str, Any]:
     if isinstance(aligner, SubspaceAligner):
         return {"n_components": aligner.n_components_}
+    if isinstance(aligner, Aligner):
+        return {"extent": aligner.extent_, "covariance_share": aligner.covariance_share_}
     return {
         "source_shrinkage": aligner.source_shrinkage_,
         "target_shrinkage": aligner.target_shrinkage_,
@@ -205,6 +254,8 @@ def _aligner_summary(aligner: Any) -> dict[str, Any]:
 
 def _aligner_notes(aligner: Any, columns: pd.Index) -> list[str]:
     notes = ["The aligner learnt its recipe for each table apart, and wrote the target's units."]
+    if isinstance(aligner, Aligner):
+        notes = extent_notes(aligner)
     if kept := [step for step in aligner.recipe_.steps if step in ROW_STEPS]:
         notes.append(
             f"The rows written stay normalised by {listed(kept)}; treat target rows alike before "

@@ -17,6 +17,7 @@ from eigenlens.core.typing import Array
 ESTIMATORS = {
     "Adapted": "adapt.adapted.Adapted",
     "Adjusted": "models.adjusted.Adjusted",
+    "Aligner": "adapt.aligner.Aligner",
     "Autoencoder": "models.autoencoder.Autoencoder",
     "CovarianceAligner": "adapt.covariance.CovarianceAligner",
     "IncrementalPCA": "models.incremental.IncrementalPCA",

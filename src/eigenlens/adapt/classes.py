@@ -1,0 +1,127 @@
+"""Moving each class of the source towards its own rows in the target, by one affine map.
+
+The target's classes are estimated by self-training, as in joint distribution adaptation (Long et
+al., 2013). The map acts on the discriminant directions, and shortens what is left.
+"""
+
+import numpy as np
+from scipy.special import softmax
+
+from eigenlens.adapt.evidence import class_means, nearest_distances, unit_rows
+from eigenlens.adapt.linear_map import LinearMap
+from eigenlens.core.typing import Array
+from eigenlens.models.pca import PCA
+
+# Classes are estimated on this many components of both domains, each divided by this power of its
+# variance (0.5 would whiten), in this many rounds.
+_COMPONENTS, _WHITENING, _ROUNDS = 128, 0.3, 10
+# The discriminant scores are given this deviation, since under a shift their own is not calibrated.
+_SHARPNESS = 4.0
+# A row's class probabilities are averaged with those of this many neighbours in the target.
+_NEIGHBOURS = 5
+# Estimated classes are often wrong, so a class moves at most this share of the way.
+_STEP = 0.5
+# Class means must classify the source nearly as well as its neighbours do, or they are not used.
+_MOST_ACCURACY_LOST = 0.2
+# What may be kept of the variation that does not tell the classes apart.
+_KEPT = (1.0, 0.75, 0.5)
+# Classes that lie this much closer together than others are not told apart by the map.
+_CLOSE_CLASSES = 1e-3
+
+
+def class_map(
+    source: Array, members: Array, target: Array, shares: Array
+) -> tuple[LinearMap, Array] | None:
+    """The map and the offset to apply after it; None if class means do not describe the source.
+
+    ``members`` has a 1 for each source row's class, and ``shares`` are the target's.
+    """
+    pooled = np.vstack([source, target])
+    model = PCA(min(_COMPONENTS, *pooled.shape)).set_output(transform="default").fit(pooled)
+    scores = model.transform(pooled)[:, : model.rank_]
+    scores = scores / model.explained_variance_[: model.rank_] ** _WHITENING
+    scores /= scores.std()
+    # The constant keeps a row's length readable where there are few columns.
+    known, unknown = np.split(unit_rows(np.c_[scores, np.ones(len(scores))]), [len(source)])
+    if not _means_classify(scores[: len(source)], known, members):
+        return None
+    weights = _self_trained(known, members, unknown, shares)
+    centre = source.mean(axis=0)
+    centred, means = source - centre, class_means(source, members) - centre
+    # A class that is rare in the target is estimated mostly from its neighbours' strays.
+    counts = weights.sum(axis=0)
+    trust = np.minimum(counts / (len(target) * members.mean(axis=0)), 1)
+    moves = _STEP * trust[:, None] * (class_means(target, weights) - centre - means)
+    drift = members.mean(axis=0) @ moves
+    coordinates = _class_coordinates(centred, means)
+
+    def keeping(kept: float) -> LinearMap:
+        gains = moves - drift + (1 - kept) * means
+        return LinearMap((coordinates, gains), np.full(len(centre), kept))
+
+    def coverage(linear: LinearMap) -> float:
+        return float(nearest_distances(linear(centred), target - centre - drift).mean())
+
+    best = min(map(keeping, _KEPT), key=coverage)
+    return best, centre + drift - best(centre)
+
+
+def _class_coordinates(centred: Array, means: Array) -> Array:
+    """The (p, classes) matrix that reads a row as a mixture of the class means, by ridge LDA."""
+    rows, columns = centred.shape
+    ridge = np.vdot(centred, centred) / min(rows, columns)
+    if columns <= rows:
+        directions = np.linalg.solve(centred.T @ centred + ridge * np.eye(columns), means.T)
+    else:
+        inner = np.linalg.solve(centred @ centred.T + ridge * np.eye(rows), centred @ means.T)
+        directions = means.T - centred.T @ inner
+    return directions @ np.linalg.pinv(means @ directions, _CLOSE_CLASSES, hermitian=True)
+
+
+def _scatter(rows: Array, weights: Array) -> tuple[Array, Array]:
+    """The class means, and the covariance within classes with its mean variance added."""
+    means = class_means(rows, weights)
+    within = (rows.T @ rows - (means.T * weights.sum(axis=0)) @ means) / len(rows)
+    ridge = max(np.trace(within), np.finfo(np.float32).eps) / len(within)
+    return means, within + ridge * np.eye(len(within))
+
+
+def _discriminants(rows: Array, means: Array, within: Array) -> Array:
+    directions = np.linalg.solve(within, means.T)
+    return rows @ directions - np.vecdot(means, directions.T) / 2
+
+
+def _means_classify(rows: Array, directions: Array, members: Array) -> bool:
+    """Judged on a third of the rows, which are in random order."""
+    held, labels = len(rows) // 3, members.argmax(axis=1)
+    by_means = _discriminants(rows[:held], *_scatter(rows[held:], members[held:])).argmax(axis=1)
+    by_neighbour = labels[held:][(directions[:held] @ directions[held:].T).argmax(axis=1)]
+    accuracy, rival = (np.mean(x == labels[:held]) for x in (by_means, by_neighbour))
+    chance = members.mean(axis=0) @ members.mean(axis=0)
+    return bool(accuracy > max(rival - _MOST_ACCURACY_LOST, chance + 1 / np.sqrt(held) / 2))
+
+
+def _self_trained(known: Array, members: Array, unknown: Array, shares: Array) -> Array:
+    """Class probabilities of the ``unknown`` rows, from an LDA that both domains train equally."""
+    similarity = unknown @ unknown.T
+    np.fill_diagonal(similarity, -np.inf)
+    count = min(_NEIGHBOURS, len(unknown) - 1)
+    neighbours = np.argpartition(-similarity, count - 1, axis=1)[:, :count]
+    prior = np.log(shares + 1 / len(unknown))
+
+    def probabilities(scores: Array) -> Array:
+        scores = scores - scores.mean(axis=1, keepdims=True)
+        own = softmax(scores * (_SHARPNESS / (scores.std() or 1)) + prior, axis=1)
+        return (own + own[neighbours].mean(axis=1)) / 2
+
+    means, within = _scatter(known, members)
+    weights = probabilities(_discriminants(unknown, means, within))
+    for _ in range(_ROUNDS):
+        found, spread = _scatter(unknown, weights)
+        both = (within + spread) / 2
+        # A row's pull on its own class's mean is taken out, or errors would confirm themselves.
+        solved = np.linalg.solve(both, unknown.T).T
+        pull = np.vecdot(solved, unknown)[:, None] - solved @ found.T
+        pull *= weights / np.maximum(weights.sum(axis=0), 1) / 2
+        weights = probabilities(_discriminants(unknown, (means + found) / 2, both) - pull)
+    return weights
