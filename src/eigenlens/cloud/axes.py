@@ -63,7 +63,10 @@ def principal_axes(points: Array, precision: float = EPS) -> Axes:
         np.subtract(points[start : start + _BLOCK], origin, out=block[:, 1:])
         return _triangle(block)
 
-    triangle = _triangle(np.vstack([*ordered_map(factor, starts), np.zeros((4, 4))]))
+    if 4 <= len(points) <= _BLOCK:
+        triangle = factor(0)
+    else:
+        triangle = _triangle(np.vstack([*ordered_map(factor, starts), np.zeros((4, 4))]))
     if not np.abs(triangle).max() < np.sqrt(np.finfo(float).max) / 2:
         raise InputError(
             f"coordinates reach {np.abs(points).max():.3g}, too large to square; if that value "
@@ -84,7 +87,13 @@ def right_handed(vectors: Array) -> Array:
     """The first two rows under the usual sign rule, and their cross product."""
     first = vectors[:2].copy()
     fix_signs(first)
-    return np.vstack([first, np.cross(*first)]) + 0.0
+    return np.array([*first, cross(*first)]) + 0.0
+
+
+def cross(one: Array, other: Array) -> Array:
+    """The cross product of two vectors, in a tenth of NumPy's time."""
+    (a, b, c), (x, y, z) = one.tolist(), other.tolist()
+    return np.array([b * z - c * y, c * x - a * z, a * y - b * x])
 
 
 def _triangle(rows: Array) -> Array:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from eigenlens.cloud.axes import Axes, principal_axes, right_handed
+from eigenlens.cloud.axes import Axes, cross, principal_axes, right_handed
 from eigenlens.cloud.min_volume_box import tightest_axes
 from eigenlens.cloud.points import Points, as_direction, finite_points, measurable
 from eigenlens.core.parameters import check_choice
@@ -93,7 +93,7 @@ def oriented_box(points: Points, method: str | None = None, *, up: Any = None) -
     local = finite - principal.center
     if up is not None:
         up = as_direction(getattr(up, "normal", up), "up")
-        return _upright(local, up / np.linalg.norm(up), principal, method, cloud.precision)
+        return _upright(local, up / np.linalg.norm(up), principal, method)
     frames = [principal.vectors]
     if method == "minimal":
         frames += [np.eye(3), tightest_axes(local, principal)]
@@ -105,18 +105,16 @@ def oriented_box(points: Points, method: str | None = None, *, up: Any = None) -
     return Box(box.center, axes, box.extents[order], box.eigenvalues, box.tied, method)
 
 
-def _upright(local: Array, up: Array, principal: Axes, method: str, precision: float) -> Box:
+def _upright(local: Array, up: Array, principal: Axes, method: str) -> Box:
     """The box of the cloud's shadow on the ground, raised along ``up``."""
-    ground = np.linalg.svd(up[None])[2][1:]
-    flat = local @ np.vstack([ground, np.zeros(3)]).T
-    shadow = principal_axes(flat, precision)
-    shadow = replace(shadow, rounding=max(shadow.rounding, principal.rounding))
-    sides = tightest_axes(flat, shadow) if method == "minimal" else shadow.vectors
-    if method == "minimal" and np.ptp(flat @ sides[1]) > np.ptp(flat @ sides[0]):
-        sides = sides[[1, 0, 2]]
-    first = (sides[:1, :2] if shadow.rank else np.eye(1, 2)) @ ground
-    fix_signs(first)
-    box = _enclose(local, np.vstack([first, np.cross(up, first), up]) + 0.0, principal, method)
+    side = cross(up, np.eye(3)[np.abs(up).argmin()])
+    ground = np.array([side, cross(up, side)]) / np.linalg.norm(side)
+    _, lengths, turn = np.linalg.svd(np.sqrt(principal.variances)[:, None] * principal.vectors @ ground.T)
+    shadow = replace(principal, variances=np.append(lengths**2, 0), vectors=np.vstack([turn @ ground, up]))
+    sides = tightest_axes(local, shadow) if method == "minimal" else shadow.vectors
+    longer = int(method == "minimal" and np.ptp(local @ sides[1]) > np.ptp(local @ sides[0]))
+    fix_signs(first := sides[[longer]])
+    box = _enclose(local, np.array([first[0], cross(up, first[0]), up]) + 0.0, principal, method)
     return replace(box, tied=[pair for pair in shadow.tied if "PC1" in pair])
 
 

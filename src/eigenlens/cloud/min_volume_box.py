@@ -20,6 +20,7 @@ _MOST_CORNERS = 1000
 # Turns tried in each round, and their first and last size in radians.
 _TURNS, _FIRST_TURN, _LAST_TURN = 48, 0.2, 1e-7
 _MOST_ROUNDS = 120
+_OCTANTS = np.array([[1, 0], [1, 1], [0, 1], [-1, 1], [-1, 0], [-1, -1], [0, -1], [1, -1]], float)
 
 
 def tightest_axes(local: Array, principal: Axes) -> Array:
@@ -47,7 +48,7 @@ def tightest_axes(local: Array, principal: Axes) -> Array:
 
 def _calipers(points: Array, frame: Array) -> Array:
     """Turn the first two rows of ``frame`` onto the smallest rectangle seen along the third."""
-    flat = points @ frame[:2].T
+    flat = _outer(frame[:2] @ points.T).T
     centred = flat - flat.mean(axis=0)
     ring = scipy.spatial.ConvexHull(np.linalg.qr(centred)[0]).vertices
     polygon = flat[ring]
@@ -64,6 +65,17 @@ def _calipers(points: Array, frame: Array) -> Array:
     across = along[:, ::-1] * [-1, 1]
     best = np.argmin(np.vecdot(right - left, along) * np.vecdot(top - bottom, across))
     return np.vstack([along[best] @ frame[:2], across[best] @ frame[:2], frame[2]])
+
+
+def _outer(flat: Array) -> Array:
+    """The columns that are not inside the octagon of the extreme ones (Akl and Toussaint, 1978)."""
+    if flat.shape[1] <= _MOST_CORNERS:
+        return flat
+    corners = flat[:, (_OCTANTS @ flat).argmax(axis=1)].T
+    inward = (np.roll(corners, -1, axis=0) - corners)[:, ::-1] * [-1, 1]
+    inward, ends = (x[inward.any(axis=1)] for x in (inward, corners))
+    inside = (inward @ flat > np.vecdot(inward, ends)[:, None]).all(axis=0)
+    return np.hstack([corners.T, flat.compress(~inside, axis=1)])
 
 
 def _improve(points: Array, frame: Array) -> Array:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -118,49 +117,63 @@ def segment(
     above = heights > _CLEARANCE * (support.threshold or 0.0)
     if gap is None:
         gap = _default_gap(cloud.points.compress(above, axis=0), support, outline)
-    split = partial(_split, cloud, support, heights, outline, gap, min_points)
-    found = split(np.flatnonzero(above))
+    parts = list(_parts(cloud.points, above, support, outline, gap, min_points))
     # More planes are slow to find, so only something as long as a wall calls for them.
-    if any(thing.extents[0] > _WALL_LENGTH * _width(support) for thing in found):
-        for plane in chain(others, search):
-            if _encloses(plane, support, cloud):
-                above &= np.abs(plane.distances(cloud)) > _CLEARANCE * (plane.threshold or 0.0)
-        found = split(np.flatnonzero(above))
+    if any(length > _WALL_LENGTH * _width(support) for _, length in parts):
+        walls = [plane for plane in chain(others, search) if _encloses(plane, support, cloud)]
+        for wall in walls:
+            above &= np.abs(wall.distances(cloud)) > _CLEARANCE * (wall.threshold or 0.0)
+        if walls:
+            parts = list(_parts(cloud.points, above, support, outline, gap, min_points))
+    found: list[SceneObject] = []
+    for rows, length in parts:
+        low, high, band = heights[rows].min(), heights[rows].max(), support.threshold or 0.0
+        stands, speck = low <= _CLEARANCE * band + gap, max(length, high - low) <= _SPECK * gap
+        if high <= _LOWEST_TOP * band or (speck and not stands):
+            continue
+        box = oriented_box(Cloud(cloud.points.take(rows, axis=0), precision=cloud.precision), up=support)
+        if stands:
+            extents = np.append(box.extents[:2], high)
+            box = replace(box, center=box.center - low / 2 * box.axes[2], extents=extents)
+        if not (speck and _adjoins(box, found, gap)):
+            found.append(SceneObject(**vars(box), indices=rows, support=support))
     return Segmentation(support, found, gap)
 
 
-def _split(
-    cloud: Cloud,
-    support: Plane,
-    heights: Array,
-    outline: Array,
-    gap: float,
-    fewest: int,
-    rows: Array,
-) -> list[SceneObject]:
-    """The clusters among ``rows`` that lie over the support, each in its box."""
-    found: list[SceneObject] = []
-    band = support.threshold or 0.0
-    for members in _clusters(cloud.points.take(rows, axis=0), gap, fewest) if len(rows) else ():
-        own, levels = cloud.points.take(indices := rows[members], axis=0), heights[indices]
-        if levels.max() > _LOWEST_TOP * band and _within(own, support, outline).mean() > 0.5:
-            box = oriented_box(Cloud(own, precision=cloud.precision), up=support)
-            stands = levels.min() <= _CLEARANCE * band + gap
-            if box.extents.max() > _SPECK * gap or (stands and not _adjoins(box, found, gap)):
-                drop = levels.min() if stands else 0.0
-                center, extents = (
-                    box.center - drop / 2 * box.axes[2],
-                    box.extents + drop * np.array(UP),
-                )
-                box = replace(box, center=center, extents=extents)
-                found.append(SceneObject(**vars(box), indices=indices, support=support))
-    return found
+def _parts(
+    points: Array, above: Array, support: Plane, outline: Array, gap: float, fewest: int
+) -> Iterator[tuple[Array, float]]:
+    """The rows and the length of each Euclidean cluster over the support, largest first.
+
+    Linking the means of voxels half a gap wide bounds each point's links, however dense the scan.
+    """
+    from scipy.sparse.csgraph import connected_components
+
+    if not len(rows := np.flatnonzero(above)):
+        return
+    voxels = on_grid(points.take(rows, axis=0), gap / 2)
+    tree = scipy.spatial.KDTree(means := voxels.centroids(), balanced_tree=False, compact_nodes=False)
+    links = tree.query_pairs(gap, output_type="ndarray").T
+    graph = scipy.sparse.coo_array((np.ones(links.shape[1], bool), links), (tree.n, tree.n))
+    count, labels = connected_components(graph, directed=False)
+    labels = labels.astype(np.min_scalar_type(count))  # NumPy sorts narrow integers by radix.
+    sizes = np.bincount(labels, voxels.counts).astype(int)
+    over = np.bincount(labels, voxels.counts * _within(means, support, outline)) > sizes / 2
+    flat = (means[order := np.argsort(labels, kind="stable")] - support.point) @ support.axes.T
+    starts = np.searchsorted(labels[order], np.arange(count))
+    lengths = np.hypot(*(np.maximum.reduceat(flat, starts) - np.minimum.reduceat(flat, starts)).T)
+    rows, ends = rows[np.argsort(labels[voxels.labels], kind="stable")], np.cumsum(sizes)
+    kept = np.flatnonzero(over & (sizes >= fewest))
+    for label in kept[np.argsort(-sizes[kept], kind="stable")]:
+        yield rows[ends[label] - sizes[label] : ends[label]], lengths[label]
 
 
 def _adjoins(box: Box, others: list[SceneObject], gap: float) -> bool:
-    return any(
-        (np.abs(x.axes @ (box.center - x.center)) < x.extents / 2 + gap).all() for x in others
-    )
+    if not others:
+        return False
+    axes, centers, extents = (np.array([getattr(x, key) for x in others]) for key in ("axes", "center", "extents"))
+    offsets = np.vecdot(axes, (box.center - centers)[:, None])
+    return bool((np.abs(offsets) < extents / 2 + gap).all(axis=1).any())
 
 
 def _support(cloud: Cloud, search: Iterator[Plane], up: Array | None) -> tuple[Plane, list[Plane]]:
@@ -238,23 +251,3 @@ def _default_gap(points: Array, support: Plane, outline: Array) -> float:
     tree = scipy.spatial.KDTree(points, balanced_tree=False, compact_nodes=False)
     gaps = tree.query(points[sample_rows(len(points), _SAMPLE)], [2])[0]
     return max(_SPACINGS * float(np.quantile(gaps, _COVERED)), least)
-
-
-def _clusters(points: Array, gap: float, fewest: int) -> list[Array]:
-    """The rows of each Euclidean cluster, largest first.
-
-    Linking the means of voxels half a gap wide bounds each point's links, however dense the scan.
-    """
-    from scipy.sparse.csgraph import connected_components
-
-    voxels = on_grid(points, gap / 2)
-    tree = scipy.spatial.KDTree(voxels.centroids(), balanced_tree=False, compact_nodes=False)
-    links = tree.query_pairs(gap, output_type="ndarray").T
-    graph = scipy.sparse.coo_array((np.ones(links.shape[1], bool), links), (tree.n, tree.n))
-    labels = connected_components(graph, directed=False)[1][voxels.labels]
-    sizes = np.bincount(labels)
-    # NumPy sorts narrow integers by radix.
-    order = np.argsort(labels.astype(np.min_scalar_type(len(sizes))), kind="stable")
-    ends = np.cumsum(sizes)
-    largest = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes >= fewest)]
-    return [order[ends[label] - sizes[label] : ends[label]] for label in largest]

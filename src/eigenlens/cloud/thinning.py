@@ -14,12 +14,10 @@ from eigenlens.core.typing import Array
 if TYPE_CHECKING:
     from eigenlens.cloud.kernels.voxels import Voxels
 
-# The input (24), the hash table (16), labels (4), and at worst a voxel (64) and its mean (24).
-_BYTES_PER_POINT = 132
+# The input (24), the hash table (32), labels (4), and at worst a voxel (64) and its mean (24).
+_BYTES_PER_POINT = 148
 # A voxel's place on the grid must leave some of a float's digits for the place within it.
 _MOST_VOXELS = 2.0**44
-# Rows that are reduced side by side: NumPy is slow to reduce a column of a narrow array.
-_ABREAST = 256
 
 
 def downsample(points: Points, voxel: float) -> Points:
@@ -67,15 +65,9 @@ def on_grid(points: Array, voxel: float) -> "Voxels":
     size = len(points)
     require_memory(size * _BYTES_PER_POINT, f"a grid of {size:,} points", "split them into tiles")
     require("numba", "cloud")
-    from eigenlens.cloud.kernels.voxels import voxelize
+    from eigenlens.cloud.kernels.voxels import bounds, voxelize
 
-    whole = size - size % _ABREAST
-    block = points[:whole].reshape(-1, 3 * _ABREAST)
-    ends = block.min(axis=0, initial=np.inf), block.max(axis=0, initial=-np.inf)
-    low, high = (
-        reduce(np.vstack([end.reshape(-1, 3), points[whole:]]), axis=0)
-        for end, reduce in zip(ends, (np.min, np.max), strict=True)
-    )
+    low, high = bounds(points)
     if (high / 2 - low / 2).max() > _MOST_VOXELS / 2 * voxel:
         raise InputError(
             f"coordinates run from {low.min():.3g} to {high.max():.3g}, too far for cubes of "

@@ -60,9 +60,7 @@ class Tree:
 def build_tree(points: Array) -> Tree:
     """Index the finite rows of a C-contiguous float64 array."""
     records = aligned(len(points), RECORD)
-    view = points.view()
-    view.flags.writeable = False  # One compiled version then serves read-only input too.
-    records = records[: _copy_finite(view, records)]
+    records = records[: _copy_finite(read_only(points), records)]
     leaves = -(-len(records) // WIDTH)
     nodes = aligned(max(2 * leaves - 1, 0), 2 * RECORD)
 
@@ -83,6 +81,13 @@ def aligned(*shape: int) -> Array:
     room = np.empty(size + _CACHE_LINE // 8)
     start = -room.ctypes.data % _CACHE_LINE // 8
     return room[start : start + size].reshape(shape)
+
+
+def read_only(points: Array) -> Array:
+    """A contiguous view, so that one compiled version serves any input."""
+    view = np.ascontiguousarray(points).view()
+    view.flags.writeable = False
+    return view
 
 
 def new_stack() -> Array:

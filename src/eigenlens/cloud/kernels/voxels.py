@@ -1,11 +1,11 @@
 """Sorting points into the cubes of a grid, by hashing, so that empty space costs nothing."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from eigenlens.cloud.kernels.jit import inlined, kernel
+from eigenlens.cloud.kernels.tree import aligned, read_only
 from eigenlens.core.typing import Array
 
 # A voxel's row: its place on the grid, its count, its points' summed offsets from its corner, and
@@ -16,6 +16,8 @@ _X, _Y, _Z = np.array([0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F, 0x165667B19E3779F
 # Beyond this a float has no integer to convert to. Such places merely share a slot.
 _FARTHEST = 2.0**62
 _EMPTY = -1
+# The table starts small enough for the cache, and grows when one slot in this many is taken.
+_FIRST_SLOTS, _GROWTH, _SPARSE = 2**18, 8, 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,39 +51,60 @@ class Voxels:
 
 def voxelize(points: Array, side: float, origin: Array) -> Voxels:
     """Put finite float64 points into cubes of this ``side``, one cornered at ``origin``."""
-    view = np.ascontiguousarray(points).view()
-    view.flags.writeable = False  # One compiled version then serves read-only input too.
-    index = np.int32 if len(points) < 2**31 else np.int64
-    slots = np.full(2 << len(points).bit_length(), _EMPTY, index)
-    labels, rows = np.empty(len(points), index), np.empty((len(points), _ROW))
-    size = _fill(view, origin, side, slots, rows, labels)
+    view = read_only(points)
+    labels, rows = np.empty(len(points), np.int32), aligned(len(points), _ROW)
+    done, size, room = 0, 0, _FIRST_SLOTS
+    while done < len(points):
+        slots = np.full(min(room, _SPARSE << len(points).bit_length()), _EMPTY, np.int32)
+        done, size = _fill(view, origin, side, slots, rows, labels, done, size)
+        room *= _GROWTH
     return Voxels(labels, rows[:size], origin, side)
+
+
+def bounds(points: Array) -> Array:
+    """The least and greatest coordinates. NumPy is slow along the columns of a narrow array."""
+    return np.reshape(_bounds(read_only(points)), (2, 3))
+
+
+@kernel
+def _bounds(points: Array) -> tuple[float, ...]:
+    a = b = c = np.inf
+    u = v = w = -np.inf
+    for row in range(len(points)):
+        x, y, z = points[row, 0], points[row, 1], points[row, 2]
+        a, b, c = x if x < a else a, y if y < b else b, z if z < c else c
+        u, v, w = x if x > u else u, y if y > v else v, z if z > w else w
+    return a, b, c, u, v, w
 
 
 @kernel
 def _fill(
-    points: Array, origin: Array, side: float, slots: Array, rows: Array, labels: Array
-) -> int:
-    size, voxel, last = 0, 0, (np.nan, np.nan, np.nan)
-    for point in range(len(points)):
-        x = (points[point, 0] - origin[0]) / side
-        y = (points[point, 1] - origin[1]) / side
-        z = (points[point, 2] - origin[2]) / side
+    points: Array, origin: Array, side: float, slots: Array, rows: Array, labels: Array, done: int, size: int
+) -> tuple[int, int]:
+    """Go on from ``done`` points in ``size`` voxels, until all are done or the table is crowded."""
+    for voxel in range(size):
+        slots[_slot(rows, slots, rows[voxel, 0], rows[voxel, 1], rows[voxel, 2])] = voxel
+    (left, front, bottom), scale = (origin[0], origin[1], origin[2]), 1.0 / side
+    for point in range(np.uint64(done), np.uint64(len(points))):
+        x = (points[point, 0] - left) * scale
+        y = (points[point, 1] - front) * scale
+        z = (points[point, 2] - bottom) * scale
         i, j, k = np.floor(x), np.floor(y), np.floor(z)
-        if i != last[0] or j != last[1] or k != last[2]:  # A scanner stays in a voxel for a while.
-            slot, last = _slot(rows, slots, i, j, k), (i, j, k)
-            if slots[slot] == _EMPTY:
-                slots[slot] = size
-                for column, value in enumerate((i, j, k, 0.0, 0.0, 0.0, 0.0, float(point))):
-                    rows[size, column] = value
-                size += 1
-            voxel = slots[slot]
+        slot = _slot(rows, slots, i, j, k)
+        if slots[slot] == _EMPTY:
+            if size * _SPARSE >= len(slots):
+                return np.int64(point), size
+            slots[slot] = size
+            for column, value in enumerate((i, j, k, 0.0, 0.0, 0.0, 0.0, float(point))):
+                rows[size, column] = value
+            size += 1
+        voxel = np.uint64(slots[slot])
         labels[point] = voxel
         rows[voxel, _COUNT] += 1.0
         rows[voxel, _SUMS] += x - i
         rows[voxel, _SUMS + 1] += y - j
         rows[voxel, _SUMS + 2] += z - k
-    return size
+    return len(points), size
 
 
 @kernel
@@ -93,16 +116,17 @@ def _centroids(rows: Array, origin: Array, side: float, out: Array) -> None:
 
 
 @inlined
-def _slot(rows: Array, slots: Array, i: float, j: float, k: float) -> int:
+def _slot(rows: Array, slots: Array, i: float, j: float, k: float) -> np.uint64:
     """The slot that holds this place, or the empty one where it belongs (linear probing)."""
     mixed = _word(i) * _X + _word(j) * _Y + _word(k) * _Z
     mixed = (mixed ^ (mixed >> np.uint64(32))) * _X
-    slot: Any = np.int64(mixed >> np.uint64(24)) & (len(slots) - 1)
+    mask = np.uint64(len(slots) - 1)
+    slot = (mixed >> np.uint64(24)) & mask
     while slots[slot] != _EMPTY:
-        voxel = slots[slot]
-        if rows[voxel, 0] == i and rows[voxel, 1] == j and rows[voxel, 2] == k:
+        voxel = np.uint64(slots[slot])
+        if (rows[voxel, 0] == i) & (rows[voxel, 1] == j) & (rows[voxel, 2] == k):
             break
-        slot = (slot + 1) & (len(slots) - 1)
+        slot = (slot + np.uint64(1)) & mask
     return slot
 
 
