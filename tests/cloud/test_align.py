@@ -71,6 +71,21 @@ def test_a_copy_of_a_scatter_has_one_pose_and_a_fresh_draw_does_not():
     assert align(turned(second), first).ambiguous
 
 
+@pytest.mark.parametrize("size", [5, 10, 20])
+def test_a_handful_of_targets_is_matched_point_for_point(size):
+    for seed in range(4):
+        first, second = rng(seed).normal(size=(2, size, 3)) * [3, 2, 1]
+        assert_allclose(align(turned(first), first).apply(turned(first)), first, atol=1e-3)
+        assert align(second, first).ambiguous
+
+
+def test_a_mirrored_scan_and_the_other_half_of_a_room_are_flagged(shared_data):
+    names = "bun000.ply", "bun090.ply", "room_scan1.pcd"
+    one, other, room = (el.cloud.read(shared_data / "point_clouds" / x).points for x in names)
+    assert align(one * [1, 1, -1], other).ambiguous
+    assert align(room[room[:, 0] > 0], room[room[:, 0] < 0]).ambiguous
+
+
 def test_unrelated_clouds_overlap_poorly():
     found = align(potato(1500), wavy(1500))
     assert found.reasons == ("overlap",)

@@ -94,6 +94,18 @@ def test_objects_are_boxed_upright_in_any_frame_and_unit(seed, scale):
         assert len(thing.indices) > 0.9 * np.sum(owners == number)
 
 
+def test_rounded_coordinates_do_not_split_a_table_into_terraces():
+    points, owners = tabletop()
+    points = np.round(points * 300)
+    assert planes(points)[0].inliers[owners == 0].mean() > 0.99
+    assert_allclose([x.extents / 300 for x in objects(points)], THINGS[:, 3:], atol=0.015)
+
+
+def test_a_large_cloud_is_thinned_alike_when_its_table_grows():
+    points = rng().permutation(np.indices((50, 50, 40)).reshape(3, -1).T)
+    assert_allclose(downsample(np.vstack([points, points + 0.2]), 1), points + 0.1, atol=1e-9)
+
+
 def test_a_wall_is_no_object_and_the_options_are_used():
     points = tabletop()[0]
     wall = rng().random((15_000, 3)) * [2, 0.002, 1.5] + [0, 1.15, 0]

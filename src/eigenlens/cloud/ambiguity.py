@@ -14,7 +14,7 @@ from eigenlens.cloud.icp import REACH, Pairs, pair
 from eigenlens.cloud.matching import Matches
 from eigenlens.cloud.motions import Motion, free_motions
 from eigenlens.cloud.points import transform
-from eigenlens.cloud.surface import Surface
+from eigenlens.cloud.surface import HANDFUL, Surface
 from eigenlens.core.typing import Array
 
 # In voxels: a point this high over the other surface counts a quarter as much as one on it.
@@ -34,6 +34,12 @@ _LEAST_SUPPORT, _LEAST_SHARE = 55, 0.4
 _LEAST_OVERLAP, _MOST_CONFLICT = 0.38, 0.25
 # A fit this good needs no support: little but a copy, or another scan of the same, reaches it.
 _COMPLETE = 0.65
+# Nor does the first fit, if the next best and twice the conflicts are under the second share of it.
+_CLEAR, _CLEARLY_LESS = 0.22, 0.33
+# Marginal are conflicts of this share of the fit, and a rival with that of the fit or support.
+_TROUBLED, _CLOSE = 0.25, 0.65
+# A handful of points fits almost anywhere, so it must have this fit.
+_POINT_FOR_POINT = 0.995
 # A rival fits as well from this share of the fit. From half the fit, this share of the support
 # is enough.
 _SAME_FIT, _SAME_SUPPORT = 0.9, 0.6
@@ -43,11 +49,16 @@ _SCATTER = 0.2
 
 @dataclass(frozen=True, eq=False)
 class Verdict:
-    """A pose, and the reasons why it may be wrong."""
+    """A pose, the reasons why it may be wrong, and the ``lead`` of its fit over any other's.
+
+    One that is ``marginal`` needs a closer look, even if it has no reasons.
+    """
 
     pose: Array
     reasons: tuple[str, ...]
     motions: tuple[Motion, ...]
+    lead: float
+    marginal: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,8 +102,9 @@ class Contest:
         fit, support, rivals = self.fit[best], self.support[best], self.differences()[best]
         near = self.pairs.squares[best] < (REACH * self.fixed.voxel) ** 2
         conflicts = _conflicts(self.pairs, self.fixed.voxel)[best].mean()
+        second = self.fit[rivals].max(initial=0)
         if near.mean() - conflicts < _LEAST_OVERLAP or conflicts > _MOST_CONFLICT * near.mean():
-            return Verdict(self.poses[best], ("overlap",), ())
+            return Verdict(self.poses[best], ("overlap",), (), fit - second)
         complete, plausible = fit >= _COMPLETE, rivals & (self.fit > fit / 2)
         motions = tuple(self._motions(best, near))
         if known:
@@ -101,7 +113,11 @@ class Contest:
         else:
             better = rivals & (self.fit >= _SAME_FIT * (self._fresh_fit(fit) if complete else fit))
             liked = plausible & (self.support > _SAME_SUPPORT * support)
-        weak = support < self.least_support and not complete
+        clear = fit >= _CLEAR and max(2 * conflicts, second) < _CLEARLY_LESS * fit
+        weak = support < self.least_support and not (complete or clear)
+        weak |= len(self.moving) < HANDFUL and fit < _POINT_FOR_POINT
+        marginal = conflicts > _TROUBLED * fit or second > _CLOSE * fit
+        marginal |= (self.support[rivals] > _CLOSE * support).any() and not clear
         rivalled = (better | liked).any()
         reasons = {
             "overlap": weak and not motions,
@@ -109,7 +125,8 @@ class Contest:
             "initial": rivalled and known and not motions,
             "sliding": bool(motions),
         }
-        return Verdict(self.poses[best], tuple(x for x in reasons if reasons[x]), motions)
+        named = tuple(reason for reason in reasons if reasons[reason])
+        return Verdict(self.poses[best], named, motions, fit - second, marginal and not complete)
 
     def _fresh_fit(self, fit: float) -> float:
         """The fit of a fresh sample of the surface, judged by leaving each point out.

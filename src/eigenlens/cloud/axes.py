@@ -19,6 +19,7 @@ _SAMPLING_GAP = 6.0
 _ALWAYS_TIED, _NEVER_TIED = 0.02, 0.3
 # The factorisation's own rounding, relative to the longest axis.
 _FACTOR_ROUNDING = 64 * EPS
+_LONGEST = np.sqrt(np.finfo(float).max) / 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,11 +68,7 @@ def principal_axes(points: Array, precision: float = EPS) -> Axes:
         triangle = factor(0)
     else:
         triangle = _triangle(np.vstack([*ordered_map(factor, starts), np.zeros((4, 4))]))
-    if not np.abs(triangle).max() < np.sqrt(np.finfo(float).max) / 2:
-        raise InputError(
-            f"coordinates reach {np.abs(points).max():.3g}, too large to square; if that value "
-            "marks points that were not measured, set them to NaN"
-        )
+    check_squarable(triangle, points)
     center = origin + triangle[0, 1:] / triangle[0, 0]
     _, lengths, vectors = np.linalg.svd(triangle[1:, 1:])
     deviations = lengths / np.sqrt(max(len(points) - 1, 1))
@@ -81,6 +78,15 @@ def principal_axes(points: Array, precision: float = EPS) -> Axes:
         for step in (precision, EPS)
     )
     return Axes(center, deviations**2, right_handed(vectors), len(points), rounding, arithmetic)
+
+
+def check_squarable(lengths: Array, points: Array) -> None:
+    """Refuse ``points`` if the squares of ``lengths`` among them would overflow."""
+    if not np.abs(lengths).max() < _LONGEST:
+        raise InputError(
+            f"coordinates reach {np.abs(points).max():.3g}, too large to square; if that value "
+            "marks points that were not measured, set them to NaN"
+        )
 
 
 def right_handed(vectors: Array) -> Array:

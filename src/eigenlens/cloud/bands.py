@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import scipy
 
-from eigenlens.cloud.axes import Axes, principal_axes
+from eigenlens.cloud.axes import Axes, check_squarable, principal_axes
 from eigenlens.cloud.points import distinct_rows, heights, sample_rows
 from eigenlens.core.typing import Array
 from eigenlens.stats.robust import MAD_TO_DEVIATION
@@ -17,6 +17,9 @@ THICK = 0.1
 _BAND_SIGMAS = 3.0
 # Distances within this many roundings of the coordinates are no noise at all.
 _EXACT = 4.0
+# A terrace lies within this share of a plane's deviation, and holds this share of its points. The
+# band reaches this many times as far.
+_TERRACE_REACH, _TERRACE_SHARE, _PAST_TERRACE = 0.03, 0.02, 1.25
 # Among fewer points than this, chance alone makes thin planes.
 _FEWEST_INLIERS = 20
 # A band has settled when no more than this share of its points change.
@@ -74,6 +77,8 @@ class Band:
                 return None
             band = Band(axes.vectors[2], axes.center, band.threshold)
             distances = band.distances(points)
+            if adapt and axes.rank == 2 and (width := _terraces(distances, axes)):
+                return replace(band, threshold=width)
             if adapt:
                 noise = _noise(distances, band.threshold)
                 width = max(_BAND_SIGMAS * noise, _EXACT * axes.rounding)
@@ -111,6 +116,7 @@ class Scene:
         """Sample finite points."""
         rows = distinct_sample(points, _SCENE_SAMPLE)
         local = points[rows] - np.median(points[rows], axis=0)
+        check_squarable(local, points)
         if len(rows) > _SCENE_SIZE:
             voxel = 4 * np.median(np.abs(local).max(axis=1)) / np.sqrt(_SCENE_SIZE)
             for _ in range(_VOXEL_TRIES):
@@ -191,6 +197,16 @@ def _is_noise(points: Array, axes: Axes) -> bool:
     local = (points - axes.center) @ axes.vectors.T
     beside = scipy.spatial.KDTree(local[:, :2]).query(local[:, :2], 2)[1][:, 1]
     return bool(np.mean(local[:, 2] * local[beside, 2]) < _RELATED * axes.variances[2])
+
+
+def _terraces(distances: Array, axes: Axes) -> float:
+    """How far the sheets beside an exact plane reach, as in coordinates rounded to centimetres."""
+    near = distances[distances <= _TERRACE_REACH * np.sqrt(axes.variances[1])]
+    levels, counts = np.unique(
+        np.rint(near / (step := 2 * _EXACT * axes.rounding)), return_counts=True
+    )
+    sheets = levels[counts >= max(_TERRACE_SHARE * axes.size, 3)]
+    return float(_PAST_TERRACE * step * sheets.max(initial=0))
 
 
 def _noise(distances: Array, width: float) -> float:

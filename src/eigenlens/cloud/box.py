@@ -109,8 +109,12 @@ def _upright(local: Array, up: Array, principal: Axes, method: str) -> Box:
     """The box of the cloud's shadow on the ground, raised along ``up``."""
     side = cross(up, np.eye(3)[np.abs(up).argmin()])
     ground = np.array([side, cross(up, side)]) / np.linalg.norm(side)
-    _, lengths, turn = np.linalg.svd(np.sqrt(principal.variances)[:, None] * principal.vectors @ ground.T)
-    shadow = replace(principal, variances=np.append(lengths**2, 0), vectors=np.vstack([turn @ ground, up]))
+    _, lengths, turn = np.linalg.svd(
+        np.sqrt(principal.variances)[:, None] * principal.vectors @ ground.T
+    )
+    shadow = replace(
+        principal, variances=np.append(lengths**2, 0), vectors=np.vstack([turn @ ground, up])
+    )
     sides = tightest_axes(local, shadow) if method == "minimal" else shadow.vectors
     longer = int(method == "minimal" and np.ptp(local @ sides[1]) > np.ptp(local @ sides[0]))
     fix_signs(first := sides[[longer]])

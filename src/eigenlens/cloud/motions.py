@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from eigenlens.cloud.axes import principal_axes
 from eigenlens.cloud.points import transform
 from eigenlens.core.typing import Array
 from eigenlens.stats.spectrum import EPS, fix_signs
@@ -40,6 +41,8 @@ def free_motions(points: Array, normals: Array, others: Array, weights: Array) -
     One scan's Jacobian times the other's leaves out their independent noise, which would
     otherwise pass for shape.
     """
+    if not normals.any() and principal_axes(points).rank > 1:  # Lone points, and no wire.
+        return []
     weights = weights / weights.sum()
     arms = points - (centre := weights @ points)
     scatter = (arms.T * weights) @ arms

@@ -46,13 +46,16 @@ def search(source: Scan, target: Scan, given: Array, known: bool) -> Verdict:
     voxel = _voxel(scans, _SIZES[0], *voxels)
     level = ordered_map(lambda scan: scan.thinned(voxel), scans)
     verdict, finalists = _contest(level, given, known, np.empty((0, 4, 4)))
-    if verdict.reasons:
+    if verdict.reasons or verdict.marginal:
         finer = _voxel(scans, _SIZES[1], *(scan.voxel_for(_SIZES[1]) for scan in scans))
         if finer < _FINER * voxel:
             closer = ordered_map(lambda scan: scan.thinned(finer), scans)
             second = _contest(closer, given, known, finalists)[0]
-            if "overlap" not in second.reasons:
+            # Small voxels may show only noise, and then the first pose is the better guess.
+            if "overlap" not in second.reasons or second.lead > verdict.lead:
                 verdict, level = second, closer
+            elif not verdict.reasons:
+                verdict = replace(verdict, reasons=second.reasons)
     pose = _polish(verdict.pose, scans, level)
     if known:
         pose = held_back(pose, given, verdict.motions)
@@ -63,7 +66,7 @@ def search(source: Scan, target: Scan, given: Array, known: bool) -> Verdict:
         replace(x, axis=pose[:3, :3] @ x.axis, point=transform(pose, x.point[None])[0])
         for x in verdict.motions
     )
-    return Verdict(pose, verdict.reasons, motions)
+    return replace(verdict, pose=pose, motions=motions)
 
 
 def _voxel(scans: list[Scan], size: int, smaller: float, larger: float) -> float:

@@ -131,7 +131,9 @@ def segment(
         stands, speck = low <= _CLEARANCE * band + gap, max(length, high - low) <= _SPECK * gap
         if high <= _LOWEST_TOP * band or (speck and not stands):
             continue
-        box = oriented_box(Cloud(cloud.points.take(rows, axis=0), precision=cloud.precision), up=support)
+        box = oriented_box(
+            Cloud(cloud.points.take(rows, axis=0), precision=cloud.precision), up=support
+        )
         if stands:
             extents = np.append(box.extents[:2], high)
             box = replace(box, center=box.center - low / 2 * box.axes[2], extents=extents)
@@ -152,7 +154,9 @@ def _parts(
     if not len(rows := np.flatnonzero(above)):
         return
     voxels = on_grid(points.take(rows, axis=0), gap / 2)
-    tree = scipy.spatial.KDTree(means := voxels.centroids(), balanced_tree=False, compact_nodes=False)
+    tree = scipy.spatial.KDTree(
+        means := voxels.centroids(), balanced_tree=False, compact_nodes=False
+    )
     links = tree.query_pairs(gap, output_type="ndarray").T
     graph = scipy.sparse.coo_array((np.ones(links.shape[1], bool), links), (tree.n, tree.n))
     count, labels = connected_components(graph, directed=False)
@@ -171,7 +175,9 @@ def _parts(
 def _adjoins(box: Box, others: list[SceneObject], gap: float) -> bool:
     if not others:
         return False
-    axes, centers, extents = (np.array([getattr(x, key) for x in others]) for key in ("axes", "center", "extents"))
+    axes, centers, extents = (
+        np.array([getattr(x, key) for x in others]) for key in ("axes", "center", "extents")
+    )
     offsets = np.vecdot(axes, (box.center - centers)[:, None])
     return bool((np.abs(offsets) < extents / 2 + gap).all(axis=1).any())
 

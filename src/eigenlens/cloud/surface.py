@@ -14,6 +14,9 @@ from eigenlens.core.threads import ordered_map
 from eigenlens.core.typing import Array
 from eigenlens.stats.spectrum import EPS
 
+#: Fewer points than this are no surface, and are fitted point to point.
+HANDFUL = 24
+
 # Among evenly thinned points, this many reach about two voxels.
 _NEIGHBOURS = 12
 # Leaves in which the distances between neighbours are measured.
@@ -114,7 +117,7 @@ class Scan:
         voxels = voxelize(self.tree.records, side, side * _CORNER)
         tree = build_tree(centroids := voxels.centroids())
         normals = local_pca(centroids, _NEIGHBOURS, None, np.array([*UP, 0.0]), EPS)[0]
-        normals[np.isnan(normals)] = 0.0
+        normals[np.isnan(normals) | (len(normals) < HANDFUL)] = 0.0
         surface = Surface(tree, normals[tree.records[:, 3].astype(np.intp)], voxel)
         whole = Surface(self.tree, normals.take(voxels.labels, axis=0), voxel)
         return Thinned(surface, whole, voxels.counts.take(voxels.labels))

@@ -1,6 +1,7 @@
 """Sorting points into the cubes of a grid, by hashing, so that empty space costs nothing."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -79,11 +80,18 @@ def _bounds(points: Array) -> tuple[float, ...]:
 
 @kernel
 def _fill(
-    points: Array, origin: Array, side: float, slots: Array, rows: Array, labels: Array, done: int, size: int
-) -> tuple[int, int]:
+    points: Array,
+    origin: Array,
+    side: float,
+    slots: Array,
+    rows: Array,
+    labels: Array,
+    done: int,
+    size: int,
+) -> tuple[Any, int]:
     """Go on from ``done`` points in ``size`` voxels, until all are done or the table is crowded."""
-    for voxel in range(size):
-        slots[_slot(rows, slots, rows[voxel, 0], rows[voxel, 1], rows[voxel, 2])] = voxel
+    for old in range(size):
+        slots[_slot(rows, slots, rows[old, 0], rows[old, 1], rows[old, 2])] = old
     (left, front, bottom), scale = (origin[0], origin[1], origin[2]), 1.0 / side
     for point in range(np.uint64(done), np.uint64(len(points))):
         x = (points[point, 0] - left) * scale
