@@ -1,44 +1,41 @@
-"""Draw the pictures of variants.md into docs/images. Needs the extras test and torch.
+"""Draw the manual's pictures into docs/images. Needs the extras test and torch.
 
-python docs/make_images.py
+python docs/make_images.py [NAME ...]
 """
 
-import shutil
-import tempfile
+import sys
 from pathlib import Path
 
 import numpy as np
-from playwright.sync_api import sync_playwright
+from matplotlib.figure import Figure
 from sklearn import datasets
 
 import eigenlens as el
-from eigenlens.plot.methods import BARE, pictures
-from eigenlens.plot.private_figure import as_plotly
-from eigenlens.plot.style import BLUE, INK, ORANGE, axis, figure
+from eigenlens.plot.chart import Axis, Bars, Chart, Line, Points, Shade
+from eigenlens.plot.pictures import gallery, in_grey
+from eigenlens.plot.render_matplotlib import draw
+from eigenlens.plot.style import BLUE, INK, ORANGE, VIRIDIS
 
-WIDTH, HEIGHT = 720, 230
-TWO_GROUPS = [[0, BLUE], [1, ORANGE]]
+INCHES = 7.2, 2.3
+TWO_GROUPS = BLUE, ORANGE
 
 
 def points(values, colours, scale=TWO_GROUPS):
-    marker = {"color": np.asarray(colours, float), "colorscale": scale, "size": 4}
-    return {"mode": "markers", "x": values[:, 0], "y": values[:, 1], "marker": marker}
+    shade = Shade(np.asarray(colours, float), None, scale)
+    return Points(values[:, 0], values[:, 1], size=4, colour=shade)
 
 
 def first_axis(model, reach):
-    x, y = (model.mean_ + np.outer([-reach, reach], model.components_[0])).T
-    return {"mode": "lines", "x": x, "y": y, "line": {"color": INK, "width": 2}}
+    return Line(*(model.mean_ + np.outer([-reach, reach], model.components_[0])).T, colour=INK)
 
 
 def panels(titled):
-    """One panel for each title, with that title's traces."""
-    traces, axes = [], {}
-    for suffix, (title, own) in zip(("", "2", "3"), titled.items(), strict=False):
-        traces += [{**trace, "xaxis": f"x{suffix}", "yaxis": f"y{suffix}"} for trace in own]
-        axes |= {f"xaxis{suffix}": axis(title, **BARE), f"yaxis{suffix}": axis(**BARE)}
-    return figure(
-        traces, grid={"rows": 1, "columns": len(titled), "pattern": "independent"}, **axes
-    )
+    """One chart for each title, with that title's marks."""
+    return [Chart(x, Axis(title, bare=True), Axis(bare=True)) for title, x in titled.items()]
+
+
+def pictures(matrices):
+    return [gallery(in_grey(matrices))]
 
 
 def scores_by(title, model, values, colours, scale=TWO_GROUPS):
@@ -49,8 +46,8 @@ def units(random):
     values, cultivar = datasets.load_wine(return_X_y=True)
     scaled = el.PCA(2, preprocess="standardize")
     return panels(
-        scores_by("Raw units", el.PCA(2), values, cultivar, "Viridis")
-        | scores_by("Standardised", scaled, values, cultivar, "Viridis")
+        scores_by("Raw units", el.PCA(2), values, cultivar, VIRIDIS)
+        | scores_by("Standardised", scaled, values, cultivar, VIRIDIS)
     )
 
 
@@ -79,7 +76,7 @@ def roll(random):
     views |= {f"{name}, 2 numbers": m.fit(values).reconstruct(values) for name, m in models.items()}
     # A slanted view shows the roll's width as well as its spiral.
     views = {name: rows @ [[1, 0], [0.55, 0.35], [0, 1]] for name, rows in views.items()}
-    return panels({name: [points(rows, along, "Viridis")] for name, rows in views.items()})
+    return panels({name: [points(rows, along, VIRIDIS)] for name, rows in views.items()})
 
 
 def outliers(random):
@@ -110,9 +107,8 @@ def weights(random):
     values[:, 5:11] += 1.3 * random.normal(size=(80, 1))
     values[:, 24:30] += 1.3 * random.normal(size=(80, 1))
     models = {"PCA: weights in PC1": el.PCA(2), "SparsePCA": el.SparsePCA(2, n_nonzero=6)}
-    bar = {"type": "bar", "marker": {"color": BLUE}}
     return panels(
-        {name: [{**bar, "y": m.fit(values).components_[0]}] for name, m in models.items()}
+        {name: [Bars(np.arange(40), m.fit(values).components_[0])] for name, m in models.items()}
     )
 
 
@@ -130,21 +126,32 @@ def stack(random):
     )
 
 
+def wine(figure):
+    table = el.read_table(Path(__file__).parent.parent / "examples" / "wine.csv")
+    model = el.PCA(2, preprocess="standardize").fit(table.values)
+    figure.set_size_inches(11, 4.6)
+    left, right = figure.subplots(1, 2)
+    el.plot.scores(model, table.values, table.labels["cultivar"], ax=left)
+    el.plot.correlation_circle(model, ax=right)
+
+
+def limit(charts_of):
+    def fill(figure):
+        charts = charts_of(np.random.default_rng(0))
+        for chart, ax in zip(
+            charts, figure.subplots(1, len(charts), squeeze=False)[0], strict=True
+        ):
+            draw(chart, ax)
+
+    return fill
+
+
 def main():
-    folder = Path(__file__).parent / "images"
-    folder.mkdir(exist_ok=True)
-    with sync_playwright() as playwright, tempfile.TemporaryDirectory() as scratch:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page = browser.new_page(offline=True)
-        for draw in (units, relevance, rings, roll, outliers, spikes, weights, stack):
-            chart = as_plotly(draw(np.random.default_rng(0)))
-            chart.update_layout(width=WIDTH, height=HEIGHT, showlegend=False)
-            chart.update_layout(margin={"l": 5, "r": 5, "t": 5, "b": 30}, coloraxis_showscale=False)
-            file = Path(scratch, f"{draw.__name__}.html")
-            chart.write_html(file, config={"staticPlot": True})
-            page.goto(file.as_uri())
-            page.wait_for_selector(".main-svg .xtitle")
-            page.locator(".svg-container").screenshot(path=folder / f"limit-{draw.__name__}.png")
+    limits = units, relevance, rings, roll, outliers, spikes, weights, stack
+    images = {"wine-figures": wine} | {f"limit-{x.__name__}": limit(x) for x in limits}
+    for name in sys.argv[1:] or images:
+        images[name](figure := Figure(INCHES, layout="constrained"))
+        figure.savefig(Path(__file__).parent / "images" / f"{name}.png", dpi=100)
 
 
 if __name__ == "__main__":

@@ -93,23 +93,31 @@ def _browser():
 
 @pytest.fixture
 def open_page(_browser):
-    """Open an HTML file in Chromium. The test fails on a console error or a network request."""
-    context = _browser.new_context(viewport={"width": 1200, "height": 900}, offline=True)
-    faults = []
+    """Open an HTML file in Chromium, on a desktop or a ``phone``, and wait for its figures.
+
+    The test fails on a console error or a network request.
+    """
+    contexts, faults = [], []
 
     def watch_request(request):
         if not request.url.startswith(("file:", "data:", "blob:")):
             faults.append(request.url)
 
-    def open_(path):
-        page = context.new_page()
+    def open_(path, *, phone=False, scripts=True):
+        size = {"width": 390, "height": 844} if phone else {"width": 1200, "height": 900}
+        device = {"viewport": size, "has_touch": phone, "is_mobile": phone}
+        contexts.append(_browser.new_context(offline=True, java_script_enabled=scripts, **device))
+        page = contexts[-1].new_page()
+        page.set_default_timeout(90_000)
         page.on("console", lambda line: line.type == "error" and faults.append(line.text))
         page.on("pageerror", lambda error: faults.append(str(error)))
         page.on("request", watch_request)
         page.goto(Path(path).resolve().as_uri())
-        page.wait_for_selector(".plot .main-svg")
+        if scripts:
+            page.wait_for_selector("body[aria-busy=false]")
         return page
 
     yield open_
-    context.close()
+    for context in contexts:
+        context.close()
     assert faults == []

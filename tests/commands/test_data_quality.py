@@ -59,7 +59,7 @@ def test_a_sheet_that_is_paired_in_order_says_so(wine, model):
         (lambda m, X: el.plot.scree(el.analyze(X, quick=True)), "pass its .model"),
         (lambda m, X: el.plot.scores(el.Monitor().fit(X), X), "eigenlens.Monitor"),
         (lambda m, X: el.plot.loadings(el.KernelPCA(2).fit(X)), "no loadings_"),
-        (lambda m, X: el.plot.scores(m, X, "cultivar"), 'color is the text "cultivar"'),
+        (lambda m, X: el.plot.scores(m, X, "cultivar"), 'labels is the text "cultivar"'),
         (lambda m, X: el.analyze(X, 3), "write n_components=3"),
         (lambda m, X: el.stability(m, 3), "got a PCA as the data"),
         (lambda m, X: el.IncrementalPCA().fit(x for x in [X]), "partial_fit"),

@@ -4,26 +4,22 @@ import json
 
 import numpy as np
 
+from eigenlens.plot.chart import Axis, Chart, Points
 from eigenlens.plot.private_figure import as_plotly
-from eigenlens.plot.style import as_text, axis, figure
 from eigenlens.report.content import Figure, Finding, Grid, Report, Section
 from eigenlens.report.page import write_page
 from eigenlens.report.summary import to_json
 from eigenlens.report.terminal import print_report
 
 NASTY = "<b>x</b></script>[red]%{y}&amp;"
-SPEC = figure(
-    [{"type": "scatter", "x": np.arange(3), "y": np.ones(3), "name": as_text(NASTY)}],
-    xaxis=axis(NASTY),
-    showlegend=True,
-)
+CHART = Chart([Points(np.arange(3), np.ones(3), name=NASTY)], Axis(NASTY), Axis())
 REPORT = Report(
     NASTY,
     "\x1b[2J",
     {"value": np.array([np.nan, 1])},
     [Finding("topic", NASTY)],
     [Grid([NASTY, "n"], [[NASTY, 1200]])],
-    sections=lambda: [Section(NASTY, [Figure("line", SPEC, NASTY)])],
+    sections=lambda: [Section(NASTY, [Figure("line", CHART, NASTY)])],
 )
 
 
@@ -52,4 +48,4 @@ def test_page(open_page, tmp_path):
 
 
 def test_a_figure_does_not_offer_to_upload_itself():
-    assert '"showSendToCloud": false' in as_plotly(SPEC).to_html(include_plotlyjs=False)
+    assert '"showSendToCloud": false' in as_plotly(CHART).to_html(include_plotlyjs=False)

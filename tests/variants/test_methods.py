@@ -13,6 +13,7 @@ import eigenlens as el
 from eigenlens.commands.pca.settings import METHODS, PLAIN_METHODS
 from eigenlens.io.tables.csv_writer import write_csv
 from eigenlens.report.content import Report
+from eigenlens.report.figure_files import write_figures
 from eigenlens.report.page import write_page
 from eigenlens.report.summary import to_json
 from eigenlens.study.departures import find_departures
@@ -61,14 +62,21 @@ def test_a_result_is_complete_and_can_be_written(results, name, tmp_path):
 
 
 def test_every_figure_draws_and_names_stay_text(results, open_page, tmp_path):
-    sections = [section for result in results.values() for section in result.report.sections()]
-    write_page(Report("Variants", "", {}, sections=lambda: sections), tmp_path / "page.html")
+    # What all methods share is tested on plain PCA.
+    shared = {"Score plot", "3D score plot", "Loadings", "Tables", "Sample", "Variable"}
+    sections = [x for result in results.values() for x in result.report.sections()]
+    report = Report(
+        "Variants",
+        "",
+        {},
+        sections=lambda: [x for x in sections if x.title not in shared and "Biplot" not in x.title],
+    )
+    write_page(report, tmp_path / "page.html")
     page = open_page(tmp_path / "page.html")
-    for plot in page.locator(".plot").all():
-        plot.scroll_into_view_if_needed()
-        plot.locator(".main-svg").first.wait_for()
+    assert page.locator(".plot").count() == page.locator(".plot:has(.main-svg)").count() > 5
     assert page.locator("main img").count() == 0
     assert HOSTILE in page.locator('[data-name="sparse-part"]').text_content()
+    assert len(write_figures(report, tmp_path, "svg")) == page.locator(".plot").count()
 
 
 def test_a_linear_kernel_gives_the_loadings_of_plain_pca():

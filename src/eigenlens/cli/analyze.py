@@ -9,6 +9,7 @@ from eigenlens.cli.flags import Components
 from eigenlens.cli.output import JsonFlag, protect_inputs, show
 from eigenlens.cli.reading import DEFAULT_READING, Reading
 from eigenlens.core.errors import InputError
+from eigenlens.core.wording import shell_word
 from eigenlens.report.outputs import names_a_page, output_files
 from eigenlens.report.terminal import print_note
 
@@ -40,6 +41,7 @@ def analyze(
     set_: tuple[str, ...] = (),
     quick: bool = False,
     rotate: Literal["varimax", "promax"] | None = None,
+    figures: Literal["pdf", "svg", "png"] | None = None,
     scheduler: SchedulerFlag = None,
     json: JsonFlag = False,
     reading: Reading = DEFAULT_READING,
@@ -76,16 +78,20 @@ def analyze(
         Skip the resampling studies.
     rotate
         Also rotate the kept components, so that each loads on few variables.
+    figures
+        Also write every figure in this format, at a journal's size, into the subfolder figures.
     """
     from eigenlens.commands.pca.analyze import analyze
     from eigenlens.commands.pca.methods.variant import METHOD_FILES
     from eigenlens.commands.pca.reproduce import Origin
-    from eigenlens.commands.pca.result import OUTPUT_FILES
+    from eigenlens.commands.pca.result import FIGURES_FOLDER, OUTPUT_FILES
     from eigenlens.commands.pca.settings import Settings, default_recipe
     from eigenlens.io.tables.scan.table import ScannedTable
 
     out = out or Path(f"{'stdin' if str(table) == '-' else table.name.partition('.')[0]}-pca")
     protect_inputs(output_files(out, OUTPUT_FILES), table, metadata)
+    if figures and names_a_page(out):
+        raise InputError(f"--figures writes into a folder; use --out {shell_word(out.stem)}")
     reading, order = reading.split_orders(metadata)
     settings = Settings(
         default_recipe(method) if preprocess is None else preprocess,
@@ -118,8 +124,11 @@ def analyze(
         analysis = analyze(data, unjoined, **vars(settings), origin=origin)
         files = output_files(out, (*OUTPUT_FILES, *analysis.tables))
         protect_inputs(files, table, metadata)
-        (analysis.to_html if names_a_page(out) else analysis.write)(out)
-    show(analysis.report, json, files)
+        if names_a_page(out):
+            analysis.to_html(out)
+        else:
+            analysis.write(out, figures)
+    show(analysis.report, json, [*files, *([out / FIGURES_FOLDER] if figures else [])])
     if stale := [x for x in METHOD_FILES if x not in analysis.tables and (out / x).exists()]:
         print_note(f"Left in {out} by an earlier run, and not of this model: {', '.join(stale)}")
 

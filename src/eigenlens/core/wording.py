@@ -9,6 +9,10 @@ from numbers import Integral
 
 #: A message names this many items and counts the rest.
 MOST_NAMED = 5
+#: A spreadsheet runs text that starts like this as a formula.
+FORMULA = r"^\s*[=+\-@]|^[\t\r]"
+#: Numbers and bare signs, such as the genotype -/-, can call nothing.
+HARMLESS = r"^[+-]?[\d.,]+([eE][+-]?\d+)?%?$|^[+\-/ ]+$"
 
 
 def component_names(count: int) -> list[str]:

@@ -1,4 +1,4 @@
-"""Plotly figures of models and studies. Each name loads its dependencies at first use."""
+"""Figures of models and studies. Each name loads its dependencies at first use."""
 
 from importlib import import_module
 from typing import Any
@@ -6,8 +6,12 @@ from typing import Any
 __all__ = [
     "associations",
     "biplot",
+    "components_as_images",
+    "contributions",
+    "correlation_circle",
     "cumulative",
     "loadings",
+    "loadings_scatter",
     "residuals",
     "routes",
     "scores",

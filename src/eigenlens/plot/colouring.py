@@ -6,40 +6,74 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from natsort import natsort_keygen
 
 from eigenlens.core.typing import Array
-from eigenlens.plot.style import BLUE, MUTED, PALETTE, as_text
+from eigenlens.plot.chart import Shade
+from eigenlens.plot.picks import Pick
+from eigenlens.plot.style import BLUE, MUTED, PALETTE, SYMBOLS
 
 #: More groups than this cannot be told apart; the smaller ones are drawn as "other".
 MOST_GROUPS = 12
 # Yellow is left out: it vanishes on white at the size of a point.
 _COLOURS = PALETTE[:7]
-_SYMBOLS = ("circle", "square", "diamond", "triangle-up", "cross")
+# Five symbols against seven colours give each group a pair of its own.
+_SYMBOLS = SYMBOLS[:5]
+_NATURAL = natsort_keygen()
 
 
 @dataclass(frozen=True, eq=False)
 class Layer:
-    """Some of the rows and how to draw them. A ``group`` gets an ellipse."""
+    """Some of the rows and how to draw them. A ``group`` gets an ellipse and its name."""
 
     name: str
     rows: Array
-    marker: dict[str, Any]
+    colour: str | Shade = BLUE
+    symbol: str = "circle"
     group: bool = False
+
+    @property
+    def marker(self) -> dict[str, Any]:
+        """The same for a figure that is written in Plotly's own terms."""
+        return {"color": getattr(self.colour, "values", self.colour), "symbol": self.symbol}
+
+
+@dataclass(frozen=True, eq=False)
+class Colouring:
+    """The rows in layers, under the ``title`` of their legend."""
+
+    title: str | Pick
+    layers: Sequence[Layer]
+
+    @classmethod
+    def of(cls, labels: pd.Series, order: Sequence[Any] = ()) -> "Colouring":
+        """By these labels. A colour bar carries its own title."""
+        drawn = layers(labels, len(labels), order)
+        return cls(_title(labels) if any(layer.group for layer in drawn) else "", drawn)
+
+    @classmethod
+    def plain(cls, count: int, colour: str | Shade = BLUE) -> "Colouring":
+        """All rows in one layer."""
+        return cls("", [Layer("", np.arange(count), colour)])
+
+    @property
+    def groups(self) -> list[Layer]:
+        """The layers that are levels of the label."""
+        return [layer for layer in self.layers if layer.group]
 
 
 def layers(labels: pd.Series | None, count: int, order: Sequence[Any] = ()) -> list[Layer]:
     """One layer per group, or one with a colour scale for numbers and dates."""
     if labels is None:
-        return [Layer("", np.arange(count), {"color": BLUE})]
+        return [Layer("", np.arange(count))]
     absent = labels.isna().to_numpy()
     continuous = labels.dtype.kind in "iufM" and not len(order)
     if continuous and labels.nunique() > (2 if labels.dtype.kind != "M" else 0):
-        drawn = [_scale(labels[~absent], np.flatnonzero(~absent))]
+        drawn = [Layer("", np.flatnonzero(~absent), _shade(labels[~absent]))]
     else:
         drawn = _groups(labels, order)
     if absent.any():
-        marker = {"color": MUTED, "symbol": "circle-open"}
-        drawn.append(Layer("not given", np.flatnonzero(absent), marker))
+        drawn.append(Layer("not given", np.flatnonzero(absent), MUTED, "circle-open"))
     return drawn
 
 
@@ -49,31 +83,39 @@ def can_colour(labels: pd.Series) -> bool:
     return levels > 1 and (labels.dtype.kind in "iufM" or levels <= max(len(labels) // 2, 2))
 
 
-def _scale(labels: pd.Series, rows: Array) -> Layer:
-    bar: dict[str, Any] = {"title": {"text": as_text(labels.name or "")}, "thickness": 14}
-    if labels.dtype.kind == "M":
-        first, last = labels.min(), labels.max()
-        values = ((labels - first) / (last - first or pd.Timedelta(1))).to_numpy(float)
-        ends = [str(end).removesuffix(" 00:00:00") for end in (first, last)]
-        bar |= {"tickvals": [0, 1], "ticktext": ends}
-    else:
-        values = labels.to_numpy(float)
-    return Layer("", rows, {"color": values, "colorscale": "Viridis", "colorbar": bar})
+def _title(labels: pd.Series) -> str:
+    return labels.name if isinstance(labels.name, str) else ""
+
+
+def _shade(labels: pd.Series) -> Shade:
+    if labels.dtype.kind != "M":
+        return Shade(labels.to_numpy(float), _title(labels))
+    first, last = labels.min(), labels.max()
+    values = ((labels - first) / (last - first or pd.Timedelta(1))).to_numpy(float)
+    ends = [str(end).removesuffix(" 00:00:00") for end in (first, last)]
+    return Shade(values, _title(labels), ticks=dict(enumerate(ends)))
 
 
 def _groups(labels: pd.Series, order: Sequence[Any]) -> list[Layer]:
-    codes, levels = pd.factorize(
-        labels if labels.dtype == "category" else labels.astype("string"), sort=True
-    )
-    sizes = np.bincount(codes[codes >= 0], minlength=len(levels))
-    shown = np.sort(np.argsort(-sizes, kind="stable")[:MOST_GROUPS])
+    codes, levels = pd.factorize(labels)
+    names = [str(level) for level in levels]
+    if not len(order) and getattr(labels.dtype, "ordered", False):
+        order = labels.cat.categories
     places = {str(level): place for place, level in enumerate(order)}
-    drawn = []
-    for place, code in enumerate(sorted(shown, key=lambda c: places.get(str(levels[c]), np.inf))):
-        marker = {
-            "color": _COLOURS[place % len(_COLOURS)],
-            "symbol": _SYMBOLS[place % len(_SYMBOLS)],
-        }
-        drawn.append(Layer(str(levels[code]), np.flatnonzero(codes == code), marker, group=True))
+    sizes = np.bincount(codes[codes >= 0], minlength=len(names))
+    shown = sorted(
+        np.argsort(-sizes, kind="stable")[:MOST_GROUPS],
+        key=lambda code: (places.get(names[code], np.inf), _NATURAL(names[code])),
+    )
+    drawn = [
+        Layer(
+            names[code],
+            np.flatnonzero(codes == code),
+            _COLOURS[place % len(_COLOURS)],
+            _SYMBOLS[place % len(_SYMBOLS)],
+            group=True,
+        )
+        for place, code in enumerate(shown)
+    ]
     others = np.flatnonzero((codes >= 0) & ~np.isin(codes, shown))
-    return [Layer("other", others, {"color": MUTED}), *drawn] if len(others) else drawn
+    return [Layer("other", others, MUTED), *drawn] if len(others) else drawn

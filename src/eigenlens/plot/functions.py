@@ -1,33 +1,28 @@
-"""The public figures. Each takes a fitted model or a study and returns a Plotly figure."""
+"""The public figures. Each gives a Plotly figure, or draws on the Matplotlib axes ``ax``."""
 
 from collections.abc import Sequence
+from dataclasses import astuple
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from eigenlens.core.errors import InputError
-from eigenlens.core.typing import Array, Data
+from eigenlens.core.typing import Data
 from eigenlens.core.wording import component_names
-from eigenlens.frames.join import join_sheet
-from eigenlens.models.applied import fitted
-from eigenlens.models.base import ComponentModel, Model
-from eigenlens.plot import colouring, columns, studies, variance
-from eigenlens.plot.columns import by_feature, left_out_shares, loading_bounds
-from eigenlens.plot.marks import MOST_POINTS
-from eigenlens.plot.outliers import residual_map
-from eigenlens.plot.private_figure import as_plotly
-from eigenlens.plot.score_map import ScoreMap
+from eigenlens.models.applied import linear
+from eigenlens.plot import arguments, columns, pictures, studies, variance
+from eigenlens.plot.arguments import attribute, positions, shown, variables_of
+from eigenlens.plot.chart import MOST_POINTS, Catalogue
+from eigenlens.plot.outliers import DISTANCES, drawn_rows, outlier_map
 from eigenlens.selection.choose_k import Choice
-from eigenlens.sources.sampling import random_positions
+from eigenlens.study.contributions import distance_parts, signed_shares
 from eigenlens.study.interpret import interpret
 from eigenlens.study.routes import RouteComparison
 from eigenlens.study.stability.stability import Stability
 
-_WANTED = "an eigenlens PCA, or one of its variants"
 
-
-def scree(model: Any, choice: Choice | None = None) -> Any:
+def scree(model: Any, choice: Choice | None = None, *, ax: Any = None) -> Any:
     """Each component's share of the variance.
 
     With the result of ``choose_k``, which may also stand in for the model, it adds the variances
@@ -38,10 +33,11 @@ def scree(model: Any, choice: Choice | None = None) -> Any:
     model : fitted PCA, or Choice
     choice : Choice, optional
         The result of ``choose_k`` under the model's recipe.
+    ax : matplotlib Axes, optional
 
     Returns
     -------
-    plotly.graph_objects.Figure
+    plotly.graph_objects.Figure, or ``ax``
 
     Examples
     --------
@@ -50,10 +46,10 @@ def scree(model: Any, choice: Choice | None = None) -> Any:
     >>> X = load_iris().data
     >>> figure = el.plot.scree(el.PCA(2).fit(X), el.choose_k(X))
     """
-    return as_plotly(variance.scree_figure(*_spectrum(model, choice)))
+    return shown(variance.scree_chart(*arguments.spectrum(model, choice)), ax)
 
 
-def cumulative(model: Any, choice: Choice | None = None) -> Any:
+def cumulative(model: Any, choice: Choice | None = None, *, ax: Any = None) -> Any:
     """The share of the variance that the first components hold together.
 
     Parameters
@@ -61,10 +57,11 @@ def cumulative(model: Any, choice: Choice | None = None) -> Any:
     model : fitted PCA, or Choice
     choice : Choice, optional
         The result of ``choose_k`` under the model's recipe.
+    ax : matplotlib Axes, optional
 
     Returns
     -------
-    plotly.graph_objects.Figure
+    plotly.graph_objects.Figure, or ``ax``
 
     Examples
     --------
@@ -73,29 +70,44 @@ def cumulative(model: Any, choice: Choice | None = None) -> Any:
     >>> X = load_iris().data
     >>> figure = el.plot.cumulative(el.PCA().fit(X))
     """
-    return as_plotly(variance.cumulative_figure(*_spectrum(model, choice)[:3]))
+    return shown(variance.cumulative_chart(*arguments.spectrum(model, choice)[:3]), ax)
 
 
 def scores(
-    model: Any, X: Data, color: Data | None = None, *, components: Sequence[int] = (1, 2)
+    model: Any,
+    X: Data,
+    labels: Data | None = None,
+    shape: Data | None = None,
+    names: bool = False,
+    ellipses: bool = True,
+    new: Data | None = None,
+    ax: Any = None,
+    *,
+    components: Sequence[int] = (1, 2),
 ) -> Any:
-    """The rows on two components, with their IDs on hover.
+    """The rows on two or three components. A ``MixedPCA`` shows its levels too.
 
-    Groups get labelled 95% ellipses. A ``MixedPCA`` shows its levels instead. A random 10,000
-    rows are drawn.
+    Of more than 20,000 rows, a random 20,000 and the farthest are drawn.
 
     Parameters
     ----------
     model : fitted PCA, or one of its variants
     X : array, sparse matrix or frame of shape (n, p)
-    color : array or series of shape (n,), optional
-        A label per row. A series is joined by index.
-    components : pair of ints
+    labels, shape : arrays or series of shape (n,), optional
+        A label per row for the colour, and another for the symbol. A series is joined by index.
+    names : bool
+        Write the IDs of up to 200 rows beside them, where there is room.
+    ellipses : bool
+        Draw the ellipse that would hold 95% of each group if it were normal.
+    new : array, sparse matrix or frame of shape (m, p), optional
+        Further rows, drawn over the others.
+    components : two or three ints
         Numbered from 1.
+    ax : matplotlib Axes, optional
 
     Returns
     -------
-    plotly.graph_objects.Figure
+    plotly.graph_objects.Figure, or ``ax``
 
     Examples
     --------
@@ -104,15 +116,22 @@ def scores(
     >>> X, species = load_iris(return_X_y=True)
     >>> figure = el.plot.scores(el.PCA(2).fit(X), X, species.astype(str))
     """
-    pair = _positions(model, components)
-    drawn, layers = _drawn(model, _scores(model, X), X, color)
-    if len(levels := getattr(model, "category_points_", ())):
-        return as_plotly(drawn.with_categories(pair, levels, () if color is None else layers))
-    return as_plotly(drawn.figure(pair, layers, str(getattr(color, "name", None) or "")))
+    chosen = positions(model, components, most=3)
+    drawn = arguments.score_map(model, X, model.transform(X), chosen, labels, shape)
+    further = () if new is None else arguments.new_rows(model, new, chosen)
+    chart = (drawn.scores if len(chosen) == 2 else drawn.scores_3d)(*further)
+    if len(chosen) == 2 and getattr(model, "levels_", None):
+        chart = drawn.with_levels(model.category_points_.iloc[:, chosen], chart)
+    return shown(chart, ax, shape=shape is not None, names=names, ellipses=ellipses)
 
 
 def biplot(
-    model: Any, X: Data, color: Data | None = None, *, components: Sequence[int] = (1, 2)
+    model: Any,
+    X: Data,
+    labels: Data | None = None,
+    *,
+    components: Sequence[int] = (1, 2),
+    ax: Any = None,
 ) -> Any:
     """The rows, and arrows for the columns that weigh most, on one common scale.
 
@@ -120,14 +139,15 @@ def biplot(
     ----------
     model : fitted PCA, or one of its variants
     X : array, sparse matrix or frame of shape (n, p)
-    color : array or series of shape (n,), optional
+    labels : array or series of shape (n,), optional
         A label per row. A series is joined by index.
     components : pair of ints
         Numbered from 1.
+    ax : matplotlib Axes, optional
 
     Returns
     -------
-    plotly.graph_objects.Figure
+    plotly.graph_objects.Figure, or ``ax``
 
     Examples
     --------
@@ -136,10 +156,64 @@ def biplot(
     >>> X = load_iris().data
     >>> figure = el.plot.biplot(el.PCA(2).fit(X), X)
     """
-    pair = _positions(model, components)
-    drawn, layers = _drawn(model, interpret(model, X).scores, X, color)
-    weights = by_feature(model, model.components_)
-    return as_plotly(drawn.biplot(pair, weights, () if color is None else layers))
+    pair = positions(model, components)
+    drawn = arguments.score_map(model, X, interpret(model, X).scores, pair, labels)
+    return shown(drawn.biplot(np.asarray(model.components_)[pair], variables_of(model)), ax)
+
+
+def correlation_circle(model: Any, *, components: Sequence[int] = (1, 2), ax: Any = None) -> Any:
+    """Each column's correlations with two components, as an arrow in the unit circle.
+
+    Of more than 20 columns, the 12 longest are drawn.
+
+    Parameters
+    ----------
+    model : fitted PCA
+    components : pair of ints
+        Numbered from 1.
+    ax : matplotlib Axes, optional
+
+    Returns
+    -------
+    plotly.graph_objects.Figure, or ``ax``
+
+    Examples
+    --------
+    >>> import eigenlens as el
+    >>> from sklearn.datasets import load_iris
+    >>> figure = el.plot.correlation_circle(el.PCA(2).fit(load_iris().data))
+    """
+    pair = positions(model, components)
+    correlations, titles = (
+        columns.correlations_of(model, linear(model).loadings_)[pair],
+        arguments.titles(model, pair),
+    )
+    return shown(columns.correlation_circle(correlations, variables_of(model), titles), ax)
+
+
+def loadings_scatter(model: Any, *, components: Sequence[int] = (1, 2), ax: Any = None) -> Any:
+    """Every column at its loadings on two components, with the names of the farthest.
+
+    Parameters
+    ----------
+    model : fitted PCA, or one of its variants
+    components : pair of ints
+        Numbered from 1.
+    ax : matplotlib Axes, optional
+
+    Returns
+    -------
+    plotly.graph_objects.Figure, or ``ax``
+
+    Examples
+    --------
+    >>> import eigenlens as el
+    >>> from sklearn.datasets import load_iris
+    >>> figure = el.plot.loadings_scatter(el.PCA(2).fit(load_iris().data))
+    """
+    pair = positions(model, components)
+    places, titles = attribute(model, "loadings_")[pair], arguments.titles(model, pair)
+    return shown(columns.loadings_scatter(places, variables_of(model), titles), ax)
 
 
 def loadings(
@@ -148,6 +222,7 @@ def loadings(
     stability: Stability | None = None,
     *,
     curve: bool | None = None,
+    ax: Any = None,
 ) -> Any:
     """One component's loadings.
 
@@ -160,10 +235,11 @@ def loadings(
         Its intervals are drawn, if the component is not tied.
     curve : bool, optional
         Draw a curve, as is the default for spectra, in place of bars for the 25 largest.
+    ax : matplotlib Axes, optional
 
     Returns
     -------
-    plotly.graph_objects.Figure
+    plotly.graph_objects.Figure, or ``ax``
 
     Examples
     --------
@@ -172,26 +248,85 @@ def loadings(
     >>> X = load_iris().data
     >>> figure = el.plot.loadings(el.PCA(2).fit(X), 1, el.stability(X, 2))
     """
-    position = _position(model, component)
-    frame = by_feature(model, _attribute(model, "loadings_"))
+    name, variables = f"PC{arguments.position(model, component) + 1}", variables_of(model)
+    values = attribute(model, "loadings_")
+    frame = pd.DataFrame(values.T, variables.names, component_names(len(values)))
     if stability is not None:
-        _require_same_recipe(model, stability, "stability")
-    curve = columns.is_spectrum(frame) if curve is None else curve
-    bounds = loading_bounds(stability, frame.columns[position])
-    return as_plotly(columns.loadings_figure(frame.iloc[:, position], bounds, curve=curve))
+        arguments.require_same_recipe(model, stability, "stability")
+    along = None if curve is False else columns.spectrum_axis(frame, anyway=bool(curve))
+    bounds = columns.loading_bounds(stability, name)
+    return shown(columns.loadings_chart(frame[name], variables, bounds, along), ax)
 
 
-def associations(tests: pd.DataFrame) -> Any:
+def contributions(model: Any, X: Data, row: Any, *, ax: Any = None) -> Any:
+    """The columns that put one row farthest out, along the components and off them.
+
+    The bars are signed shares of the row's T² and SPE, each over its limit.
+
+    Parameters
+    ----------
+    model : fitted PCA
+    X : array, sparse matrix or frame of shape (n, p)
+    row : ID or int
+        An ID in the frame's index; or else a position, from 0.
+    ax : matplotlib Axes, optional
+
+    Returns
+    -------
+    plotly.graph_objects.Figure, or ``ax``
+
+    Examples
+    --------
+    >>> import eigenlens as el
+    >>> from sklearn.datasets import load_iris
+    >>> X = load_iris().data
+    >>> figure = el.plot.contributions(el.PCA(2).fit(X), X, 15)
+    """
+    limits, (name, cells) = astuple(interpret(model, X).limits), arguments.one_row(X, row)
+    shares = signed_shares(distance_parts(model, cells, limits))[0]
+    return shown(columns.contributions_chart(shares, variables_of(model), name), ax)
+
+
+def components_as_images(
+    model: Any, shape: Sequence[int], count: int = 12, *, ax: Any = None
+) -> Any:
+    """The first components of a model of unrolled images, as pictures: red positive, blue negative.
+
+    Parameters
+    ----------
+    model : fitted PCA, or one of its variants
+    shape : (height, width) or (height, width, 3)
+    count : int
+        At most this many are drawn.
+    ax : matplotlib Axes, optional
+
+    Returns
+    -------
+    plotly.graph_objects.Figure, or ``ax``
+
+    Examples
+    --------
+    >>> import eigenlens as el
+    >>> from sklearn.datasets import load_digits
+    >>> figure = el.plot.components_as_images(el.PCA(8).fit(load_digits().data), (8, 8))
+    """
+    images = arguments.as_images(attribute(model, "components_"), shape, count)
+    titles = arguments.titles(model, list(range(len(images))))
+    return shown(pictures.gallery(dict(zip(titles, map(pictures.signed, images), strict=True))), ax)
+
+
+def associations(tests: pd.DataFrame, *, ax: Any = None) -> Any:
     """A heat map of the components' associations with metadata. A star marks q < 0.05.
 
     Parameters
     ----------
     tests : frame
         The result of ``associate``.
+    ax : matplotlib Axes, optional
 
     Returns
     -------
-    plotly.graph_objects.Figure
+    plotly.graph_objects.Figure, or ``ax``
 
     Examples
     --------
@@ -203,19 +338,20 @@ def associations(tests: pd.DataFrame) -> Any:
     """
     if not len(tests):
         raise InputError('no variable was tested, so there is nothing to draw; see attrs["notes"]')
-    return as_plotly(studies.association_figure(tests))
+    return shown(studies.association_chart(tests), ax)
 
 
-def routes(comparison: RouteComparison) -> Any:
+def routes(comparison: RouteComparison, *, ax: Any = None) -> Any:
     """A heat map of the agreement between the routes of ``compare_routes``.
 
     Parameters
     ----------
     comparison : RouteComparison
+    ax : matplotlib Axes, optional
 
     Returns
     -------
-    plotly.graph_objects.Figure
+    plotly.graph_objects.Figure, or ``ax``
 
     Examples
     --------
@@ -224,20 +360,21 @@ def routes(comparison: RouteComparison) -> Any:
     >>> X = load_iris().data
     >>> figure = el.plot.routes(el.compare_routes(X, ["center", "standardize"]))
     """
-    return as_plotly(studies.agreement_figure(comparison.agreement))
+    return shown(studies.agreement_chart(comparison.agreement), ax)
 
 
-def residuals(model: Any, X: Data) -> Any:
+def residuals(model: Any, X: Data, *, ax: Any = None) -> Any:
     """Each row's score distance against its orthogonal distance, with the model's limits.
 
     Parameters
     ----------
     model : fitted PCA, or one of its variants
     X : array, sparse matrix or frame of shape (n, p)
+    ax : matplotlib Axes, optional
 
     Returns
     -------
-    plotly.graph_objects.Figure
+    plotly.graph_objects.Figure, or ``ax``
 
     Examples
     --------
@@ -246,20 +383,25 @@ def residuals(model: Any, X: Data) -> Any:
     >>> X = load_iris().data
     >>> figure = el.plot.residuals(el.PCA(2).fit(X), X)
     """
-    return as_plotly(residual_map(interpret(model, X)))
+    reading = interpret(model, X)
+    flagged = np.flatnonzero(reading.distances["unusual"])
+    rows = reading.distances.iloc[drawn_rows(len(reading.distances), MOST_POINTS, flagged)[0]]
+    samples = Catalogue("sample", rows.index)
+    return shown(outlier_map(rows[DISTANCES].to_numpy(), astuple(reading.limits), samples), ax)
 
 
-def unexplained(model: Any, X: Data) -> Any:
+def unexplained(model: Any, X: Data, *, ax: Any = None) -> Any:
     """The columns that the kept components describe worst.
 
     Parameters
     ----------
     model : fitted PCA, or one of its variants
     X : array, sparse matrix or frame of shape (n, p)
+    ax : matplotlib Axes, optional
 
     Returns
     -------
-    plotly.graph_objects.Figure
+    plotly.graph_objects.Figure, or ``ax``
 
     Examples
     --------
@@ -268,65 +410,4 @@ def unexplained(model: Any, X: Data) -> Any:
     >>> X = load_iris().data
     >>> figure = el.plot.unexplained(el.PCA(2).fit(X), X)
     """
-    return as_plotly(columns.unexplained_figure(left_out_shares(interpret(model, X))))
-
-
-def _spectrum(model: Any, choice: Choice | None) -> tuple[Array, float, int, Array | None]:
-    if isinstance(model, Choice):
-        return model.variances, model.total, model.k, model.baseline
-    shares = _attribute(model, "explained_variance_ratio_")
-    if choice is None:
-        return shares, 1.0, model.n_components_, None
-    _require_same_recipe(model, choice, "choose_k")
-    if hasattr(model, "leading_variances_"):
-        choice = choice.with_variances(model.leading_variances_, model.total_variance_)
-    return choice.variances, choice.total, model.n_components_, choice.baseline
-
-
-def _scores(model: Any, X: Data) -> pd.DataFrame:
-    index = X.index if isinstance(X, pd.DataFrame) else None
-    return pd.DataFrame(np.asarray(model.transform(X)), index, model.get_feature_names_out())
-
-
-def _drawn(
-    model: Any, projected: pd.DataFrame, X: Data, color: Data | None
-) -> tuple[ScoreMap, list[colouring.Layer]]:
-    rows = random_positions(len(projected), MOST_POINTS)
-    labels = None
-    if color is not None:
-        ids = projected.index if isinstance(X, pd.DataFrame) else None
-        labels = join_sheet(color, ids, len(projected), "color").frame.iloc[rows, 0]
-    drawn = ScoreMap(projected.iloc[rows], getattr(model, "explained_variance_ratio_", ()))
-    return drawn, colouring.layers(labels, len(rows))
-
-
-def _attribute(model: Any, name: str) -> Array:
-    if not hasattr(fitted(model, Model, _WANTED), name):
-        raise InputError(f"a {type(model).__name__} has no {name} to draw; fit a PCA")
-    return getattr(model, name)
-
-
-def _require_same_recipe(model: Any, study: Choice | Stability, function: str) -> None:
-    if study.preprocess != str(model.recipe_):
-        raise InputError(
-            f'the model was fitted under "{model.recipe_}" and {function} ran under '
-            f'"{study.preprocess}"; call {function} with preprocess="{model.recipe_}"'
-        )
-
-
-def _position(model: Any, component: int | str) -> int:
-    names = component_names(fitted(model, ComponentModel, _WANTED).n_components_)
-    if component in names:
-        return names.index(str(component))
-    if component not in range(1, len(names) + 1):
-        raise InputError(
-            f"cannot draw component {component!r}: the model has {len(names)}, numbered from 1; "
-            "choose among them or fit more"
-        )
-    return int(component) - 1
-
-
-def _positions(model: Any, components: Sequence[int]) -> tuple[int, int]:
-    if np.shape(components) != (2,):
-        raise InputError(f"cannot draw components {components!r}; give two, such as (1, 2)")
-    return _position(model, components[0]), _position(model, components[1])
+    return shown(columns.unexplained_chart(interpret(model, X), variables_of(model)), ax)

@@ -1,53 +1,55 @@
-"""The outlier map: each row's distance along the components against its distance from them."""
+"""The outlier map, and the choice of rows that leaves out no outlier."""
 
-from dataclasses import astuple
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from eigenlens.plot.marks import MOST_POINTS, as_texts, limit_lines, points
-from eigenlens.plot.style import BLUE, GREEN, ORANGE, RED, TOP_LEGEND, axis, figure
+from eigenlens.core.typing import Array
+from eigenlens.plot.chart import Axis, Catalogue, Chart, Labels, Points, Rule, compact
+from eigenlens.plot.style import BLUE, GREEN, INK, ORANGE, RED
 from eigenlens.sources.sampling import random_positions
-from eigenlens.study.interpret import Interpretation
 from eigenlens.study.outliers import ROW_KINDS, row_kinds, worst_first
 
-# The marker of each of ``ROW_KINDS``.
-_MARKERS = (
-    {"color": BLUE},
-    {"color": GREEN, "symbol": "square"},
-    {"color": ORANGE, "symbol": "triangle-up"},
-    {"color": RED, "symbol": "diamond"},
-)
-_COLUMNS = ["score_distance", "orthogonal_distance"]
+#: The columns of a frame of distances.
+DISTANCES = ["score_distance", "orthogonal_distance"]
+# The colour and symbol of each of ``ROW_KINDS``.
+_LOOKS = ((BLUE, "circle"), (GREEN, "square"), (ORANGE, "triangle-up"), (RED, "diamond"))
 _TITLES = ("Score distance (√T²)", "Orthogonal distance (√SPE)")
 # Distances beyond this many limits would squeeze the regular rows into a corner of linear axes.
 _LOG_BEYOND = 20
-# Beside a random part of a large table, this many of its worst rows are drawn.
-_MOST_WORST = MOST_POINTS // 10
+# So many of each kind are named, and so many far rows are drawn where none is flagged.
+_MOST_NAMED, _OUTERMOST = 3, 100
 
 
-def outlier_map(rows: pd.DataFrame, limits: tuple[float, float]) -> dict[str, Any]:
-    """``rows`` has a ``score_distance`` and an ``orthogonal_distance``, and each has its limit."""
-    distances = rows[_COLUMNS].to_numpy()
-    kinds = row_kinds(distances, limits)
-    worst = worst_first(distances, limits)[:_MOST_WORST]
-    drawn = np.union1d(random_positions(len(rows), MOST_POINTS), worst)
-    traces = []
-    for code, (kind, marker) in enumerate(zip(ROW_KINDS, _MARKERS, strict=True)):
-        if len(shown := drawn[kinds[drawn] == code]):
-            x, y = distances[shown].T
-            look = marker | {"size": 10, "opacity": 0.9} if code else marker
-            trace = points(x, y, as_texts(rows.index[shown]), look, len(drawn))
-            traces.append(trace | {"name": f"{kind} ({np.count_nonzero(kinds == code):,})"})
+def drawn_rows(count: int, most: int, flagged: Array) -> tuple[Array, Array]:
+    """A random ``most`` of ``count`` rows and the ``flagged``, ascending; which are the random."""
+    sample = random_positions(count, most)
+    rows = np.union1d(sample, flagged).astype(int)
+    return rows, np.isin(rows, sample)
+
+
+def outermost(scores: Array) -> Array:
+    """The rows of (n, k) scores that lie farthest out, in standard deviations."""
+    spread = scores.std(axis=0)
+    lengths = np.square(scores / np.where(spread > 0, spread, 1)).sum(axis=1)
+    return np.argpartition(-lengths, min(_OUTERMOST, len(lengths) - 1))[:_OUTERMOST]
+
+
+def outlier_map(distances: Array, limits: tuple[float, float], samples: Catalogue) -> Chart:
+    """The (n, 2) score and orthogonal distances of the samples, each with its limit."""
+    kinds, (x, y) = row_kinds(distances, limits), compact(distances.T)
+    marks: list[Points | Rule | Labels] = []
+    for code, (kind, (colour, symbol)) in enumerate(zip(ROW_KINDS, _LOOKS, strict=True)):
+        if len(rows := np.flatnonzero(kinds == code)):
+            name = f"{kind} ({len(rows):,})" if code else kind
+            look: Any = {"colour": colour, "symbol": symbol, "size": 9 if code else None}
+            marks.append(Points(x[rows], y[rows], name=name, items=samples[rows], **look))
+            worst = rows[worst_first(distances[rows], limits)[:_MOST_NAMED]]
+            marks.append(
+                Labels(x[worst], y[worst], samples.short[worst], 40, colour=INK, group=name)
+            )
     across, up = (
-        axis(title, type="log") if far > _LOG_BEYOND * limit else axis(title, rangemode="tozero")
+        Axis(title, log=True) if far > _LOG_BEYOND * limit else Axis(title, zero=True)
         for title, far, limit in zip(_TITLES, distances.max(axis=0), limits, strict=True)
     )
-    lines = limit_lines(x=limits[0], y=limits[1])
-    return figure(traces, xaxis=across, yaxis=up, shapes=lines, legend=TOP_LEGEND, showlegend=True)
-
-
-def residual_map(reading: Interpretation) -> dict[str, Any]:
-    """The outlier map of the rows that were read."""
-    return outlier_map(reading.distances, astuple(reading.limits))
+    return Chart([*marks, Rule(x=limits[0]), Rule(y=limits[1])], across, up)

@@ -1,210 +1,248 @@
-"""Figures of the rows on two components: the score plot and the biplot."""
+"""Figures of the rows on the components: scores in two and three dimensions, and the biplot.
+
+Besides the components, they follow the state's ``colour``, ``shape``, ``names`` and ``ellipses``.
+"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import combinations
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import isotonic_regression
 
 from eigenlens.core.typing import Array
-from eigenlens.plot import colouring
-from eigenlens.plot.colouring import Layer
-from eigenlens.plot.marks import as_texts, ellipse, points
-from eigenlens.plot.style import INK, MUTED, RED, as_text, axis, figure
+from eigenlens.plot.chart import Catalogue, Chart, Labels, Line, Points, compact
+from eigenlens.plot.colouring import Colouring, Layer
+from eigenlens.plot.picks import Pick
+from eigenlens.plot.plane import (
+    MOST_PAIRED,
+    TURN,
+    component_axes,
+    ellipses,
+    farthest,
+    in_pairs,
+    named_arrows,
+    squared_lengths,
+)
+from eigenlens.plot.style import INK, MUTED, SYMBOLS, shortened
 
 # A normal group has 95% of its points within this many standard deviations, in two dimensions.
 _ELLIPSE_RADIUS = float(np.sqrt(-2 * np.log(0.05)))
 _FEWEST_FOR_ELLIPSE = 5
-# Up to this many rows are named on the figure itself, and this many columns get an arrow.
-_MOST_NAMED, _MOST_ARROWS = 20, 14
-_HEIGHT = 540
-#: Menus offer the pairs of this many components.
-MOST_PAIRED = 5
+# All the outlines of one figure, in all pairs of components, have about this many vertices.
+_MOST_VERTICES = 120_000
+# So many rows are named at most, and the name of a row stays this many pixels near it.
+_MOST_NAMED, _NAME_REACH = 200, 40
+# A group's name stays this near one of so many members, from among this inner share of them.
+_GROUP_REACH, _MOST_ANCHORS, _INNER = 70, 200, 0.93
+# Each of a few columns gets an arrow; of more, only the longest do.
+_FEW_COLUMNS, _MOST_ARROWS = 16, 10
 # So many levels of categories are named; the others show their names on hover.
 _MOST_LEVELS = 30
-# A line of text takes about this share of the figure's height, and more in a box.
-_LINE_SHARE, _BOXED_LINE_SHARE = 0.04, 0.06
+_HEIGHT = 560
+_NOWHERE = np.array([np.nan])
 
 
 @dataclass(frozen=True, eq=False)
 class ScoreMap:
-    """Rows by components, and each component's share of the variance where that is known."""
+    """The rows that are drawn.
 
-    scores: pd.DataFrame
-    shares: Sequence[float] | Array = ()
+    Attributes
+    ----------
+    coordinates : (k, n) array
+    titles
+        Of the k axes.
+    colourings, shapes
+        What ``colour`` chooses among; what ``shape`` does, after its first option, which is none.
+    typical : (n,) mask or None
+        The rows that ellipses are fitted to, if some are drawn only because they stand out.
+    axes
+        The components on the axes of the score plots: keys of the state, or fixed positions.
+    """
 
-    def figure(self, pair: tuple[int, int], layers: Sequence[Layer], title: str = "") -> Any:
-        """The rows in ``layers`` on two components, with an ellipse around each group."""
-        xy = self._values[list(pair)]
-        traces, names = [], []
-        for layer in layers:
-            trace = self._points(xy, layer)
-            traces.append(trace)
-            if layer.group and len(layer.rows) >= _FEWEST_FOR_ELLIPSE:
-                traces.append(_outline(xy[:, layer.rows], trace))
-                names.append(_group_name(xy[:, layer.rows], layer))
-        line = _BOXED_LINE_SHARE * float(np.ptp(xy[1]))
-        heights = _spread(np.array([name["y"] for name in names]), line)
-        names = [name | {"y": y} for name, y in zip(names, heights, strict=True)]
-        legend: dict[str, Any] = {"title": {"text": as_text(title)}, "itemsizing": "constant"}
-        if any("colorbar" in layer.marker for layer in layers):
-            legend = {"orientation": "h", "y": 1.06}
-        return figure(traces, **self._axes(pair), annotations=names, legend=legend)
+    coordinates: Array
+    titles: Sequence[str]
+    samples: Catalogue
+    colourings: Sequence[Colouring]
+    shapes: Sequence[Colouring] = ()
+    typical: Array | None = None
+    axes: Sequence[str | int] = "xyz"
 
-    def with_categories(
-        self, pair: tuple[int, int], levels: pd.DataFrame, layers: Sequence[Layer] = ()
-    ) -> Any:
-        """The rows, and a point for each level. ``levels`` is indexed by category and level."""
-        xy, at = self._values[list(pair)], levels.to_numpy()[:, list(pair)]
-        categories, names = (levels.index.get_level_values(place) for place in (0, 1))
-        full = [f"{category}: {name}" for category, name in levels.index]
-        texts = np.where(names.duplicated(keep=False), full, names)
-        farthest = np.argsort(-np.hypot(*at.T), kind="stable")[:_MOST_LEVELS]
-        grey = [Layer("", np.arange(xy.shape[1]), {"color": MUTED, "opacity": 0.35, "size": 5})]
-        traces = [self._points(xy, layer) for layer in layers or grey]
-        for layer in colouring.layers(pd.Series(categories), len(at)):
-            marker = layer.marker | {"size": 12, "opacity": 1, "line": {"color": INK, "width": 1}}
-            trace = points(
-                at[layer.rows, 0], at[layer.rows, 1], as_texts(full)[layer.rows], marker, 0
-            )
-            shown = np.where(np.isin(layer.rows, farthest), as_texts(texts)[layer.rows], "")
-            named = {"mode": "markers+text", "textposition": "top center", "cliponaxis": False}
-            hover = {"hovertext": trace["text"], "hovertemplate": "%{hovertext}<extra></extra>"}
-            traces.append(trace | named | hover | {"text": shown, "name": as_text(layer.name)})
-        return figure(traces, **self._axes(pair))
+    def scores(self, new: Array | None = None, new_ids: Sequence[object] = ()) -> Chart:
+        """The score plot, with the (k, m) coordinates of ``new`` rows over it."""
+        groups = [self._group_names(by.groups) for by in self.colourings]
+        marks: list[Any] = [self._points("xy"), Pick([[], self._ellipses()], "ellipses")]
+        if new is not None:
+            marks.append(self._new("xy", new, new_ids))
+        return self._chart([*marks, Pick(groups, "colour"), Pick([[], self._names], "names")])
 
-    def biplot(
-        self, pair: tuple[int, int], components: pd.DataFrame, layers: Sequence[Layer] = ()
-    ) -> Any:
-        """The rows, and arrows for the columns that weigh most, on one common scale.
+    def scores_3d(self, new: Array | None = None, new_ids: Sequence[object] = ()) -> Chart:
+        """The rows on three components."""
+        marks = [self._points("xyz"), None if new is None else self._new("xyz", new, new_ids)]
+        return replace(self._chart(marks, "xyz"), equal=False)
+
+    def along_rows(self, numbers: Array) -> Chart:
+        """The only component against the rows' numbers."""
+        coordinates, titles = np.vstack([numbers, self.coordinates]), ["Row", *self.titles]
+        plane = replace(self, coordinates=coordinates, titles=titles, axes=(0, 1), shapes=())
+        return replace(plane.points_alone(), equal=False)
+
+    def points_alone(self) -> Chart:
+        """The rows on two components, without ellipses or names."""
+        return self._chart(self._points("xy"))
+
+    def biplot(self, weights: Array, variables: Catalogue) -> Chart:
+        """The rows, and arrows for the columns whose (k, p) ``weights`` are largest, on one scale.
 
         An arrow shows how a row would move if that preprocessed column alone rose by a round
         step, which the title states.
         """
-        xy = self._values[list(pair)]
-        weights = components.to_numpy()[:, list(pair)]
-        lengths = np.hypot(*weights.T)
-        longest = np.argsort(-lengths, kind="stable")[:_MOST_ARROWS]
-        reach = float(np.quantile(np.hypot(*xy), 0.98))
-        step = _round_down(reach / (lengths.max() or 1) or 1)
-        tips = weights[longest] * step
-        grey = [Layer("", np.arange(xy.shape[1]), {"color": MUTED})]
-        ends = {
-            "type": "scatter",
-            "mode": "markers",
-            "x": tips[:, 0] * 1.25,
-            "y": tips[:, 1] * 1.15,
-            "marker": {"opacity": 0},  # Arrows and their names do not stretch the axes.
-            "hoverinfo": "skip",
-            "showlegend": False,
-        }
-        height = float(np.ptp(np.r_[xy[1], tips[:, 1]]))
-        title = f"Arrows: each variable's entries in the components, times {step:g}"
-        return figure(
-            [*(self._points(xy, layer) for layer in layers or grey), ends],
-            **self._axes(pair),
-            annotations=_arrows(tips, components.index[longest], _LINE_SHARE * height),
-            title={"text": title, "font": {"size": 13}},
+        longest = farthest(
+            weights, _FEW_COLUMNS if len(variables) <= _FEW_COLUMNS else _MOST_ARROWS
         )
+        x, y = in_pairs(weights, longest)
+        rows = self.coordinates[:MOST_PAIRED, :: 1 + len(self.samples) // 500]
+        reach = np.sqrt(np.quantile(squared_lengths(rows), 0.99, axis=-1))
+        length = np.hypot(x, y).max(axis=-1)
+        steps = _round_down(1.25 * np.where(reach > 0, reach, 1) / np.where(length > 0, length, 1))
+        arrows = named_arrows((x * steps[..., None], y * steps[..., None]), longest, variables, INK)
+        titles = [[f"Arrows: weights times {step:g}" for step in row] for row in steps]
+        chart = self._chart([self._points("xy", faint=True), arrows])
+        return replace(chart, title=Pick(titles, "x", "y"))
+
+    def with_levels(self, levels: pd.DataFrame, under: Chart | None = None) -> Chart:
+        """A point for each level, over the rows. ``levels`` is indexed by category and level."""
+        at = np.ascontiguousarray(levels.to_numpy(float).T)
+        categories, names = (levels.index.get_level_values(place) for place in (0, 1))
+        whole = Catalogue("level", (f"{category}: {name}" for category, name in levels.index))
+        texts = np.where(names.duplicated(keep=False), whole.short, shortened(map(str, names)))
+        marks: list[Any] = [under.marks if under else self._points("xy", faint=True)]
+        for layer in Colouring.of(pd.Series(categories)).layers:
+            look: dict[str, Any] = {"colour": layer.colour, "symbol": layer.symbol, "opacity": 1}
+            x, y = (Pick(at, key, layer.rows) for key in "xy")
+            marks.append(Points(x, y, size=12, name=layer.name, items=whole[layer.rows], **look))
+        named = Pick(farthest(at, _MOST_LEVELS), "x", "y")
+        x, y = (Pick(at, key, named) for key in "xy")
+        return self._chart([*marks, Labels(x, y, Pick(texts.astype(object), named), colour=INK)])
+
+    def _chart(self, marks: list[Any], keys: str = "xy") -> Chart:
+        return Chart(
+            marks,
+            *component_axes(self.titles, self.axes[: len(keys)]),
+            equal=True,
+            height=_HEIGHT,
+            legend=Pick([by.title for by in self.colourings], "colour"),
+            crowd=len(self.samples),
+        )
+
+    def _places(self, coordinates: Array, keys: str, *rows: Array | Pick) -> dict[str, Pick]:
+        return {key: Pick(coordinates, x, *rows) for key, x in zip(keys, self.axes, strict=False)}
+
+    def _points(self, keys: str, *, faint: bool = False) -> list[Any]:
+        def drawn(layer: Layer) -> list[Points]:
+            places: Any = self._places(self.coordinates, keys, layer.rows)
+            look: Any = {"colour": layer.colour, "opacity": 0.6 if faint else None}
+            points = Points(**places, **look, items=self.samples[layer.rows], symbol=layer.symbol)
+            if not self.shapes:
+                return [replace(points, name=layer.name)]
+            # The legend would show a group by the symbol of its first row.
+            symbols = [layer.symbol, *(Pick(SYMBOLS, Pick(x, layer.rows)) for x in self._symbols)]
+            own = Pick([layer.symbol, *["circle"] * len(self.shapes)], "shape")
+            key = [_key(keys, layer.name, layer.colour, own)] if layer.name else []
+            return [replace(points, symbol=Pick(symbols, "shape"), group=layer.name), *key]
+
+        keys_of_shapes = [
+            [
+                _key(keys, _level(by, x), MUTED, symbol)
+                for x, symbol in zip(by.layers, SYMBOLS, strict=False)
+            ]
+            for by in self.shapes
+        ]
+        by_colour = [[drawn(layer) for layer in by.layers] for by in self.colourings]
+        return [Pick(by_colour, "colour"), Pick([[], *keys_of_shapes], "shape")]
+
+    def _new(self, keys: str, new: Array, ids: Sequence[object]) -> Points:
+        places: Any = self._places(new, keys)
+        look: Any = {"colour": INK, "symbol": "x", "opacity": 1, "name": "new rows"}
+        return Points(**places, **look, items=Catalogue("new", ids).all)
+
+    def _ellipses(self) -> Pick:
+        def outline(layer: Layer) -> Line | None:
+            if len(rows := self._typical(layer)) < _FEWEST_FOR_ELLIPSE:
+                return None
+            x, y = ellipses(self.coordinates[: self._paired, rows], _ELLIPSE_RADIUS)
+            look: Any = {"colour": layer.colour, "group": layer.name, "width": 1.2, "fill": 0.08}
+            return Line(Pick(x, self.axes[0]), Pick(compact(y), *self.axes[:2]), **look)
+
+        return Pick([[outline(layer) for layer in by.groups] for by in self.colourings], "colour")
+
+    def _group_names(self, groups: list[Layer]) -> list[Labels]:
+        """Each beside the member of its group, outliers apart, that is farthest from the others."""
+        members = {x: rows for x in groups if len(rows := self._typical(x)) >= _FEWEST_FOR_ELLIPSE}
+        members = {x: rows[:: 1 + len(rows) // _MOST_ANCHORS] for x, rows in members.items()}
+        paired = self.coordinates[: self._paired]
+        centres = {x: np.median(paired[:, rows], axis=1)[:, None] for x, rows in members.items()}
+        names = []
+        for layer, rows in members.items():
+            gaps = {x: squared_lengths(paired[:, rows] - at) for x, at in centres.items()}
+            own = gaps.pop(layer)
+            inner = own <= np.quantile(own, _INNER, axis=-1, keepdims=True)
+            apart = np.where(inner, np.min([*gaps.values()] or [own], axis=0), -1)
+            row = Pick(rows[apart.argmax(axis=-1)][..., None], *self.axes[:2])
+            x, y = self._places(self.coordinates, "xy", row).values()
+            look: Any = {"bold": True, "colour": layer.colour, "group": layer.name}
+            names.append(Labels(x, y, shortened([layer.name]), _GROUP_REACH, **look))
+        return names
 
     @cached_property
-    def _values(self) -> Array:
-        return np.ascontiguousarray(self.scores.to_numpy(float).T)
+    def _paired(self) -> int:
+        """Groups have an outline and a name in the pairs among this many components."""
+        count = sum(len(by.groups) for by in self.colourings)
+        return int(np.clip(np.sqrt(_MOST_VERTICES / len(TURN) / max(count, 1)), 3, MOST_PAIRED))
+
+    def _typical(self, layer: Layer) -> Array:
+        return layer.rows if self.typical is None else layer.rows[self.typical[layer.rows]]
 
     @cached_property
-    def _ids(self) -> Array:
-        return as_texts(self.scores.index)
+    def _names(self) -> Pick:
+        """The names of the rows, in their layers so that they hide with them."""
+        outward = np.argsort(-np.square(self.coordinates).sum(axis=0), kind="stable")[:_MOST_NAMED]
 
-    def _points(self, xy: Array, layer: Layer) -> dict[str, Any]:
-        x, y = xy[:, layer.rows]
-        trace = points(x, y, self._ids[layer.rows], layer.marker, len(self._ids))
-        name = as_text(layer.name)
-        if len(self._ids) <= _MOST_NAMED:
-            trace |= {"mode": "markers+text", "textposition": "top center", "cliponaxis": False}
-        return trace | {"name": name, "legendgroup": name, "showlegend": bool(name)}
+        def named(layer: Layer) -> Labels:
+            rows = outward[np.isin(outward, layer.rows)]
+            x, y = self._places(self.coordinates, "xy", rows).values()
+            texts = Pick(self.samples.short, rows)
+            return Labels(x, y, texts, _NAME_REACH, colour=INK, group=layer.name)
 
-    def _axes(self, pair: tuple[int, int]) -> dict[str, Any]:
-        across, up = (
-            str(self.scores.columns[i]) + (f" ({self.shares[i]:.1%})" if len(self.shares) else "")
-            for i in pair
-        )
-        return {"xaxis": axis(across), "yaxis": axis(up, scaleanchor="x"), "height": _HEIGHT}
+        return Pick([[named(layer) for layer in by.layers] for by in self.colourings], "colour")
 
-
-def component_pairs(scores: pd.DataFrame) -> dict[str, tuple[int, int]]:
-    """The planes that a menu offers, by name."""
-    names = scores.columns[:MOST_PAIRED]
-    return {f"{names[a]} and {names[b]}": (a, b) for a, b in combinations(range(len(names)), 2)}
+    @cached_property
+    def _symbols(self) -> list[Array]:
+        """For each of ``shapes``, each row's place in ``SYMBOLS``."""
+        codes = np.zeros((len(self.shapes), len(self.samples)), int)
+        for own, by in zip(codes, self.shapes, strict=True):
+            for code, layer in enumerate(by.layers):
+                own[layer.rows] = code
+        return list(codes)
 
 
-def _outline(xy: Array, trace: dict[str, Any]) -> dict[str, Any]:
-    x, y = ellipse(xy, _ELLIPSE_RADIUS)
-    return {
-        "type": trace["type"],
-        "mode": "lines",
-        "x": x,
-        "y": y,
-        "line": {"color": trace["marker"]["color"], "width": 1.5},
-        "legendgroup": trace["legendgroup"],
-        "showlegend": False,
-        "hoverinfo": "skip",
-    }
+def can_shape(colouring: Colouring) -> bool:
+    """Whether there is a symbol for each of its layers."""
+    return bool(colouring.groups) and len(colouring.layers) <= len(SYMBOLS)
 
 
-def _group_name(xy: Array, layer: Layer) -> dict[str, Any]:
-    x, y = xy.mean(axis=1)
-    return {
-        "x": x,
-        "y": y,
-        "text": as_text(layer.name),
-        "showarrow": False,
-        "font": {"color": INK},
-        "bgcolor": "rgba(255,255,255,0.85)",
-        "bordercolor": layer.marker["color"],
-        "borderpad": 2,
-    }
+def _level(by: Colouring, layer: Layer) -> str:
+    return f"{by.title}: {layer.name}" if by.title else layer.name
 
 
-def _arrows(tips: Array, names: pd.Index, line: float) -> list[dict[str, Any]]:
-    heights = tips[:, 1].copy()
-    for side in (tips[:, 0] >= 0, tips[:, 0] < 0):
-        heights[side] = _spread(tips[side, 1], line)
-    origin = {"ax": 0, "ay": 0, "axref": "x", "ayref": "y"}
-    annotations: list[dict[str, Any]] = []
-    for (x, y), height, name in zip(tips, heights, names, strict=True):
-        annotations.append(
-            {"x": x, "y": y, **origin, "text": "", "arrowhead": 2, "arrowcolor": RED}
-        )
-        annotations.append(
-            {
-                "x": x,
-                "y": height,
-                "text": as_text(name),
-                "showarrow": False,
-                "xanchor": "left" if x >= 0 else "right",
-                "font": {"color": INK, "size": 12},
-                "bgcolor": "rgba(255,255,255,0.7)",
-            }
-        )
-    return annotations
+def _key(keys: str, name: str, colour: Any, symbol: Any) -> Points:
+    """An entry in the legend alone."""
+    places: Any = dict.fromkeys(keys, _NOWHERE)
+    return Points(**places, name=name, colour=colour, symbol=symbol, opacity=1)
 
 
-def _spread(heights: Array, line: float) -> Array:
-    """The nearest heights that keep their order and lie a line apart."""
-    if not len(heights):
-        return heights
-    order = np.argsort(heights)
-    steps = line * np.arange(len(heights))
-    spread = np.empty(len(heights))
-    spread[order] = isotonic_regression(heights[order] - steps).x + steps
-    return spread
-
-
-def _round_down(value: float) -> float:
-    """``value`` cut to one significant digit."""
-    power = 10.0 ** np.floor(np.log10(value))
-    return float(np.floor(value / power) * power)
+def _round_down(values: Array) -> Array:
+    """Cut to two significant digits."""
+    power = 10.0 ** (np.floor(np.log10(values)) - 1)
+    return np.floor(values / power) * power

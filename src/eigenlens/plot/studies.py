@@ -1,21 +1,21 @@
 """Figures of the studies: associations and routes."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
 from eigenlens.core.typing import Array
-from eigenlens.plot.style import figure, named_axis
+from eigenlens.plot.chart import Axis, Cells, Chart, Shade, Text
+from eigenlens.plot.style import BLUES, INK
 
 #: An association is marked when its adjusted p-value is below this.
 RATE = 0.05
 _MOST_VARIABLES = 30
-_BLUES = [[0, "#ffffff"], [0.5, "#c6dbef"], [0.75, "#7db8da"], [1, "#08519c"]]
 _CELL_PIXELS, _FRAME_PIXELS = 38, 110
+# Beyond this value a cell is too dark for black text.
+_DARK = 0.85
 
 
-def association_figure(associations: pd.DataFrame) -> dict[str, Any]:
+def association_chart(associations: pd.DataFrame) -> Chart:
     """Labels by components, shaded by the share explained. A star marks what is beyond chance."""
     strongest = associations.groupby("variable", sort=False)["strength"].max()
     variables = strongest.nlargest(_MOST_VARIABLES).index
@@ -25,33 +25,22 @@ def association_figure(associations: pd.DataFrame) -> dict[str, Any]:
         whole = associations.pivot(index="variable", columns="component", values=column)
         return whole.loc[variables, components]
 
-    stars = np.where(grid("q_value") < RATE, " *", "")
-    return _heat_map(grid("strength") ** 2, "%.2f", stars)
+    return _heat_map(grid("strength") ** 2, "%.2f", np.where(grid("q_value") < RATE, "*", ""))
 
 
-def agreement_figure(agreement: pd.DataFrame) -> dict[str, Any]:
+def agreement_chart(agreement: pd.DataFrame) -> Chart:
     """Route by route, how alike their scores are."""
     return _heat_map(agreement, "%.4f")
 
 
-def _heat_map(values: pd.DataFrame, form: str, marks: Array | str = "") -> dict[str, Any]:
+def _heat_map(values: pd.DataFrame, form: str, stars: Array | str = "") -> Chart:
     cells = values.to_numpy(float)
-    trace = {
-        "type": "heatmap",
-        "z": cells,
-        "text": np.char.add(np.char.mod(form, cells), marks).tolist(),
-        "texttemplate": "%{text}",
-        "hoverinfo": "skip",
-        "colorscale": _BLUES,
-        "zmin": 0,
-        "zmax": 1,
-        "xgap": 2,
-        "ygap": 2,
-        "showscale": False,
-    }
-    return figure(
-        [trace],
-        xaxis=named_axis(values.columns, side="top"),
-        yaxis=named_axis(values.index, autorange="reversed"),
+    texts = np.char.add(np.char.mod(form, cells), stars).ravel().tolist()
+    rows, columns = np.indices(cells.shape).reshape(2, -1)
+    colours = np.where(cells > _DARK, "#ffffff", INK).ravel().tolist()
+    return Chart(
+        [Cells(Shade(cells, None, BLUES, 0, 1)), Text(columns, rows, texts, colour=colours)],
+        Axis(names=list(values.columns), range=(-0.5, cells.shape[1] - 0.5)),
+        Axis(names=list(values.index), range=(-0.5, len(cells) - 0.5), reversed=True),
         height=_FRAME_PIXELS + _CELL_PIXELS * len(values),
     )

@@ -5,73 +5,53 @@ from typing import Any
 import numpy as np
 
 from eigenlens.core.typing import Array
-from eigenlens.plot.style import BLUE, MUTED, RED, TOP_LEGEND, axis, figure
+from eigenlens.plot.chart import Axis, Bars, Chart, Line, Points
+from eigenlens.plot.style import BLUE, MUTED, RED, ZERO
 
 # Beyond this ratio of first to last variance, only a log axis shows where the noise begins.
 _LOG_RATIO = 100
-# Up to this many components each gets a tick.
-_MOST_TICKS = 16
+# Up to this many bars, the kept ones have their shares written over them.
+_MOST_WRITTEN = 16
+_HEIGHT = 340
 
 
-def scree_figure(
-    variances: Array, total: float, kept: int, baseline: Array | None = None
-) -> dict[str, Any]:
+def scree_chart(variances: Array, total: float, kept: int, baseline: Array | None = None) -> Chart:
     """Each component's share of the variance, and the share that noise reaches."""
     shares = variances / (total or 1)
-    traces = [_curve(shares, kept, "Data")]
-    if baseline is not None:
-        traces.append(
-            {
-                "type": "scatter",
-                "mode": "lines",
-                "name": "Noise baseline",
-                "x": np.arange(1, len(baseline) + 1),
-                "y": baseline / (total or 1),
-                "line": {"color": RED, "dash": "dash", "width": 2},
-                "hovertemplate": "Noise at PC%{x}: %{y:.2%}<extra></extra>",
-            }
-        )
     near = shares[: 2 * kept + 2]
-    logarithmic = len(near) > 1 and near[0] > _LOG_RATIO * near[-1] > 0
-    scale = {"type": "log", "dtick": 1} if logarithmic else {"rangemode": "tozero"}
-    return figure(
-        traces,
-        xaxis=_component_axis(len(shares)),
-        yaxis=axis("Share of the variance", tickformat="~p", **scale),
-        legend=TOP_LEGEND,
-        showlegend=baseline is not None,
-        height=360,
-    )
+    log = bool(len(near) > 1 and near[0] > _LOG_RATIO * near[-1] > 0)
+    marks: list[Any] = _curve(shares, kept)
+    if not log:
+        texts = [f"{100 * x:.0f}%" if i < kept else "" for i, x in enumerate(shares)]
+        texts = texts if len(shares) <= _MOST_WRITTEN else []
+        marks = [Bars(_numbers(shares), shares, texts=texts, colour=_colours(shares, kept))]
+    if baseline is not None:
+        noise = baseline / (total or 1)
+        marks.append(Line(_numbers(noise), noise, dashed=True, colour=RED, name="Noise baseline"))
+    scale = Axis("Share of the variance", percent=True, log=log, zero=not log)
+    return Chart(marks, _component_axis(shares), scale, height=_HEIGHT)
 
 
-def cumulative_figure(variances: Array, total: float, kept: int) -> dict[str, Any]:
+def cumulative_chart(variances: Array, total: float, kept: int) -> Chart:
     """The share that the first components hold together."""
-    return figure(
-        [_curve(np.cumsum(variances) / (total or 1), kept, "Cumulative")],
-        xaxis=_component_axis(len(variances)),
-        yaxis=axis("Cumulative share", tickformat=".0%", range=[0, 1.03]),
-        height=360,
-    )
+    marks = _curve(np.cumsum(variances) / (total or 1), kept)
+    scale = Axis("Cumulative share", percent=True, range=(0, 1.03))
+    return Chart(marks, _component_axis(variances), scale, height=_HEIGHT)
 
 
-def _curve(shares: Array, kept: int, name: str) -> dict[str, Any]:
-    numbers = np.arange(1, len(shares) + 1)
-    return {
-        "type": "scatter",
-        "mode": "lines+markers",
-        "name": name,
-        "x": numbers,
-        "y": shares,
-        "line": {"color": MUTED, "width": 1.5},
-        "marker": {
-            "size": 9 if len(shares) <= 40 else 5,
-            "color": [BLUE if number <= kept else "white" for number in numbers],
-            "line": {"color": BLUE, "width": 1.5},
-        },
-        "hovertemplate": "PC%{x}: %{y:.2%}<extra></extra>",
-    }
+def _curve(shares: Array, kept: int) -> list[Any]:
+    size, colours = 9 if len(shares) <= 40 else 5, _colours(shares, kept)
+    points = Points(_numbers(shares), shares, size=size, opacity=1, colour=colours)
+    return [Line(_numbers(shares), shares, width=1.2, colour=MUTED), points]
 
 
-def _component_axis(count: int) -> dict[str, Any]:
-    ticks = {"dtick": 1} if count <= _MOST_TICKS else {}
-    return axis("Component", showgrid=False, zeroline=False, range=[0.5, count + 0.5], **ticks)
+def _numbers(shares: Array) -> Array:
+    return np.arange(1, len(shares) + 1)
+
+
+def _colours(shares: Array, kept: int) -> list[str]:
+    return [BLUE if place < kept else ZERO for place in range(len(shares))]
+
+
+def _component_axis(shares: Array) -> Axis:
+    return Axis("Component", whole=True, range=(0.4, len(shares) + 0.6))

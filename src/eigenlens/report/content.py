@@ -5,7 +5,11 @@ Every string here is plain text. Each renderer escapes it for its own medium.
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
+
+if TYPE_CHECKING:
+    from eigenlens.plot.chart import Catalogue, Chart, Items
+    from eigenlens.plot.picks import Menu, Pick
 
 
 @dataclass(frozen=True)
@@ -69,16 +73,53 @@ class Grid:
 
 @dataclass(frozen=True, eq=False)
 class Figure:
-    """A Plotly figure as a plain ``{"data": ..., "layout": ...}``; it may hold NumPy arrays.
+    """A chart, or a pick of charts, and the menus of the keys that it reads.
 
-    ``name`` becomes the name of the downloaded file. A figure that is not ``wide`` shares its
-    row with a neighbour.
+    Attributes
+    ----------
+    name
+        Becomes the name of its file.
+    wide
+        If not, it shares its row with a neighbour.
+    lead
+        Whether it opens the page, beside the main findings.
+    each
+        The key of a menu whose every option is printed, and written to a file.
     """
 
     name: str
-    spec: Mapping[str, Any]
+    chart: "Chart | Pick | Mapping[str, Any]"
     caption: str = ""
     wide: bool = True
+    menus: Sequence["Menu"] = ()
+    lead: bool = False
+    each: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """An array or a pick under a title. A ``"number"`` shows 4 digits, an ``"exact"`` one 7."""
+
+    title: str
+    values: Any
+    form: Literal["text", "number", "exact", "share"] = "number"
+
+
+@dataclass(frozen=True, eq=False)
+class Listing:
+    """A table of any length that sorts, filters and downloads. Its rows may stand for ``items``."""
+
+    name: str
+    columns: Sequence[Column]
+    items: "Items | None" = None
+    caption: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class Facts:
+    """Single values that depend on what is chosen. Those that have no value are left out."""
+
+    entries: Sequence[Column]
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,10 +145,14 @@ class Code:
 
 @dataclass(frozen=True)
 class Section:
-    """A titled run of paragraphs, tables, figures and code."""
+    """A titled run of paragraphs, tables, figures and code.
+
+    One that is ``about`` a catalogue makes its items searchable, and opens when one is chosen.
+    """
 
     title: str
-    blocks: Sequence[str | Grid | Figure | Explorer | Code]
+    blocks: Sequence[str | Grid | Figure | Explorer | Listing | Facts | Code]
+    about: "Catalogue | None" = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,6 +169,8 @@ class Report:
         How the input was read and what was assumed.
     sections
         Builds the body of the page. It is only called when a page is wanted.
+    leading
+        The topics of the findings that matter most, after any cautions.
     """
 
     title: str
@@ -133,3 +180,4 @@ class Report:
     grids: Sequence[Grid] = ()
     notes: Sequence[str] = ()
     sections: Callable[[], Sequence[Section]] = tuple
+    leading: Sequence[str] = ()

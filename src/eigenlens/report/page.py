@@ -1,22 +1,33 @@
 """A report as one HTML file that works offline."""
 
 import base64
-import math
 import os
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import replace
 from importlib.resources import files
-from itertools import product
 from pathlib import Path
 from typing import Any
 
 import jinja2
-import numpy as np
 
 from eigenlens import __version__
 from eigenlens.core.atomic import atomic_folder
-from eigenlens.plot.style import CONFIG
-from eigenlens.report.content import Code, Explorer, Figure, Grid, Report
+from eigenlens.plot.picks import Menu, Pick
+from eigenlens.report.content import (
+    Code,
+    Explorer,
+    Facts,
+    Figure,
+    Finding,
+    Grid,
+    Listing,
+    Report,
+    Section,
+)
+from eigenlens.report.page_data import PageData
+
+# This many findings stand beside the leading figure.
+_HEADLINES = 4
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("eigenlens.report"),
@@ -25,22 +36,32 @@ _TEMPLATES = jinja2.Environment(
     lstrip_blocks=True,
     undefined=jinja2.StrictUndefined,
 )
+_TEMPLATES.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
 _TEMPLATES.tests.update(
-    grid=lambda block: isinstance(block, Grid),
-    figure=lambda block: isinstance(block, Figure | Explorer),
-    code=lambda block: isinstance(block, Code),
+    {
+        kind.__name__.lower(): lambda block, kind=kind: isinstance(block, kind)
+        for kind in (Grid, Figure, Listing, Facts, Code)
+    }
 )
 
 
 def to_html(report: Report) -> str:
     """The whole page, with Plotly's script inside it."""
-    plotly = files("plotly").joinpath("package_data", "plotly.min.js").read_text("utf-8")
+    sections = [replace(x, blocks=[*map(_enumerated, x.blocks)]) for x in report.sections()]
+    blocks = [block for section in sections for block in section.blocks]
+    lead = next((x for x in blocks if isinstance(x, Figure) and x.lead), None)
+    headline = _headline(report) if lead else report.findings
     return _TEMPLATES.get_template("page.html").render(
         report=report,
-        sections=report.sections(),
-        pool=ArrayPool(),
-        plotly=plotly,
-        config=CONFIG,
+        lead=lead,
+        headline=headline,
+        further=[finding for finding in report.findings if finding not in headline],
+        sections=[x for x in sections if x.about is None and _has_more_than(x, lead)],
+        panels=[x for x in sections if x.about is not None],
+        kinds=" or ".join(x.about.kind for x in sections if x.about is not None),
+        data=PageData(),
+        plotly=files("plotly").joinpath("package_data", "plotly.min.js").read_text("utf-8"),
+        modules=_modules(),
         version=__version__,
     )
 
@@ -51,44 +72,42 @@ def write_page(report: Report, path: str | os.PathLike[str]) -> None:
         temporary(Path(path).name).write_text(to_html(report), "utf-8")
 
 
-@dataclass
-class ArrayPool:
-    """The arrays of one page. A figure refers to each by its position, so none is stored twice."""
-
-    arrays: list[Any] = field(default_factory=list)
-    _positions: dict[Any, int] = field(default_factory=dict)
-
-    def views(self, block: Figure | Explorer) -> dict[str, Any]:
-        """Every state of a figure, by the positions chosen in its menus."""
-        if isinstance(block, Figure):
-            return {"": self._packed(block.spec)}
-        states = product(*(range(len(options)) for options in block.menus.values()))
-        return {",".join(map(str, state)): self._packed(block.draw(*state)) for state in states}
-
-    def _packed(self, value: Any) -> Any:
-        if isinstance(value, str):
-            return value
-        if isinstance(value, np.ndarray) and value.ndim:
-            return {"$pool": self._position(value)}
-        if hasattr(value, "tolist"):
-            value = value.tolist()
-        if isinstance(value, Mapping):
-            return {key: self._packed(item) for key, item in value.items()}
-        if isinstance(value, list | tuple):
-            return [self._packed(item) for item in value]
-        return None if isinstance(value, float) and not math.isfinite(value) else value
-
-    def _position(self, array: Any) -> int:
-        numeric = array.dtype.kind in "iuf"
-        key = (array.shape, array.dtype.str, array.tobytes() if numeric else tuple(array.flat))
-        if key not in self._positions:
-            self._positions[key] = len(self.arrays)
-            self.arrays.append(_binary(array) if numeric else self._packed(array.tolist()))
-        return self._positions[key]
+def _has_more_than(section: Section, lead: Figure | None) -> bool:
+    return any(block is not lead for block in section.blocks)
 
 
-def _binary(array: Any) -> dict[str, str]:
-    """Plotly's typed-array form, which has no 64-bit integers."""
-    kind = "f8" if array.dtype.itemsize == 8 else f"{array.dtype.kind}{array.dtype.itemsize}"
-    data = base64.b64encode(array.astype(f"<{kind}").tobytes()).decode()
-    return {"dtype": kind, "bdata": data, "shape": ",".join(map(str, array.shape))}
+def _headline(report: Report) -> Sequence[Finding]:
+    """Cautions, then the report's leading topics, then the rest; a topic's second one is last."""
+    topics = [finding.topic for finding in report.findings]
+    places = {topic: place for place, topic in enumerate(report.leading)}
+
+    def rank(at: int) -> tuple[bool, bool, float]:
+        calm = report.findings[at].level != "caution"
+        return topics[at] in topics[:at], calm, places.get(topics[at], len(places))
+
+    return [report.findings[at] for at in sorted(range(len(topics)), key=rank)[:_HEADLINES]]
+
+
+def _modules() -> dict[str, str]:
+    """An import map that holds the script's modules, which keeps the page one file."""
+    folder = files("eigenlens.report").joinpath("templates", "script")
+    return {
+        x.name.removesuffix(".js"): "data:text/javascript;base64,"
+        + base64.b64encode(x.read_bytes()).decode()
+        for x in sorted(folder.iterdir(), key=str)
+        if x.name.endswith(".js")
+    }
+
+
+def _enumerated(block: Any) -> Any:
+    if not isinstance(block, Explorer):
+        return block
+    menus = [Menu(f"{block.name}-{label}", label, x) for label, x in block.menus.items()]
+
+    def views(*chosen: int) -> Any:
+        if len(chosen) == len(menus):
+            return block.draw(*chosen)
+        return [views(*chosen, place) for place in range(len(menus[len(chosen)].options))]
+
+    chart = Pick(views(), *(menu.key for menu in menus))
+    return Figure(block.name, chart, block.caption, block.wide, menus)

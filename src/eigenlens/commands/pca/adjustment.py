@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.linalg import orth
 
+from eigenlens.commands.pca.page.layout import Before
 from eigenlens.commands.pca.request import Request
 from eigenlens.commands.pca.result import Analysis
 from eigenlens.commands.pca.studies import no_such_label
@@ -16,17 +17,15 @@ from eigenlens.core.typing import Array
 from eigenlens.core.wording import in_words, quoted, shell_word
 from eigenlens.frames.variables import Variable, read_variables
 from eigenlens.models.adjusted import Adjusted
-from eigenlens.plot import colouring
-from eigenlens.plot.marks import MOST_POINTS
-from eigenlens.plot.score_map import ScoreMap
-from eigenlens.report.content import Explorer, Finding, Section
+from eigenlens.report.content import Finding
 from eigenlens.sources.sampling import random_positions
 
 # A label is lost when the adjustment takes this share of it, and weakened beyond the second.
 _LOST, _WEAKENED = 0.9, 0.25
 # Among this few groups, one that has batches to itself is lost too.
 _FEW_GROUPS, _ALIASED = 6, 0.99
-_MOST_COLOURS = 8
+# The overlap of two labels is judged on this many rows.
+_MOST_ROWS = 10_000
 
 
 def run_adjusted(request: Request, run: Callable[[Request], Analysis]) -> Analysis:
@@ -44,7 +43,9 @@ def run_adjusted(request: Request, run: Callable[[Request], Analysis]) -> Analys
     plain = replace(settings, adjust=(), method="pca", options={}, quick=True, rotate=None)
     before = run(Request(table, replace(plain, n_components=None, max_error=None), None))
     adjusted = replace(table.with_columns(table.values.columns.isin(rows.columns)), values=rows)
-    after = run(replace(request, table=adjusted))
+    after = run(
+        replace(request, table=adjusted, before=Before(before.scores, before.variance["share"]))
+    )
     model.model_, model.estimator = after.model, type(after.model)(**after.model.get_params())
 
     labels = in_words(map(quoted, names))
@@ -64,10 +65,6 @@ def run_adjusted(request: Request, run: Callable[[Request], Analysis]) -> Analys
         subtitle=f"{after.report.subtitle}; adjusted for {labels}",
         summary={**after.report.summary, "adjust": names, "removed_share": model.removed_share_},
         findings=findings,
-        sections=lambda: [
-            *_comparison(before, after, table.labels, names),
-            *after.report.sections(),
-        ],
     )
     tables = {**after.tables, "scores_before.csv": before.scores}
     return replace(after, model=model, report=report, tables=tables)
@@ -75,7 +72,7 @@ def run_adjusted(request: Request, run: Callable[[Request], Analysis]) -> Analys
 
 def _overlaps(model: Adjusted, labels: pd.DataFrame, order: Any) -> Iterator[Finding]:
     """Refuse an adjustment that takes another label along, and warn of one that weakens it."""
-    rows = random_positions(len(labels), MOST_POINTS)
+    rows = random_positions(len(labels), _MOST_ROWS)
     labels, adjusted = labels.iloc[rows], in_words(map(quoted, model.levels_))
     regressors = model.design(labels).toarray()
     for variable in read_variables(labels, order)[0]:
@@ -107,27 +104,3 @@ def _shares(variable: Variable, regressors: Array) -> tuple[Array, float]:
     found = np.linalg.svd(own.T @ others, compute_uv=False) ** 2
     shares[: len(found)] = found
     return shares, others.shape[1] / (len(values) - 1)
-
-
-def _comparison(
-    before: Analysis, after: Analysis, labels: pd.DataFrame, names: list[str]
-) -> list[Section]:
-    if min(before.scores.shape[1], after.scores.shape[1]) < 2:
-        return []
-    rows = random_positions(len(labels), MOST_POINTS)
-    labels = labels.iloc[rows]
-    others = [name for name in labels if name not in names and colouring.can_colour(labels[name])]
-    colours = [*names, *others][:_MOST_COLOURS]
-    layers = [colouring.layers(labels[name], len(rows)) for name in colours]
-
-    def explorer(when: str, analysis: Analysis) -> Explorer:
-        drawn = ScoreMap(analysis.scores.iloc[rows, :2], analysis.variance["share"].to_numpy())
-        return Explorer(
-            f"scores-{when.lower()}",
-            {"Colour": list(map(str, colours))},
-            lambda by: drawn.figure((0, 1), layers[by], str(colours[by])),
-            f"{when} the adjustment.",
-            wide=False,
-        )
-
-    return [Section("Before and after", [explorer("Before", before), explorer("After", after)])]

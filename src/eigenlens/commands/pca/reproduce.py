@@ -2,7 +2,8 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
+from pathlib import Path
 from typing import Any
 
 from eigenlens import __version__
@@ -33,8 +34,17 @@ class Origin:
 def reproduce_section(origin: Origin | None, settings: Settings) -> Section:
     """Without an ``origin``, the table was in memory and there is only code."""
     lead = f"With eigenlens {__version__}; the same input gives the same result."
+    if origin is not None:
+        # A page is passed on, and a path tells of the machine that made it.
+        metadata = origin.metadata and _file_name(origin.metadata)
+        origin = replace(origin, path=_file_name(origin.path), metadata=metadata)
+        lead += " Run it in the folder that holds the input."
     command = [] if origin is None else [Code(_command(origin, settings))]
     return Section("Reproduce", [lead, *command, Code(_code(origin, settings))])
+
+
+def _file_name(path: str) -> str:
+    return Path(path).name or Path(path).resolve().name
 
 
 def _changed(settings: Settings) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """What a method is asked, and the one place where its results become an analysis."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -8,6 +8,15 @@ from typing import Any
 import pandas as pd
 
 from eigenlens.commands.pca.overview import annotated, subtitle, variance_grid
+from eigenlens.commands.pca.page.exhibit import Outliers
+from eigenlens.commands.pca.page.layout import (
+    LEADING_TOPICS,
+    Before,
+    OwnSections,
+    Page,
+    page_sections,
+    with_later_components,
+)
 from eigenlens.commands.pca.reproduce import Origin, reproduce_section
 from eigenlens.commands.pca.result import Analysis
 from eigenlens.commands.pca.settings import Settings, read_options, with_options
@@ -32,6 +41,7 @@ class Request:
     stack: Array | None = None
     #: The settings as the user gave them, if a method has used some of them up.
     asked: Settings | None = None
+    before: Before | None = None
 
     @property
     def values(self) -> pd.DataFrame:
@@ -64,11 +74,18 @@ class Request:
         findings: Sequence[Finding],
         notes: Sequence[str],
         summary: Mapping[str, Any],
-        sections: Callable[[], Sequence[Section | None]],
+        sections: OwnSections,
+        methods: Sequence[str],
+        outliers: Outliers | None = None,
+        colours: pd.DataFrame | None = None,
         tables: Mapping[str, pd.DataFrame] | None = None,
         studies: Studies | None = None,
     ) -> Analysis:
-        """A method's results, inside the report that all methods share."""
+        """A method's results, inside the report that all methods share.
+
+        ``methods`` is the paragraph and then its references. ``colours`` replaces the labels on
+        the page.
+        """
         table, settings = self.table, self.asked or self.settings
         rows = len(scores) if self.scan is None else model.n_samples_
         shared = {
@@ -81,9 +98,28 @@ class Request:
             "n_components": model.n_components_,
             "explained_variance": variance["variance"].to_numpy(),
             "explained_variance_ratio": variance["share"].to_numpy(),
+            "methods": methods[0],
             "associations": None if associations is None else associations.to_dict("records"),
         }
         tested = [] if associations is None else associations.attrs["notes"]
+
+        def body() -> list[Section]:
+            page = Page(
+                model,
+                settings,
+                table.values,
+                table.labels if colours is None else colours,
+                scores,
+                variance["share"].to_numpy(),
+                loadings if self.stack is None else None,
+                associations,
+                outliers,
+            )
+            page = page if studies is None else with_later_components(page, studies)
+            account = [methods[0], *filter(None, [" ".join(methods[1:])])]
+            closing = Section("Methods", account), reproduce_section(self.origin, settings)
+            return [*page_sections(page, sections, self.before), *closing]
+
         report = Report(
             title=f"{title} of {table.name}",
             subtitle=subtitle((rows, table.values.shape[1]), settings),
@@ -91,7 +127,8 @@ class Request:
             findings=findings,
             grids=[variance_grid(variance)],
             notes=[*table.notes, *dict.fromkeys([*notes, *tested])],
-            sections=lambda: [*filter(None, sections()), reproduce_section(self.origin, settings)],
+            sections=body,
+            leading=LEADING_TOPICS,
         )
-        loadings = annotated(loadings, table)
-        return Analysis(model, scores, loadings, variance, report, studies, tables or {}, self.scan)
+        whole = annotated(loadings, table)
+        return Analysis(model, scores, whole, variance, report, studies, tables or {}, self.scan)

@@ -16,11 +16,13 @@ from eigenlens.io.models.file import save
 from eigenlens.io.tables.csv_writer import write_csv
 from eigenlens.io.tables.scan.table import ScannedTable
 from eigenlens.report.content import Finding, Report
+from eigenlens.report.figure_files import write_figures
 from eigenlens.report.outputs import REPORT_FILES, writing_folder
 from eigenlens.report.page import to_html, write_page
 
 #: Every analysis writes these. A method may add tables of its own.
 OUTPUT_FILES = (*REPORT_FILES, "scores.csv", "loadings.csv", "variance.csv", "model.npz")
+FIGURES_FOLDER = "figures"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -77,12 +79,14 @@ class Analysis:
         write_page(self.report, path)
         return None
 
-    def write(self, folder: str | os.PathLike[str]) -> None:
+    def write(self, folder: str | os.PathLike[str], figures: str | None = None) -> None:
         """Write all result files into ``folder``. None is replaced unless all were written.
 
         Parameters
         ----------
         folder : str or path
+        figures : {"pdf", "svg", "png"}, optional
+            Also write every figure, at a journal's size, into the subfolder ``figures``.
         """
         tables = {"loadings.csv": self.loadings, "variance.csv": self.variance, **self.tables}
         with writing_folder(Path(folder), lambda: self.report) as temporary:
@@ -90,6 +94,8 @@ class Analysis:
             self._write_scores(temporary("scores.csv"))
             for name, frame in tables.items():
                 write_csv(frame, temporary(name))
+            if figures is not None:
+                write_figures(self.report, Path(folder, FIGURES_FOLDER), figures)
 
     def annotate(self, adata: Any) -> None:
         """Write ``obsm["X_pca"]``, ``varm["PCs"]`` and ``uns["pca"]``, as scanpy's PCA does.

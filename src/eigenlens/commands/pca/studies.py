@@ -63,6 +63,8 @@ class Studies:
     dependence: Dependence
     #: The label that was taken for the groups because of its name.
     subject: str | None
+    #: The scores that were tested against the labels, which may go beyond those kept.
+    tested: pd.DataFrame
 
     @property
     def read(self) -> int:
@@ -138,6 +140,7 @@ def run_studies(table: Table, settings: Settings, scan: ScannedTable | None = No
         notes,
         groups,
         subject,
+        tested,
     )
 
 

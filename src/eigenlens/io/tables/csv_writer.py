@@ -14,11 +14,8 @@ from pyarrow import csv
 
 from eigenlens.core.atomic import atomic_path
 from eigenlens.core.threads import read_ahead
+from eigenlens.core.wording import FORMULA, HARMLESS
 
-# A spreadsheet runs text that starts like this as a formula.
-_FORMULA = r"^\s*[=+\-@]|^[\t\r]"
-# Numbers and bare signs, such as the genotype -/-, can call nothing.
-_HARMLESS = r"^[+-]?[\d.,]+([eE][+-]?\d+)?%?$|^[+\-/ ]+$"
 # Printing digits is the cost, so blocks of about this many cells are printed side by side.
 _BLOCK_CELLS, _LEAST_ROWS = 2**17, 256
 
@@ -68,8 +65,8 @@ def _cells(column: Any) -> Any:
 
 
 def _as_text(cells: Any) -> Any:
-    risky = pc.match_substring_regex(cells, _FORMULA)
+    risky = pc.match_substring_regex(cells, FORMULA)
     if not pc.any(risky).as_py():
         return cells
-    risky = pc.and_not(risky, pc.match_substring_regex(cells, _HARMLESS))
+    risky = pc.and_not(risky, pc.match_substring_regex(cells, HARMLESS))
     return pc.if_else(risky, pc.binary_join_element_wise("'", cells, ""), cells)

@@ -42,7 +42,9 @@ def run(request: Request) -> Analysis:
         model,
         scores,
         linear_loadings(model, values, scores),
-        sections=lambda: _sections(model),
+        sections=lambda _: _sections(model),
+        account=f"An autoencoder started at the PCA and was trained for "
+        f"{counted(model.n_iter_, 'step')}, with {len(model.validation_rows_):,} samples held out.",
         findings=[_gain(model)],
         notes=notes,
         summary={

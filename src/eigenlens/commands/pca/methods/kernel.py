@@ -24,6 +24,7 @@ _WIDEST_PREIMAGE = 1000
 _LINEAR_COMPONENTS, _NEW = 20, 0.5
 # Landmarks that err by more than this deserve a caution.
 _ROUGH = 0.05
+_WITH_GAMMA = ("rbf", "poly", "sigmoid", "laplacian")
 
 
 def run(request: Request) -> Analysis:
@@ -48,12 +49,14 @@ def run(request: Request) -> Analysis:
         notes.append(
             f"gamma = {model.gamma_:.4g} comes from the data; change it with --set gamma=."
         )
+    gamma = f", with gamma = {model.gamma_:.4g}" if model.kernel in _WITH_GAMMA else ""
     return variant_analysis(
         request,
         model,
         scores,
         linear_loadings(model, values, scores),
-        sections=lambda: _sections(model, linear),
+        sections=lambda _: _sections(model, linear),
+        account=f"The kernel was {model.kernel}{gamma} (Schölkopf and others, 1997).",
         findings=_findings(model, linear),
         notes=notes,
         summary={

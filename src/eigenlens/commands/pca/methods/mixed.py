@@ -9,6 +9,7 @@ from sklearn.base import clone
 
 from eigenlens.commands.pca.inputs import categories_of
 from eigenlens.commands.pca.methods.variant import variant_analysis
+from eigenlens.commands.pca.page.layout import Page
 from eigenlens.commands.pca.request import Request
 from eigenlens.commands.pca.result import Analysis
 from eigenlens.commands.pca.settings import read_options, with_options
@@ -17,9 +18,7 @@ from eigenlens.core.errors import InputError
 from eigenlens.core.wording import component_names, counted, in_words, listed, quoted
 from eigenlens.models.mixed import MixedPCA
 from eigenlens.plot import methods as plots
-from eigenlens.plot.marks import MOST_POINTS
-from eigenlens.plot.score_map import ScoreMap, component_pairs
-from eigenlens.report.content import Explorer, Figure, Finding, Section
+from eigenlens.report.content import Figure, Finding, Section
 from eigenlens.selection.evidence import FEWEST_PERMUTATIONS
 from eigenlens.selection.parallel import count_above
 from eigenlens.sources.sampling import random_positions
@@ -88,7 +87,10 @@ def run(request: Request) -> Analysis:
         model,
         scores,
         loadings,
-        sections=lambda: _sections(model, pd.DataFrame(scores, frame.index, columns)),
+        sections=lambda page: _sections(page, model),
+        account=f"{'Numbers and categories' if model.measurements_ else 'The categories'} were "
+        f"analysed by {kind}, with each level's indicator divided by the root of its share "
+        "(Pagès, 2004).",
         findings=[*findings, *_rare_levels(model)],
         notes=notes,
         summary={"categories": model.levels_},
@@ -148,20 +150,14 @@ def _rare_levels(model: MixedPCA) -> list[Finding]:
     return []
 
 
-def _sections(model: MixedPCA, scores: pd.DataFrame) -> list[Section]:
+def _sections(page: Page, model: MixedPCA) -> list[Section]:
     relations = model.relations_.iloc[:, :_MOST_CHOSEN]
     shown = relations.loc[relations.max(axis=1).nlargest(_MOST_DRAWN).index]
     chart = plots.cell_map(shown.to_numpy(), shown.index, shown.columns, "r² or η²")
     caption = "How each variable goes with each component: r² for a number, η² for a category."
     blocks: list[Any] = [Figure("relations", chart, caption)]
-    if model.levels_ and (pairs := component_pairs(scores)):
-        rows = random_positions(len(scores), MOST_POINTS)
-        plane = ScoreMap(scores.iloc[rows], model.explained_variance_ratio_)
-        explorer = Explorer(
-            "categories",
-            {"Components": list(pairs)},
-            lambda pair: plane.with_categories(list(pairs.values())[pair], model.category_points_),
-            "Each level lies at the mean of its samples. Levels that lie together occur together.",
-        )
-        blocks.insert(0, explorer)
+    if model.levels_ and model.n_components_ > 1:
+        caption = "Each level lies at the mean of its samples. Near levels occur together."
+        chart = page.plane.with_levels(model.category_points_)
+        blocks.insert(0, page.on_a_pair("categories", chart, caption))
     return [Section("Categories", blocks)]

@@ -1,5 +1,6 @@
 """``analyze`` by plain PCA, or by probabilistic PCA where cells are missing."""
 
+from dataclasses import astuple
 from typing import Any
 
 import pandas as pd
@@ -12,12 +13,14 @@ from eigenlens.commands.pca.findings.reliability import reliability_findings
 from eigenlens.commands.pca.findings.trials import Trials
 from eigenlens.commands.pca.methods_text import methods_text
 from eigenlens.commands.pca.overview import variance_frame
+from eigenlens.commands.pca.page.exhibit import Outliers
+from eigenlens.commands.pca.page.sections import pca_sections
 from eigenlens.commands.pca.request import Request
 from eigenlens.commands.pca.result import Analysis
-from eigenlens.commands.pca.sections import pca_sections
 from eigenlens.commands.pca.studies import Studies, run_studies
 from eigenlens.models.probabilistic import ProbabilisticPCA
 from eigenlens.plot.columns import by_feature
+from eigenlens.plot.outliers import DISTANCES
 from eigenlens.study.rotate import Rotation, rotate
 
 # Each sample's contributions and cos² are written for tables of up to this many.
@@ -29,7 +32,7 @@ def run(request: Request) -> Analysis:
     studies = run_studies(request.table, request.settings, request.scan)
     model, method = studies.model, request.settings.rotate
     rotation = None if method is None else rotate(model, method)
-    trials = Trials(studies)
+    trials, reading = Trials(studies), studies.reading
     recipe = recipe_finding(trials)
     # Under a recipe that does not suit the data, outliers and scalings are beside the point.
     suits = recipe is None or recipe.level != "caution"
@@ -53,7 +56,9 @@ def run(request: Request) -> Analysis:
         findings=sorted(findings, key=lambda finding: finding.topic != "supported_components"),
         notes=studies.notes,
         summary=_summary(studies),
-        sections=lambda: pca_sections(studies, rotation),
+        sections=lambda page: pca_sections(page, studies, rotation),
+        methods=methods_text(studies),
+        outliers=Outliers(reading.distances[DISTANCES].to_numpy(), astuple(reading.limits)),
         tables=_tables(studies, rotation, request.scan is None),
         studies=studies,
     )
@@ -95,7 +100,6 @@ def _summary(studies: Studies) -> dict[str, Any]:
         "components_by_rule": studies.choice.by_method,
         "deciding_rule": studies.choice.rule,
         "permanova": None if tests is None else [x._asdict() for x in tests.attrs["overall"]],
-        "methods": methods_text(studies)[0],
         "tied": stability and stability.tied,
         "subspace_angle_deg": stability and stability.subspace_angle_deg,
         "route_agreement": routes and routes.agreement.to_dict(),

@@ -3,13 +3,15 @@
 import numpy as np
 import pandas as pd
 
-from eigenlens.commands.pca.methods.variant import MOST_LISTED, variant_analysis
+from eigenlens.commands.pca.methods.variant import variant_analysis
+from eigenlens.commands.pca.page.exhibit import Outliers
+from eigenlens.commands.pca.page.layout import Page
+from eigenlens.commands.pca.page.sections import biplot_section, outlier_figure
 from eigenlens.commands.pca.request import Request
 from eigenlens.commands.pca.result import Analysis
 from eigenlens.core.wording import counted, listed, quoted
 from eigenlens.models.resistant import ResistantPCA
-from eigenlens.plot.outliers import outlier_map
-from eigenlens.report.content import Figure, Finding, Grid, Section
+from eigenlens.report.content import Finding, Section
 from eigenlens.study.outliers import ROW_KINDS, row_kinds, worst_first
 
 # Flagged rows are a group if this many share a label that is rare among the others.
@@ -33,7 +35,7 @@ def run(request: Request) -> Analysis:
     rows["kind"] = np.array(ROW_KINDS, object)[row_kinds(distances, limits)]
     worst = rows.iloc[worst_first(distances, limits)]
     notes = ["Centre, scale, variances and loadings come from the regular and borderline rows."]
-    notes.append("The score plot and the associations leave out the flagged rows.")
+    notes.append("The ellipses and the associations leave out the flagged rows.")
     if request.settings.n_components is None:
         notes.append("By default, components are kept until they hold 80% or number 10.")
     return variant_analysis(
@@ -41,7 +43,9 @@ def run(request: Request) -> Analysis:
         model,
         model.transform(values),
         model.loadings_,
-        sections=lambda: _sections(model, rows, worst),
+        sections=_sections,
+        account=f"By ROBPCA (Hubert and others, 2005), {counted(len(worst), 'sample')} lay beyond "
+        "the limit of the score distance or the orthogonal distance.",
         findings=[_count(model, worst), *_groups(request.labels, model.outliers_)],
         notes=notes,
         summary={
@@ -50,7 +54,7 @@ def run(request: Request) -> Analysis:
             "orthogonal_limit": model.orthogonal_limit_,
         },
         tables={"outliers.csv": rows},
-        regular=~model.outliers_,
+        outliers=Outliers(distances, limits, excluded=True),
     )
 
 
@@ -82,16 +86,10 @@ def _groups(labels: pd.DataFrame, flagged: np.ndarray) -> list[Finding]:
     return findings
 
 
-def _sections(model: ResistantPCA, rows: pd.DataFrame, worst: pd.DataFrame) -> list[Section]:
-    chart = outlier_map(rows, (model.score_limit_, model.orthogonal_limit_))
+def _sections(page: Page) -> list[Section | None]:
     caption = (
         "Rows right of the line follow the pattern, but to an extreme. Rows above it break the "
         "pattern. Those that do both would have turned plain PCA the most."
     )
-    blocks: list[Figure | Grid] = [Figure("outlier-map", chart, caption)]
-    if len(worst):
-        shown = worst.head(MOST_LISTED).drop(columns="outlier")
-        cells = [(str(row[0]), *row[1:]) for row in shown.itertuples()]
-        columns = ["Row", "Score distance", "Orthogonal distance", "Kind"]
-        blocks.append(Grid(columns, cells, "The worst rows; outliers.csv has every row"))
-    return [Section("Outlier map", blocks)]
+    figure = outlier_figure(page, "outlier-map", caption, wide=True)
+    return [Section("Outliers", [figure, *page.panels.flagged()]), biplot_section(page)]

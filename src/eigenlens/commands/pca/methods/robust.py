@@ -45,7 +45,9 @@ def run(request: Request) -> Analysis:
         model,
         scores,
         model.loadings_,
-        sections=lambda: _sections(values, excess, cells),
+        sections=lambda _: _sections(values, excess, cells),
+        account="The table was split into a low-rank and a sparse part by principal component "
+        f"pursuit with λ = {model.sparse_weight_:.4g} (Candès and others, 2011).",
         findings=findings,
         notes=notes,
         summary={

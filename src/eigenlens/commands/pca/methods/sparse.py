@@ -45,7 +45,9 @@ def run(request: Request) -> Analysis:
         model,
         model.transform(values),
         model.loadings_,
-        sections=lambda: _sections(weights, model, plain),
+        sections=lambda _: _sections(weights, model, plain),
+        account=f"Of the {weights.size:,} weights, {np.count_nonzero(weights):,} were non-zero, "
+        "and variances were adjusted for the correlation of the scores (Zou and others, 2006).",
         findings=_findings(weights, model, plain),
         notes=notes,
         summary={

@@ -11,6 +11,7 @@ from eigenlens.commands.pca.result import Analysis
 from eigenlens.core.wording import counted
 from eigenlens.models.tensor import TensorPCA
 from eigenlens.plot import methods as plots
+from eigenlens.plot.pictures import gallery, in_grey
 from eigenlens.report.content import Figure, Finding, Section
 
 _MOST_DRAWN = 4
@@ -45,7 +46,9 @@ def run(request: Request) -> Analysis:
         model,
         scores,
         pd.concat(map(_factor_table, modes, model.factors_)),
-        sections=lambda: [_factors(model, modes), *_example(model, stack)],
+        sections=lambda _: [_factors(model, modes), *_example(model, stack)],
+        account=f"Each sample was reduced to a core of {' x '.join(map(str, model.ranks_))} by an "
+        "orthonormal factor matrix for each mode (Kolda and Bader, 2009).",
         findings=[_compression(model)],
         notes=notes,
         summary={"ranks": model.ranks_, "sample_shape": model.sample_shape_},
@@ -84,5 +87,7 @@ def _example(model: TensorPCA, stack: np.ndarray) -> list[Section]:
     chosen = int(np.argsort(model.reconstruction_error(stack))[len(stack) // 2])
     sample = stack[chosen : chosen + 1]
     pictures = {f"Sample {chosen + 1}": sample[0], "Reconstruction": model.reconstruct(sample)[0]}
-    figure = Figure("reconstruction", plots.pictures(pictures), "The sample with the median error.")
+    figure = Figure(
+        "reconstruction", gallery(in_grey(pictures)), "The sample with the median error."
+    )
     return [Section("A typical sample", [figure])]

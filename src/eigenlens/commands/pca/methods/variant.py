@@ -1,6 +1,6 @@
 """What the variants of PCA share, on the way from a fitted estimator to its analysis."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,14 +8,18 @@ import pandas as pd
 
 from eigenlens.commands.pca.findings.associations import association_findings
 from eigenlens.commands.pca.findings.components import driver_findings
+from eigenlens.commands.pca.methods_text import variant_text
 from eigenlens.commands.pca.overview import variance_frame
+from eigenlens.commands.pca.page.exhibit import Outliers
+from eigenlens.commands.pca.page.layout import OwnSections
+from eigenlens.commands.pca.page.sections import associations_section, loadings_section
 from eigenlens.commands.pca.request import Request
 from eigenlens.commands.pca.result import Analysis
-from eigenlens.commands.pca.sections import associations_section, loadings_explorer, scores_section
-from eigenlens.commands.pca.studies import MOST_STUDIED, associations_of, dependence_of
+from eigenlens.commands.pca.studies import associations_of, dependence_of
 from eigenlens.core.typing import Array
 from eigenlens.core.wording import component_names, counted
-from eigenlens.report.content import Finding, Section
+from eigenlens.report.content import Finding
+from eigenlens.study.outliers import row_kinds
 
 #: A table in a report shows at most this many rows; the CSV files hold them all.
 MOST_LISTED = 15
@@ -24,7 +28,8 @@ LINEAR_LOADINGS_NOTE = (
     "This method has no loadings. loadings.csv holds each preprocessed column's covariance with "
     "each standardised score, which shows only the straight-line part of their relation."
 )
-
+_LINEAR_CAPTION = "A loading is the variable's weight, times the standard deviation of the scores."
+_NONLINEAR_CAPTION = "Each column's covariance with the standardised score: the straight-line part."
 
 #: The further tables that some methods write.
 METHOD_FILES = (
@@ -41,19 +46,20 @@ def variant_analysis(
     scores: Any,
     loadings: Array | pd.DataFrame,
     *,
-    sections: Callable[[], Sequence[Section]],
+    sections: OwnSections,
+    account: str,
     findings: Sequence[Finding],
     notes: Sequence[str],
     summary: Mapping[str, Any],
     tables: Mapping[str, pd.DataFrame] | None = None,
     variances: tuple[Array, Array] | None = None,
-    regular: Array | None = None,
+    outliers: Outliers | None = None,
     colours: pd.DataFrame | None = None,
 ) -> Analysis:
     """Label and test the model's numbers. ``variances`` and their shares replace its own.
 
-    Only the ``regular`` rows are tested, and shown in their groups. ``colours`` replaces the
-    labels in the score plot.
+    ``account`` is the method's sentence for the methods paragraph. The ``outliers`` are not
+    tested. ``colours`` replaces the labels on the page.
     """
     values, settings, names = request.values, request.settings, component_names(model.n_components_)
     sizes, shares = variances or (model.explained_variance_, model.explained_variance_ratio_)
@@ -63,7 +69,7 @@ def variant_analysis(
         if isinstance(loadings, pd.DataFrame)
         else pd.DataFrame(loadings.T, values.columns.rename("feature"), names)
     )
-    rows = slice(None) if regular is None else regular
+    rows = slice(None) if outliers is None else row_kinds(outliers.distances, outliers.limits) == 0
     shown, labels = scores[rows], request.labels[rows]
     dependence = dependence_of(request.table, settings)[0].take(np.arange(len(scores))[rows])
     associations = associations_of(shown, labels, settings, dependence)
@@ -86,14 +92,16 @@ def variant_analysis(
         ],
         notes=notes,
         summary={"converged": model.converged_, **summary},
-        sections=lambda: [
-            scores_section(
-                shown, shares, labels if colours is None else colours, associations, settings
-            ),
-            _columns(by_feature, linear) if request.stack is None else None,
-            *sections(),
+        sections=lambda page: [
+            *sections(page),
+            loadings_section(page, _LINEAR_CAPTION if linear else _NONLINEAR_CAPTION),
             associations_section(associations),
         ],
+        methods=variant_text(
+            request.asked or settings, values.shape, account, shares, associations, dependence
+        ),
+        outliers=outliers,
+        colours=colours,
         tables=tables,
     )
 
@@ -101,17 +109,6 @@ def variant_analysis(
 def _weighted_count(loadings: pd.DataFrame) -> int:
     """How many leading components have any weight."""
     return int(loadings.any().cumprod().sum())
-
-
-def _columns(loadings: pd.DataFrame, linear: bool) -> Section | None:
-    if not (count := min(_weighted_count(loadings), MOST_STUDIED)):
-        return None
-    caption = (
-        "A loading is the variable's weight, times the standard deviation of the scores."
-        if linear
-        else "Each column's covariance with the standardised score: the straight-line part only."
-    )
-    return Section("Loadings", [loadings_explorer(loadings.iloc[:, :count], caption)])
 
 
 def _unfinished(model: Any) -> list[Finding]:

@@ -1,0 +1,256 @@
+"""What a page says about a chosen sample or variable, and its tables of them all."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from eigenlens.commands.pca.page.exhibit import Exhibit
+from eigenlens.core.linalg import safe_divide
+from eigenlens.core.typing import Array
+from eigenlens.plot.chart import Shade, compact
+from eigenlens.plot.picks import Pick
+from eigenlens.report.content import Column, Facts, Listing, Section
+from eigenlens.sources.sampling import random_positions
+from eigenlens.study.contributions import distance_parts, signed_shares
+from eigenlens.study.outliers import ROW_KINDS, row_kinds
+
+# A sample is explained by this many variables, each of which takes about this many bytes.
+_CAUSES, _CAUSE_BYTES = 8, 10
+# Explanations and usual ranges read at most this many cells of the table.
+_EXPLAINED_CELLS, _RANGE_CELLS, _RANGE_ROWS = 5_000_000, 2_000_000, (30, 5000)
+_USUAL = (0.025, 0.5, 0.975)
+_SHOWN_COMPONENTS = 5
+# In the order of ``ROW_KINDS``.
+_VERDICTS = (
+    "Within both limits.",
+    "Unusual: it follows the common pattern, but to an extreme.",
+    "Unusual: it breaks the common pattern.",
+    "Unusual: it is extreme, and breaks the common pattern.",
+)
+
+
+@dataclass(frozen=True, eq=False)
+class _Explanation:
+    """For each explained sample its leading variables, with their values and shares."""
+
+    variables: Array
+    values: Array
+    shares: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Panels:
+    """Explanations for as many samples, and values of as many variables, as the page can hold."""
+
+    exhibit: Exhibit
+
+    @cached_property
+    def shade(self) -> Shade:
+        """The samples coloured by the chosen variable, over its usual range."""
+        cells = self._cells(self.exhibit.rows, self._coloured)
+        low, _, high = (Pick(row, "variable") for row in self._usual)
+        values = Pick(compact(cells.T), Pick(self._colour_slots, "variable"))
+        return Shade(values, Pick(self.exhibit.variables.short, "variable"), low=low, high=high)
+
+    def tables(self) -> Section:
+        """Scores and loadings."""
+        exhibit = self.exhibit
+        samples, variables = exhibit.samples, exhibit.variables
+        columns = [Column("Sample", samples.names, "text"), *self._by_sample(None)]
+        whole = f" {exhibit.sampling} scores.csv has them all." if exhibit.sampling else ""
+        blocks = [Listing("scores", columns, samples.all, f"Scores. A heading sorts.{whole}")]
+        if exhibit.loadings is not None:
+            columns = [Column("Variable", variables.names, "text"), *self._by_variable(None)]
+            cut = len(exhibit.weights) < exhibit.kept
+            caption = "Loadings." + " loadings.csv has the later components too." * cut
+            blocks.append(Listing("loadings", columns, variables.all, caption))
+        return Section("Tables", blocks)
+
+    def flagged(self) -> list[Listing]:
+        """The table of the samples beyond a limit, worst first, if there are any."""
+        exhibit, outliers = self.exhibit, self.exhibit.outliers
+        rows = exhibit.flagged[np.isin(exhibit.flagged, exhibit.rows)]
+        if outliers is None or not len(rows):
+            return []
+        places, kinds = (
+            np.searchsorted(exhibit.rows, rows),
+            row_kinds(outliers.distances[rows], outliers.limits),
+        )
+        cause = Pick(self._explanation.variables[:, 0], Pick(self._explained_slots, places))
+        columns = [
+            Column("Sample", Pick(exhibit.samples.names, places), "text"),
+            Column("Times the limit", compact(self._excess[places])),
+            Column("Kind", Pick(ROW_KINDS, kinds), "text"),
+            Column("Main cause", Pick(exhibit.variables.names, cause), "text"),
+        ]
+        return [
+            Listing("unusual-samples", columns, exhibit.samples[places], "The unusual samples.")
+        ]
+
+    def about_sample(self) -> Section:
+        """Its labels, scores and distances, and the variables that put it where it is."""
+        exhibit, count = self.exhibit, len(self._explained)
+        facts = _chosen(self._by_sample(_SHOWN_COMPONENTS), "sample")
+        if exhibit.outliers:
+            kinds = row_kinds(exhibit.outliers.distances[exhibit.rows], exhibit.outliers.limits)
+            facts.insert(0, Column("", Pick(_VERDICTS, Pick(kinds, "sample"))))
+        if count < len(slots := self._explained_slots):
+            text = f"This page has room to explain only the {count:,} most unusual samples."
+            facts.append(Column("", Pick(["", text], Pick(slots < 0, "sample"))))
+        causes = [self._causes(Pick(slots, "sample"))] if len(self._measured) else []
+        return Section("Sample", [Facts(facts), *causes], exhibit.samples)
+
+    def about_variable(self) -> Section:
+        """Its loadings and usual range."""
+        texts = [
+            "Its values can colour the scores.",
+            f"This page holds the values of only {len(self._coloured):,} variables, those with the "
+            "largest loadings, so this one cannot colour the scores.",
+        ]
+        facts = [
+            Column("", Pick(texts, Pick(self._colour_slots < 0, "variable"))),
+            Column("In this sample", Pick(self.shade.values, "sample"), "exact"),
+            *_chosen([*self._ranges(), *self._by_variable(_SHOWN_COMPONENTS)], "variable"),
+        ]
+        return Section("Variable", [Facts(facts)], self.exhibit.variables)
+
+    def _causes(self, slot: Pick) -> Listing:
+        exhibit, found = self.exhibit, self._explanation
+        variables = Pick(found.variables, slot)
+        columns = [
+            Column("Variable", Pick(exhibit.variables.names, variables), "text"),
+            Column("Value", Pick(found.values, slot)),
+            *_chosen(self._ranges()[1:], variables),
+            Column("Share", Pick(found.shares, slot), "share"),
+        ]
+        caption = "The variables that are farthest from their medians, for their usual range."
+        if exhibit.outliers:
+            caption = "The variables that put it farthest out, by their share of its T² and SPE."
+        caption += " Values are as adjusted." * bool(exhibit.settings.adjust)
+        caption += " 95% of the samples lie between Low and High."
+        return Listing("causes", columns, exhibit.variables[variables], caption)
+
+    @cached_property
+    def _explanation(self) -> "_Explanation":
+        exhibit, rows = self.exhibit, self.exhibit.rows[self._explained]
+        frame = exhibit.values.iloc[rows] if len(rows) < len(exhibit.values) else exhibit.values
+        cells = self._cells(rows, np.arange(len(self._measured)))
+        if exhibit.outliers:
+            parts = distance_parts(exhibit.model, frame, exhibit.outliers.limits)
+        else:
+            low, median, high = self._usual[:, self._measured].astype(float)
+            parts = np.nan_to_num(safe_divide(cells - median, high - low))
+        count = min(_CAUSES, parts.shape[1])
+        shares = np.abs(signed_shares(parts))
+        top = np.argpartition(-shares, count - 1, axis=1)[:, :count]
+        top = np.take_along_axis(top, np.argsort(-np.take_along_axis(shares, top, 1), 1), 1)
+        kept = (compact(np.take_along_axis(each, top, 1)) for each in (cells, shares))
+        return _Explanation(self._measured[top], *kept)
+
+    def _ranges(self) -> list[Column]:
+        low, median, high = self._usual
+        return [Column("Median", median), Column("Low", low), Column("High", high)]
+
+    def _by_sample(self, components: int | None) -> list[Column]:
+        exhibit = self.exhibit
+        columns = [_label(str(name), cells) for name, cells in exhibit.labels.items()]
+        for place, name in enumerate(exhibit.scores.columns[: exhibit.kept][:components]):
+            columns.append(Column(name, Pick(exhibit.coordinates, place)))
+        if exhibit.outliers:
+            distances = compact(exhibit.outliers.distances[exhibit.rows].T)
+            for place, name in enumerate(("Score distance", "Orthogonal distance")):
+                columns.append(Column(name, Pick(distances, place)))
+        return columns
+
+    def _by_variable(self, components: int | None) -> list[Column]:
+        weights, names = self.exhibit.weights[: self.exhibit.kept], self.exhibit.scores.columns
+        return [Column(names[i], Pick(weights, i)) for i in range(len(weights[:components]))]
+
+    @cached_property
+    def _numbers(self) -> pd.DataFrame:
+        values = self.exhibit.values
+        return values.select_dtypes("number") if self.exhibit.settings.method == "mixed" else values
+
+    @cached_property
+    def _measured(self) -> Array:
+        """The place of each numeric column among the variables, of which levels are some."""
+        if self._numbers is self.exhibit.values:
+            return np.arange(self._numbers.shape[1])
+        return pd.Index(self.exhibit.variables.names).get_indexer(self._numbers.columns.astype(str))
+
+    def _cells(self, rows: Array, columns: Array) -> Array:
+        frame = self._numbers
+        frame = frame if len(columns) == frame.shape[1] else frame.iloc[:, columns]
+        return (frame if len(rows) == len(frame) else frame.iloc[rows]).to_numpy(float)
+
+    @cached_property
+    def _usual(self) -> Array:
+        """The low end, median and high end of each variable, shaped (3, variables)."""
+        rows, width = self.exhibit.rows[self.exhibit.typical], len(self._measured)
+        rows = rows[
+            random_positions(len(rows), int(np.clip(_RANGE_CELLS / (width or 1), *_RANGE_ROWS)))
+        ]
+        # NaN sorts last, and NumPy's own nanquantile takes a column at a time.
+        cells = np.sort(self._cells(rows, np.arange(width)), axis=0)
+        places = np.outer(_USUAL, np.maximum((~np.isnan(cells)).sum(axis=0) - 1, 0))
+        below, above = (
+            np.take_along_axis(cells, x(places).astype(int), 0) for x in (np.floor, np.ceil)
+        )
+        usual = np.full((3, len(self.exhibit.variables)), np.nan)
+        usual[:, self._measured] = below + places % 1 * (above - below)
+        return compact(usual)
+
+    @cached_property
+    def _excess(self) -> Array:
+        """How unusual each carried row is."""
+        exhibit = self.exhibit
+        if exhibit.outliers is None:
+            return np.square(exhibit.coordinates.astype(float)).sum(axis=0)
+        distances, limits = exhibit.outliers.distances[exhibit.rows], exhibit.outliers.limits
+        return safe_divide(distances, np.array(limits)).max(axis=1)
+
+    @cached_property
+    def _explained_slots(self) -> Array:
+        return _slots(self._explained, len(self.exhibit.rows))
+
+    @cached_property
+    def _explained(self) -> Array:
+        """Which of the carried rows are explained, ascending: the most unusual."""
+        room = int(0.7 * self.exhibit.spare_bytes) // (_CAUSES * _CAUSE_BYTES)
+        count = max(min(room, _EXPLAINED_CELLS // (len(self._measured) or 1)), _RANGE_ROWS[0])
+        return np.sort(np.argsort(-self._excess, kind="stable")[:count])
+
+    @cached_property
+    def _coloured(self) -> Array:
+        """The numeric columns whose values are carried, ascending: those with large loadings."""
+        spare = self.exhibit.spare_bytes - len(self._explained) * _CAUSES * _CAUSE_BYTES
+        count = max(spare // (4 * len(self.exhibit.rows)), 1)
+        sizes = np.abs(self.exhibit.weights).max(axis=0, initial=0)[self._measured]
+        return np.sort(np.argsort(-sizes, kind="stable")[:count])
+
+    @cached_property
+    def _colour_slots(self) -> Array:
+        return _slots(self._measured[self._coloured], len(self.exhibit.variables))
+
+
+def _slots(chosen: Array, count: int) -> Array:
+    """Each of ``count`` items' place among the ``chosen``, or -1."""
+    slots = np.full(count, -1)
+    slots[chosen] = np.arange(len(chosen))
+    return slots
+
+
+def _chosen(columns: list[Column], key: Any) -> list[Column]:
+    return [Column(x.title, Pick(x.values, key), x.form) for x in columns]
+
+
+def _label(name: str, cells: pd.Series) -> Column:
+    if cells.dtype.kind in "iuf":
+        return Column(name, cells.to_numpy(float, na_value=np.nan), "exact")
+    codes, levels = pd.factorize(cells)
+    return Column(
+        name, Pick(np.array([*levels.astype(str), ""], object), codes % (len(levels) + 1)), "text"
+    )

@@ -1,0 +1,312 @@
+"""A chart on Matplotlib's axes, and as a file at a journal's size."""
+
+import contextlib
+import io
+from pathlib import Path
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+import textalloc
+from matplotlib import dates, font_manager, ticker
+from matplotlib.colors import LinearSegmentedColormap, to_rgba
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from eigenlens.core.errors import InputError
+from eigenlens.plot.chart import (
+    Arrows,
+    Axis,
+    Bars,
+    Cells,
+    Chart,
+    Labels,
+    Line,
+    Picture,
+    Points,
+    Rule,
+    Shade,
+    Text,
+)
+from eigenlens.plot.picks import flat
+from eigenlens.plot.style import GRID, INK, MUTED, ZERO
+
+_MARKERS = {
+    "circle": "o",
+    "square": "s",
+    "diamond": "D",
+    "triangle-up": "^",
+    "cross": "P",
+    "triangle-down": "v",
+    "star": "*",
+    "x": "X",
+    "circle-open": "o",
+}
+# A chart's sizes go with type of this many pixels, on axes about this wide.
+_SCREEN_TYPE, _SCREEN_WIDTH = 13, 500
+# Journals print one column, one and a half, or two.
+_COLUMN, _MIDDLE, _PAGE = (millimetres / 25.4 for millimetres in (89, 120, 183))
+_FONTS = ("Arial", "Helvetica", "Liberation Sans", "DejaVu Sans", "Noto Sans CJK JP")
+_JOURNAL: Any = {
+    "font.size": 7,
+    "axes.linewidth": 0.6,
+    "xtick.major.width": 0.6,
+    "ytick.major.width": 0.6,
+    "xtick.major.size": 2.5,
+    "ytick.major.size": 2.5,
+    # Text stays text, which an illustrator can edit.
+    "pdf.fonttype": 42,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "eigenlens",
+    "savefig.dpi": 600,
+}
+_UNDATED = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}
+
+
+def write_chart(chart: Chart, path: Path, kind: str, *, wide: bool) -> None:
+    """Write a chart without picks as ``"pdf"``, ``"svg"`` or ``"png"``."""
+    square = chart.equal or chart.z is not None
+    width = _MIDDLE if square else _PAGE if wide else _COLUMN
+    height = chart.height * _JOURNAL["font.size"] / _SCREEN_TYPE / 72
+    fonts = [name for name in _FONTS if name in font_manager.get_font_names()]
+    with mpl.rc_context(_JOURNAL | {"font.family": fonts}):
+        figure = Figure((width, height), layout="constrained")
+        draw(chart, figure.add_subplot(projection="3d" if chart.z else None))
+        figure.savefig(path, format=kind, metadata=_UNDATED.get(kind))
+
+
+def draw(chart: Chart, ax: Any) -> Any:
+    """Draw a chart without picks on ``ax``, at the size of Matplotlib's type, and return ``ax``."""
+    if getattr(ax, "name", None) != ("3d" if chart.z else "rectilinear"):
+        way = 'add_subplot(projection="3d")' if chart.z else "add_subplot()"
+        raise InputError(f"ax is a {type(ax).__name__}; pass the result of a figure's {way}")
+    marks = [x for x in flat(chart.marks) if isinstance(x, Rule) or getattr(x, "x", 0) is not None]
+    with mpl.rc_context({"text.parse_math": False, "text.usetex": False}):
+        pen = _Pen(chart, ax)
+        handles = [(mark, getattr(pen, type(mark).__name__.lower())(mark)) for mark in marks]
+        _frame(chart, ax, roomy=any(isinstance(mark, Labels) for mark in marks))
+        _legend(chart, ax, [(x.name, handle) for x, handle in handles if getattr(x, "name", "")])
+        _place_labels(ax, marks)
+    return ax
+
+
+class _Pen:
+    """A method for each kind of mark, which gives its handle for the legend."""
+
+    def __init__(self, chart: Chart, ax: Any) -> None:
+        self.chart, self.ax = chart, ax
+        self.pixel = mpl.rcParams["font.size"] / _SCREEN_TYPE
+
+    def points(self, mark: Points) -> Any:
+        size, opacity = self.chart.look(mark)
+        places, shade = self._places(mark), mark.colour if isinstance(mark.colour, Shade) else None
+        symbols = np.broadcast_to(np.asarray(mark.symbol), places[0].shape)
+        for symbol in dict.fromkeys(symbols):
+            rows = symbols == symbol
+            look: dict[str, Any] = {"linewidths": 0, "color": mark.colour}
+            if shade:
+                look = {"linewidths": 0, "c": np.asarray(shade.values)[rows], **_scale(shade)}
+            elif not isinstance(mark.colour, str):
+                look["color"] = np.asarray(mark.colour)[rows]
+            elif symbol == "circle-open":
+                look = {"facecolors": "none", "edgecolors": mark.colour, "linewidths": self.pixel}
+            look |= {"depthshade": False} if self.chart.z else {}
+            drawn = self.ax.scatter(
+                *(values[rows] for values in places),
+                s=(size * self.pixel * (0.82 if symbol == "diamond" else 1)) ** 2,
+                marker=_MARKERS[symbol],
+                alpha=opacity,
+                rasterized=self.chart.crowded,
+                zorder=2,
+                **look,
+            )
+        if shade and len(symbols):
+            self._colour_bar(drawn, shade)
+        symbol = mark.symbol if isinstance(mark.symbol, str) else "circle"
+        colour = mark.colour if isinstance(mark.colour, str) else MUTED
+        face = "none" if symbol == "circle-open" else colour
+        key = {"marker": _MARKERS[symbol], "ms": 7 * self.pixel, "mew": self.pixel, "mfc": face}
+        return Line2D([], [], ls="", color=colour, **key)
+
+    def line(self, mark: Line) -> Any:
+        look = {"lw": mark.width * self.pixel, "ls": "--" if mark.dashed else "-", "zorder": 1.8}
+        (handle,) = self.ax.plot(*self._places(mark), color=mark.colour, **look)
+        if mark.fill:
+            (handle,) = self.ax.fill(mark.x, mark.y, fc=to_rgba(mark.colour, mark.fill), lw=0)
+        return handle
+
+    def bars(self, mark: Bars) -> Any:
+        at, ends = (mark.y, mark.x) if mark.across else (mark.x, mark.y)
+        errors = None if mark.bounds is None else np.abs(mark.bounds - ends)
+        bars = (self.ax.barh if mark.across else self.ax.bar)(
+            at,
+            ends,
+            mark.width,
+            0 if mark.base is None else mark.base,
+            color=mark.colour,
+            error_kw={"ecolor": INK, "elinewidth": 1.2 * self.pixel},
+            **{"xerr" if mark.across else "yerr": errors},
+        )
+        if mark.texts:
+            self.ax.bar_label(bars, mark.texts, padding=2 * self.pixel, size="small")
+        return bars
+
+    def arrows(self, mark: Arrows) -> None:
+        look = {"arrowstyle": "-|>", "color": mark.colour, "lw": 1.2 * self.pixel}
+        look |= {"shrinkA": 0, "shrinkB": 0, "mutation_scale": 11 * self.pixel}
+        for tip in zip(mark.x, mark.y, strict=True):
+            self.ax.annotate("", tip, (0, 0), arrowprops=look)
+
+    def labels(self, mark: Labels) -> None:
+        """They are placed last, when the axes have their size."""
+
+    def text(self, mark: Text) -> None:
+        colours = np.broadcast_to(mark.colour, len(mark.texts))
+        for x, y, text, colour in zip(mark.x, mark.y, mark.texts, colours, strict=True):
+            self.ax.text(x, y, text, color=colour, ha="center", va="center", size="small")
+
+    def rule(self, mark: Rule) -> None:
+        line, at = (self.ax.axhline, mark.y) if mark.x is None else (self.ax.axvline, mark.x)
+        if np.isfinite(at):
+            line(at, color=mark.colour, lw=1.2 * self.pixel, ls="--")
+
+    def cells(self, mark: Cells) -> None:
+        look = {"aspect": "auto", "origin": "lower", "interpolation": "nearest"}
+        drawn = self.ax.imshow(mark.shade.values, **look, **_scale(mark.shade))
+        self._colour_bar(drawn, mark.shade)
+
+    def picture(self, mark: Picture) -> None:
+        extent = mark.x, mark.x + mark.width, mark.y + mark.height, mark.y
+        self.ax.imshow(mark.pixels, "gray", vmin=0, vmax=255, extent=extent, interpolation="none")
+
+    def _places(self, mark: Points | Line) -> list[Any]:
+        if self.chart.z is None:
+            return [np.asarray(mark.x), np.asarray(mark.y)]
+        return [np.asarray(getattr(mark, x)) - getattr(self.chart, x).origin for x in "xyz"]
+
+    def _colour_bar(self, drawn: Any, shade: Shade) -> None:
+        if shade.title is not None:
+            bar = self.ax.figure.colorbar(drawn, ax=self.ax, label=shade.title, shrink=0.7)
+            bar.outline.set_visible(False)
+            if shade.ticks:
+                bar.set_ticks(list(shade.ticks), labels=list(shade.ticks.values()))
+
+
+def _scale(shade: Shade) -> dict[str, Any]:
+    values = np.asarray(shade.values, float)
+    low = np.nanmin(values) if shade.low is None else shade.low
+    high = np.nanmax(values) if shade.high is None else shade.high
+    return {"cmap": LinearSegmentedColormap.from_list("", shade.stops), "vmin": low, "vmax": high}
+
+
+def _frame(chart: Chart, ax: Any, roomy: bool) -> None:
+    if chart.z:
+        titles = {f"{x}label": getattr(chart, x).shifted_title for x in "xyz"}
+        ax.set(**titles)
+        ax.set_box_aspect(chart.sides() if chart.equal else None, zoom=0.88)
+        for side in (ax.xaxis, ax.yaxis, ax.zaxis):
+            side.set_pane_color("white")
+            side.set_major_locator(ticker.MaxNLocator(5))
+        return
+    ax.margins(0.1 if roomy else 0.04)
+    ax.set_axisbelow(True)
+    ax.spines[["top", "right"]].set_visible(False)
+    _axis(chart.x, ax, "x")
+    _axis(chart.y, ax, "y")
+    if chart.equal:
+        ax.set_aspect("equal", "datalim" if chart.x.range is None else "box")
+        for line in () if chart.x.bare else (ax.axhline, ax.axvline):
+            line(0, color=ZERO, lw=mpl.rcParams["axes.linewidth"], zorder=0.6)
+    if chart.title:
+        ax.set_title(chart.title, size="small", loc="left")
+
+
+def _axis(axis: Axis, ax: Any, key: str) -> None:
+    side, limit = getattr(ax, f"{key}axis"), getattr(ax, f"set_{key}lim")
+    side.set_label_text(axis.title)
+    if axis.log:
+        getattr(ax, f"set_{key}scale")("log")
+        side.set_major_formatter("{x:g}")
+        side.set_minor_formatter(ticker.LogFormatter())
+    if axis.range is not None:
+        limit(*axis.range)
+    elif axis.zero:
+        limit(min(0, *side.get_data_interval()), None)
+    side.set_inverted(axis.reversed)
+    if axis.percent:
+        side.set_major_formatter(lambda share, _: f"{100 * share:g}%")
+        side.set_minor_formatter(ticker.NullFormatter())
+    if axis.whole:
+        side.set_major_locator(ticker.MaxNLocator(integer=True, min_n_ticks=1))
+    if axis.time:
+        side.set_major_formatter(dates.ConciseDateFormatter(side.get_major_locator()))  # type: ignore[no-untyped-call]
+    if axis.names is not None:
+        ticks = axis.ticks()
+        slanted = key == "x" and len(ticks) * max(map(len, ticks.values())) > 50
+        look = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
+        side.set_ticks(list(ticks), list(ticks.values()), parse_math=False, **look)
+        side.set_tick_params(length=0)
+    elif axis.bare:
+        side.set_ticks([])
+        ax.spines["bottom" if key == "x" else "left"].set_visible(False)
+    else:
+        side.grid(color=GRID, lw=mpl.rcParams["axes.linewidth"])
+
+
+def _legend(chart: Chart, ax: Any, entries: list[tuple[str, Any]]) -> None:
+    if not entries:
+        return
+    names, handles = zip(*entries, strict=True)
+    beside = (chart.equal or chart.z) and not any(x.colorbar for x in ax.collections)
+    place: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1.01, 1)}
+    if not beside:
+        columns = max(1, 60 // (max(map(len, names)) + 5))
+        place = {"loc": "lower left", "bbox_to_anchor": (0, 1.01), "ncols": columns}
+    look = {"frameon": False, "handletextpad": 0.4, "borderaxespad": 0, "columnspacing": 1.2}
+    ax.legend(handles, names, title=chart.legend or None, alignment="left", **place, **look)
+
+
+def _place_labels(ax: Any, marks: list[Any]) -> None:
+    labels: list[Any] = [
+        (x, *one)
+        for x in marks
+        if isinstance(x, Labels)
+        for one in zip(x.x, x.y, x.texts, strict=True)
+    ]
+    if not labels:
+        return
+    # The layout must not move after the names have found their room.
+    ax.figure.draw_without_rendering()
+    points = [mark for mark in marks if isinstance(mark, Points) and mark.opacity != 0]
+    xy = np.hstack([np.zeros((2, 0)), *([mark.x, mark.y] for mark in points)])
+    xy = xy[:, np.isfinite(xy).all(axis=0)]
+    tips = [tip for x in marks if isinstance(x, Arrows) for tip in zip(x.x, x.y, strict=True)]
+    own, x, y, texts = zip(*labels, strict=True)
+    radius = 4 * mpl.rcParams["font.size"] / _SCREEN_TYPE * ax.figure.dpi / 72
+    allocate: Any = textalloc.allocate
+    with contextlib.redirect_stdout(io.StringIO()):  # It prints when nothing fits.
+        _, _, drawn, leaders = allocate(
+            ax,
+            x,
+            y,
+            list(texts),
+            x_scatter=xy[0] if xy.size else None,
+            y_scatter=xy[1] if xy.size else None,
+            x_lines=[[0, tip[0]] for tip in tips] or None,
+            y_lines=[[0, tip[1]] for tip in tips] or None,
+            textsize=0.9 * mpl.rcParams["font.size"],
+            textcolor=[mark.colour for mark in own],
+            fontweight=["bold" if mark.bold else "normal" for mark in own],
+            linecolor=MUTED,
+            linewidth=0.7 * mpl.rcParams["axes.linewidth"],
+            max_distance=max(mark.reach for mark in own) / _SCREEN_WIDTH,
+            margin=0.006,
+            scatter_sizes=np.full(xy.shape[1], radius) if xy.size else None,
+            min_distance=0.012,
+            nbr_candidates=900,
+            draw_all=False,
+            plot_kwargs={"scalex": False, "scaley": False},
+            va="bottom",
+        )
+    for artist in filter(None, [*drawn, *leaders]):
+        artist.set_in_layout(False)
