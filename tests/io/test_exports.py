@@ -26,6 +26,10 @@ SAMPLES_IN_ROWS = {
     "facts above dates": ",a,b,c,d\nUnit,x,x,x,x\nMonth,3,3,3,3\nKind,y,y,y,y\nCount,9,9,9,9\n"
     "Source,z,z,z,z\n" + rows(DAYS),
     "a caption above years": ",a,b,c,d\nBoth sexes,,,,\n" + rows(range(2022, 2006, -1)),
+    "years above footnotes": "GEO,a,b,c,d\nTIME,,,,\n"
+    + rows(range(2003, 2019))
+    + ",,,,\nSpecial value,,,,\n:,not available,,,\n",
+    "a flag of many values": "id,a,b,c,d,Fill Flag\n" + rows(end=np.arange(16) % 5 * 14),
     "a logger's header": '"TOA5","Mast","CR1000","1","OS","Table"\n"TIMESTAMP","RECORD","a","b","c"'
     ',"d"\n"TS","RN","V","C","C","%"\n"","","Min","Avg","Avg","Smp"\n'
     + rows([f'"{day}",{n}' for n, day in enumerate(DAYS)]),
@@ -37,7 +41,9 @@ SAMPLES_IN_ROWS = {
     "a title between spaces": "Scan of site\n\n" + rows("", mark=" "),
 }
 SAMPLES_IN_COLUMNS = {
-    "tallies": "\ts1\ts2\ts3\ts4\n" + GENES + "__no_feature\t9\t8\t7\t9\n__ambiguous\t0\t1\t0\t2\n",
+    "tallies": "\ts1\ts2\ts3\ts4\n"
+    + GENES
+    + "__no_feature\t9\t8\t7\t9\n__too_low_aQual\t0\t1\t0\t2\n",
     "annotations": "Geneid\tChr\tStart\tEnd\tLength\ts1\ts2\ts3\ts4\n"
     + rows("g{0}\t1\t{0}1\t{0}9\t9", COUNTS, **TABS),
     "an axis": "wl,s1,s2,s3,s4\n" + rows((400 + 0.61 * np.arange(16)).round(2), COUNTS),
@@ -102,6 +108,17 @@ def test_samples_that_share_a_quantity_are_one_family(read):
     names = [f"Lab_{group}_rep{n}.mzML Peak area" for group in "AB" for n in (1, 2)]
     text = f"row ID,row m/z,{','.join(names)}\n" + rows("{0},1{0}.5", COUNTS)
     assert_array_equal(read(text, samples_in_columns=True).values, COUNTS.T)
+
+
+def test_a_question_above_its_answers_tells_them_from_labels(read):
+    table = read("RespondentID,Rank,,,,Seen\n,a,b,c,d,a\n" + rows("90{}", end="yes"))
+    assert list(table.values) == ["Rank a", "Rank b", "Rank c", "Rank d"]
+    assert table.values.index.name == "RespondentID"
+
+
+def test_a_lone_column_of_counts_is_a_sample(read):
+    table = read("feature,count\n" + rows(matrix=COUNTS[:, :1]), samples_in_columns=True)
+    assert_array_equal(table.values, COUNTS[:, :1].T)
 
 
 def test_a_blank_is_a_sample(read):

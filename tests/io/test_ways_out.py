@@ -61,7 +61,7 @@ GAP, NO_B = changed((2, 1), np.nan), np.delete(MATRIX, 1, axis=1)
 THOUSANDS = np.arange(1001, 1065).reshape(16, 4) * 7 % 900 + 1100
 LONG = pd.DataFrame(MATRIX, columns=list("abcd")).rename_axis("site").reset_index().melt("site")
 FAMILIES = "id,Score," + ",".join(f"{x} s{n}" for x in ("Peptides", "LFQ") for n in range(4))
-PEPTIDES = COUNTS % 9
+PEPTIDES, SHARES = COUNTS % 9, np.arange(160).reshape(40, 4) % 11
 SHORT = HEADER + rows(end="").replace(f",{MATRIX[2, 3]}\n", "\n")
 
 REFUSALS = {
@@ -75,6 +75,11 @@ REFUSALS = {
     "a limit": Refusal(with_cells((2, 1), "<5"), "line 4", [GAP, changed((2, 1), 5), NO_B]),
     "a flagged value": Refusal(
         with_cells((2, 1), "97 b"), "97 b", [changed((2, 1), 97), GAP, NO_B]
+    ),
+    "shares": Refusal(
+        HEADER + rows(matrix=[[f"{x}%" for x in row] for row in SHARES]),
+        "cannot be read",
+        [SHARES, np.empty((40, 0)), np.empty((40, 0))],
     ),
     "spans of years": Refusal(
         HEADER + rows(matrix=changed((slice(7), 1), [f"201{n}-201{n + 1}" for n in range(7)])),

@@ -29,6 +29,8 @@ _WITH_UNIT = re.compile(r"[$€£]?-?[\d.,]+( ?[%€°*]+C?| \w+/?\w*|[a-z])?")
 _FEWEST_IDS = 3
 # A column of numbers may hold this many different words, such as "Bad" and "Offline".
 _FEW_WORDS = 3
+# Up to so many different shares or prices may name the levels of a treatment.
+_FEW_LEVELS = 8
 
 Row = list[str]
 
@@ -45,6 +47,8 @@ class Roles:
         The levels of each measurement that is a scored answer, by its place among them.
     verbatim
         Columns whose cells have their type already, and are not read again as numbers or dates.
+    blank
+        Columns that are empty so far, and may yet turn out to be labels.
     """
 
     names: tuple[str, ...]
@@ -57,6 +61,7 @@ class Roles:
     notes: tuple[str, ...] = ()
     scales: dict[int, Levels] = field(default_factory=dict)
     verbatim: frozenset[int] = frozenset()
+    blank: frozenset[int] = frozenset()
 
     @property
     def texts(self) -> tuple[int, ...]:
@@ -176,9 +181,9 @@ def decide_roles(columns: Columns, options: Options, texts: Collection[int] | No
     spelt = chain.from_iterable(cells(p) for p in measurements if texts is None or p in texts)
     notation = notation.learn(cell for cell in spelt if type(cell) is not Exact)
     named = header is not None
-    return Roles(
-        tuple(names), id_, measurements, labels, notation, named, guess, tuple(notes), scored
-    )
+    blank = frozenset(np.flatnonzero((kinds <= Kind.MISSING).all(axis=0)).tolist()) - forced
+    roles = Roles(tuple(names), id_, measurements, labels, notation, named, guess, tuple(notes))
+    return replace(roles, scales=scored, blank=blank)
 
 
 def _given_names(header: Row | None, width: int, options: Options) -> list[str]:
@@ -207,7 +212,8 @@ def _hold_numbers(names: list[str], columns: Columns, options: Options) -> Array
         if not texts[place]:  # Both "<60" and ">=60" name classes.
             numeric[place] = len({cell[0] for cell in odd} & {"<", ">"}) < 2
         elif all(map(_PRICE_OR_SHARE.fullmatch, odd)):
-            numeric[place] = real[place] or 2 * len(odd) > texts[place] > _FEW_WORDS
+            varied = len(odd) > _FEW_LEVELS or 2 * len(odd) > texts[place] > _FEW_WORDS
+            numeric[place] = real[place] or varied
         elif all(map(_WITH_UNIT.fullmatch, odd)):  # Such as 97 b, flagged as a break in a series.
             spaced = all(" " in cell for cell in odd)
             numeric[place] = spaced and (real[place] or names[place].isdecimal())
@@ -234,7 +240,9 @@ def _not_measured(names: list[str], columns: Columns, numbers: Array, options: O
     if not options.samples_in_columns:
         return found | find_codes(names, places, columns.cells)
     found |= {place for place in whole if words.SURE_CODE.fullmatch(names[place])}
-    return found | {place for place in places if words.names_an_annotation(names[place])}
+    described = {place for place in places if words.names_an_annotation(names[place])}
+    # A lone column called "count" is the sample.
+    return found | described if set(places) - found - described else found | (described & {0})
 
 
 def _flagged(

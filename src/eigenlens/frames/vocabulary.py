@@ -63,7 +63,7 @@ DATE_NAME = re.compile(r"(?i)(.*[\W_])?(date|datum|date[\W_]?time|timestamp)")
 #: Whole numbers under these names are IDs or classes. Measuring a class leaks the answer.
 SURE_CODE = re.compile(
     rf"{ID_SUFFIX.pattern}|.*[a-z]Code|[FI]ID|(?i:labels?|class|class[\W_]?labels?|sex|gender"
-    r"|phenotype|batch|(.*[\W_])?code|zip|(zip|post|bar)code|fips)"
+    r"|phenotype|batch|(.*[\W_])?(code|flag)|zip|(zip|post|bar)code|fips)"
 )
 
 # Under these, they are if they number a few levels.
@@ -72,7 +72,7 @@ _CODE_NAME = re.compile(
     r"|replicate|plot|litter|cage|type|region|state|district|county|country|city|firm|school"
     r"|cent(er|re)|cluster|category|species|strain|variety|cultivar|zip|cohort|condition|pat|mat"
     r"|anomaly|outlier|fault|failure|defect|attack|fraud|change[\W_]?point|target|outcome|status"
-    r"|diagnosis)([\W_]?(no|nr|num|number|type))?|.*code|(.*[\W_])?(flag|qc)"
+    r"|diagnosis)([\W_]?(no|nr|num|number|type))?|.*code|(.*[\W_])?qc"
     r"|(.*[\W_]|.*(?-i:[a-z](?=[A-Z])))(replicate|group|treatment|condition|type|category|class)"
 )
 _CLOCK_NAME = re.compile(
@@ -113,7 +113,7 @@ SUMMARY_NAME = re.compile(
     r"|cv|count|variance|standard deviation):?"
 )
 #: Rows in which counting programs tally the reads that belong to no feature.
-TALLY_NAME = re.compile(r"__[a-z_]+|N_(unmapped|multimapping|noFeature|ambiguous)|UNMAPPED")
+TALLY_NAME = re.compile(r"__[A-Za-z_]+|N_(unmapped|multimapping|noFeature|ambiguous)|UNMAPPED")
 
 #: A line that ends a table, or starts its footnotes.
 END_LINE = re.compile(r"(?i)[^\w\s(+.-].*|-{3}.*|(end|eof|copyright)\b.*|\w+( \w+)?: ?.*")

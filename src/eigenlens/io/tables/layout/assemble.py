@@ -124,15 +124,13 @@ def _as_index(ids: Any, name: str, typed: bool) -> pd.Index:
 
 def late_labels(parsed: ParsedBlock, layout: Layout) -> dict[int, list[BadCell]]:
     """The measurements that were empty in the first rows, and hold only this text further down."""
-    if layout.options.numeric or layout.options.features:
-        return {}
     bad_cells: dict[int, list[BadCell]] = {}
     for cell in parsed.bad_cells:
         bad_cells.setdefault(cell.column, []).append(cell)
     return {
         column: cells
         for column, cells in sorted(bad_cells.items())
-        if column not in layout.roles.scales
+        if layout.roles.measurements[column] in layout.roles.blank
         and np.isnan(np.delete(parsed.numbers[:, column], [cell.row for cell in cells])).all()
         and (Notation().kinds([cell.text for cell in cells]) == Kind.TEXT).all()
     }

@@ -1,6 +1,7 @@
 """From a header of several rows to one name for each column, and what else the rows say."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from itertools import accumulate
 
@@ -23,11 +24,13 @@ def joined_names(rows: Sequence[Row], main: int, numeric: Sequence[int], turned:
         if _tell_apart(names, numeric):
             break
         wider = _stacked([rows[each] for each in sorted([*used, number])], numeric)
-        if len({wider[p] for p in numeric}) > len({names[p] for p in numeric}):
+        if len(set(wider)) > len(set(names)) and any(wider[p] != names[p] for p in numeric):
             used, names = [*used, number], wider
     for row in rows[main:]:  # pandas writes the index's name on a row of its own.
         if not any(row[place] for place in numeric):
             names = [cell or name for name, cell in zip(names, row, strict=True)]
+    for row in reversed(rows[:main]) if not turned else ():
+        names = [name or cell for name, cell in zip(names, row, strict=True)]
     others = (rows[number] for number in usable if number > main and number not in used)
     descriptions = (row for row in others if _tell_apart(row, numeric) and not is_units(row))
     if not turned and (row := next(descriptions, [])):
@@ -45,6 +48,9 @@ def column_facts(rows: Sequence[Row], roles: Roles, turned: bool) -> dict[str, R
         if not any(cells) or is_markup(row) or (in_names and not (turned or is_units(row))):
             continue
         name = next((x for p, x in enumerate(row) if x and p not in measured_places), "")
+        first = next(place for place, cell in enumerate(row) if cell)
+        if not name and first > measured[0] and all(row[first : measured[-1]]):
+            name = row[first]  # It stands above a column that is empty.
         # Cells such as "group: a" name their row themselves.
         if (
             len(keys := {cell.partition(": ")[0] for cell in cells if cell}) == 1
@@ -70,7 +76,8 @@ def is_markup(row: Row) -> bool:
 
 
 def _tell_apart(names: Row, numeric: Sequence[int]) -> bool:
-    return len({names[place] for place in numeric} - {""}) == len(numeric)
+    counts = Counter(names)
+    return all(names[place] and counts[names[place]] == 1 for place in numeric)
 
 
 def _stacked(rows: Sequence[Row], numeric: Sequence[int]) -> Row:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ import pyarrow.compute as pc
 from eigenlens.core.errors import InputError
 from eigenlens.core.typing import Array
 from eigenlens.core.wording import counted
-from eigenlens.frames.cells import Exact, Kind, is_number, to_numbers, to_text
+from eigenlens.frames.cells import Exact, Kind, Notation, is_number, to_numbers, to_text
 from eigenlens.frames.codes import shape_of
 from eigenlens.frames.options import WHITESPACE, Options
 from eigenlens.frames.roles import Columns, Roles, Row, decide_roles, given_notation
@@ -136,6 +137,9 @@ def decide_layout(
     shortest = _trimmed_length(body, width, options) if heading.names else width
     least = 1 if options.ragged == "pad" else shortest
     rows = [padded(cells, width) for cells in body if _fits(cells, width, least)]
+    # Footnotes say nothing about the columns.
+    footnotes = sum(1 for _ in takewhile(lambda row: _is_footnote(row, notation), reversed(rows)))
+    rows = rows[: len(rows) - footnotes] or rows
     described = {*range(heading.annotations), *_declared_labels(heading, rows, options, typed)}
     roles = decide_roles(Columns.of_text(heading.names, rows, width, options, described), options)
     if heading.rows is not None and roles.id is None and not options.no_id:
@@ -156,6 +160,10 @@ def decide_layout(
         typed,
         head[heading.top - 1].line,
     )
+
+
+def _is_footnote(row: Row, notation: Notation) -> bool:
+    return 2 * row.count("") > len(row) and not is_number(notation.kinds(row)).any()
 
 
 def _trimmed_length(rows: Sequence[Row], width: int, options: Options) -> int:
