@@ -1,11 +1,12 @@
 """Reading and writing tables, and ``analyze --quick`` as a whole process, beside pandas.
 
-Run ``python benchmarks/tables.py [read] [write] [process]``.
+Run ``python benchmarks/tables.py [read] [parquet] [limits] [write] [process]``.
 """
 
 import subprocess
 import sys
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -64,8 +65,9 @@ def read(frame, folder):
     write_csv(part, folder / "part.csv")
     text = (folder / "part.csv").read_text().replace(",", ";").replace(".", ",")
     (folder / "european.csv").write_text(text, "cp1252")
-    frame.to_parquet(folder / "tall.parquet")
+    write_csv(measurements(300, 12), folder / "small.csv")
     cases = {
+        "Read 300 x 12": ("small.csv", {}),
         f"Read {ROWS:,} x {COLUMNS}": ("tall.csv", {}),
         "Read 100 x 20,000": ("wide.csv", {}),
         f"Read {len(part):,} x {COLUMNS}, decimal commas": (
@@ -79,11 +81,31 @@ def read(frame, folder):
             measure(lambda name=name: el.read_table(folder / name).values, 0.5),
             measure(lambda n=name, t=told: pd.read_csv(folder / n, index_col=0, **t), 0.5),
         )
-    compare(
-        f"Read {ROWS:,} x {COLUMNS}, Parquet",
-        measure(lambda: el.read_table(folder / "tall.parquet").values, 0.5),
-        measure(lambda: pd.read_parquet(folder / "tall.parquet"), 0.5),
-    )
+
+
+def parquet(frame, folder):
+    path = folder / "table.parquet"
+    for table in frame, measurements(20_000, 1000):
+        table.to_parquet(path)
+        size = f"{len(table):,} x {table.shape[1]:,}, Parquet"
+        peer = measure(lambda: pd.read_parquet(path), 1)
+        compare(f"Read {size}", measure(lambda: el.read_table(path).values, 1), peer)
+        scan = measure(lambda: pd.concat(el.scan_table(path).map(lambda x: x.values[:1].copy())), 1)
+        firsts = peer.result.loc[scan.result.index]
+        compare(f"Scan {size}", scan, Measure(peer.seconds, peer.megabytes, firsts))
+
+
+def limits(_, folder):
+    """How soon a file is refused. There is no peer."""
+
+    def refusal():
+        with suppress(el.InputError):
+            el.read_table(folder / "line.csv")
+            raise SystemExit("a line past the limit was read")
+
+    (folder / "line.csv").write_text("1.25," * 10_000_000)
+    ours = measure(refusal, 0.5)
+    print_row(["Refuse a line of 50 MB", duration(ours.seconds), f"{ours.megabytes:.0f}", *"    "])
 
 
 def write(frame, folder):
@@ -137,7 +159,7 @@ def compare(case, ours, peer):
     )
 
 
-PARTS = {"read": read, "write": write, "process": process}
+PARTS = {"read": read, "parquet": parquet, "limits": limits, "write": write, "process": process}
 
 if __name__ == "__main__":
     main(sys.argv[1:])

@@ -116,6 +116,17 @@ def test_a_question_above_its_answers_tells_them_from_labels(read):
     assert table.values.index.name == "RespondentID"
 
 
+def test_years_with_a_gap_are_names(read):
+    years = [*range(1980, 1993), *range(1994, 1997)]
+    table = read(rows("", [years, *(COUNTS.T % 7 * 900)]))
+    assert list(table.values) == list(map(str, years))
+
+
+def test_a_row_that_is_nearly_empty_starts_no_second_table(read):
+    text = "a,b,c,d,degree\n" + rows("", end="x")
+    assert len(read(text + ",,,,none yet\n" + rows("", end="x")).values) == 33
+
+
 def test_a_lone_column_of_counts_is_a_sample(read):
     table = read("feature,count\n" + rows(matrix=COUNTS[:, :1]), samples_in_columns=True)
     assert_array_equal(table.values, COUNTS[:, :1].T)

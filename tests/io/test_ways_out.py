@@ -13,6 +13,8 @@ from numpy.testing import assert_array_equal
 
 import eigenlens as el
 from eigenlens.cli.reading import DEFAULT_READING, Reading
+from eigenlens.frames import doubts
+from eigenlens.frames.options import Options
 from tests.io.exports import COUNTS, MATRIX, rows
 
 WORD = r"""(?:"[^"]*"|'[^']*'|[^\s;]*[^\s,;]|,)"""
@@ -134,6 +136,13 @@ REFUSALS = {
         [MATRIX, -MATRIX],
     ),
 }
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_a_code_is_found_in_any_tile(monkeypatch, order):
+    monkeypatch.setattr(doubts, "_TILE_CELLS", 10)
+    numbers = np.array(changed((13, 2), -999), float, order=order)
+    assert doubts.missing_codes(numbers, list("abcd"), Options()) == [("-999", "c")]
 
 
 @pytest.mark.parametrize("case", REFUSALS)

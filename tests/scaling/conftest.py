@@ -3,6 +3,7 @@
 import pytest
 
 from eigenlens.io.tables.formats import delimited
+from eigenlens.io.tables.scan import parquet as scan_parquet
 from eigenlens.io.tables.scan import text as scan_text
 from eigenlens.sources import learning
 from eigenlens.sources.containers import chunked, device, stored
@@ -18,6 +19,7 @@ def _small_blocks(monkeypatch):
     monkeypatch.setattr(learning, "_SORTED_ROWS", 0)
     monkeypatch.setattr(device, "_CPU_TILE_BYTES", 2**16)
     monkeypatch.setattr(delimited, "BLOCK_BYTES", 2**11)
+    monkeypatch.setattr(scan_parquet, "_WHOLE_COLUMN", 0)
     monkeypatch.setattr(scan_text, "CHUNK_BYTES", 2**13)
 
 

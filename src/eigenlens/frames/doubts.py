@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from eigenlens.core.errors import InputError
+from eigenlens.core.threads import read_ahead
 from eigenlens.core.typing import Array
 from eigenlens.core.wording import MOST_NAMED, in_words, listed, quoted, shell_word
 from eigenlens.frames import vocabulary as words
@@ -33,6 +34,8 @@ _OTHER_QUANTITY = 50
 # Samples rank the features much alike. A column that does not is no sample.
 _ALIKE, _UNLIKE = 0.7, 0.35
 _MOST_FAMILIES = 8
+# So many cells stay in the cache.
+_TILE_CELLS = 2**18
 
 
 def refuse_missing_codes(numbers: Array, names: Sequence[str], options: Options) -> None:
@@ -54,7 +57,7 @@ def missing_codes(numbers: Array, names: Sequence[str], options: Options) -> lis
     if told or not isinstance(numbers, np.ndarray) or not numbers.size:
         return []
     found = []
-    lowest, highest = np.fmin.reduce(numbers), np.fmax.reduce(numbers)
+    lowest, highest = _extremes(numbers)
     for ends, far in ((lowest, lowest <= _LOW_CODE), (highest, highest >= _HIGH_CODE)):
         with np.errstate(invalid="ignore"):
             far &= (ends % 1 == 0) | (np.abs(ends) % 10 > _NINES)
@@ -63,6 +66,17 @@ def missing_codes(numbers: Array, names: Sequence[str], options: Options) -> lis
                 found.append((str(ends[place]).removesuffix(".0"), place))
     meant = find_all(options.numeric, list(names)) if found else set()
     return [(code, names[place]) for code, place in found if place not in meant]
+
+
+def _extremes(numbers: Array) -> tuple[Array, Array]:
+    """Each column's least and greatest value. Threads take a tile each, and read it only once."""
+    axis = int(numbers.flags.f_contiguous)
+    tiles = np.array_split(numbers, min(1 + numbers.size // _TILE_CELLS, numbers.shape[axis]), axis)
+    ends = read_ahead(lambda tile: (np.fmin.reduce(tile), np.fmax.reduce(tile)), tiles)
+    lows, highs = zip(*ends, strict=True)
+    if axis:
+        return np.concatenate(lows), np.concatenate(highs)
+    return np.fmin.reduce(lows), np.fmax.reduce(highs)
 
 
 def column_ends(column: Array) -> Array:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
-from itertools import chain
+from itertools import chain, filterfalse
 
 import numpy as np
 import pandas as pd
@@ -179,7 +179,7 @@ def decide_roles(columns: Columns, options: Options, texts: Collection[int] | No
         which = [names[measurements[n]] for n in scored if scored[n] == levels]
         notes.append(f"Scored {listed(levels, 12)} as 1 to {len(levels)} in {listed(which)}.")
     spelt = chain.from_iterable(cells(p) for p in measurements if texts is None or p in texts)
-    notation = notation.learn(cell for cell in spelt if type(cell) is not Exact)
+    notation = notation.learn(filterfalse(Exact.__instancecheck__, spelt))
     named = header is not None
     blank = frozenset(np.flatnonzero((kinds <= Kind.MISSING).all(axis=0)).tolist()) - forced
     roles = Roles(tuple(names), id_, measurements, labels, notation, named, guess, tuple(notes))

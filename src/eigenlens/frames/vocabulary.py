@@ -1,6 +1,7 @@
 """The names and words that say what a column, a row or a cell is. Every such list is here."""
 
 import re
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 #: A header that marks identifiers wherever it stands: id, sample_id, PatientID.
@@ -186,6 +187,12 @@ _MAY_NAME_CODES = _any_of(
 
 def may_name_codes(name: str) -> bool:
     """Whether the numbers under this name need a look before they are measured."""
+    stem = name.rstrip("0123456789")  # Thousands of names may differ only in their number.
+    return _may_name_codes(name if stem == name or stem.endswith("-") else f"{stem}0")
+
+
+@lru_cache(64)
+def _may_name_codes(name: str) -> bool:
     return bool(_MAY_NAME_CODES.fullmatch(name))
 
 

@@ -30,6 +30,7 @@ from eigenlens.io.tables.formats.text import (
 )
 from eigenlens.io.tables.layout.assemble import RawTable, assemble, join_blocks
 from eigenlens.io.tables.layout.bad_cells import EITHER_MARK_ADVICE
+from eigenlens.io.tables.layout.records import Record
 from eigenlens.io.tables.layout.rows import (
     Layout,
     ParsedBlock,
@@ -147,7 +148,8 @@ def read_block(block: Block, layout: Layout) -> ParsedBlock:
         return parsed
     records = list(split_lines(lines_of(block.data), layout.separator, block.line))
     if not layout.options.keeps_every_row:
-        refuse_second_table(records, whole=False)
+        header = [Record(block.line - 1, layout.header)] if layout.header else []
+        refuse_second_table([*header, *records], whole=False)
     return read_records(records, layout, block.last)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from eigenlens.core.typing import Array
 from eigenlens.frames.cells import DATE_LIKE, ONE_DIGIT, Kind, Notation, is_number
-from eigenlens.frames.codes import FEWEST_ON_AXIS, find_codes, runs_one_way, shape_of
+from eigenlens.frames.codes import FEWEST_ON_AXIS, counts_up, find_codes, runs_one_way, shape_of
 from eigenlens.frames.options import Options
 from eigenlens.frames.roles import Row
 from eigenlens.frames.vocabulary import ID_LIKE
@@ -411,4 +411,4 @@ def _is_apart(first: Array, below: Array, has_words: bool) -> bool:
 
 def _evenly_spaced(values: Array) -> bool:
     steps = np.diff(values)
-    return bool(np.ptp(steps) < _EVEN * abs(steps.mean()))
+    return bool(np.ptp(steps) < _EVEN * abs(steps.mean()) or counts_up(values))

@@ -78,7 +78,9 @@ def find_sections(records: Sequence[Record]) -> list[Section]:
         cells, first = filled[run.start].cells, filled[firsts[-1].start].cells
         named = any(_names(record, run.numeric) for record in filled[gap : run.start])
         # Names may be numbers, such as years, and are then known by being repeated.
-        if named or len(cells) != len(first) or cells == first:
+        above_first = filled[starts[-1] : firsts[-1].start]
+        repeated = cells == first and not any(_names(x, firsts[-1].numeric) for x in above_first)
+        if named or len(cells) != len(first) or repeated:
             starts.append(gap)
             firsts.append(run)
     lines = [1, *(filled[start].line for start in starts[1:]), 2**62]

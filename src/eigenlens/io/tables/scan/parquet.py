@@ -52,6 +52,8 @@ _VERSIONED = {
 }
 # A row group of up to this many blocks is read whole.
 _WHOLE_BLOCKS = 4
+# So is one with this many values to a column, which is less than Arrow holds for an open column.
+_WHOLE_COLUMN = 2**15
 
 
 class _Chunk(NamedTuple):
@@ -216,9 +218,10 @@ def _plan(path: Path, metadata: Any, line: int, whole_groups: bool) -> list[_Chu
     width = row_width(metadata)
     step = block_rows((metadata.num_rows, width), 8 * width)
     sizes = [metadata.row_group(group).num_rows for group in range(metadata.num_row_groups)]
+    short = _WHOLE_COLUMN * metadata.num_columns // max(width, 1)
     plan: list[_Chunk] = []
     for group, (rows, first) in enumerate(zip(sizes, accumulate([line, *sizes]), strict=False)):
-        if rows > _WHOLE_BLOCKS * step and not whole_groups:
+        if rows > max(_WHOLE_BLOCKS * step, short) and not whole_groups:
             for skip in range(0, rows, step):
                 plan.append(_Chunk(path, (group,), first + skip, min(step, rows - skip), skip))
         elif plan and plan[-1].skip is None and plan[-1].rows + rows <= step:
