@@ -22,6 +22,7 @@ SAMPLES_IN_ROWS = {
     "serial numbers with gaps": "SEQN,a,b,c,d\n" + rows(np.arange(16) * 5 // 4 + 83732),
     "a replicate's number": "id,a,b,c,d,BioReplicate\n" + rows(end=TWO + 1),
     "a class that is sometimes a word": "id,a,b,c,d,label\n" + rows(end=["none yet", *TWO[1:]]),
+    "a spreadsheet's days": "id,a,b,c,d,day\n" + rows(end=45_294 + np.arange(16) ** 2 % 11),
     "a row of codes": "date,a,b,c,d\nTransform:,5,5,2,6\n" + rows(DAYS),
     "facts above dates": ",a,b,c,d\nUnit,x,x,x,x\nMonth,3,3,3,3\nKind,y,y,y,y\nCount,9,9,9,9\n"
     "Source,z,z,z,z\n" + rows(DAYS),

@@ -135,6 +135,7 @@ def test_antibodies_are_not_mixed_with_genes(tmp_path, name):
             file.create_group("matrix").update(parts)
     assert_array_equal(el.read_table(path).values, COUNTS[:13].T)
     assert_array_equal(el.read_table(path, where="type=Antibody Capture").values, COUNTS[13:].T)
+    assert_array_equal(el.read_table(path, where="type!=").values, COUNTS.T)
 
 
 def test_a_matlab_row_stays_a_row(tmp_path):

@@ -19,6 +19,8 @@ _FEWEST_WITH_GAPS = 15
 _SMOOTH, _NEARLY_ALL = 0.25, 0.9
 # Parts of a date under such short names as MM and hh count if there are this many.
 _FEWEST_PARTS = 3
+# A spreadsheet's numbers for the days from 1970 to 2100.
+_SERIALS = (25_569, 73_051)
 
 
 def find_codes(
@@ -38,6 +40,8 @@ def find_codes(
             continue
         elif (part := words.calendar_part(name)) is None:
             codes |= {place} if _are_codes(name, values) else set()
+        elif part.alone and _SERIALS[0] < values.min() and values.max() < _SERIALS[1]:
+            codes.add(place)
         elif part.low <= values.min() and values.max() <= part.high:
             parts[place] = part
             unsorted_years |= {place} if part is words.YEAR and any(np.diff(values) < 0) else set()

@@ -119,7 +119,7 @@ def refuse_mixed_samples(table: Table, options: Options) -> None:
         )
     if strays := [name for name in _strays(values) if name not in meant]:
         raise InputError(
-            f"{listed(strays)} is unlike the other columns, so it seems to be no sample; "
+            f"unlike the other columns, and so probably no sample: {listed(strays)}; "
             f"pass {' '.join(f'--label {shell_word(name)}' for name in strays)}, or "
             "--columns : to take all as samples"
         )

@@ -119,6 +119,7 @@ def require_measurements(table: Table) -> Table:
             f"{table.name} has no numeric column; {listed(table.labels.columns)} were read as "
             "labels. Score answers with --order, as in --order Disagree,Neutral,Agree, or analyse "
             "them as categories with --method mixed"
+            + "".join(f". {note[:-1]}" for note in table.notes if "--numeric COLUMN" in note)
         )
     return table
 

@@ -41,7 +41,7 @@ _SIGNATURES = {
     rb"%%MatrixMarket\s+matrix": "mtx",
     rb"(?i)(\xef\xbb\xbf)?(\s*%.*\n)*\s*@relation\s": "arff",
 }
-_SUFFIXES = {".arff": "arff", ".mat": "mat", ".por": "por"}
+_SUFFIXES = {".arff": "arff", ".jsonl": "jsonl", ".mat": "mat", ".por": "por"}
 # What other commands read.
 _NO_TABLES = {
     rb"(?s)PK\x03\x04.{26}eigenlens\.json": "a saved model; give it first to transform or monitor "

@@ -2,35 +2,35 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import accumulate, count
+from itertools import accumulate, count, groupby
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
 from eigenlens.core.errors import InputError
 from eigenlens.frames.options import Options
-from eigenlens.io.tables.formats.typed import read_columns, typed_layout
+from eigenlens.io.tables.formats.typed import read_arrow, read_columns, typed_layout
 from eigenlens.io.tables.layout.rows import NO_ROWS, ParsedBlock, head_rows
-from eigenlens.io.tables.scan.reader import TabularReader, UnscannableError
+from eigenlens.io.tables.layout.summaries import without_summaries
+from eigenlens.io.tables.scan.reader import SequentialChunks, TabularReader, UnscannableError
 from eigenlens.sources.containers.stored import PACKED, block_rows
 
 
 class _Chunk(NamedTuple):
-    """Some rows of these batches, and the number of the first."""
+    """Some rows of these batches, the number of the first, and the batches if already unpacked."""
 
     batches: tuple[int, ...]
     rows: slice
     line: int
     first: bool = False
     last: bool = False
+    table: Any = None
 
 
 class ArrowReader(TabularReader):
-    """A batch goes by its number in a file, and by its offset in a stream.
-
-    A compressed batch is unpacked whole for each block of it.
-    """
+    """A batch goes by its number in a file, and by its offset in a stream."""
 
     cost = PACKED
 
@@ -46,19 +46,30 @@ class ArrowReader(TabularReader):
         start = self._table([batch for batch, rows in before if rows < wanted])[:wanted]
         super().__init__(typed_layout(start.column, options, [(start.schema, total)]))
         width = len(self.layout.roles.names)
-        self.chunks = _plan(sizes, block_rows((total, width), 8 * width))
+        self.chunks = plan = _plan(sizes, block_rows((total, width), 8 * width))
+        self._first = start.take(np.arange(len(start)))  # A copy, which lets the batch go.
+        # Only a compressed batch lies in memory that can be written to.
+        packed = any(x.is_mutable for x in start.column(0).chunk(0).buffers() if x and x.size)
+        if packed and any(chunk.rows.start for chunk in plan):
+            self.chunks = SequentialChunks(partial(self._walk, plan), len(plan))
         self.stored = self.head().numbers.dtype
 
     def first_rows(self) -> ParsedBlock:
-        return self.read(self.chunks[0])
+        return without_summaries(read_arrow(self._first, self.layout), self.layout)
 
     def rows(self, chunk: _Chunk) -> ParsedBlock:
-        table = self._table(chunk.batches)[chunk.rows]
+        table = (self._table(chunk.batches) if chunk.table is None else chunk.table)[chunk.rows]
         fetch = partial(map, table.column)
         return read_columns(table.schema, fetch, chunk.line, len(table), self.layout)
 
     def place(self, line: int) -> str:
         return f"row {line}"
+
+    def _walk(self, plan: Sequence[_Chunk], start: int) -> Iterator[tuple[int, _Chunk]]:
+        """Each batch is unpacked once for all its blocks."""
+        for batches, chunks in groupby(enumerate(plan[start:], start), lambda x: x[1].batches):
+            table = self._table(batches)
+            yield from ((number, chunk._replace(table=table)) for number, chunk in chunks)
 
     def _sizes(self) -> Iterator[tuple[int, int]]:
         first_column = pa.ipc.IpcReadOptions(included_fields=[0])
