@@ -11,8 +11,9 @@ from eigenlens.frames.roles import Columns, decide_roles
 from eigenlens.io.tables.formats.delimited import BLOCK_BYTES
 from eigenlens.io.tables.formats.text import Text, lines_of
 from eigenlens.io.tables.layout.assemble import RawTable, assemble
+from eigenlens.io.tables.layout.decide import take_head
 from eigenlens.io.tables.layout.records import Record
-from eigenlens.io.tables.layout.rows import Layout, read_records, take_head
+from eigenlens.io.tables.layout.rows import Layout, read_records
 
 # Weka's tokens: commas count as spaces, and a comment runs to the end of its line.
 _TOKEN = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|%.*|[{}]|[^\s,{}%]+""")

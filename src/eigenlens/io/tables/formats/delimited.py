@@ -30,13 +30,12 @@ from eigenlens.io.tables.formats.text import (
 )
 from eigenlens.io.tables.layout.assemble import RawTable, assemble, join_blocks
 from eigenlens.io.tables.layout.bad_cells import EITHER_MARK_ADVICE
+from eigenlens.io.tables.layout.decide import decide_layout, take_head
 from eigenlens.io.tables.layout.records import Record
 from eigenlens.io.tables.layout.rows import (
     Layout,
     ParsedBlock,
-    decide_layout,
     read_records,
-    take_head,
 )
 from eigenlens.io.tables.layout.sections import chosen_section, refuse_second_table
 

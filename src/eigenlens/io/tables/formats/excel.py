@@ -15,8 +15,9 @@ from eigenlens.frames.cells import Exact
 from eigenlens.frames.lookup import position, unknown
 from eigenlens.frames.options import Options
 from eigenlens.io.tables.layout.assemble import RawTable, assemble
+from eigenlens.io.tables.layout.decide import decide_layout, take_head
 from eigenlens.io.tables.layout.records import Record, is_lone
-from eigenlens.io.tables.layout.rows import decide_layout, read_records, take_head
+from eigenlens.io.tables.layout.rows import read_records
 from eigenlens.io.tables.layout.sections import chosen_section, refuse_second_table
 
 # A sheet without numbers in so many rows is a cover sheet.

@@ -1,8 +1,7 @@
-"""A table's layout, decided once from its first rows, and rows of text read by it."""
+"""A table's layout, and rows of text read by it."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from itertools import takewhile
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,27 +11,24 @@ import pyarrow.compute as pc
 from eigenlens.core.errors import InputError
 from eigenlens.core.typing import Array
 from eigenlens.core.wording import counted
-from eigenlens.frames.cells import Exact, Kind, Notation, is_number, to_numbers, to_text
+from eigenlens.frames.cells import Exact, Kind, is_number, to_numbers, to_text
 from eigenlens.frames.codes import shape_of
-from eigenlens.frames.options import WHITESPACE, Options
-from eigenlens.frames.roles import Columns, Roles, Row, decide_roles, given_notation
+from eigenlens.frames.options import Options
+from eigenlens.frames.roles import Roles, Row, given_notation
 from eigenlens.frames.scales import to_scores
-from eigenlens.frames.vocabulary import END_LINE, SUMMARY_NAME
-from eigenlens.io.tables.layout.header import Heading, find_heading
-from eigenlens.io.tables.layout.names import column_facts
+from eigenlens.frames.vocabulary import END_LINE
 from eigenlens.io.tables.layout.ranges import RangeIds
 from eigenlens.io.tables.layout.records import (
     Record,
     filled_length,
     is_comment,
     is_lone,
-    lines_named,
     padded,
     shortened,
 )
 
 # Decisions rest on about this many cells, but on no fewer rows than a header may take.
-_HEAD_CELLS, _HEAD_ROWS = 30_000, 12
+HEAD_CELLS, HEAD_ROWS = 30_000, 12
 
 NO_ROWS = "there are no rows; check that the export finished"
 
@@ -106,88 +102,7 @@ class ParsedBlock:
 
 def head_rows(width: int) -> int:
     """How many rows of this width are enough to decide a layout."""
-    return max(_HEAD_ROWS, _HEAD_CELLS // width)
-
-
-def take_head(records: Iterable[Record], options: Options) -> list[Record]:
-    """The first records that are not blank: enough to decide a layout."""
-    head: list[Record] = []
-    cells = rows = 0
-    for record in records:
-        if record.line > (options.skip_rows or 0) and any(record.cells):
-            head.append(record)
-            cells += len(record.cells)
-            rows += not is_comment(record.cells)
-            if cells > _HEAD_CELLS and rows >= _HEAD_ROWS:
-                break
-    return head
-
-
-def decide_layout(
-    head: Sequence[Record], options: Options, separator: str = ",", typed: bool = False
-) -> Layout:
-    """Find the header and the role of each column."""
-    if not head:
-        raise InputError(NO_ROWS)
-    notation = given_notation(options)
-    heading = find_heading(head, notation, options, separator == WHITESPACE)
-    width, body = heading.width, [record.cells for record in head[heading.start :]]
-    header = head[heading.start - 1].cells if heading.names else None
-    body = [cells for cells in body if not (_is_remark(cells, width, options) or cells == header)]
-    shortest = _trimmed_length(body, width, options) if heading.names else width
-    least = 1 if options.ragged == "pad" else shortest
-    rows = [padded(cells, width) for cells in body if _fits(cells, width, least)]
-    # Footnotes say nothing about the columns.
-    footnotes = sum(1 for _ in takewhile(lambda row: _is_footnote(row, notation), reversed(rows)))
-    rows = rows[: len(rows) - footnotes] or rows
-    described = {*range(heading.annotations), *_declared_labels(heading, rows, options, typed)}
-    roles = decide_roles(Columns.of_text(heading.names, rows, width, options, described), options)
-    if heading.rows is not None and roles.id is None and not options.no_id:
-        return decide_layout(head, replace(options, id="1"), separator, typed)
-    above = head[heading.start - 1] if heading.names else Record(head[heading.start].line - 1, [])
-    others = [padded(record.cells, width) for record in heading.others]
-    return Layout(
-        roles,
-        options,
-        above.line + above.lines,
-        heading.fields,
-        (*_heading_notes(head, heading, options), *roles.notes),
-        separator,
-        shortest,
-        header,
-        column_facts(others, roles, options.samples_in_columns),
-        heading.rows,
-        typed,
-        head[heading.top - 1].line,
-    )
-
-
-def _is_footnote(row: Row, notation: Notation) -> bool:
-    return 2 * row.count("") > len(row) and not is_number(notation.kinds(row)).any()
-
-
-def _trimmed_length(rows: Sequence[Row], width: int, options: Options) -> int:
-    """Several rows that end before columns of text were trimmed, and are not broken."""
-    short = [row for row in rows if len(row) < width and not is_lone(row)]
-    if len(short) < 2 or not all(row[-1] for row in short):
-        return width
-    shortest = min(map(len, short))
-    kinds = given_notation(options).kinds([cell for row in rows for cell in row[shortest:]])
-    return shortest if Kind.TEXT in kinds and not is_number(kinds).any() else width
-
-
-def _declared_labels(
-    heading: Heading, rows: Sequence[Row], options: Options, typed: bool
-) -> Iterator[int]:
-    """Averages beside the samples, and digits that a sheet holds as text beside true numbers."""
-    for record in heading.others if options.samples_in_columns else ():
-        cells = record.cells[: heading.width]
-        summaries = [place for place, cell in enumerate(cells) if SUMMARY_NAME.fullmatch(cell)]
-        yield from summaries if len(summaries) < sum(map(bool, cells[1:])) else ()
-    if typed and any(type(cell) is Exact for row in rows for cell in row[1:]):
-        for place, column in enumerate(zip(*rows, strict=True)):
-            if any(column) and all(type(x) is str and (x.isdecimal() or not x) for x in column):
-                yield place
+    return max(HEAD_ROWS, HEAD_CELLS // width)
 
 
 def read_records(records: Iterable[Record], layout: Layout, last: bool = False) -> ParsedBlock:
@@ -246,7 +161,7 @@ def _end_of_table(records: Sequence[Record], layout: Layout) -> int:
             break
         kinds = roles.notation.kinds(cells)
         values = np.count_nonzero((kinds > Kind.MISSING) & (kinds < Kind.TEXT))
-        fits = _fits(cells, len(roles.names), layout.shortest)
+        fits = fits_table(cells, len(roles.names), layout.shortest)
         # A setting such as "Scans,16" fits a table of two columns, but has a word for its axis.
         setting = len(cells) == 2 and kinds[0] == Kind.TEXT and numbered and not shape.strip("9.,-")
         if not setting and (2 * values > len(roles.measurements) or (fits and values)):
@@ -267,13 +182,13 @@ def _regular_rows(
     for line, cells, _ in records:
         if line < layout.first_line or not (any(cells) or _is_lost_reading(cells, options)):
             continue
-        if _is_remark(cells, width, options):
+        if is_remark(cells, width, options):
             remarks.setdefault("Skipped as comments", []).append(line)
             continue
         if cells == layout.header and not options.keeps_every_row:
             remarks.setdefault("Skipped as repeats of the header", []).append(line)
             continue
-        if not _fits(cells, width, layout.shortest):
+        if not fits_table(cells, width, layout.shortest):
             if options.ragged == "error" or (options.ragged == "pad" and len(cells) > width):
                 raise _ragged(line, cells, layout)
             remarks.setdefault(RAGGED[options.ragged], []).append(line)
@@ -296,7 +211,8 @@ RAGGED = {
 }
 
 
-def _fits(cells: Row, width: int, shortest: int) -> bool:
+def fits_table(cells: Row, width: int, shortest: int) -> bool:
+    """Whether a row has as many cells as a row of the table, not counting blanks beyond."""
     return (shortest or width) <= len(cells) <= width or filled_length(cells) <= width < len(cells)
 
 
@@ -305,10 +221,10 @@ def _is_lost_reading(cells: Row, options: Options) -> bool:
     return options.keeps_every_row and len(cells) > 1
 
 
-def _is_remark(cells: Row, width: int, options: Options) -> bool:
+def is_remark(cells: Row, width: int, options: Options) -> bool:
     """Whether a line is a comment, or a sentence on its own such as a footnote."""
     if cells[0][:1] in "#%/!`" and is_comment(cells):
-        fits = _fits(cells, width, width)
+        fits = fits_table(cells, width, width)
         return not (fits and is_number(given_notation(options).kinds(cells[1:])).any())
     return len(cells) == 1 and width > 1 and not options.keeps_every_row and _is_sentence(cells)
 
@@ -331,27 +247,3 @@ def _ragged(line: int, cells: Row, layout: Layout) -> InputError:
         f"{shortened(layout.separator.join(cells))}; {remedy}, or pass --ragged skip to leave such "
         "rows out"
     )
-
-
-def _heading_notes(head: Sequence[Record], heading: Heading, options: Options) -> list[str]:
-    def quote(records: Sequence[Record]) -> str:
-        first = shortened(" ".join(filter(None, records[0].cells)))
-        return f"{lines_named([record.line for record in records])} ({first})"
-
-    notes = []
-    if heading.top:
-        notes.append(f"Skipped {quote(head[: heading.top])} above the table; see --skip-rows.")
-    line = next(x.line for x in head[heading.top :] if x not in heading.others)
-    if options.header is None and heading.names is None:
-        notes.append(f"No header: line {line} is data; --header reads it as names.")
-    elif (
-        options.header is None
-        and is_number(given_notation(options).kinds(heading.names or ())).any()
-    ):
-        notes.append(
-            f"The numbers on line {line} are column names; --no-header reads them as data."
-        )
-    if heading.others:
-        fate = "Kept as labels" if options.samples_in_columns else "Read as part of the header"
-        notes.append(f"{fate}: {quote(heading.others)}; see --header-rows.")
-    return notes
