@@ -76,3 +76,59 @@ def beans(data: Path):
         own = (table["Class"] == variety).to_numpy()
         half = random.random(len(table)) < 0.5
         yield variety, values[own & half], values[own & ~half], values[~own]
+
+
+def pump_run(path: Path) -> pd.DataFrame:
+    """One run of SKAB's water pump, with any answers in its last two columns."""
+    return pd.read_csv(path, sep=";", index_col=0, parse_dates=True)
+
+
+def skab(data: Path, folder: str) -> np.ndarray:
+    """True alarms, false alarms, misses and true passes, each run trained on its first 400 rows."""
+    counts = np.zeros(4, int)
+    for path in sorted((data / "plant" / "skab" / folder).glob("*.csv")):
+        run = pump_run(path)
+        sensors, faulty = run.iloc[:, :8], run["anomaly"].to_numpy()[400:] > 0
+        alarm = el.Monitor().fit(sensors[:400]).predict(sensors[400:]) == -1
+        counts += np.bincount(2 * ~alarm + ~faulty, minlength=4)
+    return counts
+
+
+def f1_and_false_alarms(counts) -> tuple[float, float]:
+    """SKAB's two measures, from what ``skab`` gives."""
+    true, false, missed, passed = counts
+    return 2 * true / (2 * true + false + missed), false / (false + passed)
+
+
+def historian(data: Path):
+    """The export's first four days, and the rows after them until the plant changes its state."""
+    table = el.read_table(data / "plant" / "real_process_data.csv", odd_cells="missing").values
+    later = pd.to_datetime(table.index) >= "2017-12-28"
+    return table[~later], table[later][:200]
+
+
+def sensors_that_alarm(monitor, good, new, deviations: float) -> float:
+    """The share of the live sensors on which a bias of that size alarms in most rows."""
+    spread = good.std()[good.std() > 0]
+    biased = (new.assign(**{name: new[name] + deviations * sd}) for name, sd in spread.items())
+    return float(np.mean([alarm_rate(monitor, rows) > 0.5 for rows in biased]))
+
+
+def plant_with_modes(count: int, rows: int, columns: int, seed: int, memory: float = 0.0):
+    """Training rows, new good rows, and rows halfway between two modes.
+
+    With a ``memory``, the rows are an AR(1) series that visits each mode twice.
+    """
+    random = np.random.default_rng(seed)
+    centers = 8 * random.standard_normal((count, columns))
+    loadings = random.standard_normal((count, 2, columns))
+
+    def scatter(modes):
+        draws = random.standard_normal((rows, 2 + columns))
+        draws = lfilter([np.sqrt(1 - memory**2)], [1, -memory], draws, axis=0)
+        return np.einsum("ij,ijk->ik", draws[:, :2], loadings[modes]) + 0.5 * draws[:, 2:]
+
+    modes = np.arange(rows) * 2 * count // rows % count
+    modes = modes if memory else random.permutation(modes)
+    good, new = (centers[modes] + scatter(modes) for _ in range(2))
+    return good, new, centers[:2].mean(axis=0) + scatter(0 * modes)

@@ -42,7 +42,7 @@ def test_tennessee_eastman_by_default(process):
     good, normal, faults = process
     monitor = el.Monitor().fit(good)
     assert cases.alarm_rate(monitor, normal) <= 0.02
-    assert np.mean([cases.alarm_rate(monitor, fault) for fault in faults]) >= 0.9
+    assert np.mean([cases.alarm_rate(monitor, fault) for fault in faults]) >= 0.94
     assert cases.first_cause_rate(monitor, good, normal[::4]) >= 0.9
 
 
@@ -74,3 +74,19 @@ def test_beans_in_file_order_detect_as_well_as_shuffled(shared_data):
         shuffled = el.Monitor().fit(np.random.default_rng(0).permutation(good))
         assert abs(cases.alarm_rate(ordered, others) - cases.alarm_rate(shuffled, others)) < 0.05
         assert cases.alarm_rate(ordered, normal) < 0.025
+
+
+def test_tennessee_eastman_names_the_feed_and_its_valve_in_fault_1(process):
+    good, _, faults = process
+    events = el.Monitor().fit(good).events(faults[0])
+    assert set(events.nlargest(1, "rows")["features"].iloc[0][:2]) == {0, 43}
+
+
+def test_the_normal_run_of_a_real_pump(shared_data):
+    run = cases.pump_run(shared_data / "plant/skab/anomaly-free/anomaly-free.csv")
+    for rows in (4700, 7000):
+        monitor = el.Monitor().fit(run[:rows])
+        assert cases.alarm_rate(monitor, run[rows:]) <= 0.03
+        assert "Thermocouple" in monitor.drifting_features_
+    with pytest.warns(UserWarning, match="rate is not known"):
+        el.Monitor().fit(run[:1000])

@@ -243,23 +243,22 @@ def test_the_monitor_commands_stream_the_same_verdicts(frame, cli, monkeypatch, 
     assert fit["notes"][0].startswith("Scanned 900 rows")
     assert (check["n_alarms"], check["by_class"]) == (whole[1]["n_alarms"], whole[1]["by_class"])
     pd.testing.assert_frame_equal(verdicts, whole[2])
-    assert "0300 (score" in (tmp_path / "scanned" / "report.html").read_text()
+    assert "<td>0300</td>" in (tmp_path / "scanned" / "report.html").read_text()
 
 
-def test_a_long_check_keeps_few_rows_each_with_its_lags(monkeypatch):
+def test_a_long_check_keeps_few_rows_and_always_the_worst(monkeypatch):
     monkeypatch.setattr(plot_sample, "MOST_POINTS", 50)
-    kept, scores = plot_sample.PlotSample(1, lags=2), np.random.default_rng(0).random(30_000)
-    for rows in np.array_split(np.arange(len(scores)), 100):
-        verdict = np.where(scores[rows] > 0.9, "alarm", "normal")
-        verdicts = pd.DataFrame({"verdict": verdict, "score": scores[rows]})
-        kept.add(pd.DataFrame({"row": rows}), verdicts, verdicts[[]])
-    values, verdicts, _, marks = kept.frames()
-    rows, shown = values["row"].to_numpy(), np.flatnonzero(marks["shown"])[2:]
-    assert len(rows) <= 900
-    np.testing.assert_array_equal(marks["position"], rows)
-    np.testing.assert_array_equal(rows[shown - 2], rows[shown] - 2)
-    assert list(rows[plot_sample.largest_alarms(verdicts)]) == list(np.argsort(-scores)[:30])
-    assert np.diff(rows).max() < 1500
+    scores = np.random.default_rng(0).random(30_000)
+    rows = pd.DataFrame({"verdict": np.where(scores > 0.9, "alarm", "normal"), "score": scores})
+    rows.loc[[5, 20_000]] = "unreadable", np.inf
+    whole, cut = plot_sample.PlotSample(), plot_sample.PlotSample()
+    whole.add(rows)
+    for start in range(0, len(rows), 700):
+        cut.add(rows[start : start + 700])
+    pd.testing.assert_frame_equal(kept := cut.rows(), whole.rows())
+    assert len(kept) <= 102
+    assert {5, 20_000, scores.argmax()} <= set(kept["position"])
+    assert np.diff(kept["position"]).max() < 1500
 
 
 @pytest.mark.usefixtures("large")

@@ -1,28 +1,38 @@
-"""``eigenlens monitor fit`` and ``eigenlens monitor check``."""
+"""``eigenlens monitor fit``, ``update`` and ``check``."""
 
 import sys
-from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, cast
 
-from cyclopts import App
+from cyclopts import App, Parameter
 
 from eigenlens.cli.cluster import SchedulerFlag, open_table
 from eigenlens.cli.flags import Components, Number
+from eigenlens.cli.monitor_reading import is_live, new_rows, open_like_fit, remembered
 from eigenlens.cli.output import JsonFlag, protect_inputs, show
 from eigenlens.cli.reading import DEFAULT_READING, Reading
 from eigenlens.core.errors import InputError
-from eigenlens.frames.options import LENIENT
-from eigenlens.report.outputs import output_files
+from eigenlens.report.content import Report
+from eigenlens.report.outputs import names_a_page, output_files, write_files
 from eigenlens.report.terminal import plain, print_note
 
 if TYPE_CHECKING:
     from eigenlens.frames.table import Table
+    from eigenlens.monitor.monitor import Monitor
 
 ALARMED = 1
 _FALSE_ALARM = 0.01
+_ROW_ORDERS = ("auto", "time", "shuffled")
+
+Groups = Annotated[
+    str | None,
+    Parameter(
+        help="A label whose rows are held out together, such as a lot or a sample's repeats."
+    ),
+]
+NoPage = Annotated[bool, Parameter(help="Write no page beside the model.")]
 
 monitor = App(name="monitor", help="Alarm on defects and faults, at a false-alarm rate that holds.")
 
@@ -34,9 +44,14 @@ def fit(
     *,
     out: Path,
     false_alarm: Number = _FALSE_ALARM,
+    groups: Groups = None,
+    sides: tuple[str, ...] = (),
+    modes: Number = None,
+    no_drift: bool = False,
+    smoothing: Number = None,
     components: Components = None,
     preprocess: str = "standardize",
-    order: Literal["auto", "time", "shuffled"] = "auto",
+    row_order: Literal["auto", "time", "shuffled"] = "auto",
     lags: int = 0,
     run: int = 1,
     robust: bool = False,
@@ -44,25 +59,35 @@ def fit(
     limits: Literal["held-out", "classical", "training"] = "held-out",
     shrinkage: Number = None,
     max_missing: float = 0.75,
+    no_page: NoPage = False,
     scheduler: SchedulerFlag = None,
     json: JsonFlag = False,
     reading: Reading = DEFAULT_READING,
 ) -> None:
-    """Learn what good rows look like, and save the monitor.
+    """Learn what good rows look like, and save the monitor with a page on what it learnt.
 
     Parameters
     ----------
     table
         Good rows only, in time order if they have one.
     out
-        The model file to write.
+        The model file to write. For NAME.npz the page is NAME.report.html. An .html name gets the
+        page alone.
     false_alarm
         The share of new good rows that may alarm.
+    sides
+        COL=low or COL=high: this column may alarm only on that side. Repeatable.
+    modes
+        The number of operating modes. Chosen on held-out rows if left out.
+    no_drift
+        Judge every column by its level, also one that wandered.
+    smoothing
+        The weight of the newest row in the moving averages; 1 turns them off.
     components
         How many components T² covers, or their share of the variance. Chosen if left out.
     preprocess
         The recipe, such as center or log1p+iqr.
-    order
+    row_order
         Hold rows out in blocks (time) or at random. auto takes blocks unless the rows are merely
         sorted by a column.
     lags
@@ -81,15 +106,22 @@ def fit(
         A row that lacks a larger share of its cells is unreadable.
     """
     from eigenlens.commands.monitor.fit import fit_table
-    from eigenlens.io.models.file import save
     from eigenlens.monitor.monitor import Monitor
 
-    protect_inputs([out], table)
+    if reading.order and reading.order[0] in _ROW_ORDERS:  # No list of answers has one level.
+        row_order, reading = cast(Any, reading.order[0]), replace(reading, order=reading.order[1:])
+        print_note(f"--order {row_order} is now called --row-order {row_order}.")
+    saved, page = _targets(out, no_page)
+    protect_inputs([saved, page], table)
     model = Monitor(
         _FALSE_ALARM if false_alarm is None else false_alarm,
+        modes="auto" if modes is None else cast(int, modes),
+        sides=_sides(sides),
+        drift=not no_drift,
+        smoothing="auto" if smoothing is None else smoothing,
         n_components="auto" if components is None else components,
         preprocess=preprocess,
-        order=order,
+        order=row_order,
         lags=lags,
         run=run,
         robust=robust,
@@ -98,10 +130,45 @@ def fit(
         shrinkage="auto" if shrinkage is None else shrinkage,
         max_missing=max_missing,
     )
-    with open_table(table, reading, scheduler) as opened:
-        report = fit_table(model, opened)
-    save(model, out)
-    show(report, json, [out])
+    with open_table(table, _labelling(reading, groups), scheduler) as opened:
+        report = fit_table(model, opened, groups, page is not None)
+        model.reading_ = remembered(reading, table, opened)
+    _publish(model, report, saved, page, json)
+
+
+@monitor.command
+def update(
+    model: Path,
+    table: Path,
+    /,
+    *,
+    out: Path,
+    groups: Groups = None,
+    no_page: NoPage = False,
+    scheduler: SchedulerFlag = None,
+    json: JsonFlag = False,
+    reading: Reading = DEFAULT_READING,
+) -> None:
+    """Learn a new normal from more good rows. What was normal stays normal.
+
+    Parameters
+    ----------
+    model
+        A file that monitor fit or monitor update wrote.
+    table
+        The new good rows. They are read as the fit's were.
+    out
+        The model file to write, which may be MODEL itself.
+    """
+    from eigenlens.commands.monitor.fit import fit_table
+
+    saved, page = _targets(out, no_page)
+    protect_inputs([saved], table)
+    protect_inputs([page], model, table)
+    loaded = _load(model)
+    with open_like_fit(loaded, table, _labelling(reading, groups), scheduler) as opened:
+        report = fit_table(loaded, opened, groups, page is not None, update=True)
+    _publish(loaded, report, saved, page, json)
 
 
 @monitor.command
@@ -125,67 +192,95 @@ def check(
     model
         A file that monitor fit wrote.
     table
-        The new rows, or - for standard input, whose rows are answered as they arrive.
+        The new rows, read as the fit's were; or - for standard input, whose rows are answered and
+        saved as they arrive.
     out
-        A folder for verdicts.csv, report.html and summary.json; or an .html file for the page.
+        A folder for verdicts.csv, events.csv, report.html and summary.json; or an .html file for
+        the page.
     fail_on
-        Exit with status 1 on any alarm, or on more alarms than good rows would give.
+        Exit with status 1 on any alarm, or on more alarms than good rows would give. A dead or
+        frozen sensor fails both.
     history
-        The rows just before the table, for a monitor with lags or a run rule.
+        The rows just before the table, for the monitor of a time series.
     csv
         Print each row's verdict as CSV on standard output. This is the default for standard input.
     """
     from eigenlens.commands.monitor.check import CheckAccumulator
-    from eigenlens.commands.monitor.findings import OUTPUTS, check_report, writing_outputs
-    from eigenlens.io.models.file import load
+    from eigenlens.commands.monitor.findings import check_report, new_outages
+    from eigenlens.commands.monitor.outputs import OUTPUTS, writing_live, writing_outputs
 
     if csv and json:
         raise InputError("--csv and --json both want standard output; give one, and use --out")
     written = output_files(out, OUTPUTS)
     protect_inputs(written, model, table, history)
-    checked = CheckAccumulator(load(model), reading.label, keep=out is not None)
-    options = {**LENIENT, "odd_cells": "infinite", "features": checked.features}
-    if history is not None:
-        checked.remember(reading.read(history, **options))
-    csv = csv or (str(table) == "-" and not json)
-    with nullcontext() if out is None else writing_outputs(checked, out) as write:
-        for part in _tables(table, reading, scheduler, options):
-            first = checked.rows == 0
-            verdicts = checked.add(part)
-            if write:
-                write(verdicts, part.labels)
+    checked = CheckAccumulator(loaded := _load(model), reading.label, keep=out is not None)
+    for part in () if history is None else new_rows(loaded, history, reading):
+        checked.remember(part)
+    csv, live = csv or (str(table) == "-" and not json), is_live(table, reading, scheduler)
+    writing = writing_live if live else writing_outputs
+    with nullcontext(checked.add) if out is None else writing(checked, out) as judge:
+        for part in new_rows(loaded, table, reading, scheduler):
+            first, known = checked.rows == 0, checked.watch.log.outages
+            verdicts = judge(part)
             if csv:
                 _answer(part, verdicts, first)
+            for line in new_outages(checked, known) if live else ():
+                print_note(line)
     report = check_report(checked)
     if csv:
         for line in (*map(str, report.findings), *(f"Wrote {path}" for path in written)):
             print_note(line)
     else:
         show(report, json, written)
-    return (
-        ALARMED
-        if {"any": checked.alarms > 0, "excess": checked.excess, None: False}[fail_on]
-        else 0
-    )
+    failed = checked.alarms if fail_on == "any" else checked.excess
+    return ALARMED if fail_on and (failed or report.summary["n_outages"]) else 0
 
 
-def _tables(
-    path: Path, reading: Reading, scheduler: str | None, options: dict[str, Any]
-) -> Iterator["Table"]:
-    from eigenlens.frames.table import Table
-    from eigenlens.io.tables.stream import stream_rows
+def _load(path: Path) -> "Monitor":
+    from eigenlens.io.models.file import load
+    from eigenlens.monitor.monitor import Monitor
 
-    if str(path) == "-" and not (reading.samples_in_columns or scheduler):
-        yield from stream_rows(sys.stdin.buffer, **{**options, **reading.options()})
-        return
-    with open_table(path, reading, scheduler, **options) as table:
-        if isinstance(table, Table):
-            yield table
-            return
-        notes = table.notes
-        for block in table.blocks():
-            yield replace(block, notes=(*notes, *block.notes))
-            notes = ()
+    if not isinstance(model := load(path), Monitor):
+        raise InputError(
+            f"the model is a {type(model).__name__}, not a monitor; "
+            "make one with: eigenlens monitor fit TABLE --out MODEL"
+        )
+    return model
+
+
+def _targets(out: Path, no_page: bool) -> tuple[Path | None, Path | None]:
+    """Where the model goes, and where its page does."""
+    if names_a_page(out):
+        return None, out
+    # A folder is refused later, and a pipe or a device has nothing beside it.
+    alone = no_page or (out.exists() and not out.is_file())
+    return out, None if alone else out.with_suffix(".report.html")
+
+
+def _publish(
+    model: "Monitor", report: Report, saved: Path | None, page: Path | None, json: bool
+) -> None:
+    from eigenlens.io.models.file import save
+
+    def write(path: Path) -> None:
+        from eigenlens.report.page import to_html
+
+        path.write_text(to_html(report), "utf-8")
+
+    write_files({saved: lambda path: save(model, path), page: write})
+    show(report, json, filter(None, (saved, page)))
+    if saved is None:
+        print_note("No monitor was saved; --out NAME.npz writes it and the page.")
+
+
+def _labelling(reading: Reading, groups: str | None) -> Reading:
+    return reading if groups is None else replace(reading, label=(*reading.label, groups))
+
+
+def _sides(texts: tuple[str, ...]) -> dict[str, str] | None:
+    if bad := [text for text in texts if "=" not in text]:
+        raise InputError(f'--sides got "{bad[0]}"; write COL=low or COL=high')
+    return {name: side for name, _, side in (text.rpartition("=") for text in texts)} or None
 
 
 def _answer(table: "Table", verdicts: Any, header: bool) -> None:

@@ -18,8 +18,6 @@ class Reading(Flags):
     __doc__ = Flags.__doc__
 
     header: Annotated[bool | None, Parameter(negative="--no-header")] = None
-    # ``monitor fit`` has an --order of its own, for the rows.
-    order: Annotated[tuple[str, ...], Parameter(alias="--levels")] = ()
 
     def read(self, path: Path, **more: Any) -> "Table":
         """Read ``path``, or standard input for ``-``. A flag that was given outranks ``more``."""

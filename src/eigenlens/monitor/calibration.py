@@ -10,6 +10,7 @@ from eigenlens.core.saving import Saveable, saves
 from eigenlens.core.typing import Array
 from eigenlens.monitor.covariance import LEAST_SHRINKAGE
 from eigenlens.monitor.folds import FEWEST_ROWS
+from eigenlens.monitor.holdout import NOVELTY
 from eigenlens.monitor.rule import AlarmRule
 from eigenlens.monitor.training import TrainingFit
 from eigenlens.stats.autocorrelation import exceedance_dependence
@@ -26,6 +27,8 @@ _CHANGE_LIMITS = 10
 _LEAST_EXPECTED = 0.25
 # Good rows give more alarms than ``most_alarms`` in this share of checks.
 _EXCESS_LEVEL = 0.01
+# A binomial test refutes a fitted tail at these levels; false alarms are the greater harm.
+_TOO_LOW, _TOO_HIGH = 0.1, 0.01
 # Scores that differ by less than this share are one value, as with discrete data.
 _TIE = 1e-9
 
@@ -91,16 +94,20 @@ class Calibration(Saveable):
         return min(int(np.ceil(most)), rows - 1)
 
 
-def set_limits(fit: TrainingFit, rule: AlarmRule, limits: str) -> tuple[AlarmRule, Calibration]:
-    """Complete the rule with limits of the kind asked for."""
+def set_limits(
+    fit: TrainingFit, rule: AlarmRule, limits: str, held_out: Array
+) -> tuple[AlarmRule, Calibration]:
+    """Complete the rule with limits of the kind asked for.
+
+    ``held_out`` has T², SPE and the combined score of the rows that may set them, and else NaN.
+    """
     rate, covariance = rule.false_alarm, fit.covariance
-    sample = fit.in_sample() if limits == "training" else fit.held_out
+    sample = fit.in_sample() if limits == "training" else held_out
 
     def limit_of(scores: Array) -> float:
-        scores = _known(scores)
         if limits == "training":
-            return float(np.quantile(scores, 1 - rate))
-        return upper_limit(scores, rate) * (1 + _TIE)
+            return float(np.quantile(_known(scores), 1 - rate))
+        return checked_limit(scores, rate)[0]
 
     if limits == "classical":
         t2 = _classical_t2(covariance.k, fit.count, rate)
@@ -110,24 +117,36 @@ def set_limits(fit: TrainingFit, rule: AlarmRule, limits: str) -> tuple[AlarmRul
     # Where the components leave nothing out, rounding must not count as a residual.
     floor = LEAST_SHRINKAGE * float(covariance.variances.sum()) / covariance.width
     rule = replace(rule, t2_limit=max(t2, LEAST_SHRINKAGE), spe_limit=max(spe, floor))
-    limit = _classical(fit, rule) if limits == "classical" else limit_of(_scores(sample, rule))
+    scores, method = _known(_scores(held_out, rule)), limits
+    if limits == "held-out":
+        limit, method = checked_limit(scores, rate)
+    else:
+        limit = _classical(fit, rule) if limits == "classical" else limit_of(_scores(sample, rule))
     limit = max(limit, LEAST_SHRINKAGE)  # Rows may all score zero, and rounding is no alarm.
     rounding = ROUNDINGS[fit.rows.source.precision.itemsize]
     rule = _with_change_scores(fit, replace(rule, limit=limit, rounding=rounding))
-
-    scores = _known(_scores(fit.held_out, rule))
-    method = limits
-    if limits == "held-out":
-        method = "tail" if needs_tail(len(scores), rate) else "quantile"
-    serial = fit.order.correlated_rows > 0 or rule.history_rows > 0
+    serial = fit.order.serial or fit.order.correlated_rows > 0 or rule.history_rows > 0
     return rule, Calibration(
         method,
         "shuffled" if fit.order.shuffled else "time",
         len(scores),
-        exceedance_dependence(scores) if serial else _rows_per_group(fit),
+        max(exceedance_dependence(scores) if serial else 1.0, _rows_per_group(fit)),
         float(np.mean(scores > limit)),
         rate,
     )
+
+
+def checked_limit(scores: Array, rate: float) -> tuple[float, str]:
+    """The limit for new scores, and its method. A fitted tail gives way if the scores refute it."""
+    scores = _known(scores)
+    limit, count = upper_limit(scores, rate) * (1 + _TIE), len(scores)
+    if not needs_tail(count, rate):
+        return limit, "quantile"
+    beyond = int(np.sum(scores > limit))
+    too_low = beyond > 0 and special.bdtrc(beyond - 1, count, rate) < _TOO_LOW
+    if too_low or special.bdtr(beyond, count, rate) < _TOO_HIGH:
+        return float(np.quantile(scores, 1 - rate, method="weibull")) * (1 + _TIE), "quantile"
+    return limit, "tail"
 
 
 def _rows_per_group(fit: TrainingFit) -> float:
@@ -143,7 +162,7 @@ def _classical(fit: TrainingFit, rule: AlarmRule) -> float:
 
 def _scores(statistics: Array, rule: AlarmRule) -> Array:
     """The scores that would be compared with the limit; NaN where a run lacks a row."""
-    return rule.run_scores(rule.row_scores(statistics), np.full(rule.run, np.nan))
+    return rule.run_scores(rule.row_scores(statistics), np.nan)
 
 
 def _known(scores: Array) -> Array:
@@ -160,7 +179,7 @@ def _with_change_scores(fit: TrainingFit, rule: AlarmRule) -> AlarmRule:
     if fit.changes_are_common(rule.false_alarm):
         # The squared deviation of a column that changed in one training row only, as held-out rows
         # saw it.
-        size = float(fit.count)
+        size = float(NOVELTY * fit.count)
         return replace(
             rule, change_score=size * (rule.statistic == "combined"), change_distance=size
         )

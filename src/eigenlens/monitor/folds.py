@@ -15,6 +15,7 @@ from eigenlens.stats.autocorrelation import (
     middle_stretch,
     sorted_column,
 )
+from eigenlens.stats.dependence import series_lag
 
 ORDERS = ("auto", "time", "shuffled")
 #: The label of a row that takes no part in training.
@@ -49,6 +50,10 @@ class RowOrder:
         A column that counts the rows.
     groups : (rows,) int array or None
         Rows with one code are repeats, and share a fold.
+    serial : bool
+        The rows are known or seen to be a time series.
+    may_drift : bool
+        They are that, or nothing else accounts for their order.
     """
 
     shuffled: bool
@@ -56,6 +61,8 @@ class RowOrder:
     key: int | None = None
     counter: int | None = None
     groups: Array | None = None
+    serial: bool = False
+    may_drift: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,34 +72,42 @@ class Folds:
     labels: Array
     count: int
     gap: int
+    serial: bool = False
 
     def fitted(self, fold: int) -> list[int]:
         """The folds that are fitted while ``fold`` is held out."""
         return [other for other in range(self.count) if abs(other - fold) > self.gap]
 
 
-def read_order(rows: MonitorRows, order: str, groups: Array | None) -> RowOrder:
-    """Take the rows to be in time order, unless they are merely sorted by a column."""
-    if groups is not None:
-        return RowOrder(shuffled=order != "time", groups=groups)
-    if order == "shuffled":
-        return RowOrder(shuffled=True)
+def read_order(rows: MonitorRows, order: str, groups: Array | None, dated: bool) -> RowOrder:
+    """Take the rows to be in time order, unless they are merely sorted by a column.
+
+    ``dated`` says that they are known to be a time series.
+    """
+    if order == "shuffled" or (groups is not None and order == "auto" and not dated):
+        return RowOrder(shuffled=True, groups=groups)
     source = rows.source
-    stretch = _centred(rows.cells(source.read(middle_stretch(source.shape))))
-    key = sorted_column(rows.cells(source.guess_rows(len(stretch)))) if order == "auto" else None
+    stretch = _centred(rows.levels(source.read(middle_stretch(source.shape))))
+    key = None if dated else sorted_column(rows.levels(source.guess_rows(len(stretch))))
     places, steps = np.flatnonzero(rows.varying).tolist(), np.diff(stretch, axis=0)
     even = np.ptp(steps, axis=0) < _EVEN_STEPS * np.abs(steps[0])
     counter = places[even.argmax()] if even.any() and len(steps) >= FEWEST_ROWS else None
-    if key is not None and not is_autocorrelated(detrended(stretch, key)):
+    if counter is not None and key is not None and even[key]:
+        key = None  # A clock: the rows are in its order, and it drifts.
+    if key is not None and order == "auto" and not is_autocorrelated(detrended(stretch, key)):
         return RowOrder(shuffled=True, key=places[key], counter=counter)
-    return RowOrder(
-        False, decorrelation_lag(stretch) if is_autocorrelated(stretch) else 0, counter=counter
-    )
+    correlated = decorrelation_lag(stretch) if is_autocorrelated(stretch) else 0
+    serial = dated or (correlated > 0 and series_lag(stretch) > 0)
+    return RowOrder(False, correlated, None, counter, groups, serial, serial or key is None)
 
 
-def make_folds(kept: Array, order: RowOrder, lags: int, width: int) -> Folds:
-    """Share out the ``kept`` rows whose lags are kept too."""
-    usable = np.convolve(kept, np.ones(lags + 1, int))[: len(kept)] > lags
+def with_lags(kept: Array, lags: int) -> Array:
+    """The kept rows whose lags are kept too."""
+    return np.convolve(kept, np.ones(lags + 1, int))[: len(kept)] > lags
+
+
+def make_folds(usable: Array, order: RowOrder, lags: int, width: int, few: bool = False) -> Folds:
+    """Share out the ``usable`` rows; among half as many folds, if ``few``."""
     size = int(usable.sum())
     codes = np.arange(size)
     if order.groups is not None:
@@ -103,9 +118,9 @@ def make_folds(kept: Array, order: RowOrder, lags: int, width: int) -> Folds:
             f"there {'is' if units == 1 else 'are'} {counted(units, 'group')}, and holding one out "
             f"needs {_FEWEST_GROUPS}; pass more groups, or none"
         )
-    count = min(units, _FOLDS // 2 if min(size, width) > _LARGE_SIDE else _FOLDS)
+    count = min(units, _FOLDS // 2 if few or min(size, width) > _LARGE_SIDE else _FOLDS)
     shares = np.arange(units) * count // units
-    labels = np.full(len(kept), LEFT_OUT, np.int8)
+    labels = np.full(len(usable), LEFT_OUT, np.int8)
     labels[usable] = (np.random.default_rng(0).permutation(shares) if order.shuffled else shares)[
         codes
     ]
@@ -115,10 +130,10 @@ def make_folds(kept: Array, order: RowOrder, lags: int, width: int) -> Folds:
     if size < FEWEST_ROWS or size * (count - 2 * gap - 1) < (FEWEST_ROWS - 1) * count:
         remedy = "pass more good rows" + (", or use fewer lags" if lags else "")
         raise InputError(
-            f"{counted(size, 'row')} of {len(kept):,} can be used for training, which is too few "
+            f"{counted(size, 'row')} of {len(usable):,} can be used for training, which is too few "
             f"to hold any out; {remedy}"
         )
-    return Folds(labels, count, gap)
+    return Folds(labels, count, gap, order.serial)
 
 
 def _centred(cells: Array) -> Array:

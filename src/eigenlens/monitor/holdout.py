@@ -23,6 +23,11 @@ from eigenlens.stats.spectrum import fix_signs
 
 # A column with less than this share of its variance in the fitted rows is constant there.
 _CONSTANT_SHARE = 1e-20
+# A column that moved mostly within one fold is not scaled up as far as the other folds would have
+# it: the final model has seen it move.
+_LEAST_SHARE = 0.25
+#: A change that was never seen counts this many times as much as one that was seen once.
+NOVELTY = 2
 # Squaring leaves directions below this share of the mean variance without correct digits.
 _NULL_SHARE = LEAST_SHRINKAGE / 10
 _WAY_OUT = "use fewer lags or columns, or reduce the columns with eigenlens.PCA first"
@@ -61,17 +66,20 @@ class HeldOut:
 
     Attributes
     ----------
-    variances, components
-        The spectrum of all rows.
+    center, variances, components
+        The centre of all the rows, and their spectrum about it. The centre is the recipe's unless
+        the rows are ``local``, as those of one mode are.
     fits : list of FoldFit
     """
 
+    center: Array
     variances: Array
     components: Array
     fits: list[FoldFit]
 
-    def __init__(self, rows: MonitorRows, folds: Folds) -> None:
-        self.rows, self.folds = rows, folds
+    def __init__(self, rows: MonitorRows, folds: Folds, local: bool) -> None:
+        self.rows, self.folds, self._local = rows, folds, local
+        self._centred = rows.centred
         self.count = int(np.count_nonzero(folds.labels != LEFT_OUT))
         self.spread = np.empty(0)
 
@@ -85,26 +93,34 @@ class HeldOut:
 
     def _preprocessing(self, moments: Moments) -> tuple[Array, Array]:
         recipe = self.rows.source.recipe
-        share = moments.squares / (moments.weight - 1) / self.spread**2
+        if self._local:  # The scale was not learnt from these rows in particular.
+            return moments.mean * self._centred, np.ones(self.rows.width)
+        share = self._variances(moments) / self.spread**2
         varying = share > _CONSTANT_SHARE
         # An IQR hardly changes when a fold is held out.
         power = 0 if recipe.scaling == "iqr" else recipe.scale_power
-        gain = varying * np.where(varying, share, 1) ** (-power / 2)
-        return moments.mean * recipe.centers, gain
+        gain = varying * np.maximum(share, _LEAST_SHARE) ** (-power / 2)
+        return moments.mean * self._centred, gain
 
-    def _measure_spread(self, moments: Moments) -> None:
-        spread = np.sqrt(np.maximum(moments.squares, 0) / (moments.weight - 1))
+    def _variances(self, moments: Moments) -> Array:
+        offsets = moments.weight * np.square(moments.mean * ~self._centred)
+        return np.asarray((np.maximum(moments.squares, 0) + offsets) / (moments.weight - 1))
+
+    def _measure(self, moments: Moments) -> None:
+        spread = np.sqrt(self._variances(moments))
         self.spread = np.where(spread > 0, spread, 1)
+        self.center = moments.mean * self._centred * self._local
 
     def _novelty(self, block: Array, fit: FoldFit) -> Array:
         idle = fit.gain == 0
-        return np.square((block[:, idle] - fit.center[idle]) / self.spread[idle]).sum(axis=1)
+        deviations = (block[:, idle] - fit.center[idle]) / self.spread[idle]
+        return NOVELTY * np.vecdot(deviations, deviations)
 
 
-def hold_out(rows: MonitorRows, folds: Folds) -> HeldOut:
+def hold_out(rows: MonitorRows, folds: Folds, local: bool = False) -> HeldOut:
     """Fit by whichever of the covariance and the rows' Gram matrix is smaller."""
     count = int(np.count_nonzero(folds.labels != LEFT_OUT))
-    held_out = (_Tall if rows.width < count else _Wide)(rows, folds)
+    held_out = (_Tall if rows.width < count else _Wide)(rows, folds, local)
     fix_signs(held_out.components)
     return held_out
 
@@ -112,17 +128,17 @@ def hold_out(rows: MonitorRows, folds: Folds) -> HeldOut:
 class _Tall(HeldOut):
     """One pass gives each fold's moments, and merging them gives every fit."""
 
-    def __init__(self, rows: MonitorRows, folds: Folds) -> None:
-        super().__init__(rows, folds)
+    def __init__(self, rows: MonitorRows, folds: Folds, local: bool) -> None:
+        super().__init__(rows, folds, local)
         width = rows.width
         what = f"calibrating a monitor on {width:,} columns"
         require_memory(8 * width**2 * (3 * folds.count + 8), what, _WAY_OUT)
         self._tile_size = rows.tile_size(tiles.gram_tile_size(width, 8))
         self._parts = rows.source.reduce_tiles(self._moments, self._tile_size, _merge_parts)
         whole = reduce(Moments.merge, self._parts.values())
-        self._measure_spread(whole)
+        self._measure(whole)
         self.variances, self.components = descending_eigh(
-            _about(whole, np.zeros(width)) / (self.count - 1)
+            _about(whole, self.center) / (self.count - 1)
         )
         solved = ordered_map(self._fit, range(folds.count), "Holding out rows")
         self.fits = [fit for fit, _ in solved]
@@ -167,15 +183,15 @@ class _Tall(HeldOut):
 class _Wide(HeldOut):
     """The rows are held in memory, as the components must be. Fits use their Gram matrix."""
 
-    def __init__(self, rows: MonitorRows, folds: Folds) -> None:
-        super().__init__(rows, folds)
+    def __init__(self, rows: MonitorRows, folds: Folds, local: bool) -> None:
+        super().__init__(rows, folds, local)
         what = f"calibrating a monitor on {self.count:,} rows of {rows.width:,} columns"
         require_memory(8 * self.count * (5 * rows.width + 8 * self.count), what, _WAY_OUT)
         self._used = folds.labels != LEFT_OUT
         self._labels = folds.labels[self._used]
-        block = rows.source.map(rows.preprocess, (rows.width,), np.float64, rows.tile_size())
-        self._block = block = block if self._used.all() else block[self._used]
-        self._measure_spread(_column_moments(block))
+        self._block = block = rows.take(self._used)
+        self._measure(_column_moments(block))
+        block = block - self.center if local else block
         self.variances, left = self._spectrum(block @ block.T)
         self.components = left @ block
         solved = ordered_map(self._fit, range(folds.count), "Holding out rows")
@@ -236,22 +252,24 @@ def _about(moments: Moments, center: Array) -> Array:
 def choose_shrinkage(held_out: HeldOut) -> float:
     """The shrinkage under which the held-out rows are most likely.
 
-    The overall size of the covariance is left free, because the limit absorbs it.
+    The overall size of the covariance is left free, because the limit absorbs it. In a time series
+    it is free in each fold, or a single excursion would decide.
     """
     width = held_out.rows.width
-    distance, volume = np.zeros((2, len(_CANDIDATES)))
-    for fit in held_out.fits:
-        if fit.variances.any():
-            shrunk = shrunk_variances(fit.variances, width, _CANDIDATES[:, None])
-            directions = np.append(np.ones(len(fit.variances)), width - len(fit.variances))
-            distance += (1 / shrunk) @ fit.energy
-            volume += fit.held * np.log(shrunk) @ directions
-    if not distance.all():
+    fits = [fit for fit in held_out.fits if fit.variances.any() and fit.energy.any()]
+    if not fits:
         return float(_CANDIDATES[-1])
-    return float(_CANDIDATES[np.argmin(width * np.log(distance) + volume / held_out.count)])
+    distances, volumes = np.empty((2, len(fits), len(_CANDIDATES)))
+    for number, fit in enumerate(fits):
+        shrunk = shrunk_variances(fit.variances, width, _CANDIDATES[:, None])
+        directions = np.append(np.ones(len(fit.variances)), width - len(fit.variances))
+        distances[number], volumes[number] = (1 / shrunk) @ fit.energy, np.log(shrunk) @ directions
+    sizes = np.log(distances if held_out.folds.serial else distances.sum(axis=0))
+    loss = np.array([fit.held for fit in fits]) @ (width * sizes + volumes)
+    return float(_CANDIDATES[np.argmin(loss)])
 
 
-def held_out_statistics(held_out: HeldOut, shrinkage: float, k: int) -> Array:
+def held_out_statistics(held_out: HeldOut, shrinkage: float, k: int = 0) -> Array:
     """T², SPE and distance of each row under the fit without its fold, shape (3, rows)."""
     width = held_out.rows.width
     final = _new_row_distance(held_out.variances, held_out.count, width, shrinkage)

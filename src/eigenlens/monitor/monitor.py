@@ -1,5 +1,6 @@
 """A detector of defects and faults, trained on good rows, whose false-alarm rate holds."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Self
 
@@ -10,35 +11,60 @@ from eigenlens.core.errors import InputError, UnsupportedRateWarning, warn
 from eigenlens.core.parameters import check_choice, check_float, check_fraction, check_int
 from eigenlens.core.saving import saves
 from eigenlens.core.typing import Array, Data
-from eigenlens.monitor.calibration import LIMITS, set_limits
+from eigenlens.core.wording import counted
+from eigenlens.frames.kinds import as_pandas, frame_kind
+from eigenlens.frames.lookup import unknown
+from eigenlens.monitor.calibration import LIMITS
+from eigenlens.monitor.covariance import ShrunkCovariance
+from eigenlens.monitor.fitting import BaselineFit, ChartConfig, fit_baseline
 from eigenlens.monitor.folds import ORDERS
-from eigenlens.monitor.notes import beyond_support, fit_cautions, fit_notes
+from eigenlens.monitor.notes import fit_cautions, fit_notes
 from eigenlens.monitor.predictions import MonitorScoringMixin
 from eigenlens.monitor.rule import STATISTICS, AlarmRule
 from eigenlens.monitor.screening import regular_rows
+from eigenlens.monitor.sensors import drifting, sensitivity
+from eigenlens.monitor.stamps import is_dated, row_stamps
 from eigenlens.monitor.training import FitConfig, train
 from eigenlens.sources.dependence import group_codes, replicate_codes
 from eigenlens.sources.learning import learn_steps
+from eigenlens.sources.source import Source
+
+_SIDES = {"low": -1, "both": 0, "high": 1}
+# Rows are normal already if their alarms are within this many standard errors of the rate.
+_ERRORS = 2
+# A smaller weight would need thousands of rows of history.
+_LEAST_SMOOTHING = 0.01
 
 
 class Monitor(OutlierMixin, MonitorScoringMixin):
     """Alarms on rows that are unlike the good rows it was trained on.
 
-    The score is a Mahalanobis distance over all directions, shrunk as far as the number of rows
-    demands. Its limit is set on rows that the fit has not seen.
+    A row's distance is a Mahalanobis distance from the nearest operating mode. In a time series,
+    what drifted in training is judged by its changes and relations, and moving averages find small
+    lasting shifts. One limit covers it all, and is set on rows that the fit has not seen.
 
     Parameters
     ----------
     false_alarm : float
         The share of new good rows that alarm.
+    modes : int or "auto"
+        The number of operating modes, each with a PCA of its own. ``"auto"`` adds modes for as
+        long as held-out rows gain.
+    sides : mapping, optional
+        Columns that may alarm only when ``"low"``, or only when ``"high"``.
+    drift : bool
+        Allow for columns that wander, if the rows are in time order.
+    smoothing : float or "auto"
+        The weight of the newest row in the moving averages; 1 turns them off. ``"auto"`` is 0.2
+        for a time series of 100 rows or more, and else 1.
     n_components : int, float or "auto"
         How many components T² covers, or their share of the variance. SPE is the rest. The
         combined score does not depend on it.
     preprocess : str
         As for ``PCA``, but ``"standardize"`` by default.
     order : {"auto", "time", "shuffled"}
-        Hold rows out in contiguous blocks, or at random. ``"auto"`` takes blocks unless the rows
-        are merely sorted by a column.
+        Whether the rows are a time series, or their order means nothing. ``"auto"`` reads that from
+        their time stamps, or else from the rows.
     lags : int
         Judge each row together with this many rows before it.
     run : int
@@ -48,6 +74,7 @@ class Monitor(OutlierMixin, MonitorScoringMixin):
         Find the few bad rows among the training rows, and leave them out.
     statistic : {"combined", "t2", "spe", "either"}
         What the score is. ``"either"`` is the larger of T² and SPE, each over its own limit.
+        Only ``"combined"`` with held-out limits has modes, sides, drift and smoothing.
     limits : {"held-out", "classical", "training"}
         The F and Jackson–Mudholkar limits and the training percentile are for matching a
         standard; they do not keep the rate.
@@ -63,6 +90,13 @@ class Monitor(OutlierMixin, MonitorScoringMixin):
         The limit of the score, and what T² and SPE each exceed at the rate ``false_alarm``.
     offset_ : float
         ``-limit_``, as in scikit-learn.
+    sensitivity_ : array of shape (p,)
+        For each column, the smallest lasting shift that alarms half the time.
+    n_modes_ : int
+    drifting_features_ : list
+        The columns that have no normal range.
+    history_rows_ : int
+        How many earlier rows bear on a row's verdict.
     n_components_, shrinkage_
     components_, explained_variance_, explained_variance_ratio_
         As for ``PCA``. With lags, the columns of the row come first, then those of the row before.
@@ -73,7 +107,10 @@ class Monitor(OutlierMixin, MonitorScoringMixin):
     constant_features_ : list
         The columns that did not vary. A row in which one moves is an alarm.
     notes_, cautions_ : list of str
-        What the fit assumed, and any reason to doubt its limit.
+        What the fit assumed, and any reason to doubt its limit. Each caution is also raised as an
+        ``UnsupportedRateWarning``.
+    reading_ : dict
+        The options with which ``monitor fit`` read its table.
 
     Examples
     --------
@@ -86,12 +123,16 @@ class Monitor(OutlierMixin, MonitorScoringMixin):
     array([ 1, -1])
     """
 
-    saved = saves("calibration_", "n_samples_", "outliers_", "notes_", "cautions_")
+    saved = saves("calibration_", "n_samples_", "outliers_", "notes_", "cautions_", "reading_")
 
     def __init__(
         self,
         false_alarm: float = 0.01,
         *,
+        modes: int | str = "auto",
+        sides: Mapping[Any, str] | None = None,
+        drift: bool = True,
+        smoothing: float | str = "auto",
         n_components: int | float | str = "auto",
         preprocess: str = "standardize",
         order: str = "auto",
@@ -104,6 +145,10 @@ class Monitor(OutlierMixin, MonitorScoringMixin):
         max_missing: float = 0.75,
     ) -> None:
         self.false_alarm = false_alarm
+        self.modes = modes
+        self.sides = sides
+        self.drift = drift
+        self.smoothing = smoothing
         self.n_components = n_components
         self.preprocess = preprocess
         self.order = order
@@ -131,29 +176,69 @@ class Monitor(OutlierMixin, MonitorScoringMixin):
         -------
         self
         """
-        rule, config = self._settings()
         source = self._open_training(X, self.preprocess, missing=True)
-        if groups is not None:
-            config = replace(config, groups=group_codes(groups, source))
-        elif self.order != "time" and not self.lags and self.run == 1:
-            config = replace(config, groups=replicate_codes(learn_steps(source)))
-        kept = regular_rows(source, config) if self.robust else None
-        fit = train(source, config, kept)
-        if self.statistic == "spe" and fit.covariance.k == fit.covariance.width:
-            raise InputError(
-                f"n_components={fit.covariance.k} leaves no residual, so SPE would never alarm; "
-                "keep fewer components, or use another statistic"
-            )
-        rule, calibration = set_limits(fit, rule, self.limits)
-        if caution := beyond_support(calibration):
-            warn(caution, UnsupportedRateWarning)
-        self.covariance_, self.rule_, self.calibration_ = fit.covariance, rule, calibration
-        self.n_samples_ = source.shape[0]
-        self.outliers_ = np.zeros(source.shape[0], bool) if kept is None else ~kept
-        self.notes_ = fit_notes(fit, calibration, self.outliers_)
-        self.cautions_ = fit_cautions(fit, calibration, self.robust)
-        self._remember(fit.rows.source)
+        fit, outliers = self._learn(source, X, groups)
+        self.baseline_, self.updates_, self.calibration_ = fit.baseline, [], fit.calibration
+        self.n_samples_, self.outliers_ = source.shape[0], outliers
+        self.notes_, self.cautions_ = fit_notes(fit, outliers), self._cautions(fit)
+        self.reading_: dict[str, Any] = {}
+        self._remember(fit.training.rows.source)
         return self
+
+    def update(self, X: Data, groups: Data | None = None) -> Self:
+        """Learn a new normal from more good rows. What was normal before stays normal.
+
+        The rows get a baseline of their own, and a row then alarms only if no baseline passes it.
+        Rows that already alarm no more often than they should change nothing.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame of shape (n, p)
+            Good rows, in time order if they have one.
+        groups : array or series of shape (n,), optional
+            As for ``fit``.
+
+        Returns
+        -------
+        self
+        """
+        scores = -self.score_samples(X)
+        scores = scores[scores < np.inf]
+        alarms, expected = np.sum(scores > self.limit_), len(scores) * self.rule_.false_alarm
+        rows = counted(len(scores), "more good row")
+        if len(scores) and alarms <= expected + _ERRORS * np.sqrt(expected):
+            self.notes_ = [*self.notes_, f"An update with {rows} found them normal already."]
+            return self
+        source = self._open_training(self._matched(X), self.preprocess, missing=True)
+        source = source.with_(names=getattr(self, "feature_names_in_", None))
+        fit, outliers = self._learn(source, X, groups)
+        note = f"An update added a new normal from {rows}, of which {alarms:,} had alarmed."
+        self.cautions_ = [*self.cautions_, *(f"In an update: {x}" for x in self._cautions(fit))]
+        self.notes_ = [*self.notes_, note, *fit_notes(fit, outliers)]
+        self.updates_ = [*self.updates_, (fit.training.rows.source.recipe, fit.baseline)]
+        self.n_samples_ += source.shape[0]
+        self.outliers_ = np.concatenate([self.outliers_, outliers])
+        return self
+
+    @property
+    def sensitivity_(self) -> Array:
+        """Each column's smallest lasting shift that alarms half the time, from the newest normal.
+
+        It is in the column's own units, after any steps of the recipe. A column that drifts by
+        itself is given its smallest sudden step, a constant one 0, and one that the recipe drops
+        infinity.
+        """
+        return sensitivity(*self.baselines_[-1])
+
+    @property
+    def drifting_features_(self) -> list[Any]:
+        """The columns that wandered in training, by themselves or with others."""
+        return self._column_labels(np.any([drifting(*fit) for fit in self.baselines_], axis=0))
+
+    @property
+    def covariance_(self) -> ShrunkCovariance:
+        """The covariance of all the training rows together."""
+        return self.baseline_.covariance
 
     @property
     def limit_(self) -> float:
@@ -206,17 +291,74 @@ class Monitor(OutlierMixin, MonitorScoringMixin):
     @property
     def constant_features_(self) -> list[Any]:
         """The columns that did not vary in training."""
-        return self._column_labels(self.recipe_.columns.constant)
+        dropped = self.recipe_.dropped(self.n_features_in_)
+        return self._column_labels(self.recipe_.columns.constant & ~dropped)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
 
+    def _learn(self, source: Source, X: Data, groups: Data | None) -> tuple[BaselineFit, Array]:
+        """The fit, and the rows that a robust one left out."""
+        (rule, config), charts = self._settings(), self._charts(source)
+        dated = self.order == "time" or bool(frame_kind(X) and is_dated(row_stamps(as_pandas(X))))
+        config = replace(config, dated=dated, drift=self.drift and charts.tails)
+        if groups is not None:
+            config = replace(config, groups=group_codes(groups, source))
+        elif config.order != "time":
+            config = replace(config, groups=replicate_codes(learn_steps(source)))
+        kept = regular_rows(source, config) if self.robust else None
+        fit = train(source, config, kept)
+        if self.statistic == "spe" and fit.covariance.k == fit.covariance.width:
+            raise InputError(
+                f"n_components={fit.covariance.k} leaves no residual, so SPE would never alarm; "
+                "keep fewer components, or use another statistic"
+            )
+        outliers = np.zeros(source.shape[0], bool) if kept is None else ~kept
+        return fit_baseline(fit, rule, charts), outliers
+
+    def _cautions(self, fit: BaselineFit) -> list[str]:
+        cautions = fit_cautions(fit, self.robust)
+        for caution in cautions:
+            warn(caution, UnsupportedRateWarning)
+        return cautions
+
+    def _charts(self, source: Source) -> ChartConfig:
+        modes = None if self.modes == "auto" else check_int("modes", self.modes)
+        smoothing = None
+        if self.smoothing != "auto":
+            smoothing = check_float("smoothing", self.smoothing, _LEAST_SMOOTHING, 1)
+        if smoothing not in (None, 1) and self.order == "shuffled":
+            raise InputError('smoothing needs rows in time order, and order is "shuffled"')
+        if (self.statistic, self.limits) == ("combined", "held-out"):
+            return ChartConfig(self.limits, modes, smoothing, True, self._sides(source))
+        if modes not in (None, 1) or smoothing not in (None, 1) or self.sides:
+            raise InputError(
+                'modes, sides and smoothing need statistic="combined" and limits="held-out"; '
+                "leave out one or the other"
+            )
+        return ChartConfig(self.limits)
+
+    def _sides(self, source: Source) -> Array | None:
+        if self.sides is None:
+            return None
+        if not isinstance(self.sides, Mapping):
+            raise InputError(f'sides={self.sides!r} cannot be used; write {{"length": "low"}}')
+        names = [str(source.column_label(position)) for position in range(source.width)]
+        sides = np.zeros(source.width)
+        for name, side in self.sides.items():
+            check_choice(f"sides[{name!r}]", side, _SIDES)
+            if str(name) not in names:
+                raise unknown("sides", str(name), names)
+            sides[names.index(str(name))] = _SIDES[side]
+        return sides if sides.any() else None
+
     def _settings(self) -> tuple[AlarmRule, FitConfig]:
         check_choice("order", self.order, ORDERS)
         check_choice("statistic", self.statistic, STATISTICS)
         check_choice("limits", self.limits, LIMITS)
+        check_choice("drift", self.drift, (False, True))
         check_choice("robust", self.robust, (False, True))
         rule = AlarmRule(
             check_fraction("false_alarm", self.false_alarm),

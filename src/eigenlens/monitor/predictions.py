@@ -1,6 +1,5 @@
 """Everything that a fitted monitor says about new rows."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,33 +10,56 @@ from eigenlens.core.parameters import check_int
 from eigenlens.core.saving import saves
 from eigenlens.core.typing import Array, Data, Tile
 from eigenlens.core.wording import component_names
-from eigenlens.frames.kinds import frame_kind, frame_of, labelled
+from eigenlens.frames.kinds import as_pandas, frame_kind, frame_of, labelled
 from eigenlens.models.base import Model
-from eigenlens.monitor.covariance import ShrunkCovariance
-from eigenlens.monitor.explain import largest_shares, signed_shares
-from eigenlens.monitor.rows import MonitorRows
+from eigenlens.monitor.baseline import SCORE, Baseline
+from eigenlens.monitor.events import MOST_CAUSES, EventLog, event_columns
+from eigenlens.monitor.review import Reviewer, verdict_columns
 from eigenlens.monitor.rule import AlarmRule
-from eigenlens.monitor.scoring import SCORE, measure, measure_plain
+from eigenlens.monitor.stamps import row_stamps
 from eigenlens.sources import tiles
-from eigenlens.sources.open import open_source
+from eigenlens.stats.recipe import Recipe
 
 # An array of up to this many rows is scored without a source, whose set-up would cost more.
 _FEW_ROWS = 64
-# After the first cause, a feature is named only if it has this share of the score.
-_LEAST_CAUSE = 0.1
 
 
 class MonitorScoringMixin(Model):
     """The methods of a fitted ``Monitor``.
 
-    None of them changes the model. Each takes ``history``, the rows that came just before ``X``;
-    only lags and a run rule use it.
+    None of them changes the model. Each takes ``history``, the rows that came just before ``X``; a
+    monitor of a time series uses the last ``history_rows_`` of them.
     """
 
-    covariance_: ShrunkCovariance
-    rule_: AlarmRule
+    baseline_: Baseline
+    updates_: list[tuple[Recipe, Baseline]]
 
-    saved = saves("covariance_", "rule_")
+    saved = saves("baseline_", "updates_")
+
+    @property
+    def baselines_(self) -> list[tuple[Recipe, Baseline]]:
+        """What ``fit`` learnt, then what each ``update`` added."""
+        return [(self.recipe_, self.baseline_), *self.updates_]
+
+    @property
+    def rule_(self) -> AlarmRule:
+        """The settings and limits."""
+        return self.baseline_.rule
+
+    @property
+    def history_rows_(self) -> int:
+        """How many earlier rows bear on a row's verdict."""
+        return max(baseline.history_rows for _, baseline in self.baselines_)
+
+    @property
+    def n_modes_(self) -> int:
+        """The number of operating modes, with those that updates added."""
+        return sum(len(baseline.mixture) for _, baseline in self.baselines_)
+
+    @property
+    def features_(self) -> list[Any]:
+        """The names of the columns, or else their positions."""
+        return self._column_labels(np.ones(self.n_features_in_, bool))
 
     def predict(self, X: Data, *, history: Data | None = None) -> Array:
         """+1 for a normal row and −1 for an alarm.
@@ -46,7 +68,7 @@ class MonitorScoringMixin(Model):
         ----------
         X : array, sparse matrix or frame of shape (n, p)
         history : array or frame of shape (m, p), optional
-            The rows just before ``X``, for lags and a run rule.
+            The rows just before ``X``.
 
         Returns
         -------
@@ -61,7 +83,7 @@ class MonitorScoringMixin(Model):
         ----------
         X : array, sparse matrix or frame of shape (n, p)
         history : array or frame of shape (m, p), optional
-            The rows just before ``X``, for lags and a run rule.
+            The rows just before ``X``.
 
         Returns
         -------
@@ -76,7 +98,7 @@ class MonitorScoringMixin(Model):
         ----------
         X : array, sparse matrix or frame of shape (n, p)
         history : array or frame of shape (m, p), optional
-            The rows just before ``X``, for lags and a run rule.
+            The rows just before ``X``.
 
         Returns
         -------
@@ -95,7 +117,7 @@ class MonitorScoringMixin(Model):
         ----------
         X : array, sparse matrix or frame of shape (n, p)
         history : array or frame of shape (m, p), optional
-            The rows just before ``X``, for lags and a run rule.
+            The rows just before ``X``.
 
         Returns
         -------
@@ -107,48 +129,45 @@ class MonitorScoringMixin(Model):
     def explain(self, X: Data, *, history: Data | None = None, signed: bool = False) -> Any:
         """A frame of each feature's share of each row's score. A row's shares add up to 1.
 
-        With ``signed``, a share is negative where the feature is lower than the others predict.
+        With ``signed``, a share is negative where the feature is low: far below its range, or lower
+        than the others predict.
         It is the combined score that is shared out, whichever ``statistic`` raises the alarm.
 
         Parameters
         ----------
         X : array, sparse matrix or frame of shape (n, p)
         history : array or frame of shape (m, p), optional
-            The rows just before ``X``, for lags and a run rule.
+            The rows just before ``X``.
         signed : bool
 
         Returns
         -------
         frame of shape (n, p)
         """
-        rows, _ = self._rows(X, history)
-        count, width = rows.source.shape
-        require_memory(8 * count * width, f"explaining {count:,} rows", "pass only the alarms")
-        covariance, rule = self.covariance_, self.rule_
-        shares = rows.source.map(
-            lambda tile, part: signed_shares(rows, tile, part, covariance, rule, slice(None)),
-            (width,),
-            np.float64,
-            rows.tile_size(),
-        )
+        reviewer = self._reviewer(X, history)
+        count, width = reviewer.rows.source.shape
+        require_memory(8 * count * width, f"explaining {count:,} rows", "use verdicts or events")
+        shares = reviewer.shares()
         if not signed:
             np.abs(shares, out=shares)
         if frame_kind(X):
             return self._like_input(shares, X)
-        return pd.DataFrame(shares, columns=self._features(), copy=False)
+        return pd.DataFrame(shares, columns=self.features_, copy=False)
 
     def verdicts(self, X: Data, *, history: Data | None = None, causes: int = 3) -> Any:
         """A frame of each row's ``verdict`` and statistics, with the leading causes of an alarm.
 
         The verdict is ``"normal"``, ``"alarm"`` or ``"unreadable"``. ``missing`` counts the row's
         empty cells. Then come ``cause_1``, ``direction_1`` (``"high"`` or ``"low"``), ``share_1``,
-        and so on; they are empty for a normal row, and for a later cause with less than a tenth.
+        and so on. They are empty for a normal or blank row, and for a later cause with less than a
+        tenth of the score and half of the first cause's share. With several modes, ``mode`` is
+        the last column.
 
         Parameters
         ----------
         X : array, sparse matrix or frame of shape (n, p)
         history : array or frame of shape (m, p), optional
-            The rows just before ``X``, for lags and a run rule.
+            The rows just before ``X``.
         causes : int
             How many causes to list for each row.
 
@@ -156,28 +175,32 @@ class MonitorScoringMixin(Model):
         -------
         frame with n rows
         """
-        rows, before = self._rows(X, history)
-        causes = min(check_int("causes", causes, 0), self.n_features_in_)
-        t2, spe, score = self._measure_rows(rows, before)
-        alarm, unreadable = score > self.rule_.limit, score == np.inf
-        columns = {
-            "verdict": np.array(["normal", "alarm", "unreadable"], object)[alarm + 1 * unreadable],
-            "score": score,
-            "t2": t2,
-            "spe": spe,
-            "missing": rows.source.map(_count_missing, (), np.int64, rows.tile_size()),
-        }
-        names = np.array(self._features(), object)
-        leading = self._leading(rows, alarm, causes)
-        for rank, (positions, shares) in enumerate(leading.transpose(2, 1, 0), 1):
-            named = np.abs(shares) > (_LEAST_CAUSE if rank > 1 else 0)
-            direction = np.array(["low", "high", None])[
-                np.where(named & ~unreadable, shares > 0, 2)
-            ]
-            columns[f"cause_{rank}"] = np.where(named, names[positions.astype(int)], np.array(None))
-            columns[f"direction_{rank}"] = direction
-            columns[f"share_{rank}"] = np.where(named, np.abs(shares), np.nan)
-        return _frame(columns, X)
+        review = self._reviewer(X, history).review(check_int("causes", causes, 0))
+        return _frame(verdict_columns(review, self.features_, self.n_modes_ > 1, causes), X)
+
+    def events(self, X: Data, *, history: Data | None = None) -> Any:
+        """A frame with a row for each run of alarms, and for each sensor that died or froze.
+
+        ``start`` and ``end`` are the time stamps, or else the IDs, of its first and last rows.
+        ``rows`` counts them and ``peak`` is their largest score. ``causes`` gives each leading
+        feature's value at the peak beside its normal range, and ``features`` lists their names.
+        ``kind`` is ``"alarm"``, ``"unreadable"``, ``"dead"`` or ``"frozen"``.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame of shape (n, p)
+        history : array or frame of shape (m, p), optional
+            The rows just before ``X``.
+
+        Returns
+        -------
+        frame with 7 columns
+        """
+        reviewer, kind = self._reviewer(X, history), frame_kind(X)
+        review, log = reviewer.review(MOST_CAUSES), EventLog(self.features_, self.baselines_)
+        stamps = row_stamps(as_pandas(X)) if kind else pd.RangeIndex(len(review.score))
+        log.add(reviewer.rows.source, stamps, review)
+        return frame_of(event_columns(log.events(), stamps), kind)
 
     def project(self, X: Data, n_components: int | None = None, *, history: Data = None) -> Any:
         """The rows' scores on the leading components; by default, on those that T² covers.
@@ -187,25 +210,24 @@ class MonitorScoringMixin(Model):
         X : array, sparse matrix or frame of shape (n, p)
         n_components : int, optional
         history : array or frame of shape (m, p), optional
-            The rows just before ``X``, for lags and a run rule.
+            The rows just before ``X``.
 
         Returns
         -------
         frame of shape (n, n_components)
         """
-        rows, _ = self._rows(X, history)
-        covariance = self.covariance_
+        rows = self.baseline_.view(self._reviewer(X, history).rows, self.recipe_)
+        covariance = self.baseline_.covariance
         count = covariance.k if n_components is None else n_components
         count = check_int("n_components", count, 1, len(covariance.variances))
 
-        def work(tile: Tile, part: slice) -> Array:
-            block = rows.preprocess(tile, part)
-            readable = ~rows.unreadable(np.isnan(block))
+        def work(window: Tile, part: slice) -> Array:
+            block = rows.block(window, part)
+            readable = ~rows.unreadable(block)
             block[readable] = covariance.shrunk.conditional_mean(block[readable])
             return block @ covariance.components[:count].T
 
-        scores = rows.source.map(work, (count,), np.float64, rows.tile_size())
-        return labelled(scores, X, component_names(count))
+        return labelled(rows.map(work, count), X, component_names(count))
 
     def _measure(self, X: Data, history: Data | None) -> Array:
         self._check_fitted()
@@ -214,52 +236,19 @@ class MonitorScoringMixin(Model):
             and X.shape[1:] == (self.n_features_in_,)
             and 0 < len(X) <= _FEW_ROWS
             and X.dtype.kind in "iuf"
-            and self.rule_.run == 1
-            and (statistics := measure_plain(X, self.recipe_, self.covariance_, self.rule_))
-            is not None
+            and not self.updates_
+            and (statistics := self.baseline_.measure_plain(X, self.recipe_)) is not None
         ):
             return statistics
-        return self._measure_rows(*self._rows(X, history))
+        return self._reviewer(X, history).statistics()
 
-    def _measure_rows(self, rows: MonitorRows, before: MonitorRows | None) -> Array:
-        covariance, rule = self.covariance_, self.rule_
-        statistics = measure(rows, covariance, rule)
-        if rule.run > 1:
-            earlier = np.empty(0) if before is None else measure(before, covariance, rule)[SCORE]
-            statistics[SCORE] = rule.run_scores(statistics[SCORE], earlier)
-        return statistics
-
-    def _rows(self, X: Data, history: Data | None) -> tuple[MonitorRows, MonitorRows | None]:
-        """The new rows, and as much of the history as bears on them."""
-        source = self._open(X, missing=True).in_float64()
-        rule = self.rule_
-        rows = MonitorRows(source, rule.max_missing)
-        if history is None or not rule.history_rows or np.shape(history)[:1] == (0,):
-            return rows.lagged(rule.lags), None
-        earlier = self._open(history, missing=True)
-        count = earlier.shape[0]
-        tile = tiles.dense(earlier.read(slice(max(count - rule.history_rows, 0), count)))
-        before = replace(rows, source=open_source(tile, self.recipe_, missing=True).in_float64())
-        return rows.lagged(rule.lags, before.cells(tile)), before.lagged(rule.lags)
-
-    def _leading(self, rows: MonitorRows, alarm: Array, count: int) -> Array:
-        covariance, rule = self.covariance_, self.rule_
-
-        def work(tile: Tile, part: slice) -> Array:
-            leading = np.zeros((tile.shape[0], 2, count))
-            if count and len(which := np.flatnonzero(alarm[part])):
-                shares = signed_shares(rows, tile, part, covariance, rule, which)
-                leading[which] = largest_shares(shares, count)
-            return leading
-
-        return rows.source.map(work, (2, count), np.float64, rows.tile_size())
-
-    def _features(self) -> list[Any]:
-        return self._column_labels(np.ones(self.n_features_in_, bool))
-
-
-def _count_missing(tile: Tile, _: slice) -> Array:
-    return np.isnan(tiles.dense(tile)).sum(axis=1)
+    def _reviewer(self, X: Data, history: Data | None) -> Reviewer:
+        source, before = self._open(X, missing=True), None
+        if history is not None and (depth := self.history_rows_) and np.shape(history)[:1] != (0,):
+            earlier = self._open(history, missing=True).with_rows_counted()
+            count = earlier.shape[0]
+            before = tiles.dense(earlier.read(slice(max(count - depth, 0), count)))
+        return Reviewer(source, self.baselines_, before)
 
 
 def _frame(columns: dict[str, Array], like: Data) -> Any:

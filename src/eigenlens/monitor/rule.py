@@ -47,7 +47,7 @@ class AlarmRule(Saveable):
 
     @property
     def history_rows(self) -> int:
-        """How many earlier rows bear on a row's verdict."""
+        """How many earlier rows the lags and the run rule use."""
         return self.lags + self.run - 1
 
     def row_scores(self, statistics: Array) -> Array:
@@ -56,14 +56,14 @@ class AlarmRule(Saveable):
             return np.maximum(statistics[T2] / self.t2_limit, statistics[SPE] / self.spe_limit)
         return statistics[_POSITIONS[self.statistic]]
 
-    def run_scores(self, scores: Array, before: Array) -> Array:
+    def run_scores(self, scores: Array, earlier: float = 0.0) -> Array:
         """The least score of each row and those just before it: above the limit only if all are.
 
-        ``before`` holds the scores of earlier rows; where it is too short, no run is complete.
-        An infinite score, which marks an unreadable row, does not wait for a run.
+        Rows before the first score ``earlier``. An infinite score, which marks an unreadable row,
+        does not wait for a run.
         """
         if self.run == 1:
             return scores
-        padded = np.concatenate([np.zeros(self.run), before, scores])[1 - self.run - len(scores) :]
+        padded = np.concatenate([np.full(self.run - 1, earlier), scores])
         least = np.lib.stride_tricks.sliding_window_view(padded, self.run).min(axis=1)
         return np.where(scores == np.inf, np.inf, least)

@@ -8,14 +8,15 @@ from eigenlens.core.errors import InputError
 from eigenlens.core.parameters import check_count_or_fraction
 from eigenlens.core.typing import Array, Tile
 from eigenlens.monitor.covariance import LEAST_SHRINKAGE, ShrunkCovariance
-from eigenlens.monitor.folds import LEFT_OUT, RowOrder, make_folds, read_order
+from eigenlens.monitor.drift import LOOKBACK
+from eigenlens.monitor.folds import LEFT_OUT, RowOrder, make_folds, read_order, with_lags
 from eigenlens.monitor.holdout import HeldOut, choose_shrinkage, held_out_statistics, hold_out
-from eigenlens.monitor.rows import MonitorRows
+from eigenlens.monitor.rows import MonitorRows, sample_of
+from eigenlens.monitor.trends import find_drift
 from eigenlens.selection.evidence import Evidence
 from eigenlens.selection.sample import QUICK
 from eigenlens.sources import learning
 from eigenlens.sources.open import open_source
-from eigenlens.sources.sampling import random_positions
 from eigenlens.sources.source import Source
 from eigenlens.stats.covariance import SpikedCovariance, conditional_draw
 from eigenlens.stats.dependence import Dependence
@@ -29,6 +30,7 @@ _FILL_ROUNDS = 5
 _ROWS_PER_COLUMN = 2
 # One singleton column, which varies in a single fold, may be an accident; this many are typical.
 _FEWEST_SINGLETONS = 2
+_SAMPLE_ROWS, _SAMPLE_CELLS = 10_000, 2**22
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +44,9 @@ class FitConfig:
     shrinkage: float | None = None
     #: A code for each row; rows with one code are held out together.
     groups: Array | None = None
+    #: Whether the rows are known to be a time series.
+    dated: bool = False
+    drift: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,12 +84,7 @@ class TrainingFit:
     def distances(self) -> Array:
         """The statistics of every training row under the final covariance, shape (3, rows)."""
         rows, covariance = self.rows, self.covariance
-        return rows.source.map(
-            lambda tile, part: covariance.distances(rows.preprocess(tile, part)).T,
-            (3,),
-            np.float64,
-            rows.tile_size(),
-        ).T
+        return rows.map(lambda *window: covariance.distances(rows.block(*window)).T, 3).T
 
     def changes_are_common(self, rate: float) -> bool:
         """Whether good rows often change a column that was constant so far, as sparse counts do.
@@ -98,19 +98,21 @@ def train(source: Source, config: FitConfig, kept: Array | None = None) -> Train
     """Learn the recipe and the covariance from the ``kept`` rows, or from all."""
     source = _learnt(source, kept)
     rows = MonitorRows(source, config.max_missing)
-    missing = source.map(
-        lambda tile, part: np.isnan(rows.cells(tile, part)).sum(axis=1),
-        (),
-        np.int64,
-        rows.tile_size(),
-    )
+    missing = rows.map(lambda *window: np.isnan(rows.block(*window)).sum(axis=1)).astype(np.int64)
     readable = missing < rows.width
     kept = readable if kept is None else kept & readable
-    order = read_order(rows, config.order, config.groups)
+    order = read_order(rows, config.order, config.groups, config.dated)
+    if config.drift and order.may_drift:
+        rows = _with_drift(rows, kept, config.lags, order.serial)
+    if rows.drift is not None:
+        order = replace(order, serial=True)
     if missing.any():
         rows = _with_fills(rows, missing, kept, order)
-    rows = rows.lagged(config.lags)
-    held_out = hold_out(rows, make_folds(kept, order, config.lags, rows.width))
+    if config.lags:
+        rows = replace(rows, lags=config.lags)
+        rows = rows if rows.drift else rows.windowed(config.lags)
+    folds = make_folds(with_lags(kept, config.lags), order, config.lags, rows.width)
+    held_out = hold_out(rows, folds)
     if not 0 < held_out.variances.sum() < np.inf:
         raise InputError(
             "the variances of the usable rows are zero, or do not fit in float64; pass rows that "
@@ -129,6 +131,22 @@ def train(source: Source, config: FitConfig, kept: Array | None = None) -> Train
         missing,
         int(singleton.sum()) // (config.lags + 1),
     )
+
+
+def sample_size(width: int) -> int:
+    """How many rows are enough to show the drift, the modes and the range of each column."""
+    return max(min(_SAMPLE_ROWS, _SAMPLE_CELLS // width), QUICK.side)
+
+
+def _with_drift(rows: MonitorRows, kept: Array, lags: int, serial: bool) -> MonitorRows:
+    chosen = sample_of(kept, sample_size(rows.width))
+    if (drift := find_drift(rows.take(chosen), serial)) is None:
+        return rows
+    rows = replace(rows, drift=drift).windowed(LOOKBACK + lags)
+    squares = np.square(rows.take(chosen))
+    squares = np.nansum(squares, axis=0) / np.maximum(np.isfinite(squares).sum(axis=0), 1)
+    spread = np.sqrt(rows.source.recipe.columns.variances[rows.varying])
+    return replace(rows, drift=drift.rescaled(spread, squares))
 
 
 def _with_fills(rows: MonitorRows, missing: Array, kept: Array, order: RowOrder) -> MonitorRows:
@@ -159,13 +177,13 @@ def _filling_model(held_out: HeldOut) -> SpikedCovariance:
 
 
 def _draws(rows: MonitorRows, covariance: SpikedCovariance, seed: int) -> Array:
-    def draw(tile: Tile, part: slice) -> list[Array]:
-        cells = rows.cells(tile, part)
+    def draw(tile: Tile, part: slice) -> Array:
+        cells = rows.preprocess(tile, part)
         cells = cells[np.isnan(cells).any(axis=1)]
         random = np.random.default_rng([seed, part.start])
-        return [conditional_draw(covariance, cells, random)[np.isnan(cells)]]
+        return conditional_draw(covariance, cells, random)[np.isnan(cells)]
 
-    return np.concatenate(rows.source.reduce_tiles(draw, rows.tile_size(), list.__add__))
+    return np.concatenate(rows.gather(draw))
 
 
 def _component_count(held_out: HeldOut, wanted: int | float | None) -> int:
@@ -185,17 +203,9 @@ def _component_count(held_out: HeldOut, wanted: int | float | None) -> int:
 def _sample(held_out: HeldOut) -> Source:
     """As many of the fitted rows as a quick choice of k would look at."""
     rows = held_out.rows
-    used = np.flatnonzero(held_out.folds.labels != LEFT_OUT)
-    picked = np.zeros(rows.source.shape[0], bool)
-    picked[used[random_positions(len(used), max(QUICK.cells // rows.width, QUICK.side))]] = True
-    # A row's lags lie in the rows before it, so whole tiles are prepared before any is picked.
-    parts = rows.source.reduce_tiles(
-        lambda tile, part: [rows.preprocess(tile, part)[picked[part]]],
-        rows.tile_size(),
-        list.__add__,
-    )
+    count = max(QUICK.cells // rows.width, QUICK.side)
     recipe = Recipe() if rows.source.recipe.centers else Recipe((), "uncentered")
-    return open_source(np.concatenate(parts), recipe)
+    return open_source(rows.take(sample_of(held_out.folds.labels != LEFT_OUT, count)), recipe)
 
 
 def _learnt(source: Source, kept: Array | None) -> Source:

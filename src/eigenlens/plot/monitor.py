@@ -1,4 +1,4 @@
-"""The figures of a monitor's check."""
+"""The figures of a monitor's fit and check."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -43,7 +43,10 @@ class Points:
 def control_chart(
     points: Points, rows: Array, values: Array, title: str, limit: float
 ) -> dict[str, Any]:
-    """A statistic in row order. Unreadable rows, whose value is infinite, line the top."""
+    """A statistic over ``rows``, which are numbers or times. Unreadable rows line the top."""
+    timed = rows.dtype.kind == "M"
+    if timed:  # A date axis takes milliseconds.
+        rows = np.where(np.isnat(rows), np.nan, rows.astype("datetime64[ms]").astype(np.int64))
     unreadable = np.isinf(values)
     values = _floored(np.where(unreadable, np.nan, values), limit)
     values[unreadable] = 2 * np.nanmax(values, initial=limit)
@@ -52,9 +55,10 @@ def control_chart(
         _markers(points, points.alarm & ~unreadable, rows, values, "alarm", {"color": RED}, True),
         _markers(points, unreadable, rows, values, "unreadable", {"color": INK}, True),
     ]
+    hover = {"hovertemplate": "%{text}<br>%{x|%Y-%m-%d %H:%M:%S}, %{y:.4~r}"} if timed else {}
     return figure(
-        [trace for trace in traces if len(trace["x"])],
-        xaxis=axis("Row", zeroline=False),
+        [trace | hover for trace in traces if len(trace["x"])],
+        xaxis=axis("Time", type="date") if timed else axis("Row", zeroline=False),
         yaxis=_log_axis(title, values, limit),
         shapes=limit_lines(y=limit),
         showlegend=True,
@@ -79,14 +83,17 @@ def distance_map(
     )
 
 
-def score_plot(points: Points, scores: Array, shares: Array, radii: Array) -> dict[str, Any]:
+def score_plot(points: Points, scores: Array, shares: Array, radii: Array | None) -> dict[str, Any]:
     """The rows on the first two components, around the ellipse of the good rows."""
-    x, y = map(float, radii)
+    shapes = []
+    if radii is not None:
+        x, y = map(float, radii)
+        shapes = [{"type": "circle", "x0": -x, "x1": x, "y0": -y, "y1": y, "line": LIMIT_LINE}]
     return figure(
         _by_class(points, scores[:, 0], scores[:, 1]),
         xaxis=axis(f"PC1 ({shares[0]:.1%})"),
         yaxis=axis(f"PC2 ({shares[1]:.1%})"),
-        shapes=[{"type": "circle", "x0": -x, "x1": x, "y0": -y, "y1": y, "line": LIMIT_LINE}],
+        shapes=shapes,
         showlegend=True,
         legend=TOP_LEGEND,
         height=460,
@@ -94,11 +101,22 @@ def score_plot(points: Points, scores: Array, shares: Array, radii: Array) -> di
 
 
 def contributions(features: Sequence[Any], shares: Array) -> dict[str, Any]:
-    """One row's signed shares: low features to the left, high ones to the right."""
+    """An event's signed shares: low features to the left, high ones to the right."""
     trace = bars(features, shares, ".1%")
     trace["marker"] = {"color": [_DIRECTIONS["high" if x > 0 else "low"] for x in shares]}
     scale = axis("← low     share of the score     high →", tickformat=".0%", range=[-1, 1])
     return figure([trace], xaxis=scale, yaxis=_names_axis(features), height=364)
+
+
+def sensitivity(features: Sequence[Any], shifts: Array) -> dict[str, Any]:
+    """The smallest shift of each feature that alarms."""
+    trace = bars(features, shifts, ".2f") | {"marker": {"color": BLUE}}
+    return figure(
+        [trace],
+        xaxis=axis("Smallest shift that alarms, in standard deviations"),
+        yaxis=_names_axis(features),
+        height=marks.bars_height(len(features)),
+    )
 
 
 def leading_causes(causes: Mapping[tuple[Any, str], int], most: int) -> dict[str, Any]:

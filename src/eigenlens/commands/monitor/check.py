@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from eigenlens.commands.monitor.plot_sample import PlotSample
@@ -13,11 +12,16 @@ from eigenlens.core.typing import Array
 from eigenlens.frames.columns import match_table, model_features
 from eigenlens.frames.table import Table
 from eigenlens.monitor.monitor import Monitor
+from eigenlens.monitor.stamps import row_stamps
+from eigenlens.monitor.watch import Watch
 
 #: The summary lists this many alarms, and keeps this many notes, so that a stream may be endless.
 MOST_LISTED, _MOST_NOTES = 1000, 100
 # A label with more values than this names rows, not classes.
 _MOST_CLASSES = 30
+# Of more events than twice this, the shortest are only counted.
+_MOST_EVENTS = 50_000
+LABEL = "label:"
 
 
 class CheckAccumulator:
@@ -41,14 +45,11 @@ class CheckAccumulator:
         How many readable rows lack each feature.
     listed : list of dict
         The first alarms.
+    primed : int
+        How many rows of history came before the first.
     """
 
-    def __init__(self, monitor: Any, labels: Sequence[str] = (), keep: bool = False) -> None:
-        if not isinstance(monitor, Monitor):
-            raise InputError(
-                f"the model is a {type(monitor).__name__}, not a monitor; "
-                "make one with: eigenlens monitor fit TABLE --out MODEL"
-            )
+    def __init__(self, monitor: Monitor, labels: Sequence[str] = (), keep: bool = False) -> None:
         self.monitor = monitor
         self.name = "standard input"
         self.notes: list[str] = []
@@ -56,16 +57,11 @@ class CheckAccumulator:
         self.causes: Counter[tuple[Any, str]] = Counter()
         self.empty: Counter[Any] = Counter()
         self.listed: list[dict[str, Any]] = []
-        self.start = self._history = np.empty((0, monitor.n_features_in_))
+        self.primed = 0
+        self.watch = Watch(monitor, _MOST_EVENTS)
         self._labels = tuple(labels)
         self._counts: dict[str, Counter[tuple[str, bool]] | None] = {}
-        self._kept = PlotSample(monitor.n_features_in_, monitor.rule_.lags) if keep else None
-
-    @property
-    def features(self) -> list[str] | None:
-        """The names of the columns that the monitor expects, if it has any."""
-        features = model_features(self.monitor)
-        return None if isinstance(features, int) else features
+        self._kept = PlotSample() if keep else None
 
     @property
     def expected(self) -> float:
@@ -89,15 +85,18 @@ class CheckAccumulator:
 
     def remember(self, table: Table) -> None:
         """Take these rows to come just before the first that is checked."""
-        if not self.monitor.rule_.history_rows:
-            raise InputError("this monitor has no lags and no run rule; leave out --history")
-        self.start = self._history = self._latest(self._values(table))
+        if not self.monitor.history_rows_:
+            raise InputError(
+                "this monitor has no lags, run rule, drift or moving average, and judges each row "
+                "alone; leave out --history"
+            )
+        self.watch.remember(self._values(table))
+        self.primed = len(self.watch.history)
 
     def add(self, table: Table) -> pd.DataFrame:
         """The verdicts on the next rows."""
-        values = self._values(table)
-        verdicts = self.monitor.verdicts(values, history=self._history)
-        self._history = self._latest(values)
+        values, stamps, before = self._values(table), row_stamps(table.labels), self.watch.history
+        verdicts = self.watch.judge(values, stamps)
         self.name = table.name
         self.notes += table.notes[: _MOST_NOTES - len(self.notes)]
         alarm = (verdicts["verdict"] != "normal").to_numpy()
@@ -115,7 +114,7 @@ class CheckAccumulator:
             self.listed += _records(verdicts[alarm].iloc[: MOST_LISTED - len(self.listed)])
         self._count_classes(table.labels, alarm)
         if self._kept is not None:
-            self._kept.add(values, verdicts, table.labels)
+            self._kept.add(self._for_page(verdicts, values, before, table.labels, stamps))
         return verdicts
 
     def classes(self) -> dict[str, list[tuple[str, int, int]]]:
@@ -132,18 +131,30 @@ class CheckAccumulator:
                 ]
         return by_label
 
-    def kept(self) -> list[pd.DataFrame]:
-        """The rows for the page, as ``PlotSample.frames`` gives them."""
-        return self._kept.frames() if self._kept else []
+    def kept(self) -> pd.DataFrame:
+        """Verdicts for the page, with ``position``, ``stamp``, ``PC1``, ``PC2`` and the labels.
+
+        A label's name follows ``LABEL``.
+        """
+        assert self._kept is not None
+        return self._kept.rows()
+
+    def _for_page(
+        self,
+        verdicts: pd.DataFrame,
+        values: pd.DataFrame,
+        before: Array,
+        labels: pd.DataFrame,
+        stamps: pd.Index,
+    ) -> pd.DataFrame:
+        columns = {f"{LABEL}{x}": labels[x].array for x, known in self._counts.items() if known}
+        if len(self.monitor.covariance_.variances) > 1:
+            scores = self.monitor.project(values, 2, history=before)
+            columns |= {name: column.to_numpy() for name, column in scores.items()}
+        return verdicts.assign(stamp=stamps.to_numpy(), **columns)
 
     def _values(self, table: Table) -> pd.DataFrame:
         return match_table(table, model_features(self.monitor))
-
-    def _latest(self, values: pd.DataFrame) -> Array:
-        needed = self.monitor.rule_.history_rows
-        if not needed:
-            return self._history
-        return np.vstack([self._history, values.iloc[-needed:].to_numpy(float)])[-needed:]
 
     def _count_classes(self, labels: pd.DataFrame, alarm: Array) -> None:
         named = [label for label in labels if label in self._labels]

@@ -1,31 +1,28 @@
 """What a check found: alarms observed beside alarms expected, their causes, and their classes."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from pathlib import Path
-from typing import Any
+from dataclasses import asdict
 
-from eigenlens.commands.monitor.check import CheckAccumulator
-from eigenlens.commands.monitor.fit import caution_findings, settings
-from eigenlens.commands.monitor.page import check_sections
-from eigenlens.commands.transform import with_labels
+from eigenlens.commands.monitor.check import MOST_LISTED, CheckAccumulator
+from eigenlens.commands.monitor.describe import caution_findings, settings
+from eigenlens.commands.monitor.page import check_sections, event_grid
 from eigenlens.core.errors import InputError
 from eigenlens.core.wording import counted, listed, percent, quoted
-from eigenlens.io.tables.csv_writer import csv_blocks
+from eigenlens.monitor.events import Event, by_importance
+from eigenlens.monitor.outages import KINDS
 from eigenlens.report.content import Finding, Grid, Report
-from eigenlens.report.outputs import REPORT_FILES, writing_results
 
-OUTPUTS = ("verdicts.csv", *REPORT_FILES)
-
-# The terminal shows this many alarms, and a finding names this many causes.
-_SHOWN_ALARMS, _NAMED_CAUSES = 15, 3
+# The terminal shows this many events, and findings name this many causes and outages.
+_SHOWN_EVENTS, _NAMED_CAUSES, _NAMED_OUTAGES = 15, 3, 5
+_NAMED_SENSORS = 12
 
 
 def check_report(check: CheckAccumulator) -> Report:
     """The report on all the rows checked so far."""
     if not check.rows:
         raise InputError(f"{check.name} held no rows; check what writes it, --where and --drop-row")
-    classes = check.classes()
+    classes, events = check.classes(), check.watch.log.events()
+    outages = [event for event in events if event.kind in KINDS]
+    count = len(events) + check.watch.log.dropped
     summary = {
         "n_samples": check.rows,
         "n_alarms": check.alarms,
@@ -42,31 +39,52 @@ def check_report(check: CheckAccumulator) -> Report:
             for label, counts in classes.items()
         },
         "alarms": check.listed,
+        "n_events": count,
+        "n_outages": len(outages),
+        "events": [asdict(event) for event in _longest(events, MOST_LISTED)],
     }
     grids = [_class_grid(label, counts) for label, counts in classes.items()]
+    shown, caption = _longest(events, _SHOWN_EVENTS), "Events"
+    if len(shown) < count:
+        caption = f"The {len(shown)} longest of {count:,} events; --out DIR lists all in events.csv"
     return Report(
         f"Check of {check.name}",
-        f"{counted(check.rows, 'row')}, {counted(check.alarms, 'alarm')}",
+        f"{counted(check.rows, 'row')}, {counted(check.alarms, 'alarm')}, "
+        f"{counted(count, 'event')}",
         summary,
-        [*_findings(check), *caution_findings(check.monitor)],
-        [*grids, _alarm_grid(check)] if check.alarms else grids,
+        [*_outage_findings(outages), *_findings(check), *caution_findings(check.monitor)],
+        [*grids, event_grid(shown, caption)] if events else grids,
         check.notes,
-        lambda: check_sections(check),
+        lambda: check_sections(check, events),
     )
 
 
-@contextmanager
-def writing_outputs(check: CheckAccumulator, out: Path) -> Iterator[Callable[[Any, Any], None]]:
-    """A function that takes the next verdicts and their labels.
+def new_outages(check: CheckAccumulator, known: list[Event]) -> list[str]:
+    """A sentence for each outage that has begun since those that are ``known``."""
+    begun = {(event.kind, event.position) for event in known}
+    fresh = [x for x in check.watch.log.outages if (x.kind, x.position) not in begun]
+    return [_outage_sentence(event, ended=False) for event in fresh]
 
-    The page, or the ``OUTPUTS`` in a folder, appear when the block ends: all of them, or none.
-    """
-    with writing_results(out, lambda: check_report(check)) as temporary:
-        if temporary is None:
-            yield lambda *_: None
-            return
-        with csv_blocks(temporary(OUTPUTS[0])) as write:
-            yield lambda verdicts, labels: write(with_labels(verdicts, labels))
+
+def _outage_sentence(event: Event, ended: bool = True) -> str:
+    """Which sensors died or froze, and when."""
+    names = listed((cause.feature for cause in event.causes), _NAMED_SENSORS)
+    what = "No reading" if event.kind == "dead" else "The same reading"
+    span = f"from {event.start} to {event.end}" if ended else f"since {event.start}"
+    return f"{what} {span} ({counted(event.rows, 'row')}), so {event.kind}: {names}."
+
+
+def _longest(events: list[Event], count: int) -> list[Event]:
+    return sorted(sorted(events, key=by_importance)[:count], key=lambda event: event.position)
+
+
+def _outage_findings(outages: list[Event]) -> list[Finding]:
+    texts = [_outage_sentence(event) for event in _longest(outages, _NAMED_OUTAGES)]
+    if len(outages) > len(texts):
+        texts.append(
+            f"Sensors died or froze {len(outages) - len(texts):,} more times, for less long."
+        )
+    return [Finding("outage", text, "caution", len(outages)) for text in texts]
 
 
 def _findings(check: CheckAccumulator) -> list[Finding]:
@@ -97,10 +115,10 @@ def _findings(check: CheckAccumulator) -> list[Finding]:
     if check.incomplete:
         text = f"{counted(check.incomplete, 'row')} with missing cells: judged by the other cells."
         findings.append(Finding("incomplete", text, value=check.incomplete))
-    if len(check.start) < rule.history_rows:
+    if (lacking := min(check.monitor.history_rows_ - check.primed, check.rows)) > 0:
         text = (
-            f"The first {counted(rule.history_rows - len(check.start), 'row')} lacked the history "
-            "that the lags or the run rule use; pass the rows before them with --history."
+            f"The first {counted(lacking, 'row')} lacked some of the history that this monitor "
+            "uses; pass the rows before them with --history."
         )
         findings.append(Finding("history", text))
     return findings
@@ -110,29 +128,6 @@ def _class_grid(label: str, counts: list[tuple[str, int, int]]) -> Grid:
     rows = [(name, size, alarms, alarms / size) for name, size, alarms in counts]
     columns = ("Class", "Rows", "Alarms", "Rate")
     return Grid(columns, rows, f"Alarms by {quoted(label)}", {"Rate": ".1%"})
-
-
-def _alarm_grid(check: CheckAccumulator) -> Grid:
-    shown = check.listed[:_SHOWN_ALARMS]
-    rows = [
-        (
-            str(alarm["id"]),
-            alarm["verdict"],
-            alarm["score"],
-            ", ".join(map(_cause, alarm["causes"])),
-        )
-        for alarm in shown
-    ]
-    caption = "Alarms"
-    if len(shown) < check.alarms:
-        caption = f"The first {len(shown)} alarms; --out DIR writes every row to {OUTPUTS[0]}"
-    return Grid(("Row", "Verdict", "Score", "Causes"), rows, caption)
-
-
-def _cause(cause: dict[str, Any]) -> str:
-    if cause["direction"] is None:
-        return str(cause["feature"])
-    return f"{cause['feature']} {cause['direction']} ({cause['share']:.0%})"
 
 
 def _feature(name: object) -> str:

@@ -1,107 +1,97 @@
-"""Fitting a monitor to a table, and the account of its limit."""
+"""Fitting or updating a monitor on a table, and the account of what it learnt."""
 
 import warnings
+from collections.abc import Iterator
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
+import pandas as pd
+
+from eigenlens.commands.monitor import describe
+from eigenlens.commands.monitor.check import CheckAccumulator
+from eigenlens.commands.monitor.page import fit_sections
 from eigenlens.core.errors import UnsupportedRateWarning
-from eigenlens.core.wording import counted, percent
+from eigenlens.core.wording import counted
+from eigenlens.frames.columns import match_table, model_features
+from eigenlens.frames.lookup import unknown
 from eigenlens.frames.table import Table
 from eigenlens.monitor.monitor import Monitor
-from eigenlens.report.content import Finding, Grid, Report
+from eigenlens.monitor.stamps import is_dated, row_stamps
+from eigenlens.report.content import Finding, Report
 
 if TYPE_CHECKING:
     from eigenlens.io.tables.scan.table import ScannedTable
 
-_SCORES = {
-    "combined": "its combined score",
-    "t2": "its T²",
-    "spe": "its SPE",
-    "either": "the larger of its T² and SPE, each over its own limit,",
-}
 
+def fit_table(
+    monitor: Monitor,
+    table: "Table | ScannedTable",
+    groups: str | None = None,
+    page: bool = False,
+    update: bool = False,
+) -> Report:
+    """Fit the monitor to the table's measurements, or ``update`` it with them.
 
-def fit_table(monitor: Monitor, table: "Table | ScannedTable") -> Report:
-    """Fit the monitor to the table's measurements."""
-    values = table.values if isinstance(table, Table) else table
+    ``groups`` names a label. For a ``page``, the monitor then checks those same rows.
+    """
+    values, codes = _measurements(table, monitor if update else None), _groups(table, groups)
+    known, doubted = (len(x) for x in (monitor.notes_, monitor.cautions_)) if update else (0, 0)
+    start = monitor.n_samples_ if update else 0
     with warnings.catch_warnings(action="ignore", category=UnsupportedRateWarning):
-        monitor.fit(values)  # The warning is among the findings.
-    rows, columns = monitor.n_samples_, monitor.n_features_in_
-    outliers = _outlier_ids(monitor, table)
-    calibration = monitor.calibration_
+        (monitor.update if update else monitor.fit)(values, groups=codes)
+    own, outliers, rows = CheckAccumulator(monitor, keep=True), [], 0
+    # For a scanned table, this pass also completes its notes.
+    for block in _blocks(table):
+        ids = block.values.index
+        outliers += list(ids[monitor.outliers_[start + rows :][: len(ids)].nonzero()[0]])
+        rows += len(ids)
+        if page:
+            own.add(block)
+    calibration, sensors = monitor.calibration_, describe.sensor_table(monitor)
     findings = [
-        Finding("rule", rule_sentence(monitor), value=monitor.limit_),
-        *(Finding("calibration", note) for note in monitor.notes_),
-        *caution_findings(monitor),
+        Finding("rule", describe.rule_sentence(monitor), value=monitor.limit_),
+        *(Finding("calibration", note) for note in monitor.notes_[known:]),
+        *describe.caution_findings(monitor)[doubted:],
     ]
     summary = {
-        "n_samples": rows,
-        "n_features": columns,
-        "features": list(values.columns),
-        **settings(monitor),
+        "n_samples": monitor.n_samples_,
+        "n_features": monitor.n_features_in_,
+        "features": monitor.features_,
+        **describe.settings(monitor),
         "calibration": {**asdict(calibration), "supported_rate": calibration.supported_rate},
         "constant_features": monitor.constant_features_,
         "outliers": outliers,
+        "sensitivity": sensors["sensitivity"].to_dict(),
     }
-    subtitle = (
-        f'{counted(rows, "row")}, {counted(columns, "column")}; preprocessed by "{monitor.recipe_}"'
-    )
-    title = f"Monitor of {table.name}"
-    return Report(title, subtitle, summary, findings, [limits_grid(monitor)], table.notes)
-
-
-def settings(monitor: Monitor) -> dict[str, Any]:
-    """The fitted monitor's settings and limits, for a summary."""
-    rule = monitor.rule_
-    return {
-        "false_alarm": rule.false_alarm,
-        "preprocess": str(monitor.recipe_),
-        "statistic": rule.statistic,
-        "lags": rule.lags,
-        "run": rule.run,
-        "n_components": monitor.n_components_,
-        "shrinkage": monitor.shrinkage_,
-        "limit": rule.limit,
-        "t2_limit": rule.t2_limit,
-        "spe_limit": rule.spe_limit,
-    }
-
-
-def rule_sentence(monitor: Monitor) -> str:
-    """When a row alarms."""
-    rule = monitor.rule_
-    lags = f", taken with the {counted(rule.lags, 'row')} before it," if rule.lags else ""
-    run = f" for {rule.run} rows in a row" if rule.run > 1 else ""
-    return (
-        f"A row{lags} alarms when {_SCORES[rule.statistic]} is above {rule.limit:.4g}{run}. "
-        f"That limit is meant to alarm on {percent(rule.false_alarm)} of good rows."
+    size = f"{counted(rows, 'row')}, {counted(monitor.n_features_in_, 'column')}"
+    return Report(
+        f"Monitor {'updated with' if update else 'of'} {table.name}",
+        f'{size}; preprocessed by "{monitor.recipe_}"',
+        summary,
+        findings,
+        [describe.limits_grid(monitor)],
+        table.notes,
+        lambda: fit_sections(own, sensors),
     )
 
 
-def caution_findings(monitor: Monitor) -> list[Finding]:
-    """The reasons to doubt the limit."""
-    return [Finding("limit", text, "caution") for text in monitor.cautions_]
+def _measurements(table: "Table | ScannedTable", fitted: Monitor | None) -> Any:
+    """The rows go by their times, also where the table has other IDs."""
+    if not isinstance(table, Table):
+        return table
+    values = table.values if fitted is None else match_table(table, model_features(fitted))
+    stamps = row_stamps(table.labels)
+    return values.set_axis(stamps) if is_dated(stamps) else values
 
 
-def limits_grid(monitor: Monitor) -> Grid:
-    """The three limits."""
-    kept = counted(monitor.n_components_, "component")
-    share = monitor.explained_variance_ratio_.sum()
-    rows = [
-        ("score", "raises the alarm", monitor.limit_),
-        ("T²", f"distance within {kept}, {share:.0%} of the variance", monitor.t2_limit_),
-        ("SPE", "squared distance from them", monitor.spe_limit_),
-    ]
-    return Grid(("Statistic", "Meaning", "Limit"), rows, formats={"Limit": ".6g"})
+def _groups(table: "Table | ScannedTable", name: str | None) -> Any:
+    if name is None:
+        return None
+    head = table if isinstance(table, Table) else table.head
+    if name not in head.labels:
+        raise unknown("--groups", name, list(head.labels))
+    return pd.concat([block.labels[name] for block in _blocks(table)]).to_numpy()
 
 
-def _outlier_ids(monitor: Monitor, table: "Table | ScannedTable") -> list[Any]:
-    """For a scanned table, this pass also completes its notes."""
-    blocks = (
-        [table.values.index] if isinstance(table, Table) else table.map(lambda x: x.values.index)
-    )
-    outliers, start = [], 0
-    for ids in blocks:
-        outliers += list(ids[monitor.outliers_[start : start + len(ids)]])
-        start += len(ids)
-    return outliers
+def _blocks(table: "Table | ScannedTable") -> Iterator[Table]:
+    return iter([table]) if isinstance(table, Table) else table.blocks()

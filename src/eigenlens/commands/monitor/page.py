@@ -1,123 +1,165 @@
-"""The page of a check: control charts, maps, causes and classes."""
+"""The pages of a fit and of a check: control charts, events, maps, causes and classes."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from eigenlens.commands.monitor.check import CheckAccumulator, class_names
-from eigenlens.commands.monitor.fit import limits_grid, rule_sentence
-from eigenlens.commands.monitor.plot_sample import largest_alarms
+from eigenlens.commands.monitor.check import LABEL, CheckAccumulator, class_names
+from eigenlens.commands.monitor.describe import limits_grid, rule_sentence, sensor_grid
 from eigenlens.core.typing import Array
 from eigenlens.core.wording import counted, percent, quoted
+from eigenlens.monitor.events import Event, by_importance
+from eigenlens.monitor.monitor import Monitor
+from eigenlens.monitor.stamps import as_times
 from eigenlens.plot import monitor as plots
-from eigenlens.plot.marks import MOST_POINTS
-from eigenlens.report.content import Explorer, Figure, Section
+from eigenlens.report.content import Explorer, Figure, Grid, Section
 from eigenlens.stats.limits import t2_limit_new_row
 
-# An alarm that is looked at singly shows this many features.
-_BARS = 12
+# A figure has this many bars, a menu this many events, and a table this many.
+_BARS, _EXPLAINED, _MOST_EVENTS = 12, 100, 5000
 
 
-def check_sections(check: CheckAccumulator) -> list[Section]:
-    """The body of the page."""
-    values, verdicts, labels, marks = check.kept()
-    alarm = marks["alarm"].to_numpy()
-    drawn = _drawn(alarm, marks["shown"].to_numpy())
-    classes = check.classes()
-    groups = np.array(class_names(labels[next(iter(classes))]))[drawn] if classes else None
-    points = plots.Points(verdicts.index[drawn].astype(str).to_numpy(), alarm[drawn], groups)
-    shown = {name: verdicts[name].to_numpy()[drawn] for name in ("score", "t2", "spe")}
+def check_sections(check: CheckAccumulator, events: Sequence[Event]) -> list[Section]:
+    """The body of a check's page."""
+    monitor, rows, classes = check.monitor, check.kept(), check.classes()
+    groups = np.array(class_names(rows[f"{LABEL}{next(iter(classes))}"])) if classes else None
+    points = _points(rows, groups)
     sections = [
-        _charts(check, points, marks["position"].to_numpy()[drawn] + 1, shown),
-        _maps(check, points, values, drawn, shown),
+        Section("Control charts", _charts(check, rows, points)),
+        Section("Where the alarms lie", _maps(monitor, rows, points)),
     ]
     if check.causes:
-        sections.append(_causes(check, values, verdicts))
+        sections.append(_causes(check, events))
     if classes:
-        rate = check.monitor.rule_.false_alarm
+        rate = monitor.rule_.false_alarm
         figures = [
             Figure("detection", plots.detection(counts, rate), f"Alarms by {quoted(label)}.")
             for label, counts in classes.items()
         ]
         sections.append(Section("Detection by class", figures))
-    monitor = check.monitor
     trained = f"It was trained on {counted(monitor.n_samples_, 'row')} ({monitor.recipe_})."
     account = " ".join([rule_sentence(monitor), trained, *monitor.notes_])
-    return [*sections, Section("The monitor", [account, limits_grid(monitor)])]
+    return [
+        *sections,
+        *_all_events(events),
+        Section("The monitor", [account, limits_grid(monitor)]),
+    ]
 
 
-def _drawn(alarm: Array, shown: Array) -> Array:
-    kinds = np.flatnonzero(shown & alarm), np.flatnonzero(shown & ~alarm)
-    return np.sort(np.concatenate([x[:: 1 + len(x) // (MOST_POINTS + 1)] for x in kinds]))
+def fit_sections(own: CheckAccumulator, sensors: pd.DataFrame) -> list[Section]:
+    """The body of a fit's page, from the monitor's check of its ``own`` training rows."""
+    monitor, rows = own.monitor, own.kept()
+    modes = np.char.add("mode ", rows["mode"].to_numpy(str)) if "mode" in rows else None
+    points = _points(rows, modes)
+    least = sensors["sensitivity_sd"].replace(np.inf, np.nan).dropna().nlargest(2 * _BARS)
+    watched: list[str | Figure | Grid] = [
+        "A normal range holds 99% of the training rows; a drifting column has none. The smallest "
+        "shift is that of one column alone, and alarms on half of the rows. For a column that is "
+        "judged by its changes, it is a sudden step.",
+        Figure(
+            "sensitivity",
+            plots.sensitivity(list(least.index), least.to_numpy()),
+            "The columns in which a shift is hardest to see.",
+        ),
+        sensor_grid(sensors),
+    ]
+    fitted = "The monitor has seen these rows, so they score a little lower than new ones will."
+    return [
+        Section("What it watches", watched),
+        Section(
+            "The training rows",
+            [fitted, _charts(own, rows, points)[0], *_maps(monitor, rows, points)],
+        ),
+        *_all_events(own.watch.log.events()),
+    ]
 
 
-def _charts(
-    check: CheckAccumulator, points: plots.Points, rows: Array, shown: dict[str, Array]
-) -> Section:
-    monitor = check.monitor
+def event_grid(events: Sequence[Event], caption: str = "") -> Grid:
+    """A row for each event."""
+    rows = [
+        (str(x.start), str(x.end), x.rows, x.kind, _peak(x), ", ".join(map(str, x.causes)))
+        for x in events
+    ]
+    return Grid(("Start", "End", "Rows", "Kind", "Peak", "Causes"), rows, caption)
+
+
+def _peak(event: Event) -> float | None:
+    return event.peak if event.kind == "alarm" else None
+
+
+def _all_events(events: Sequence[Event]) -> list[Section]:
+    caption = "Each cause has its value at the peak."
+    if len(events) > _MOST_EVENTS:
+        caption += f" These are the {_MOST_EVENTS:,} longest of {len(events):,}."
+        events = sorted(sorted(events, key=by_importance)[:_MOST_EVENTS], key=lambda x: x.position)
+    return [Section("All events", [event_grid(events, caption)])] if events else []
+
+
+def _points(rows: pd.DataFrame, groups: Array | None) -> plots.Points:
+    alarm = (rows["verdict"] != "normal").to_numpy(bool)
+    return plots.Points(rows.index.astype(str).to_numpy(), alarm, groups)
+
+
+def _charts(check: CheckAccumulator, rows: pd.DataFrame, points: plots.Points) -> list[Figure]:
+    monitor, times = check.monitor, as_times(pd.Index(rows["stamp"]))
+    # Rows that share a stamp, such as the day of a batch, would hide each other.
+    timed = times is not None and 2 * times.nunique() > len(times)
+    places = times.tz_localize(None) if times is not None and timed else rows["position"] + 1
     caption = "Each row's score, on a log scale. Rows above the line are alarms."
     if len(rows) < check.rows:
         caption += f" The figures show {len(rows):,} of the {check.rows:,} rows."
 
     def chart(name: str, title: str, limit: float, caption: str) -> Figure:
-        spec = plots.control_chart(points, rows, shown[name], title, limit)
+        spec = plots.control_chart(points, places.to_numpy(), rows[name].to_numpy(), title, limit)
         return Figure(f"{name}-chart", spec, caption, wide=name == "score")
 
-    return Section(
-        "Control charts",
-        [
-            chart("score", "Score", monitor.limit_, caption),
-            chart("t2", "T²", monitor.t2_limit_, "High T²: the usual pattern, but too much of it."),
-            chart("spe", "SPE", monitor.spe_limit_, "High SPE: the usual pattern is broken."),
-        ],
-    )
+    return [
+        chart("score", "Score", monitor.limit_, caption),
+        chart("t2", "T²", monitor.t2_limit_, "High T²: the usual pattern, but too much of it."),
+        chart("spe", "SPE", monitor.spe_limit_, "High SPE: the usual pattern is broken."),
+    ]
 
 
-def _maps(
-    check: CheckAccumulator,
-    points: plots.Points,
-    values: pd.DataFrame,
-    drawn: Array,
-    shown: dict[str, Array],
-) -> Section:
-    monitor = check.monitor
-    spec = plots.distance_map(
-        points, shown["t2"], shown["spe"], monitor.t2_limit_, monitor.spe_limit_
-    )
+def _maps(monitor: Monitor, rows: pd.DataFrame, points: plots.Points) -> list[Figure]:
+    t2, spe = rows["t2"].to_numpy(), rows["spe"].to_numpy()
+    spec = plots.distance_map(points, t2, spe, monitor.t2_limit_, monitor.spe_limit_)
     caption = (
         "T² against SPE, each with its limit. Values below a thousandth of that are drawn there."
     )
     if monitor.rule_.statistic == "combined":
-        caption += " An alarm inside both lines breaks a relation that good rows keep tightly."
+        caption += (
+            " An alarm inside both lines breaks a tight relation, lies between modes, or is part "
+            "of a lasting shift."
+        )
     figures = [Figure("t2-spe-map", spec, caption, wide=False)]
-    variances = monitor.covariance_.variances
-    if len(variances) > 1:
-        scores = monitor.project(values, 2, history=check.start).to_numpy()[drawn]
-        rate = monitor.rule_.false_alarm
+    if "PC2" in rows:
+        variances, rate = monitor.covariance_.variances, monitor.rule_.false_alarm
         radii = np.sqrt(variances[:2] * t2_limit_new_row(2, monitor.n_samples_, rate))
-        spec = plots.score_plot(points, scores, variances[:2] / variances.sum(), radii)
         caption = f"The ellipse holds {percent(1 - rate)} of good rows, if they are Gaussian."
+        if monitor.n_modes_ > 1:
+            radii, caption = None, "The rows on the first two components of all modes together."
+        scores = rows[["PC1", "PC2"]].to_numpy()
+        spec = plots.score_plot(points, scores, variances[:2] / variances.sum(), radii)
         figures.append(Figure("score-plot", spec, caption, wide=False))
-    return Section("Where the alarms lie", figures)
+    return figures
 
 
-def _causes(check: CheckAccumulator, values: pd.DataFrame, verdicts: pd.DataFrame) -> Section:
-    scores, largest = verdicts["score"].to_numpy(), largest_alarms(verdicts)
-    needed = check.monitor.rule_.lags
+def _causes(check: CheckAccumulator, events: Sequence[Event]) -> Section:
+    alarms = sorted((x for x in events if x.kind == "alarm"), key=by_importance)[:_EXPLAINED]
 
     def draw(choice: int) -> dict[str, Any]:
-        row = largest[choice]
-        before = np.vstack([check.start, values.iloc[max(row - needed, 0) : row].to_numpy(float)])
-        shares = check.monitor.explain(values.iloc[[row]], history=before, signed=True).iloc[0]
-        shares = shares.iloc[np.argsort(-shares.abs().to_numpy(), kind="stable")[:_BARS]]
-        return plots.contributions(list(shares.index), shares.to_numpy())
+        causes = alarms[choice].causes
+        shares = [(x.share or 0) * (1 if x.direction == "high" else -1) for x in causes]
+        return plots.contributions([x.feature for x in causes], np.array(shares))
 
-    menu = [f"{verdicts.index[row]} (score {scores[row]:.4g})" for row in largest]
+    menu = [f"{x.start} ({counted(x.rows, 'row')}, peak {x.peak:.4g})" for x in alarms]
     return Section(
         "Causes",
         [
-            "A feature is high or low compared with what the other features predict for it.",
+            "A feature is high or low compared with its range if it is far outside that, and "
+            "otherwise with what the other features predict for it.",
             Figure(
                 "leading-causes",
                 plots.leading_causes(check.causes, _BARS),
@@ -126,9 +168,9 @@ def _causes(check: CheckAccumulator, values: pd.DataFrame, verdicts: pd.DataFram
             ),
             Explorer(
                 "contributions",
-                {"Alarm": menu},
+                {"Event": menu},
                 draw,
-                "Each feature's share of the score, for the largest alarms.",
+                "The leading features' shares of the score, for the longest events.",
                 wide=False,
             ),
         ],

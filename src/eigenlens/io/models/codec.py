@@ -35,19 +35,24 @@ ESTIMATORS = {
 }
 RECORDS = {
     "alarm rule": "monitor.rule.AlarmRule",
+    "baseline": "monitor.baseline.Baseline",
     "calibration": "monitor.calibration.Calibration",
     "column scaling": "stats.recipe.ColumnScaling",
     "completion": "stats.completion.Completion",
     "detection limits": "stats.censoring.DetectionLimits",
+    "drift": "monitor.drift.Drift",
     "factor model": "stats.ppca.PPCAParams",
     "gaussian mixture": "stats.gaussians.GaussianMixture",
     "linear map": "adapt.linear_map.LinearMap",
+    "mode": "monitor.mixture.Mode",
     "quantile sketch": "stats.quantiles.QuantileSketch",
     "recipe": "stats.recipe.Recipe",
     "scatter factor": "solvers.streaming.factor.ScatterFactor",
     "shrunk covariance": "monitor.covariance.ShrunkCovariance",
+    "smoothing": "monitor.baseline.Smoothing",
     "stream": "solvers.streaming.stream.Stream",
     "stream state": "solvers.streaming.summary.StreamState",
+    "tails": "monitor.tails.Tails",
 }
 
 
@@ -73,6 +78,8 @@ def encode(value: Any, path: str, arrays: dict[str, Array]) -> Any:
         return items if isinstance(value, list) else {"tuple": items}
     if isinstance(value, dict) and all(isinstance(key, str) for key in value):
         return {"dict": each(value.items())}
+    if isinstance(value, Mapping):
+        return {"pairs": encode([list(pair) for pair in value.items()], path, arrays)}
     if isinstance(value, np.random.RandomState):
         return {"random_state": encode(value.get_state(), path, arrays)}
     if record := key_of(type(value), RECORDS):
@@ -106,6 +113,8 @@ def decode(node: Any, array: Callable[[str], Array]) -> Any:
             return tuple(decode(items, array))
         case {"dict": dict(items)}:
             return {key: decode(item, array) for key, item in items.items()}
+        case {"pairs": items}:
+            return dict(decode(items, array))
         case {"random_state": state}:
             generator = np.random.RandomState()
             generator.set_state(decode(state, array))

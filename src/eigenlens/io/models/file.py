@@ -18,7 +18,7 @@ from eigenlens.core.atomic import atomic_path
 from eigenlens.core.errors import InputError
 from eigenlens.core.typing import Array
 from eigenlens.io.models.codec import decode, encode
-from eigenlens.io.models.migration import from_format_1
+from eigenlens.io.models.migration import from_format_1, with_baselines
 
 FORMAT_VERSION = 2
 _DESCRIPTION = "eigenlens.json"
@@ -134,7 +134,7 @@ def _read(file: io.BufferedReader, path: object) -> Any:
     tree = description["model"]
     if description["format_version"] == 1:
         tree = from_format_1(tree)
-    model = decode(tree, lambda name: _array(file, unread.pop(f"{name}.npy")))
+    model = decode(with_baselines(tree), lambda name: _array(file, unread.pop(f"{name}.npy")))
     if not hasattr(model, "get_params"):
         raise ValueError("it holds no estimator")
     return model

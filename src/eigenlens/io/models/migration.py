@@ -1,4 +1,4 @@
-"""Reading the model files of format 1, which held each object's attributes under its class name.
+"""Reading older model files. Format 1 held each object's attributes under its class name.
 
 The names here are those of the released files, and never change.
 """
@@ -46,4 +46,21 @@ def from_format_1(node: Any) -> Any:
             }
         case dict():
             return {key: from_format_1(item) for key, item in node.items()}
+    return node
+
+
+def with_baselines(node: Any) -> Any:
+    """A tree of format 2 in which each monitor has a baseline.
+
+    Monitors from before modes and drift held one covariance and one rule, which judge as they did.
+    """
+    match node:
+        case list():
+            return [with_baselines(item) for item in node]
+        case {"estimator": "Monitor", "state": {"covariance_": covariance, "rule_": rule, **rest}}:
+            baseline = {"record": "baseline", "fields": {"covariance": covariance, "rule": rule}}
+            added = {"baseline_": baseline, "updates_": [], "reading_": {"dict": {}}}
+            return {**node, "state": rest | added}
+        case dict():
+            return {key: with_baselines(item) for key, item in node.items()}
     return node
