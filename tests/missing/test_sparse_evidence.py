@@ -49,6 +49,15 @@ def test_dropouts_are_filled_low_and_near_the_data(seed):
     assert abs(np.corrcoef(model.transform(X)[:, 0], np.repeat([0, 1], 8))[0, 1]) > 0.95
 
 
+def test_a_trend_with_the_level_counts_though_no_one_curve_fits():
+    """As in real proteomics, where each protein has its own odds of being seen."""
+    random, truth = np.random.default_rng(0), intensities(0)[1]
+    X = hidden(truth, truth + random.normal(0, 1.5, 390) + 2 * random.normal(size=truth.shape) < 24)
+    model = el.ProbabilisticPCA(2).fit(X)
+    assert len(model.censored_features_) > 300
+    assert np.mean((model.impute(X) < np.nanmean(X, axis=0))[np.isnan(X)]) > 0.7
+
+
 @pytest.mark.parametrize("censored", ["auto", True])
 def test_readings_under_a_limit_are_filled_under_it(censored, tmp_path):
     truth = table(300, 10, 2, noise=0.5)[1]

@@ -2,7 +2,8 @@
 
 There are two signs. Columns with a low level lack more cells, as under one detection limit for
 all; or the rest of its row predicts a low value for a missing cell, as under a limit for each
-column. Either is believed only if the censored model then explains which cells are missing.
+column. The second, or a weak first, is believed only if the censored model then explains which cells
+are missing.
 """
 
 from dataclasses import dataclass, replace
@@ -53,20 +54,22 @@ def find_limits(
     own = table.fitted(table.own_limits(), each_chance=not certain)
     fits, lacking = table.pattern_likelihoods(own), table.blank.sum(axis=0) > 0
     free, plain = table.logistic_likelihoods()
+    explains = fits > free - _SHORTFALL * (free - plain) - _SLACK
+    censored = lacking & explains & (own.chance < table.blank.mean(axis=0) / 2)
+    # Weak signs add up only if most columns agree.
+    agreeing = overall and (censored & (signs < 0)).sum() >= lacking.sum() / 2
     if by_level < -_WORTH_TRYING:
         common = table.common_limit(levels, units)
+        # A clear trend needs no rival beaten but limits that most columns have of their own.
+        rival = fits[lacking].sum() if agreeing or by_level >= -_CLEAR else -np.inf
+        rival = max(rival, free.sum() if by_level >= -_CLEAR else -np.inf)
         # Akaike's penalty: the other models have two parameters for each column.
         fit = table.pattern_likelihoods(common).sum() + 2 * lacking.sum()
-        best = max(fits[lacking].sum(), -np.inf if by_level < -_CLEAR else free.sum())
-        if fit > best and common.chance[0] < table.blank.mean() / 2:
+        if fit > rival and common.chance[0] < table.blank.mean() / 2:
             return common
     if certain:
         return replace(own, censored=lacking)
-    explains = fits > free - _SHORTFALL * (free - plain) - _SLACK
-    mostly_low = own.chance < table.blank.mean(axis=0) / 2
-    censored = lacking & explains & mostly_low
-    # Weak signs add up only if most columns agree.
-    if not (overall and (censored & (signs < 0)).sum() >= lacking.sum() / 2):
+    if not agreeing:
         censored &= signs < -_CLEAR
     return replace(own, censored=censored) if censored.any() else None
 
