@@ -18,6 +18,7 @@ from eigenlens.core.threads import single_blas
 from eigenlens.core.typing import Array
 from eigenlens.solvers.em.iteration import PROGRESS, Fit, Stopping, Sweep, held_sweep
 from eigenlens.sources.missing import posterior_tile_size
+from eigenlens.sources.sampling import random_positions
 from eigenlens.stats.ppca import (
     NOISE_FLOOR,
     ObservedCells,
@@ -32,6 +33,8 @@ from eigenlens.stats.ppca import (
 _POWER_STEPS, _SPARE_VECTORS = 3, 8
 # The count of factors starts here, and doubles while none dies.
 _FIRST_FACTORS = 8
+# The count is sought on a sample of this many cells, but of no fewer rows.
+_SEARCHED_CELLS, _SEARCHED_ROWS = 2**18, 2000
 # The noise starts low, or factors beneath it would die before the strong ones have settled.
 _FIRST_NOISE = 0.1
 # A factor dies when its weights hold less than this share of their posterior variance.
@@ -50,9 +53,10 @@ def fit_factors(block: Array, most: int, stopping: Stopping) -> Fit[PPCAParams]:
     """Fit up to ``most`` factors to centred columns of about unit variance."""
     model, passes, width = _no_factors(block), 0, block.shape[1]
     count = min(_FIRST_FACTORS, most)
+    sample = block[random_positions(len(block), max(_SEARCHED_CELLS // width, _SEARCHED_ROWS))]
     while True:
-        sweep = held_sweep(block, ObservedCells.of, posterior_tile_size(width, count))
-        model = _with_more_factors(block, model, count)
+        sweep = held_sweep(sample, ObservedCells.of, posterior_tile_size(width, count))
+        model = _with_more_factors(sample, model, count)
         allowed = min(stopping.most_passes - passes, _ROUGH_PASSES[1])
         fit = refine(sweep, model, Stopping(max(_ROUGH_TOLERANCE, stopping.tolerance), allowed))
         model, passes = fit.model, passes + fit.passes
@@ -61,6 +65,8 @@ def fit_factors(block: Array, most: int, stopping: Stopping) -> Fit[PPCAParams]:
         if model.depth < count or count == most:
             break
         count = min(2 * count, most)
+    if len(sample) < len(block):
+        sweep = held_sweep(block, ObservedCells.of, posterior_tile_size(width, model.depth))
     fit = refine(sweep, model, stopping._replace(most_passes=stopping.most_passes - passes))
     return replace(fit, passes=passes + fit.passes)
 
