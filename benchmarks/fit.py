@@ -2,7 +2,7 @@
 
     python benchmarks/fit.py [--set SET...] [--peers none|default|all] [--only TEXT...] [--each]
 
-The sets ``tuning`` and ``held-out`` are the real matrices of matrices.py; ``main`` and ``other`` are
+The sets ``tuning`` and ``held-out`` are the real matrices of matrices.py; the others are
 simulated.
 """
 
@@ -26,7 +26,7 @@ PROMISES = {8: (1e-8, 1e-14), 4: (1e-4, 1e-5)}
 HOPELESS = 1e10
 # A run that takes longer than this averages over the machine's drift by itself.
 QUICK_SECONDS = 1
-REPEAT_SECONDS = 0.3
+REPEAT_SECONDS = 0.2
 
 
 def simulated(rows, columns, k, dtype="f8", standardize=False, density=None, flat=False):
@@ -110,11 +110,16 @@ def peers(case, data, count, everyone):
         return found
     rows, columns = data.shape
     short, long = sorted(data.shape)
-    few = isinstance(case.k, int) and case.k < short / 2
+    # On very tall data, an iteration takes many times as long as forming the covariance.
+    tall = rows > 100 * columns and short**2 * long > HOPELESS and not sparse.issparse(data)
+    few = isinstance(case.k, int) and case.k < short / 2 and not tall
     solvers = ["covariance_eigh"] * (columns**3 < HOPELESS) + ["arpack"] * few
     solvers += ["full"] * (short**2 * long < HOPELESS and not sparse.issparse(data))
     for solver in solvers:
         found[f"scikit-learn {solver}"] = estimator(decomposition.PCA, svd_solver=solver)
+    if columns**3 < HOPELESS and getattr(data, "dtype", None) == "f4":
+        widened = found["scikit-learn covariance_eigh"]
+        found["scikit-learn in float64"] = lambda X: widened(X.astype("f8"))
     with suppress(ImportError):
         import scanpy
 

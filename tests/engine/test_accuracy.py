@@ -12,6 +12,7 @@ from scipy import sparse
 import eigenlens as el
 from eigenlens.solvers import decompose, symmetric
 from eigenlens.solvers.choose import Plan
+from eigenlens.solvers.lanczos import block_krylov
 from eigenlens.sources import tiles
 from eigenlens.sources.containers import frames
 from tests.reference import CONTAINERS, assert_promise, preprocessed, with_spectrum
@@ -172,6 +173,49 @@ def test_a_float32_draft_of_wide_float64_data(decay, offset):
 def test_narrow_tall_data(container, monkeypatch):
     monkeypatch.setattr(tiles, "TILE_BYTES", 2**18)
     check(with_spectrum(30_001, 7, np.logspace(0, -6, 7)) + 50, None, container=container)
+
+
+def with_plan(monkeypatch, width):
+    plan = Plan("krylov", "", cost=0, width=width)
+    monkeypatch.setattr(decompose, "choose_solver", lambda *_: plan)
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+@pytest.mark.parametrize("width", [2, 4])
+@pytest.mark.parametrize("name", CASES)
+def test_krylov_with_a_narrow_block(name, width, dtype, monkeypatch):
+    with_plan(monkeypatch, width)
+    check(hard_case(name, "tall").astype(dtype), K)
+    check(hard_case(name, "wide").astype(dtype), K, container="csr")
+
+
+@given(st.integers(2, 12), st.sampled_from([0, 1e-9, 1e-6, 1e-4, 1e-2]), st.integers(0, 99))
+def test_a_narrow_block_misses_no_member_of_a_cluster(size, spread, seed):
+    random = np.random.default_rng(seed)
+    cluster = 1 + spread * random.random(size) * (random.random(size) < 0.5)
+    values = np.sort(np.r_[3, cluster, 0.8 * 0.97 ** np.arange(400)])[::-1]
+    for width, tolerance in ((2, 5e-5), (4, 5e-5), (2, 5e-9)):
+        pairs = block_krylov(lambda x: x * values, len(values), 10, tolerance, width=width)
+        np.testing.assert_allclose(pairs.values, values[:10], rtol=2 * tolerance)
+
+
+@pytest.mark.parametrize("shape", [(1500, 200), (200, 1500)])
+@pytest.mark.parametrize("top", [1, 255, 3000, 2**40])
+@pytest.mark.parametrize("recipe", ["center", "uncentered", "standardize"])
+def test_whole_numbers_keep_the_promise_of_float64(shape, top, recipe, monkeypatch):
+    monkeypatch.setattr(tiles, "GRAM_TILE", 4096)
+    X = with_spectrum(*shape, np.logspace(0, -3, 100))
+    X = np.rint((X - X.min()) / np.ptp(X) * top)
+    check(X.astype(np.int64), None, recipe=recipe)
+    X[-1, -1] += 0.3
+    check(X, 20, recipe=recipe)
+
+
+@pytest.mark.parametrize("recipe", ["center", "standardize"])
+def test_dead_outputs_of_a_network(recipe):
+    X = with_spectrum(3000, 60, np.arange(1, 61.0) ** -0.5)
+    X[:, :2] = 1e-33 * (1 + X[:, :2])
+    check(X.astype(np.float32), 5, recipe=recipe)
 
 
 def test_krylov_hands_over_when_its_budget_is_spent(monkeypatch):

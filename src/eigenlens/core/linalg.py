@@ -4,10 +4,10 @@ import numpy as np
 
 from eigenlens.core.typing import Array
 
-# Unit rows whose Gram matrix has an eigenvalue below this are taken as dependent.
-_DEPENDENT = 1e-13
+# By the size of the floats: unit rows whose Gram matrix has an eigenvalue below this are dependent.
+_DEPENDENT = {4: 1e-5, 8: 1e-13}
 # One round leaves an error of eps over the smallest eigenvalue; below this, a second is needed.
-_CLEAN = 1e-3
+_CLEAN = {4: 0.1, 8: 1e-3}
 
 
 def orthonormal_rows(rows: Array, *against: Array) -> Array:
@@ -21,9 +21,9 @@ def orthonormal_rows(rows: Array, *against: Array) -> Array:
         for basis in against:
             rows -= (rows @ basis.T) @ basis
         values, vectors = np.linalg.eigh(rows @ rows.T)
-        kept = values > _DEPENDENT
+        kept = values > _DEPENDENT[rows.itemsize]
         rows = (vectors[:, kept] / np.sqrt(values[kept])).T @ rows
-        if values[0] > _CLEAN:
+        if values[0] > _CLEAN[rows.itemsize]:
             break
     return rows
 

@@ -71,6 +71,12 @@ def read_ahead(
         return
     pending: deque[Future[Result]] = deque()
     try:
+        if len(items) <= workers:
+            # Waking a thread takes a good part of a short job, so this one does not just wait.
+            first, *others = items
+            pending.extend(_pool(workers).submit(_quietly, work, item) for item in others)
+            yield _as_worker(work, first)
+            items = ()
         for item in items:
             pending.append(_pool(workers).submit(_quietly, work, item))
             if len(pending) > workers:
@@ -124,7 +130,7 @@ _worker = threading.local()
 
 
 def _is_serial(items: Collection[Any]) -> bool:
-    return len(items) == 1 or getattr(_worker, "inside", False)
+    return len(items) <= 1 or getattr(_worker, "inside", False)
 
 
 def _allowed_threads() -> int:
@@ -143,6 +149,14 @@ def _allowed_threads() -> int:
 def _quietly(work: Callable[[Item], Result], item: Item) -> Result:
     with np.errstate(all="ignore"):
         return work(item)
+
+
+def _as_worker(work: Callable[[Item], Result], item: Item) -> Result:
+    _worker.inside = True
+    try:
+        return _quietly(work, item)
+    finally:
+        _worker.inside = False
 
 
 @cache

@@ -59,6 +59,8 @@ def column_labels(X: Data) -> list[Any] | None:
     kind = frame_kind(X)
     if kind == "pyarrow":  # An index that pandas stored is no column.
         return list(as_pandas(X.slice(0, 0)).columns)
+    if kind == "pandas":
+        return list(X.columns.tolist())
     if kind or isinstance(X, Scan) or _is_dask_frame(X):
         return list(X.columns)
     return list(X.var_names) if is_anndata(X) else None
@@ -67,7 +69,9 @@ def column_labels(X: Data) -> list[Any] | None:
 def frame_names(X: Data) -> list[str] | None:
     """The column names as text; None for arrays and for pandas' default numbering."""
     names = column_labels(X)
-    return None if names is None or names == list(range(len(names))) else list(map(str, names))
+    if names is None or (names[:1] in ([], [0]) and names == list(range(len(names)))):
+        return None
+    return [name if type(name) is str else str(name) for name in names]
 
 
 def take_columns(frame: Any, positions: Sequence[int]) -> Any:

@@ -7,10 +7,9 @@ import numpy as np
 
 from eigenlens.core.memory import fits_in_memory
 from eigenlens.solvers import costs
-from eigenlens.solvers.lanczos import block_width
+from eigenlens.solvers.lanczos import basis_sizes, block_width
 from eigenlens.sources.products import SPARSE_SQUARE_COST
 from eigenlens.sources.source import IN_MEMORY, Access
-from eigenlens.stats.spectrum import DOUBLE, SINGLE
 
 # Square matrices alive at once: the running sums of two threads, then LAPACK's work space.
 _SQUARES = 5
@@ -20,7 +19,8 @@ _SQUARES = 5
 class Plan:
     """A solver, why it was picked, and its estimated cost.
 
-    Krylov hands over to ``fallback`` after ``budget`` passes, which cost as much as that does.
+    Krylov hands over to ``fallback`` after ``budget`` passes, which cost as much as that does. It
+    multiplies ``width`` vectors at a time.
     """
 
     solver: str
@@ -28,6 +28,7 @@ class Plan:
     cost: float
     fallback: str | None = None
     budget: float = np.inf
+    width: int | None = None
 
 
 @lru_cache(maxsize=256)
@@ -45,26 +46,41 @@ def choose_solver(
     """
     short, long = sorted((rows, columns))
     direct = "covariance" if columns <= rows else "gram"
-    steps = costs.krylov_steps(SINGLE if single else DOUBLE)
-    forming = costs.square_cost(short, long, single)
+    # Few components of wide data start from a float32 Gram matrix.
+    forming = costs.square_cost(short, long, single or (direct == "gram" and not access.double))
     if stored is not None and (direct == "covariance" or not access.fetch):
         forming = min(forming, SPARSE_SQUARE_COST * (rows * stored) ** 2 / long + 500 * short**2)
     fetch = access.fetch * rows * (columns if stored is None else stored)
     # The Gram route also passes over the rows for their mean, and for the components.
     forming = forming / access.speed + fetch * (1 if columns <= rows else 2 + access.column_passes)
     solving = min(
-        costs.dense_eigen_cost(short, k, single), steps * costs.formed_step_cost(short, k)
+        costs.dense_eigen_cost(short, k, single), costs.formed_iteration(short, k, single).cost
     )
-    step = costs.data_step_cost(rows, columns, k, stored, single, access.speed)
-    step += fetch * (2 if costs.iterates_on_rows(rows, columns) else 1)
+    on_rows = iterates_on_rows(rows, columns, stored is not None and not access.fetch)
+
+    def product(width: int) -> float:
+        arithmetic = costs.product_cost(rows, columns, stored, width, single)
+        return arithmetic / access.speed + fetch * (2 if on_rows else 1)
+
+    lanczos = costs.data_iteration(rows if on_rows else columns, k, product, single, single)
     shape = f"{rows:,} x {columns:,} with k = {k:,}"
     if not fits_in_memory(memory_needed(direct, rows, columns, k)) and 8 * k < short:
-        return Plan("krylov", f"{shape}: the {direct} matrix would not fit in memory", steps * step)
-    if steps * step < forming + solving:
+        reason = f"{shape}: the {direct} matrix would not fit in memory"
+        return Plan("krylov", reason, lanczos.cost, width=lanczos.width)
+    if lanczos.cost < forming + solving:
         reason = f"{shape}: a few passes cost less than forming the {direct} matrix"
-        return Plan("krylov", reason, steps * step, direct, 2 * (forming + solving) / step)
+        budget = lanczos.budget(2 * (forming + solving))
+        return Plan("krylov", reason, lanczos.cost, direct, budget, lanczos.width)
     reason = f"{shape}: the {short:,} x {short:,} {direct} matrix is the cheapest route"
     return Plan(direct, reason, forming + solving)
+
+
+def iterates_on_rows(rows: int, columns: int, sparse: bool = False) -> bool:
+    """Whether the Krylov basis should have an entry per row: shorter, but two passes a step.
+
+    For ``sparse`` data in memory, the second pass costs nothing more.
+    """
+    return columns > (1 if sparse else 8) * rows
 
 
 def memory_needed(solver: str, rows: int, columns: int, k: int) -> float:
@@ -74,8 +90,7 @@ def memory_needed(solver: str, rows: int, columns: int, k: int) -> float:
         "covariance": _SQUARES * columns**2,
         "gram": _SQUARES * rows**2,
         "svd": 4 * min(rows, 24 * columns) * columns + _SQUARES * short**2,
-        "krylov": 20
-        * block_width(k)
-        * (short if costs.iterates_on_rows(rows, columns) else columns),
+        "krylov": (basis_sizes(k, block_width(k))[1] + 6 * block_width(k))
+        * (short if iterates_on_rows(rows, columns) else columns),
     }[solver]
     return 8.0 * (cells + 2 * k * columns)

@@ -1,63 +1,93 @@
 """What each piece of work costs, in the time of one float64 operation inside a large product.
 
-Only ratios matter. The constants are throughputs measured one kernel at a time.
+Only ratios matter. The constants are throughputs measured one kernel at a time, and the counts of
+Lanczos steps are those of real text, images, spectra and cells.
 """
 
-from eigenlens.solvers.lanczos import block_width
-from eigenlens.stats.spectrum import SINGLE, Accuracy
+from collections.abc import Callable
+from functools import lru_cache
+from typing import NamedTuple
+
+from eigenlens.solvers.lanczos import basis_sizes, block_width
 
 # Reading one float64 cell from memory and packing it for BLAS.
-_CELL = 60
-# One stored cell times one vector, in SciPy's sparse product.
-_SPARSE_CELL = 30
-# Reducing a symmetric matrix to tridiagonal form, and finding all its vectors, per size³.
-_REDUCTION, _ALL_VECTORS = 6, 10
-# The Python calls of one Krylov step.
-_STEP_OVERHEAD = 3e7
+_CELL = 40
+_CACHED_CELLS = 2**21
+# One stored cell in SciPy's sparse product, and each vector on top of that.
+_SPARSE_CELL, _SPARSE_VECTOR = 90, 10
+# Reducing a symmetric matrix to tridiagonal form, and finding all its vectors: per size³ and size².
+_REDUCTION, _ALL_VECTORS = (3, 1.4e3), (5, 1.6e3)
+# The Python calls of one Lanczos step, and of one pass over dense tiles.
+_STEP_OVERHEAD, _PASS_OVERHEAD = 1.2e7, 2e7
+# Lanczos takes this many steps for float32's tolerance or for float64's, and more for each wanted
+# pair: so many vectors.
+_STEPS, _VECTORS_PER_PAIR = {True: 3.3, False: 4.7}, 2.6
+_NARROW_WIDTHS = (2, 4, 8, 16, 32, 64)
+# A narrow block has its convergence checked about this often.
+_CHECKS = 4
 
 
-def krylov_steps(accuracy: Accuracy) -> int:
-    """Products that a steadily decaying spectrum needs. A flat one needs more, and hands over."""
-    return 6 if accuracy.tolerance >= SINGLE.tolerance else 8
+class Iteration(NamedTuple):
+    """The expected cost of Lanczos, with its block width and steps."""
 
+    cost: float
+    width: int
+    steps: float
 
-def iterates_on_rows(rows: int, columns: int) -> bool:
-    """Whether the Krylov basis should have an entry per row: shorter, but two passes a step."""
-    return columns > 8 * rows
+    def budget(self, cost: float) -> float:
+        """The steps that ``cost`` would pay for."""
+        return self.steps * cost / self.cost
 
 
 def dense_eigen_cost(size: int, k: int, single: bool = False) -> float:
     """LAPACK's leading ``k`` eigenpairs."""
-    vectors = _ALL_VECTORS * min(1.0, 4 * k / size)
-    return (_REDUCTION + vectors) * size**3 * (0.6 if single else 1) + 4e3 * size**2
+    share = min(1.0, 3 * k / size)
+    cubic, square = (a + share * b for a, b in zip(_REDUCTION, _ALL_VECTORS, strict=True))
+    return (cubic * size**3 + square * size**2) * (0.65 if single else 1)
 
 
-def formed_step_cost(size: int, k: int) -> float:
-    """One Krylov step on a formed matrix."""
-    return (2 * block_width(k) + _CELL / 2) * size**2 + _basis_cost(size, k)
+@lru_cache(maxsize=256)
+def formed_iteration(size: int, k: int, rough: bool, narrow: bool = True) -> Iteration:
+    """Lanczos on a formed float64 matrix. ``rough`` is float32's tolerance."""
+    return _cheapest(size, k, lambda width: (3 * width + _CELL) * size**2, rough, False, narrow)
 
 
-def data_step_cost(
-    rows: int, columns: int, k: int, stored: float | None, single: bool, speed: float = 1.0
-) -> float:
-    """One Krylov step on the data; ``stored`` is the cells per row of sparse data."""
-    width = block_width(k)
-    product: float
+def data_iteration(
+    size: int, k: int, product: Callable[[int], float], single: bool, rough: bool
+) -> Iteration:
+    """Lanczos on the data, with vectors of this ``size`` and a cost of ``product(width)``."""
+    return _cheapest(size, k, product, rough, single, True)
+
+
+def product_cost(rows: int, columns: int, stored: float | None, width: int, single: bool) -> float:
+    """Multiplying by the data and its transpose; ``stored`` is the cells per row of sparse data."""
+    cost: float
     if stored is None:
-        product = rows * columns * (5 * width + 2 * _CELL)
+        # Two vectors are multiplied one at a time, without packing, which pays within the cache.
+        reads = 1.5 if width <= 2 and rows * columns <= _CACHED_CELLS else 3
+        cost = rows * columns * (5 * width + reads * _CELL) + _PASS_OVERHEAD
     else:
-        product = (rows * stored + 2 * (rows + columns)) * 2 * width * _SPARSE_CELL
-    size = rows if iterates_on_rows(rows, columns) else columns
-    return product * (0.5 if single else 1) / speed + 2 * _basis_cost(size, k)
+        cost = (
+            2 * (rows * stored + rows + columns) * (_SPARSE_CELL + _SPARSE_VECTOR * max(width, 4))
+        )
+    return cost * (0.55 if single else 1)
 
 
 def square_cost(short: int, long: int, single: bool) -> float:
     """Forming the ``short`` by ``short`` Gram matrix from dense tiles."""
-    return short * long * (short + _CELL) * (0.5 if single else 1) + 8 * _CELL * short**2
+    return short * long * (1.15 * short + _CELL) * (0.5 if single else 1) + 8 * _CELL * short**2
 
 
-def _basis_cost(size: int, k: int) -> float:
-    """Keeping a Krylov basis orthogonal and solving its small eigenproblem, at its usual size."""
-    width = block_width(k)
-    used = 3 * width
-    return 20 * width * used * size + dense_eigen_cost(used, used) + _STEP_OVERHEAD
+def _cheapest(
+    size: int, k: int, product: Callable[[int], float], rough: bool, single: bool, narrow: bool
+) -> Iteration:
+    def priced(width: int) -> Iteration:
+        steps = _STEPS[rough] + _VECTORS_PER_PAIR * k / width
+        used = min(int(steps * width), basis_sizes(k, width)[1], size)
+        orthogonal = size * (used / 2 + 4 * width) * (8 * width + 2 * _CELL)
+        step = product(width) + orthogonal * (0.55 if single else 1) + _STEP_OVERHEAD
+        checks = steps / 3 if width > k else _CHECKS
+        return Iteration(steps * step + checks * dense_eigen_cost(used, used), width, steps)
+
+    wide = block_width(k)
+    return min(map(priced, [wide, *(x for x in _NARROW_WIDTHS if narrow and x < wide)]))

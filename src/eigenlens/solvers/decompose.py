@@ -38,9 +38,9 @@ SOLVERS = (*_DIRECT, "krylov")
 
 # float32 arithmetic pays only when products dominate: beyond this short side and this much work.
 _SINGLE_SIDE, _SINGLE_WORK = 32, 1e7
-# BLAS threads spin after a call, and take cores from the next pass. Below this short side that
-# costs more than they gain, once the data has enough cells to keep the pool busy.
-_SERIAL_SIDE, _POOLED_CELLS = 900, 4e6
+# NumPy and SciPy each bring a BLAS, whose threads spin after a call and take cores from the other's
+# and from the pool. Below this short side they gain less than that; below this work none starts.
+_SERIAL_SIDE, _THREADED_WORK = 900, 2e5
 # An exhaustive solve refines whatever is not right to this.
 _EXHAUSTIVE_TOLERANCE = 1e-12
 # For a variance share, small counts are tried first while they cost under this share of all.
@@ -165,15 +165,12 @@ def _run(source: Source, k: int | float, plan: Plan, accuracy: Accuracy) -> Spec
     )
     if plan.solver in _DIRECT:
         short, long = sorted(source.shape)
-        with (
-            single_blas()
-            if short < _SERIAL_SIDE and short * long > _POOLED_CELLS
-            else nullcontext()
-        ):
+        serial = short < _SERIAL_SIDE and short * short * long > _THREADED_WORK
+        with single_blas() if serial else nullcontext():
             return _finish(source, _DIRECT[plan.solver](source, k, accuracy), accuracy, plan.reason)
     with single_blas():
         source = learn(source)  # The fallback needs the recipe too.
-        spectrum = solve_krylov(source, count, accuracy, plan.budget)
+        spectrum = solve_krylov(source, count, accuracy, plan.budget, plan.width)
     if spectrum is not None:
         return _finish(source, spectrum, accuracy, plan.reason)
     if plan.fallback is None:

@@ -3,8 +3,10 @@
 import numpy as np
 
 from eigenlens.core.linalg import random_rows
+from eigenlens.core.threads import single_blas
+from eigenlens.solvers.lanczos import block_krylov, block_width
 from eigenlens.solvers.refine import refine_left
-from eigenlens.solvers.symmetric import guarded_pairs, leading_pairs
+from eigenlens.solvers.symmetric import first_pairs, guarded, leading_pairs
 from eigenlens.sources import learning, products
 from eigenlens.sources.source import Source
 from eigenlens.stats.spectrum import ROUNDINGS, Accuracy, Spectrum
@@ -62,11 +64,18 @@ def _from_draft(source: Source, k: int, accuracy: Accuracy) -> Spectrum | None:
         or products.keeps_sparse(source)
         or rows * rows * columns < _DRAFT_WORK
         or k > _DRAFT_SHARE * rows
+        or products.looks_whole(source)
         or not 1 / _DRAFT_RANGE < spread[spread > 0].min(initial=1) <= spread.max() < _DRAFT_RANGE
     ):
         return None
     matrix = products.row_gram(source.with_(dtype=np.dtype(np.float32)))
-    pairs = guarded_pairs(matrix, k, accuracy, ROUNDINGS[4])
-    if pairs is None:
+    drafted = first_pairs(matrix, min(block_width(k), rows), accuracy, ROUNDINGS[4])
+    if pairs := guarded(matrix, drafted, k, accuracy, ROUNDINGS[4]):
+        return refine_left(source, pairs.vectors, k, accuracy, "gram", pairs.errors[:k])
+    # The bound on that error is cautious under a steep spectrum; the residuals show the truth.
+    with single_blas():
+        operator, tolerance = products.squared(source, on_rows=True), accuracy.tolerance / 2
+        pairs = block_krylov(operator, rows, k, tolerance, budget=2, start=drafted.vectors)
+    if pairs is None or (pairs.errors > accuracy.tolerance * pairs.values).any():
         return None
-    return refine_left(source, pairs.vectors, k, accuracy, "gram", pairs.errors[:k])
+    return refine_left(source, pairs.vectors, k, accuracy, "gram", pairs.errors)

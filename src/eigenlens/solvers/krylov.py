@@ -6,7 +6,7 @@ import numpy as np
 
 from eigenlens.core.threads import single_blas
 from eigenlens.core.typing import Array
-from eigenlens.solvers.costs import iterates_on_rows
+from eigenlens.solvers.choose import iterates_on_rows
 from eigenlens.solvers.lanczos import Eigenpairs, Operator, block_krylov
 from eigenlens.solvers.refine import refine_left, refine_right
 from eigenlens.sources import learning, products
@@ -19,17 +19,27 @@ _STAGE_SPAN = 1e-4
 
 
 def solve_krylov(
-    source: Source, k: int, accuracy: Accuracy, budget: float = np.inf
+    source: Source, k: int, accuracy: Accuracy, budget: float = np.inf, width: int | None = None
 ) -> Spectrum | None:
     """The leading ``k`` components, or None if ``budget`` passes were not enough."""
     with single_blas():
         source = learning.learn(source)
-        on_rows = iterates_on_rows(*source.shape)
+        held_sparse = source.stored_per_row is not None and not source.access.fetch
+        on_rows = iterates_on_rows(*source.shape, held_sparse)
         size = source.shape[0 if on_rows else 1]
-        operator = _operator(source, on_rows)
+        operator = products.squared(source, on_rows)
         tolerance = 0.0 if accuracy.exhaustive else accuracy.tolerance / 2
         rounding = source.rounding
-        pairs = block_krylov(operator, size, k, tolerance, rounding=rounding, budget=budget)
+        pairs = block_krylov(
+            operator,
+            size,
+            k,
+            tolerance,
+            width=width,
+            rounding=rounding,
+            single=rounding > EPS,
+            budget=budget,
+        )
         if pairs is None:
             return None
         if (pairs.errors <= accuracy.tolerance * pairs.values).all():
@@ -41,17 +51,11 @@ def solve_krylov(
             refined = refine_left(source, pairs.vectors, k, accuracy, "krylov")
             return replace(refined, solver="krylov", error=error)
         if rounding > EPS:
-            return solve_krylov(source.in_float64(), k, accuracy, budget)
+            return solve_krylov(source.in_float64(), k, accuracy, budget, width)
         vectors = _by_stages(operator, size, k, budget)
         if vectors is None:
             return None
         return (refine_left if on_rows else refine_right)(source, vectors, k, accuracy, "krylov")
-
-
-def _operator(source: Source, on_rows: bool) -> Operator:
-    if on_rows:
-        return lambda rows: products.times(source, products.transpose_times(source, rows))
-    return lambda rows: products.covariance_times(source, rows)
 
 
 def _by_stages(operator: Operator, size: int, k: int, budget: float) -> Array | None:

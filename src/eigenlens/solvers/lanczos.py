@@ -1,4 +1,8 @@
-"""Leading eigenpairs of any symmetric positive semi-definite operator, by block Krylov."""
+"""Leading eigenpairs of any symmetric positive semi-definite operator, by block Lanczos.
+
+The basis is kept orthogonal in full, and restarted thickly (Wu and Simon, 2000). A wide block
+needs the fewest products, and a narrow one the least arithmetic.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,18 +16,19 @@ from eigenlens.stats.spectrum import EPS
 #: Takes vectors as rows and returns their images as rows.
 Operator = Callable[[Array], Array]
 
-# The basis grows to this many blocks, then shrinks to its best few. More blocks converge in
-# fewer products, but the small eigenproblem grows with their cube.
-_MOST_BLOCKS = 10
-_MOST_VECTORS = 400
-_KEPT_BLOCKS = 3
-# A residual is as small as it can get below this many roundings of the largest eigenvalue, or
-# once it stops falling below the second bound, which allows for the small eigenproblem's error.
-_ROUNDINGS, _STALLED_ROUNDINGS = 4, 200
+# A residual is as small as it can get below this many roundings of the largest eigenvalue.
+_ROUNDINGS = 4
 # This many pairs after the wanted ones must have converged too, or be clearly smaller.
 _RIVALS = 3
+# A block shows at most as many of a cluster's values as it is wide. So that many in a row must
+# spread over this many residuals, or more of them could be hidden.
+_RESOLVED = 30
+# Between restarts the basis grows by at least this many vectors.
+_LEAST_GROWTH = 96
+# A block whose unit rows have a Gram eigenvalue below this many roundings needs a QR factorisation.
+_DEPENDENT_ROUNDINGS = 1e5
 # Far more than any spectrum has needed; it only keeps a fault from looping for ever.
-_MOST_STEPS = 2000
+_MOST_STEPS = 20_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,8 +41,14 @@ class Eigenpairs:
 
 
 def block_width(k: int) -> int:
-    """Vectors per block: wider than ``k``, so that no copy of a tied eigenvalue is missed."""
+    """A block that is wider than ``k``, and so misses no copy of a tied eigenvalue."""
     return -(-(k + max(6, k // 4)) // 8) * 8
+
+
+def basis_sizes(k: int, width: int) -> tuple[int, int]:
+    """How many vectors a restart keeps, and how many the basis holds at most."""
+    kept = k + max(2 * width, k // 2)
+    return kept, kept + max(2 * width, 5 * k // 2, _LEAST_GROWTH)
 
 
 def block_krylov(
@@ -46,7 +57,9 @@ def block_krylov(
     k: int,
     tolerance: float,
     *,
+    width: int | None = None,
     rounding: float = EPS,
+    single: bool = False,
     budget: float = _MOST_STEPS,
     locked: Eigenpairs | None = None,
     span: float = 0.0,
@@ -54,15 +67,17 @@ def block_krylov(
 ) -> Eigenpairs | None:
     """The ``k`` leading eigenpairs, or None if ``budget`` products were not enough.
 
-    Each step adds the residuals of the Ritz vectors that have not converged, which spans the
-    same space as block Lanczos and makes restarting trivial.
-
     Parameters
     ----------
     tolerance
         Relative error allowed in the values; residuals go below its root. 0 iterates to rounding.
+    width
+        Vectors per product, at least 2; by default ``block_width(k)``. If that many eigenvalues
+        turn out to be tied, the search starts again with the default.
     rounding
         The relative precision of ``operator``.
+    single
+        Hold the basis in float32.
     locked
         Larger eigenpairs already found. The search stays orthogonal to them.
     span
@@ -72,58 +87,98 @@ def block_krylov(
     """
     outside = () if locked is None else (locked.vectors,)
     room = size - sum(map(len, outside))
-    width = min(block_width(k), room)
-    most = min(room, max((_KEPT_BLOCKS + 2) * width, min(_MOST_BLOCKS * width, _MOST_VECTORS)))
-    basis, images, small = np.empty((most, size)), np.empty((most, size)), np.zeros((most, most))
+    width = min(width or block_width(k), room)
+    kept, most = basis_sizes(k, width)
+    most = min(most, room)
+    basis = np.empty((most, size), np.float32 if single else np.float64)
+    small = np.zeros((most, most))
     block = np.empty((0, size)) if start is None else orthonormal_rows(start[:width], *outside)
     block = np.vstack([block, random_rows(width - len(block), size, *outside, block)])
-    used, shortest = 0, np.full(width, np.inf)
-    for _ in range(int(min(budget, _MOST_STEPS))):
+    # ``coupled`` is where the vectors begin that the newest block's images have a part in.
+    used, coupled, due = 0, 0, k if width > k else 2 * (k + width)
+    for step in range(1, int(min(budget, _MOST_STEPS)) + 1):
         new = slice(used, used + len(block))
-        used = new.stop
-        basis[new], images[new] = block, operator(block)
-        for known in outside:
-            images[new] -= (images[new] @ known.T) @ known
-        small[new, :used] = images[new] @ basis[:used].T
-        values, mix = np.linalg.eigh(small[:used, :used])
-        values, mix = values[::-1], np.ascontiguousarray(mix.T[::-1])
-        residuals = mix[:width] @ images[:used]
-        residuals -= (residuals @ basis[:used].T) @ basis[:used]
-        lengths = np.sqrt(np.vecdot(residuals, residuals))
+        used, basis[new] = new.stop, block
+        images = np.asarray(operator(basis[new]), basis.dtype)
+        parts = images @ basis[coupled:used].T
+        small[new, coupled:used] = parts
+        images = images - parts @ basis[coupled:used]
+        block = _next_block(images, min(width, room - used), *outside, basis[:used])
+        coupled, full = new.start, used + len(block) > most
+        if used < due and len(block) and not full:
+            continue
 
+        values, mix = np.linalg.eigh(small[:used, :used])
+        values, mix = values[::-1], mix.T[::-1]
+        residuals = mix[: k + width, new] @ (images @ block.T)
+        lengths = np.sqrt(np.vecdot(residuals, residuals))
         top = max(values[0], 0.0)
         largest = top if locked is None else locked.values[0]
         noise = rounding * max(np.sqrt(top * largest), rounding * largest)
-        errors = _value_errors(values[:width], lengths)
-        done = (errors <= tolerance * values[:width]) & (
-            lengths <= np.sqrt(tolerance) * values[:width]
-        )
-        done |= lengths <= _ROUNDINGS * noise
-        done |= (lengths <= _STALLED_ROUNDINGS * EPS * top) & (lengths >= shortest)
-        shortest = np.minimum(shortest, lengths)
         wanted = max(1, int(np.count_nonzero(values[:k] >= span * top))) if span else k
-        # In a near-tie, the vector that converges first need not be that of the largest value.
-        rivals = slice(wanted, min(wanted + _RIVALS, width))
-        behind = done[rivals] | (values[rivals] + 2 * errors[rivals] <= values[wanted - 1])
-        if (done[:wanted].all() and behind.all()) or used == room:
-            return Eigenpairs(values[:wanted], mix[:wanted] @ basis[:used], errors[:wanted] + noise)
-
-        block = orthonormal_rows(residuals[~done], *outside, basis[:used])[: room - used]
-        if not len(block):
-            block = random_rows(1, size, *outside, basis[:used])
-        if used + len(block) > most:
-            best = mix[: _KEPT_BLOCKS * width]
-            basis[: len(best)], images[: len(best)] = best @ basis[:used], best @ images[:used]
-            used = len(best)
-            small[:used, :used] = np.diag(values[:used])
+        errors, settled, tied = _judged(values, lengths, wanted, width, tolerance, noise)
+        if not len(block) or (settled.all() and not tied):
+            vectors = mix[:wanted].astype(basis.dtype) @ basis[:used]
+            return Eigenpairs(values[:wanted], vectors, errors[:wanted] + noise)
+        if tied:  # From afresh: the pairs found so far would pass for the answer at once.
+            return block_krylov(
+                operator,
+                size,
+                k,
+                tolerance,
+                rounding=rounding,
+                single=single,
+                budget=(budget - step) * np.sqrt(width / block_width(k)),
+                locked=locked,
+                span=span,
+            )
+        if full:
+            basis[:kept] = mix[:kept].astype(basis.dtype) @ basis[:used]
+            small[:], used, coupled = 0, kept, 0
+            small[:kept, :kept] = np.diag(values[:kept])
+        # The small eigenproblem is costly, and a narrow block settles a pair every few vectors.
+        due = used + (0 if width > k else max(2 * np.count_nonzero(~settled), used // 12))
     return None
 
 
-def _value_errors(values: Array, residuals: Array) -> Array:
-    """The bound ``r² / gap``, or ``r`` where there is no gap.
+def _next_block(images: Array, count: int, *against: Array) -> Array:
+    """``count`` orthonormal rows that span what ``images`` add to the rows of ``against``."""
+    if not count:
+        return images[:0]
+    gram = images @ images.T
+    lengths = np.sqrt(gram.diagonal())
+    least = np.linalg.eigvalsh(gram / lengths / lengths[:, None])[0] if lengths.all() else 0
+    if not least > _DEPENDENT_ROUNDINGS * np.finfo(images.dtype).eps:
+        # A direction that is small beside the others is still part of the recurrence.
+        images = np.linalg.qr(images.T)[0].T
+    block = orthonormal_rows(images, *against)[-count:]
+    if len(block) < count:
+        block = np.vstack([block, random_rows(count - len(block), block.shape[1], *against, block)])
+    return block.astype(images.dtype, copy=False)
 
-    The gap runs to the block's last Ritz value, not beyond: a cluster wider than the block would
-    otherwise look like a clear gap.
+
+def _judged(
+    values: Array, lengths: Array, wanted: int, width: int, tolerance: float, noise: float
+) -> tuple[Array, Array, bool]:
+    """The Ritz values' errors; which of the wanted and their rivals are settled; any wide tie.
+
+    An error is ``r² / gap``, or ``r`` where there is no gap. The gap runs no further than one
+    block: a cluster wider than that would otherwise look like a clear gap.
     """
-    gaps = values - (values[-1] + residuals[-1])
-    return np.asarray(residuals**2 / np.maximum(gaps, np.maximum(residuals, np.finfo(float).tiny)))
+    count = min(wanted + _RIVALS, len(lengths))
+    upper = values[: len(lengths)] + lengths
+    window = np.minimum(np.arange(count)[:, None] + np.arange(1, width), len(lengths) - 1)
+    values, own = values[:count], lengths[:count]
+    gaps = values - upper[window].min(axis=1, initial=np.inf)
+    errors = own**2 / np.maximum(gaps, np.maximum(own, np.finfo(float).tiny))
+    settled = (errors <= tolerance * values) & (own <= np.sqrt(tolerance) * values)
+    settled |= own <= _ROUNDINGS * noise
+    # In a near-tie, the vector that converges first need not be that of the largest value.
+    settled[wanted:] |= values[wanted:] + 2 * errors[wanted:] <= values[wanted - 1]
+    if (inner := wanted - width) <= 0:
+        return errors, settled, False
+    spreads = values[:inner] - values[width - 1 : wanted - 1]
+    ties = spreads <= tolerance * values[:inner] + _RESOLVED * _ROUNDINGS * noise
+    tied = bool((ties & settled[:inner]).any())
+    settled[:inner] &= _RESOLVED * lengths[window[:inner]].max(axis=1) <= spreads
+    return errors, settled, tied

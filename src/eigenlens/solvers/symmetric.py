@@ -1,15 +1,13 @@
 """Eigenpairs of a formed Gram or covariance matrix, and how far squaring lets them be trusted."""
 
-from functools import lru_cache
-
 import numpy as np
 from scipy.linalg import eigh_tridiagonal, lapack
 
 from eigenlens.core.linalg import orthonormal_rows
 from eigenlens.core.typing import Array
-from eigenlens.solvers.costs import dense_eigen_cost, formed_step_cost, krylov_steps
-from eigenlens.solvers.lanczos import Eigenpairs, block_krylov, block_width
-from eigenlens.stats.spectrum import EPS, Accuracy, count_for_share
+from eigenlens.solvers.costs import dense_eigen_cost, formed_iteration
+from eigenlens.solvers.lanczos import Eigenpairs, block_krylov
+from eigenlens.stats.spectrum import EPS, SINGLE, Accuracy, count_for_share
 
 # An eigenvalue of a matrix that was summed at precision eps errs by about eps times the largest
 # one, plus this many eps of the diagonal entries that its vector draws on. The second term is
@@ -19,8 +17,6 @@ DIAGONAL_ROUNDINGS = 32
 _EIGEN_ROUNDINGS = 4
 # Below this size a float32 eigensolver saves too little to pay for its extra steps.
 _SMALLEST_SINGLE_SIZE = 256
-# Up to this many block widths, a product with the matrix costs less than the rest of a step.
-_POWERED_WIDTHS = 24
 # Refining only a few pairs can succeed when the last is the first number times its rounding noise.
 # It takes at least the second number of guard vectors, and keeps the bias from the rest the third
 # number of times below the tolerance.
@@ -28,7 +24,7 @@ _GUARDABLE, _LEAST_GUARD, _BIAS_MARGIN = 1e3, 8, 10
 # From this size on, inverse iteration is the quickest way to up to this share of the vectors.
 _FEW_SIZE, _FEW_SHARE = 32, 0.12
 # From this size on, and up to this share, it pays to turn only the wanted vectors back.
-_PARTIAL_SIZE, _PARTIAL_SHARE = 1000, 0.7
+_PARTIAL_SIZE, _PARTIAL_SHARE = 200, 0.7
 # LAPACK's blocked kernels want this much work space per row.
 _WORK = 96
 _ROUTINES = {
@@ -63,28 +59,23 @@ def leading_pairs(
         return Eigenpairs(values, vectors, errors), k, True
     size = len(matrix)
     if len(pairs.values) < size and 4 * k < size and values[-1] > _GUARDABLE * noise[-1]:
-        guarded = guarded_pairs(matrix, k, accuracy, rounding)
-        if guarded is not None:
-            return guarded, k, False
+        more = first_pairs(matrix, k + max(_LEAST_GUARD, k // 2), accuracy, rounding)
+        if enough := guarded(matrix, more, k, accuracy, rounding):
+            return enough, k, False
     if rounding > EPS:
         return None
     if len(pairs.values) < size:
         pairs = dense_pairs(matrix, size)
-    return _guarded(matrix, pairs, k, accuracy, rounding) or pairs, k, False
+    return guarded(matrix, pairs, k, accuracy, rounding) or pairs, k, False
 
 
-def guarded_pairs(matrix: Array, k: int, accuracy: Accuracy, rounding: float) -> Eigenpairs | None:
-    """A few more than ``k`` pairs that are ready to be refined, or None if a few are too few."""
-    pairs = first_pairs(matrix, k + max(_LEAST_GUARD, k // 2), accuracy, rounding)
-    return _guarded(matrix, pairs, k, accuracy, rounding)
-
-
-def _guarded(
+def guarded(
     matrix: Array, pairs: Eigenpairs, k: int, accuracy: Accuracy, rounding: float
 ) -> Eigenpairs | None:
-    """The pairs that refining needs; each error is the bias that refining will leave.
+    """The pairs that refining needs, or None if those given are too few.
 
-    A direction left out at distance d below the k-th value biases it by noise² / d.
+    Each error is the bias that refining will leave. A direction left out at distance d below
+    the k-th value biases it by noise² / d.
     """
     noise = float(_noise(matrix, pairs.values[0], pairs.vectors[:k], rounding).max())
     last = pairs.values[k - 1]
@@ -109,11 +100,18 @@ def first_pairs(matrix: Array, k: int, accuracy: Accuracy, rounding: float) -> E
     """At least ``k`` leading pairs of the matrix as it stands, by the cheapest route."""
     size = len(matrix)
     single = rounding > EPS and size >= _SMALLEST_SINGLE_SIZE
-    budget = _krylov_budget(size, k, single)
-    if budget > krylov_steps(accuracy) and not accuracy.exhaustive:
+    dense = dense_eigen_cost(size, k, single)
+    lanczos = formed_iteration(size, k, accuracy.tolerance >= SINGLE.tolerance)
+    if lanczos.cost < dense and not accuracy.exhaustive:
         # Half the tolerance is left for the rounding in the matrix itself.
-        tolerance, start = accuracy.tolerance / 2, _powered(matrix, k)
-        pairs = block_krylov(lambda x: x @ matrix, size, k, tolerance, budget=budget, start=start)
+        pairs = block_krylov(
+            lambda rows: (matrix @ rows.T).T,
+            size,
+            k,
+            accuracy.tolerance / 2,
+            width=lanczos.width,
+            budget=lanczos.budget(2 * dense),
+        )
         if pairs is not None:
             return pairs
     if not single:
@@ -124,20 +122,6 @@ def first_pairs(matrix: Array, k: int, accuracy: Accuracy, rounding: float) -> E
     )
     ritz = dense_pairs(basis @ matrix @ basis.T, k)
     return Eigenpairs(ritz.values, ritz.vectors @ basis, ritz.errors)
-
-
-def _powered(matrix: Array, k: int) -> Array | None:
-    """Random rows after a few plain products, where those cost less than the steps they save."""
-    if len(matrix) > _POWERED_WIDTHS * block_width(k):
-        return None
-    rows = np.random.default_rng(0).standard_normal((block_width(k), len(matrix)))
-    return orthonormal_rows(rows @ matrix @ matrix) @ matrix @ matrix
-
-
-@lru_cache(maxsize=256)
-def _krylov_budget(size: int, k: int, single: bool) -> float:
-    """The Krylov steps that cost as much as LAPACK would."""
-    return dense_eigen_cost(size, k, single) / formed_step_cost(size, k)
 
 
 def dense_pairs(matrix: Array, k: int | float) -> Eigenpairs:

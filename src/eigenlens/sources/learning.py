@@ -34,6 +34,8 @@ _SAMPLE_ROWS, _FEW_ROWS, _CHEAP_CELLS = 63, 7, 2**16
 # A shift whose squared error exceeds this many variances has cost digits, and the pass is repeated.
 # The bound is looser where only the column variances are needed.
 _MISLED, _MISLED_DIAGONAL = 4, 25
+# Columns whose medians all lie within this many deviations of 0 are squared without a copy.
+_CENTRED = 1.5
 # Squares of values outside these bounds, or of their deviations, leave the type's range.
 _SMALLEST = {4: 1e-12, 8: 1e-130}
 _LARGEST_SQUARES = 1e280
@@ -168,22 +170,39 @@ def _first_pass(source: Source, prescale: Array | None, full: bool) -> tuple[Sou
 
 def _first_pass_of_part(source: Source, prescale: Array | None, full: bool) -> _FirstPass:
     """Each part has its own shift, so no order of the rows makes a file be read twice."""
-    costly = full and source.shape[0] * source.width > _CHEAP_CELLS
-    sample = source.guess_rows(_SAMPLE_ROWS if costly else _FEW_ROWS)
-    sample = np.sort(source.apply_steps(sample), axis=0)
-    guess = sample[len(sample) // 2].astype(np.float64)
-    if source.missing:
-        guess = np.nan_to_num(np.where(np.isnan(guess), sample[0], guess))
+    guess, probe = _guess(source, full)
     moments = _moments(source.native, guess, prescale, full)
     allowed = _MISLED if full else _MISLED_DIAGONAL
     misled = np.square(moments.offset) * (moments.weight / allowed) > moments.squares
+    # Squares that underflowed show nothing; ``_out_of_range`` sees to them.
+    misled &= np.abs(moments.offset) > _SMALLEST[source.dtype.itemsize] * source.rounding
     if np.count_nonzero(misled):
         guess = np.where(
             misled, moments.mean if prescale is None else moments.mean / prescale, guess
         )
         moments = _moments(source.native, guess, prescale, full)
     ranged = source.recipe.scaling == "range" and source.recipe.learnt is None
-    return _FirstPass(moments, sample[-1], extremes(source) if ranged else None)
+    return _FirstPass(moments, probe, extremes(source) if ranged else None)
+
+
+def _guess(source: Source, full: bool) -> tuple[Array, Array]:
+    """A value near each column's mean, or 0 where that will do; and a large value of each."""
+    rows = source.shape[0]
+    costly = full and rows * source.width > _CHEAP_CELLS
+    # No row lies further from the mean than the root of the count, in deviations.
+    few = not full and (rows <= _MISLED_DIAGONAL or source.stored_per_row is not None)
+    count = _SAMPLE_ROWS if costly else 1 if few else _FEW_ROWS
+    sample = source.apply_steps(source.guess_rows(count))
+    sample = np.sort(sample, axis=0) if count > 1 else sample
+    guess = sample[len(sample) // 2].astype(np.float64)
+    if source.missing:
+        guess = np.nan_to_num(np.where(np.isnan(guess), sample[0], guess))
+    elif source.stored_per_row is not None:
+        # A shift fills a column in, and only a full one can need it.
+        guess *= ((sample[0] > 0) | (sample[-1] < 0)) & (count > 1)
+    elif costly and (np.abs(guess) <= _CENTRED * sample.std(axis=0, dtype=np.float64)).all():
+        guess[:] = 0
+    return guess, sample[-1]
 
 
 def _moments(source: Source, guess: Array, prescale: Array | None, full: bool) -> Moments:
@@ -191,11 +210,14 @@ def _moments(source: Source, guess: Array, prescale: Array | None, full: bool) -
     sparse = keeps_sparse(source) if full else source.stored_per_row is not None
     sparse = sparse and not source.missing
     dtype = np.float64 if sparse else source.dtype
+    untouched = not (origin.any() or source.missing) and prescale is None and source.weights is None
 
     def sums(tile: Tile, rows: slice) -> tuple[Any, Array, Array]:
         tile = source.apply_steps(tile)
         if sparse:
             block = tiles.shifted(tile, origin.astype(dtype), dtype)
+        elif untouched and type(tile) is np.ndarray and tile.dtype == dtype and tile.flags.forc:
+            block = tile
         else:
             block = tiles.shifted(tiles.dense(tile), origin, dtype)
         weight: Any = block.shape[0] if source.weights is None else source.weights[rows].sum()
@@ -220,6 +242,8 @@ def _moments(source: Source, guess: Array, prescale: Array | None, full: bool) -
             else _LEAST_TILE_ROWS
         )
         tile_size = source.tile_size(least)
+        if full and source.resident:
+            tile_size = tiles.shared(source.shape[0], tile_size, source.shape[0] * source.width**2)
     weight, first, second = source.reduce_tiles(sums, tile_size)
     origin = origin.astype(np.float64) if prescale is None else origin * prescale
     return Moments.from_sums(weight, origin, first, second)
@@ -230,8 +254,12 @@ def _out_of_range(source: Source, moments: Moments, probe: Array) -> bool:
     if not abs(np.add.reduce(squares)) < _LARGEST_SQUARES:  # Also true for NaN.
         return True
     smallest = _SMALLEST[source.dtype.itemsize]
-    faint = squares < moments.weight * smallest**2
+    limit = moments.weight * smallest**2
+    faint = squares < limit
     if not np.count_nonzero(faint):
+        return False
+    # Unscaled, a column this far below the largest plays no part, as in a network's dead outputs.
+    if not source.recipe.scales and (squares * source.rounding**2).max() > np.max(limit):
         return False
     size = np.fmax(np.abs(moments.mean), np.abs(probe))[faint]
     return bool(((size > 0) & (size < smallest / source.rounding)).any())
@@ -288,8 +316,10 @@ def _reference(source: Source, count: int) -> Array:
     if step in SCALINGS:
         return np.array([columns.center, columns.inverse_scale, columns.scale])[:, head.kept]
     spread = columns.spread[head.kept]
-    kept = np.zeros(len(spread))
-    kept[np.argsort(-spread, kind="stable")[: int(arguments_of(step)[0])]] = 1
+    wanted = min(int(arguments_of(step)[0]), len(spread))
+    least = np.partition(spread, -wanted)[-wanted]
+    kept = spread > least
+    kept[np.flatnonzero(spread == least)[: wanted - kept.sum()]] = True
     return np.array([kept, columns.center[head.kept]])
 
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.linalg import get_blas_funcs
 
 from eigenlens.core.devices import cast, to_device_like
 from eigenlens.core.typing import Array, Tile
@@ -17,10 +18,18 @@ from eigenlens.sources import tiles
 from eigenlens.sources.checks import checked
 from eigenlens.sources.containers.dense import DenseSource
 from eigenlens.sources.source import Source
+from eigenlens.stats.row_steps import with_cells
 
+# Data of up to this many tiles stays in cache as it is, so each thread takes its share whole.
+_CACHED_TILES = 8
+# Sparse data with up to this many cells is multiplied whole, since tiles would not repay the pool.
+_HELD_CELLS = 2**20
 # Dense tiles are multiplied as stored while the centre's squared length is below this many total
 # variances: subtracting it afterwards then costs about one digit, and saves a copy per pass.
 _HARMLESS_CENTER = 400
+_HEAVY = 3
+# A tile with more cells is multiplied by two vectors one at a time.
+_SINGLY_CELLS = 2**16
 # Scores skip that copy too, while the centre's rounding stays below this share of their deviation.
 _SCORE_ERROR = {4: 1e-6, 8: 1e-11}
 # One multiplication in a sparse-by-sparse product takes as long as this many in BLAS.
@@ -107,21 +116,33 @@ def transpose_times(source: Source, vectors: Array) -> Array:
     )
 
 
-def covariance_times(source: Source, vectors: Array) -> Array:
-    """``vectors AᵀA`` in one pass."""
+def squared(source: Source, on_rows: bool) -> Callable[[Array], Array]:
+    """The function from vectors to ``vectors AᵀA``; or ``vectors AAᵀ``, which takes two passes."""
     source = source.native
+    if _worth_holding(source):
+        held = _HeldSparse.of(source)
+        return held.on_rows if on_rows else held.on_columns
+    if on_rows:
+        return lambda vectors: times(source, transpose_times(source, vectors))
     split = _Split.of(source, exact=not _harmless(source))
     gain = source.recipe.columns.inverse_scale / divisor_of(source)
-    coefficients = split.coefficients(vectors * gain)
+    tile_size = source.product_tile_size()
+    if split.origin is None and source.resident and source.shape[0] <= _CACHED_TILES * tile_size:
+        tile_size = tiles.shared(source.shape[0], source.shape[0], np.inf)
 
-    def both(tile: Tile, rows: slice) -> tuple[Array, Array]:
-        tile = split.tile(tile)
-        scores = split.times(tile, coefficients)
-        if source.weights is not None:
-            scores *= to_device_like(source.weights[rows, None], scores)
-        return split.transpose_times(tile, scores)
+    def product(vectors: Array) -> Array:
+        coefficients = split.coefficients(vectors * gain)
 
-    return split.finish(source.reduce_tiles(both, source.product_tile_size())) * gain
+        def both(tile: Tile, rows: slice) -> tuple[Array, Array]:
+            tile = split.tile(tile)
+            scores = split.times(tile, coefficients)
+            if source.weights is not None:
+                scores *= to_device_like(source.weights[rows, None], scores)
+            return split.transpose_times(tile, scores)
+
+        return split.finish(source.reduce_tiles(both, tile_size)) * gain
+
+    return product
 
 
 def projected_covariance(source: Source, vectors: Array) -> Array:
@@ -144,9 +165,12 @@ def projected_covariance(source: Source, vectors: Array) -> Array:
 
 def row_gram(source: Source) -> Array:
     """``A Aᵀ``, shape (rows, rows)."""
-    unit, source = source.unit, source.native
+    unit, source, whole = source.unit, source.native, looks_whole(source)
 
     def square(tile: Array, columns: slice) -> Array:
+        if whole:
+            origin = np.rint(source.recipe.columns.center[columns])
+            return tiles.square(tiles.shifted(tile, origin, np.float64).T)
         block = source.scaled(tile, columns)
         if unit != 1:
             block /= unit
@@ -156,9 +180,26 @@ def row_gram(source: Source) -> Array:
         matrix = _sparse_gram(source, unit)
     else:
         tile_size = tiles.gram_tile_size(source.shape[0], source.dtype.itemsize)
+        tile_size = tiles.shared(source.width, tile_size, source.shape[0] ** 2 * source.width)
         matrix = np.asarray(source.reduce_columns(square, tile_size), np.float64)
+        if whole and source.recipe.centers:
+            # What rounding left of a centre is within a deviation, so it costs no digits now.
+            matrix -= matrix.mean(axis=0)
+            matrix -= matrix.mean(axis=1, keepdims=True)
     matrix /= source.weight - 1
     return np.asarray(source.weighted(source.weighted(matrix).T))
+
+
+def looks_whole(source: Source) -> bool:
+    """Whether the rows' Gram matrix may be exact in float32, as that of pixels or counts is."""
+    recipe = source.recipe
+    plain = type(source) is DenseSource and source.weights is None and source.unit == 1
+    if not plain or recipe.scales or recipe.steps or source.dtype != np.float64:
+        return False
+    center, spread = recipe.columns.center, recipe.columns.spread
+    return tiles.is_whole(source.read(slice(1))) and bool(
+        (np.abs(center - np.rint(center)) <= 2 * spread).all()
+    )
 
 
 def triangle(source: Source) -> Array:
@@ -194,8 +235,8 @@ def residual_variance(source: Source, components: Array) -> float:
 class _Split:
     """The centre as ``origin``, taken from each tile, plus ``rest``, taken from the product.
 
-    Sparse tiles are shifted only in columns whose mean exceeds their deviation. Those are more
-    than half full already, and the only ones in which subtracting afterwards would cancel.
+    Sparse tiles are shifted only in columns whose mean is several deviations. Those are nearly
+    full already, and the only ones in which subtracting afterwards would cancel.
     """
 
     source: Source
@@ -208,7 +249,7 @@ class _Split:
         center = columns.center
         origin = None
         if source.stored_per_row is not None:
-            heavy = np.abs(center) > columns.spread
+            heavy = np.abs(center) > _HEAVY * columns.spread
             origin = source.origin(center * heavy) if heavy.any() else None
         elif exact:
             origin = source.origin(center)
@@ -226,16 +267,78 @@ class _Split:
         return self.source.put(right), self.source.put(self.rest @ right)
 
     def times(self, tile: Tile, coefficients: tuple[Array, Array]) -> Array:
-        scores: Array = tile @ coefficients[0]
+        right = coefficients[0]
+        scores: Array = (
+            (tile @ right.T[..., None])[..., 0].T if _singly(tile, right) else tile @ right
+        )
         scores -= coefficients[1]
         return scores
 
     def transpose_times(self, tile: Tile, scores: Array) -> tuple[Array, Array]:
         scores = cast(scores, tile.dtype)
-        return scores.T @ tile, tiles.column_sums(scores)
+        product = (scores.T[:, None] @ tile)[:, 0] if _singly(tile, scores) else scores.T @ tile
+        return product, tiles.column_sums(scores)
 
     def finish(self, sums: tuple[Array, Array]) -> Array:
-        return np.asarray(sums[0] - np.outer(sums[1], self.rest))
+        products = np.asarray(sums[0], np.float64)
+        return np.subtract(products, np.outer(sums[1], self.rest), out=products)
+
+
+@dataclass(frozen=True, eq=False)
+class _HeldSparse:
+    """``A`` as ``cells − roots restᵀ``, for many products: the steps and the scaling run once.
+
+    The cells are held by rows and by columns, because SciPy is twice as quick to scatter rows of a
+    block as to gather them.
+    """
+
+    cells: Any
+    transposed: Any
+    roots: Array
+    rest: Array
+
+    @classmethod
+    def of(cls, source: Source) -> "_HeldSparse":
+        split = _Split.of(source, exact=True)
+        gain = source.recipe.columns.inverse_scale / divisor_of(source)
+        roots = source.weighted(np.ones((source.shape[0], 1)))[:, 0]
+        tile = split.tile(source.read(slice(None)))
+        values = tile.data * gain[tile.indices]
+        if source.weights is not None:
+            values *= np.repeat(roots, np.diff(tile.indptr))
+        tile = with_cells(tile, source.put(values))
+        return cls(tile.tocsc(), tile.T, source.put(roots), source.put(split.rest * gain))
+
+    def on_columns(self, vectors: Array) -> Array:
+        return self._backward(self._forward(vectors.T)).T
+
+    def on_rows(self, vectors: Array) -> Array:
+        return self._forward(self._backward(vectors.T)).T
+
+    def _forward(self, columns: Array) -> Array:
+        return _less_rank_one(self.cells, self.roots, self.rest, columns)
+
+    def _backward(self, columns: Array) -> Array:
+        return _less_rank_one(self.transposed, self.rest, self.roots, columns)
+
+
+def _singly(tile: Tile, columns: Array) -> bool:
+    """Whether to multiply by each column alone, which spares BLAS its packed copy of the tile."""
+    return columns.shape[1] == 2 and type(tile) is np.ndarray and tile.size > _SINGLY_CELLS
+
+
+def _less_rank_one(cells: Any, left: Array, right: Array, columns: Array) -> Array:
+    """``(cells − left rightᵀ) columns``."""
+    columns = np.ascontiguousarray(columns, cells.dtype)
+    product = cells @ columns
+    # In place; NumPy's outer product is slow with so few columns.
+    (rank_one_update,) = get_blas_funcs(("ger",), (product,))
+    return rank_one_update(-1, right @ columns, left, a=product.T, overwrite_a=True).T
+
+
+def _worth_holding(source: Source) -> bool:
+    stored = source.stored_per_row
+    return stored is not None and source.resident and stored * source.shape[0] <= _HELD_CELLS
 
 
 def _projector(source: Source, vectors: Array, exact: bool = True) -> Callable[[Tile], Array]:

@@ -27,6 +27,10 @@ STRIPE_TILES = 4
 PACKED_ROWS = 64
 # A sparse tile holds about this many cells, so that SciPy's overhead per call is negligible.
 _SPARSE_CELLS = 2**18
+# Beyond this many operations, two threads repay handing the work over.
+_SHARED_WORK = 2e7
+# float32 holds every whole number below this. It pays from this many columns and rows.
+_EXACT_SUM, _EXACT_WIDTH, _EXACT_ROWS = 2**24, 192, 256
 # Up to this width, a stack of small general products beats BLAS's symmetric product.
 _NARROW, _STACKED_ROWS, _STACKED_CELLS = 24, 256, 2**15
 
@@ -49,6 +53,11 @@ def least_tile_size(vectors: int) -> int:
 def gram_tile_size(width: int, itemsize: int) -> int:
     """Rows per tile for ``tile.T @ tile``, whose result costs ``width²`` to add up."""
     return max(tile_size(width, itemsize, min(8 * width, GRAM_TILE)), min(width, 1024))
+
+
+def shared(length: int, tile_size: int, work: float) -> int:
+    """The tile size, lowered so that two threads share ``work`` operations, if those are many."""
+    return min(tile_size, -(-length // 2) + PACKED_ROWS) if work > _SHARED_WORK else tile_size
 
 
 def sparse_tile_size(width: int, stored: float) -> int:
@@ -115,12 +124,16 @@ def column_squares(tile: Tile) -> Array:
     """Each column's sum of squares, in float64."""
     if isinstance(tile, np.ndarray) and len(tile) <= 4 * PACKED_ROWS:
         return np.einsum("ij,ij->j", tile, tile).astype(np.float64, copy=False)
+    if sparse.issparse(tile):
+        return np.bincount(tile.indices, np.square(tile.data), tile.shape[1])
     return column_sums(tile * tile)
 
 
 def square(tile: Tile) -> Array:
     """``tile.T @ tile``, dense."""
     rows, width = tile.shape
+    if width >= _EXACT_WIDTH and rows >= _EXACT_ROWS and is_whole(tile[:1]) and is_whole(tile):
+        return _exact_square(tile)
     if not (
         isinstance(tile, np.ndarray) and 1 < width <= _NARROW and rows * width >= _STACKED_CELLS
     ):
@@ -133,6 +146,24 @@ def square(tile: Tile) -> Array:
     product[-1] = product[:, -1]
     product[-1, -1] = tile[:even, -1] @ tile[:even, -1]
     return product + tile[even:].T @ tile[even:]
+
+
+def is_whole(tile: Tile) -> bool:
+    """Whether a dense tile holds whole numbers, though not as float32."""
+    if type(tile) is not np.ndarray or tile.dtype == np.float32:
+        return False
+    return tile.dtype.kind in "biu" or bool((np.rint(tile) == tile).all())
+
+
+def _exact_square(tile: Array) -> Array:
+    """Whole numbers at float32's speed: no partial sum exceeds the largest sum of squares."""
+    squares = np.einsum("ij,ij->j", tile, tile).max()
+    if not squares < _EXACT_SUM * (len(tile) // _EXACT_ROWS):
+        return tile.T @ tile
+    if squares >= _EXACT_SUM:
+        return add(*map(_exact_square, np.array_split(tile, 2)))
+    single = tile.astype(np.float32)
+    return (single.T @ single).astype(np.float64)
 
 
 def add(total: Any, part: Any) -> Any:

@@ -19,6 +19,8 @@ _BELOW_LIMIT = 0.65
 # The zeros of a row take at most this share of it, which keeps them below every observed part.
 _MOST_REPLACED = 1 / 3
 
+# Lengths within this factor of 1 have squares that neither overflow nor lose digits.
+_SQUARABLE = 1e140
 _LARGEST = float(np.finfo(np.float64).max)
 
 Factors = tuple[Any, Any]
@@ -114,13 +116,19 @@ def _snv(tile: Array, learnt: Learnt, missing: bool) -> Factors:
 def _l2(tile: Tile, learnt: Learnt, missing: bool) -> Factors:
     xp, stored = namespace(tile), sparse.issparse(tile)
     cells = tile.data if stored else tile
-    sizes = abs(np.nan_to_num(cells) if missing else cells)
-    prescale = float(prescale_for(float(sizes.max()) if all(cells.shape) else 1.0))
-    sizes *= prescale
-    sizes *= sizes
-    lengths = xp.sqrt(row_totals(with_cells(tile, sizes) if stored else sizes)) / prescale
+    cells = np.nan_to_num(cells) if missing else cells
+
+    def squares(values: Array) -> Array:
+        if stored:
+            return row_totals(with_cells(tile, values * values))
+        return xp.einsum("ij,ij->i", values, values)
+
+    lengths = xp.sqrt(squares(cells))
+    if not ((lengths > 1 / _SQUARABLE) & (lengths < _SQUARABLE)).all():
+        prescale = float(prescale_for(float(abs(cells).max()) if all(cells.shape) else 1.0))
+        lengths = xp.sqrt(squares(cells * prescale)) / prescale
     if missing:
-        blank = row_totals(with_cells(tile, np.isnan(cells)) if stored else np.isnan(cells))
+        blank = row_totals(with_cells(tile, np.isnan(tile.data)) if stored else np.isnan(tile))
         lengths /= np.sqrt(1 - blank / tile.shape[1])
     return 0.0, xp.where(lengths == 0, 1.0, 1 / lengths)
 
@@ -151,14 +159,18 @@ def _msc(tile: Array, learnt: Learnt, missing: bool) -> Factors:
     middle, level = (row_totals(x, missing) / counts for x in (reference, tile))
     shape = reference - middle[:, None]
     squares = row_totals(shape * shape, missing)
-    slope = row_totals((tile - level[:, None]) * shape, missing) / squares
+    deviations = tile - level[:, None]
+    slope = (row_totals(deviations * shape, True) if missing else deviations @ shape[0]) / squares
     follows = abs(slope) * xp.sqrt(squares / counts) > ROUNDING * abs(level)
     return level - slope * middle, xp.where(follows, size / slope, np.nan)
 
 
 def _observed_sums(rows: Array, weights: Array) -> Array:
+    sums = weights @ rows
+    if not np.isnan(sums).any():
+        return np.array([sums, np.full(len(sums), weights.sum())])
     observed = ~np.isnan(rows)
-    return np.array([np.nansum(rows * weights[:, None], axis=0), weights @ observed])
+    return np.array([weights @ np.where(observed, rows, 0), weights @ observed])
 
 
 def _means(sums: Array) -> Array:
@@ -168,15 +180,24 @@ def _means(sums: Array) -> Array:
 def _median_ratio(tile: Tile, learnt: Learnt, missing: bool) -> Factors:
     """The inverse size factors of Anders and Huber (2010), from each row's positive cells."""
     used = np.flatnonzero(learnt.reference > 0)
-    cells = tile[:, used].toarray() if sparse.issparse(tile) else to_host(tile)[:, used]
-    ratios = np.sort(np.where(cells > 0, cells / learnt.reference[used], np.nan), axis=1)
-    rows, counts = np.arange(len(ratios)), _counts(ratios, True)
+    cells = tile[:, used].toarray() if sparse.issparse(tile) else to_host(tile).take(used, 1)
+    ratios = cells / learnt.reference[used]
+    rows, counts = np.arange(len(ratios)), np.count_nonzero(ratios > 0, axis=1)
+    if (counts == len(used)).all():
+        ratios.partition(middle := len(used) // 2, axis=1)
+        ratios[:, (len(used) - 1) // 2] = ratios[:, : len(used) - middle].max(axis=1)
+    else:
+        ratios = np.sort(np.where(ratios > 0, ratios, np.nan), axis=1)
     gains = 1 / np.sqrt(ratios[rows, (counts - 1) // 2] * ratios[rows, counts // 2])
     return 0.0, to_device_like(gains, tile)
 
 
 def _log_sums(rows: Array, weights: Array) -> Array:
-    return _observed_sums(np.log(np.maximum(rows, 0)), weights)
+    """A column with a zero comes out as −∞. The logarithm of a zero is slow, so none is taken."""
+    unfit = rows <= 0
+    sums = _observed_sums(np.log(np.maximum(rows, unfit)), weights)
+    sums[0, unfit.any(axis=0)] = -np.inf
+    return sums
 
 
 def _geometric_means(sums: Array) -> Array:

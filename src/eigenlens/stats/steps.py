@@ -165,6 +165,8 @@ def _rescaled_rows(tile: Tile, step: str, level: Array, gain: Array) -> Tile:
         return log_replacing_zeros(tile, gain) - level[:, None]
     if sparse.issparse(tile):
         return _scale_sparse_rows(tile, gain)
+    if step in _SPARSE_STEPS:  # These have no level.
+        return tile * gain[:, None]
     tile = tile - level[:, None]
     tile *= gain[:, None]
     return tile

@@ -164,7 +164,9 @@ def _eigenvector_view(fit: AppliedModel, best: _Optimum, least: float) -> _View:
     """``C v = λ v`` for each axis. Errors in an axis are squared, as they are in its variance."""
     claimed, axes = fit.model.explained_variance_, fit.components
     squared_unit = fit.source.unit**2
-    drift = products.covariance_times(fit.source, axes) * squared_unit - axes * claimed[:, None]
+    drift = (
+        products.squared(fit.source, on_rows=False)(axes) * squared_unit - axes * claimed[:, None]
+    )
     drift /= np.maximum(claimed, least)[:, None]
     length = np.abs(np.vecdot(axes, axes) - 1).max()
     return _compared(claimed, best.eigenvalues, least, np.vecdot(drift, drift).max(), length)

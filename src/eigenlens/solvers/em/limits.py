@@ -2,8 +2,8 @@
 
 There are two signs. Columns with a low level lack more cells, as under one detection limit for
 all; or the rest of its row predicts a low value for a missing cell, as under a limit for each
-column. The second, or a weak first, is believed only if the censored model then explains which cells
-are missing.
+column. The second, or a weak first, is believed only if the censored model then explains which
+cells are missing.
 """
 
 from dataclasses import dataclass, replace

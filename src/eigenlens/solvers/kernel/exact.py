@@ -9,7 +9,7 @@ from eigenlens.core.errors import InputError
 from eigenlens.core.memory import require_memory
 from eigenlens.core.threads import ordered_map, ordered_reduce, single_blas
 from eigenlens.core.typing import Array
-from eigenlens.solvers.costs import dense_eigen_cost, formed_step_cost
+from eigenlens.solvers.costs import dense_eigen_cost, formed_iteration
 from eigenlens.solvers.kernel.kernels import finite
 from eigenlens.solvers.lanczos import block_krylov, block_width
 from eigenlens.sources.tiles import MOST_STRIPES
@@ -62,7 +62,7 @@ def solve_kernel(
     means = finite(matrix.times(np.ones((1, size)))[0]) / size
     trace = float((matrix.diagonal() - means).sum())
     noise = EPS * size * float(np.abs(matrix.diagonal()).mean())
-    worth = dense_eigen_cost(size, size) / formed_step_cost(size, k)
+    worth = formed_iteration(size, k, False, narrow=False).budget(dense_eigen_cost(size, size))
     pairs = None
     if worth > _FEWEST_STEPS and budget:
         with single_blas():

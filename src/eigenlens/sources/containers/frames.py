@@ -14,18 +14,18 @@ from eigenlens.sources.containers.sparse import SparseSource
 from eigenlens.sources.source import Source
 
 # A frame below this many cells is converted at once: slicing it costs more than the copy.
-_SMALL_CELLS = 2**18
+_SMALL_CELLS = 2**20
 
 
 def open_frame(frame: Any) -> Source:
     """A source over a frame that copies no more than a tile of it."""
     pandas = frame_kind(frame) != "polars"
     frame = as_pandas(frame) if pandas else frame
-    dtypes = set(frame.dtypes)
+    dtypes = _dtypes(frame)
     numeric = _pandas_numeric if pandas else _polars_numeric
     if not all(numeric(dtype) for dtype in dtypes):
         frame = _numbers_only(frame, pandas)
-        dtypes = set(frame.dtypes)
+        dtypes = _dtypes(frame)
     single = all(str(dtype).lower().startswith(("float32", "float16")) for dtype in dtypes)
     stored = np.dtype(np.float32 if single else np.float64)
     rows, columns = frame.shape
@@ -33,7 +33,7 @@ def open_frame(frame: Any) -> Source:
     if pandas and all(_pandas_sparse(dtype) for dtype in dtypes) and dtypes:
         source = SparseSource(frame.sparse.to_coo())
     elif rows * columns <= _SMALL_CELLS or rows <= columns or (pandas and _is_one_array(frame)):
-        source = DenseSource(_to_array(frame, stored))
+        source = DenseSource(_to_array(frame, stored, dtypes))
     else:
         source = (_PandasColumns if pandas else ColumnSource)(frame, stored)
     return source.with_(names=frame_names(frame), index=frame.index if pandas else None)
@@ -78,14 +78,21 @@ class _PandasColumns(ColumnSource):
         return np.array(plain, self.precision).T
 
 
-def _to_array(frame: Any, stored: Any) -> Array:
+def _dtypes(frame: Any) -> set[Any]:
+    dtypes = frame.dtypes
+    if isinstance(dtypes, list):
+        return set(dtypes)
+    # Hashing the type of every column of a wide frame takes as long as fitting it.
+    every = dtypes.to_numpy().tolist()
+    return set(every[:1] if every and every.count(every[0]) == len(every) else every)
+
+
+def _to_array(frame: Any, stored: Any, dtypes: set[Any] | None = None) -> Array:
+    dtypes = dtypes or _dtypes(frame)
     if frame_kind(frame) == "polars":
         polars = sys.modules["polars"]
         wanted = polars.Float32 if stored == np.float32 else polars.Float64
-        return np.asarray(
-            (frame if set(frame.dtypes) <= {wanted} else frame.cast(wanted)).to_numpy()
-        )
-    dtypes = set(frame.dtypes)
+        return np.asarray((frame if dtypes <= {wanted} else frame.cast(wanted)).to_numpy())
     if not all(isinstance(dtype, np.dtype) for dtype in dtypes):
         return np.asarray(frame.to_numpy(stored, na_value=np.nan))
     return np.asarray(frame.to_numpy(stored if len(dtypes) > 1 else None))

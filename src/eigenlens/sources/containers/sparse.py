@@ -10,6 +10,8 @@ from eigenlens.core.typing import Array, Tile
 from eigenlens.sources.source import Once, Source
 from eigenlens.stats.steps import stay_sparse
 
+_CACHED_CELLS = 2**21
+
 
 class SparseSource(Source):
     """Tiles are CSR arrays. Other formats are converted once."""
@@ -20,7 +22,8 @@ class SparseSource(Source):
     def __init__(self, matrix: Any) -> None:
         matrix = sparse.csr_array(matrix)
         if not matrix.has_canonical_format:
-            matrix = matrix.copy()
+            # Turning it twice sorts the rows sooner than a sort does, while it fits in cache.
+            matrix = matrix.tocsc().tocsr() if matrix.nnz <= _CACHED_CELLS else matrix.copy()
             matrix.sum_duplicates()
         # Every view of the source shares the one conversion to CSC.
         by_column = Once(matrix.tocsc)

@@ -1,7 +1,6 @@
 """Getting a table ready for resampling: the effort it is given, its rows and its leading axes."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -16,7 +15,7 @@ from eigenlens.sources import tiles
 from eigenlens.sources.learning import learn_steps
 from eigenlens.sources.missing import find_missing
 from eigenlens.sources.open import open_source
-from eigenlens.sources.products import covariance_times
+from eigenlens.sources.products import squared
 from eigenlens.sources.sampling import random_positions, take
 from eigenlens.stats.recipe import Recipe
 from eigenlens.study.groups import membership
@@ -135,7 +134,7 @@ def _with_spare_axes(fit: AppliedModel, count: int) -> tuple[Array, Array]:
     if len(axes) < count:
         squared_unit = fit.source.unit**2
         known = Eigenpairs(variances / squared_unit, axes, np.zeros(len(axes)))
-        operator = partial(covariance_times, fit.source)
+        operator = squared(fit.source, on_rows=False)
         with single_blas():
             spare = block_krylov(operator, axes.shape[1], count - len(axes), _ROUGH, locked=known)
         if spare is None:
