@@ -1,11 +1,12 @@
 """A kept model of every estimator, in every format version, still opens and gives what it gave.
 
-To add the files of a new version: python tests/io/test_released_models.py
+To add the files of a new version or estimator: python tests/io/test_released_models.py
 """
 
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.base import BaseEstimator
@@ -16,6 +17,7 @@ from eigenlens.io.models.file import FORMAT_VERSION
 FILES = Path(__file__).parents[1] / "files"
 ROWS = np.sin(np.outer(np.arange(1, 81), np.arange(1, 7)) ** 1.5) @ np.triu(np.ones((6, 6))) + 9
 TARGET = ROWS[::2, ::-1]
+LABELLED = pd.DataFrame(ROWS).add_prefix("v").assign(batch=list("abcd") * 20)
 
 FITS = {
     "PCA": lambda: el.PCA(2, preprocess="row-sum+log+iqr").fit(ROWS),
@@ -31,13 +33,22 @@ FITS = {
     "Whitener": lambda: el.Whitener().fit(ROWS),
     "CovarianceAligner": lambda: el.CovarianceAligner().fit(ROWS, target=TARGET),
     "SubspaceAligner": lambda: el.SubspaceAligner(2).fit(ROWS, target=TARGET),
+    "Aligner": lambda: el.Aligner().fit(ROWS, target=TARGET),
+    "MixedPCA": lambda: el.MixedPCA(2).fit(LABELLED),
+    "Adjusted": lambda: el.Adjusted(el.PCA(2), "batch", preprocess="top(4)").fit(LABELLED),
     "Adapted": lambda: el.Adapted(el.CovarianceAligner(), el.Monitor(0.05)).fit(
         ROWS, np.ones(len(ROWS)), target=TARGET
     ),
 }
 
 
+def kept(version):
+    return [name for name in FITS if (FILES / f"format-{version}" / f"{name}.npz").exists()]
+
+
 def output(model):
+    if isinstance(model, el.MixedPCA | el.Adjusted):
+        return model.transform(LABELLED[:5])
     rows = ROWS[:5].reshape(-1, 2, 3) if isinstance(model, el.TensorPCA) else ROWS[:5]
     alarms = isinstance(model, el.Monitor | el.Adapted)
     return model.decision_function(rows) if alarms else model.transform(rows)
@@ -46,10 +57,13 @@ def output(model):
 def test_every_estimator_has_a_kept_file():
     public = {name: getattr(el, name) for name in el.__all__ if name[0].isupper()}
     assert {name for name, kind in public.items() if issubclass(kind, BaseEstimator)} == set(FITS)
+    assert (len(kept(1)), kept(FORMAT_VERSION)) == (14, list(FITS))
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
-@pytest.mark.parametrize("name", FITS)
+@pytest.mark.parametrize(
+    ("name", "version"),
+    [(name, version) for version in range(1, FORMAT_VERSION + 1) for name in kept(version)],
+)
 def test_a_kept_model_gives_what_it_gave(name, version):
     folder = FILES / f"format-{version}"
     model = el.load(folder / f"{name}.npz")
@@ -59,8 +73,10 @@ def test_a_kept_model_gives_what_it_gave(name, version):
 
 if __name__ == "__main__":
     folder = FILES / f"format-{FORMAT_VERSION}"
-    folder.mkdir()
-    models = {name: fit() for name, fit in FITS.items()}
-    np.savez(folder / "outputs.npz", **{name: output(model) for name, model in models.items()})
+    folder.mkdir(exist_ok=True)
+    outputs = dict(np.load(folder / "outputs.npz")) if kept(FORMAT_VERSION) else {}
+    models = {name: fit() for name, fit in FITS.items() if name not in outputs}
+    outputs |= {name: output(model) for name, model in models.items()}
+    np.savez(folder / "outputs.npz", **outputs)
     for name, model in models.items():
         el.save(model, folder / f"{name}.npz")

@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import eigenlens as el
-from tests.io.test_released_models import FILES, FITS, ROWS
+from tests.io.test_released_models import FILES, FITS, ROWS, kept
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -71,11 +71,13 @@ def test_every_fitted_attribute_is_stated(name, tmp_path):
     assert vars(el.load(tmp_path / "model.npz")).keys() == vars(model).keys()
 
 
-@pytest.mark.parametrize("name", FITS)
+@pytest.mark.parametrize("name", kept(1))
 def test_a_file_of_format_1_opens_whole(name):
     path = FILES / "format-1" / f"{name}.npz"
     written = json.loads(zipfile.ZipFile(path).read("eigenlens.json"))["model"]["state"]
-    assert len(vars(el.load(path))) == len(written)
+    model = el.load(path)
+    later_parameters = model.get_params(deep=False).keys() - written.keys()
+    assert len(vars(model).keys() - later_parameters) == len(written)
 
 
 def test_a_model_is_saved_after_metadata_routing_was_set(tmp_path):
