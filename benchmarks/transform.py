@@ -1,10 +1,17 @@
 """Time, peak memory and error of applying a fitted PCA, beside scikit-learn.
 
-python benchmarks/transform.py
+    python benchmarks/transform.py [simulated] [tuning] [held_out]
+
+The last two are the real matrices of matrices.py.
 """
+
+import sys
+from functools import partial
 
 import numpy as np
 from harness import duration, measure, power_law, print_header, print_row
+from matrices import HELD_OUT, TUNING
+from scipy import sparse
 from sklearn import decomposition
 
 import eigenlens as el
@@ -16,7 +23,7 @@ CHECKED_ROWS = 200
 def compare(name, ours, theirs, truth):
     cells, times = [name], []
     for call in (ours, theirs):
-        found = measure(call)
+        found = measure(call, 0.2)
         error = (
             np.abs(np.abs(found.result[: len(truth)]) - np.abs(truth)).max() / np.abs(truth).max()
         )
@@ -43,7 +50,19 @@ def run(rows, columns, k, dtype):
     compare("  reconstruction_error", lambda: ours.reconstruction_error(X), idiom, errors)
 
 
+def real(case):
+    X = case.make()
+    ours, theirs = el.PCA(case.k), decomposition.PCA(case.k, random_state=0)
+    head = X[:CHECKED_ROWS].toarray() if sparse.issparse(X) else np.asarray(X)[:CHECKED_ROWS]
+    scores = (head - ours.fit(X).mean_) @ ours.components_.T
+    name = f"{case.name}, k = {ours.n_components_}"
+    compare(f"fit_transform {name}", *(partial(x.fit_transform, X) for x in (ours, theirs)), scores)
+    compare("  transform", *(partial(x.transform, X) for x in (ours, theirs)), scores)
+
+
 if __name__ == "__main__":
     print_header("Call", "eigenlens", "scikit-learn", "Ratio")
-    for case in CASES:
-        run(*case)
+    parts = {"simulated": CASES, "tuning": TUNING, "held_out": HELD_OUT}
+    for part in sys.argv[1:] or parts:
+        for case in parts[part]:
+            run(*case) if part == "simulated" else real(case)

@@ -137,7 +137,7 @@ def block_krylov(
             small[:], used, coupled = 0, kept, 0
             small[:kept, :kept] = np.diag(values[:kept])
         # The small eigenproblem is costly, and a narrow block settles a pair every few vectors.
-        due = used + (0 if width > k else max(2 * np.count_nonzero(~settled), used // 12))
+        due = used + (0 if width > k else max(2 * int((~settled).sum()), used // 12))
     return None
 
 
