@@ -1,6 +1,7 @@
 """Time, peak memory and error of ``PCA.fit`` beside its peers.
 
     python benchmarks/fit.py [--set SET...] [--peers none|default|all] [--only TEXT...] [--each]
+    python benchmarks/fit.py --peak
 
 The sets ``tuning`` and ``held-out`` are the real matrices of matrices.py; the others are
 simulated.
@@ -13,7 +14,7 @@ from dataclasses import replace
 
 import numpy as np
 from harness import duration, geometric_mean, measure, power_law, print_header, print_row
-from matrices import HELD_OUT, TUNING, Case
+from matrices import HELD_OUT, TUNING, Case, rice_patches
 from scipy import sparse
 from sklearn import decomposition
 from sklearn.preprocessing import StandardScaler
@@ -216,13 +217,28 @@ def run(case, level, each):
     return ratios
 
 
+def share_of_peak():
+    """The rate of a tall fit, counting only its covariance product, over BLAS's best."""
+    print_header("Data", "GFLOP/s", "Of a square product", "Share")
+    for dtype in ("f8", "f4"):
+        square, data = np.ones((2500, 2500), dtype), rice_patches(dtype)
+        peak = 2 * len(square) ** 3 / measure(lambda x=square: x @ x, 1).seconds / 1e9
+        seconds = measure(lambda x=data: el.PCA(10, svd_solver="covariance").fit(x), 1).seconds
+        rate = data.size * data.shape[1] / seconds / 1e9
+        print_row([f"Patches, {data.dtype}", f"{rate:.0f}", f"{peak:.0f}", f"{rate / peak:.0%}"])
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--set", choices=SETS, nargs="+", default=["tuning", "held-out"])
     parser.add_argument("--peers", choices=["none", "default", "all"], default="all")
     parser.add_argument("--only", nargs="+", default=[""], help="parts of the cases' names")
     parser.add_argument("--each", action="store_true", help="print every peer setting")
+    parser.add_argument("--peak", action="store_true", help="give the share of BLAS's peak instead")
     options = parser.parse_args()
+    if options.peak:
+        share_of_peak()
+        return
     warnings.simplefilter("ignore")
     print_header(
         "Data",

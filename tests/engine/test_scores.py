@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy import sparse
 
 import eigenlens as el
 
@@ -19,3 +20,15 @@ def test_scores_match_those_of_the_centred_rows(offset, smallest, dtype, toleran
     expected = (centred - centred.mean(axis=0)) @ model.components_.T
     errors = np.abs(model.transform(X) - expected).max(axis=0)
     assert (errors <= tolerance * np.sqrt(model.explained_variance_)).all()
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32", "int32"])
+@pytest.mark.parametrize("recipe", ["center", "log1p+standardize"])
+def test_unsorted_sparse_rows_with_repeated_cells_are_summed_and_left_alone(recipe, dtype):
+    random = np.random.default_rng(0)
+    parts = random.integers(1, 9, 400).astype(dtype), random.integers(0, 30, 400, "int32")
+    X = sparse.csr_array((*(x.copy() for x in parts), np.arange(0, 401, 8)), shape=(50, 30))
+    model = el.PCA(2, preprocess=recipe).fit(X)
+    expected = el.PCA(2, preprocess=recipe).fit_transform(X.toarray())
+    np.testing.assert_allclose(model.transform(X), expected, atol=1e-3)
+    np.testing.assert_array_equal([X.data, X.indices], parts)

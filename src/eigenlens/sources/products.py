@@ -52,7 +52,7 @@ def keeps_sparse(source: Source) -> bool:
 def project(source: Source, vectors: Array, dtype: Any = None) -> Array:
     """The preprocessed rows times ``vectorsᵀ``, shape (rows, vectors). Weights play no part."""
     dtype, source = dtype or source.dtype, source.native
-    work = _projector(source, vectors)
+    work = _Split.of(source, exact=True).projector(vectors)
     tile_size = source.product_tile_size(len(vectors))
     return source.map(lambda tile, _: work(tile), (len(vectors),), dtype, tile_size)
 
@@ -71,7 +71,13 @@ def scores(
         exact = (
             not lost < _SCORE_ERROR[source.dtype.itemsize] ** 2 * least_variance / source.unit**2
         )
-        work = _projector(source, vectors if factors is None else vectors * factors[:, None], exact)
+        split = _Split.of(source, exact)
+        work = split.projector(vectors if factors is None else vectors * factors[:, None])
+        plain = not source.recipe.steps and (split.origin is None or source.stored_per_row is None)
+        if plain and (whole := source.as_one_tile()) is not None:
+            source.require_room((len(vectors),), dtype)
+            with np.errstate(all="ignore"):
+                return checked(work(whole).astype(dtype, copy=False), source)
         return source.map_to_output(
             work, (len(vectors),), dtype, source.product_tile_size(len(vectors))
         )
@@ -264,12 +270,19 @@ class _Split:
 
     def coefficients(self, vectors: Array) -> tuple[Array, Array]:
         right = np.ascontiguousarray(vectors.T, self.source.dtype)
-        return self.source.put(right), self.source.put(self.rest @ right)
+        return self.source.put(right), self.source.put(self.rest.astype(right.dtype) @ right)
+
+    def projector(self, vectors: Array) -> Callable[[Tile], Array]:
+        """From a tile as stored to its preprocessed rows times ``vectorsᵀ``."""
+        recipe = self.source.recipe
+        scaled = vectors * recipe.columns.inverse_scale if recipe.scales else vectors
+        coefficients = self.coefficients(scaled)
+        return lambda tile: self.times(self.tile(tile), coefficients)
 
     def times(self, tile: Tile, coefficients: tuple[Array, Array]) -> Array:
         right = coefficients[0]
         scores: Array = (
-            (tile @ right.T[..., None])[..., 0].T if _singly(tile, right) else tile @ right
+            (tile @ right.T[..., None])[..., 0].T.copy() if _singly(tile, right) else tile @ right
         )
         scores -= coefficients[1]
         return scores
@@ -339,12 +352,6 @@ def _less_rank_one(cells: Any, left: Array, right: Array, columns: Array) -> Arr
 def _worth_holding(source: Source) -> bool:
     stored = source.stored_per_row
     return stored is not None and source.resident and stored * source.shape[0] <= _HELD_CELLS
-
-
-def _projector(source: Source, vectors: Array, exact: bool = True) -> Callable[[Tile], Array]:
-    split = _Split.of(source, exact)
-    coefficients = split.coefficients(vectors * source.recipe.columns.inverse_scale)
-    return lambda tile: split.times(split.tile(tile), coefficients)
 
 
 def _harmless(source: Source) -> bool:

@@ -130,6 +130,10 @@ class Source:
         """These columns as stored, dense."""
         raise NotImplementedError
 
+    def as_one_tile(self) -> Tile | None:
+        """All the data as stored, if one product with that is quicker than the pool's."""
+        return None
+
     @property
     def native(self) -> "Source":
         """This source with its tiles left on their device. Only the engine's products ask."""

@@ -10,37 +10,54 @@ from eigenlens.core.typing import Array, Tile
 from eigenlens.sources.source import Once, Source
 from eigenlens.stats.steps import stay_sparse
 
+# A matrix with up to this many cells stays in cache.
 _CACHED_CELLS = 2**21
 
 
 class SparseSource(Source):
-    """Tiles are CSR arrays. Other formats are converted once."""
+    """Tiles are CSR arrays. Other formats are converted once, and unsorted rows at first need."""
 
-    matrix: Any
+    given: Any
+    canonical: Callable[[], Any]
     by_column: Callable[[], Any]
 
     def __init__(self, matrix: Any) -> None:
-        matrix = sparse.csr_array(matrix)
-        if not matrix.has_canonical_format:
-            # Turning it twice sorts the rows sooner than a sort does, while it fits in cache.
-            matrix = matrix.tocsc().tocsr() if matrix.nnz <= _CACHED_CELLS else matrix.copy()
-            matrix.sum_duplicates()
-        # Every view of the source shares the one conversion to CSC.
-        by_column = Once(matrix.tocsc)
-        super().__init__(matrix.shape, matrix.dtype, matrix=matrix, by_column=by_column)
+        given = sparse.csr_array(matrix)
+        # Every view of the source shares these conversions.
+        canonical = Once(lambda: _canonical(given))
+        by_column = Once(lambda: canonical().tocsc())
+        super().__init__(
+            given.shape, given.dtype, given=given, canonical=canonical, by_column=by_column
+        )
+
+    def as_one_tile(self) -> Tile | None:
+        given = self.given
+        few = given.nnz <= _CACHED_CELLS or not given.has_canonical_format
+        return given if few and given.dtype == self.dtype else None
 
     @property
     def stored_per_row(self) -> float | None:  # type: ignore[override]
-        return self.matrix.nnz / self.shape[0] if stay_sparse(self.recipe.steps) else None
+        return self.given.nnz / self.shape[0] if stay_sparse(self.recipe.steps) else None
 
     def read(self, rows: slice) -> Tile:
+        matrix = self.canonical()
         if rows.step not in (None, 1):
-            return self.matrix[rows]
+            return matrix[rows]
         start, stop, _ = rows.indices(self.shape[0])
-        bounds = self.matrix.indptr[start : stop + 1]
+        bounds = matrix.indptr[start : stop + 1]
         cells = slice(bounds[0], bounds[-1])
-        parts = (self.matrix.data[cells], self.matrix.indices[cells], bounds - bounds[0])
+        parts = (matrix.data[cells], matrix.indices[cells], bounds - bounds[0])
         return sparse.csr_array(parts, shape=(stop - start, self.shape[1]))
 
     def read_columns(self, columns: slice) -> Array:
         return np.asarray(self.by_column()[:, columns].toarray())
+
+
+def _canonical(matrix: Any) -> Any:
+    """With sorted rows and no cell twice. The user's matrix is left as it is."""
+    if matrix.has_canonical_format:
+        return matrix
+    # Turning it twice sorts the rows sooner than a sort does, within the cache.
+    matrix = matrix.tocsc().tocsr() if matrix.nnz <= _CACHED_CELLS else matrix.copy()
+    matrix.sum_duplicates()
+    return matrix
