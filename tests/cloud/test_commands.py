@@ -105,8 +105,8 @@ def test_an_error_is_one_message_and_writes_nothing(cli, room, tmp_path, argumen
     ("arguments", "names"),
     [
         ("plane room.ply --robust", ["Inliers", "Outliers", "Plane", "Normal"]),
-        ("box room.ply", ["Points", "Box", "Axis 1", "Axis 2", "Axis 3"]),
-        ("normals room.ply", ["Points", "Normals"]),
+        ("box room.ply", ["", "Box", "Axis 1", "Axis 2", "Axis 3"]),
+        ("normals room.ply", ["", "Normals"]),
     ],
 )
 def test_each_page_draws_its_scene_near_the_origin(cli, room, open_page, arguments, names):

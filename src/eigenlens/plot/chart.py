@@ -78,6 +78,7 @@ class Mark(Part):
     """Something drawn at ``x`` and ``y``.
 
     One with a ``name`` is in the legend. Hiding it there hides all marks of that ``group`` too.
+    A ``hidden`` one appears only on a click there.
     """
 
     x: Any
@@ -87,6 +88,7 @@ class Mark(Part):
     name: str = ""
     group: str = ""
     items: Items | None = None
+    hidden: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -166,6 +168,7 @@ class Cells(Part):
     """A matrix as coloured squares, with row i and column j at x = j and y = i."""
 
     shade: Shade
+    texts: Array | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -219,7 +222,7 @@ class Axis(Part):
 class Chart(Part):
     """Marks on two or three axes. If ``equal``, a unit is as long on each.
 
-    ``crowd`` counts the points, where picks hide their number.
+    ``crowd`` counts the points, where picks hide their number. ``up`` tilts the view of a scene.
     """
 
     marks: Any
@@ -232,6 +235,7 @@ class Chart(Part):
     title: str | Pick = ""
     legend: str | Pick = ""
     crowd: int = 0
+    up: Sequence[float] | None = None
 
     @cached_property
     def crowded(self) -> bool:
@@ -247,7 +251,11 @@ class Chart(Part):
 
     def sides(self) -> Array:
         """The extent of the marks along three axes. None is so thin that it has no ticks."""
-        each = [np.array([mark.x, mark.y, mark.z], float) for mark in flat(self.marks)]
+        each = [
+            np.array([mark.x, mark.y, mark.z], float)
+            for mark in flat(self.marks)
+            if not mark.hidden
+        ]
         places = np.hstack([np.zeros((3, 0)), *each])
         places = places[:, np.isfinite(places).all(axis=0)]
         lengths = np.ptp(places, axis=1) if places.size else np.zeros(3)

@@ -81,6 +81,7 @@ def draw(chart: Chart, ax: Any) -> Any:
         way = 'add_subplot(projection="3d")' if chart.z else "add_subplot()"
         raise InputError(f"ax is a {type(ax).__name__}; pass the result of a figure's {way}")
     marks = [x for x in flat(chart.marks) if isinstance(x, Rule) or getattr(x, "x", 0) is not None]
+    marks = [mark for mark in marks if not getattr(mark, "hidden", False)]
     with mpl.rc_context({"text.parse_math": False, "text.usetex": False}):
         pen = _Pen(chart, ax)
         handles = [(mark, getattr(pen, type(mark).__name__.lower())(mark)) for mark in marks]
@@ -161,9 +162,8 @@ class _Pen:
         """They are placed last, when the axes have their size."""
 
     def text(self, mark: Text) -> None:
-        colours = np.broadcast_to(mark.colour, len(mark.texts))
-        for x, y, text, colour in zip(mark.x, mark.y, mark.texts, colours, strict=True):
-            self.ax.text(x, y, text, color=colour, ha="center", va="center", size="small")
+        for x, y, text in zip(mark.x, mark.y, mark.texts, strict=True):
+            self._write(x, y, text, mark.colour)
 
     def rule(self, mark: Rule) -> None:
         line, at = (self.ax.axhline, mark.y) if mark.x is None else (self.ax.axvline, mark.x)
@@ -174,10 +174,16 @@ class _Pen:
         look = {"aspect": "auto", "origin": "lower", "interpolation": "nearest"}
         drawn = self.ax.imshow(mark.shade.values, **look, **_scale(mark.shade))
         self._colour_bar(drawn, mark.shade)
+        dark = drawn.to_rgba(drawn.get_array())[..., :3].mean(axis=-1) < 0.5
+        for (row, column), text in np.ndenumerate(() if mark.texts is None else mark.texts):
+            self._write(column, row, text, "white" if dark[row, column] else INK)
 
     def picture(self, mark: Picture) -> None:
         extent = mark.x, mark.x + mark.width, mark.y + mark.height, mark.y
         self.ax.imshow(mark.pixels, "gray", vmin=0, vmax=255, extent=extent, interpolation="none")
+
+    def _write(self, x: float, y: float, text: str, colour: str) -> None:
+        self.ax.text(x, y, text, color=colour, ha="center", va="center")
 
     def _places(self, mark: Points | Line) -> list[Any]:
         if self.chart.z is None:

@@ -8,7 +8,7 @@ import base64
 import html
 import io
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 from typing import Any
 
@@ -30,6 +30,7 @@ from eigenlens.plot.chart import (
     Rule,
     Shade,
     Text,
+    compact,
 )
 from eigenlens.plot.picks import Pick, each
 from eigenlens.plot.style import GRID, INK, ZERO
@@ -51,6 +52,8 @@ _LAYOUT = {
     "hovermode": "closest",
     "barmode": "overlay",
 }
+# A name for each of more cells would outweigh the page.
+_MOST_NAMED_CELLS = 20_000
 _MARKUP = re.compile(r"[<>&$%]")
 # Plotly lacks these symbols in three dimensions.
 _SOLID = {
@@ -102,13 +105,14 @@ def _hover_names(catalogue: Catalogue) -> Array:
 
 def _trace(chart: Chart, mark: Mark | Cells) -> Spec:
     if isinstance(mark, Cells):
-        return _cells(chart, mark.shade)
+        return _cells(chart, mark)
     trace = {
         "type": "scatter3d" if chart.z else "scattergl" if chart.crowded else "scatter",
         **_places(chart, mark),
         "name": as_text(mark.name),
         "legendgroup": as_text(mark.name or mark.group),
         "showlegend": bool(mark.name),
+        "visible": "legendonly" if mark.hidden else True,
     }
     if mark.items:
         catalogue, positions = mark.items.catalogue, mark.items.positions
@@ -124,7 +128,9 @@ def _trace(chart: Chart, mark: Mark | Cells) -> Spec:
         return trace | text | {"type": "scatter", "mode": "text", "hoverinfo": "skip"}
     assert isinstance(mark, Line)
     line = {"color": mark.colour, "width": mark.width, "dash": "dash" if mark.dashed else "solid"}
-    trace |= _hover(chart, mark) if mark.items or mark.name else {"hoverinfo": "skip"}
+    trace |= (
+        _hover(chart, mark) if mark.items or (mark.name and not chart.z) else {"hoverinfo": "skip"}
+    )
     if mark.fill:
         red, green, blue = bytes.fromhex(mark.colour[1:])
         trace |= {"fill": "toself", "fillcolor": f"rgba({red},{green},{blue},{mark.fill})"}
@@ -135,23 +141,21 @@ def _places(chart: Chart, mark: Any) -> Spec:
     if chart.z is None:
         return {"x": mark.x, "y": mark.y}
     places = {"x": mark.x, "y": mark.y, "z": mark.z}
-    origin = [chart.x.origin, chart.y.origin, chart.z.origin]
-    if not any(origin):
+    if isinstance(mark.x, Pick):
         return places
-    true = np.column_stack(list(places.values()))
-    return dict(zip(places, (true - origin).T.astype(np.float32), strict=True)) | {
-        "customdata": true
-    }
+    # WebGL works in float32, which cannot hold map coordinates; the hover shows them in full.
+    true, origin = np.column_stack([*places.values()]), [getattr(chart, x).origin for x in places]
+    near = dict(zip(places, compact((true - origin).T), strict=True))
+    return near | {"customdata": true} if any(origin) and isinstance(mark, Points) else near
 
 
 def _hover(chart: Chart, mark: Mark) -> Spec:
     axes = {"x": chart.x, "y": chart.y} | ({"z": chart.z} if chart.z else {})
+    where = ", ".join(f"%{{{key}{_format(x)}}}" for key, x in axes.items() if x.names is None)
     if any(axis.origin for axis in axes.values()):
-        places = [f"%{{customdata[{place}]:.3f}}" for place in range(3)]
-    else:
-        places = [f"%{{{key}{_format(x)}}}" for key, x in axes.items() if x.names is None]
+        where = "<br>".join(f"{key}: %{{customdata[{i}]:,.4~f}}" for i, key in enumerate(axes))
     name = "%{hovertext}<br>" if mark.items else ""
-    return {"hovertemplate": f"{name}{', '.join(places)}<extra>{as_text(mark.name)}</extra>"}
+    return {"hovertemplate": f"{name}{where}<extra>{as_text(mark.name)}</extra>"}
 
 
 def _format(axis: Axis) -> str:
@@ -193,18 +197,16 @@ def _bars(mark: Bars) -> Spec:
     return bars
 
 
-def _cells(chart: Chart, shade: Shade) -> Spec:
-    rows, columns = (
-        np.array(as_text(list(axis.names or [""])))[:, None] for axis in (chart.y, chart.x)
-    )
-    cells = {"type": "heatmap", "z": shade.values, "zmin": shade.low, "zmax": shade.high}
-    names = np.char.add(np.char.add(rows, ", "), columns.T)
-    hover = {"hovertemplate": "%{z:.3g}<extra></extra>"}
-    # A name for each cell of a large matrix would outweigh the page.
-    if chart.x.names and chart.y.names and names.nbytes < 4_000_000:
-        hover = {"hovertemplate": "%{hovertext}: %{z:.3g}<extra></extra>"}
-        cells["hovertext"] = names.tolist()
-    return cells | hover | _scale(shade)
+def _cells(chart: Chart, mark: Cells) -> Spec:
+    shade, rows, columns = mark.shade, chart.y.names or (), chart.x.names or ()
+    cells: Spec = {"type": "heatmap", "z": shade.values, "zmin": shade.low, "zmax": shade.high}
+    cells |= {"hovertemplate": "%{z:.3g}<extra></extra>"}
+    if 0 < len(rows) * len(columns) <= _MOST_NAMED_CELLS:
+        names = [[as_text(f"{row}, {column}") for column in columns] for row in rows]
+        cells |= {"hovertext": names, "hovertemplate": "%{hovertext}: %{z:.3g}<extra></extra>"}
+    if mark.texts is not None:
+        cells |= {"text": as_text(mark.texts.tolist()), "texttemplate": "%{text}"}
+    return cells | _scale(shade)
 
 
 def _arrows(mark: Arrows) -> list[Spec]:
@@ -269,4 +271,13 @@ def _scene(chart: Chart) -> Spec:
         ticks = {"nticks": 2 + int(5 * side), "tickfont": {"size": 11}, "zeroline": False}
         title = {"text": as_text(getattr(chart, key).shifted_title)}
         scene[f"{key}axis"] = {"title": title, "gridcolor": ZERO, **ticks}
-    return scene | {"camera": {"eye": {"x": 1.1, "y": -1.5, "z": 0.9}, "center": {"z": -0.15}}}
+    return scene | {"camera": _camera(chart.up), "dragmode": "orbit" if chart.up else "turntable"}
+
+
+def _camera(tilt: Sequence[float] | None) -> Spec:
+    """From above and aside. A tilted scene is seen from −z, where a depth camera stands."""
+    up, aside = np.array([tilt, (0.4, -0.2, -1.8)] if tilt else [(0, 0, 1), (1.1, -1.5, 0)])
+    aside -= (aside @ up) * up
+    eye = 1.85 * aside / np.linalg.norm(aside) + 0.9 * up
+    places = {"eye": eye, "center": -0.15 * up, "up": up}
+    return {key: dict(zip("xyz", place.tolist(), strict=True)) for key, place in places.items()}

@@ -4,15 +4,13 @@ import numpy as np
 import pandas as pd
 
 from eigenlens.core.typing import Array
-from eigenlens.plot.chart import Axis, Cells, Chart, Shade, Text
-from eigenlens.plot.style import BLUES, INK
+from eigenlens.plot.chart import Axis, Cells, Chart, Shade
+from eigenlens.plot.style import BLUES
 
 #: An association is marked when its adjusted p-value is below this.
 RATE = 0.05
 _MOST_VARIABLES = 30
 _CELL_PIXELS, _FRAME_PIXELS = 38, 110
-# Beyond this value a cell is too dark for black text.
-_DARK = 0.85
 
 
 def association_chart(associations: pd.DataFrame) -> Chart:
@@ -35,12 +33,9 @@ def agreement_chart(agreement: pd.DataFrame) -> Chart:
 
 def _heat_map(values: pd.DataFrame, form: str, stars: Array | str = "") -> Chart:
     cells = values.to_numpy(float)
-    texts = np.char.add(np.char.mod(form, cells), stars).ravel().tolist()
-    rows, columns = np.indices(cells.shape).reshape(2, -1)
-    colours = np.where(cells > _DARK, "#ffffff", INK).ravel().tolist()
     return Chart(
-        [Cells(Shade(cells, None, BLUES, 0, 1)), Text(columns, rows, texts, colour=colours)],
-        Axis(names=list(values.columns), range=(-0.5, cells.shape[1] - 0.5)),
-        Axis(names=list(values.index), range=(-0.5, len(cells) - 0.5), reversed=True),
+        [Cells(Shade(cells, None, BLUES, 0, 1), np.char.add(np.char.mod(form, cells), stars))],
+        Axis(names=list(values.columns)),
+        Axis(names=list(values.index), reversed=True),
         height=_FRAME_PIXELS + _CELL_PIXELS * len(values),
     )

@@ -9,6 +9,7 @@ from eigenlens.cloud import Cloud, Plane
 from eigenlens.core.typing import Array
 from eigenlens.core.wording import counted
 from eigenlens.plot import cloud as views
+from eigenlens.plot.chart import Chart
 from eigenlens.report.content import Figure, Finding, Grid, Report, Section
 
 #: Enough digits for millimetres at map coordinates.
@@ -31,12 +32,12 @@ def cloud_report(
     )
 
 
-def view(title: str, spec: Mapping[str, Any], cloud: Cloud, caption: str = "") -> Section:
+def view(title: str, chart: Chart, cloud: Cloud, caption: str = "") -> Section:
     """A section with one 3D figure."""
-    words = [caption, "Drag to turn and scroll to zoom."]
+    words = [caption, "Drag to turn and scroll to zoom; on a touch screen, tap it first."]
     if len(cloud) > views.MOST_SHOWN:
         words.append(f"Each set of points is drawn from a sample of at most {views.MOST_SHOWN:,}.")
-    return Section(title, [Figure(title.lower(), spec, " ".join(words).strip())])
+    return Section(title, [Figure(title.lower(), chart, " ".join(words).strip())])
 
 
 def sizes(cloud: Cloud) -> dict[str, int]:

@@ -37,7 +37,8 @@ export function draw(view, chosen = state) {
   return drawn;
 }
 
-const visibility = ({ legendgroup }) => (state.hidden.includes(legendgroup) ? "legendonly" : true);
+const visibility = ({ legendgroup, visible }) =>
+  state.hidden.includes(legendgroup) === (visible === "legendonly") ? true : "legendonly";
 
 /** The marks of nested lists, without those whose picks gave nothing. */
 const present = (marks = []) =>
@@ -61,9 +62,15 @@ function fitted(layout, width, chosen) {
     title: { ...layout.title, ...title },
     legend: { ...layout.legend, ...legend, tracegroupgap: 0, itemdoubleclick: false },
     ...((touch || narrow) && !layout.scene && { dragmode: false }),
+    ...(narrow && layout.scene && { scene: shrunk(layout.scene) }),
     // A zoom lasts until other components are chosen.
     uirevision: [chosen.x, chosen.y, chosen.z, chosen.component].join(),
   };
+}
+
+function shrunk(scene) {
+  const sides = Object.entries(scene.aspectratio).map(([axis, side]) => [axis, 0.75 * side]);
+  return { ...scene, aspectratio: Object.fromEntries(sides) };
 }
 
 /** A scene has no overlay, so its chosen points are traces. */

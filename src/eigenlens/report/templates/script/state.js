@@ -1,4 +1,5 @@
-// The one state of the page: a position for each key, and the groups that are hidden.
+// The one state of the page: a position for each key, and the groups that are hidden
+// (or shown, if they start out hidden).
 // It is kept in the address, so that Reload and Back keep the view.
 
 import { catalogues, page } from "data";
