@@ -106,6 +106,19 @@ def test_a_large_cloud_is_thinned_alike_when_its_table_grows():
     assert_allclose(downsample(np.vstack([points, points + 0.2]), 1), points + 0.1, atol=1e-9)
 
 
+def test_a_low_rough_strip_of_wall_is_a_plane():
+    strip = rng().random((6000, 3)) * [30, 0, 1.5]
+    strip[:, 1] = 0.06 * np.sign(np.sin(strip[:, 0] * 3))
+    (wall,) = planes(strip + rng().normal(0, 0.02, strip.shape))
+    assert (wall.inliers.mean() > 0.95, wall.thick) == (True, False)
+
+
+def test_a_crate_that_hides_the_tables_edge_is_an_object():
+    points, owners = tabletop()
+    hidden = (owners == 0) & (points[:, 0] < 0.55)
+    assert len(objects(points[~hidden])) == 3
+
+
 def test_a_wall_is_no_object_and_the_options_are_used():
     points = tabletop()[0]
     wall = rng().random((15_000, 3)) * [2, 0.002, 1.5] + [0, 1.15, 0]
@@ -145,6 +158,7 @@ def test_kitti_has_a_road_and_then_walls(shared_data):
 
 def test_the_mug_stands_on_the_table(shared_data):
     scene = el.cloud.read(shared_data / "point_clouds" / "table_scene_mug_stereo_textured.pcd")
+    assert len(planes(scene)) == 2  # The table and the wall, and no side of the mug.
     (mug,) = objects(scene)
     assert_array_equal(mug.axes[2].round(9), mug.support.normal.round(9))
     assert mug.support.distances(mug.corners).min() == pytest.approx(0, abs=1e-9)

@@ -38,6 +38,8 @@ _COMPLETE = 0.65
 _CLEAR, _CLEARLY_LESS = 0.22, 0.33
 # Marginal are conflicts of this share of the fit, and a rival with that of the fit or support.
 _TROUBLED, _CLOSE = 0.25, 0.65
+# So is a motion with less than this stiffness, though it is not yet free.
+_LOOSE = 0.015
 # A handful of points fits almost anywhere, so it must have this fit.
 _POINT_FOR_POINT = 0.995
 # A rival fits as well from this share of the fit. From half the fit, this share of the support
@@ -106,7 +108,9 @@ class Contest:
         if near.mean() - conflicts < _LEAST_OVERLAP or conflicts > _MOST_CONFLICT * near.mean():
             return Verdict(self.poses[best], ("overlap",), (), fit - second)
         complete, plausible = fit >= _COMPLETE, rivals & (self.fit > fit / 2)
-        motions = tuple(self._motions(best, near))
+        contact = self._contact(best, near)
+        loose = free_motions(*contact, _LOOSE)
+        motions = tuple(free_motions(*contact) if loose else ())
         if known:
             better = rivals & (_SAME_FIT * self.fit > fit)
             liked = plausible & (_SAME_SUPPORT * self.support > support) & (not complete)
@@ -116,7 +120,7 @@ class Contest:
         clear = fit >= _CLEAR and max(2 * conflicts, second) < _CLEARLY_LESS * fit
         weak = support < self.least_support and not (complete or clear)
         weak |= len(self.moving) < HANDFUL and fit < _POINT_FOR_POINT
-        marginal = conflicts > _TROUBLED * fit or second > _CLOSE * fit
+        marginal = conflicts > _TROUBLED * fit or second > _CLOSE * fit or bool(loose)
         marginal |= (self.support[rivals] > _CLOSE * support).any() and not clear
         rivalled = (better | liked).any()
         reasons = {
@@ -140,12 +144,13 @@ class Contest:
             return 0.0 if principal_axes(sample.points).tied else fit
         return min(fit, own)
 
-    def _motions(self, best: int, near: Array) -> list[Motion]:
+    def _contact(self, best: int, near: Array) -> tuple[Array, Array, Array, Array]:
+        """Where the surfaces meet: the points, either one's normals, and weights."""
         pose, rows = self.poses[best], self.pairs.rows[best]
         points = transform(pose, self.moving.points[near])
         normals = self.moving.normals[near] @ pose[:3, :3].T
         weights = _snugness(self.pairs, self.fixed.voxel)[best, near] + np.finfo(float).eps
-        return free_motions(points, normals, self.fixed.normals[rows[near]], weights)
+        return points, normals, self.fixed.normals[rows[near]], weights
 
 
 def _fit(pairs: Pairs, voxel: float) -> Array:

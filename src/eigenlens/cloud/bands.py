@@ -20,6 +20,8 @@ _EXACT = 4.0
 # A terrace lies within this share of a plane's deviation, and holds this share of its points. The
 # band reaches this many times as far.
 _TERRACE_REACH, _TERRACE_SHARE, _PAST_TERRACE = 0.03, 0.02, 1.25
+# Noise that fills more terraces on each side leaves no exact plane.
+_MOST_TERRACES = 2
 # Among fewer points than this, chance alone makes thin planes.
 _FEWEST_INLIERS = 20
 # A band has settled when no more than this share of its points change.
@@ -36,6 +38,9 @@ _PATCH_SIZE, _PATCH_FLAT = 12, 0.5
 # A flat patch lies along a plane from this cosine (30°), as this share of a real plane's do.
 # Patches tell nothing unless the third share of them are flat.
 _ALONG, _MAJORITY, _TELLING = 0.87, 0.67, 0.4
+# A scanner on a car sees a low strip of each wall. If this share of its patches lie along it, it
+# may be this thick for its width. With fewer, it must be as thin as the third.
+_NEARLY_ALL, _STRIP, _SHEET = 0.8, 0.2, 0.05
 # Neighbours' heights are related from this correlation.
 _RELATED = 0.1
 # The degree of a band's polynomial, and the points that it needs; with fewer it is a quadratic.
@@ -149,7 +154,8 @@ class Scene:
         if inside - beside <= _CONTRAST * np.sqrt(inside + beside):
             return False
         axes = principal_axes(points := self.points[members])
-        if axes.rank < 2 or axes.variances[2] > THICK**2 * axes.variances[1]:
+        thickest = (_STRIP if n_along > _NEARLY_ALL * n_flat else _SHEET) if telling else THICK
+        if axes.rank < 2 or axes.variances[2] > thickest**2 * axes.variances[1]:
             return False
         if n_along <= _MAJORITY * n_flat:
             return bool(n_flat < _TELLING * size) and _is_noise(points, axes)
@@ -205,7 +211,7 @@ def _terraces(distances: Array, axes: Axes) -> float:
     levels, counts = np.unique(
         np.rint(near / (step := 2 * _EXACT * axes.rounding)), return_counts=True
     )
-    sheets = levels[counts >= max(_TERRACE_SHARE * axes.size, 3)]
+    sheets = levels[counts >= max(_TERRACE_SHARE * axes.size, 3)][: 1 + _MOST_TERRACES]
     return float(_PAST_TERRACE * step * sheets.max(initial=0))
 
 

@@ -35,7 +35,9 @@ class Motion:
     point: Array
 
 
-def free_motions(points: Array, normals: Array, others: Array, weights: Array) -> list[Motion]:
+def free_motions(
+    points: Array, normals: Array, others: Array, weights: Array, least: float = _FREE
+) -> list[Motion]:
     """The null space of the point-to-plane equations, given either scan's normal at each point.
 
     One scan's Jacobian times the other's leaves out their independent noise, which would
@@ -53,7 +55,7 @@ def free_motions(points: Array, normals: Array, others: Array, weights: Array) -
     one, other = (np.hstack([np.cross(arms, x) @ turns, x]) for x in (normals, others))
     product = (one.T * weights) @ other
     stiffness, vectors = np.linalg.eigh((product + product.T) / 2)
-    free = vectors[:, stiffness < _FREE]
+    free = vectors[:, stiffness < least]
     # Mix the free motions so that as many as possible do not turn at all.
     _, turning, mixes = np.linalg.svd(free[:3])
     motions = []

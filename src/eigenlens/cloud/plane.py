@@ -195,11 +195,12 @@ def _plane(cloud: Cloud, finite: Array, inliers: Array, robust: Consensus | None
     normal = _facing(axes, cloud)
     rms = float(np.sqrt(axes.variances[2] * (1 - 1 / len(finite))))
     threshold = robust.threshold if robust else None
-    thick = axes.rank == 3 and bool(
-        rms > THICK * np.sqrt(axes.variances[1])
-        or (robust and not robust.real and len(finite) >= _TESTABLE)
-        or (not robust and rms > _HEAVY_TAILS * MAD_TO_DEVIATION * _typical(finite, axes))
-    )
+    thick = rms > THICK * np.sqrt(axes.variances[1])
+    if robust:
+        thick = not robust.real and (thick or len(finite) >= _TESTABLE)
+    else:
+        thick |= rms > _HEAVY_TAILS * MAD_TO_DEVIATION * _typical(finite, axes)
+    thick = bool(thick and axes.rank == 3)
     return Plane(
         normal, axes.center, rms, inliers, threshold, axes.variances, axes.vectors[:2], thick
     )

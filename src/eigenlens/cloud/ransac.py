@@ -31,7 +31,7 @@ _SAME = 0.7
 # coordinates rather than settling on one.
 _THINNEST_START = 2e-3
 # One band contains another if it holds this fraction of the other's points.
-_SWALLOWED = 0.9
+_SWALLOWED = 0.7
 # A band is flat when its thickness is under this share of its width. A sheet within it is a surface
 # of its own if it is this many times denser than the rest, and holds this share of the points.
 _FLAT, _DENSER, _SUBSTANTIAL = 0.05, 8.0, 0.12

@@ -30,6 +30,10 @@ _FLOOR_SHARE = 0.25
 # A wall is at least this share of the support's width long. The sides that the support's points
 # lie on, as ±1, have at least this mean.
 _WALL_LENGTH, _ONE_SIDED = 0.8, 0.8
+# This share of an object lies over the support's outline, which it may hide at the edge.
+_OVER = 0.1
+# At most this share of a cloud lies above a ceiling.
+_ABOVE_CEILING = 0.02
 # No longer than this many gaps, what floats or lies at another's box is a sensor's stray points.
 _SPECK = 4.0
 # The default gap is this many times the distance within which this share of the points have a
@@ -162,7 +166,9 @@ def _parts(
     count, labels = connected_components(graph, directed=False)
     labels = labels.astype(np.min_scalar_type(count))  # NumPy sorts narrow integers by radix.
     sizes = np.bincount(labels, voxels.counts).astype(int)
-    over = np.bincount(labels, voxels.counts * _within(means, support, outline)) > sizes / 2
+    over = (
+        np.bincount(labels, voxels.counts * _within(means, support, outline, gap)) > _OVER * sizes
+    )
     flat = (means[order := np.argsort(labels, kind="stable")] - support.point) @ support.axes.T
     starts = np.searchsorted(labels[order], np.arange(count))
     lengths = np.hypot(*(np.maximum.reduceat(flat, starts) - np.minimum.reduceat(flat, starts)).T)
@@ -210,8 +216,13 @@ def _encloses(plane: Plane, support: Plane, cloud: Cloud) -> bool:
     level = abs(plane.normal @ support.normal) > _FACING
     if np.sqrt(12 * plane.eigenvalues[int(level)]) < _WALL_LENGTH * _width(support):
         return False
-    sides = np.sign(plane.distances(_sample(cloud, support)))
-    return bool(abs(sides.mean()) > _ONE_SIDED)
+    side = np.sign(plane.distances(_sample(cloud, support))).mean()
+    if level:  # The tops of boxes can be as wide, but are seen from above or have things over them.
+        sample = cloud.points[sample_rows(len(cloud), _SAMPLE)]
+        seen = sample if cloud.viewpoint is None else cloud.viewpoint[None]
+        beyond = side * plane.distances(seen) < -_LOWEST_TOP * (plane.threshold or 0.0)
+        return bool(beyond.mean() < _ABOVE_CEILING)
+    return bool(abs(side) > _ONE_SIDED)
 
 
 def _width(plane: Plane) -> float:
@@ -240,11 +251,11 @@ def _outline(cloud: Cloud, plane: Plane) -> Array:
     return scipy.spatial.ConvexHull(flat, qhull_options="QJ").equations
 
 
-def _within(points: Array, plane: Plane, outline: Array) -> Array:
+def _within(points: Array, plane: Plane, outline: Array, margin: float = 0.0) -> Array:
     u, v = plane.axes @ (points - plane.point).T
     inside = np.ones(len(points), bool)
     for a, b, c in outline:
-        inside &= a * u + b * v <= -c
+        inside &= a * u + b * v <= margin - c
     return inside
 
 
