@@ -6,6 +6,7 @@ A CONF file is Stanford's list of range scans with their poses. Every two scans 
 on the other by 35% or more are a pair. The LiDAR and room pairs of the reference data follow.
 Peers are given a voxel size, and their input in their own types. Open3D runs its tutorial's
 pipeline: downsample, normals, FPFH, RANSAC, and point-to-plane ICP, all on the thinned clouds.
+KISS-Matcher gives a coarse pose, with no ICP.
 """
 
 import argparse
@@ -25,7 +26,7 @@ from eigenlens.cloud.points import transform
 
 LEAST_OVERLAP, RIGHT_DEG = 0.35, 2.0
 # In metres, for Stanford's models: how near a point overlaps, and the peers' voxel.
-NEAR, VOXEL = 0.002, 0.004
+NEAR, VOXEL = 0.002, 0.005
 SCENES = {
     "LiDAR": ("lidar_source.ply", "lidar_target.ply", "lidar_pose.txt", 0.5),
     "Rooms": ("room_scan2.pcd", "room_scan1.pcd", "room_pose.txt", 0.2),

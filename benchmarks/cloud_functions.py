@@ -1,11 +1,11 @@
-"""Every point-cloud function and file format, beside Open3D, laspy or plain NumPy.
+"""Single planes, boxes, normals and file formats, beside Open3D, laspy or plain NumPy.
 
     python benchmarks/cloud_functions.py [--only WORD ...]
 
 Each case runs at two sizes, ten times apart. A cell gives time, peak memory and error; a ratio
 above 1 means that eigenlens is faster. Peers get their input ready-made in their own types.
 The error is the largest change of a coordinate for files, the angle in degrees from the planted
-answer for planes, normals (the 95th percentile) and alignment, and the excess volume for boxes.
+answer for planes and normals (the 95th percentile), and the excess volume for boxes.
 """
 
 import argparse
@@ -181,28 +181,6 @@ def normals(size, k=None, within=False, consistent=False):
     )
 
 
-def alignment(size):
-    """Open3D's ICP cannot search for a start, so the scans begin 3° apart."""
-
-    def lumpy(points):
-        return points * (1 + 0.15 * np.sin(2 * points[:, :1] + 3 * points[:, 1:2] + points[:, 2:]))
-
-    turn = Rotation.from_rotvec([0.03, 0.03, 0.03])
-    source, target = turn.apply(lumpy(egg(size, 8)[0])), lumpy(egg(size)[0])
-    moving, fixed, icp = in_open3d(source), in_open3d(target), o3d.pipelines.registration
-
-    def theirs():
-        fixed.estimate_normals(o3d.geometry.KDTreeSearchParamKNN(20))
-        icp.registration_icp(
-            moving, fixed, 0.2, np.eye(4), icp.TransformationEstimationPointToPlane()
-        )
-
-    def error(found):
-        return np.degrees((Rotation.from_matrix(found.matrix[:3, :3]) * turn).magnitude())
-
-    return lambda: el.cloud.align(source, target), theirs, error
-
-
 def cases():
     """Each case's name, its peer, and a function from a size to both calls and the error."""
     written = [("Open3D", ".ply", x) for x in ("binary", "ascii")]
@@ -232,7 +210,6 @@ def cases():
         "Open3D",
         lambda size: normals(size // 10, K, consistent=True),
     )
-    yield "align, against ICP alone", "Open3D", alignment
 
 
 def compare(name, peer, case):

@@ -69,7 +69,7 @@ def test_round_things_and_dust_have_no_planes(points):
     assert planes(points) == []
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(10))
 def test_a_plane_with_a_twentieth_of_the_points_is_found_in_dust(seed):
     points = rng(seed).uniform(-5, 5, (20_000, 3))
     points[:1000, 2] = rng(seed).normal(0, 0.01, 1000)

@@ -41,7 +41,7 @@ _ALONG, _MAJORITY, _TELLING = 0.87, 0.67, 0.4
 # A scanner on a car sees a low strip of each wall. If this share of its patches lie along it, it
 # may be this thick for its width. With fewer, it must be as thin as the third.
 _NEARLY_ALL, _STRIP, _SHEET = 0.8, 0.2, 0.05
-# Neighbours' heights are related from this correlation.
+# Neighbours' heights are related from this correlation, beyond what chance gives.
 _RELATED = 0.1
 # The degree of a band's polynomial, and the points that it needs; with fewer it is a quadratic.
 _DEGREE, _POINTS_FOR_DEGREE = 4, 75
@@ -202,7 +202,8 @@ def _is_noise(points: Array, axes: Axes) -> bool:
         return False
     local = (points - axes.center) @ axes.vectors.T
     beside = scipy.spatial.KDTree(local[:, :2]).query(local[:, :2], 2)[1][:, 1]
-    return bool(np.mean(local[:, 2] * local[beside, 2]) < _RELATED * axes.variances[2])
+    related = _RELATED + _CONTRAST / np.sqrt(len(points))
+    return bool(np.mean(local[:, 2] * local[beside, 2]) < related * axes.variances[2])
 
 
 def _terraces(distances: Array, axes: Axes) -> float:

@@ -11,7 +11,7 @@ from eigenlens.cloud.points import COLORS, Cloud, distinct_rows
 from eigenlens.core.errors import require
 from eigenlens.io.clouds.columns import check_count
 
-_VERTEX = re.compile(rb"^(?:\xef\xbb\xbf)?[ \t]*v[ \t]+([^#\r\n]*)", re.M)
+_VERTEX = re.compile(rb"(?:^|\r)(?:\xef\xbb\xbf)?[ \t]*v[ \t]+([^#\r\n]*)", re.M)
 _FACES = "the points were read, but not the faces."
 
 
