@@ -22,7 +22,7 @@ _SMALLEST_SINGLE_SIZE = 256
 # number of times below the tolerance.
 _GUARDABLE, _LEAST_GUARD, _BIAS_MARGIN = 1e3, 8, 10
 # From this size on, inverse iteration is the quickest way to up to this share of the vectors.
-_FEW_SIZE, _FEW_SHARE = 32, 0.12
+_FEW_SIZE, _FEW_SHARE = 32, 0.2
 # From this size on, and up to this share, it pays to turn only the wanted vectors back.
 _PARTIAL_SIZE, _PARTIAL_SHARE = 200, 0.7
 # LAPACK's blocked kernels want this much work space per row.
