@@ -130,7 +130,7 @@ def column_squares(tile: Tile) -> Array:
 
 
 def square(tile: Tile) -> Array:
-    """``tile.T @ tile``, dense."""
+    """``tile.T @ tile``, dense. It is float32 if that holds it exactly."""
     rows, width = tile.shape
     if width >= _EXACT_WIDTH and rows >= _EXACT_ROWS and is_whole(tile[:1]) and is_whole(tile):
         return _exact_square(tile)
@@ -163,7 +163,7 @@ def _exact_square(tile: Array) -> Array:
     if squares >= _EXACT_SUM:
         return add(*map(_exact_square, np.array_split(tile, 2)))
     single = tile.astype(np.float32)
-    return (single.T @ single).astype(np.float64)
+    return single.T @ single
 
 
 def add(total: Any, part: Any) -> Any:
