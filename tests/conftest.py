@@ -103,9 +103,9 @@ def open_page(_browser):
         if not request.url.startswith(("file:", "data:", "blob:")):
             faults.append(request.url)
 
-    def open_(path, *, phone=False, scripts=True):
+    def open_(path, *, phone=False, scripts=True, **options):
         size = {"width": 390, "height": 844} if phone else {"width": 1200, "height": 900}
-        device = {"viewport": size, "has_touch": phone, "is_mobile": phone}
+        device = {"viewport": size, "has_touch": phone, "is_mobile": phone, **options}
         contexts.append(_browser.new_context(offline=True, java_script_enabled=scripts, **device))
         page = contexts[-1].new_page()
         page.set_default_timeout(90_000)

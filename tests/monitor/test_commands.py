@@ -186,13 +186,10 @@ def test_the_page_draws_every_figure_and_keeps_text_as_text(cli, good, batch, op
         "t2-spe-map": "<i>x</i>",
         "score-plot": "PC2",
         "leading-causes": name,
-        "contributions": name,
         "detection": "<i>x</i>",
     }
     for figure, text in expected.items():
         plot = page.locator(f'figure[data-name="{figure}"] .plot')
-        plot.scroll_into_view_if_needed()
-        plot.locator(".main-svg").first.wait_for()
         assert text in plot.text_content()
     top = page.evaluate("document.querySelector('.plot').layout.yaxis.range[1]")
     assert 10**top > pd.read_csv("out/verdicts.csv")["score"].replace(np.inf, 0).max()

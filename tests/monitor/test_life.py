@@ -14,6 +14,7 @@ import pytest
 
 import eigenlens as el
 from eigenlens.commands.monitor import outputs
+from eigenlens.commands.monitor.readings import Readings
 
 
 @pytest.fixture
@@ -31,19 +32,52 @@ def test_the_pages_show_what_was_learnt_and_every_event_in_time(cli, new, open_p
     summary = cli("monitor", "check", "m.npz", "new.csv", "--out", "out", "--json").json
     events = pd.read_csv("out/events.csv")
     assert len(events) == len(summary["events"]) == summary["n_events"] >= 30
-    page = open_page("out/report.html")
-    page.locator(".main-svg").first.wait_for()
-    span = page.evaluate("document.querySelector('.plot').layout.xaxis.range")
-    assert all(time.startswith("2024-03-02") for time in span)
-    assert page.locator("section", has_text="All events").locator("tbody tr").count() == len(events)
+    page = open_page("out/report.html", timezone_id="Pacific/Auckland")
+    chart = page.locator("[data-name=score-chart] .plot")
+    assert page.inner_text("[data-name=events] output") == f"1 to 10 of {len(events)}"
+
+    # A click where the alarm's time belongs on the axis, wherever the reader lives.
+    time, sensor = new.index[40], new.columns[5]
+    score = pd.read_csv("out/verdicts.csv")["score"][40]
+    script = """({ _fullLayout: { xaxis, yaxis } }, [x, y]) =>
+        ({ x: xaxis._offset + xaxis.d2p(x), y: yaxis._offset + yaxis.d2p(y) })"""
+    chart.hover(position=(at := chart.evaluate(script, [str(time), score])), force=True)
+    chart.locator(".hovertext").wait_for()
+    chart.click(position=at, force=True)
+    assert page.inner_text("[data-kind=row] h2") == str(time)
+    cause = page.locator("[data-name=causes] tbody tr").first.locator("td").all_text_contents()
+    assert cause[:2] == [sensor, "high"]
+    assert float(cause[2]) == pytest.approx(new[sensor].iloc[40], rel=1e-3)
+    band, line, mark = page.locator("[data-name=trace-1] .plot").evaluate(
+        "plot => plot.data.map((trace) => Array.from(trace.y))"
+    )
+    assert line == pytest.approx(new[sensor].tolist(), rel=1e-6)
+    assert mark == pytest.approx([new[sensor].iloc[40]], rel=1e-6)
+    usual = pd.read_csv("good.csv")[sensor].between(band[0], band[2]).mean()
+    assert usual == pytest.approx(0.99, abs=0.008)
+
+    page.keyboard.press("Escape")
+    page.locator("[data-name=events] td button").first.click()
+    assert events["start"][0] <= page.inner_text("[data-kind=row] h2") <= events["end"][0]
     learnt = open_page("m.report.html").locator("section", has_text="What it watches")
     assert "changes" in learnt.text_content()
     assert "relation to drifting columns" in learnt.text_content()
 
 
+def test_the_readings_keep_every_spike_however_the_rows_are_cut():
+    values, stamps = np.random.default_rng(0).normal(size=(13_000, 2)), pd.RangeIndex(13_000)
+    values[:20, 1] = np.nan
+    readings = Readings(2)
+    for start in range(0, len(values), 777):
+        readings.add(values[start : start + 777], stamps[start : start + 777])
+    stretches = pd.DataFrame(values).groupby(stamps // 8)
+    np.testing.assert_array_equal([readings.low, readings.high], [stretches.min(), stretches.max()])
+    assert readings.stamps.tolist() == readings.positions.tolist() == list(stamps[::8])
+
+
 def test_an_html_name_gets_the_page_and_no_model(cli, new):
     outcome = cli("monitor", "fit", "good.csv", "--out", "fit.html")
-    assert Path("fit.html").read_text().lstrip().startswith("<!doctype html>")
+    assert Path("fit.html").read_text().startswith("<!doctype html>")
     assert "No monitor was saved" in outcome.err
     cli("monitor", "fit", "good.csv", "--out", "bare.npz", "--no-page")
     assert [path.name for path in Path().glob("bare*")] == ["bare.npz"]

@@ -225,7 +225,7 @@ def test_a_late_bad_value_gives_its_line_and_no_output(cell, frame, cli, tmp_pat
 
 
 def test_the_monitor_commands_stream_the_same_verdicts(frame, cli, monkeypatch, request, tmp_path):
-    monkeypatch.setattr(plot_sample, "MOST_POINTS", 10)
+    monkeypatch.setattr(plot_sample, "MOST_ROWS", (10, 10, 10))
     faulty = frame.copy()
     faulty.iloc[[300, 850], 0] += 40
     path = write("csv", faulty, tmp_path)
@@ -243,11 +243,11 @@ def test_the_monitor_commands_stream_the_same_verdicts(frame, cli, monkeypatch, 
     assert fit["notes"][0].startswith("Scanned 900 rows")
     assert (check["n_alarms"], check["by_class"]) == (whole[1]["n_alarms"], whole[1]["by_class"])
     pd.testing.assert_frame_equal(verdicts, whole[2])
-    assert "<td>0300</td>" in (tmp_path / "scanned" / "report.html").read_text()
+    assert '"0300"' in (tmp_path / "scanned" / "report.html").read_text()
 
 
 def test_a_long_check_keeps_few_rows_and_always_the_worst(monkeypatch):
-    monkeypatch.setattr(plot_sample, "MOST_POINTS", 50)
+    monkeypatch.setattr(plot_sample, "MOST_ROWS", (50, 50, 50))
     scores = np.random.default_rng(0).random(30_000)
     rows = pd.DataFrame({"verdict": np.where(scores > 0.9, "alarm", "normal"), "score": scores})
     rows.loc[[5, 20_000]] = "unreadable", np.inf

@@ -32,11 +32,6 @@ class Layer:
     symbol: str = "circle"
     group: bool = False
 
-    @property
-    def marker(self) -> dict[str, Any]:
-        """The same for a figure that is written in Plotly's own terms."""
-        return {"color": getattr(self.colour, "values", self.colour), "symbol": self.symbol}
-
 
 @dataclass(frozen=True, eq=False)
 class Colouring:
@@ -48,7 +43,7 @@ class Colouring:
     @classmethod
     def of(cls, labels: pd.Series, order: Sequence[Any] = ()) -> "Colouring":
         """By these labels. A colour bar carries its own title."""
-        drawn = layers(labels, len(labels), order)
+        drawn = _layers(labels, order)
         return cls(_title(labels) if any(layer.group for layer in drawn) else "", drawn)
 
     @classmethod
@@ -62,10 +57,8 @@ class Colouring:
         return [layer for layer in self.layers if layer.group]
 
 
-def layers(labels: pd.Series | None, count: int, order: Sequence[Any] = ()) -> list[Layer]:
+def _layers(labels: pd.Series, order: Sequence[Any]) -> list[Layer]:
     """One layer per group, or one with a colour scale for numbers and dates."""
-    if labels is None:
-        return [Layer("", np.arange(count))]
     absent = labels.isna().to_numpy()
     continuous = labels.dtype.kind in "iufM" and not len(order)
     if continuous and labels.nunique() > (2 if labels.dtype.kind != "M" else 0):

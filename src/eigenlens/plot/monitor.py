@@ -2,210 +2,149 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from eigenlens.core.typing import Array
-from eigenlens.plot import marks
-from eigenlens.plot.colouring import layers
-from eigenlens.plot.marks import LIMIT_LINE, as_texts, bars, limit_lines
-from eigenlens.plot.style import (
-    BLUE,
-    INK,
-    MUTED,
-    RED,
-    TOP_LEGEND,
-    as_text,
-    axis,
-    figure,
-    named_axis,
-)
+from eigenlens.plot.chart import Axis, Bars, Catalogue, Chart, Items, Line, Points, Rule, compact
+from eigenlens.plot.colouring import Colouring
+from eigenlens.plot.columns import named_bars, rows_height
+from eigenlens.plot.picks import Pick
+from eigenlens.plot.plane import TURN, axis_titles
+from eigenlens.plot.style import BLUE, GREEN, INK, MUTED, RED
 
 # Values below this share of the limit are drawn there, or they would take up most of a log axis.
 _FLOOR = 1e-3
-# An axis of fewer decades gets ticks at 1, 2 and 5.
-_FEW_DECADES = 3
 _DIRECTIONS = {"high": RED, "low": BLUE}
+_VERDICTS = {"normal": (BLUE, "circle"), "alarm": (RED, "x"), "unreadable": (INK, "x")}
+_MAP_HEIGHT, _TRACE_HEIGHT = 460, 135
 
 
 @dataclass(frozen=True, eq=False)
-class Points:
-    """The rows that are drawn: their IDs, whether each is an alarm, and their classes if any."""
+class Checked:
+    """The rows that are drawn: their verdicts, times or numbers, and classes if any."""
 
-    ids: Array
-    alarm: Array
-    classes: Array | None = None
+    names: Catalogue
+    verdicts: Array
+    places: Array
+    classes: Colouring | None = None
+
+    def control_chart(self, values: Array, title: str, limit: float) -> Chart:
+        """A statistic in row order. Unreadable rows, whose value is infinite, line the top."""
+        values = _floored(values, limit)
+        scale = _log_axis(title, values, limit)
+        marks = [self._by_verdict(self.places, values), Rule(y=limit)]
+        return Chart(marks, along(self.places), scale, height=340, crowd=len(self.names))
+
+    def distance_map(self, t2: Array, spe: Array, t2_limit: float, spe_limit: float) -> Chart:
+        """Each row's T² against its SPE."""
+        t2, spe = _floored(t2, t2_limit), _floored(spe, spe_limit)
+        marks = [self._by_class(t2, spe), Rule(x=t2_limit), Rule(y=spe_limit)]
+        axes = _log_axis("T²", t2, t2_limit), _log_axis("SPE", spe, spe_limit)
+        return Chart(marks, *axes, height=_MAP_HEIGHT, crowd=len(self.names))
+
+    def score_plot(self, scores: Array, shares: Array, radii: Array | None) -> Chart:
+        """The rows on the first two components, around the ellipse of the good rows."""
+        marks: list[Any] = self._by_class(*compact(np.where(np.isinf(scores), np.nan, scores).T))
+        if radii is not None:
+            outline = radii[0] * np.cos(TURN), radii[1] * np.sin(TURN)
+            marks.append(Line(*outline, width=1.2, dashed=True, colour=INK))
+        x, y = map(Axis, axis_titles(("PC1", "PC2"), shares))
+        return Chart(marks, x, y, height=_MAP_HEIGHT, crowd=len(self.names))
+
+    @cached_property
+    def _rows(self) -> dict[str, Array]:
+        every = {verdict: np.flatnonzero(self.verdicts == verdict) for verdict in _VERDICTS}
+        return {verdict: rows for verdict, rows in every.items() if len(rows)}
+
+    def _points(self, x: Array, y: Array, rows: Array, symbol: str, **look: Any) -> Points:
+        size, opacity = (7, 1.0) if symbol == "x" else (4.5, 0.55)
+        places = Pick(x, rows), Pick(y, rows)
+        return Points(*places, None, symbol, size, opacity, items=self.names[rows], **look)
+
+    def _by_verdict(self, x: Array, y: Array) -> list[Points]:
+        return [
+            self._points(x, y, rows, _VERDICTS[name][1], colour=_VERDICTS[name][0], name=name)
+            for name, rows in self._rows.items()
+        ]
+
+    def _by_class(self, x: Array, y: Array) -> list[Points]:
+        """Colour tells the class, if there are classes, and a cross an alarm."""
+        if self.classes is None:
+            return self._by_verdict(x, y)
+        marks, nowhere = [], np.array([np.nan])
+        for layer in self.classes.layers:
+            normal = self.verdicts[layer.rows] == "normal"
+            for rows, symbol in ((layer.rows[normal], layer.symbol), (layer.rows[~normal], "x")):
+                marks.append(
+                    self._points(x, y, rows, symbol, colour=layer.colour, group=layer.name)
+                )
+            # A class whose rows all alarm must not show as a cross in the legend.
+            marks.append(
+                Points(nowhere, nowhere, None, layer.symbol, colour=layer.colour, name=layer.name)
+            )
+        return [*marks, Points(nowhere, nowhere, None, "x", colour=MUTED, name="alarm: a cross")]
 
 
-def control_chart(
-    points: Points, rows: Array, values: Array, title: str, limit: float
-) -> dict[str, Any]:
-    """A statistic over ``rows``, which are numbers or times. Unreadable rows line the top."""
-    timed = rows.dtype.kind == "M"
-    if timed:  # A date axis takes milliseconds.
-        rows = np.where(np.isnat(rows), np.nan, rows.astype("datetime64[ms]").astype(np.int64))
-    unreadable = np.isinf(values)
-    values = _floored(np.where(unreadable, np.nan, values), limit)
-    values[unreadable] = 2 * np.nanmax(values, initial=limit)
-    traces = [
-        _markers(points, ~points.alarm, rows, values, "normal", {"color": BLUE}, False),
-        _markers(points, points.alarm & ~unreadable, rows, values, "alarm", {"color": RED}, True),
-        _markers(points, unreadable, rows, values, "unreadable", {"color": INK}, True),
+def along(places: Array) -> Axis:
+    """The axis of rows that have these times or numbers."""
+    return Axis("Time", time=True) if places.dtype.kind == "M" else Axis("Row", whole=True)
+
+
+def trace(
+    places: Array, readings: Pick, normal: Pick, name: Pick, marked: Points | None = None
+) -> Chart:
+    """A sensor's readings over its ``normal`` low and high value, and a ``marked`` reading."""
+    first, last = np.nanmin(places), np.nanmax(places)
+    corners = np.array([first, last, last, first]), normal[np.array([0, 0, 1, 1])]
+    marks = [
+        Line(*corners, width=0, fill=0.18, colour=GREEN),
+        Line(places, readings, width=1, colour=INK),
+        marked and replace(marked, size=11, opacity=1, colour=RED),
     ]
-    hover = {"hovertemplate": "%{text}<br>%{x|%Y-%m-%d %H:%M:%S}, %{y:.4~r}"} if timed else {}
-    return figure(
-        [trace | hover for trace in traces if len(trace["x"])],
-        xaxis=axis("Time", type="date") if timed else axis("Row", zeroline=False),
-        yaxis=_log_axis(title, values, limit),
-        shapes=limit_lines(y=limit),
-        showlegend=True,
-        legend=TOP_LEGEND,
-        height=340,
-    )
+    return Chart(marks, replace(along(places), title=""), Axis(), height=_TRACE_HEIGHT, title=name)
 
 
-def distance_map(
-    points: Points, t2: Array, spe: Array, t2_limit: float, spe_limit: float
-) -> dict[str, Any]:
-    """Each row's T² against its SPE."""
-    t2, spe = _floored(t2, t2_limit), _floored(spe, spe_limit)
-    return figure(
-        _by_class(points, t2, spe),
-        xaxis=_log_axis("T²", t2, t2_limit),
-        yaxis=_log_axis("SPE", spe, spe_limit),
-        shapes=limit_lines(x=t2_limit, y=spe_limit),
-        showlegend=True,
-        legend=TOP_LEGEND,
-        height=460,
-    )
-
-
-def score_plot(points: Points, scores: Array, shares: Array, radii: Array | None) -> dict[str, Any]:
-    """The rows on the first two components, around the ellipse of the good rows."""
-    shapes = []
-    if radii is not None:
-        x, y = map(float, radii)
-        shapes = [{"type": "circle", "x0": -x, "x1": x, "y0": -y, "y1": y, "line": LIMIT_LINE}]
-    return figure(
-        _by_class(points, scores[:, 0], scores[:, 1]),
-        xaxis=axis(f"PC1 ({shares[0]:.1%})"),
-        yaxis=axis(f"PC2 ({shares[1]:.1%})"),
-        shapes=shapes,
-        showlegend=True,
-        legend=TOP_LEGEND,
-        height=460,
-    )
-
-
-def contributions(features: Sequence[Any], shares: Array) -> dict[str, Any]:
-    """An event's signed shares: low features to the left, high ones to the right."""
-    trace = bars(features, shares, ".1%")
-    trace["marker"] = {"color": [_DIRECTIONS["high" if x > 0 else "low"] for x in shares]}
-    scale = axis("← low     share of the score     high →", tickformat=".0%", range=[-1, 1])
-    return figure([trace], xaxis=scale, yaxis=_names_axis(features), height=364)
-
-
-def sensitivity(features: Sequence[Any], shifts: Array) -> dict[str, Any]:
+def sensitivity(features: Items, shifts: Array) -> Chart:
     """The smallest shift of each feature that alarms."""
-    trace = bars(features, shifts, ".2f") | {"marker": {"color": BLUE}}
-    return figure(
-        [trace],
-        xaxis=axis("Smallest shift that alarms, in standard deviations"),
-        yaxis=_names_axis(features),
-        height=marks.bars_height(len(features)),
-    )
+    return named_bars(features, shifts, Axis("Smallest shift that alarms, in standard deviations"))
 
 
-def leading_causes(causes: Mapping[tuple[Any, str], int], most: int) -> dict[str, Any]:
-    """How many alarms each feature leads, by direction."""
-    totals: Counter[Any] = Counter()
+def leading_causes(causes: Mapping[tuple[int, str], int], features: Catalogue, most: int) -> Chart:
+    """How many alarms each feature leads, by its position and direction."""
+    totals: Counter[int] = Counter()
     for (feature, _), count in causes.items():
         totals[feature] += count
-    features = [feature for feature, _ in totals.most_common(most)]
-    traces = [
-        bars(features, [causes.get((feature, direction), 0) for feature in features], ",")
-        | {"name": direction, "marker": {"color": colour}}
-        for direction, colour in _DIRECTIONS.items()
-    ]
-    legend = {**TOP_LEGEND, "traceorder": "normal"}
-    return figure(
-        traces, xaxis=axis("Alarms"), yaxis=_names_axis(features), barmode="stack", legend=legend
-    )
+    shown = np.array([feature for feature, _ in totals.most_common(most)][::-1])
+    marks, base = [], np.zeros(len(shown))
+    for direction, colour in _DIRECTIONS.items():
+        counts = np.array([causes.get((feature, direction), 0) for feature in shown])
+        look: Any = {"name": direction, "colour": colour, "items": features[shown]}
+        marks.append(Bars(counts, np.arange(len(shown)), across=True, base=base, **look))
+        base = base + counts
+    names = Axis(names=list(features.names[shown]))
+    return Chart(marks, Axis("Alarms", whole=True), names, height=rows_height(len(shown)))
 
 
-def detection(counts: Sequence[tuple[str, int, int]], false_alarm: float) -> dict[str, Any]:
+def detection(counts: Sequence[tuple[str, int, int]], false_alarm: float) -> Chart:
     """The share of each class that alarms, beside the rate for good rows."""
-    names = [name for name, _, _ in counts]
-    trace = bars(names, [alarms / rows for _, rows, alarms in counts], ".1%")
-    trace["text"] = [f"{alarms:,} of {rows:,}" for _, rows, alarms in counts]
-    trace |= {"marker": {"color": BLUE}, "textposition": "auto"}
-    return figure(
-        [trace],
-        xaxis=axis("Alarms (the line is the false-alarm rate)", tickformat=".0%", range=[0, 1]),
-        yaxis=_names_axis(names),
-        shapes=limit_lines(x=false_alarm),
-        height=min(110 + 36 * len(names), 900),
-    )
-
-
-def _by_class(points: Points, x: Array, y: Array) -> list[dict[str, Any]]:
-    """Colour tells the class, if there are classes, and a cross an alarm."""
-    alarm = points.alarm
-    if points.classes is None:
-        return [
-            _markers(points, ~alarm, x, y, "normal", {"color": BLUE}, False),
-            _markers(points, alarm, x, y, "alarm", {"color": RED}, True),
-        ]
-    traces = []
-    for layer in layers(pd.Series(points.classes), len(alarm)):
-        members, name = np.isin(np.arange(len(alarm)), layer.rows), as_text(layer.name)
-        for flagged in (False, True):
-            which = members & (alarm == flagged)
-            trace = _markers(points, which, x, y, layer.name, layer.marker, flagged)
-            traces.append(trace | {"legendgroup": name, "showlegend": False})
-        traces.append(_key(name, layer.marker))
-    return [*traces, _key("alarm", {"symbol": "x", "color": MUTED})]
-
-
-def _key(name: str, marker: Mapping[str, Any]) -> dict[str, Any]:
-    """A legend entry alone: a class whose rows all alarm must not show as a cross."""
-    nothing = {"x": [None], "y": [None], "mode": "markers"}
-    return nothing | {"name": name, "legendgroup": name, "marker": {**marker, "size": 8}}
-
-
-def _markers(
-    points: Points,
-    which: Array,
-    x: Array,
-    y: Array,
-    name: str,
-    marker: Mapping[str, Any],
-    flagged: bool,
-) -> dict[str, Any]:
-    look = {"symbol": "x", "size": 6, "opacity": 1} if flagged else {"size": 4.5, "opacity": 0.55}
-    ids = as_texts(points.ids[which])
-    trace = marks.points(x[which], y[which], ids, {**marker, **look}, len(which))
-    # Row numbers need all their digits.
-    return trace | {"name": as_text(name), "hovertemplate": "%{text}<br>%{x:.6~r}, %{y:.4~r}"}
-
-
-def _names_axis(names: Sequence[Any]) -> dict[str, Any]:
-    return named_axis(names, autorange="reversed")
+    names, rows, alarms = zip(*counts[::-1], strict=True)
+    scale = Axis("Alarms (the line is the false-alarm rate)", percent=True, range=(0, 1.19))
+    texts = [f"{hit:,} of {size:,}" for hit, size in zip(alarms, rows, strict=True)]
+    chart = named_bars(Catalogue("class", names).all, np.divide(alarms, rows), scale, texts=texts)
+    return replace(chart, marks=[chart.marks, Rule(x=false_alarm)])
 
 
 def _floored(values: Array, limit: float) -> Array:
-    return np.maximum(values, _FLOOR * limit)
+    top = 2 * np.max(values[np.isfinite(values)], initial=limit)
+    return compact(np.clip(values, _FLOOR * limit, top))
 
 
-def _log_axis(title: str, values: Array, limit: float) -> dict[str, Any]:
+def _log_axis(title: str, values: Array, limit: float) -> Axis:
     """An axis that holds the values and the limit."""
-    low, high = np.log10([np.nanmin(values, initial=limit), np.nanmax(values, initial=limit)])
-    margin = 0.05 * max(high - low, 1)
-    settings = axis(title, type="log", range=[low - margin, high + margin])
-    if high - low < _FEW_DECADES:
-        ticks = np.outer(10 ** np.arange(np.floor(low), high + 1), [1, 2, 5]).ravel().tolist()
-        return settings | {"tickvals": ticks, "ticktext": [f"{tick:g}" for tick in ticks]}
-    return settings | {"dtick": 1 + (high - low) // 8, "tickformat": "~g"}
+    low, high = (float(end(values, initial=limit)) for end in (np.nanmin, np.nanmax))
+    margin = max(high / low, 10) ** 0.05
+    return Axis(title, log=True, range=(low / margin, high * margin))

@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from eigenlens.core.typing import Array
+
 
 class Part:
     """A dataclass whose fields may hold picks."""
@@ -41,6 +43,13 @@ class Menu:
     options: Sequence[str] = ()
     default: int = 0
     follows: str = ""
+
+
+def slots(chosen: Array, count: int) -> Array:
+    """Each of ``count`` items' place among the ``chosen``; or -1, which picks nothing."""
+    places = np.full(count, -1)
+    places[chosen] = np.arange(len(chosen))
+    return places
 
 
 def each(function: Callable[[Any], Any], value: Any) -> Any:

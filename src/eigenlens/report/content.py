@@ -41,13 +41,15 @@ class Finding:
 class Grid:
     """A small table. Text cells are set to the left and numbers to the right.
 
-    ``formats`` holds a format such as ``".1%"`` for the columns that need one.
+    ``formats`` holds a format such as ``".1%"`` for the columns that need one. A ``brief`` one
+    stands for a listing: the terminal shows it, and a page only if its scripts are off.
     """
 
     columns: Sequence[str]
     rows: Sequence[Sequence[Any]]
     caption: str = ""
     formats: Mapping[str, str] = field(default_factory=dict)
+    brief: bool = False
 
     def cells(self) -> list[list[str]]:
         """The rows as text."""
@@ -88,7 +90,7 @@ class Figure:
     """
 
     name: str
-    chart: "Chart | Pick | Mapping[str, Any]"
+    chart: "Chart | Pick"
     caption: str = ""
     wide: bool = True
     menus: Sequence["Menu"] = ()
@@ -98,7 +100,7 @@ class Figure:
 
 @dataclass(frozen=True, eq=False)
 class Column:
-    """An array or a pick under a title. A ``"number"`` shows 4 digits, an ``"exact"`` one 7."""
+    """An array or a pick under a title. A ``"number"`` shows 4 digits, an ``"exact"`` one 6."""
 
     title: str
     values: Any
@@ -122,20 +124,6 @@ class Facts:
     entries: Sequence[Column]
 
 
-@dataclass(frozen=True, eq=False)
-class Explorer:
-    """A figure with menus. ``draw`` gets the position chosen in each menu and gives a figure.
-
-    The page holds every combination, but an array that several of them share is stored once.
-    """
-
-    name: str
-    menus: Mapping[str, Sequence[str]]
-    draw: Callable[..., Mapping[str, Any]]
-    caption: str = ""
-    wide: bool = True
-
-
 @dataclass(frozen=True)
 class Code:
     """A command or program, shown as typed."""
@@ -151,7 +139,7 @@ class Section:
     """
 
     title: str
-    blocks: Sequence[str | Grid | Figure | Explorer | Listing | Facts | Code]
+    blocks: Sequence[str | Grid | Figure | Listing | Facts | Code]
     about: "Catalogue | None" = None
 
 

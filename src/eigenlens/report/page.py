@@ -3,19 +3,15 @@
 import base64
 import os
 from collections.abc import Sequence
-from dataclasses import replace
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
 
 import jinja2
 
 from eigenlens import __version__
 from eigenlens.core.atomic import atomic_folder
-from eigenlens.plot.picks import Menu, Pick
 from eigenlens.report.content import (
     Code,
-    Explorer,
     Facts,
     Figure,
     Finding,
@@ -47,7 +43,7 @@ _TEMPLATES.tests.update(
 
 def to_html(report: Report) -> str:
     """The whole page, with Plotly's script inside it."""
-    sections = [replace(x, blocks=[*map(_enumerated, x.blocks)]) for x in report.sections()]
+    sections = report.sections()
     blocks = [block for section in sections for block in section.blocks]
     lead = next((x for x in blocks if isinstance(x, Figure) and x.lead), None)
     headline = _headline(report) if lead else report.findings
@@ -97,17 +93,3 @@ def _modules() -> dict[str, str]:
         for x in sorted(folder.iterdir(), key=str)
         if x.name.endswith(".js")
     }
-
-
-def _enumerated(block: Any) -> Any:
-    if not isinstance(block, Explorer):
-        return block
-    menus = [Menu(f"{block.name}-{label}", label, x) for label, x in block.menus.items()]
-
-    def views(*chosen: int) -> Any:
-        if len(chosen) == len(menus):
-            return block.draw(*chosen)
-        return [views(*chosen, place) for place in range(len(menus[len(chosen)].options))]
-
-    chart = Pick(views(), *(menu.key for menu in menus))
-    return Figure(block.name, chart, block.caption, block.wide, menus)

@@ -67,7 +67,7 @@ class PageData:
             case np.ndarray() if value.ndim:
                 return {"$array": self._position(value)}
             case np.datetime64():
-                return float(_numbers(np.array([value]))[0])
+                return str(value)
             case np.generic() | np.ndarray():
                 return self._packed(value.item())
             case Chart():
@@ -85,7 +85,11 @@ class PageData:
             key = (cells.shape, cells.dtype.str, cells.tobytes() if numeric else tuple(cells.flat))
             if key not in self._by_content:
                 self._by_content[key] = len(self._arrays)
-                self._arrays.append(_encoded(cells) if numeric else self._packed(cells.tolist()))
+                self._arrays.append(
+                    _encoded(cells, array.dtype.kind == "M")
+                    if numeric
+                    else self._packed(cells.tolist())
+                )
             self._by_id[id(array)] = self._by_content[key], array
         return self._by_id[id(array)][0]
 
@@ -101,6 +105,6 @@ def _numbers(array: Array) -> Array:
     return array.astype(narrowest.newbyteorder("<") if narrowest.itemsize < 8 else "<f8")
 
 
-def _encoded(array: Array) -> dict[str, Any]:
+def _encoded(array: Array, times: bool) -> dict[str, Any]:
     text = base64.b64encode(array.tobytes()).decode()
-    return {"dtype": array.dtype.str[1:], "shape": array.shape, "bytes": text}
+    return {"dtype": array.dtype.str[1:], "shape": array.shape, "bytes": text, "times": times}

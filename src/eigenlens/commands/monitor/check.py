@@ -4,9 +4,11 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from eigenlens.commands.monitor.plot_sample import PlotSample
+from eigenlens.commands.monitor.readings import Readings
 from eigenlens.core.errors import InputError
 from eigenlens.core.typing import Array
 from eigenlens.frames.columns import match_table, model_features
@@ -21,6 +23,8 @@ MOST_LISTED, _MOST_NOTES = 1000, 100
 _MOST_CLASSES = 30
 # Of more events than twice this, the shortest are only counted.
 _MOST_EVENTS = 50_000
+# A sparse table is made dense for the page in blocks of this many cells.
+_BLOCK_CELLS = 2**21
 LABEL = "label:"
 
 
@@ -47,6 +51,8 @@ class CheckAccumulator:
         The first alarms.
     primed : int
         How many rows of history came before the first.
+    readings : Readings
+        The sensors' traces, if rows are kept.
     """
 
     def __init__(self, monitor: Monitor, labels: Sequence[str] = (), keep: bool = False) -> None:
@@ -59,6 +65,7 @@ class CheckAccumulator:
         self.listed: list[dict[str, Any]] = []
         self.primed = 0
         self.watch = Watch(monitor, _MOST_EVENTS)
+        self.readings = Readings(monitor.n_features_in_)
         self._labels = tuple(labels)
         self._counts: dict[str, Counter[tuple[str, bool]] | None] = {}
         self._kept = PlotSample() if keep else None
@@ -134,10 +141,14 @@ class CheckAccumulator:
     def kept(self) -> pd.DataFrame:
         """Verdicts for the page, with ``position``, ``stamp``, ``PC1``, ``PC2`` and the labels.
 
-        A label's name follows ``LABEL``.
+        A label's name follows ``LABEL``, and each cause has its ``value``.
         """
         assert self._kept is not None
         return self._kept.rows()
+
+    def positions_of(self, features: Any) -> Array:
+        """Each feature's place among the monitor's; -1 for None."""
+        return pd.Index(self.monitor.features_, dtype=object).get_indexer(features)
 
     def _for_page(
         self,
@@ -151,6 +162,16 @@ class CheckAccumulator:
         if len(self.monitor.covariance_.variances) > 1:
             scores = self.monitor.project(values, 2, history=before)
             columns |= {name: column.to_numpy() for name, column in scores.items()}
+        causes = [name for name in verdicts if name.startswith("cause_")]
+        places = np.column_stack([self.positions_of(verdicts[name]) for name in causes])
+        own, step = np.empty(places.shape), 1 + _BLOCK_CELLS // values.shape[1]
+        for rows in (slice(start, start + step) for start in range(0, len(values), step)):
+            self.readings.add(cells := values.iloc[rows].to_numpy(float), stamps[rows])
+            own[rows] = np.take_along_axis(cells, places[rows], axis=1)
+        own[places < 0] = np.nan
+        columns |= {
+            name.replace("cause", "value"): x for name, x in zip(causes, own.T, strict=True)
+        }
         return verdicts.assign(stamp=stamps.to_numpy(), **columns)
 
     def _values(self, table: Table) -> pd.DataFrame:

@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 
 from eigenlens.core.wording import counted, percent
-from eigenlens.monitor.events import range_text
 from eigenlens.monitor.monitor import Monitor
 from eigenlens.monitor.sensors import normal_ranges, roles
 from eigenlens.report.content import Finding, Grid
@@ -17,8 +16,6 @@ _SCORES = {
     "spe": "its SPE",
     "either": "the larger of its T² and SPE, each over its own limit,",
 }
-# A page lists this many columns; those that it sees least, if there are more.
-_MOST_SENSORS = 500
 
 
 def settings(monitor: Monitor) -> dict[str, Any]:
@@ -81,17 +78,3 @@ def sensor_table(monitor: Monitor) -> pd.DataFrame:
         "sensitivity_sd": shifts / np.where(recipe.columns.constant, np.nan, spread),
     }
     return pd.DataFrame(columns, monitor.features_)
-
-
-def sensor_grid(sensors: pd.DataFrame) -> Grid:
-    """The same for a page."""
-    caption = ""
-    if len(sensors) > _MOST_SENSORS:
-        caption = f"The {_MOST_SENSORS} of {len(sensors):,} columns that need the largest shifts"
-        sensors = sensors.nlargest(_MOST_SENSORS, "sensitivity_sd")
-    rows = [
-        (str(name), role, range_text(low, high), shift, deviations)
-        for name, role, low, high, shift, deviations in sensors.itertuples()
-    ]
-    columns = ("Column", "Judged by", "Normal range", "Smallest shift that alarms", "In SDs")
-    return Grid(columns, rows, caption, {"In SDs": ".2f"})

@@ -4,7 +4,7 @@ from dataclasses import asdict
 
 from eigenlens.commands.monitor.check import MOST_LISTED, CheckAccumulator
 from eigenlens.commands.monitor.describe import caution_findings, settings
-from eigenlens.commands.monitor.page import check_sections, event_grid
+from eigenlens.commands.monitor.page import check_sections
 from eigenlens.core.errors import InputError
 from eigenlens.core.wording import counted, listed, percent, quoted
 from eigenlens.monitor.events import Event, by_importance
@@ -53,9 +53,10 @@ def check_report(check: CheckAccumulator) -> Report:
         f"{counted(count, 'event')}",
         summary,
         [*_outage_findings(outages), *_findings(check), *caution_findings(check.monitor)],
-        [*grids, event_grid(shown, caption)] if events else grids,
+        [*grids, _event_grid(shown, caption)] if events else grids,
         check.notes,
         lambda: check_sections(check, events),
+        leading=("alarms", "causes"),
     )
 
 
@@ -122,6 +123,16 @@ def _findings(check: CheckAccumulator) -> list[Finding]:
         )
         findings.append(Finding("history", text))
     return findings
+
+
+def _event_grid(events: list[Event], caption: str) -> Grid:
+    def row(x: Event) -> tuple[object, ...]:
+        peak = x.peak if x.kind == "alarm" else None
+        return str(x.start), str(x.end), x.rows, x.kind, peak, ", ".join(map(str, x.causes))
+
+    return Grid(
+        ("Start", "End", "Rows", "Kind", "Peak", "Causes"), [*map(row, events)], caption, brief=True
+    )
 
 
 def _class_grid(label: str, counts: list[tuple[str, int, int]]) -> Grid:

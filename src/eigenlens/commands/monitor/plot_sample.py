@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from eigenlens.plot.marks import MOST_POINTS
-
 _VERDICTS = ("normal", "alarm", "unreadable")
+#: A page has room for this many rows of each verdict.
+MOST_ROWS = 10_000, 40_000, 10_000
 
 
 class PlotSample:
@@ -32,14 +32,14 @@ class PlotSample:
         self._seen += kinds.sum(axis=0)
         # A frame costs as much memory as some hundred rows.
         self._held += len(rows) + 100
-        if self._held > 2 * len(_VERDICTS) * MOST_POINTS:
+        if self._held > 2 * sum(MOST_ROWS):
             self._parts = [self.rows()]
             self._held = len(self._parts[0])
 
     def rows(self) -> pd.DataFrame:
         """The rows that are kept, each with its ``position`` among all."""
         rows = pd.concat(self._parts)
-        strides = 2 ** np.ceil(np.log2(np.maximum(self._seen / MOST_POINTS, 1))).astype(int)
+        strides = 2 ** np.ceil(np.log2(np.maximum(self._seen / MOST_ROWS, 1))).astype(int)
         kind = rows["kind"].to_numpy()
         bucket = rows["ordinal"].to_numpy() // strides[kind] * len(_VERDICTS) + kind
         order = np.lexsort((-np.where(kind > 0, rows["score"], 0), bucket))

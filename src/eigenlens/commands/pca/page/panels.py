@@ -11,7 +11,7 @@ from eigenlens.commands.pca.page.exhibit import Exhibit
 from eigenlens.core.linalg import safe_divide
 from eigenlens.core.typing import Array
 from eigenlens.plot.chart import Shade, compact
-from eigenlens.plot.picks import Pick
+from eigenlens.plot.picks import Pick, slots
 from eigenlens.report.content import Column, Facts, Listing, Section
 from eigenlens.sources.sampling import random_positions
 from eigenlens.study.contributions import distance_parts, signed_shares
@@ -97,10 +97,10 @@ class Panels:
         if exhibit.outliers:
             kinds = row_kinds(exhibit.outliers.distances[exhibit.rows], exhibit.outliers.limits)
             facts.insert(0, Column("", Pick(_VERDICTS, Pick(kinds, "sample"))))
-        if count < len(slots := self._explained_slots):
+        if count < len(explained := self._explained_slots):
             text = f"This page has room to explain only the {count:,} most unusual samples."
-            facts.append(Column("", Pick(["", text], Pick(slots < 0, "sample"))))
-        causes = [self._causes(Pick(slots, "sample"))] if len(self._measured) else []
+            facts.append(Column("", Pick(["", text], Pick(explained < 0, "sample"))))
+        causes = [self._causes(Pick(explained, "sample"))] if len(self._measured) else []
         return Section("Sample", [Facts(facts), *causes], exhibit.samples)
 
     def about_variable(self) -> Section:
@@ -214,7 +214,7 @@ class Panels:
 
     @cached_property
     def _explained_slots(self) -> Array:
-        return _slots(self._explained, len(self.exhibit.rows))
+        return slots(self._explained, len(self.exhibit.rows))
 
     @cached_property
     def _explained(self) -> Array:
@@ -233,14 +233,7 @@ class Panels:
 
     @cached_property
     def _colour_slots(self) -> Array:
-        return _slots(self._measured[self._coloured], len(self.exhibit.variables))
-
-
-def _slots(chosen: Array, count: int) -> Array:
-    """Each of ``count`` items' place among the ``chosen``, or -1."""
-    slots = np.full(count, -1)
-    slots[chosen] = np.arange(len(chosen))
-    return slots
+        return slots(self._measured[self._coloured], len(self.exhibit.variables))
 
 
 def _chosen(columns: list[Column], key: Any) -> list[Column]:

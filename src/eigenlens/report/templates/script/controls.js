@@ -54,9 +54,9 @@ function search(holder) {
   const row = (...children) => element("li", {}, ...children);
   const result = ({ kind, name, position }) => {
     const onclick = () => {
-      field.focus({ preventScroll: true });
       list.replaceChildren();
       choose(kind, position);
+      panel.querySelector(`[data-kind=${kind}] summary`).focus({ preventScroll: true });
     };
     return row(element("button", { onclick }, name, " ", element("small", {}, kind)));
   };
@@ -93,7 +93,10 @@ export function start() {
   show([]);
   all("search").forEach(search);
   addEventListener("keydown", (event) => {
-    if (event.key === "Escape") for (const kind of Object.keys(catalogues)) choose(kind, undefined);
+    if (event.key !== "Escape") return;
+    if (panel.contains(event.target))
+      document.querySelector("search input").focus({ preventScroll: true });
+    for (const kind of Object.keys(catalogues)) choose(kind, undefined);
   });
   // The panel keeps to the side away from the figure's point that is about to be clicked.
   document.querySelector("main").addEventListener("pointerdown", ({ clientX }) => {

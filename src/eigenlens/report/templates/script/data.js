@@ -13,7 +13,7 @@ const TYPES = {
 
 export const page = JSON.parse(document.getElementById("data").textContent);
 
-export const isList = (value) => Array.isArray(value) || ArrayBuffer.isView(value);
+const isList = (value) => Array.isArray(value) || ArrayBuffer.isView(value);
 
 /** A fresh copy of `node` with each pick looked up. The keys that it read are added to `used`. */
 export function resolve(node, state, used = new Set()) {
@@ -39,7 +39,9 @@ export function resolve(node, state, used = new Set()) {
 
 function item(source, place) {
   if (source == null || place == null) return undefined;
-  return isList(place) ? source.constructor.from(place, (each) => source[each]) : source[place];
+  if (!isList(place)) return source[place];
+  // Single precision is kept, so that a download does not print digits that it never had.
+  return (source instanceof Float32Array ? Float32Array : Array).from(place, (x) => source[x]);
 }
 
 const decoded = new Map();
@@ -52,12 +54,16 @@ function array(position) {
   return decoded.get(position);
 }
 
-function decode({ dtype, shape, bytes }) {
+function decode({ dtype, shape, bytes, times }) {
   const text = atob(bytes);
   const raw = new Uint8Array(text.length);
   for (let place = 0; place < text.length; place++) raw[place] = text.charCodeAt(place);
-  return nested(new TYPES[dtype](raw.buffer), shape);
+  const cells = new TYPES[dtype](raw.buffer);
+  return times ? Array.from(cells, timeText) : nested(cells, shape);
 }
+
+// Plotly would take a number for a time in the reader's own zone.
+const timeText = (ms) => (Number.isNaN(ms) ? null : new Date(ms).toISOString().slice(0, -1));
 
 function nested(cells, [count, ...rest]) {
   if (!rest.length) return cells;

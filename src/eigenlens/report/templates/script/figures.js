@@ -25,7 +25,7 @@ export function draw(view, chosen = state) {
   view.width = plot.clientWidth;
   if (!chart || !view.width) return Promise.resolve();
   view.traces = present(chart.data).map((trace) => ({ ...trace, visible: visibility(trace) }));
-  view.labels = present(chart.labels ?? []).filter((each) => visibility(each) === true);
+  view.labels = present(chart.labels).filter((each) => visibility(each) === true);
   const layout = fitted(chart.layout, view.width, chosen);
   const data = view.traces.map(({ items, ...trace }) => trace);
   if (layout.scene) data.push(...chosenIn3d(view));
@@ -41,7 +41,7 @@ const visibility = ({ legendgroup, visible }) =>
   state.hidden.includes(legendgroup) === (visible === "legendonly") ? true : "legendonly";
 
 /** The marks of nested lists, without those whose picks gave nothing. */
-const present = (marks = []) =>
+const present = (marks) =>
   marks.flat(Infinity).filter((mark) => mark && !["x", "y"].some((key) => lacks(mark, key)));
 
 const lacks = (mark, key) => key in mark && mark[key] == null;
@@ -50,8 +50,9 @@ function fitted(layout, width, chosen) {
   const narrow = width < NARROW;
   const square = layout.scene || layout.yaxis?.scaleanchor;
   const legend = { orientation: "h", x: 0, xanchor: "left", y: 1.01, yanchor: "bottom" };
-  const title = { x: 1, xanchor: "right", xref: "paper", y: 0.005, yanchor: "bottom" };
-  const below = layout.title?.text ? 22 : 0;
+  // A title goes below, where no legend is.
+  const title = { x: 1, xanchor: "right", xref: "paper", y: 0, yanchor: "bottom", pad: { b: 5 } };
+  const below = (layout.title.text ? 22 : 0) - (layout.xaxis?.title.text === "" ? 24 : 0);
   return {
     ...layout,
     ...Object.fromEntries(["shapes", "images", "annotations"].map((x) => [x, present(layout[x])])),

@@ -64,7 +64,7 @@ function frameOf({ plot }, name) {
   const layer = shape("g", { class: name, transform, "pointer-events": "none" });
   plot.querySelector(".infolayer").append(layer);
   const holds = (x, y) => x >= 0 && x <= width && y >= 0 && y <= height;
-  return { layer, width, height, holds, x: (at) => xaxis.c2p(at), y: (at) => yaxis.c2p(at) };
+  return { layer, width, height, holds, x: (at) => xaxis.d2p(at), y: (at) => yaxis.d2p(at) };
 }
 
 /** Which cells hold a point, an arrow or a name. */

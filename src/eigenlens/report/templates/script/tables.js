@@ -9,7 +9,11 @@ const natural = new Intl.Collator("en", { numeric: true }).compare;
 const FORMATS = {
   number: new Intl.NumberFormat("en", { maximumSignificantDigits: 4 }),
   whole: new Intl.NumberFormat("en", { maximumFractionDigits: 0 }),
-  exact: new Intl.NumberFormat("en", { maximumSignificantDigits: 7 }),
+  exact: new Intl.NumberFormat("en", {
+    maximumSignificantDigits: 6,
+    roundingPriority: "morePrecision",
+    maximumFractionDigits: 0,
+  }),
   extreme: new Intl.NumberFormat("en", { notation: "scientific", maximumSignificantDigits: 4 }),
   share: new Intl.NumberFormat("en", { style: "percent" }),
 };
@@ -50,7 +54,8 @@ function listing(holder) {
     const wanted = find("input")?.value.toLowerCase();
     const texts = view.columns.filter(({ form }) => form === "text");
     const passes = (row) => texts.some(({ values }) => values[row]?.toLowerCase().includes(wanted));
-    view.rows = [...view.columns[0].values.keys()].filter((row) => !wanted || passes(row));
+    const [{ values: names }] = view.columns;
+    view.rows = [...names.keys()].filter((row) => !absent(names[row]) && (!wanted || passes(row)));
     if (view.sorted >= 0) view.rows.sort(order(view.columns[view.sorted], view.falling));
     turnTo(0);
   };
@@ -82,7 +87,7 @@ function listing(holder) {
     });
   });
   follow(holder, ({ columns, items }) => {
-    holder.hidden = !columns[0].values;
+    holder.hidden = columns[0].values?.every(absent) ?? true;
     if (holder.hidden) return;
     Object.assign(view, { columns, items });
     arrange();
