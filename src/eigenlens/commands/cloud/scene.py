@@ -49,7 +49,9 @@ def objects_report(name: str, cloud: Cloud, scene: Segmentation) -> Report:
         f"The supporting plane faces {spelt(support['normal'], '.3f')}, and holds "
         f"{counted(support['n_inliers'], 'point')} within {support['threshold']:.3g}."
     )
-    found = f"It carries {counted(len(entries), 'object')}, parted by gaps of {scene.gap:.3g}."
+    found = (
+        f"It carries {counted(len(entries), 'object')}; closer than {scene.gap:.3g}, parts join."
+    )
     findings = [Finding("support", plane), Finding("objects", found, value=len(entries))]
     rows = [
         (number, len(thing.indices), *np.round(thing.center, _decimals(scene.gap)), *thing.extents)
