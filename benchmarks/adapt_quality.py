@@ -1,30 +1,16 @@
 """The statistical figures in docs/evidence.md.
 
-python benchmarks/adapt_quality.py [gap|series|shrinkage|new_rows|choice|office ...]
-
-``office`` needs the Office-Caltech10 SURF features in $EIGENLENS_TEST_DATA/office_caltech10.
+python benchmarks/adapt_quality.py [gap|series|shrinkage|new_rows ...]
 """
 
-import os
 import sys
-from itertools import permutations
-from pathlib import Path
 
 import numpy as np
 from harness import print_row
-from scipy.io import loadmat
 from scipy.signal import lfilter
 from scipy.stats import ortho_group
-from sklearn.neighbors import KNeighborsClassifier
 
 import eigenlens as el
-
-ALIGNERS = {
-    "none": None,
-    "coral": el.CovarianceAligner(),
-    "coral, shrinkage 0": el.CovarianceAligner(0),
-    "transport": el.CovarianceAligner(method="transport"),
-}
 
 
 def table(*names):
@@ -115,72 +101,7 @@ def new_rows():
         print_row([f"{rows:,}", *(f"{share:.0%}" for share in shares)])
 
 
-def accuracy(aligner, source, labels, target, truth, neighbours):
-    model = KNeighborsClassifier(neighbours)
-    if aligner is None:
-        return model.fit(source, labels).score(target, truth)
-    return el.Adapted(aligner, model).fit(source, labels, target=target).score(target, truth)
-
-
-def choice():
-    """Four classes in 30 columns, and several ways in which the target can differ."""
-
-    def mixed(random, rows):
-        basis = np.linalg.qr(random.standard_normal((30, 30)))[0]
-        return rows @ (basis.T * np.exp(random.standard_normal(30))) @ basis
-
-    def swamped(random, rows):
-        return rows + 3 * random.standard_normal((len(rows), 2)) @ np.eye(30)[-2:]
-
-    def one_class_dominates(_, rows):
-        return rows
-
-    changes = {
-        "Each column has its own gain and offset": lambda r, x: x * np.exp(r.normal(size=30)) + 2,
-        "Stretched along oblique directions": mixed,
-        "The same, with an offset": lambda r, x: mixed(r, x) + 2,
-        "Two columns gain strong noise": swamped,
-        "Nothing but the class shares (70% one class)": one_class_dominates,
-    }
-    aligners = {
-        **ALIGNERS,
-        "coral, standardize": el.CovarianceAligner(preprocess="standardize"),
-        "subspace, k = 5": el.SubspaceAligner(5),
-    }
-    del aligners["coral, shrinkage 0"]
-    table("The target differs in", *aligners)
-    for name, change in changes.items():
-        random, scores = np.random.default_rng(0), []
-        shares = [0.7, 0.1, 0.1, 0.1] if change is one_class_dominates else None
-        for _ in range(20):
-            centres = 0.45 * random.standard_normal((4, 30))
-            mixing = np.linalg.qr(random.standard_normal((30, 30)))[0] * 2
-            labels, truth = random.choice(4, 1000), random.choice(4, 300, p=shares)
-            source = centres[labels] + gaussian(random, 1000, 30) @ mixing
-            target = change(random, centres[truth] + gaussian(random, 300, 30) @ mixing)
-            scores.append(
-                [accuracy(x, source, labels, target, truth, 5) for x in aligners.values()]
-            )
-        print_row([name, *(f"{x:.1%}" for x in np.mean(scores, axis=0))])
-
-
-def office():
-    folder = Path(os.environ.get("EIGENLENS_TEST_DATA", ""), "office_caltech10")
-    if not folder.is_dir():
-        print("\nOffice-Caltech10 is absent; point EIGENLENS_TEST_DATA at its parent folder")
-        return
-    domains = []
-    for path in sorted(folder.glob("*_SURF_L10.mat")):
-        content = loadmat(path)
-        rows = content["fts"] / content["fts"].sum(axis=1, keepdims=True, dtype=float)
-        domains.append(((rows - rows.mean(0)) / rows.std(0, ddof=1), content["labels"].ravel()))
-    table("Aligner", "Mean accuracy")
-    for name, aligner in {**ALIGNERS, "subspace, k = 30": el.SubspaceAligner(30)}.items():
-        scores = [accuracy(aligner, *a, *b, 1) for a, b in permutations(domains, 2)]
-        print_row([name, f"{np.mean(scores):.2%}"])
-
-
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (gap, series, shrinkage, new_rows, choice, office)}
+    parts = {part.__name__: part for part in (gap, series, shrinkage, new_rows)}
     for name in sys.argv[1:] or parts:
         parts[name]()

@@ -56,6 +56,8 @@ if TYPE_CHECKING:
     from eigenlens.study.interpret import Interpretation as Interpretation
     from eigenlens.study.interpret import Supplementary as Supplementary
     from eigenlens.study.interpret import interpret as interpret
+    from eigenlens.study.recall import NeighbourRecall as NeighbourRecall
+    from eigenlens.study.recall import neighbour_recall as neighbour_recall
     from eigenlens.study.rotate import Rotation as Rotation
     from eigenlens.study.rotate import rotate as rotate
     from eigenlens.study.routes import RouteComparison as RouteComparison
@@ -89,6 +91,7 @@ _HOMES = {
     "MissingExtraError": "core.errors",
     "MixedPCA": "models.mixed",
     "Monitor": "monitor.monitor",
+    "NeighbourRecall": "study.recall",
     "PCA": "models.pca",
     "Posterior": "models.latent",
     "ProbabilisticPCA": "models.probabilistic",
@@ -116,6 +119,7 @@ _HOMES = {
     "domain_gap": "adapt.gap.gap",
     "interpret": "study.interpret",
     "load": "io.models.file",
+    "neighbour_recall": "study.recall",
     "plot": "plot",
     "principal_angles": "stats.angles",
     "read_table": "io.tables.read",

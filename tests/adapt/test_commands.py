@@ -88,7 +88,7 @@ def test_one_distribution_in_awkward_shapes(cli, rows, columns):
     ("flags", "message"),
     [
         (["--out", "real.csv"], "also an input"),
-        (["--out", "x.xlsx"], ".csv or .npy"),
+        (["--out", "x.xlsx"], ".csv, .parquet or .npy"),
         (["--out", "x.csv", "--model", "x.csv"], "name one file"),
         (["--out", "x.csv", "--quick", "--model", "absent/m.npz"], "folder does not exist"),
         (["--out", "x.csv", "--quick", "--report", "x.html"], "give one of them"),

@@ -32,6 +32,10 @@ def check(X, data, k, solver="auto", recipe="center"):
     model = el.PCA(k, svd_solver=solver, preprocess=recipe).fit(data)
     scores = model.transform(data)
     assert (type(scores), scores.device) == (type(data), data.device)
+    if torch.is_tensor(data) and data.element_size() == 2:
+        exact = model.transform(data.float())
+        assert torch.equal(scores, exact.to(data.dtype))
+        scores = exact
     assert to_host(scores).dtype == X.dtype
     assert_promise(model, X, to_host(scores), recipe)
 

@@ -11,10 +11,14 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from eigenlens.adapt.aligner import Aligner
+from eigenlens.core.devices import device_library, to_host
 from eigenlens.core.errors import InputError
 from eigenlens.core.saving import Saveable, saves
 from eigenlens.core.typing import Array, Data
 from eigenlens.frames.kinds import frame_kind, frame_of, labelled
+from eigenlens.models.base import Model
+from eigenlens.models.tensors import is_tracked, like_tensor, warn_no_gradient
+from eigenlens.sources.containers.batches import gathered, is_batches
 
 
 def _offered(method: str) -> Callable[[Any], Any]:
@@ -119,7 +123,7 @@ class Adapted(Saveable, MetaEstimatorMixin, BaseEstimator):
         array of shape (n, outputs)
         """
         rows = self._train(X, y, target, params)
-        return self.estimator_.transform(rows)
+        return _as_given(self.estimator_.transform(rows), X, "transform")
 
     @_offered("predict")
     def predict(self, X: Data, **params: Any) -> Any:
@@ -274,20 +278,32 @@ class Adapted(Saveable, MetaEstimatorMixin, BaseEstimator):
                 f"the aligner is a {type(aligner).__name__}; pass an aligner such as el.Aligner() "
                 "first, and the estimator second"
             )
+        X, y = gathered(X) if is_batches(X) else X, to_host(y)
         aligner = clone(aligner).set_output(transform="default")
         aligner.fit(X, y if is_classifier(estimator) else None, target=target)
         # The estimator sees names whenever it was trained on them, whatever it is given later.
-        rows = labelled(aligner.transform(X), X, list(aligner.get_feature_names_out()))
+        rows = labelled(aligner.transform(to_host(X)), X, list(aligner.get_feature_names_out()))
         self.estimator_ = clone(estimator).fit(rows, y, **params)
         self.aligner_, self.container_ = aligner, frame_kind(X)
         return rows
 
     def _call(self, method: str, X: Data, *args: Any, **params: Any) -> Any:
         check_is_fitted(self)
-        rows = self.aligner_.transform_target(X)
+        ours = isinstance(self.estimator_, Model) and self.container_ is None
+        rows = self.aligner_.transform_target(X if ours else to_host(X))
         if frame_kind(rows) != self.container_:
             rows = _as_container(rows, self.container_, list(self.aligner_.get_feature_names_out()))
-        return getattr(self.estimator_, method)(rows, *args, **params)
+        result = getattr(self.estimator_, method)(rows, *to_host(args), **params)
+        return result if ours else _as_given(result, X, method)
+
+
+def _as_given(result: Any, X: Data, method: str) -> Any:
+    """A tensor for a tensor, from an estimator that knows only NumPy."""
+    if device_library(X) != "torch":
+        return result
+    if is_tracked(X) and method not in ("predict", "score"):
+        warn_no_gradient(f"Adapted.{method}", "its estimator works on NumPy arrays")
+    return like_tensor(result, X, method == "transform")
 
 
 def _as_container(rows: Data, kind: str | None, names: list[str]) -> Data:

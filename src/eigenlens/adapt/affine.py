@@ -1,7 +1,7 @@
 """An aligner whose output is in the target's own columns and units."""
 
 from dataclasses import replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,11 +9,15 @@ from sklearn.base import OneToOneFeatureMixin
 
 from eigenlens.adapt.base import BaseAligner
 from eigenlens.adapt.linear_map import LARGEST_SAVED_SQUARE, LinearMap, map_rows
+from eigenlens.core.devices import device_library, to_host
 from eigenlens.core.errors import InputError
 from eigenlens.core.parameters import check_choice
 from eigenlens.core.saving import saves
 from eigenlens.core.typing import Array, Data, Tile
+from eigenlens.export.recipe import preprocessing, undoing
+from eigenlens.export.stages import Scale, Stage
 from eigenlens.models.base import AffineMixin
+from eigenlens.models.tensors import like_tensor
 from eigenlens.sources import tiles
 from eigenlens.stats.recipe import Recipe
 from eigenlens.stats.steps import CELL_STEPS
@@ -25,6 +29,7 @@ class AffineAligner(AffineMixin, OneToOneFeatureMixin, BaseAligner):
     map_: LinearMap
 
     saved = saves("map_")
+    _exported = "transform", "aligned"
 
     @property
     def coefficients_(self) -> Array:
@@ -80,27 +85,41 @@ class AffineAligner(AffineMixin, OneToOneFeatureMixin, BaseAligner):
         bias: ArrayLike | None = None,
         *,
         layer: Literal["next", "previous"] = "next",
-    ) -> tuple[Array, Array]:
+    ) -> tuple[Any, Any]:
         """Fold the map into the linear layer ``x @ weight.T + bias``.
 
         Parameters
         ----------
-        weight : array of shape (outputs, inputs)
-        bias : array of shape (outputs,), optional
+        weight : array or tensor of shape (outputs, inputs)
+            Such as a ``torch.nn.Linear``'s own parameter.
+        bias : array or tensor of shape (outputs,), optional
         layer : "next" or "previous"
             Whether the layer takes the aligned rows, or produces the source rows.
 
         Returns
         -------
-        weight, bias : arrays
+        weight, bias : arrays, or tensors like ``weight``
             One layer that does the work of both.
         """
         linear = self._in_units()
-        weight, bias = self._checked_layer(weight, bias, layer)
+        matrix, offset = self._checked_layer(to_host(weight), to_host(bias), layer)
         if layer == "next":
-            return linear.transposed()(weight), weight @ self.intercept_ + bias
-        centred = bias - self.recipe_.columns.center
-        return linear(weight.T).T, linear(centred) + self._destination()
+            folded = linear.transposed()(matrix), matrix @ self.intercept_ + offset
+        else:
+            centred = offset - self.recipe_.columns.center
+            folded = linear(matrix.T).T, linear(centred) + self._destination()
+        if device_library(weight) != "torch":
+            return folded
+        return like_tensor(folded[0], weight), like_tensor(folded[1], weight)
+
+    def _stages(self, method: str) -> list[Stage]:
+        if method == "transform":
+            prepare = preprocessing(self.recipe_, self.n_features_in_)
+            return [*prepare, self.map_.stage(), *undoing(self._arrival())]
+        if CELL_STEPS.keys() >= set(self.recipe_.steps):
+            return [Scale()]
+        target = self.target_recipe_
+        return [*preprocessing(target, self.n_features_in_), *undoing(target)]
 
     def _destination(self) -> Array:
         """Where the source's centre goes, in the units that the recipe's steps leave."""

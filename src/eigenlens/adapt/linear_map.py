@@ -10,6 +10,8 @@ import numpy as np
 from eigenlens.core.memory import require_memory
 from eigenlens.core.saving import Saveable, saves
 from eigenlens.core.typing import Array, Tile
+from eigenlens.export.graph import Node
+from eigenlens.export.stages import Linear
 from eigenlens.sources import tiles
 from eigenlens.sources.source import Source
 from eigenlens.stats.covariance import SpikedCovariance
@@ -70,6 +72,18 @@ class LinearMap(Saveable):
             mapped += rows * self.diagonal
         return self.following(mapped) if self.following else mapped
 
+    def stage(self) -> Linear:
+        """The map for export. Its formula keeps the factors."""
+
+        def formula(rows: Node) -> Node:
+            # Some runtimes refuse a matrix without columns.
+            mapped = reduce(_times, self.factors, rows) if self.factors[0].size else rows * 0.0
+            if self.diagonal is not None:
+                mapped = mapped + rows * self.diagonal
+            return self.following.stage()(mapped) if self.following else mapped
+
+        return Linear(self.matrix, formula)
+
     def matrix(self) -> Array:
         """A new matrix ``M`` such that the map is ``rows @ M``."""
         inputs, outputs = self.shape
@@ -119,7 +133,7 @@ class LinearMap(Saveable):
         )
 
 
-def _times(rows: Array, factor: Array) -> Array:
+def _times(rows: Any, factor: Array) -> Any:
     return rows * factor if factor.ndim == 1 else rows @ factor
 
 

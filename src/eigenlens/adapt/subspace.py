@@ -7,6 +7,8 @@ from eigenlens.adapt.linear_map import map_rows
 from eigenlens.adapt.pair import DOMAINS, in_domain, most_components, shared_count
 from eigenlens.core.saving import saves
 from eigenlens.core.typing import Array, Data
+from eigenlens.export.recipe import preprocessing, undoing
+from eigenlens.export.stages import Linear, Stage
 from eigenlens.models.base import AffineMixin, ComponentModel
 from eigenlens.solvers.decompose import decompose
 from eigenlens.sources import products, tiles
@@ -106,18 +108,18 @@ class SubspaceAligner(AffineMixin, BaseAligner, ComponentModel):
         scores = products.scores(rows, self.target_components_)
         return self._target_output(scores, X)
 
-    def to_target_units(self, scores: Data) -> Array:
+    def to_target_units(self, X: Data) -> Array:
         """The rows of the target's subspace that have these scores.
 
         Parameters
         ----------
-        scores : array of shape (n, k)
+        X : array of shape (n, k)
 
         Returns
         -------
         array of shape (n, p)
         """
-        rows = self._open_scores(scores)
+        rows = self._open_scores(X)
         components = self.target_components_
         rows = rows.with_(dtype=np.result_type(rows.precision, components))
         undo = self.target_recipe_.undo
@@ -142,6 +144,14 @@ class SubspaceAligner(AffineMixin, BaseAligner, ComponentModel):
         self.alignment_ = start @ goal.T
         self.angles_deg_ = np.degrees(principal_angles(start.T, goal.T))
         return spectra[0].recipe, spectra[1].recipe
+
+    def _stages(self, method: str) -> list[Stage]:
+        if method == "to_target_units":
+            return [Linear.of(self.target_components_), *undoing(self.target_recipe_)]
+        recipe, vectors = self.recipe_, self._projection()
+        if method == "transform_target":
+            recipe, vectors = self.target_recipe_, self.target_components_
+        return [*preprocessing(recipe, self.n_features_in_), Linear.of(vectors.T)]
 
     def _projection(self) -> Array:
         self._check_fitted()

@@ -12,6 +12,8 @@ from eigenlens.core.linalg import completed
 from eigenlens.core.parameters import check_choice, check_int
 from eigenlens.core.saving import saves
 from eigenlens.core.typing import Array, Data
+from eigenlens.export.recipe import preprocessing, undoing
+from eigenlens.export.stages import Stage
 from eigenlens.models.base import AffineMixin, ComponentModel
 from eigenlens.solvers.decompose import decompose
 from eigenlens.sources import tiles
@@ -63,6 +65,7 @@ class Whitener(AffineMixin, ComponentModel):
     """
 
     saved = saves("components_", "explained_variance_", "noise_variance_", "rank_", "shrinkage_")
+    _exported = "transform", "whitened"
 
     def __init__(
         self,
@@ -168,6 +171,11 @@ class Whitener(AffineMixin, ComponentModel):
         if self.method == "pca":
             return super().get_feature_names_out(input_features)
         return OneToOneFeatureMixin.get_feature_names_out(self, input_features)
+
+    def _stages(self, method: str) -> list[Stage]:
+        if method == "inverse_transform":
+            return [self._power(0.5).transposed().stage(), *undoing(self.recipe_)]
+        return [*preprocessing(self.recipe_, self.n_features_in_), self._power(-0.5).stage()]
 
     def _power(self, exponent: float, source: Source | None = None) -> LinearMap:
         """From columns to outputs, with each variance raised to ``exponent``."""

@@ -45,7 +45,7 @@ def adapt(
     target
         The rows to match, such as real ones. Columns are matched to the source's by name.
     out
-        The .csv or .npy file to write. A CSV file keeps the source's IDs and labels.
+        The .csv, .parquet or .npy file to write. The first two keep the IDs and labels.
     report
         Also write a page that shows both domains before and after.
     model

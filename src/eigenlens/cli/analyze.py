@@ -37,6 +37,7 @@ def analyze(
     groups: str | None = None,
     adjust: tuple[str, ...] = (),
     max_error: float | None = None,
+    recall: float | None = None,
     method: Method = "pca",
     set_: tuple[str, ...] = (),
     quick: bool = False,
@@ -59,7 +60,8 @@ def analyze(
         How many components to keep, or a share of the variance such as 0.9. By default, those
         that stand above the noise.
     preprocess
-        The recipe, such as center or log1p+iqr. By default standardize, or center for a tensor.
+        The recipe, such as center or log1p+iqr. By default standardize; center for a tensor or
+        a recall, and uncentered for vectors of unit length.
     metadata
         A sample sheet, joined by ID. Its columns colour the rows and are tested for association.
     groups
@@ -68,6 +70,8 @@ def analyze(
         Remove the effect of this label before the fit: a batch, or a covariate. Repeatable.
     max_error
         Keep the fewest components whose RMS error per cell, in the data's units, is below this.
+    recall
+        Keep the fewest components in which a search finds this share of the 10 nearest neighbours.
     method
         A variant for missing cells (probabilistic), categories (mixed), curves (kernel,
         autoencoder), wrong cells (robust), outlying rows (resistant), few columns (sparse) or
@@ -84,7 +88,7 @@ def analyze(
     from eigenlens.commands.pca.analyze import analyze
     from eigenlens.commands.pca.methods.variant import METHOD_FILES
     from eigenlens.commands.pca.reproduce import Origin
-    from eigenlens.commands.pca.result import FIGURES_FOLDER, OUTPUT_FILES
+    from eigenlens.commands.pca.result import FIGURES_FOLDER, OUTPUT_FILES, SCORE_FILES
     from eigenlens.commands.pca.settings import Settings, default_recipe
     from eigenlens.io.tables.scan.table import ScannedTable
 
@@ -104,6 +108,7 @@ def analyze(
         quick,
         rotate,
         adjust,
+        recall,
     )
     if scheduler is not None and not settings.takes_a_scan:
         given = "--adjust" if adjust else f"--method {method}"
@@ -121,15 +126,18 @@ def analyze(
         origin = Origin(str(table), sheet, reading.flags(), reading.options(), scanned)
         # A table that was read whole has its metadata joined already, so that --where can use it.
         unjoined = metadata if scanned or method == "tensor" else None
-        analysis = analyze(data, unjoined, **vars(settings), origin=origin)
-        files = output_files(out, (*OUTPUT_FILES, *analysis.tables))
+        asked: dict[str, Any] = vars(settings) | {"preprocess": preprocess}
+        analysis = analyze(data, unjoined, **asked, origin=origin)
+        files = output_files(out, analysis.files)
         protect_inputs(files, table, metadata)
         if names_a_page(out):
             analysis.to_html(out)
         else:
             analysis.write(out, figures)
     show(analysis.report, json, [*files, *([out / FIGURES_FOLDER] if figures else [])])
-    if stale := [x for x in METHOD_FILES if x not in analysis.tables and (out / x).exists()]:
+    if stale := [
+        x for x in (*METHOD_FILES, *SCORE_FILES) if x not in analysis.files and (out / x).exists()
+    ]:
         print_note(f"Left in {out} by an earlier run, and not of this model: {', '.join(stale)}")
 
 

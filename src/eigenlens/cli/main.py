@@ -15,6 +15,7 @@ from eigenlens import __version__
 from eigenlens.cli.adapt import adapt
 from eigenlens.cli.analyze import analyze
 from eigenlens.cli.cloud import cloud
+from eigenlens.cli.export import export
 from eigenlens.cli.flags import shown_default
 from eigenlens.cli.gap import gap
 from eigenlens.cli.monitor import monitor
@@ -35,7 +36,7 @@ app = App(
     result_action="return_value",
     suppress_keyboard_interrupt=False,
 )
-for _command in (analyze, transform, monitor, gap, adapt, cloud):
+for _command in (analyze, transform, export, monitor, gap, adapt, cloud):
     app.command(_command)
 
 

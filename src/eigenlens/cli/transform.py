@@ -2,13 +2,12 @@
 
 from contextlib import ExitStack
 from pathlib import Path
+from typing import Literal
 
 from eigenlens.cli.cluster import SchedulerFlag, open_table
 from eigenlens.cli.output import JsonFlag, protect_inputs, show
 from eigenlens.cli.reading import DEFAULT_READING, Reading
 from eigenlens.core.errors import InputError
-
-_OTHER_FORMATS = (".gz", ".h5ad", ".mat", ".npy", ".npz", ".parquet", ".tsv", ".xls", ".xlsx")
 
 
 def transform(
@@ -23,6 +22,7 @@ def transform(
     impute: bool = False,
     distances: bool = False,
     keep_labels: bool = False,
+    dtype: Literal["float16", "float32", "float64"] | None = None,
     scheduler: SchedulerFlag = None,
     json: JsonFlag = False,
     reading: Reading = DEFAULT_READING,
@@ -36,7 +36,7 @@ def transform(
     table
         The new rows, or - for standard input. Columns are matched to the model's by name.
     out
-        The CSV file to write.
+        The file to write: .csv, .npy, or .parquet, where vectors stay one column.
     metadata
         A sample sheet, joined by ID, for a model that was adjusted for one of its labels.
     reconstruct
@@ -49,6 +49,8 @@ def transform(
         Also write each row's Hotelling T² and squared prediction error, as t2 and spe.
     keep_labels
         Also write the table's label columns.
+    dtype
+        The precision of the results. By default, that of the table.
     """
     from eigenlens.commands.transform import (
         Output,
@@ -57,6 +59,7 @@ def transform(
         write_transformed,
     )
     from eigenlens.io.models.file import load
+    from eigenlens.io.tables.row_writer import check_row_file, stored_types
 
     asked: dict[Output, bool] = {
         "reconstructions": reconstruct,
@@ -67,8 +70,9 @@ def transform(
         raise InputError("--reconstruct, --residuals and --impute exclude each other; give one")
     output: Output = next((name for name, given in asked.items() if given), "scores")
     protect_inputs([out], model, table, metadata)
-    if out.suffix.lower() in _OTHER_FORMATS:
-        raise InputError(f"transform writes CSV, and --out is {out}; end the name in .csv")
+    check_row_file(out)
+    if out.suffix.lower() == ".npy" and (keep_labels or distances):
+        raise InputError("an .npy file has no room for labels or distances; write .parquet or .csv")
     fitted = load(model)
     method_for(fitted, output)  # Refuse before a long read.
     features = measured_features(fitted)
@@ -81,6 +85,13 @@ def transform(
         else:
             raise InputError("these labels are read on one machine; leave out --scheduler")
         report = write_transformed(
-            fitted, opened, output, out, keep_labels=keep_labels, distances=distances
+            fitted,
+            opened,
+            output,
+            out,
+            keep_labels=keep_labels,
+            distances=distances,
+            dtype=dtype,
+            types=stored_types(table),
         )
     show(report, json, [out])

@@ -1,6 +1,6 @@
 """Applying a saved model to a new table."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -15,7 +15,7 @@ from eigenlens.core.threads import single_blas
 from eigenlens.core.wording import component_names, counted, in_words, listed, quoted
 from eigenlens.frames.columns import absent_columns, match_table, model_features
 from eigenlens.frames.table import Table, is_sparse
-from eigenlens.io.tables.csv_writer import csv_blocks
+from eigenlens.io.tables.row_writer import RowFormat, row_blocks
 from eigenlens.models.applied import taking_missing
 from eigenlens.models.linear import LinearModel
 from eigenlens.report.content import Report
@@ -44,6 +44,8 @@ class Transformed:
 
     Attributes
     ----------
+    beside
+        The distances and the labels, if they were asked for.
     notes
         How the columns were matched.
     missing_cells, incomplete_rows
@@ -51,6 +53,7 @@ class Transformed:
     """
 
     rows: pd.DataFrame
+    beside: pd.DataFrame
     notes: tuple[str, ...]
     missing_cells: int
     incomplete_rows: int
@@ -64,15 +67,18 @@ def write_transformed(
     *,
     keep_labels: bool = False,
     distances: bool = False,
+    dtype: str | None = None,
+    types: Mapping[str, Any] | None = None,
 ) -> Report:
-    """Write ``output`` for each row as CSV, block by block if the table is scanned."""
+    """Write ``output`` for each row, by the suffix, and block by block if the table is scanned."""
     work = partial(
         transform_table, model, output=output, keep_labels=keep_labels, distances=distances
     )
     rows = cells = incomplete = 0
-    with csv_blocks(path) as write, each_block(table, work) as blocks:
+    form = row_format(table if isinstance(table, Table) else table.head, dtype, types)
+    with row_blocks(path, form) as write, each_block(table, work) as blocks:
         for block in blocks:
-            write(block.rows)
+            write(block.rows, block.beside)
             rows += len(block.rows)
             cells, incomplete = cells + block.missing_cells, incomplete + block.incomplete_rows
     notes = [*table.notes, *block.notes]
@@ -85,7 +91,7 @@ def write_transformed(
         "n_samples": rows,
         "model": type(model).__name__,
         "output": output,
-        "columns": [str(name) for name in block.rows.columns],
+        "columns": [str(name) for name in (*block.rows.columns, *block.beside.columns)],
         "n_missing": cells,
     }
     subtitle = f"{counted(rows, 'row')}, {counted(block.rows.shape[1], 'column')}"
@@ -97,6 +103,20 @@ def write_transformed(
         summary,
         notes=notes,
     )
+
+
+def row_format(
+    table: Table, dtype: str | None = None, types: Mapping[str, Any] | None = None
+) -> RowFormat:
+    """Results are stored as the table's rows were: in their precision, and as vectors if they were.
+
+    Whole numbers and columns of mixed types leave the results as they are.
+    """
+    kinds = {getattr(kind, "subtype", kind) for kind in table.values.dtypes}
+    own = kinds.pop() if len(kinds) == 1 else None
+    floats = isinstance(own, np.dtype) and own.kind == "f"
+    vector = table.vector or (None if table.has_header else "vector")
+    return RowFormat(dtype or (own if floats else None), vector, types or {})
 
 
 @contextmanager
@@ -125,8 +145,9 @@ def transform_table(
     values = table.values.iloc[:, :0] if features == [] else match_table(table, features)
     missing = np.zeros((0, 0), bool) if is_sparse(values) else values.isna().to_numpy()
     given = pd.concat([values, labels], axis=1) if labels.shape[1] else values
+    incomplete = missing.any()
     try:
-        applied = (taking_missing(model) if missing.any() else None) or model
+        applied = (taking_missing(model) if incomplete else None) or model
         rows = _labelled(method_for(applied, output)(given), values, model, output)
     except MissingCellsError:
         raise _cannot_take(missing, values, table, model) from None
@@ -137,10 +158,10 @@ def transform_table(
         notes.append("Columns were matched to the model's by position.")
     elif unused := [name for name in table.values.columns if name not in given.columns]:
         notes.append(f"Not in the model, so not used: {listed(unused)}.")
-    if distances:
-        rows = with_labels(rows, _distances(model, given))
-    rows = with_labels(rows, table.labels) if keep_labels else rows
-    return Transformed(rows, tuple(notes), int(missing.sum()), int(missing.any(axis=1).sum()))
+    beside = _distances(model, given) if distances else table.labels.iloc[:, :0]
+    beside = with_labels(beside, table.labels) if keep_labels else beside
+    missing = missing[missing.any(axis=1)] if incomplete else missing[:0]
+    return Transformed(rows, beside, tuple(notes), int(missing.sum()), len(missing))
 
 
 def measured_features(model: Any) -> list[str] | int:

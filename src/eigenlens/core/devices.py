@@ -56,4 +56,7 @@ def to_host(values: Any) -> Any:
     library = device_library(values)
     if library is None:
         return values
-    return values.numpy(force=True) if library == "torch" else values.get()
+    if library != "torch":
+        return values.get()
+    # NumPy has no bfloat16.
+    return (values.float() if str(values.dtype) == "torch.bfloat16" else values).numpy(force=True)

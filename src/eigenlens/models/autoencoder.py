@@ -10,6 +10,7 @@ from eigenlens.core.memory import require_memory
 from eigenlens.core.parameters import check_float, check_fraction, check_int, generator
 from eigenlens.core.saving import saves
 from eigenlens.core.typing import Array, Data
+from eigenlens.export.stages import Formula, Scale, Stage
 from eigenlens.models.encoder_decoder import BlockMap, EncoderDecoder
 from eigenlens.solvers.autoencoder.network import forward, starting_layers
 from eigenlens.solvers.autoencoder.training import Schedule, open_device, train
@@ -189,6 +190,12 @@ class Autoencoder(EncoderDecoder):
             raise InputError("hidden is empty; give at least one layer's width, or use PCA")
         return [check_int("hidden", width) for width in widths]
 
+    def _encoding(self) -> list[Stage]:
+        return [Scale(gain=1 / self.unit_), _network(self.encoder_), Scale(gain=self.code_scale_)]
+
+    def _decoding(self) -> list[Stage]:
+        return [Scale(gain=1 / self.code_scale_), _network(self.decoder_), Scale(gain=self.unit_)]
+
     def _encoder(self, source: Source) -> BlockMap:
         layers, unit, scale = self.encoder_, self.unit_, self.code_scale_
         return lambda block: np.asarray(forward(layers, block / unit) * scale)
@@ -196,6 +203,12 @@ class Autoencoder(EncoderDecoder):
     def _decoder(self, dtype: Any) -> BlockMap:
         layers, unit, scale = self.decoder_, self.unit_, self.code_scale_
         return lambda scores: np.asarray(forward(layers, scores / scale) * unit)
+
+
+def _network(layers: Any) -> Stage:
+    return Formula(
+        "a neural network", lambda x: forward(layers, x, lambda h: h * h.apply("Sigmoid"))
+    )
 
 
 def _code_scale(spectrum: Spectrum, unit: float) -> Array:

@@ -1,25 +1,29 @@
 """What every estimator shares: opening its input, matching columns, labelling its output."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
+from eigenlens.core.devices import to_host
 from eigenlens.core.errors import InputError, warn
 from eigenlens.core.saving import Saveable, saves
 from eigenlens.core.typing import Array, Data
 from eigenlens.core.wording import component_names, counted
 from eigenlens.frames.columns import match_columns
 from eigenlens.frames.kinds import column_labels, frame_names, is_dask, labelled
+from eigenlens.models.exports import ExportMixin
+from eigenlens.models.tensors import TensorMixin
 from eigenlens.sources import learning
 from eigenlens.sources.open import open_source
 from eigenlens.sources.source import Source
 from eigenlens.stats.recipe import Recipe
 
 
-class Model(Saveable, BaseEstimator):
+class Model(TensorMixin, ExportMixin, Saveable, BaseEstimator):
     """An estimator that sees its data through a learnt recipe."""
 
     recipe_: Recipe
@@ -109,6 +113,9 @@ class Model(Saveable, BaseEstimator):
 class Transformer(TransformerMixin, Model):
     """A model that maps rows, and keeps their precision."""
 
+    # Named here so that it is wrapped too, and reads batches only once.
+    fit_transform: Any = TransformerMixin.fit_transform
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
@@ -126,6 +133,15 @@ class ComponentModel(Transformer):
     def mean_(self) -> Array:
         """Each column's centre, after the recipe's steps. Always float64."""
         return self.recipe_.columns.center
+
+    @mean_.setter
+    def mean_(self, center: Array) -> None:
+        columns, given = self.recipe_.columns, np.array(to_host(center), np.float64).ravel()
+        if given.shape != columns.center.shape:
+            raise InputError(f"mean_ needs {len(columns.center):,} values, not {len(given):,}")
+        learnt = replace(columns, center=given, center_low=np.zeros_like(given))
+        scaling = self.recipe_.scaling if self.recipe_.centers else "center"
+        self.recipe_ = replace(self.recipe_, scaling=scaling, learnt=learnt)
 
     @property
     def scale_(self) -> Array:

@@ -8,11 +8,13 @@ import numpy as np
 from eigenlens.core.errors import MissingCellsError
 from eigenlens.core.parameters import check_choice
 from eigenlens.core.typing import Array, Data, Tile
+from eigenlens.export.recipe import preprocessing, undoing
+from eigenlens.export.stages import Formula, Linear, Stage, through
 from eigenlens.models.base import ComponentModel
 from eigenlens.sources import tiles
 from eigenlens.sources.checks import require_finite_cells
 from eigenlens.sources.source import Source
-from eigenlens.stats.steps import mending_count
+from eigenlens.stats.steps import CELL_STEPS, mending_count
 
 #: A function of a dense block of rows. It holds what it needs of the model, so a lazy result is
 #: not changed by a later fit.
@@ -122,6 +124,29 @@ class EncoderDecoder(ComponentModel):
     def _inverse(self, dtype: Any) -> BlockMap:
         """The decoder for scores as ``transform`` gives them."""
         return self._decoder(dtype)
+
+    def _stages(self, method: str) -> list[Stage]:
+        recipe, width = self.recipe_, self.n_features_in_
+        if method == "inverse_transform":
+            return [*self._decoding(), *undoing(recipe)]
+        prepare = preprocessing(recipe, width)
+        if method == "transform":
+            return [*prepare, *self._encoding()]
+        round_trip = [*self._encoding(), *self._decoding()]
+        if method == "reconstruction_error":
+            return [*prepare, Formula(method, lambda x: (x - through(round_trip, x)).squares())]
+        if method in ("reconstruct", "residuals") and CELL_STEPS.keys() >= set(recipe.steps):
+            whole = [*prepare, *round_trip, *undoing(recipe)]
+            return whole if method == "reconstruct" else [lambda x: x - through(whole, x)]
+        return super()._stages(method)
+
+    def _encoding(self) -> list[Stage]:
+        """From preprocessed rows to what ``transform`` gives."""
+        raise self._no_formula("its scores")
+
+    def _decoding(self) -> list[Stage]:
+        """The way back. It is the product with a matrix, unless a subclass says otherwise."""
+        return [Linear.of(self._inverse(np.float64)(np.eye(self.n_components_)))]
 
     def _on_rows(self, X: Data, work: Callable[[Source], Any]) -> Any:
         """``work`` on new rows. Missing cells show in its products, and only then are sought."""

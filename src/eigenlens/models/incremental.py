@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from eigenlens.frames.columns import column_positions
 from eigenlens.models.linear import LinearModel
 from eigenlens.solvers.streaming.stream import Stream, StreamSource, solve_summary
 from eigenlens.solvers.streaming.summary import SketchConfig
+from eigenlens.sources.containers.batches import each_batch, is_batches
 from eigenlens.sources.learning import learn_steps, require_two_rows
 from eigenlens.sources.open import container, open_source, row_weights
 from eigenlens.sources.source import Source
@@ -95,6 +96,10 @@ class IncrementalPCA(LinearModel):
 
     saved = saves("stream_", "n_samples_seen_", "batch_size_", "var_", "quantile_error_")
 
+    _fits_batches = True
+    # scikit-learn's takes no weights, so a pipeline routes none here unless that is asked for.
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"sample_weight": False}
+
     def __init__(
         self,
         n_components: int | float | None = None,
@@ -134,11 +139,19 @@ class IncrementalPCA(LinearModel):
         self
         """
         fresh = type(self)(**self.get_params())
-        source, asked = open_source(X, _PLAIN, sample_weight), self._asked()
-        if asked.ready_steps < len(asked.steps):
-            source = learn_steps(source.with_(recipe=asked))
-            fresh._advance(Stream(source.recipe), source.width, source.names)
-        fresh._take(source, sample_weight)
+        asked = self._asked()
+        learning = asked.ready_steps < len(asked.steps)
+        if is_batches(X) and sample_weight is None and not learning:
+            for batch in each_batch(X):
+                fresh.partial_fit(batch)
+            if not fresh.__sklearn_is_fitted__():
+                raise InputError("the batches have no rows; pass at least two samples")
+        else:
+            source = open_source(X, _PLAIN, sample_weight)
+            if learning:
+                source = learn_steps(source.with_(recipe=asked))
+                fresh._advance(Stream(source.recipe), source.width, source.names)
+            fresh._take(source, sample_weight)
         require_two_rows(fresh.n_samples_seen_)
         fresh._solve()
         self.__dict__.pop("feature_names_in_", None)

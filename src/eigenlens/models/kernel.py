@@ -11,13 +11,15 @@ from eigenlens.core.memory import memory_limit, require_memory
 from eigenlens.core.parameters import check_choice, check_float, check_int, generator
 from eigenlens.core.saving import saves
 from eigenlens.core.typing import Array, Data, Tile
+from eigenlens.export.graph import Node
+from eigenlens.export.stages import Formula, Linear, Scale, Stage
 from eigenlens.models.encoder_decoder import BlockMap, EncoderDecoder
 from eigenlens.solvers.kernel import kernels
 from eigenlens.solvers.kernel.exact import DENSE_COPIES, KernelSpectrum, solve_kernel
 from eigenlens.solvers.kernel.kernels import kernel_rows, packed, sparse_origin, unpacked
 from eigenlens.solvers.kernel.landmarks import solve_landmarks
 from eigenlens.solvers.kernel.preimage import fit_preimage
-from eigenlens.sources import learning
+from eigenlens.sources import learning, tiles
 from eigenlens.sources.sampling import random_positions, stepped_rows
 from eigenlens.sources.source import Source
 
@@ -327,6 +329,35 @@ class KernelPCA(EncoderDecoder):
             return project
         shift = (columns.center - self.sparse_origin_ + columns.center_low) * columns.inverse_scale
         return lambda block: project(block + shift)
+
+    def _encoding(self) -> list[Stage]:
+        columns, origin = self.recipe_.columns, self.sparse_origin_
+        shift = 0.0 if origin is None else (origin - columns.center) * columns.inverse_scale
+        kernel = self._kernel_stage(self.X_fit_, self.gamma_, self.minus_one_)
+        return [Scale(shift), kernel, Linear.of(self.row_weights_), Scale(self.offsets_)]
+
+    def _decoding(self) -> list[Stage]:
+        if "dual_coef_" not in self.__dict__:
+            raise self._no_formula("pre-images")
+        kernel = self._kernel_stage(self.X_transformed_fit_, self.preimage_gamma_, False)
+        return [kernel, Linear.of(self.dual_coef_), Scale(-self.preimage_intercept_)]
+
+    def _kernel_stage(self, rows: Tile, gamma: float, minus_one: bool) -> Stage:
+        if self.kernel not in ("rbf", "poly", "sigmoid", "linear"):
+            raise self._no_formula(f"the kernel {self.kernel!r}")
+        name, degree, constant, anchors = self.kernel, self.degree, self.coef0, tiles.dense(rows)
+
+        def formula(x: Node) -> Node:
+            products = x @ anchors.T
+            if name == "rbf":
+                exponents = (products * 2 - x.squares() - np.vecdot(anchors, anchors)) * gamma
+                return exponents.apply("Exp") - float(minus_one)
+            if name == "linear":
+                return products
+            inner = products * gamma + constant
+            return inner.apply("Tanh") if name == "sigmoid" else inner.apply("Pow", degree)
+
+        return Formula("a kernel on given rows", formula)
 
     def _projector(self) -> Callable[[Tile], Array]:
         """From rows as the kernel sees them to their scores."""

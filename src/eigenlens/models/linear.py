@@ -12,6 +12,8 @@ from eigenlens.core.memory import require_memory
 from eigenlens.core.saving import saves
 from eigenlens.core.typing import Array, Data, Tile
 from eigenlens.core.wording import counted, listed
+from eigenlens.export.recipe import step_stages
+from eigenlens.export.stages import Linear, Project, Scale, Stage
 from eigenlens.models.base import AffineMixin
 from eigenlens.models.encoder_decoder import BlockMap, EncoderDecoder, times_matrix
 from eigenlens.sources import products, tiles
@@ -23,6 +25,11 @@ from eigenlens.stats.distances import squared_residuals
 from eigenlens.stats.ppca import NOISE_FLOOR, PPCAParams
 from eigenlens.stats.row_steps import ROW_STEPS
 from eigenlens.stats.spectrum import Spectrum
+
+_SKLEARN_ATTRIBUTES = (
+    *("n_components_", "n_samples_", "explained_variance_", "explained_variance_ratio_"),
+    *("singular_values_", "noise_variance_"),
+)
 
 
 class LinearModel(AffineMixin, EncoderDecoder):
@@ -215,6 +222,28 @@ class LinearModel(AffineMixin, EncoderDecoder):
             return times_matrix(self.components_.T, source.dtype)
         fill, project = self._filler(), times_matrix(self.components_.T, np.float64)
         return lambda block: project(fill(block))
+
+    def _stages(self, method: str) -> list[Stage]:
+        if method != "transform":
+            return super()._stages(method)
+        columns, kept, factors = self.recipe_.columns, self.recipe_.kept, self._whitening()
+        # A constant column loses its weight here, which leaves the scaling one that can be undone.
+        components = (self.components_ * (columns.inverse_scale != 0))[:, kept]
+        components = components.astype(self.components_.dtype)
+        attributes = {name: getattr(self, name) for name in _SKLEARN_ATTRIBUTES}
+        attributes |= {
+            "components_": components,
+            "mean_": np.zeros(components.shape[1], components.dtype),
+        }
+        return [
+            *step_stages(self.recipe_, self.n_features_in_),
+            Scale(columns.center[kept], 1 / columns.scale[kept]),
+            Project(lambda: components.T, fitted=attributes),
+            *(() if factors is None else [Scale(gain=factors)]),
+        ]
+
+    def _encoding(self) -> list[Stage]:
+        return [Linear.of(self._projection().T)]
 
     def _decoder(self, dtype: Any) -> BlockMap:
         return times_matrix(self.components_, dtype)

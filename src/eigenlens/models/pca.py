@@ -1,7 +1,7 @@
 """Principal component analysis."""
 
 from numbers import Integral, Real
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -92,6 +92,9 @@ class PCA(LinearModel):
     >>> model.transform(X).shape
     (150, 2)
     """
+
+    # scikit-learn's takes no weights, so a pipeline routes none here unless that is asked for.
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"sample_weight": False}
 
     def __init__(
         self,

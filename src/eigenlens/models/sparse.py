@@ -10,6 +10,7 @@ from eigenlens.core.memory import require_memory
 from eigenlens.core.parameters import check_choice, check_float, check_int
 from eigenlens.core.saving import saves
 from eigenlens.core.typing import Array, Data
+from eigenlens.export.stages import Linear, Stage
 from eigenlens.models.base import AffineMixin
 from eigenlens.models.encoder_decoder import BlockMap, EncoderDecoder, times_matrix
 from eigenlens.models.linear import require_spare_columns
@@ -205,6 +206,9 @@ class SparsePCA(AffineMixin, EncoderDecoder):
 
     def _tile_size(self, source: Source) -> int:
         return tiles.tile_size(self.n_features_in_, 8, tiles.least_tile_size(self.n_components_))
+
+    def _encoding(self) -> list[Stage]:
+        return [Linear.of(self.projection_.T)]
 
     def _encoder(self, source: Source) -> BlockMap:
         if not source.missing:

@@ -6,11 +6,14 @@ from typing import Any, Self
 
 import numpy as np
 
+from eigenlens.core.devices import to_host
 from eigenlens.core.errors import InputError
 from eigenlens.core.memory import require_memory
 from eigenlens.core.parameters import check_count_or_fraction, check_float, check_int
 from eigenlens.core.saving import saves
 from eigenlens.core.typing import Array, Data
+from eigenlens.export.stages import Linear, Stage
+from eigenlens.models.base import ComponentModel
 from eigenlens.models.encoder_decoder import BlockMap, EncoderDecoder
 from eigenlens.solvers.tucker import fit_tucker, multiply
 from eigenlens.sources import learning
@@ -62,6 +65,8 @@ class TensorPCA(EncoderDecoder):
         *("factors_", "ranks_", "sample_shape_", "core_order_", "explained_variance_"),
         *("explained_variance_ratio_", "converged_", "n_iter_"),
     )
+
+    _sample_axes = math.inf
 
     def __init__(
         self,
@@ -120,6 +125,10 @@ class TensorPCA(EncoderDecoder):
         """The mean sample, after the recipe's steps."""
         return super().mean_.reshape(self.sample_shape_)
 
+    @mean_.setter
+    def mean_(self, center: Array) -> None:
+        ComponentModel.mean_.__set__(self, center)  # type: ignore[attr-defined]
+
     @property
     def scale_(self) -> Array:
         """Each cell's divisor."""
@@ -136,7 +145,7 @@ class TensorPCA(EncoderDecoder):
         -------
         array of shape (n, *ranks_)
         """
-        return _as_cores(np.asarray(self.transform(X)), self.core_order_, self.ranks_)
+        return _as_cores(np.asarray(self.transform(to_host(X))), self.core_order_, self.ranks_)
 
     def inverse_transform(self, X: Data) -> Array:
         """The samples that have these scores or these cores, in original units.
@@ -185,6 +194,9 @@ class TensorPCA(EncoderDecoder):
     def _as_samples(self, rows: Array) -> Array:
         return rows.reshape(len(rows), *self.sample_shape_)
 
+    def _encoding(self) -> list[Stage]:
+        return [Linear.of(self._decoder(np.float64)(np.eye(self.n_components_)).T)]
+
     def _encoder(self, source: Source) -> BlockMap:
         factors, order, shape = self.factors_, self.core_order_, self.sample_shape_
 
@@ -204,7 +216,7 @@ def _flattened(X: Data) -> tuple[Data, tuple[int, ...]]:
     if len(getattr(X, "shape", ())) == 2:
         return X, ()
     try:
-        stack = np.asanyarray(X)
+        stack = np.asanyarray(to_host(X))
     except ValueError as error:
         raise InputError("the samples differ in shape; crop or pad them to one shape") from error
     if stack.ndim < 3:

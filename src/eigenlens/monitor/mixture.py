@@ -84,11 +84,16 @@ class Nearest:
     free: Array
 
 
+def is_shortlisted(width: int, modes: int) -> bool:
+    """Whether a row is compared in full with only a few of the modes."""
+    return width > _WIDE and modes > _SHORTLIST
+
+
 def nearest_mode(modes: Sequence[Mode], block: Array, sides: Array | None = None) -> Nearest:
     """The mode in which each row has the least distance."""
     count, width = block.shape
     near = np.ones((len(modes), count), bool)
-    if width > _WIDE and len(modes) > _SHORTLIST and sides is None:
+    if is_shortlisted(width, len(modes)) and sides is None:
         rough = np.array([x.sketch.mahalanobis(block - x.center) for x in modes])
         # A row with a missing cell has no rough distance, and is compared with every mode.
         near = ~(rough > np.partition(rough, _SHORTLIST - 1, axis=0)[_SHORTLIST - 1])

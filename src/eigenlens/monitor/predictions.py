@@ -10,12 +10,14 @@ from eigenlens.core.parameters import check_int
 from eigenlens.core.saving import saves
 from eigenlens.core.typing import Array, Data, Tile
 from eigenlens.core.wording import component_names
+from eigenlens.export.stages import Scale, Stage
 from eigenlens.frames.kinds import as_pandas, frame_kind, frame_of, labelled
 from eigenlens.models.base import Model
 from eigenlens.monitor.baseline import SCORE, Baseline
 from eigenlens.monitor.events import MOST_CAUSES, EventLog, event_columns
 from eigenlens.monitor.review import Reviewer, verdict_columns
 from eigenlens.monitor.rule import AlarmRule
+from eigenlens.monitor.stages import score_stages
 from eigenlens.monitor.stamps import row_stamps
 from eigenlens.sources import tiles
 from eigenlens.stats.recipe import Recipe
@@ -35,6 +37,7 @@ class MonitorScoringMixin(Model):
     updates_: list[tuple[Recipe, Baseline]]
 
     saved = saves("baseline_", "updates_")
+    _exported = "score", "score"
 
     @property
     def baselines_(self) -> list[tuple[Recipe, Baseline]]:
@@ -228,6 +231,11 @@ class MonitorScoringMixin(Model):
             return block @ covariance.components[:count].T
 
         return labelled(rows.map(work, count), X, component_names(count))
+
+    def _stages(self, method: str) -> list[Stage]:
+        stages = score_stages(self.baselines_, self.n_features_in_)
+        zero = {"score_samples": 0.0, "decision_function": self.rule_.limit}.get(method)
+        return stages if zero is None else [*stages, Scale(zero, -1.0)]
 
     def _measure(self, X: Data, history: Data | None) -> Array:
         self._check_fitted()

@@ -11,6 +11,7 @@ from eigenlens.monitor.drift import Drift
 from eigenlens.sources import tiles
 from eigenlens.sources.sampling import random_positions
 from eigenlens.sources.source import Source
+from eigenlens.stats.recipe import Recipe
 from eigenlens.stats.spectrum import ROUNDINGS
 
 # A constant column has changed when it is this many float32 roundings from its level, if either the
@@ -163,10 +164,15 @@ class MonitorRows:
         constant = ~self.varying
         level = self.source.recipe.columns.center[constant]
         step = tiles.dense(self.source.apply_steps(tile)[:, constant]) - level
-        # A logarithm turns a relative error into an absolute one.
-        size = np.abs(level) + bool(self.source.recipe.steps)
         rounding = max(rounding, ROUNDINGS[self.source.precision.itemsize])
-        return np.where(np.abs(step) > _CHANGED_ROUNDINGS * rounding * size, np.sign(step), 0)
+        tolerances = change_tolerances(level, self.source.recipe, rounding)
+        return np.where(np.abs(step) > tolerances, np.sign(step), 0)
+
+
+def change_tolerances(levels: Array, recipe: Recipe, rounding: float) -> Array:
+    """How far constant columns may lie from their levels."""
+    # A logarithm turns a relative error into an absolute one.
+    return _CHANGED_ROUNDINGS * rounding * (np.abs(levels) + bool(recipe.steps))
 
 
 def sample_of(kept: Array, count: int) -> Array:

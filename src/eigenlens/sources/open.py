@@ -7,6 +7,7 @@ from eigenlens.core.errors import InputError
 from eigenlens.core.typing import Array, Data
 from eigenlens.core.wording import quoted
 from eigenlens.frames.kinds import Scan, frame_names, is_anndata, is_dask
+from eigenlens.sources.containers.batches import gathered, is_batches
 from eigenlens.sources.containers.memory import check_shape, open_array, open_in_memory
 from eigenlens.sources.containers.stored import is_stored, open_stored
 from eigenlens.sources.source import Source
@@ -39,6 +40,8 @@ def container(X: Data) -> Source:
     if type(X) is not np.ndarray:
         if isinstance(X, Scan):
             return X.source()
+        if is_batches(X):
+            return container(gathered(X))
         if is_anndata(X):
             return container(X.X).with_(names=frame_names(X), index=X.obs_names)
         if is_dask(X):

@@ -18,6 +18,7 @@ from eigenlens.commands.domains.findings import extent_notes, gap_findings, tria
 from eigenlens.commands.domains.labels import class_labels, group_labels
 from eigenlens.commands.domains.page import GAP_GRIDS, grids, sections
 from eigenlens.commands.domains.verdict import Verdict, judge
+from eigenlens.commands.transform import row_format
 from eigenlens.core.errors import InputError, TooLargeError
 from eigenlens.core.parameters import check_float
 from eigenlens.core.typing import Array
@@ -26,7 +27,7 @@ from eigenlens.frames.columns import match_table
 from eigenlens.frames.table import Table, require_measurements
 from eigenlens.io.models.file import save
 from eigenlens.io.tables.csv_writer import write_csv
-from eigenlens.io.tables.formats.arrays import write_npy
+from eigenlens.io.tables.row_writer import RowFormat, check_row_file, row_blocks
 from eigenlens.report.content import Report
 from eigenlens.report.outputs import REPORT_FILES, write_files, writing_results
 from eigenlens.report.page import write_page
@@ -54,6 +55,7 @@ class Adaptation:
     rows: pd.DataFrame
     labels: pd.DataFrame
     report: Report
+    form: RowFormat
 
 
 @dataclass(frozen=True)
@@ -163,7 +165,7 @@ def adapt_tables(
         notes=[*report.notes, *labels.notes, *_aligner_notes(aligner, source.values.columns)],
     )
     rows = pd.DataFrame(np.asarray(moved), source.values.index, source.values.columns, copy=False)
-    return Adaptation(aligner, rows, source.labels, report)
+    return Adaptation(aligner, rows, source.labels, report, row_format(source))
 
 
 def _with_verdict(report: Report, verdict: Verdict) -> Report:
@@ -282,8 +284,7 @@ def write_gap(comparison: Comparison, out: Path) -> None:
 
 def check_adapt_files(files: list[Path]) -> None:
     """Refuse, before any work, names that cannot be written. The rows' file comes first."""
-    if files[0].suffix.lower() not in (".csv", ".npy", ""):
-        raise InputError(f"--out is {files[0]}; give a name that ends in .csv or .npy")
+    check_row_file(files[0])
     if len({path.resolve() for path in files}) < len(files):
         raise InputError("two of --out, --report and --model name one file; give each its own")
 
@@ -294,10 +295,11 @@ def write_adaptation(
     """Write the rows, and the page and the aligner if they are wanted."""
 
     def write_rows(temporary: Path) -> None:
-        if out.suffix.lower() == ".npy":
-            write_npy(adaptation.rows.to_numpy(), temporary)
-        else:
+        if out.suffix.lower() in (".csv", ""):
             write_csv(pd.concat([adaptation.labels, adaptation.rows], axis=1), temporary)
+            return
+        with row_blocks(temporary, adaptation.form) as write:
+            write(adaptation.rows, adaptation.labels)
 
     write_files(
         {

@@ -8,6 +8,7 @@ from eigenlens.commands.pca.inputs import as_table, sample_of, stack_of
 from eigenlens.commands.pca.reproduce import Origin
 from eigenlens.commands.pca.request import Request
 from eigenlens.commands.pca.result import Analysis
+from eigenlens.commands.pca.search import run_for_search, with_search_recipe
 from eigenlens.commands.pca.settings import PLAIN_METHODS, Settings, default_recipe
 from eigenlens.commands.pca.studies import groups_of
 from eigenlens.core.typing import Data
@@ -21,6 +22,7 @@ def analyze(
     *,
     n_components: int | float | None = None,
     max_error: float | None = None,
+    recall: float | None = None,
     method: str = "pca",
     options: Mapping[str, Any] | None = None,
     order: Mapping[str, Sequence[Any]] | None = None,
@@ -39,11 +41,14 @@ def analyze(
     metadata : path, Table or frame, optional
         A sample sheet, joined by ID.
     preprocess : str, optional
-        The recipe, as for ``PCA``. By default ``"standardize"``, or ``"center"`` for a tensor.
+        The recipe, as for ``PCA``. By default ``"standardize"``, ``"center"`` for a tensor or a
+        ``recall``, and ``"uncentered"`` for vectors of unit length.
     n_components : int or float, optional
         A count or a share of the variance. By default, what ``choose_k`` recommends.
     max_error : float, optional
         Choose the count by an RMS error budget per cell, in the data's own units.
+    recall : float, optional
+        Choose the count by the share of each row's 10 nearest neighbours that a search still finds.
     method : str
         ``"pca"``, which turns ``"probabilistic"`` when cells are missing; or ``"mixed"``,
         ``"kernel"``, ``"robust"``, ``"resistant"``, ``"sparse"``, ``"autoencoder"``, ``"tensor"``.
@@ -76,9 +81,8 @@ def analyze(
     >>> analysis.variance["share"].round(2).tolist()
     [0.73, 0.23]
     """
-    preprocess = default_recipe(method) if preprocess is None else preprocess
     settings = Settings(
-        preprocess,
+        default_recipe(method) if preprocess is None else preprocess,
         n_components,
         max_error,
         method,
@@ -88,11 +92,12 @@ def analyze(
         quick,
         rotate,
         (adjust,) if isinstance(adjust, str) else tuple(adjust or ()),
+        recall,
     )
     request = _request(table, metadata, settings, origin or Origin.of(table, metadata))
     groups_of(request.labels, settings)  # Refuses a wrong name before the fit.
     if not settings.adjust:
-        return _run(request)
+        return run_for_search(with_search_recipe(request) if preprocess is None else request, _run)
     from eigenlens.commands.pca.adjustment import run_adjusted
 
     return run_adjusted(request, _run)

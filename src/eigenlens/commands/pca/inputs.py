@@ -59,7 +59,7 @@ def sample_of(scan: ScannedTable, metadata: Any = None) -> Table:
     sample = scan.sample(count)
     if (rows := scan.shape[0]) > count:
         sample = sample.noting(
-            f"The model and scores.csv cover all {rows:,} rows. The studies and figures see a "
+            f"The model and the scores cover all {rows:,} rows. The studies and figures see a "
             f"random {count:,}, so ties are judged cautiously and no intervals are given."
         )
     return as_table(sample if metadata is None else join_metadata(sample, metadata, partial=True))

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -21,8 +22,10 @@ from eigenlens.commands.pca.reproduce import Origin, reproduce_section
 from eigenlens.commands.pca.result import Analysis
 from eigenlens.commands.pca.settings import Settings, read_options, with_options
 from eigenlens.commands.pca.studies import Studies
+from eigenlens.commands.transform import row_format
 from eigenlens.core.typing import Array
 from eigenlens.frames.table import Table
+from eigenlens.io.tables.row_writer import RowFormat, stored_types
 from eigenlens.io.tables.scan.table import ScannedTable
 from eigenlens.report.content import Finding, Report, Section
 
@@ -131,4 +134,10 @@ class Request:
             leading=LEADING_TOPICS,
         )
         whole = annotated(loadings, table)
-        return Analysis(model, scores, whole, variance, report, studies, tables or {}, self.scan)
+        form = RowFormat()
+        if table.vector is not None:
+            types = stored_types(Path(self.origin.path)) if self.origin else {}
+            form = row_format(table, types=types)
+        return Analysis(
+            model, scores, whole, variance, report, studies, tables or {}, self.scan, form
+        )

@@ -14,6 +14,7 @@ from eigenlens.commands.pca.studies import Studies
 from eigenlens.commands.transform import write_transformed
 from eigenlens.io.models.file import save
 from eigenlens.io.tables.csv_writer import write_csv
+from eigenlens.io.tables.row_writer import RowFormat, row_blocks
 from eigenlens.io.tables.scan.table import ScannedTable
 from eigenlens.report.content import Finding, Report
 from eigenlens.report.figure_files import write_figures
@@ -22,6 +23,8 @@ from eigenlens.report.page import to_html, write_page
 
 #: Every analysis writes these. A method may add tables of its own.
 OUTPUT_FILES = (*REPORT_FILES, "scores.csv", "loadings.csv", "variance.csv", "model.npz")
+#: The scores of a column of vectors are also written as one; those of a large file, only so.
+SCORE_FILES = ("scores.csv", "scores.parquet")
 FIGURES_FOLDER = "figures"
 
 
@@ -52,6 +55,7 @@ class Analysis:
     studies: Studies | None = None
     tables: Mapping[str, pd.DataFrame] = field(default_factory=dict)
     scan: ScannedTable | None = None
+    form: RowFormat = field(default_factory=RowFormat)
 
     @property
     def findings(self) -> Sequence[Finding]:
@@ -62,6 +66,14 @@ class Analysis:
     def notes(self) -> Sequence[str]:
         """How the data was read, and what was sampled or skipped."""
         return self.report.notes
+
+    @property
+    def files(self) -> list[str]:
+        """The names of the files that ``write`` makes."""
+        names = [*OUTPUT_FILES, *self.tables]
+        if self.form.vector is not None and self.scan is not None:
+            names.remove(SCORE_FILES[0])
+        return names if self.form.vector is None else [*names, SCORE_FILES[1]]
 
     def to_html(self, path: str | os.PathLike[str] | None = None) -> str | None:
         """Write the report as one page that works offline; without a path, return it.
@@ -91,7 +103,8 @@ class Analysis:
         tables = {"loadings.csv": self.loadings, "variance.csv": self.variance, **self.tables}
         with writing_folder(Path(folder), lambda: self.report) as temporary:
             save(self.model, temporary("model.npz"))
-            self._write_scores(temporary("scores.csv"))
+            for name in filter(SCORE_FILES.__contains__, self.files):
+                self._write_scores(temporary(name))
             for name, frame in tables.items():
                 write_csv(frame, temporary(name))
             if figures is not None:
@@ -109,10 +122,11 @@ class Analysis:
         annotate(adata, self.model, self.scores, self.loadings.index)
 
     def _write_scores(self, path: Path) -> None:
-        if self.scan is None:
-            write_csv(self.scores, path)
-        else:
-            write_transformed(self.model, self.scan, "scores", path)
+        if self.scan is not None:
+            write_transformed(self.model, self.scan, "scores", path, types=self.form.types)
+            return
+        with row_blocks(path, self.form) as write:
+            write(self.scores, self.scores.iloc[:, :0])
 
     def __repr__(self) -> str:
         lines = [f"{self.report.title}: {self.report.subtitle}"]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from eigenlens.core.errors import InputError
-from eigenlens.core.parameters import check_choice
+from eigenlens.core.parameters import check_choice, check_float
 from eigenlens.core.wording import listed
 from eigenlens.stats.recipe import Recipe
 
@@ -42,6 +42,7 @@ class Settings:
     quick: bool = False
     rotate: str | None = None
     adjust: tuple[str, ...] = ()
+    recall: float | None = None
 
     def __post_init__(self) -> None:
         """Refuse what is wrong whatever the data, before any of it is read."""
@@ -54,6 +55,12 @@ class Settings:
             raise InputError(
                 "a number of components and an error budget exclude each other; give one"
             )
+        if self.recall is not None:
+            check_float("recall", self.recall, 0, 1)
+            if self.n_components is not None or self.max_error is not None:
+                raise InputError("a recall chooses the number of components; give only one of them")
+            if self.method != "pca" or self.adjust:
+                raise InputError("a recall applies to plain PCA without --adjust; give a count")
         if self.rotate is not None:
             check_choice("rotate", self.rotate, ("varimax", "promax"))
             if self.method not in PLAIN_METHODS:

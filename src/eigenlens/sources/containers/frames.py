@@ -1,6 +1,8 @@
 """pandas and polars frames, and Arrow tables. No more than a tile of them is copied."""
 
 import sys
+from decimal import Decimal
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -124,10 +126,10 @@ def _numbers_only(frame: Any, pandas: bool) -> Any:
         complaint = f"is of type {dtype}"
         if pandas and dtype.kind == "O":
             cells = frame.iloc[:, position].dropna()
-            text = cells[[not isinstance(cell, int | float | np.number) for cell in cells]]
+            text = cells[[not isinstance(cell, Real | Decimal) for cell in cells]]
             if len(text):
                 complaint = f"holds {text.iloc[0]!r} in row {quoted(text.index[0])}"
-            elif dtype == np.dtype(object):
+            elif dtype == np.dtype(object) or str(dtype).startswith("decimal"):
                 continue
         raise InputTypeError(
             f"column {quoted(frame.columns[position])} {complaint}, and PCA needs numbers; "

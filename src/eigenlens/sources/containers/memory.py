@@ -1,7 +1,6 @@
 """From data in this process's memory, or on its GPU, to a source."""
 
 import os
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -56,11 +55,6 @@ def _as_array(X: Data) -> Array:
         raise InputTypeError("got a Table, which holds labels too; pass its .values")
     if isinstance(X, np.ma.MaskedArray):
         return np.ma.filled(X.astype(np.result_type(X.dtype, np.float32)), np.nan)
-    if isinstance(X, Iterator):
-        raise InputTypeError(
-            f"got a {type(X).__name__}, which can be read only once; pass each of its batches to "
-            "IncrementalPCA.partial_fit, or scan_table(path) for a file"
-        )
     if hasattr(X, "to_frame"):
         raise InputError(
             "expected a 2D table of rows and columns, got a Series. Reshape your data: "

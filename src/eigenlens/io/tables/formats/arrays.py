@@ -201,11 +201,3 @@ def read_stack(path: str | os.PathLike[str]) -> Array:
             "tensor PCA reads a .npy file of numbers, or an .npz file with one stack, and this is "
             "neither; save the stack with numpy.save"
         )
-
-
-def write_npy(rows: Array, path: Path) -> None:
-    """``numpy.save`` writes through C, and does not pass on that the disk is full."""
-    rows = np.ascontiguousarray(rows)
-    with path.open("wb") as file:
-        np.lib.format.write_array_header_1_0(file, np.lib.format.header_data_from_array_1_0(rows))
-        file.write(rows.data)

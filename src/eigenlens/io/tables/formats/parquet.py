@@ -22,6 +22,9 @@ BUFFER_BYTES = 2**16
 # Opening a column costs as much as reading this many rows of it, so a shorter file is read once.
 _SHORT_ROWS = 4096
 
+# Lists are decoded this many entries at a time, which stay in the cache.
+_LIST_CELLS = 2**17
+
 # A column's name, and how many before it have the same: Arrow selects by name alone.
 _Name = tuple[str, int]
 
@@ -82,10 +85,16 @@ def row_width(metadata: Any) -> int:
 
 def columns_of(file: Any, groups: Sequence[int]) -> Fetch:
     """What fetches columns of these row groups."""
-    names = _names(file.schema_arrow)
+    names = _names(schema := file.schema_arrow)
 
     def fetch(places: Sequence[int]) -> list[Any]:
         wanted = [names[place] for place in places]
+        if any(pa.types.is_nested(schema.types[place]) for place in places):
+            # Arrow holds two levels for each entry of a list, so small batches take half the time.
+            rows = max(_LIST_CELLS // row_width(file.metadata), 1)
+            batches = file.iter_batches(rows, groups, _distinct(wanted), use_threads=False)
+            if pieces := list(batches):
+                return _picked(pa.Table.from_batches(pieces), wanted)
         return _picked(file.read_row_groups(groups, _distinct(wanted), use_threads=False), wanted)
 
     return fetch

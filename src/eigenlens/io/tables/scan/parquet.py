@@ -42,7 +42,7 @@ from eigenlens.io.tables.formats.typed import (
 from eigenlens.io.tables.layout.rows import NO_ROWS, ParsedBlock
 from eigenlens.io.tables.layout.summaries import names_summary, without_summaries
 from eigenlens.io.tables.scan.reader import SequentialChunks, TabularReader
-from eigenlens.sources.containers.stored import PACKED, block_rows
+from eigenlens.sources.containers.stored import MAPPED, PACKED, block_rows
 
 _SUFFIXES = (".parquet", ".parq", ".pq")
 _VERSIONED = {
@@ -124,7 +124,8 @@ class ParquetReader(TabularReader):
             self._first = self._first.append_column(key, _repeated(value, len(self._first)))
         parts = list(zip(schemas, np.diff(self.starts).tolist(), strict=True))
         super().__init__(typed_layout(self._first.column, options, parts, self._first.schema))
-        vector = self.layout.vector
+        if (vector := self.layout.vector) is not None:
+            self.cost = MAPPED  # One long column is decoded about as fast as it is copied.
         measured = set(self.names) if vector is None else {vector}
         self.stored = number_type(x.type for each in schemas for x in each if x.name in measured)
         with self._naming(plan[-1].path):
@@ -160,7 +161,7 @@ class ParquetReader(TabularReader):
         if chunk.parsed is not None:
             return chunk.parsed
         with self._naming(chunk.path):
-            file = _open(chunk.path, 0)
+            file = _open(chunk.path, 0 if self.layout.vector is None else BUFFER_BYTES)
             return self._parsed(chunk, file, columns_of(file, chunk.groups), chunk.rows)
 
     def place(self, line: int) -> str:
@@ -219,9 +220,11 @@ def _plan(path: Path, metadata: Any, line: int, whole_groups: bool) -> list[_Chu
     step = block_rows((metadata.num_rows, width), 8 * width)
     sizes = [metadata.row_group(group).num_rows for group in range(metadata.num_row_groups)]
     short = _WHOLE_COLUMN * metadata.num_columns // max(width, 1)
+    # A list is held twice while it is stacked.
+    blocks = _WHOLE_BLOCKS // 2 if width > metadata.num_columns else _WHOLE_BLOCKS
     plan: list[_Chunk] = []
     for group, (rows, first) in enumerate(zip(sizes, accumulate([line, *sizes]), strict=False)):
-        if rows > max(_WHOLE_BLOCKS * step, short) and not whole_groups:
+        if rows > max(blocks * step, short) and not whole_groups:
             for skip in range(0, rows, step):
                 plan.append(_Chunk(path, (group,), first + skip, min(step, rows - skip), skip))
         elif plan and plan[-1].skip is None and plan[-1].rows + rows <= step:

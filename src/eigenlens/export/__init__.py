@@ -1,0 +1,1 @@
+"""A fitted model described once, as stages, and written for ONNX, PyTorch and scikit-learn."""
