@@ -67,6 +67,8 @@ def scores(
     dtype, source = source.precision, source.native
     if type(source) is not DenseSource or source.shape[0] > _FEW_ROWS:
         center = source.recipe.columns.center * source.recipe.columns.inverse_scale / source.unit
+        if source.stored_per_row is not None:  # Only these would be shifted.
+            center = center * _heavy_columns(source)
         lost = source.rounding**2 * float(center @ center)
         exact = (
             not lost < _SCORE_ERROR[source.dtype.itemsize] ** 2 * least_variance / source.unit**2
@@ -254,11 +256,10 @@ class _Split:
         columns = source.recipe.columns
         center = columns.center
         origin = None
-        if source.stored_per_row is not None:
-            heavy = np.abs(center) > _HEAVY * columns.spread
-            origin = source.origin(center * heavy) if heavy.any() else None
-        elif exact:
+        if exact and source.stored_per_row is None:
             origin = source.origin(center)
+        elif exact and (heavy := _heavy_columns(source)).any():
+            origin = source.origin(center * heavy)
         rest = center if origin is None else center - origin
         return cls(source, origin, rest + columns.center_low)
 
@@ -269,8 +270,10 @@ class _Split:
         return tiles.shifted(tile, self.origin, self.source.dtype)
 
     def coefficients(self, vectors: Array) -> tuple[Array, Array]:
-        right = np.ascontiguousarray(vectors.T, self.source.dtype)
-        return self.source.put(right), self.source.put(self.rest.astype(right.dtype) @ right)
+        right, put = vectors.astype(self.source.dtype, copy=False).T, self.source.put
+        shift = put(self.rest.astype(right.dtype) @ right)
+        # BLAS reads a transposed array as it lies.
+        return right if type(self.source) is DenseSource else put(right), shift
 
     def projector(self, vectors: Array) -> Callable[[Tile], Array]:
         """From a tile as stored to its preprocessed rows times ``vectorsᵀ``."""
@@ -352,6 +355,11 @@ def _less_rank_one(cells: Any, left: Array, right: Array, columns: Array) -> Arr
 def _worth_holding(source: Source) -> bool:
     stored = source.stored_per_row
     return stored is not None and source.resident and stored * source.shape[0] <= _HELD_CELLS
+
+
+def _heavy_columns(source: Source) -> Array:
+    columns = source.recipe.columns
+    return np.asarray(np.abs(columns.center) > _HEAVY * columns.spread)
 
 
 def _harmless(source: Source) -> bool:
