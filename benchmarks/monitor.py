@@ -1,13 +1,16 @@
-"""The monitor beside its peers: python benchmarks/monitor.py [speed|rates|detection|causes|rice].
+"""The monitor beside its peers: python benchmarks/monitor.py [PART ...].
 
+The parts are speed, events, scale, rates, modes, detection, plants, causes and rice.
 The reference data is read from EIGENLENS_TEST_DATA; without it, those rows are skipped.
 """
 
 import os
 import runpy
 import sys
+import time
 import timeit
 import warnings
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -69,6 +72,67 @@ def _pipeline(monitor, good):
 
 def _per_call(call, row):
     return min(timeit.repeat(lambda: call(row), number=200, repeat=7)) / 200
+
+
+def events():
+    """Scoring, explaining and merging 100,000 x 50, with half of the rows faulty in runs of 10."""
+    calls = ("statistics", "explain", "events")
+    print_header("Rows", *calls)
+    for kind in ("Gaussian", "t(3)", "AR(0.9)"):
+        good, new = cases.simulate(2000, 50, kind, 0, 100_000)
+        new[np.arange(len(new)) % 20 < 10, 3] += 3 * good[:, 3].std()
+        monitor = el.Monitor().fit(good)
+        found = [measure(partial(getattr(monitor, call), new), 1) for call in calls]
+        print_row([kind, *(f"{duration(x.seconds)}, {x.megabytes:.0f} MB" for x in found)])
+
+
+def scale():
+    """A mixture of 100,000 rows of 384 features, from 12 planted modes."""
+    good, new, between = cases.plant_with_modes(12, 100_000, 384, 0)
+    start = time.perf_counter()
+    monitor = el.Monitor().fit(good)
+    fitted = time.perf_counter()
+    rates = [f"{cases.alarm_rate(monitor, rows[:20_000]):.1%}" for rows in (new, between)]
+    times = duration(fitted - start), duration((time.perf_counter() - fitted) / 40_000)
+    print_header("Modes", "Fit", "Score, per row", "False alarms", "Found between modes")
+    print_row([str(monitor.n_modes_), *times, *rates])
+
+
+def modes():
+    """Planted operating modes, and rows halfway between two of them."""
+    print_header("Modes, rows, columns, memory", "Count right", "False alarms", "Found between")
+    for count, rows, columns, memory in ((2, 600, 5, 0), (3, 1500, 20, 0), (4, 2000, 10, 0.8)):
+        found = []
+        for seed in range(SETS // 5):
+            good, *others = cases.plant_with_modes(count, rows, columns, seed, memory)
+            monitor = el.Monitor().fit(good)
+            found.append(
+                [monitor.n_modes_ == count, *(cases.alarm_rate(monitor, x) for x in others)]
+            )
+        print_row(
+            [f"{count}, {rows}, {columns}, {memory}", *map("{:.1%}".format, np.mean(found, 0))]
+        )
+
+
+def plants():
+    """A real pump's faults and its normal run, and a real historian export."""
+    if not DATA.is_dir():
+        return
+    counts = {folder: cases.skab(DATA, folder) for folder in ("valve1", "valve2", "other")}
+    counts |= {"valve2 and other": counts["valve2"] + counts["other"], "all": sum(counts.values())}
+    print_header("SKAB", "F1", "False alarms")
+    for name, found in counts.items():
+        f1, false_alarms = cases.f1_and_false_alarms(found)
+        print_row([name, f"{f1:.3f}", f"{false_alarms:.1%}"])
+    run = cases.pump_run(DATA / "plant/skab/anomaly-free/anomaly-free.csv")
+    for rows in (1000, 4700, 7000):
+        rate = cases.alarm_rate(el.Monitor().fit(run[:rows]), run[rows:])
+        print_row([f"The normal run, from {rows:,} rows", "", f"{rate:.1%}"])
+    good, new = cases.historian(DATA)
+    monitor = el.Monitor().fit(good)
+    print_header("Historian: bias in SDs", "Sensors that alarm")
+    for size in (5, 10, 20):
+        print_row([str(size), f"{cases.sensors_that_alarm(monitor, good, new, size):.0%}"])
 
 
 def rates():
@@ -162,6 +226,9 @@ def rice():
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", UnsupportedRateWarning)
-    parts = {part.__name__: part for part in (speed, rates, detection, causes, rice)}
+    parts = {
+        part.__name__: part
+        for part in (speed, events, scale, rates, modes, detection, plants, causes, rice)
+    }
     for name in sys.argv[1:] or parts:
         parts[name]()

@@ -55,9 +55,8 @@ def first_cause_rate(monitor, good, new) -> float:
     for sensor, deviation in enumerate(good.std(axis=0, ddof=1)):
         faulty = new.copy()
         faulty[:, sensor] += (-1) ** sensor * 3 * deviation
-        alarms = faulty[monitor.predict(faulty) == -1]
-        if len(alarms):
-            hits += list(monitor.explain(alarms).to_numpy().argmax(axis=1) == sensor)
+        shares = monitor.explain(faulty).to_numpy()[monitor.predict(faulty) == -1]
+        hits += list(shares.argmax(axis=1) == sensor)
     return float(np.mean(hits))
 
 

@@ -135,3 +135,11 @@ def test_a_failed_update_changes_nothing():
     with pytest.raises(InputError, match="too few"):
         monitor.update(new[:3] + 1e3 * good.std(axis=0))
     np.testing.assert_array_equal(monitor.score_samples(new), before)
+
+
+def test_a_few_large_groups_that_are_alike_can_still_show_an_excess():
+    good, _ = simulate(1500, 5, "Gaussian", 0)
+    alike = el.Monitor(0.05).fit(good, groups=np.arange(1500) % 5)
+    assert alike.calibration_.most_alarms(500) < 75
+    copies = el.Monitor(0.05).fit(np.repeat(good[:300], 5, axis=0))
+    assert copies.calibration_.dependence == pytest.approx(5, rel=0.05)

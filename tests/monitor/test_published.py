@@ -90,3 +90,17 @@ def test_the_normal_run_of_a_real_pump(shared_data):
         assert "Thermocouple" in monitor.drifting_features_
     with pytest.warns(UserWarning, match="rate is not known"):
         el.Monitor().fit(run[:1000])
+
+
+def test_a_historian_export_leaves_no_sensor_blind(shared_data):
+    good, new = cases.historian(shared_data)
+    monitor = el.Monitor().fit(good)
+    assert cases.alarm_rate(monitor, new) <= 0.03
+    assert cases.sensors_that_alarm(monitor, good, new[:60], 20) >= 0.9
+
+
+def test_the_faults_of_a_real_pump(shared_data):
+    counts = sum(cases.skab(shared_data, folder) for folder in ("valve1", "valve2", "other"))
+    f1, false_alarms = cases.f1_and_false_alarms(counts)
+    assert f1 >= 0.82
+    assert false_alarms <= 0.13

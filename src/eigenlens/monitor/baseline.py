@@ -176,11 +176,14 @@ class Baseline(Saveable):
             if (tile[:, columns.constant] != columns.center[columns.constant]).any():
                 return None
             block, gain = block[:, ~columns.constant], gain[~columns.constant]
+        tails = None if self.tails is None else self.weights[TAIL] * self.tails.chart(block, gain)
         statistics = self.covariance.distances(block, gain)
         if not statistics[DISTANCE].sum() < np.inf:
             return None
         if self.rule.statistic != "combined":
             statistics[SCORE] = self.rule.row_scores(statistics)
+        if tails is not None:
+            np.maximum(statistics[SCORE], tails, out=statistics[SCORE])
         return statistics
 
     def judge(self, rows: MonitorRows, window: Tile, part: slice) -> Judgement:
@@ -204,7 +207,7 @@ class Baseline(Saveable):
         charts, mean = np.zeros((len(CHARTS), len(block))), None
         charts[ROW] = rule.row_scores(statistics)
         if self.tails is not None:
-            charts[TAIL] = np.square(self.tails.surprises(levels).max(axis=1))
+            charts[TAIL] = self.tails.chart(levels)
         if self.smoothing is not None and self.mean is not None:
             mean = self._moving_mean(self.mean, self.smoothing, nearest, steady, sides)
             # Averaging shrinks the noise, but not the error of a slope.
@@ -222,7 +225,7 @@ class Baseline(Saveable):
     @cached_property
     def _is_plain(self) -> bool:
         unset = self.sides is None and self.bounds is None
-        return unset and not (self.history_rows or self.modes or self.tails)
+        return unset and not (self.history_rows or self.modes)
 
     def _distances(self, block: Array, sides: Array | None) -> tuple[Array, Nearest]:
         """T² and SPE, which describe all the rows together, and the distance from a mode."""

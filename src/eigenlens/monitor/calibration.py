@@ -29,6 +29,8 @@ _LEAST_EXPECTED = 0.25
 _EXCESS_LEVEL = 0.01
 # A binomial test refutes a fitted tail at these levels; false alarms are the greater harm.
 _TOO_LOW, _TOO_HIGH = 0.1, 0.01
+# Alarms are too few to show how they cluster in groups, so this share of the scores stands in.
+_HIGH_SHARE = 0.1
 # Scores that differ by less than this share are one value, as with discrete data.
 _TIE = 1e-9
 
@@ -126,11 +128,12 @@ def set_limits(
     rounding = ROUNDINGS[fit.rows.source.precision.itemsize]
     rule = _with_change_scores(fit, replace(rule, limit=limit, rounding=rounding))
     serial = fit.order.serial or fit.order.correlated_rows > 0 or rule.history_rows > 0
+    groups = _design_effect(_scores(held_out, rule), fit.order.groups)
     return rule, Calibration(
         method,
         "shuffled" if fit.order.shuffled else "time",
         len(scores),
-        max(exceedance_dependence(scores) if serial else 1.0, _rows_per_group(fit)),
+        max(exceedance_dependence(scores) if serial else 1.0, groups),
         float(np.mean(scores > limit)),
         rate,
     )
@@ -149,9 +152,17 @@ def checked_limit(scores: Array, rate: float) -> tuple[float, str]:
     return limit, "tail"
 
 
-def _rows_per_group(fit: TrainingFit) -> float:
-    groups = fit.order.groups
-    return 1.0 if groups is None else fit.count / len(np.unique(groups[fit.used]))
+def _design_effect(scores: Array, groups: Array | None) -> float:
+    """The variance of the groups' counts of high scores, over what independent rows would give."""
+    if groups is None:
+        return 1.0
+    known = ~np.isnan(scores)
+    high = scores[known] > np.quantile(scores[known], 1 - _HIGH_SHARE)
+    codes = np.unique(groups[known], return_inverse=True)[1]
+    excess = np.bincount(codes, high - high.mean())
+    if not high.any() or len(excess) < 2:
+        return len(high) / len(excess)
+    return max(float(np.var(excess, ddof=1) * len(excess) / (len(high) * high.var())), 1.0)
 
 
 def _classical(fit: TrainingFit, rule: AlarmRule) -> float:

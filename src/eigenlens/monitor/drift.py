@@ -37,8 +37,8 @@ class Drift(Saveable):
         Brings what is left of each column back to the spread that it had.
     wandering : (columns,) boolean array
         The columns without a normal range.
-    reach : (columns,) array
-        How far their levels may plausibly go.
+    straight : (columns,) boolean array
+        Those that followed a line, as a counter does, and so may reach any level.
     """
 
     anchors: Array
@@ -47,9 +47,11 @@ class Drift(Saveable):
     inverse_scatter: Array
     gain: Array
     wandering: Array
-    reach: Array
+    straight: Array
 
-    saved = saves("anchors", "followers", "slopes", "inverse_scatter", "gain", "wandering", "reach")
+    saved = saves(
+        "anchors", "followers", "slopes", "inverse_scatter", "gain", "wandering", "straight"
+    )
 
     @cached_property
     def columns(self) -> Array:

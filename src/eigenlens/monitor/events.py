@@ -43,7 +43,7 @@ class Cause:
         if self.value is None:
             return name
         if self.low is None or self.high is None:
-            return f"{name} ({self.value:.6g})"
+            return f"{name} ({self.value:.6g}{'; no normal range' if self.direction else ''})"
         value = _digits(self.value, self.low, self.high)
         return f"{name} ({value}; normal {range_text(self.low, self.high)})"
 

@@ -6,27 +6,24 @@ import numpy as np
 from scipy import special
 
 from eigenlens.core.linalg import safe_divide
-from eigenlens.core.progress import track
 from eigenlens.core.typing import Array, Tile
 from eigenlens.monitor.baseline import CHARTS, MEAN, ROW, SPREAD, TAIL, Baseline, Smoothing
 from eigenlens.monitor.calibration import Calibration, checked_limit, set_limits
-from eigenlens.monitor.covariance import LEAST_SHRINKAGE, ShrunkCovariance
-from eigenlens.monitor.folds import Folds, make_folds
-from eigenlens.monitor.holdout import choose_shrinkage, held_out_statistics, hold_out
-from eigenlens.monitor.mixture import Mode, nearest_mode
+from eigenlens.monitor.covariance import LEAST_SHRINKAGE
+from eigenlens.monitor.folds import make_folds
+from eigenlens.monitor.mixture import Mode
+from eigenlens.monitor.modes import fit_modes, local_fit
 from eigenlens.monitor.outages import learn_patience
-from eigenlens.monitor.partition import Partition, find_partition
 from eigenlens.monitor.rows import MonitorRows, sample_of
 from eigenlens.monitor.rule import AlarmRule
 from eigenlens.monitor.screening import excursions
 from eigenlens.monitor.sensors import RANGE_TAIL
 from eigenlens.monitor.series import ewma, ewma_span
-from eigenlens.monitor.tails import find_tails
+from eigenlens.monitor.tails import find_tails, held_out_chart
 from eigenlens.monitor.training import TrainingFit, sample_size
 from eigenlens.sources import tiles
 from eigenlens.sources.sampling import take
 from eigenlens.stats.autocorrelation import middle_stretch
-from eigenlens.stats.covariance import SpikedCovariance
 from eigenlens.stats.distances import DISTANCE
 from eigenlens.stats.quantiles import column_quantiles
 
@@ -37,15 +34,16 @@ _WEIGHT, _FEWEST_TO_SMOOTH = 0.2, 100
 _RATE_SHARES = (1.0, 0.5, 0.2, 0.2)
 # The tails' part, if the user named some; and how many times the χ² limit makes a distance heavy.
 _NAMED_SHARE, _HEAVY = 4.0, 2.0
+# Where some levels drift, the others creep a little too, so their average is given more room.
+_MEAN_UNDER_DRIFT = 0.8
+# A surprise counts from this share of the one that alarms.
+_TAIL_FLOOR = 0.7
 # A covariance from one run is always somewhat off for the next. So the average distance must rise
 # at least this share of the way from its usual value to the limit.
 _LEAST_SPREAD = 0.7
 # A sensor's bound lies this many standard deviations out, and this far beyond its training values.
-_BOUND_DEVIATIONS, _BOUND_MARGIN = 15, 1.25
-# Each mode is scaled so that this share of its held-out rows lies beyond the χ² quantile.
-_MODE_TAIL = 0.1
-# A mode that is nearest to this many rows of others, for each of its own, is too broad to keep.
-_MOST_TAKEN = 0.5
+# A random walk seldom gets so far in five times this many training rows; fewer show less of it.
+_BOUND_DEVIATIONS, _BOUND_MARGIN, _BOUND_ROWS = 17, 1.25, 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,7 +85,8 @@ class BaselineFit:
 def fit_baseline(fit: TrainingFit, rule: AlarmRule, config: ChartConfig) -> BaselineFit:
     """Learn the charts that the rows call for, and set their limit on held-out rows."""
     chosen = sample_of(fit.used, sample_size(fit.rows.width))
-    modes, labels, distances = _modes(fit, chosen, config.modes)
+    found = fit_modes(fit, config.modes)
+    modes, labels, distances = found.modes, found.labels, found.distances
     baseline = Baseline(fit.covariance, replace(rule, statistic="combined"), modes, fit.rows.drift)
     held, charts = fit.held_out.copy(), np.zeros((len(CHARTS), len(distances)))
     plain = _in_sample(fit.rows, baseline)
@@ -112,6 +111,10 @@ def fit_baseline(fit: TrainingFit, rule: AlarmRule, config: ChartConfig) -> Base
     # What sides and trends take off a fitted row's distance, they take off a held-out row's.
     inflation = distances / np.maximum(plain.distances, LEAST_SHRINKAGE)
     charts[ROW], charts[TAIL] = distances, own.tail
+    if baseline.tails is not None:
+        groups = np.flatnonzero(chosen) if fit.order.groups is None else fit.order.groups[chosen]
+        sample = replace(fit.rows, lags=0).take(chosen)
+        charts[TAIL, chosen] = held_out_chart(baseline.tails, sample, groups)
     if config.sides is not None:
         charts[ROW] = inflation * own.distances
     if (weight := _weight(fit, config.smoothing)) < 1:
@@ -126,8 +129,13 @@ def fit_baseline(fit: TrainingFit, rule: AlarmRule, config: ChartConfig) -> Base
     if (smoothed := baseline.smoothing) is not None and weights[SPREAD]:
         least = _LEAST_SPREAD * (smoothed.cap - smoothed.usual)
         weights[SPREAD] = min(weights[SPREAD], smoothed.cap / least)
+    if baseline.drift is not None:
+        weights[MEAN] *= _MEAN_UNDER_DRIFT
     held[DISTANCE] = (weights[:, None] * charts).max(axis=0)
     rule, calibration = set_limits(fit, rule, config.limits, held)
+    if baseline.tails is not None and weights[TAIL]:
+        floor = _TAIL_FLOOR * float(np.sqrt(rule.limit / weights[TAIL]))
+        baseline = replace(baseline, tails=replace(baseline.tails, floor=floor))
     medians = np.nanmedian(charts, axis=1)
     medians[ROW] = np.nanmedian(rule.row_scores(np.vstack([held[:DISTANCE], charts[ROW]])))
     baseline = replace(baseline, rule=rule, weights=weights, medians=medians, patience=patience)
@@ -151,56 +159,6 @@ def _in_sample(rows: MonitorRows, baseline: Baseline) -> _InSample:
     return _InSample(*rows.map(work, 4).T)
 
 
-def _local_fit(rows: MonitorRows, folds: Folds) -> tuple[Array, SpikedCovariance, Array]:
-    """The centre and shrunk covariance of the rows in the folds, and their held-out distances."""
-    held_out = hold_out(rows, folds, local=True)
-    if not held_out.variances.sum() > LEAST_SHRINKAGE**2:
-        # The rows are all alike, as at a standstill; any other row is far from them.
-        point = SpikedCovariance(
-            np.eye(1, rows.width), np.full(1, LEAST_SHRINKAGE), LEAST_SHRINKAGE
-        )
-        return held_out.center, point, np.where(folds.labels < 0, np.nan, 0.0)
-    shrinkage = choose_shrinkage(held_out)
-    covariance = ShrunkCovariance(held_out.components, held_out.variances, shrinkage, 0).shrunk
-    return held_out.center, covariance, held_out_statistics(held_out, shrinkage)[DISTANCE]
-
-
-def _modes(
-    fit: TrainingFit, chosen: Array, wanted: int | None
-) -> tuple[tuple[Mode, ...], Array, Array]:
-    """The modes, largest first, and each row's mode and held-out distance there."""
-    one = (), np.zeros(len(chosen), int), fit.held_out[DISTANCE]
-    if wanted == 1 or not fit.rows.source.recipe.centers:
-        return one
-    sample = fit.rows.take(chosen)
-    groups = np.flatnonzero(chosen) if fit.order.groups is None else fit.order.groups[chosen]
-    partition = find_partition(sample, fit.covariance.components, wanted, groups)
-    while partition is not None:
-        modes, labels, distances = _fit_modes(fit, partition)
-        nearest = nearest_mode(modes, sample).labels
-        taken = np.bincount(nearest[nearest != labels[chosen]], minlength=len(modes))
-        broad = np.flatnonzero(taken > _MOST_TAKEN * np.bincount(labels[chosen])).tolist()
-        if wanted or not broad:
-            ranks = np.argsort([-mode.share for mode in modes], kind="stable")
-            return tuple(modes[rank] for rank in ranks), np.argsort(ranks)[labels], distances
-        partition = partition.without(broad, sample, groups)
-    return one
-
-
-def _fit_modes(fit: TrainingFit, partition: Partition) -> tuple[list[Mode], Array, Array]:
-    rows = fit.rows
-    labels = rows.map(lambda *window: partition.assign(rows.block(*window))).astype(int)
-    modes, distances = [], np.full(len(labels), np.nan)
-    for label in track(range(len(partition.clusters)), "Fitting the modes"):
-        own = fit.used & (labels == label)
-        folds = make_folds(own, fit.order, 0, rows.width, few=True)
-        center, covariance, held = _local_fit(rows, folds)
-        scale = np.quantile(held[own], 1 - _MODE_TAIL) / special.chdtri(rows.width, _MODE_TAIL) or 1
-        modes.append(Mode.of(center, covariance, float(scale), float(own.sum() / fit.count)))
-        distances[own] = held[own] / scale
-    return modes, labels, distances
-
-
 def _ranges(fit: TrainingFit, chosen: Array, labels: Array) -> Array:
     stored = tiles.dense(take(fit.rows.source, np.flatnonzero(chosen))).astype(np.float64)
     parts = (stored[labels[chosen] == label] for label in range(labels[chosen].max() + 1))
@@ -216,7 +174,9 @@ def _with_tails(fit: TrainingFit, baseline: Baseline, chosen: Array, distances: 
     heavy = checked_limit(distances, rate)[0] > _HEAVY * special.chdtri(fit.rows.width, rate)
     # The training rows of a series say too little about its later tails.
     every = heavy and not fit.order.serial
-    return replace(baseline, tails=find_tails(rows.take(chosen), rows.centred, sides, every))
+    # Several modes together make tails that none of them has.
+    among = rows.centred & ((sides != 0) | (not baseline.modes))
+    return replace(baseline, tails=find_tails(rows.take(chosen), among, sides, every))
 
 
 def _bounds(rows: MonitorRows, used: Array) -> Array:
@@ -226,7 +186,10 @@ def _bounds(rows: MonitorRows, used: Array) -> Array:
     )
     spread = np.sqrt(rows.source.recipe.columns.variances[rows.varying])
     bounds = np.maximum(_BOUND_DEVIATIONS * spread, _BOUND_MARGIN * np.max(largest, axis=0))
-    return bounds if rows.drift is None else np.maximum(bounds, rows.drift.reach)
+    if (drift := rows.drift) is not None:
+        bounds[drift.wandering] *= np.sqrt(max(_BOUND_ROWS / used.sum(), 1))
+        bounds[drift.straight] = np.inf
+    return bounds
 
 
 def _weight(fit: TrainingFit, wanted: float | None) -> float:
@@ -268,7 +231,7 @@ def _with_mean(fit: TrainingFit, baseline: Baseline) -> tuple[Baseline, Array, A
     means = means.windowed(baseline.history_rows)
     reach = max(fit.order.correlated_rows, ewma_span(baseline.smoothing.weight) // 2)
     order = replace(fit.order, correlated_rows=reach)
-    center, covariance, held = _local_fit(means, make_folds(fit.used, order, 0, means.width))
+    center, covariance, held = local_fit(means, make_folds(fit.used, order, 0, means.width))
     fitted = means.map(lambda *window: covariance.mahalanobis(means.block(*window) - center))
     if drift is None:
         return replace(baseline, mean=Mode.of(center, covariance)), held, fitted

@@ -94,7 +94,7 @@ def nearest_mode(modes: Sequence[Mode], block: Array, sides: Array | None = None
     count, width = block.shape
     near = np.ones((len(modes), count), bool)
     if is_shortlisted(width, len(modes)) and sides is None:
-        rough = np.array([x.sketch.mahalanobis(block - x.center) for x in modes])
+        rough = _rough_distances(modes, block)
         # A row with a missing cell has no rough distance, and is compared with every mode.
         near = ~(rough > np.partition(rough, _SHORTLIST - 1, axis=0)[_SHORTLIST - 1])
     best = Nearest(
@@ -109,3 +109,18 @@ def nearest_mode(modes: Sequence[Mode], block: Array, sides: Array | None = None
         best.labels[rows], best.distances[rows] = label, distances[nearer]
         best.residuals[rows], best.free[rows] = residuals[nearer], free[nearer]
     return best
+
+
+def _rough_distances(modes: Sequence[Mode], block: Array) -> Array:
+    """The distances under the sketches, shape (modes, rows), from one product."""
+    axes = np.vstack([x for mode in modes for x in (mode.center, mode.sketch.components)])
+    products, lengths = axes @ block.T, np.vecdot(block, block)
+    rough, start = np.empty((len(modes), len(block))), 0
+    for own, mode in zip(rough, modes, strict=True):
+        sketch, center = mode.sketch, mode.center
+        along, start = products[start], start + 1
+        scores = products[start : (start := start + len(sketch.variances))]
+        scores -= (sketch.components @ center)[:, None]
+        own[:] = (lengths - 2 * along + center @ center) / sketch.noise
+        own += (1 / sketch.variances - 1 / sketch.noise) @ np.square(scores)
+    return rough

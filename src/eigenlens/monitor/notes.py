@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy import special
 
 from eigenlens.core.typing import Array
 from eigenlens.core.wording import counted, in_words, listed, percent, quoted
@@ -10,6 +11,7 @@ from eigenlens.monitor.calibration import Calibration
 from eigenlens.monitor.covariance import LEAST_SHRINKAGE
 from eigenlens.monitor.fitting import BaselineFit
 from eigenlens.monitor.rows import sample_of
+from eigenlens.monitor.sensors import sensitivity
 from eigenlens.monitor.series import independent_rows, runs
 from eigenlens.monitor.training import TrainingFit, sample_size
 from eigenlens.stats.limits import lognormal_outlier_cutoff
@@ -20,6 +22,8 @@ _CONTRADICTS = 2
 _ALARMS_UNDER_DRIFT = 15
 # A column is slow if it is worth fewer independent rows than this, and than one in so many.
 _FEWEST_TURNS, _ROWS_PER_TURN = 20, 30
+# A limit is wide at this many times a Gaussian's, if the median column needs so large a shift.
+_WIDE, _BLIND_DEVIATIONS = 3, 6
 # A mode with a smaller share of the rows may be an accident.
 _SMALL_MODE = 0.15
 
@@ -68,7 +72,7 @@ def fit_cautions(found: BaselineFit, robust: bool) -> list[str]:
         cautions.append(_far(found, far))
     return [
         caution
-        for caution in (*cautions, _excursions(found), _episode(found), _stuck(found))
+        for caution in (*cautions, _excursions(found), _episode(found), _stuck(found), _wide(found))
         if caution
     ]
 
@@ -151,6 +155,32 @@ def _slow(found: BaselineFit) -> str:
         f"Slow, and so worth as few as {np.ceil(worth[slow].min()):.0f} independent rows: "
         f"{_columns(fit, slow)}. If these later leave the range that they showed, good rows will "
         "alarm more often than was asked for; train on a longer run."
+    )
+
+
+def _wide(found: BaselineFit) -> str:
+    """The period that scores highest, if the limit leaves most columns all but unwatched."""
+    fit, baseline, recipe = found.training, found.baseline, found.training.rows.source.recipe
+    rule, varying = baseline.rule, fit.rows.varying
+    if rule.statistic != "combined" or rule.limit < _WIDE * special.chdtri(
+        fit.rows.width, rule.false_alarm
+    ):
+        return ""
+    typical = np.median(sensitivity(recipe, baseline)[varying] / recipe.columns.spread[varying])
+    scores = np.where(found.excursions, 0, np.nan_to_num(found.distances))
+    if (
+        typical < _BLIND_DEVIATIONS
+        or not (high := scores >= np.quantile(scores, 1 - rule.false_alarm)).any()
+    ):
+        return ""
+    starts, stops = runs(high)
+    worst = np.add.reduceat(scores * high, starts).argmax()
+    high[: starts[worst]] = high[stops[worst] :] = False
+    return (
+        f"Sudden jumps in the training rows make the limit wide: half of the columns must shift by "
+        f"{typical:.0f} standard deviations or more to alarm. The rows that cost the most run "
+        f"{_period(fit, starts[worst], stops[worst])}{_led_by(found, high)}. Leave out upsets, or "
+        "use a run rule, which ignores short ones."
     )
 
 

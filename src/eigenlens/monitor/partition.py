@@ -72,7 +72,10 @@ class Partition:
 
 @dataclass(frozen=True, eq=False)
 class _Split:
-    """Which of a cluster's rows leave it, and the held-out log likelihood that all gain."""
+    """Which of a cluster's rows leave it, and the held-out log likelihood that all gain.
+
+    A cluster without a ``supported`` split can only be halved, and its sum of squares is the gain.
+    """
 
     second: Array
     gain: float
@@ -94,9 +97,9 @@ def find_partition(
     labels = np.zeros(len(points), int)
     splits = [_split(points, groups, floor)]
     while len(splits) < (wanted or _MOST_MODES):
-        gains = [x.gain if x and (wanted or x.supported) else -np.inf for x in splits]
-        best = int(np.argmax(gains))
-        if (split := splits[best]) is None or gains[best] == -np.inf:
+        ranks = [(x.supported, x.gain) if x else (False, -np.inf) for x in splits]
+        split = splits[best := ranks.index(max(ranks))]
+        if split is None or not (wanted or split.supported):
             break
         labels[np.flatnonzero(labels == best)[split.second]] = len(splits)
         splits.append(None)
@@ -150,15 +153,19 @@ def _assign(clusters: list[_Cluster], points: Array) -> Array:
 def _split(points: Array, groups: Array, floor: Array) -> _Split | None:
     if len(points) < 2 * FEWEST_MODE_ROWS:
         return None
-    splits = [_refined(points, start, groups, floor) for start in _starts(points, floor)]
-    return max(filter(None, splits), key=lambda x: (x.supported, x.gain), default=None)
+    cut, halves = _starts(points, floor)
+    if splits := [x for start in (cut, halves) if (x := _refined(points, start, groups, floor))]:
+        return max(splits, key=lambda x: x.gain)
+    if not (_is_enough(groups[halves]) and _is_enough(groups[~halves])):
+        return None
+    return _Split(halves, len(points) * float(points.var(axis=0).sum()), False)
 
 
 def _starts(points: Array, floor: Array) -> list[Array]:
-    """The halves along the first component, and the clearest cut along any of several directions.
+    """The clearest cut along any of several directions, and the halves along the first component.
 
-    They are the components, and the invariant coordinates (Tyler et al., 2009), which show clusters
-    in a direction of any variance.
+    The directions are the components, and the invariant coordinates (Tyler et al., 2009), which
+    show clusters in a direction of any variance.
     """
     centred, count = points - points.mean(axis=0), len(points)
     variances, components = descending_eigh(centred.T @ centred / count + floor)
@@ -182,18 +189,19 @@ def _refined(points: Array, second: Array, groups: Array, floor: Array) -> _Spli
         fitted, second = second, _assign(pair, points) == 1
         if (fitted == second).all():
             break
-    gains = _held_out_gains(points, fitted, groups, floor)
-    if gains is None:
-        return None
     step = pair[1].center - pair[0].center
     spreads = [np.linalg.inv(x.whitening @ x.whitening.T) for x in pair]
     axis = np.linalg.solve(spreads[0] + spreads[1], step)
     apart = axis @ step > _APART * sum(np.sqrt(axis @ spread @ axis) for spread in spreads)
-    apart = apart and _has_dip((points - pair[0].center) @ axis / (axis @ step))
+    if not (apart and _has_dip((points - pair[0].center) @ axis / (axis @ step))):
+        return None
+    gains = _held_out_gains(points, fitted, groups, floor)
+    if gains is None:
+        return None
     blocks = [x.mean() for x in np.array_split(gains[np.argsort(groups, kind="stable")], _BLOCKS)]
     errors = _ERRORS * np.std(blocks, ddof=1) / np.sqrt(_BLOCKS)
     clear = gains.mean() > min(errors, _LARGE_GAIN)
-    return _Split(fitted, float(gains.sum()), bool(clear and apart))
+    return _Split(fitted, float(gains.sum()), True) if clear else None
 
 
 def _has_dip(places: Array) -> bool:

@@ -140,4 +140,5 @@ def _weighted(rows: Node, components: Any, weights: Any) -> Node:
 def _surprise(tails: Tails, levels: Node) -> Node:
     excess = (levels.columns(tails.columns) * tails.signs - tails.thresholds) / tails.scales
     beyond = (excess.apply("Max", 0) * tails.shapes + 1).apply("Log") / tails.shapes
-    return (beyond + excess.apply("Min", 0) + tails.offsets).largest().apply("Max", 0)
+    greatest = (beyond + excess.apply("Min", 0) + tails.offsets).largest()
+    return (greatest > tails.floor).where(greatest, 0)

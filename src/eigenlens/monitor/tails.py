@@ -6,6 +6,7 @@ of its probability there, so that long and short tails count alike.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -19,6 +20,8 @@ _SHARE, _FEWEST_VALUES = 0.1, 5
 _FEWEST_ROWS = 200
 # The range of the shape: a sample cannot prove that a tail ends.
 _SHAPES = (1e-6, 0.9)
+# The rows outside a fold may leave a tail no width at all.
+_FOLDS, _LEAST_SCALE = 10, 1e-12
 # A tail is short when its 97.5% point is less than this many standard deviations from the median,
 # where a Gaussian's is 1.96, and the opposite one is this many times as far.
 _QUANTILE, _SHORT, _LONGER = 0.975, 1.4, 1.5
@@ -38,6 +41,8 @@ class Tails(Saveable):
         Those of the column times the sign.
     offsets
         The surprise at the threshold.
+    floor : float
+        A lesser surprise is far from any alarm, and is not worked out.
     """
 
     columns: Array
@@ -46,8 +51,19 @@ class Tails(Saveable):
     scales: Array
     shapes: Array
     offsets: Array
+    floor: float = 0.0
 
-    saved = saves("columns", "signs", "thresholds", "scales", "shapes", "offsets")
+    saved = saves("columns", "signs", "thresholds", "scales", "shapes", "offsets", "floor")
+
+    def chart(self, cells: Array, gain: Array | float = 1.0) -> Array:
+        """The square of each row's greatest surprise. ``cells`` times ``gain`` are its levels."""
+        cuts = np.full((2, cells.shape[1]), np.inf)
+        cuts[self._is_high, self.columns] = self._cuts
+        cuts /= gain
+        chart = np.zeros(len(cells))
+        if len(rows := np.flatnonzero(((cells < -cuts[0]) | (cells > cuts[1])).any(axis=1))):
+            chart[rows] = np.square(self.surprises(cells[rows] * gain).max(axis=1))
+        return chart
 
     def surprises(self, levels: Array) -> Array:
         """Each row's surprise in each tail; 0 for a cell that is missing, or far from the tail."""
@@ -60,8 +76,17 @@ class Tails(Saveable):
 
     def reach(self, surprise: float) -> Array:
         """How far out a cell has this surprise, in each tail."""
-        excess = np.expm1(self.shapes * (surprise - self.offsets)) / self.shapes
+        rest = surprise - self.offsets
+        excess = np.where(rest > 0, np.expm1(self.shapes * rest) / self.shapes, rest)
         return np.asarray(self.thresholds + self.scales * excess)
+
+    @cached_property
+    def _cuts(self) -> Array:
+        return self.reach(self.floor)
+
+    @cached_property
+    def _is_high(self) -> Array:
+        return (self.signs > 0).astype(int)
 
 
 def find_tails(sample: Array, among: Array, sides: Array, every: bool) -> Tails | None:
@@ -76,8 +101,7 @@ def find_tails(sample: Array, among: Array, sides: Array, every: bool) -> Tails 
     columns, signs = np.tile(np.arange(width), 2), np.repeat([-1.0, 1.0], width)
     ordered = np.sort(sample, axis=0)
     ordered = np.hstack([-ordered[::-1], ordered])
-    thresholds = ordered[-size - 1]
-    excess, variances = ordered[-size:] - thresholds, sample.var(axis=0)
+    variances = sample.var(axis=0)
     lengths = ordered[int(_QUANTILE * count)] - ordered[count // 2]
     short = (lengths < _SHORT * np.sqrt(variances[columns])) & (
         np.roll(lengths, width) > _LONGER * lengths
@@ -85,7 +109,7 @@ def find_tails(sample: Array, among: Array, sides: Array, every: bool) -> Tails 
     known = (count >= _FEWEST_ROWS) & (independent_rows(sample) > _FEWEST_ROWS / 2)
     # Many rows at one value, such as counts of zero or a rounded reading, make no tail.
     usable = among[columns] & (
-        np.count_nonzero(np.diff(excess, axis=0), axis=0) >= _FEWEST_VALUES - 1
+        np.count_nonzero(np.diff(ordered[-size:], axis=0), axis=0) >= _FEWEST_VALUES - 1
     )
     named = usable & (sides[columns] == signs)
     unnamed = usable & (sides[columns] == 0) & known[columns] & (short | every)
@@ -94,13 +118,29 @@ def find_tails(sample: Array, among: Array, sides: Array, every: bool) -> Tails 
     offsets = np.full(2 * width, -np.log(_SHARE))
     if named.any() and unnamed.any():
         offsets[unnamed] += min(np.log(_UNNAMED_SHARE * named.sum() / unnamed.sum()), 0)
-    fitted = _pareto(excess[:, chosen])
-    return Tails(columns[chosen], signs[chosen], thresholds[chosen], *fitted, offsets[chosen])
+    return Tails(columns[chosen], signs[chosen], *_pareto(ordered[:, chosen]), offsets[chosen])
 
 
-def _pareto(excess: Array) -> tuple[Array, Array]:
-    """The scales and shapes of columns in ascending order."""
-    mean = excess.mean(axis=0)
-    weighted = np.linspace(1, 0, len(excess)) @ excess / len(excess)
-    shapes = np.clip(2 - mean / (mean - 2 * weighted), *_SHAPES)
-    return mean * (1 - shapes), shapes
+def held_out_chart(tails: Tails, sample: Array, groups: Array) -> Array:
+    """The chart of each row of the ``sample``, from tails that were fitted without its group."""
+    codes = np.unique(groups, return_inverse=True)[1]
+    folds, chart = codes * _FOLDS // (codes.max() + 1), np.empty(len(sample))
+    cells = sample[:, tails.columns] * tails.signs
+    order = np.argsort(cells, axis=0)
+    ordered, folds_ordered = np.take_along_axis(cells, order, axis=0).T, folds[order].T
+    for fold in np.unique(folds):
+        rest = ordered[folds_ordered != fold].reshape(len(ordered), -1).T
+        others = Tails(tails.columns, tails.signs, *_pareto(rest), tails.offsets)
+        chart[folds == fold] = others.chart(sample[folds == fold])
+    return chart
+
+
+def _pareto(ordered: Array) -> tuple[Array, Array, Array]:
+    """The thresholds, scales and shapes of the upper tails of columns in ascending order."""
+    size = max(int(_SHARE * len(ordered)), 1)
+    thresholds = ordered[max(len(ordered) - size - 1, 0)]
+    excess = ordered[-size:] - thresholds
+    mean = np.maximum(excess.mean(axis=0), _LEAST_SCALE)
+    weighted = np.linspace(1, 0, size) @ excess / size
+    shapes = np.clip(2 - mean / np.maximum(mean - 2 * weighted, mean / 2), *_SHAPES)
+    return thresholds, mean * (1 - shapes), shapes

@@ -34,10 +34,8 @@ _SWITCH_ROWS, _SWITCH_ERROR = 4, 0.3
 _MOST_COSINES, _MOST_STEPS = 48, 12
 # Relations are fitted to the means of this many stretches, in which the noise has averaged out.
 _BINS = 48
-# A line explains this share of a straight trend. A random walk stays within this many deviations of
-# its move over the training rows for ten times as long. The median move between the means of two
-# of its stretches is this many deviations of its move over one.
-_STRAIGHT, _REACH, _MEDIAN_MOVE = 0.9, 9.0, 0.55
+# A line explains this share of a straight trend.
+_STRAIGHT = 0.9
 # A relation takes up to three anchors, each at this many standard errors. It holds if the
 # Durbin–Watson statistic of its residuals, 2 for white noise, is far above a spurious one's.
 _MOST_ANCHORS, _LEAST_T, _DURBIN_WATSON = 3, 3.0, (1.2, 1.35, 1.5)
@@ -70,12 +68,19 @@ def find_drift(levels: Array, serial: bool) -> Drift | None:
     anchors, followers, slopes = _triangular_form(
         bins, wanders, np.argsort(-shares[1], kind="stable")
     )
-    reach = np.where(wanders, _reach(levels, bins), 0)
     common = levels[:, anchors[slopes.any(axis=1)]]
     leverage = (
         np.linalg.pinv(common.T @ common, hermitian=True) if common.size else np.empty((0, 0))
     )
-    return Drift(anchors, followers, slopes, leverage, np.ones(len(wanders)), wanders, reach)
+    return Drift(
+        anchors,
+        followers,
+        slopes,
+        leverage,
+        np.ones(len(wanders)),
+        wanders,
+        wanders & _is_straight(bins),
+    )
 
 
 def _wandering(levels: Array, serial: bool, known: Array | bool = False) -> tuple[Array, Array]:
@@ -84,7 +89,7 @@ def _wandering(levels: Array, serial: bool, known: Array | bool = False) -> tupl
     if (suspect := _wanders(shares)).any():
         serial = serial or series_lag(levels[:, suspect]) > 0
     if suspect.any() and serial:
-        levels = levels - _mode_levels(levels)
+        levels = levels - _mode_levels(levels) * (shares[1] > _LEAST_SLOW_SHARE)
         suspect = _wanders(shares := _low_frequency_shares(levels))
     is_gradual = _wanders_between_jumps if serial else _is_smooth
     wanders = known | _hidden(levels, ~suspect & levels.any(axis=0), is_gradual)
@@ -115,17 +120,11 @@ def _mode_levels(levels: Array) -> Array:
     return np.where(errors < _SWITCH_ERROR * np.square(steps).sum(axis=0), path, 0)
 
 
-def _reach(levels: Array, bins: Array) -> Array:
-    """How far each column may plausibly wander: without end along a line, or as a random walk.
-
-    The walk's step is read from the rows and from the bins. Noise inflates the one, and a smooth
-    cycle the other.
-    """
+def _is_straight(bins: Array) -> Array:
     line = np.arange(_BINS) - (_BINS - 1) / 2
-    straight = np.square(line @ bins) > _STRAIGHT * (line @ line) * np.vecdot(bins.T, bins.T)
-    by_rows = np.linalg.norm(np.diff(levels, axis=0), axis=0)
-    by_bins = np.median(np.abs(np.diff(bins, axis=0)), axis=0) * np.sqrt(_BINS) / _MEDIAN_MOVE
-    return np.where(straight, np.inf, _REACH * np.minimum(by_rows, by_bins))
+    return np.asarray(
+        np.square(line @ bins) > _STRAIGHT * (line @ line) * np.vecdot(bins.T, bins.T)
+    )
 
 
 def _triangular_form(bins: Array, wanders: Array, slowest_first: Array) -> tuple[Array, ...]:

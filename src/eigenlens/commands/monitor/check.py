@@ -13,6 +13,7 @@ from eigenlens.core.errors import InputError
 from eigenlens.core.typing import Array
 from eigenlens.frames.columns import match_table, model_features
 from eigenlens.frames.table import Table
+from eigenlens.frames.vocabulary import calendar_part
 from eigenlens.monitor.monitor import Monitor
 from eigenlens.monitor.stamps import row_stamps
 from eigenlens.monitor.watch import Watch
@@ -179,7 +180,7 @@ class CheckAccumulator:
 
     def _count_classes(self, labels: pd.DataFrame, alarm: Array) -> None:
         named = [label for label in labels if label in self._labels]
-        for label in named or labels:
+        for label in named or [x for x in labels if not calendar_part(str(x))]:
             counts = self._counts.setdefault(label, Counter())
             if counts is not None:
                 counts.update(zip(class_names(labels[label]), alarm.tolist(), strict=True))
