@@ -9,6 +9,8 @@ from html import unescape
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import eigenlens as el
@@ -21,12 +23,38 @@ def wine(wine_csv):
 
 def test_a_large_table_gives_a_small_page():
     random = np.random.default_rng(0)
-    X = random.standard_normal((60_000, 6)) @ random.standard_normal((6, 12))
+    X = random.standard_t(4, (60_000, 6)) @ random.standard_normal((6, 12))
     labels = {f"label {i}": random.choice(list("abcdefghijklmnop"), len(X)) for i in range(10)}
     frame = pd.DataFrame(X).rename(index="sample-{:09d}".format).assign(**labels)
-    page = el.analyze(frame, quick=True).to_html()
+    analysis = el.analyze(frame, quick=True)
+    page, flagged = analysis.to_html(), analysis.studies.reading.unusual_rows.index
     assert len(page.encode()) < 15e6
-    assert "A random 20,000 of 60,000 rows" in page
+    assert f"of 60,000 rows are shown, with all {len(flagged):,} that are flagged" in page
+    assert len(flagged) > 100
+    assert set(flagged) <= set(re.findall(r"sample-\d+", page))
+
+
+def test_a_wide_table_gives_a_small_page_that_says_what_it_lacks():
+    random = np.random.default_rng(0)
+    X = random.standard_normal((24, 50_000), np.float32)
+    page = el.analyze(X, n_components=12, quick=True).to_html()
+    assert len(page.encode()) < 15e6
+    assert '"V50000"' in page
+    assert "It covers the first 8 components" in page
+    assert re.search(r"holds the values of only [\d,]+ variables", page)
+
+
+@settings(max_examples=8)
+@given(st.integers(2, 12), st.integers(1, 5), st.sampled_from([1e-100, 1, 1e100]), st.booleans())
+def test_any_small_table_gives_a_page(rows, columns, unit, constant):
+    frame = pd.DataFrame(unit * np.random.default_rng(rows).normal(size=(rows, columns)))
+    frame = frame.assign(same=unit) if constant else frame
+    labels = {
+        "kind": np.resize(["a", "a", None], rows),
+        "when": pd.date_range("2020", periods=rows),
+    }
+    page = el.analyze(frame.assign(**labels), preprocess="center", quick=True).to_html()
+    assert 'data-name="scores"' in page
 
 
 def test_the_printed_command_and_code_reproduce_the_result(cli, wine_csv, tmp_path):

@@ -250,15 +250,12 @@ class Chart(Part):
         return points.size or size, opacity if points.opacity is None else points.opacity
 
     def sides(self) -> Array:
-        """The extent of the marks along three axes. None is so thin that it has no ticks."""
-        each = [
-            np.array([mark.x, mark.y, mark.z], float)
-            for mark in flat(self.marks)
-            if not mark.hidden
-        ]
-        places = np.hstack([np.zeros((3, 0)), *each])
+        """The extent of the marks along each axis. None is so thin that it has no ticks."""
+        keys, marks = "xyz" if self.z else "xy", [x for x in flat(self.marks) if not x.hidden]
+        each = [np.array([getattr(mark, key) for key in keys], float) for mark in marks]
+        places = np.hstack([np.zeros((len(keys), 0)), *each])
         places = places[:, np.isfinite(places).all(axis=0)]
-        lengths = np.ptp(places, axis=1) if places.size else np.zeros(3)
+        lengths = np.ptp(places, axis=1) if places.size else np.zeros(len(keys))
         return np.maximum(lengths, 0.01 * lengths.max() or 1.0)
 
     @cached_property

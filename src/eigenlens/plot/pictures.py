@@ -12,7 +12,8 @@ from eigenlens.plot.style import DIVERGING, GREYS, INK, shortened
 _MOST_ACROSS = 4
 # The room between pictures and for a title, as shares of a picture's width.
 _GAP, _TITLE = 0.06, 0.18
-_PICTURE_PIXELS = 170
+# A picture is at most this many pixels wide, and a row of them this many.
+_PICTURE_PIXELS, _ROW_PIXELS = 320, 760
 # A flatter or taller matrix is stretched to these proportions.
 _FLATTEST, _TALLEST = 0.25, 2.0
 
@@ -25,16 +26,17 @@ def gallery(pictures: Mapping[str, Array], across: int = _MOST_ACROSS) -> Chart:
     step = max(heights) + _TITLE + _GAP
     x, y = columns * (1 + _GAP), rows * step + _TITLE
     marks: list[Any] = [
-        Picture(pixels, left, top, 1, height)
-        for pixels, left, top, height in zip(pictures.values(), x, y, heights, strict=True)
+        Picture(picture, left, top, 1, height)
+        for picture, left, top, height in zip(pictures.values(), x, y, heights, strict=True)
     ]
     marks.append(Text(x + 0.5, y - _TITLE / 2, shortened(pictures), colour=INK))
+    pixels = min(_PICTURE_PIXELS, _ROW_PIXELS / across)
     bottom = (rows[-1] + 1) * step
     sides = (
         Axis(range=(0, x.max() + 1), bare=True),
         Axis(range=(0, bottom), bare=True, reversed=True),
     )
-    return Chart(marks, *sides, equal=True, height=int(90 + _PICTURE_PIXELS * bottom))
+    return Chart(marks, *sides, equal=True, height=int(60 + pixels * bottom))
 
 
 def in_grey(matrices: Mapping[str, Array]) -> dict[str, Array]:

@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,7 @@ from eigenlens.plot.chart import (
     Chart,
     Labels,
     Line,
+    Mark,
     Picture,
     Points,
     Rule,
@@ -65,14 +67,30 @@ _UNDATED = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}
 
 def write_chart(chart: Chart, path: Path, kind: str, *, wide: bool) -> None:
     """Write a chart without picks as ``"pdf"``, ``"svg"`` or ``"png"``."""
-    square = chart.equal or chart.z is not None
-    width = _MIDDLE if square else _PAGE if wide else _COLUMN
-    height = chart.height * _JOURNAL["font.size"] / _SCREEN_TYPE / 72
     fonts = [name for name in _FONTS if name in font_manager.get_font_names()]
     with mpl.rc_context(_JOURNAL | {"font.family": fonts}):
-        figure = Figure((width, height), layout="constrained")
+        figure = Figure(_inches(chart, wide), layout="constrained")
         draw(chart, figure.add_subplot(projection="3d" if chart.z else None))
         figure.savefig(path, format=kind, metadata=_UNDATED.get(kind))
+
+
+def _inches(chart: Chart, wide: bool) -> tuple[float, float]:
+    marks = _present(chart)
+    if chart.z is None and not (chart.equal and chart.x.range is None):
+        return _PAGE if wide else _COLUMN, chart.height * _JOURNAL["font.size"] / _SCREEN_TYPE / 72
+    named = chart.z or any(isinstance(mark, Labels) and not mark.bold for mark in marks)
+    width = _MIDDLE if named else _COLUMN
+    across, up = (1, 0.8) if chart.z else replace(chart, marks=marks).sides()
+    return width, width * float(np.clip(up / across + 0.12, 0.7, 1.05))
+
+
+def _present(chart: Chart) -> list[Any]:
+    """The marks that are not hidden, and whose picks gave something."""
+    return [
+        mark
+        for mark in flat(chart.marks)
+        if not isinstance(mark, Mark) or not (mark.hidden or mark.x is None or mark.y is None)
+    ]
 
 
 def draw(chart: Chart, ax: Any) -> Any:
@@ -80,8 +98,7 @@ def draw(chart: Chart, ax: Any) -> Any:
     if getattr(ax, "name", None) != ("3d" if chart.z else "rectilinear"):
         way = 'add_subplot(projection="3d")' if chart.z else "add_subplot()"
         raise InputError(f"ax is a {type(ax).__name__}; pass the result of a figure's {way}")
-    marks = [x for x in flat(chart.marks) if isinstance(x, Rule) or getattr(x, "x", 0) is not None]
-    marks = [mark for mark in marks if not getattr(mark, "hidden", False)]
+    marks = _present(chart)
     with mpl.rc_context({"text.parse_math": False, "text.usetex": False}):
         pen = _Pen(chart, ax)
         handles = [(mark, getattr(pen, type(mark).__name__.lower())(mark)) for mark in marks]
@@ -224,7 +241,7 @@ def _frame(chart: Chart, ax: Any, roomy: bool) -> None:
         for line in () if chart.x.bare else (ax.axhline, ax.axvline):
             line(0, color=ZERO, lw=mpl.rcParams["axes.linewidth"], zorder=0.6)
     if chart.title:
-        ax.set_title(chart.title, size="small", loc="left")
+        ax.set_title(chart.title, size="small", loc="right")
 
 
 def _axis(axis: Axis, ax: Any, key: str) -> None:
@@ -263,11 +280,10 @@ def _legend(chart: Chart, ax: Any, entries: list[tuple[str, Any]]) -> None:
     if not entries:
         return
     names, handles = zip(*entries, strict=True)
-    beside = (chart.equal or chart.z) and not any(x.colorbar for x in ax.collections)
-    place: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1.01, 1)}
-    if not beside:
-        columns = max(1, 60 // (max(map(len, names)) + 5))
-        place = {"loc": "lower left", "bbox_to_anchor": (0, 1.01), "ncols": columns}
+    # It goes above, in as many columns as the axes have room for.
+    letters = ax.bbox.width * 72 / ax.figure.dpi / (0.55 * mpl.rcParams["font.size"])
+    columns = int(max(1, letters // (max(map(len, names)) + 6)))
+    place: dict[str, Any] = {"loc": "lower left", "bbox_to_anchor": (0, 1.01), "ncols": columns}
     look = {"frameon": False, "handletextpad": 0.4, "borderaxespad": 0, "columnspacing": 1.2}
     ax.legend(handles, names, title=chart.legend or None, alignment="left", **place, **look)
 
@@ -300,7 +316,7 @@ def _place_labels(ax: Any, marks: list[Any]) -> None:
             y_scatter=xy[1] if xy.size else None,
             x_lines=[[0, tip[0]] for tip in tips] or None,
             y_lines=[[0, tip[1]] for tip in tips] or None,
-            textsize=0.9 * mpl.rcParams["font.size"],
+            textsize=[(1.1 if mark.bold else 0.9) * mpl.rcParams["font.size"] for mark in own],
             textcolor=[mark.colour for mark in own],
             fontweight=["bold" if mark.bold else "normal" for mark in own],
             linecolor=MUTED,

@@ -25,7 +25,7 @@ from eigenlens.plot.plane import (
     named_arrows,
     squared_lengths,
 )
-from eigenlens.plot.style import INK, MUTED, SYMBOLS, shortened
+from eigenlens.plot.style import INK, MUTED, SYMBOLS, ZERO, shortened
 
 # A normal group has 95% of its points within this many standard deviations, in two dimensions.
 _ELLIPSE_RADIUS = float(np.sqrt(-2 * np.log(0.05)))
@@ -35,7 +35,7 @@ _MOST_VERTICES = 120_000
 # So many rows are named at most, and the name of a row stays this many pixels near it.
 _MOST_NAMED, _NAME_REACH = 200, 40
 # A group's name stays this near one of so many members, from among this inner share of them.
-_GROUP_REACH, _MOST_ANCHORS, _INNER = 70, 200, 0.93
+_GROUP_REACH, _MOST_ANCHORS, _INNER = 70, 200, 0.8
 # Each of a few columns gets an arrow; of more, only the longest do.
 _FEW_COLUMNS, _MOST_ARROWS = 16, 10
 # So many levels of categories are named; the others show their names on hover.
@@ -102,7 +102,7 @@ class ScoreMap:
             weights, _FEW_COLUMNS if len(variables) <= _FEW_COLUMNS else _MOST_ARROWS
         )
         x, y = in_pairs(weights, longest)
-        rows = self.coordinates[:MOST_PAIRED, :: 1 + len(self.samples) // 500]
+        rows = self.coordinates[: len(longest), :: 1 + len(self.samples) // 500]
         reach = np.sqrt(np.quantile(squared_lengths(rows), 0.99, axis=-1))
         length = np.hypot(x, y).max(axis=-1)
         steps = _round_down(1.25 * np.where(reach > 0, reach, 1) / np.where(length > 0, length, 1))
@@ -117,14 +117,20 @@ class ScoreMap:
         categories, names = (levels.index.get_level_values(place) for place in (0, 1))
         whole = Catalogue("level", (f"{category}: {name}" for category, name in levels.index))
         texts = np.where(names.duplicated(keep=False), whole.short, shortened(map(str, names)))
-        marks: list[Any] = [under.marks if under else self._points("xy", faint=True)]
+        places: Any = self._places(self.coordinates, "xy")
+        grey = Points(**places, colour=ZERO, items=self.samples.all)
+        marks: list[Any] = [under.marks if under else grey]
+        # Levels must not take the colours that stand for groups of rows.
+        coloured = under is not None and any(by.groups for by in self.colourings)
         for layer in Colouring.of(pd.Series(categories)).layers:
-            look: dict[str, Any] = {"colour": layer.colour, "symbol": layer.symbol, "opacity": 1}
+            look: dict[str, Any] = {"symbol": layer.symbol, "opacity": 1}
+            look["colour"] = INK if coloured else layer.colour
             x, y = (Pick(at, key, layer.rows) for key in "xy")
             marks.append(Points(x, y, size=12, name=layer.name, items=whole[layer.rows], **look))
         named = Pick(farthest(at, _MOST_LEVELS), "x", "y")
         x, y = (Pick(at, key, named) for key in "xy")
-        return self._chart([*marks, Labels(x, y, Pick(texts.astype(object), named), colour=INK)])
+        chart = self._chart([*marks, Labels(x, y, Pick(texts.astype(object), named), colour=INK)])
+        return chart if coloured else replace(chart, legend="")
 
     def _chart(self, marks: list[Any], keys: str = "xy") -> Chart:
         return Chart(

@@ -73,13 +73,13 @@ def _has_more_than(section: Section, lead: Figure | None) -> bool:
 
 
 def _headline(report: Report) -> Sequence[Finding]:
-    """Cautions, then the report's leading topics, then the rest; a topic's second one is last."""
+    """A caution of each topic, then the leading topics, then more of those, then the rest."""
     topics = [finding.topic for finding in report.findings]
     places = {topic: place for place, topic in enumerate(report.leading)}
 
-    def rank(at: int) -> tuple[bool, bool, float]:
-        calm = report.findings[at].level != "caution"
-        return topics[at] in topics[:at], calm, places.get(topics[at], len(places))
+    def rank(at: int) -> tuple[bool, bool, bool, int]:
+        calm, again = report.findings[at].level != "caution", topics[at] in topics[:at]
+        return calm or again, calm and topics[at] not in places, again, places.get(topics[at], 0)
 
     return [report.findings[at] for at in sorted(range(len(topics)), key=rank)[:_HEADLINES]]
 

@@ -19,7 +19,7 @@ from eigenlens.plot.score_map import ScoreMap, can_shape
 from eigenlens.study.outliers import worst_first
 
 # A page stays under 15 MB. Plotly takes 5, and base64 makes these bytes a third more.
-_PAGE_BYTES, _ROW_BYTES, _LOADING_BYTES = 6_400_000, 3_300_000, 1_600_000
+_PAGE_BYTES, _ROW_BYTES, _LOADING_BYTES = 6_000_000, 3_300_000, 1_600_000
 # What a row costs for its distances and for each label, and a column for its usual range.
 _DISTANCE_BYTES, _LABEL_BYTES, _RANGE_BYTES = 24, 10, 16
 _MOST_LABELS = 8

@@ -97,7 +97,7 @@ def page_sections(page: Page, own: OwnSections, before: Before | None) -> list[S
 
 def _scores(page: Page) -> Section:
     menus = page.menus("x", "y", "colour", "shape", "names", "ellipses")
-    words = ["Click a point to see what puts it there."]
+    words = ["Click a point to see why it lies there."]
     if any(menu.key == "ellipses" for menu in menus):
         words.append("An ellipse would hold 95% of its group if the group were normal.")
     if page.kept < page.scores.shape[1]:

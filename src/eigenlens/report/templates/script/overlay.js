@@ -21,11 +21,12 @@ export function drawLabels(view) {
   const { family, size } = view.plot.layout.font;
   const [middleX, middleY] = [frame.x(0), frame.y(0)];
   for (const { x, y, texts, colour, reach, bold } of view.labels) {
-    const font = `${bold ? `bold ${size}` : size - 1}px ${family}`;
+    const height = bold ? size + 2 : size - 1;
+    const font = `${bold ? "bold" : ""} ${height}px ${family}`;
     ruler.font = font;
     texts.forEach((text, i) => {
       const at = [frame.x(x[i]), frame.y(y[i])];
-      const half = [ruler.measureText(text).width / 2 + 1, size / 2 + 1];
+      const half = [ruler.measureText(text).width / 2 + 1, height / 2 + 1.5];
       const outward = Math.atan2(at[1] - middleY, at[0] - middleX) || 0;
       const spot = frame.holds(...at) && findSpot(room, at, half, outward, reach);
       if (!spot) return;
