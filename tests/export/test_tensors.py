@@ -85,6 +85,16 @@ def test_a_gradient_that_cannot_flow_is_said(torch):
     rows = torch.tensor(ROWS, requires_grad=True)
     with pytest.warns(UserWarning, match="no gradient flows through RobustPCA.transform"):
         el.RobustPCA().fit(rows).transform(rows[:2])
+    with pytest.warns(UserWarning, match="the result is no tensor"):
+        frame = el.PCA(2).set_output(transform="pandas").fit_transform(rows)
+    assert_allclose(frame, el.PCA(2).fit_transform(list(rows)).detach())
+    assert_allclose(el.principal_angles(rows[:, :2], rows[:, :2]), 0, atol=1e-7)
+
+
+def test_the_module_takes_tokens_too(torch):
+    model = el.PCA(2, preprocess="top(5)+snv").fit(ROWS)
+    found = model.to_torch()(torch.tensor(ROWS).reshape(9, 10, 6))
+    assert_allclose(found.reshape(90, 2), model.transform(ROWS), atol=1e-12)
 
 
 def test_stacks_monitors_and_adapted_models_give_tensors(torch):

@@ -55,13 +55,13 @@ def _run(graph: Graph, rows: Any, constant: Callable[[str, Any], Any]) -> Any:
             case "Where":
                 result = rest[0].where(first, rest[1])
             case "Gather":
-                result = first.index_select(1, rest[0])
+                result = first.index_select(-1, rest[0])
             case "ReduceSum":
-                result = first.sum(1, keepdim=True)
+                result = first.sum(-1, keepdim=True)
             case "ReduceMax":
-                result = first.amax(1, keepdim=True)
+                result = first.amax(-1, keepdim=True)
             case "Squeeze":
-                result = first.squeeze(1)
+                result = first.squeeze(-1)
             case kind:
                 result = getattr(first, _METHODS.get(kind, kind.lower()))(*rest)
         values[operation.name] = result

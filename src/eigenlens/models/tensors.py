@@ -9,8 +9,9 @@ from functools import wraps
 from typing import Any
 
 import numpy as np
+from sklearn import get_config
 
-from eigenlens.core.devices import device_library, to_device
+from eigenlens.core.devices import device_library, to_device, to_host
 from eigenlens.core.errors import warn
 from eigenlens.export.stages import NotExportableError
 from eigenlens.sources.containers.batches import gathered, is_batches
@@ -20,7 +21,14 @@ _ROWS = (
     *("transform", "fit_transform", "inverse_transform", "transform_target", "to_target_units"),
     *("reconstruct", "residuals", "impute", "cores"),
 )
-_NUMBERS = ("reconstruction_error", "score_samples", "decision_function", "predict", "is_outlier")
+_NUMBERS = (
+    "reconstruction_error",
+    "score_samples",
+    "decision_function",
+    "predict",
+    "is_outlier",
+    "distances",
+)
 _NO_GRADIENT = ("predict", "is_outlier")
 
 
@@ -46,9 +54,15 @@ def _taking_tensors(method: Callable[..., Any], name: str) -> Callable[..., Any]
             return method(self, X, *args, **options)
         if not (name == "fit" and self._fits_batches) and is_batches(X, self._sample_axes):
             X = gathered(X)
+        if isinstance(X, list) and X and device_library(X[0]) == "torch":
+            X = sys.modules["torch"].stack(X)
         if name == "fit" or device_library(X) != "torch":
             return method(self, X, *args, **options)
-        result = like_tensor(method(self, X.detach(), *args, **options), X, name in _ROWS)
+        result = method(self, X.detach(), *args, **options)
+        if name in ("transform", "fit_transform") and _gives_frames(self):
+            result = to_host(result)
+        else:
+            result = like_tensor(result, X, name in _ROWS)
         if not is_tracked(X) or name in _NO_GRADIENT:
             return result
         return _with_gradient(self, name.removeprefix("fit_"), X, result, bool(args or options))
@@ -64,6 +78,12 @@ def like_tensor(result: Any, like: Any, narrow: bool = True) -> Any:
     if narrow and device_library(result) and like.is_floating_point():
         return result.to(like.dtype)
     return result
+
+
+def _gives_frames(model: Any) -> bool:
+    # scikit-learn has no public way to ask what set_output chose.
+    chosen = getattr(model, "_sklearn_output_config", {})
+    return bool(chosen.get("transform", get_config()["transform_output"]) != "default")
 
 
 def is_tracked(tensor: Any) -> bool:

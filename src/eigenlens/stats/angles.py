@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.linalg import svd
 
+from eigenlens.core.devices import to_host
 from eigenlens.core.errors import InputError
 from eigenlens.core.typing import Array
 from eigenlens.stats.spectrum import EPS
@@ -48,7 +49,7 @@ def principal_angles(A: ArrayLike, B: ArrayLike) -> Array:
 
 
 def _basis(vectors: ArrayLike, name: str) -> Array:
-    matrix = np.asarray(vectors, dtype=float, order="F")
+    matrix = np.asarray(to_host(vectors), dtype=float, order="F")
     if matrix.ndim == 1:
         matrix = matrix[:, None]
     if matrix.ndim != 2 or not np.isfinite(matrix).all() or not matrix.any():

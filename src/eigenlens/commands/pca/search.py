@@ -77,6 +77,7 @@ def _reporting(analysis: Analysis, found: NeighbourRecall, wanted: float) -> Ana
             report,
             summary={**report.summary, **summary},
             findings=[Finding("recall", text, value=recall, advice=advice), *report.findings],
+            leading=("recall", *report.leading),
             sections=lambda: [_section(found, wanted, k), *report.sections()],
         ),
     )
