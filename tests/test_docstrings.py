@@ -12,7 +12,7 @@ from eigenlens.adapt.trial import held_out_trial
 
 PUBLIC = {"held_out_trial": held_out_trial} | {
     f"{module.__name__}.{name}": value
-    for module in (el, el.cloud, el.plot)
+    for module in (el, el.cloud, el.image, el.plot)
     for name in module.__all__
     if callable(value := getattr(module, name))
 }
@@ -56,7 +56,7 @@ def test_attributes_are_described(name):
 @pytest.mark.parametrize("name", [*FUNCTIONS, *ESTIMATORS])
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_the_example_runs(name):
-    if PUBLIC[name] is el.Autoencoder:
+    if PUBLIC[name] in (el.Autoencoder, el.ImageMonitor):
         pytest.importorskip("torch")
     example = doctest.DocTestParser().get_doctest(inspect.getdoc(PUBLIC[name]), {}, name, name, 0)
     report = []

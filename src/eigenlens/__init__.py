@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from eigenlens import cloud as cloud
+    from eigenlens import image as image
     from eigenlens import plot as plot
     from eigenlens.adapt.adapted import Adapted as Adapted
     from eigenlens.adapt.aligner import Aligner as Aligner
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from eigenlens.core.errors import UnsupportedRateWarning as UnsupportedRateWarning
     from eigenlens.core.errors import WrongDomainWarning as WrongDomainWarning
     from eigenlens.frames.table import Table as Table
+    from eigenlens.image.monitor import ImageMonitor as ImageMonitor
     from eigenlens.io.models.file import load as load
     from eigenlens.io.models.file import save as save
     from eigenlens.io.tables.read import read_table as read_table
@@ -84,6 +86,7 @@ _HOMES = {
     "DomainGap": "adapt.gap.gap",
     "EigenlensError": "core.errors",
     "Finding": "report.content",
+    "ImageMonitor": "image.monitor",
     "IncrementalPCA": "models.incremental",
     "InputError": "core.errors",
     "Interpretation": "study.interpret",
@@ -117,6 +120,7 @@ _HOMES = {
     "compare_routes": "study.routes",
     "confounding": "study.associate.confounding",
     "domain_gap": "adapt.gap.gap",
+    "image": "image",
     "interpret": "study.interpret",
     "load": "io.models.file",
     "neighbour_recall": "study.recall",

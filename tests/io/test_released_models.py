@@ -18,6 +18,7 @@ FILES = Path(__file__).parents[1] / "files"
 ROWS = np.sin(np.outer(np.arange(1, 81), np.arange(1, 7)) ** 1.5) @ np.triu(np.ones((6, 6))) + 9
 TARGET = ROWS[::2, ::-1]
 LABELLED = pd.DataFrame(ROWS).add_prefix("v").assign(batch=list("abcd") * 20)
+PHOTOS = np.sin(np.arange(8 * 42 * 42) ** 1.2).reshape(8, 42, 42) / 2 + 0.5
 
 FITS = {
     "PCA": lambda: el.PCA(2, preprocess="row-sum+log+iqr").fit(ROWS),
@@ -30,6 +31,7 @@ FITS = {
     "Autoencoder": lambda: el.Autoencoder(2, hidden=(4,), max_steps=300).fit(ROWS),
     "TensorPCA": lambda: el.TensorPCA((1, 2)).fit(ROWS.reshape(-1, 2, 3)),
     "Monitor": lambda: el.Monitor(0.05).fit(ROWS),
+    "ImageMonitor": lambda: el.ImageMonitor(0.05, resolution=42).fit(PHOTOS[:6]),
     "Whitener": lambda: el.Whitener().fit(ROWS),
     "CovarianceAligner": lambda: el.CovarianceAligner().fit(ROWS, target=TARGET),
     "SubspaceAligner": lambda: el.SubspaceAligner(2).fit(ROWS, target=TARGET),
@@ -47,6 +49,8 @@ def kept(version):
 
 
 def output(model):
+    if isinstance(model, el.ImageMonitor):
+        return model.score_samples(PHOTOS[6:])
     if isinstance(model, el.MixedPCA | el.Adjusted):
         return model.transform(LABELLED[:5])
     rows = ROWS[:5].reshape(-1, 2, 3) if isinstance(model, el.TensorPCA) else ROWS[:5]
@@ -68,7 +72,11 @@ def test_a_kept_model_gives_what_it_gave(name, version):
     folder = FILES / f"format-{version}"
     model = el.load(folder / f"{name}.npz")
     assert type(model) is getattr(el, name)
-    assert_allclose(output(model), np.load(folder / "outputs.npz")[name], rtol=1e-5, atol=1e-6)
+    rtol = 1e-5
+    if name == "ImageMonitor":
+        pytest.importorskip("torch")
+        rtol = 0.05  # The backbone runs in bfloat16 on some processors.
+    assert_allclose(output(model), np.load(folder / "outputs.npz")[name], rtol=rtol, atol=1e-6)
 
 
 if __name__ == "__main__":

@@ -52,7 +52,7 @@ def analyze(
     Parameters
     ----------
     table
-        The file to analyse, or - for standard input.
+        The table, folder of photos or video to analyse, or - for standard input.
     out
         A folder for the results, by default named after the table, as in wine-pca; or an .html
         file for the page.

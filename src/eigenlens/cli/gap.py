@@ -1,11 +1,14 @@
 """``eigenlens gap``."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from eigenlens.cli.domains import Method, SourceReading, TargetReading, read_domains
 from eigenlens.cli.flags import Components, Number
+from eigenlens.cli.inspection import BackboneFlag, refuse_flags
 from eigenlens.cli.output import JsonFlag, protect_inputs, show
 from eigenlens.cli.reading import DEFAULT_READING, Reading
+from eigenlens.frames.pixels import is_pictures
 from eigenlens.report.outputs import output_files
 
 
@@ -23,6 +26,7 @@ def gap(
     method: Method | None = None,
     shrinkage: Number = None,
     quick: bool = False,
+    backbone: BackboneFlag = None,
     json: JsonFlag = False,
     reading: Reading = DEFAULT_READING,
     source_reading: SourceReading = DEFAULT_READING,
@@ -36,7 +40,7 @@ def gap(
     Parameters
     ----------
     source
-        The plentiful rows, such as simulated ones: a table or an .npy file.
+        The plentiful rows, such as simulated ones: a table, an .npy file or a folder of photos.
     target
         The rows that matter, such as real ones. Columns are matched to the source's by name.
     out
@@ -70,9 +74,19 @@ def gap(
     files = output_files(out, GAP_FILES)
     protect_inputs(files, source, target)
     aligner = make_aligner(method, preprocess, components, shrinkage)
-    tables = read_domains(source, target, reading, source_reading, target_reading, [groups])
+    readings, photos = (reading, source_reading, target_reading), None
+    if is_pictures(source) or is_pictures(target):
+        from eigenlens.commands.image.gap import PhotoDomains
+
+        refuse_flags({name: True for each in readings for name in each.options()})
+        photos = PhotoDomains.of(source, target, backbone)
+    else:
+        refuse_flags({"backbone": backbone}, "tables")
+    tables = photos.tables if photos else read_domains(source, target, *readings, [groups])
     options = GapOptions(components, permutations, block, groups)
     comparison = compare_tables(*tables, aligner, options, trial=not quick)
+    if photos:
+        comparison = replace(comparison, report=photos.added_to(comparison.report))
     if out is not None:
         write_gap(comparison, out)
     show(comparison.report, json, files)

@@ -18,6 +18,7 @@ from eigenlens.cli.cloud import cloud
 from eigenlens.cli.export import export
 from eigenlens.cli.flags import shown_default
 from eigenlens.cli.gap import gap
+from eigenlens.cli.measure import measure
 from eigenlens.cli.monitor import monitor
 from eigenlens.cli.output import Bars
 from eigenlens.cli.transform import transform
@@ -36,7 +37,7 @@ app = App(
     result_action="return_value",
     suppress_keyboard_interrupt=False,
 )
-for _command in (analyze, transform, export, monitor, gap, adapt, cloud):
+for _command in (analyze, transform, export, monitor, measure, gap, adapt, cloud):
     app.command(_command)
 
 

@@ -10,17 +10,24 @@ from cyclopts import App, Parameter
 
 from eigenlens.cli.cluster import SchedulerFlag, open_table
 from eigenlens.cli.flags import Components, Number
+from eigenlens.cli.inspection import (
+    BackboneFlag,
+    ResolutionFlag,
+    check_images,
+    fit_images,
+    refuse_flags,
+)
 from eigenlens.cli.monitor_reading import is_live, new_rows, open_like_fit, remembered
 from eigenlens.cli.output import JsonFlag, protect_inputs, show
 from eigenlens.cli.reading import DEFAULT_READING, Reading
 from eigenlens.core.errors import InputError
+from eigenlens.frames.pixels import is_pictures
 from eigenlens.report.content import Report
 from eigenlens.report.outputs import names_a_page, output_files, write_files
 from eigenlens.report.terminal import plain, print_note
 
 if TYPE_CHECKING:
     from eigenlens.frames.table import Table
-    from eigenlens.monitor.monitor import Monitor
 
 ALARMED = 1
 _FALSE_ALARM = 0.01
@@ -29,7 +36,8 @@ _ROW_ORDERS = ("auto", "time", "shuffled")
 Groups = Annotated[
     str | None,
     Parameter(
-        help="A label whose rows are held out together, such as a lot or a sample's repeats."
+        help="A label whose rows are held out together, such as a lot or a sample's repeats. "
+        "For photos: label, for their subfolders, or a table of file names and groups."
     ),
 ]
 NoPage = Annotated[bool, Parameter(help="Write no page beside the model.")]
@@ -60,6 +68,8 @@ def fit(
     shrinkage: Number = None,
     max_missing: float = 0.75,
     no_page: NoPage = False,
+    backbone: BackboneFlag = None,
+    resolution: ResolutionFlag = None,
     scheduler: SchedulerFlag = None,
     json: JsonFlag = False,
     reading: Reading = DEFAULT_READING,
@@ -69,7 +79,7 @@ def fit(
     Parameters
     ----------
     table
-        Good rows only, in time order if they have one.
+        Good rows only, in time order if they have one; or a folder of good photos.
     out
         The model file to write. For NAME.npz the page is NAME.report.html. An .html name gets the
         page alone.
@@ -105,6 +115,7 @@ def fit(
     max_missing
         A row that lacks a larger share of its cells is unreadable.
     """
+    from eigenlens.commands.image.measure import plan_monitor
     from eigenlens.commands.monitor.fit import fit_table
     from eigenlens.monitor.monitor import Monitor
 
@@ -130,8 +141,16 @@ def fit(
         shrinkage="auto" if shrinkage is None else shrinkage,
         max_missing=max_missing,
     )
+    own: dict[str, Any] = {"backbone": backbone, "resolution": resolution}
+    if is_pictures(table):
+        others = {**dict.fromkeys(reading.options(), True), "scheduler": scheduler}
+        _publish(*fit_images(table, model, groups, others, **own), saved, page, json)
+        return
+    refuse_flags(own, "a table")
     with open_table(table, _labelling(reading, groups), scheduler) as opened:
-        report = fit_table(model, opened, groups, page is not None)
+        plan = plan_monitor(opened, groups, model.sides, bool(reading.columns))
+        model.sides = plan.sides
+        report = fit_table(model, plan.table, plan.groups, page is not None)
         model.reading_ = remembered(reading, table, opened)
     _publish(model, report, saved, page, json)
 
@@ -181,6 +200,7 @@ def check(
     fail_on: Literal["any", "excess"] | None = None,
     history: Path | None = None,
     csv: bool = False,
+    backbone: BackboneFlag = None,
     scheduler: SchedulerFlag = None,
     json: JsonFlag = False,
     reading: Reading = DEFAULT_READING,
@@ -193,7 +213,7 @@ def check(
         A file that monitor fit wrote.
     table
         The new rows, read as the fit's were; or - for standard input, whose rows are answered and
-        saved as they arrive.
+        saved as they arrive. For a monitor of photos, a folder, a photo or a video.
     out
         A folder for verdicts.csv, events.csv, report.html and summary.json; or an .html file for
         the page.
@@ -213,7 +233,23 @@ def check(
         raise InputError("--csv and --json both want standard output; give one, and use --out")
     written = output_files(out, OUTPUTS)
     protect_inputs(written, model, table, history)
-    checked = CheckAccumulator(loaded := _load(model), reading.label, keep=out is not None)
+    loaded = _load(model, photos=True)
+    if hasattr(loaded, "backbone"):
+        refuse_flags(
+            dict.fromkeys(reading.options(), True) | {"history": history, "scheduler": scheduler}
+        )
+        loaded.backbone = backbone or loaded.backbone
+        found = check_images(loaded, table, out, csv, json)
+        failed = found["n_alarms"] if fail_on == "any" else found["excess"] or found["n_unreadable"]
+        return ALARMED if fail_on and failed else 0
+    if is_pictures(table):
+        raise InputError(
+            "this monitor judges a table; make one of the photos with: "
+            "eigenlens measure PHOTOS --out FILE.csv"
+        )
+    refuse_flags({"backbone": backbone}, "a table")
+    checked = CheckAccumulator(loaded, reading.label, keep=out is not None)
+    checked.rejects.folder = table.parent
     for part in () if history is None else new_rows(loaded, history, reading):
         checked.remember(part)
     csv, live = csv or (str(table) == "-" and not json), is_live(table, reading, scheduler)
@@ -236,11 +272,14 @@ def check(
     return ALARMED if fail_on and (failed or report.summary["n_outages"]) else 0
 
 
-def _load(path: Path) -> "Monitor":
+def _load(path: Path, photos: bool = False) -> Any:
+    from eigenlens.image.monitor import ImageMonitor
     from eigenlens.io.models.file import load
     from eigenlens.monitor.monitor import Monitor
 
-    if not isinstance(model := load(path), Monitor):
+    if isinstance(model := load(path), ImageMonitor) and not photos:
+        raise InputError("a monitor of photos is not updated; run monitor fit on all good photos")
+    if not isinstance(model, Monitor | ImageMonitor):
         raise InputError(
             f"the model is a {type(model).__name__}, not a monitor; "
             "make one with: eigenlens monitor fit TABLE --out MODEL"
@@ -257,9 +296,7 @@ def _targets(out: Path, no_page: bool) -> tuple[Path | None, Path | None]:
     return out, None if alone else out.with_suffix(".report.html")
 
 
-def _publish(
-    model: "Monitor", report: Report, saved: Path | None, page: Path | None, json: bool
-) -> None:
+def _publish(model: Any, report: Report, saved: Path | None, page: Path | None, json: bool) -> None:
     from eigenlens.io.models.file import save
 
     def write(path: Path) -> None:

@@ -61,6 +61,8 @@ class Flags:
         The sheet of a workbook, by name or position.
     key
         The table, array, layer or vector column to read, if the file holds several.
+    image_size
+        Resize photos or video to WIDTHxHEIGHT. By default, to at most 32,768 pixels.
     header
         Whether the table starts with column names.
     header_rows
@@ -97,6 +99,7 @@ class Flags:
     drop_row: tuple[str, ...] = ()
     sheet: str | None = None
     key: str | None = None
+    image_size: str | None = None
     header: bool | None = None
     header_rows: int | None = None
     skip_rows: int | None = None

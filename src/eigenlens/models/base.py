@@ -15,6 +15,7 @@ from eigenlens.core.typing import Array, Data
 from eigenlens.core.wording import component_names, counted
 from eigenlens.frames.columns import match_columns
 from eigenlens.frames.kinds import column_labels, frame_names, is_dask, labelled
+from eigenlens.frames.pixels import is_pictures, picture_readers
 from eigenlens.models.exports import ExportMixin
 from eigenlens.models.tensors import TensorMixin
 from eigenlens.sources import learning
@@ -47,6 +48,7 @@ class Model(TensorMixin, ExportMixin, Saveable, BaseEstimator):
     def _open_training(
         self, X: Data, preprocess: str, weights: Data | None = None, *, missing: bool = False
     ) -> Source:
+        X = picture_readers().pixel_rows(X) if is_pictures(X) else X
         return learning.open_training(X, Recipe.parse(preprocess), weights, missing=missing)
 
     def _remember(self, source: Source, recipe: Recipe | None = None) -> None:
@@ -90,6 +92,8 @@ class Model(TensorMixin, ExportMixin, Saveable, BaseEstimator):
             )
 
     def _matched(self, X: Data) -> Data:
+        if type(X) is not np.ndarray and is_pictures(X):
+            X = picture_readers().pixel_rows(X, list(getattr(self, "feature_names_in_", ())))
         given = None if type(X) is np.ndarray else frame_names(X)
         if given is None:
             return X

@@ -22,7 +22,8 @@ ORDERS = ("auto", "time", "shuffled")
 LEFT_OUT = -1
 #: Each fit needs a variance, and a limit needs a spread of scores.
 FEWEST_ROWS = 5
-_FEWEST_GROUPS = 3
+#: One group is held out, and the others must still show a spread.
+FEWEST_GROUPS = 3
 
 # With 20 folds each fit sees 95% of the rows, so its scores resemble the final model's.
 _FOLDS = 20
@@ -113,10 +114,10 @@ def make_folds(usable: Array, order: RowOrder, lags: int, width: int, few: bool 
     if order.groups is not None:
         codes = np.unique(order.groups[usable], return_inverse=True)[1]
     units = int(codes.max(initial=0)) + 1
-    if order.groups is not None and units < _FEWEST_GROUPS:
+    if order.groups is not None and units < FEWEST_GROUPS:
         raise InputError(
             f"there {'is' if units == 1 else 'are'} {counted(units, 'group')}, and holding one out "
-            f"needs {_FEWEST_GROUPS}; pass more groups, or none"
+            f"needs {FEWEST_GROUPS}; pass more groups, or none"
         )
     count = min(units, _FOLDS // 2 if few or min(size, width) > _LARGE_SIDE else _FOLDS)
     shares = np.arange(units) * count // units

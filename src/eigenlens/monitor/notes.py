@@ -44,7 +44,7 @@ def fit_notes(found: BaselineFit, outliers: Array) -> list[str]:
 def fit_cautions(found: BaselineFit, robust: bool) -> list[str]:
     """Reasons to doubt the limit."""
     fit, calibration = found.training, found.calibration
-    cautions = [_beyond_support(calibration)]
+    cautions = [beyond_support(calibration)]
     rate, held_out_rate = calibration.false_alarm, calibration.held_out_rate
     if calibration.method in ("classical", "training") and held_out_rate > _CONTRADICTS * rate:
         cautions.append(
@@ -232,18 +232,18 @@ def _columns(fit: TrainingFit, places: Array) -> str:
     return listed(map(fit.rows.source.column_label, positions))
 
 
-def _beyond_support(calibration: Calibration) -> str:
+def beyond_support(calibration: Calibration, unit: str = "row") -> str:
     """The warning for a rate that the rows cannot support, or nothing."""
     rate, least = calibration.false_alarm, calibration.supported_rate
     if rate >= least:
         return ""
-    rows = counted(calibration.n_rows, "training row")
+    rows = counted(calibration.n_rows, f"training {unit}")
     if calibration.dependence > 1:
         rows += f", worth about {calibration.effective_rows:,.0f} independent ones,"
     return (
         f"A false-alarm rate of {percent(rate)} is beyond what {rows} can support, so the limit is "
         f"an extrapolation. Ask for {percent(least)} or more, or train on at least "
-        f"{np.ceil(calibration.n_rows * least / rate):,.0f} rows."
+        f"{np.ceil(calibration.n_rows * least / rate):,.0f} {unit}s."
     )
 
 

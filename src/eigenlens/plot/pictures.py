@@ -1,5 +1,7 @@
 """Matrices and photos side by side."""
 
+import base64
+import io
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -37,6 +39,15 @@ def gallery(pictures: Mapping[str, Array], across: int = _MOST_ACROSS) -> Chart:
         Axis(range=(0, bottom), bare=True, reversed=True),
     )
     return Chart(marks, *sides, equal=True, height=int(60 + pixels * bottom))
+
+
+def data_address(pixels: Array, exact: bool = False) -> str:
+    """Bytes as an image that a page can hold."""
+    from PIL import Image
+
+    kind = "png" if exact else "webp"
+    Image.fromarray(pixels).save(file := io.BytesIO(), kind, method=1)
+    return f"data:image/{kind};base64,{base64.b64encode(file.getvalue()).decode()}"
 
 
 def in_grey(matrices: Mapping[str, Array]) -> dict[str, Array]:

@@ -4,9 +4,7 @@ Picks stay in place for the page to look up. The page also reads two keys that P
 ``items`` of a trace, and ``labels`` of the figure.
 """
 
-import base64
 import html
-import io
 import re
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
@@ -33,9 +31,13 @@ from eigenlens.plot.chart import (
     compact,
 )
 from eigenlens.plot.picks import Pick, each
+from eigenlens.plot.pictures import data_address
 from eigenlens.plot.style import GRID, INK, ZERO
 
 Spec = dict[str, Any]
+
+# A larger picture is a photo, and may lose detail that nobody sees.
+_PHOTO_PIXELS = 200_000
 
 #: Plotly's default toolbar has a button that uploads the chart and its data.
 CONFIG = {
@@ -229,10 +231,7 @@ def _rule(rule: Rule) -> Spec | None:
 
 
 def _picture(picture: Picture) -> Spec:
-    from PIL import Image
-
-    Image.fromarray(picture.pixels).save(file := io.BytesIO(), "png")
-    source = f"data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}"
+    source = data_address(picture.pixels, exact=picture.pixels[..., 0].size < _PHOTO_PIXELS)
     size = {"sizex": picture.width, "sizey": picture.height, "sizing": "stretch", "layer": "below"}
     return {"source": source, "xref": "x", "yref": "y", "x": picture.x, "y": picture.y, **size}
 

@@ -100,11 +100,14 @@ class Figure:
 
 @dataclass(frozen=True, eq=False)
 class Column:
-    """An array or a pick under a title. A ``"number"`` shows 4 digits, an ``"exact"`` one 6."""
+    """An array or a pick under a title. A ``"number"`` shows 4 digits, an ``"exact"`` one 6.
+
+    A ``"picture"`` is a ``data_address``, or empty.
+    """
 
     title: str
     values: Any
-    form: Literal["text", "number", "exact", "share"] = "number"
+    form: Literal["text", "number", "exact", "share", "picture"] = "number"
 
 
 @dataclass(frozen=True, eq=False)

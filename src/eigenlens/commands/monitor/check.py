@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from eigenlens.commands.image.rejects import Rejects
 from eigenlens.commands.monitor.plot_sample import PlotSample
 from eigenlens.commands.monitor.readings import Readings
 from eigenlens.core.errors import InputError
@@ -65,6 +66,7 @@ class CheckAccumulator:
         self.empty: Counter[Any] = Counter()
         self.listed: list[dict[str, Any]] = []
         self.primed = 0
+        self.rejects = Rejects()
         self.watch = Watch(monitor, _MOST_EVENTS)
         self.readings = Readings(monitor.n_features_in_)
         self._labels = tuple(labels)
@@ -122,6 +124,7 @@ class CheckAccumulator:
             self.listed += _records(verdicts[alarm].iloc[: MOST_LISTED - len(self.listed)])
         self._count_classes(table.labels, alarm)
         if self._kept is not None:
+            self.rejects.add(table, verdicts)
             self._kept.add(self._for_page(verdicts, values, before, table.labels, stamps))
         return verdicts
 

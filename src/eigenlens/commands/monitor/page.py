@@ -25,7 +25,7 @@ def check_sections(check: CheckAccumulator, events: Sequence[Event]) -> list[Sec
     drawn = _drawn(
         panels, class_names(panels.rows[f"{LABEL}{next(iter(classes))}"]) if classes else None
     )
-    sections = [*panels.events()]
+    sections = [*check.rejects.sections(), *panels.events()]
     if check.causes:
         causes = {(check.positions_of([x])[0], way): n for (x, way), n in check.causes.items()}
         caption = (

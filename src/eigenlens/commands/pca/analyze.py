@@ -1,6 +1,7 @@
 """From a table to a fitted model and its report."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from importlib import import_module
 from typing import Any
 
@@ -12,6 +13,7 @@ from eigenlens.commands.pca.search import run_for_search, with_search_recipe
 from eigenlens.commands.pca.settings import PLAIN_METHODS, Settings, default_recipe
 from eigenlens.commands.pca.studies import groups_of
 from eigenlens.core.typing import Data
+from eigenlens.frames.pixels import picture_shape
 from eigenlens.io.tables.scan.table import ScannedTable
 
 
@@ -95,6 +97,8 @@ def analyze(
         recall,
     )
     request = _request(table, metadata, settings, origin or Origin.of(table, metadata))
+    if preprocess is None and picture_shape(request.values.columns):  # Pixels share one unit.
+        request = replace(request, settings=replace(settings, preprocess="center"))
     groups_of(request.labels, settings)  # Refuses a wrong name before the fit.
     if not settings.adjust:
         return run_for_search(with_search_recipe(request) if preprocess is None else request, _run)

@@ -9,6 +9,7 @@ import numpy as np
 
 from eigenlens.core.errors import InputError
 from eigenlens.core.typing import Array, Data
+from eigenlens.frames.pixels import is_pictures, picture_shape
 from eigenlens.frames.table import (
     Table,
     matrix_frame,
@@ -68,6 +69,10 @@ def sample_of(scan: ScannedTable, metadata: Any = None) -> Table:
 def stack_of(data: Data, metadata: Any = None) -> tuple[Table, Array]:
     """An array with three or more axes, or a file of one; and the table of its unrolled samples."""
     is_path = isinstance(data, str | os.PathLike)
+    if is_pictures(data):
+        table = as_table(data, metadata)
+        shape = picture_shape(table.values.columns) or ()
+        return table, table.values.to_numpy().reshape(-1, *shape)
     stack = read_stack(data) if is_path else np.asarray(data)
     if stack.ndim < 3 or not stack.size:
         raise InputError(

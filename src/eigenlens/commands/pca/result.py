@@ -4,6 +4,7 @@ import html
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -41,7 +42,7 @@ class Analysis:
         The results behind the findings of plain PCA: ``choice``, ``stability``,
         ``associations``, ``routes`` and ``reading``.
     tables : dict of frames
-        A method's further results, by file name.
+        A method's further results, by file name. A video is a function that writes it to a path.
     scan : ScannedTable or None
         The file, if it was too large to hold. ``scores`` is then that of a sample, and ``write``
         reads the file again for all of them.
@@ -106,7 +107,7 @@ class Analysis:
             for name in filter(SCORE_FILES.__contains__, self.files):
                 self._write_scores(temporary(name))
             for name, frame in tables.items():
-                write_csv(frame, temporary(name))
+                (frame if callable(frame) else partial(write_csv, frame))(temporary(name))
             if figures is not None:
                 write_figures(self.report, Path(folder, FIGURES_FOLDER), figures)
 

@@ -4,6 +4,7 @@ A file may name only the classes listed here. Nothing else is ever imported or b
 """
 
 import math
+import os
 from collections.abc import Callable, Mapping
 from importlib import import_module
 from typing import Any
@@ -20,6 +21,7 @@ ESTIMATORS = {
     "Aligner": "adapt.aligner.Aligner",
     "Autoencoder": "models.autoencoder.Autoencoder",
     "CovarianceAligner": "adapt.covariance.CovarianceAligner",
+    "ImageMonitor": "image.monitor.ImageMonitor",
     "IncrementalPCA": "models.incremental.IncrementalPCA",
     "KernelPCA": "models.kernel.KernelPCA",
     "MixedPCA": "models.mixed.MixedPCA",
@@ -42,6 +44,7 @@ RECORDS = {
     "detection limits": "stats.censoring.DetectionLimits",
     "drift": "monitor.drift.Drift",
     "factor model": "stats.ppca.PPCAParams",
+    "feature spec": "image.backbone.FeatureSpec",
     "gaussian mixture": "stats.gaussians.GaussianMixture",
     "linear map": "adapt.linear_map.LinearMap",
     "mode": "monitor.mixture.Mode",
@@ -62,6 +65,8 @@ def encode(value: Any, path: str, arrays: dict[str, Array]) -> Any:
     def each(items: Any) -> dict[str, Any]:
         return {key: encode(item, f"{path}.{key}".lstrip("."), arrays) for key, item in items}
 
+    if isinstance(value, os.PathLike):
+        value = os.fspath(value)
     if isinstance(value, np.generic):
         value = value.item()
     if isinstance(value, float) and not math.isfinite(value):

@@ -30,7 +30,8 @@ def read_table(path: Origin, *, metadata: Any = None, **options: Any) -> Table:
     path : path, stream, frame, Arrow table, AnnData or matrix
         Delimited text (also compressed), a workbook, or a file of Parquet, Arrow, JSON Lines,
         HDF5, ARFF, NumPy, MATLAB, SPSS, Stata, SAS or R; a 10x folder; ``"-"`` for standard
-        input; or a table in memory, which follows the same rules.
+        input; photos, a video or a stack, with a column for each pixel; or a table in memory,
+        which follows the same rules.
     metadata : path, Table or frame, optional
         A sample sheet to join by ID. ``where`` can use its columns.
     **options

@@ -9,6 +9,7 @@ import pandas as pd
 from eigenlens.commands.pca.studies import Studies
 from eigenlens.core.typing import Array
 from eigenlens.core.wording import counted, in_words, listed, percent, quoted
+from eigenlens.frames.pixels import picture_shape
 from eigenlens.plot.columns import is_spectrum
 from eigenlens.report.content import Finding
 from eigenlens.selection.choose_k import Choice
@@ -36,6 +37,8 @@ def component_findings(studies: Studies) -> Iterator[Finding]:
 
 def driver_findings(model: Any, names: pd.Index, count: int) -> list[Finding]:
     """What each of the first few of ``count`` components is made of."""
+    if picture_shape(names):  # The page shows these as pictures.
+        return []
     bands = is_spectrum(pd.DataFrame(model.loadings_[:_MOST_DESCRIBED].T, names))
     findings = []
     for place in range(min(count, _MOST_DESCRIBED)):

@@ -7,6 +7,7 @@ import numpy as np
 from eigenlens.commands.pca.findings.trials import SAME, Trials, correlations
 from eigenlens.commands.pca.inputs import categories_of
 from eigenlens.core.wording import MOST_NAMED, correlation, in_words, listed, quoted, shell_word
+from eigenlens.frames.pixels import picture_shape
 from eigenlens.frames.table import is_sparse
 from eigenlens.frames.vocabulary import names_a_subject
 from eigenlens.plot.columns import by_feature, is_spectrum
@@ -79,6 +80,8 @@ def recipe_finding(trials: Trials) -> Finding | None:
     """Counts, compositions and a size axis, each with a recipe that was tried on the table."""
     model = trials.studies.model
     if not model.rank_ or model.n_features_in_ < 3 or ROW_STEPS.keys() & model.recipe_.steps:
+        return None
+    if picture_shape(trials.studies.table.values.columns):  # Whole numbers, but no counts.
         return None
     return _library_size(trials) or _composition(trials) or _overall_level(trials)
 

@@ -4,9 +4,11 @@ import numpy as np
 import pandas as pd
 
 from eigenlens.commands.pca.methods.variant import MOST_LISTED, variant_analysis
+from eigenlens.commands.pca.methods.video import Parts
 from eigenlens.commands.pca.request import Request
 from eigenlens.commands.pca.result import Analysis
 from eigenlens.core.wording import counted, listed, percent
+from eigenlens.frames.pixels import picture_shape
 from eigenlens.models.robust import RobustPCA
 from eigenlens.plot import methods as plots
 from eigenlens.report.content import Figure, Finding, Grid, Section
@@ -40,12 +42,13 @@ def run(request: Request) -> Analysis:
         )
     if request.settings.n_components is not None:
         notes.append("Robust PCA finds the rank itself, so -k was not used; see sparse_weight.")
+    parts = Parts(values, model.low_rank_, model.sparse_) if picture_shape(values.columns) else None
     return variant_analysis(
         request,
         model,
         scores,
         model.loadings_,
-        sections=lambda _: _sections(values, excess, cells),
+        sections=lambda _: [parts.section()] if parts else _sections(values, excess, cells),
         account="The table was split into a low-rank and a sparse part by principal component "
         f"pursuit with λ = {model.sparse_weight_:.4g} (Candès and others, 2011).",
         findings=findings,
@@ -56,7 +59,9 @@ def run(request: Request) -> Analysis:
             "objective": model.objective_,
             "sparse_weight": model.sparse_weight_,
         },
-        tables={
+        tables=parts.writers()
+        if parts
+        else {
             "low_rank.csv": pd.DataFrame(model.low_rank_, values.index, values.columns),
             "sparse.csv": pd.DataFrame(model.sparse_, values.index, values.columns),
             "corrupted_cells.csv": cells,

@@ -36,7 +36,7 @@ METHOD_FILES = (
     *("low_rank.csv", "sparse.csv", "corrupted_cells.csv", "outliers.csv"),
     *("weights.csv", "errors.csv", "core.csv", "rotated_loadings.csv", "rotated_scores.csv"),
     *("contributions.csv", "cos2.csv", "sample_contributions.csv", "sample_cos2.csv"),
-    *("categories.csv", "relations.csv", "scores_before.csv"),
+    *("categories.csv", "relations.csv", "scores_before.csv", "background.mp4", "foreground.mp4"),
 )
 
 

@@ -9,8 +9,10 @@ import pandas as pd
 
 from eigenlens.commands.pca.page.exhibit import Exhibit
 from eigenlens.commands.pca.page.panels import Panels
+from eigenlens.commands.pca.page.pictures import picture_sections
 from eigenlens.commands.pca.studies import Studies
 from eigenlens.core.linalg import safe_divide
+from eigenlens.frames.pixels import picture_shape
 from eigenlens.plot.chart import Chart, compact
 from eigenlens.plot.columns import spectrum_axis
 from eigenlens.plot.plane import axis_titles
@@ -51,7 +53,11 @@ class Page(Exhibit):
     @cached_property
     def along(self) -> pd.Series | None:
         """The variables' places, if they are a spectrum."""
-        return None if self.loadings is None else spectrum_axis(self.loadings)
+        return (
+            None
+            if self.loadings is None or picture_shape(self.loadings.index)
+            else spectrum_axis(self.loadings)
+        )
 
     @property
     def is_spectrum(self) -> bool:
@@ -86,7 +92,8 @@ def with_later_components(page: Page, studies: Studies) -> Page:
 def page_sections(page: Page, own: OwnSections, before: Before | None) -> list[Section]:
     """Every section up to the methods, in reading order, and the panels."""
     panels = page.panels
-    sections = [_scores(page), _comparison(page, before), *own(page), _scores_3d(page)]
+    sections = [_scores(page), _comparison(page, before), *picture_sections(page)]
+    sections += [*own(page), _scores_3d(page)]
     return [
         *filter(None, sections),
         panels.tables(),

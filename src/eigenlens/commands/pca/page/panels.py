@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from eigenlens.commands.pca.page.exhibit import Exhibit
+from eigenlens.commands.pca.page.pictures import thumbnails
 from eigenlens.core.linalg import safe_divide
 from eigenlens.core.typing import Array
 from eigenlens.plot.chart import Shade, compact
@@ -156,7 +157,7 @@ class Panels:
 
     def _by_sample(self, components: int | None) -> list[Column]:
         exhibit = self.exhibit
-        columns = [_label(str(name), cells) for name, cells in exhibit.labels.items()]
+        columns = [*self._thumbnails, *(_label(str(x), y) for x, y in exhibit.labels.items())]
         for place, name in enumerate(exhibit.scores.columns[: exhibit.kept][:components]):
             columns.append(Column(name, Pick(exhibit.coordinates, place)))
         if exhibit.outliers:
@@ -168,6 +169,10 @@ class Panels:
     def _by_variable(self, components: int | None) -> list[Column]:
         weights, names = self.exhibit.weights[: self.exhibit.kept], self.exhibit.scores.columns
         return [Column(names[i], Pick(weights, i)) for i in range(len(weights[:components]))]
+
+    @cached_property
+    def _thumbnails(self) -> list[Column]:
+        return thumbnails(self.exhibit)
 
     @cached_property
     def _numbers(self) -> pd.DataFrame:

@@ -9,6 +9,7 @@ from eigenlens.commands.pca.findings.associations import further_confounding
 from eigenlens.commands.pca.page.layout import Page
 from eigenlens.commands.pca.studies import MOST_STUDIED, Studies
 from eigenlens.core.linalg import safe_divide
+from eigenlens.frames.pixels import picture_shape
 from eigenlens.plot import columns, variance
 from eigenlens.plot.outliers import outlier_map
 from eigenlens.plot.picks import Menu, Pick
@@ -42,7 +43,9 @@ def pca_sections(page: Page, studies: Studies, rotation: Rotation | None) -> lis
 def loadings_section(
     page: Page, caption: str, intervals: Stability | None = None
 ) -> Section | None:
-    """The loadings on each component, and on a pair."""
+    """The loadings on each component, and on a pair. Those of pixels are shown as pictures."""
+    if picture_shape(page.values.columns):
+        return None
     if page.loadings is None or not (count := int(page.loadings.any().cumprod().sum())):
         return None
     loadings = page.loadings.iloc[:, : min(count, page.kept)]
@@ -58,7 +61,7 @@ def loadings_section(
 def biplot_section(page: Page) -> Section | None:
     """The biplot and the correlation circle of a linear model."""
     model, variables = page.model, page.variables
-    if len(page.weights) < 2 or page.is_spectrum:
+    if len(page.weights) < 2 or page.is_spectrum or picture_shape(page.values.columns):
         return None
     longest = " The longest are drawn." * (len(variables) > columns.FEW_COLUMNS) + _limit(page)
     loadings = page.weights[:MOST_PAIRED].astype(float)

@@ -7,6 +7,7 @@ from eigenlens.core.errors import InputError, file_errors
 from eigenlens.core.typing import Data
 from eigenlens.frames.kinds import frame_kind
 from eigenlens.frames.options import Options
+from eigenlens.frames.pixels import is_pictures, is_stack, picture_readers
 from eigenlens.frames.selection import with_id_column
 from eigenlens.io.tables.formats.detect import Opened, Origin, name_of, opened
 from eigenlens.io.tables.layout.assemble import RawTable
@@ -17,6 +18,8 @@ IN_MEMORY_NAME = "the table"
 
 def read_raw(origin: Origin | Data, options: Options) -> RawTable:
     """Everything in the file or the object, before rows and columns are chosen."""
+    if is_pictures(origin) or is_stack(origin) or options.image_size:
+        return RawTable(picture_readers().PictureReader(origin, options).whole())
     if not (
         isinstance(origin, str | os.PathLike)
         or (hasattr(origin, "read") and not hasattr(origin, "shape"))

@@ -14,6 +14,7 @@ from pyarrow import parquet
 from eigenlens.core.errors import file_errors, require
 from eigenlens.core.memory import memory_limit
 from eigenlens.frames.options import Options
+from eigenlens.frames.pixels import is_pictures, picture_readers
 from eigenlens.io.tables.formats.detect import Opened, name_of, opened, unpacked_size
 from eigenlens.io.tables.formats.hdf5 import hdf5_kind, open_datasets
 from eigenlens.io.tables.formats.parquet import row_width
@@ -54,7 +55,7 @@ def scan_table(path: str | os.PathLike[str], *, client: Any = None, **options: A
     ----------
     path
         A delimited text file (also compressed), a Parquet file or a folder of them, or a
-        Feather, Arrow, .npy, safetensors, HDF5 or .h5ad file.
+        Feather, Arrow, .npy, safetensors, HDF5 or .h5ad file; a folder of photos, or a video.
     client
         A ``distributed.Client``, whose workers then do the reading and the products.
     **options
@@ -87,6 +88,9 @@ def scan_if_large(path: Path, *, client: Any = None, **options: Any) -> ScannedT
     """The scanned table, or None if ``read_table`` would serve better. A client always scans."""
     if client is not None or (path.is_dir() and parquet_files(path)):
         return scan_table(path, client=client, **options)
+    if is_pictures(path):
+        reader = picture_readers().PictureReader(path, Options.of(options))
+        return ScannedTable(reader, name_of(path), Stamps()) if reader.is_large else None
     if not path.is_file():
         return None
     with opened(path) as file:
@@ -125,6 +129,8 @@ def _size(file: Opened, path: Path) -> float:
 
 
 def _reader(path: Path, options: Options, client: Any) -> Reader:
+    if is_pictures(path):
+        return picture_readers().PictureReader(path, options)
     with opened(path) as file:
         kind = "parquet" if path.is_dir() else file.format
         if kind != "text" and file.path is None:

@@ -22,6 +22,7 @@ const absent = (value) => value == null || Number.isNaN(value);
 
 function text(value, form) {
   if (absent(value)) return "–";
+  if (form === "picture" && value) return element("img", { src: value, alt: "" });
   if (typeof value === "string") return value;
   const size = Math.abs(value);
   if (form !== "number") return FORMATS[form].format(value);
@@ -115,7 +116,8 @@ function tableRow({ columns, items }, row) {
   return element("tr", {}, ...cells);
 }
 
-function download({ columns, rows }, name) {
+function download({ columns: every, rows }, name) {
+  const columns = every.filter(({ form }) => form !== "picture");
   const [formula, harmless] = page.formulas.map((pattern) => new RegExp(pattern));
   const cell = (value, single) => {
     if (absent(value)) return "";

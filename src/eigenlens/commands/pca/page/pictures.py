@@ -1,0 +1,83 @@
+"""What a page adds when the rows of its table are pictures."""
+
+import math
+
+import numpy as np
+import pandas as pd
+
+from eigenlens.commands.pca.page.exhibit import Exhibit
+from eigenlens.core.typing import Array
+from eigenlens.frames.pixels import picture_shape
+from eigenlens.image.photos import as_bytes, resized, within
+from eigenlens.plot.pictures import data_address, gallery, signed
+from eigenlens.report.content import Column, Figure, Section
+
+_COMPONENTS, _ACROSS, _EXAMPLES, _COUNTS = 17, 6, 4, 5
+_FIGURE_PIXELS = 160**2
+# Thumbnails have at most the first number of pixels each, and the second together. Fewer than the
+# third would show nothing, so then only the most unusual samples have one.
+_THUMBNAIL_PIXELS, _ALL_PIXELS, _FEWEST_PIXELS = 96**2, 4_000_000, 40**2
+
+
+def picture_sections(page: Exhibit) -> list[Section]:
+    """The components as pictures, and some pictures rebuilt from more and more of them."""
+    if (shape := picture_shape(page.values.columns)) is None or not page.kept:
+        return []
+    blocks, shown = [], _Greys(page.values, shape)
+    if page.loadings is not None and len(page.loadings) == math.prod(shape):
+        pictures = {"Mean": shown(page.values.mean().to_numpy())}
+        for place, name in enumerate(page.loadings.columns[: min(page.kept, _COMPONENTS)]):
+            component = signed(page.loadings[name].to_numpy().reshape(shape))
+            pictures[f"{name} ({page.shares[place]:.1%})"] = _small(component, _FIGURE_PIXELS)
+        key = "lighter" if len(shape) == 3 else "red"
+        caption = f"A high score brightens the mean picture where the component is {key}."
+        blocks.append(Figure("component-pictures", gallery(pictures, _ACROSS), caption))
+    if hasattr(page.model, "components_") and page.settings.method in (
+        "pca",
+        "robust",
+        "resistant",
+    ):
+        blocks += [] if page.settings.adjust else [_reconstructions(page, shown)]
+    return [Section("Components as pictures", blocks)] if blocks else []
+
+
+def thumbnails(page: Exhibit) -> list[Column]:
+    """A column with a small picture of each sample, if samples are pictures."""
+    if (shape := picture_shape(page.values.columns)) is None:
+        return []
+    first = np.argsort(~np.isin(page.rows, page.flagged), kind="stable")
+    first = first[: _ALL_PIXELS // _FEWEST_PIXELS]
+    pixels, shown = min(_THUMBNAIL_PIXELS, _ALL_PIXELS // len(first)), _Greys(page.values, shape)
+    cells, addresses = page.values.to_numpy(), np.full(len(page.rows), "", object)
+    addresses[first] = [data_address(shown(cells[row], pixels)) for row in page.rows[first]]
+    return [Column("Picture", addresses, "picture")]
+
+
+class _Greys:
+    """Turns a row into bytes, on the scale of the whole table."""
+
+    def __init__(self, values: pd.DataFrame, shape: tuple[int, ...]) -> None:
+        cells = values.to_numpy()
+        self.shape, self.low = shape, min(float(np.nanmin(cells)), 0)
+        self.step = (float(np.nanmax(cells)) - self.low) / 255 or 1
+
+    def __call__(self, row: Array, most: int = _FIGURE_PIXELS) -> Array:
+        levels = np.nan_to_num((row - self.low) / self.step)
+        return _small(as_bytes(levels).reshape(self.shape), most)
+
+
+def _small(pixels: Array, most: int) -> Array:
+    return resized(pixels, within(pixels.shape, most))
+
+
+def _reconstructions(page: Exhibit, shown: _Greys) -> Figure:
+    rows = np.unique(np.linspace(0, len(page.values) - 1, _EXAMPLES).astype(int))
+    counts = np.unique(np.geomspace(1, page.kept, _COUNTS).round().astype(int))
+    scores, pictures = page.scores.to_numpy()[rows, : page.kept], {}
+    rebuilt = [page.model.inverse_transform(scores * (np.arange(page.kept) < k)) for k in counts]
+    for place, row in enumerate(rows):
+        pictures[f"{place + 1}: {page.values.index[row]}"] = shown(page.values.iloc[row].to_numpy())
+        for k, each in zip(counts, rebuilt, strict=True):
+            pictures[f"{place + 1}: k = {k}"] = shown(np.asarray(each)[place])
+    caption = "Some pictures, and what the first k components keep of them."
+    return Figure("reconstructions", gallery(pictures, len(counts) + 1), caption)

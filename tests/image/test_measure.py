@@ -1,0 +1,115 @@
+"""Objects on a plain background, from the photo to the check's page."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import eigenlens as el
+from eigenlens.image.objects import placement
+from examples.photos import BLUE, RICE, grains, save, tray
+
+
+def counts(table):
+    return next(iter(table.values.attrs["counts"].values()))
+
+
+def matched(table, shapes):
+    places = np.array([placement(x)[:2] for x in table.labels["position"]])
+    shapes = np.array(shapes)
+    return shapes[np.linalg.norm(places[:, None] - shapes[:, :2], axis=2).argmin(axis=1)]
+
+
+@pytest.mark.parametrize("shadow", [False, True])
+@pytest.mark.parametrize(
+    ("ground", "colour"),
+    [(BLUE, RICE), ((15,), (200,)), ((90,), (220,)), ((235, 235, 230), (90, 60, 30))],
+)
+def test_every_grain_is_found_and_its_length_is_within_two_percent(ground, colour, shadow):
+    shapes = tray(1)
+    table = el.image.measure([grains(shapes, ground=ground, colour=colour, shadow=shadow)])
+    assert (len(table.values), counts(table)["touching"]) == (len(shapes), 0)
+    if shadow:  # A grain that lies across the shadow's edge is found, but less exactly.
+        table = table.with_rows(np.abs(matched(table, shapes)[:, 1] - 165) > 30)
+    truth = matched(table, shapes)
+    assert_allclose(table.values["length"], truth[:, 2], rtol=0.02)
+    assert_allclose(table.values["width"], truth[:, 3], rtol=0.06)
+    assert_allclose(table.values["area"], np.pi / 4 * truth[:, 2] * truth[:, 3], rtol=0.06)
+
+
+def test_touching_grains_are_split_or_counted_and_never_measured_as_one():
+    random, shapes = np.random.default_rng(0), []
+    while len(shapes) < 260:
+        new = (*random.uniform(40, 760, 2), 42, 14, random.uniform(0, 180))
+        if all(
+            gap(new, old) > 12 for old in shapes if np.hypot(new[0] - old[0], new[1] - old[1]) < 50
+        ):
+            shapes.append(new)
+    table = el.image.measure([grains(shapes, (800, 800))])
+    assert len(el.image.measure([grains(shapes, (800, 800))], touching="none").values) < 245
+    assert len(table.values) + counts(table)["touching"] == pytest.approx(260, rel=0.01)
+    assert_allclose(table.values["area"], np.pi / 4 * 42 * 14, rtol=0.12)
+
+
+def gap(first, second):
+    """The distance between the spines of two grains."""
+    spines = [
+        x + 1j * y + np.linspace(-13, 13, 9) * np.exp(1j * np.radians(a))
+        for x, y, _, _, a in (first, second)
+    ]
+    return np.abs(np.subtract.outer(*spines)).min()
+
+
+def test_a_grain_that_the_edge_cuts_is_set_aside_and_scale_gives_units():
+    table = el.image.measure([grains([(5, 100, 42, 14, 0), (200, 100, 42, 14, 30)])], scale=6)
+    assert (counts(table)["at_edge"], placement(table.labels["position"].item())[4]) == (1, 30)
+    assert table.values["length"].item() == pytest.approx(7, rel=0.02)
+
+
+def test_colour_and_chalk_are_measured_whatever_the_light():
+    photo = grains([(x, 100, 60, 24, 0) for x in (50, 150, 250, 350)], colour=(170, 170, 150))
+    photo[94:106, 140:160] = photo[94:106, 140:160] * 1.35
+    photo[94:106, 230:270, 2] //= 2
+    table = el.image.measure([photo])
+    from_left = np.argsort([placement(x)[0] for x in table.labels["position"]])
+    plain, chalky, yellow, dim = (table.values.iloc[n] for n in from_left)
+    assert dim["brightness"] == pytest.approx(plain["brightness"], abs=3)
+    assert chalky["chalkiness"] == pytest.approx(plain["chalkiness"] + 240 / 860, abs=0.05)
+    assert yellow["yellowness"] > plain["yellowness"] + 10
+
+
+def test_an_empty_background_has_no_objects():
+    with pytest.raises(el.InputError, match="no single object"):
+        el.image.measure([grains([])])
+
+
+def test_from_photos_to_a_page_of_rejects_without_a_flag(tmp_path, cli, open_page):
+    save(tmp_path / "good", [grains(tray(seed)) for seed in range(5)])
+    save(tmp_path / "new", [grains(tray(9, broken=4))])
+    assert cli("measure", "good", "--out", "good.csv", "--json").json["n_measured"] == 150
+    cli("measure", "new", "--out", "new.csv")
+    fit = cli("monitor", "fit", "good.csv", "--out", "m.npz", "--no-page", "--json").json
+    assert "Photos are held out whole." in fit["notes"]
+    assert {"length", "aspect"} <= set(fit["features"])
+    assert cli("monitor", "check", "m.npz", "new.csv", "--out", "check").status == 0
+    verdicts = pd.read_csv("check/verdicts.csv")
+    short = pd.read_csv("new.csv")["length"] < 30
+    assert (verdicts["verdict"][short] == "alarm").sum() == 4
+    assert (verdicts["verdict"][~short] == "alarm").sum() <= 2
+    page = open_page("check/report.html")
+    assert page.locator("figure", has_text="rejected object").locator("image").count() == 1
+    rows = page.locator(".listing[data-name=rejected-objects] tbody tr")
+    assert (rows.first.locator("img").count(), "low" in rows.first.inner_text()) == (1, True)
+    (tmp_path / "new" / "1.png").unlink()
+    cli("monitor", "check", "m.npz", "new.csv", "--out", "lost.html")
+    assert "not where it was measured" in (tmp_path / "lost.html").read_text()
+
+
+def test_broken_rice_is_found_in_real_photos(shared_data, cli):
+    rice = shared_data / "images" / "rice"
+    cli("measure", *(rice / f"whole/whole_{n}.jpg" for n in (1, 2, 4)), "--out", "good.csv")
+    cli("measure", rice / "whole/whole_3.jpg", rice / "broken/broken_1.jpg", "--out", "new.csv")
+    cli("monitor", "fit", "good.csv", "--out", "m.npz", "--false-alarm", "5%", "--no-page")
+    rates = cli("monitor", "check", "m.npz", "new.csv", "--json").json["by_class"]["label"]
+    assert rates["broken"]["rate"] >= 0.75
+    assert rates["whole"]["rate"] <= 0.08
