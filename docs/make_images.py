@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+from matplotlib import rc_context
 from matplotlib.figure import Figure
 from sklearn import datasets
 
@@ -129,10 +130,12 @@ def stack(random):
 def wine(figure):
     table = el.read_table(Path(__file__).parent.parent / "examples" / "wine.csv")
     model = el.PCA(2, preprocess="standardize").fit(table.values)
-    figure.set_size_inches(11, 4.6)
-    left, right = figure.subplots(1, 2)
-    el.plot.scores(model, table.values, table.labels["cultivar"], ax=left)
-    el.plot.correlation_circle(model, ax=right)
+    figure.set_size_inches(7.2, 3.6)
+    figure.set_dpi(170)
+    with rc_context({"font.size": 6.5}):
+        left, right = figure.subplots(1, 2)
+        el.plot.scores(model, table.values, table.labels["cultivar"], ax=left)
+        el.plot.correlation_circle(model, ax=right)
 
 
 def limit(charts_of):
@@ -151,7 +154,7 @@ def main():
     images = {"wine-figures": wine} | {f"limit-{x.__name__}": limit(x) for x in limits}
     for name in sys.argv[1:] or images:
         images[name](figure := Figure(INCHES, layout="constrained"))
-        figure.savefig(Path(__file__).parent / "images" / f"{name}.png", dpi=100)
+        figure.savefig(Path(__file__).parent / "images" / f"{name}.png", dpi=figure.dpi)
 
 
 if __name__ == "__main__":

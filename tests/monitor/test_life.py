@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import signal
 import subprocess
 import sys
@@ -164,3 +165,22 @@ def test_a_live_check_names_a_dead_sensor_and_keeps_an_earlier_run(cli, new, mon
         outcome = cli("monitor", "check", "m.npz", "-", "--out", "out")
     assert f"No reading since {new.index[30]}" in outcome.err
     assert [len(pd.read_csv(f"out/{x}verdicts.csv")) for x in ("earlier-1/", "")] == [30, 50]
+
+
+def test_a_page_of_40_000_rows_holds_every_alarm_and_no_path(cli, plant, tmp_path):
+    rows = plant(41_500).round(3)
+    rows.iloc[10_000:, 5] += 9
+    (folder := tmp_path / "secret_client").mkdir()
+    rows[:1500].to_csv(folder / "good.csv")
+    rows[1500:].to_csv(folder / "new.csv")
+    cli("monitor", "fit", folder / "good.csv", "--out", folder / "m.npz")
+    cli("monitor", "check", folder / "m.npz", folder / "new.csv", "--out", "out")
+    verdicts, page = (
+        pd.read_csv("out/verdicts.csv", index_col=0),
+        Path("out/report.html").read_text(),
+    )
+    flagged = verdicts.index[verdicts["verdict"] != "normal"]
+    assert len(flagged) > 30_000
+    assert set(flagged) <= set(re.findall(r"\d{4}-\d\d-\d\d [\d:]+", page))
+    assert len(page.encode()) < 15e6
+    assert "secret_client" not in page + (folder / "m.report.html").read_text()

@@ -250,3 +250,17 @@ def test_without_scripts(study, open_page):
     text = page.inner_text("body")
     assert all(words in text for words in ("Scripts are off", "Parallel analysis", "Cumulative"))
     assert page.locator("figure").first.is_hidden()
+
+
+def test_in_a_notebooks_frame(open_page, tmp_path):
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(9, 2)), list("abcdefghi"))
+    inner = el.analyze(frame, n_components=1, quick=True)._repr_html_()
+    (tmp_path / "book.html").write_text(
+        f'<meta charset="utf-8"><body aria-busy="false">{inner}', "utf-8"
+    )
+    page = open_page(tmp_path / "book.html").frame_locator("iframe")
+    page.locator("body[aria-busy=false]").wait_for()
+    page.get_by_role("searchbox").fill("c")
+    page.get_by_role("searchbox").press("Enter")
+    assert page.locator("[data-kind=sample] h2").inner_text() == "c"
+    assert page.locator(f"{SCORES} .chosen circle").count() == 2

@@ -100,7 +100,7 @@ export function start() {
   });
   // The panel keeps to the side away from the figure's point that is about to be clicked.
   document.querySelector("main").addEventListener("pointerdown", ({ clientX }) => {
-    panel.classList.toggle("left", clientX > innerWidth - 520);
+    panel.classList.toggle("left", clientX > innerWidth - 540);
   });
   // The address holds the state, so a link only scrolls.
   for (const link of all("nav a")) {

@@ -26,7 +26,7 @@ function text(value, form) {
   if (typeof value === "string") return value;
   const size = Math.abs(value);
   if (form !== "number") return FORMATS[form].format(value);
-  if (size && (size < 1e-4 || size >= 1e7)) return FORMATS.extreme.format(value);
+  if (size && (size < 1e-4 || size >= 1e12)) return FORMATS.extreme.format(value);
   return FORMATS[size >= 1000 ? "whole" : form].format(value);
 }
 
