@@ -188,10 +188,10 @@ def compare(good, new, defective, parts, tools):
 def tiles(folder, arguments):
     good = sorted(folder.glob("train/good/*.jpg"))[:: arguments.step]
     new = sorted(folder.glob("test/*/*.jpg"))[:: arguments.step]
-    # The defaults were chosen on the photos whose numbers lie in the even blocks of 5,000.
+    # The layer and the mixture were chosen on the photos in the even blocks of 5,000 numbers.
     unseen = np.array([int(re.search(r"num_(\d+)", x.name)[1]) // 5000 % 2 == 1 for x in new])
     defective = np.array([x.parent.name != "good" for x in new])
-    compare(good, new, defective, {"not tuned on": unseen}, arguments.tools)
+    compare(good, new, defective, {"odd blocks": unseen}, arguments.tools)
 
 
 def cells(folder, arguments):

@@ -74,7 +74,8 @@ def test_colour_and_chalk_are_measured_whatever_the_light():
     from_left = np.argsort([placement(x)[0] for x in table.labels["position"]])
     plain, chalky, yellow, dim = (table.values.iloc[n] for n in from_left)
     assert dim["brightness"] == pytest.approx(plain["brightness"], abs=3)
-    assert chalky["chalkiness"] == pytest.approx(plain["chalkiness"] + 240 / 860, abs=0.05)
+    assert chalky["chalkiness"] == pytest.approx(240 / 860, abs=0.05)
+    assert plain["chalkiness"] < 0.02
     assert yellow["yellowness"] > plain["yellowness"] + 10
 
 
@@ -107,7 +108,7 @@ def test_from_photos_to_a_page_of_rejects_without_a_flag(tmp_path, cli, open_pag
 
 def test_broken_rice_is_found_in_real_photos(shared_data, cli):
     rice = shared_data / "images" / "rice"
-    cli("measure", *(rice / f"whole/whole_{n}.jpg" for n in (1, 2, 4)), "--out", "good.csv")
+    cli("measure", *(rice / f"whole/whole_{n}.jpg" for n in (1, 2, 4, 6)), "--out", "good.csv")
     cli("measure", rice / "whole/whole_3.jpg", rice / "broken/broken_1.jpg", "--out", "new.csv")
     cli("monitor", "fit", "good.csv", "--out", "m.npz", "--false-alarm", "5%", "--no-page")
     rates = cli("monitor", "check", "m.npz", "new.csv", "--json").json["by_class"]["label"]

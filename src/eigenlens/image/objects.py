@@ -51,8 +51,8 @@ _FEWEST_PIXELS, _SPECK_SHARE = 20, 0.08
 _PAIR_AREA = 1.4
 # Colours are read this many pixels inside the edge, which blends with the background.
 _RIM = 2
-# A pixel is chalky by degrees, and wholly so at this much above the object's lower quartile.
-_CHALK = 0.25
+# A pixel starts to be chalky, and is wholly so, at this much above the object's lower quartile.
+_CHALK = (0.05, 0.25)
 _POSITION = re.compile(r"x=(\d+) y=(\d+) size=(\d+)x(\d+) angle=(\d+)")
 
 
@@ -218,7 +218,7 @@ def _describe(outline: Outline, pixels: Array, scene: Scene, zoom: float) -> tup
     colours = colours if colours.shape[1] == 3 else with_channels(colours.T, True)[0]
     grey = colours @ LUMA
     excess = grey / max(np.quantile(grey, 0.25), 1e-6) - 1
-    chalkiness = np.clip(excess / _CHALK, 0, 1).mean()
+    chalkiness = np.interp(excess, _CHALK, (0, 1)).mean()
     angle = round(np.degrees(np.arctan2(*axes[:, 0]))) % 180
     centre = f"x={zoom * x.mean():.0f} y={zoom * y.mean():.0f}"
     sizes = [length, width, max(length / width, width / length), zoom**2 * outline.area]

@@ -33,7 +33,7 @@ _WEIGHT, _FEWEST_TO_SMOOTH = 0.2, 100
 # scores, so their limits are the least certain.
 _RATE_SHARES = (1.0, 0.5, 0.2, 0.2)
 # The tails' part, if the user named some; and how many times the χ² limit makes a distance heavy.
-_NAMED_SHARE, _HEAVY = 4.0, 2.0
+_NAMED_SHARE, _HEAVY = 9.0, 2.0
 # Where some levels drift, the others creep a little too, so their average is given more room.
 _MEAN_UNDER_DRIFT = 0.8
 # A surprise counts from this share of the one that alarms.

@@ -23,6 +23,8 @@ from eigenlens.report.content import Column, Figure, Finding, Grid, Listing, Rep
 # A page shows so many alarms in so many pixels, or else the highest few; a terminal names so many.
 _MOST_SHOWN, _SHOWN_PIXELS, _FEWEST_SHOWN, _NAMED = 200, 260**2, 4, 10
 _MOST_LISTED, _MOST_CLASSES = 1000, 30
+# A shorter axis would get ticks between whole numbers.
+_FEWEST_PLACES = 12
 # Heat starts to show at this share of the limit, is hottest at the second, and hides at most the
 # third of the photo. Weak and strong alarms thus look different.
 _COOL, _HOT, _OPACITY = 0.6, 1.5, 0.7
@@ -213,7 +215,12 @@ def _score_section(scores: Array, limit: float, caption: str) -> Section:
         Points(places[over], scores[over], colour=RED, name="over the limit"),
         Rule(y=limit),
     ]
-    chart = Chart(marks, Axis("Photo", whole=True), Axis("Score", zero=True), height=320)
+    chart = Chart(
+        marks,
+        Axis("Photo", whole=True, range=(0, max(len(scores) + 1, _FEWEST_PLACES))),
+        Axis("Score", zero=True),
+        height=320,
+    )
     return Section("Scores", [Figure("scores", chart, caption, lead=True)])
 
 
