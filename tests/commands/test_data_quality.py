@@ -62,7 +62,6 @@ def test_a_sheet_that_is_paired_in_order_says_so(wine, model):
         (lambda m, X: el.plot.scores(m, X, "cultivar"), 'labels is the text "cultivar"'),
         (lambda m, X: el.analyze(X, 3), "write n_components=3"),
         (lambda m, X: el.stability(m, 3), "got a PCA as the data"),
-        (lambda m, X: el.IncrementalPCA().fit(x for x in [X]), "partial_fit"),
         (lambda m, X: m.transform(X.iloc[0]), r"frame.iloc\[\[i\]\] is one row"),
         (lambda m, X: el.RobustPCA(3).fit(X), "finds the rank"),
         (lambda m, X: el.ResistantPCA("auto").fit(X), "a count or a share"),

@@ -77,7 +77,9 @@ def test_a_file_of_format_1_opens_whole(name):
     written = json.loads(zipfile.ZipFile(path).read("eigenlens.json"))["model"]["state"]
     model = el.load(path)
     later_parameters = model.get_params(deep=False).keys() - written.keys()
-    assert len(vars(model).keys() - later_parameters) == len(written)
+    # A monitor's covariance and rule became one baseline, beside its updates and reading flags.
+    gained = int(name == "Monitor")
+    assert len(vars(model).keys() - later_parameters) == len(written) + gained
 
 
 def test_a_model_is_saved_after_metadata_routing_was_set(tmp_path):
