@@ -250,7 +250,7 @@ def _axis(axis: Axis) -> Spec:
         spec |= {"tickvals": list(ticks), "ticktext": as_text(list(ticks.values()))}
         spec |= {"showgrid": False, "zeroline": False, "ticklabelstandoff": 6}
     options: list[tuple[bool, Spec]] = [
-        (axis.log, {"type": "log", "minorloglabels": "complete", "tickformat": "~g"}),
+        (axis.log, {"type": "log", "minorloglabels": "complete", "tickformat": "~g", "nticks": 3}),
         (axis.percent, {"tickformat": "~p"}),
         (axis.time, {"type": "date", "zeroline": False}),
         (axis.whole, {"tickformat": ",d"}),
