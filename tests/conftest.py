@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,7 @@ from hypothesis import HealthCheck, settings
 from threadpoolctl import threadpool_limits
 
 from eigenlens.cli.main import main
+from eigenlens.core.errors import MissingExtraError
 
 ROOT = Path(__file__).parent.parent
 
@@ -23,6 +25,17 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("quick")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    """The extra "test" leaves PyTorch out, so a test ends where the product first asks for it."""
+    try:
+        return (yield)
+    except MissingExtraError as error:
+        if "needs torch" not in str(error) or find_spec("torch"):
+            raise
+        pytest.skip("the rest of the test needs PyTorch")
 
 
 @pytest.fixture(autouse=True, scope="session")
