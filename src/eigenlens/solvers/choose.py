@@ -56,7 +56,7 @@ def choose_solver(
     solving = min(
         costs.dense_eigen_cost(short, k, single), costs.formed_iteration(short, k, single).cost
     )
-    on_rows = iterates_on_rows(rows, columns, stored is not None and not access.fetch)
+    on_rows = iterates_on_rows(rows, columns, stored, access)
 
     def product(width: int) -> float:
         arithmetic = costs.product_cost(rows, columns, stored, width, single)
@@ -75,12 +75,15 @@ def choose_solver(
     return Plan(direct, reason, forming + solving)
 
 
-def iterates_on_rows(rows: int, columns: int, sparse: bool = False) -> bool:
+def iterates_on_rows(
+    rows: int, columns: int, stored: float | None = None, access: Access = IN_MEMORY
+) -> bool:
     """Whether the Krylov basis should have an entry per row: shorter, but two passes a step.
 
-    For ``sparse`` data in memory, the second pass costs nothing more.
+    For sparse data in memory, the second pass costs nothing more.
     """
-    return columns > (1 if sparse else 8) * rows
+    held_sparse = stored is not None and not access.fetch
+    return columns > (1 if held_sparse else 8) * rows
 
 
 def memory_needed(solver: str, rows: int, columns: int, k: int) -> float:

@@ -24,8 +24,7 @@ def solve_krylov(
     """The leading ``k`` components, or None if ``budget`` passes were not enough."""
     with single_blas():
         source = learning.learn(source)
-        held_sparse = source.stored_per_row is not None and not source.access.fetch
-        on_rows = iterates_on_rows(*source.shape, held_sparse)
+        on_rows = iterates_on_rows(*source.shape, source.stored_per_row, source.access)
         size = source.shape[0 if on_rows else 1]
         operator = products.squared(source, on_rows)
         tolerance = 0.0 if accuracy.exhaustive else accuracy.tolerance / 2
