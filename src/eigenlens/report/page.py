@@ -21,6 +21,7 @@ from eigenlens.report.content import (
     Section,
 )
 from eigenlens.report.page_data import PageData
+from eigenlens.report.reproduce import with_command
 
 # This many findings stand beside the leading figure.
 _HEADLINES = 4
@@ -43,7 +44,7 @@ _TEMPLATES.tests.update(
 
 def to_html(report: Report) -> str:
     """The whole page, with Plotly's script inside it."""
-    sections = report.sections()
+    sections = with_command(report.sections())
     blocks = [block for section in sections for block in section.blocks]
     lead = next((x for x in blocks if isinstance(x, Figure) and x.lead), None)
     headline = _headline(report) if lead else report.findings
