@@ -22,7 +22,7 @@ ESTIMATORS = {name: value for name, value in CLASSES.items() if issubclass(value
 METHODS = {
     method.__qualname__: method
     for kind in CLASSES.values()
-    for name, method in inspect.getmembers(kind, inspect.isroutine)
+    for name, method in inspect.getmembers(kind, lambda x: callable(x) and inspect.isroutine(x))
     if name[0] != "_" and (getattr(method, "__module__", None) or "").startswith("eigenlens")
 }
 
