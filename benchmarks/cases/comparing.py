@@ -1,5 +1,6 @@
 """The monitor and the aligners, which compare new rows with known ones."""
 
+from copy import copy
 from functools import partial
 
 import numpy as np
@@ -42,8 +43,14 @@ def _judging(name, inputs):
     return Calls(partial(getattr(monitor, name), X), plain)
 
 
-for _name in ("statistics", "verdicts", "explain"):
+for _name in ("statistics", "verdicts", "events", "explain"):
     case(f"`Monitor.{_name}`", "scikit-learn: T², SPE, its terms")(partial(_judging, _name))
+
+
+@case("`Monitor.update`, by a tenth of the rows")
+def _(inputs):
+    monitor = el.Monitor().fit(inputs.X[:3000])
+    return Calls(lambda: copy(monitor).update(inputs.target))
 
 
 @case("`domain_gap`", "NumPy, 199 permutations")
@@ -66,11 +73,14 @@ def _coral(X, target):
     return centred(X) @ (_power(X, -0.5) @ _power(target, 0.5)) + target.mean(axis=0)
 
 
-@case("`CovarianceAligner.fit_transform`", "NumPy, Ledoit-Wolf")
-def _(inputs):
+def _aligning(name, inputs):
     X, target = inputs.X, inputs.target
-    ours = partial(el.CovarianceAligner().fit_transform, X, target=target)
+    ours = partial(getattr(el, name)().fit_transform, X, target=target)
     return Calls(ours, None if inputs.wide else partial(_coral, X, target))
+
+
+for _name in ("Aligner", "CovarianceAligner"):
+    case(f"`{_name}.fit_transform`", "NumPy, Ledoit-Wolf")(partial(_aligning, _name))
 
 
 @case("`SubspaceAligner.fit_transform`", "scikit-learn")

@@ -4,7 +4,8 @@ from copy import copy
 from functools import partial
 
 import numpy as np
-from cases.shared import ROUNDS, Calls, K, case, centred, plain_pca, sizes
+import pandas as pd
+from cases.shared import ROUNDS, Calls, K, case, centred, plain_pca, sheet, sizes, variances
 from sklearn import covariance, decomposition
 
 import eigenlens as el
@@ -136,6 +137,33 @@ def _(inputs):
         return forward(half, rows, torch.nn.functional.silu).numpy() * model.code_scale_
 
     return Calls(partial(model.transform, inputs.X), plain, sizes)
+
+
+def _labelled(inputs):
+    labels = sheet(len(inputs.X)).set_axis(inputs.frame.index)
+    return pd.concat([inputs.frame, labels[["group", "batch"]]], axis=1)
+
+
+@case("`MixedPCA.fit`", "prince")
+def _(inputs):
+    from prince import FAMD
+
+    frame = _labelled(inputs)
+    peer = None if inputs.wide else partial(FAMD(n_components=K).fit, frame)
+    return Calls(partial(el.MixedPCA(K).fit, frame), peer)
+
+
+@case("`Adjusted.fit`", "pandas, scikit-learn")
+def _(inputs):
+    frame = _labelled(inputs).drop(columns="group")
+
+    def plain():
+        design = pd.get_dummies(frame["batch"]).to_numpy(float)
+        X = frame.drop(columns="batch").to_numpy()
+        return decomposition.PCA(K).fit(X - design @ np.linalg.lstsq(design, X)[0])
+
+    model = el.Adjusted(el.PCA(K), by="batch")
+    return Calls(partial(model.fit, frame), plain, None if inputs.wide else variances)
 
 
 @case("`IncrementalPCA.merge`, then solving")

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 from cases.shared import Calls, K, case, centred, plain_pca, sizes, variances
-from scipy import sparse
+from scipy import signal, sparse
 from sklearn import decomposition
 
 import eigenlens as el
@@ -34,6 +34,12 @@ RECIPES = {
     "row-center": lambda X: X - X.mean(axis=1, keepdims=True),
     "row-sum+log1p": lambda X: np.log1p(X * (np.median(s := X.sum(axis=1)) / s[:, None])),
     "snv": lambda X: (X - X.mean(axis=1, keepdims=True)) / X.std(axis=1, ddof=1, keepdims=True),
+    "clr": lambda X: (logs := np.log(X)) - logs.mean(axis=1, keepdims=True),
+    "l2": lambda X: X / np.linalg.norm(X, axis=1, keepdims=True),
+    "median-ratio": lambda X: X / np.exp(np.median(centred(np.log(X)), axis=1, keepdims=True)),
+    "msc": lambda X: (X - (line := np.polyfit(X.mean(axis=0), X.T, 1)[..., None])[1]) / line[0],
+    "savgol(7,2,1)": lambda X: signal.savgol_filter(X, 7, 2, 1),
+    "top(10)": lambda X: X[:, np.argsort(-X.var(axis=0))[:10]],
 }
 
 

@@ -45,6 +45,34 @@ def _(inputs):
     return Calls(ours, lambda: express.scatter(x=X[:, 0], y=X[:, 1]), times=6)
 
 
+@case("`plot.scores(ax=)`, saved as PNG", "Matplotlib")
+def _(inputs):
+    from matplotlib.figure import Figure
+
+    groups = sheet(len(inputs.X))["group"]
+
+    def saved(draw):
+        draw((figure := Figure()).subplots())
+        figure.savefig(inputs.folder / "scores.png")
+
+    def plain(ax):
+        scores = inputs.peer.transform(inputs.X)
+        for name in groups.unique():
+            ax.scatter(*scores[groups == name, :2].T, label=name)
+        ax.legend(loc="upper left")
+
+    return Calls(
+        partial(saved, lambda ax: el.plot.scores(inputs.model, inputs.X, groups, ax=ax)),
+        partial(saved, plain),
+    )
+
+
+@case("`to_sklearn`, `to_torch` and `to_onnx`")
+def _(inputs):
+    model, path = inputs.model, inputs.folder / "model.onnx"
+    return Calls(lambda: (model.to_sklearn(), model.to_torch(), model.to_onnx(path)))
+
+
 @case("`save`", "joblib")
 def _(inputs):
     ours, theirs = inputs.folder / "model.npz", inputs.folder / "model.joblib"

@@ -14,6 +14,7 @@ from cases.shared import (
     sheet,
 )
 from scipy import linalg, stats
+from sklearn.neighbors import NearestNeighbors
 
 import eigenlens as el
 
@@ -99,6 +100,15 @@ def _(inputs):
         return [pd.DataFrame(x) for x in (X.T @ scores / lengths, cos2, distances)]
 
     return Calls(ours, plain, lambda found: found[0])
+
+
+@case("`neighbour_recall`", "scikit-learn, 10 searches of 1,000 in 10,000")
+def _(inputs):
+    def search():
+        X = inputs.X[:10_000]
+        return NearestNeighbors(n_neighbors=11, algorithm="brute").fit(X).kneighbors(X[:1000])
+
+    return Calls(partial(el.neighbour_recall, inputs.X), search, times=10)
 
 
 @case("`rotate`", "statsmodels")
