@@ -43,10 +43,10 @@ from .report.content import Finding as Finding
 from .selection.choose_k import Choice as Choice
 from .selection.choose_k import choose_k as choose_k
 from .stats.angles import principal_angles as principal_angles
-from .study.associate.associate import associate as associate
-from .study.associate.confounding import Confounded as Confounded
-from .study.associate.confounding import Confounding as Confounding
-from .study.associate.confounding import confounding as confounding
+from .study.associate import associate as associate
+from .study.confounding import Confounded as Confounded
+from .study.confounding import Confounding as Confounding
+from .study.confounding import confounding as confounding
 from .study.interpret import Interpretation as Interpretation
 from .study.interpret import Supplementary as Supplementary
 from .study.interpret import interpret as interpret

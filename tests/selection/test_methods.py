@@ -6,7 +6,7 @@ from sklearn.decomposition import PCA, FactorAnalysis
 from threadpoolctl import threadpool_limits
 
 import eigenlens as el
-from eigenlens.selection import parallel
+from eigenlens.selection import rules
 from eigenlens.selection.factors import column_noise
 from eigenlens.selection.rules import elbow_k, gavish_donoho_k
 from eigenlens.selection.spectra import compact, left_pairs, noise_edge
@@ -23,7 +23,7 @@ def test_the_baseline_is_that_of_independent_permutations(shape):
     X = centred(random.exponential(size=shape) * np.linspace(1, 3, shape[1]))
     permuted = np.array([random.permuted(X, axis=0) for _ in range(600)])
     expected = np.quantile(np.linalg.svd(permuted, compute_uv=False) ** 2, 0.95, axis=0)
-    found = parallel.permutation_baseline(X, 600, random)
+    found = rules.permutation_baseline(X, 600, random)
     np.testing.assert_allclose(found[:7], expected[:7], rtol=0.05)
 
 

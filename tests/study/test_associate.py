@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import eigenlens as el
-from eigenlens.study.associate.confounding import confounding
+from eigenlens.study.confounding import confounding
 
 IDS = [f"S{number}" for number in range(60)]
 
@@ -163,8 +163,8 @@ def test_groups_that_follow_the_ids_are_flagged(blocks):
 
 
 def test_large_sheets_are_sampled_and_say_so(random, monkeypatch):
-    monkeypatch.setattr("eigenlens.study.associate.associate.MOST_ROWS", 500)
-    monkeypatch.setattr("eigenlens.study.associate.confounding._MOST_VARIABLES", 2)
+    monkeypatch.setattr("eigenlens.study.associate.MOST_ROWS", 500)
+    monkeypatch.setattr("eigenlens.study.confounding._MOST_VARIABLES", 2)
     values = random.normal(size=(2000, 1))
     sheet = pd.DataFrame(values + random.normal(size=(2000, 3)), columns=["x", "y", "date"])
     found = el.associate(values, sheet)
@@ -182,3 +182,9 @@ def test_metabolites_follow_the_disease_group(metabolites):
     found = el.associate(scores, sheet, order={"group": ["Control", "Mild", "Severe"]})
     assert found["q_value"][0] < 1e-4
     assert found.attrs["confounding"].with_id_order[0].first == "group"
+
+
+def test_a_few_samples_that_separate_are_found_by_their_values():
+    scores, arm = np.array([0.1, -0.2, 0.0, 0.15, 5.0, 5.2, 4.9]), list("aaaabbb")
+    (p_value,) = el.associate(scores, {"arm": arm})["p_value"]
+    assert p_value == pytest.approx(stats.ttest_ind(scores[:4], scores[4:]).pvalue)

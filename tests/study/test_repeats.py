@@ -47,6 +47,13 @@ def test_analyze_passes_its_groups_on_and_asks_for_them():
     assert set(grouped.studies.associations["variable"]) == {"sex"}
 
 
+def test_groups_may_name_a_column_of_the_metadata():
+    scores = repeats(np.random.default_rng(4))
+    sheet = pd.DataFrame({"pig": SUBJECTS.astype(str), "arm": np.where(SUBJECTS % 2, "a", "b")})
+    by_name, by_row = (el.associate(scores, sheet, groups=x) for x in ("pig", SUBJECTS))
+    assert by_name["p_value"].tolist() == by_row["p_value"].tolist()
+
+
 def test_a_row_without_a_group_stands_alone():
     frame = pd.DataFrame(repeats(np.random.default_rng(3), 6)).add_prefix("x")
     frame["subject"] = [None, *(f"s{x}" for x in SUBJECTS[1:])]

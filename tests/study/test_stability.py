@@ -8,8 +8,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 import eigenlens as el
-from eigenlens.study.stability import prepare
-from eigenlens.study.stability.resamples import Resamples
+from eigenlens.study.stability import refit, resamples
 from tests.reference import preprocessed
 
 
@@ -26,12 +25,13 @@ def widths(found):
 
 
 def refits(X, k, recipe, groups):
-    draws = Resamples.make(groups, len(X), 4, 0)
-    refitter = prepare.prepare(prepare.fit_for_resampling(X, k, recipe), k, draws).refitter
+    fit = resamples.fit_for_resampling(X, k, recipe)
+    draws = resamples.draw_resamples(fit, k, groups, 4, 0)
+    refitter = refit.Refitter(fit, k, draws)
     with refitter.each(lambda batch: batch, "") as batches:
         (found,) = batches
-    resamples = [X.repeat(counts[draws.units].astype(int), axis=0) for counts in draws.counts]
-    return found, [preprocessed(rows, recipe) for rows in resamples], refitter.axes
+    tables = [X.repeat(counts[draws.units].astype(int), axis=0) for counts in draws.counts]
+    return found, [preprocessed(rows, recipe) for rows in tables], refitter.axes
 
 
 RECIPES = ["center", "standardize", "pareto", "log+iqr", "range", "uncentered", "snv"]
@@ -154,8 +154,9 @@ def test_degenerate_tables_give_ordered_finite_intervals(rows, columns, recipe):
 def test_a_sample_of_the_rows_gives_the_whole_tables_errors(planted, monkeypatch, columns, recipe):
     X = planted(4000, columns, [40, 12])[0]
     whole = el.stability(X, 2, recipe)
-    monkeypatch.setattr(prepare, "MOST_CELLS", 700 * columns)
-    monkeypatch.setattr(prepare, "_LARGE_CELLS", 1000)
+    monkeypatch.setattr(resamples, "_MOST_CELLS", 700 * columns)
+    for module in (resamples, refit):
+        monkeypatch.setattr(module, "LARGE_CELLS", 1000)
     part = el.stability(X, 2, recipe)
     assert "700 of 4,000 rows" in part.notes[0]
     assert widths(part) == pytest.approx(widths(whole), rel=0.15)
@@ -166,7 +167,8 @@ def test_a_sample_of_the_rows_gives_the_whole_tables_errors(planted, monkeypatch
 def test_rough_spare_axes_give_the_same_verdict(planted, monkeypatch, variances):
     X = planted(300, 200, variances)[0]
     exact = el.stability(X, 2)
-    monkeypatch.setattr(prepare, "_LARGE_CELLS", 1000)
+    for module in (resamples, refit):
+        monkeypatch.setattr(module, "LARGE_CELLS", 1000)
     rough = el.stability(X, 2, model=el.PCA(2).fit(X))
     assert rough.tied == exact.tied == [("PC2", "PC3")] * (len(variances) - 2)
     assert rough.boundary_gap == pytest.approx(exact.boundary_gap, abs=0.005)
@@ -176,7 +178,7 @@ def test_rough_spare_axes_give_the_same_verdict(planted, monkeypatch, variances)
 def test_iqrs_from_counts_vary_like_sorted_ones(planted, monkeypatch):
     X = planted(600, 10, [40, 12])[0]
     exact = el.stability(X, 2, "iqr")
-    monkeypatch.setattr("eigenlens.study.stability.scales._SORTED_CELLS", 0)
+    monkeypatch.setattr(refit, "_SORTED_CELLS", 0)
     counted = el.stability(X, 2, "iqr")
     assert "quartiles" in counted.notes[0]
     assert widths(counted) == pytest.approx(widths(exact), rel=0.1)
@@ -185,7 +187,7 @@ def test_iqrs_from_counts_vary_like_sorted_ones(planted, monkeypatch):
 def test_a_large_table_with_missing_cells_is_fitted_on_a_stated_sample(
     planted, random, monkeypatch
 ):
-    monkeypatch.setattr(prepare, "_MOST_CELLS_WITH_MISSING", 6000)
+    monkeypatch.setattr(resamples, "_MOST_CELLS_WITH_MISSING", 6000)
     covered = []
     for _ in range(20):  # One table's intervals hit or miss together.
         X, loadings = planted(3000, 10, [40, 12])

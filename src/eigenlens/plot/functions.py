@@ -16,8 +16,8 @@ from eigenlens.plot.arguments import attribute, positions, shown, variables_of
 from eigenlens.plot.chart import MOST_POINTS, Catalogue
 from eigenlens.plot.outliers import DISTANCES, drawn_rows, outlier_map
 from eigenlens.selection.choose_k import Choice
-from eigenlens.study.contributions import distance_parts, signed_shares
 from eigenlens.study.interpret import interpret
+from eigenlens.study.outliers import distance_parts, signed_shares
 from eigenlens.study.routes import RouteComparison
 from eigenlens.study.stability.stability import Stability
 

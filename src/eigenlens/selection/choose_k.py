@@ -1,32 +1,39 @@
 """How many components to keep: every usual rule, and one recommendation."""
 
+from bisect import bisect_left
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
 
 from eigenlens.core.parameters import check_float, check_fraction, check_int, integer_seed
-from eigenlens.core.typing import Array, Data
+from eigenlens.core.typing import Array, Data, Tile
 from eigenlens.core.wording import counted
-from eigenlens.selection.budget import budget_k
 from eigenlens.selection.evidence import (
     BIC,
     CIRCULAR,
     FEWEST_PERMUTATIONS,
     HORN,
     PERMUTATIONS,
-    SHARE,
     Evidence,
 )
 from eigenlens.selection.rules import elbow_k, gavish_donoho_k, minka_k
+from eigenlens.solvers.decompose import as_solved, decompose
+from eigenlens.solvers.em.iteration import Stopping
+from eigenlens.solvers.em.solve import solve_em
 from eigenlens.sources.learning import learn, open_training
-from eigenlens.sources.missing import find_missing
+from eigenlens.sources.missing import find_missing, posterior_tile_size
+from eigenlens.sources.source import Source
+from eigenlens.stats.completion import Completion
 from eigenlens.stats.recipe import Recipe
+from eigenlens.stats.spectrum import Spectrum, count_for_share
 
 # A scree plot shows at least this many variances, and twice the recommended count.
 _SHOWN = 30
+# The data is decomposed for at least this many components at once; fewer cost the same.
+_FIRST_COUNT = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,7 +112,7 @@ def choose_k(
     preprocess: str | Recipe = "center",
     *,
     groups: Data | None = None,
-    share: float = SHARE,
+    share: float = 0.9,
     max_error: float | None = None,
     n_permutations: int | None = None,
     quick: bool = False,
@@ -160,7 +167,7 @@ def choose_k(
     k, rule, reason = evidence.recommended()
     by_method = _by_method(evidence, share)
     if max_error is not None:
-        k, error = budget_k(source, float(max_error))
+        k, error = _budget_k(source, float(max_error))
         by_method[rule := "error budget"] = k
         reason = (
             f"The error budget of {max_error:g} per cell takes {counted(k, 'component')}, "
@@ -188,7 +195,10 @@ def _by_method(evidence: Evidence, share: float) -> dict[str, int]:
     squares = evidence.squares
     if not len(squares):
         return {}
-    counts = {"variance share": evidence.share_k(share), "elbow": elbow_k(squares)}
+    counts = {
+        "variance share": count_for_share(squares, float(squares.sum()), share),
+        "elbow": elbow_k(squares),
+    }
     if not evidence.testable:
         return counts
     rows, width = evidence.sample.values.shape
@@ -225,3 +235,46 @@ def _notes(evidence: Evidence, n_missing: int) -> tuple[str, ...]:
     elif evidence.asked_permutations is None and evidence.permutations < PERMUTATIONS:
         notes.append(f"Parallel analysis was limited to {evidence.permutations} permutations.")
     return tuple(notes)
+
+
+def _budget_k(source: Source, max_error: float) -> tuple[int, float]:
+    """The fewest components whose RMS error per observed cell is within the budget, and that error.
+
+    A budget is a promise about the table, so all of it is measured, not a sample.
+    """
+    most = min(source.shape)
+    expected = solve_em(source, Stopping())[0] if source.missing else None
+
+    @cache
+    def solved(count: int) -> Spectrum:
+        return decompose(source, count) if expected is None else expected.spectrum(count)
+
+    @cache
+    def error(k: int) -> float:
+        spectrum = solved(min(max(1 << max(k - 1, 0).bit_length(), _FIRST_COUNT), most))
+        completion = None if expected is None else expected.completion
+        return _rms_error(as_solved(source, spectrum), spectrum.components[:k], completion)
+
+    low, high = 0, 0
+    while high < most and error(high) > max_error:  # Small counts cost less, so they come first.
+        low, high = high + 1, min(max(2 * high, 1), most)
+    k = low + bisect_left(range(low, high), True, key=lambda k: error(k) <= max_error)
+    return k, error(k)
+
+
+def _rms_error(source: Source, components: Array, completion: Completion | None) -> float:
+    size = float((source.recipe.columns.spread).max()) or 1.0  # Keeps the squares in range.
+
+    def sums(tile: Tile, _: slice) -> tuple[float, int]:
+        stepped, factors = source.run_steps(tile)
+        block = source.scaled(stepped)
+        if completion is not None:
+            block = completion.filled(block)
+        rebuilt = source.recipe.undo(block @ components.T @ components, factors)
+        errors = (source.restorable(tile) - rebuilt) / size
+        return float(np.nansum(errors**2)), int(np.count_nonzero(~np.isnan(errors)))
+
+    squares, count = source.reduce_tiles(
+        sums, posterior_tile_size(source.shape[1], len(components))
+    )
+    return size * float(np.sqrt(squares / count))

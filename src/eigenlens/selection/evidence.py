@@ -14,20 +14,18 @@ import numpy as np
 from eigenlens.core.linalg import safe_divide
 from eigenlens.core.typing import Array, Data
 from eigenlens.core.wording import counted
-from eigenlens.selection import parallel, sample
+from eigenlens.selection import sample
 from eigenlens.selection.cross_validation import FEWEST_ROWS, Curve, cross_validate
 from eigenlens.selection.factors import Factors, count_factors
+from eigenlens.selection.rules import count_above, permutation_baseline
 from eigenlens.selection.spectra import NULL_SHARE, short_gram
 from eigenlens.sources.dependence import row_dependence
 from eigenlens.sources.learning import learn
 from eigenlens.sources.source import Source
 from eigenlens.stats.dependence import Dependence, effective_rows
-from eigenlens.stats.spectrum import count_for_share
 
 #: The names of the rules that can decide.
 HORN, CIRCULAR, BIC, RANK = "parallel analysis", "circular shifts", "factor analysis BIC", "rank"
-#: The share of the variance that the rule of that name asks for.
-SHARE = 0.9
 #: Permutations for a table of moderate size. The fewest still give a 95% point.
 PERMUTATIONS, FEWEST_PERMUTATIONS = 100, 19
 # Operations that all permutations together may take: about a second.
@@ -174,10 +172,6 @@ class Evidence:
         squares = np.linalg.eigvalsh(short_gram(self.factors.table))[::-1]
         return squares[squares > NULL_SHARE * squares.max(initial=0)]
 
-    def share_k(self, share: float) -> int:
-        """The fewest components that hold this share of the variance."""
-        return count_for_share(self.squares, float(self.squares.sum()), share)
-
     @property
     def permutations(self) -> int:
         """How many permutations parallel analysis makes."""
@@ -187,20 +181,21 @@ class Evidence:
             np.clip(affordable, FEWEST_PERMUTATIONS, PERMUTATIONS)
         )
 
-    @property
+    @cached_property
     def baseline(self) -> Array:
-        """The level that unrelated columns reach for each of ``squares``."""
-        return self._shifted if self.sample.lag else self._permuted
+        """The level that unrelated columns, or series, reach for each of ``squares``."""
+        return self._null_levels(circular=self.sample.lag > 0)
 
-    @property
+    @cached_property
     def horn_k(self) -> int:
         """The components that beat the permuted columns."""
-        return parallel.count_above(self.squares, self._permuted)
+        levels = self._null_levels(circular=False) if self.sample.lag else self.baseline
+        return count_above(self.squares, levels)
 
     @property
     def circular_k(self) -> int:
-        """The components that beat the circularly shifted columns."""
-        return parallel.count_above(self.squares, self._shifted)
+        """The components of a series that beat the circularly shifted columns."""
+        return count_above(self.squares, self.baseline)
 
     @cached_property
     def _equal_rows_k(self) -> int:
@@ -210,22 +205,14 @@ class Evidence:
             weights = safe_divide(np.ones(len(table)), np.linalg.norm(table, axis=1))
             table = table - weights @ table / weights.sum()
         table = safe_divide(table, np.linalg.norm(table, axis=1, keepdims=True))
-        levels = parallel.permutation_baseline(table, FEWEST_PERMUTATIONS, self._random(4))
-        return parallel.count_above(np.linalg.eigvalsh(short_gram(table))[::-1], levels)
-
-    @cached_property
-    def _permuted(self) -> Array:
-        return self._null_levels(circular=False)
-
-    @cached_property
-    def _shifted(self) -> Array:
-        return self._null_levels(circular=True)
+        levels = permutation_baseline(table, FEWEST_PERMUTATIONS, self._random(4))
+        return count_above(np.linalg.eigvalsh(short_gram(table))[::-1], levels)
 
     def _null_levels(self, circular: bool) -> Array:
         if not self.testable:
             return self.squares
         table, random = self.factors.table, self._random(2)
-        return parallel.permutation_baseline(table, self.permutations, random, circular)
+        return permutation_baseline(table, self.permutations, random, circular)
 
     @cached_property
     def curve(self) -> Curve | None:

@@ -1,13 +1,66 @@
-"""Rules for k that read only the variances: the elbow, Gavish and Donoho's, and Minka's."""
+"""Rules for k that read the variances: Horn's, the elbow, Gavish and Donoho's, and Minka's."""
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy.special import gammaln
 
+from eigenlens.core.threads import ordered_map
 from eigenlens.core.typing import Array
 from eigenlens.selection.spectra import noise_quantiles
 
+# The baseline is the level that unrelated columns stay below this often.
+_LEVEL = 0.95
+# Permutations are made in batches, and long columns in pieces, of about this many cells.
+_PIECE_CELLS = 2**18
 # Variances below this share of the largest are zero; it also floors the noise and the gaps.
 _ZERO = 1e-28
+
+
+def permutation_baseline(
+    table: Array, permutations: int, random: np.random.Generator, circular: bool = False
+) -> Array:
+    """Parallel analysis: for each squared singular value, the level that unrelated columns reach.
+
+    Each column is permuted on its own (Buja and Eyuboglu), which keeps its variance and its tails,
+    or shifted circularly, which also keeps its autocorrelation.
+    """
+    rows, width = table.shape
+    unit = np.abs(table).max()
+    columns = table.T / unit
+    # Any rotation of a shuffled column is a uniformly random permutation of it, and costs a copy.
+    twice = np.empty((width, 2 * rows), np.float32)
+    twice[:, :rows] = twice[:, rows:] = columns if circular else random.permuted(columns, axis=1)
+    rotations = sliding_window_view(twice, rows, axis=1)
+    shifts = random.integers(rows, size=(permutations, width))
+    batches = np.array_split(shifts, min(permutations, -(-shifts.size * rows // _PIECE_CELLS)))
+
+    def spectra(batch: Array) -> Array:
+        return np.linalg.eigvalsh(_grams(rotations, batch))[:, ::-1]
+
+    permuted = ordered_map(spectra, batches, "Permuting the columns")
+    levels = np.quantile(np.vstack(permuted), _LEVEL, axis=0, method="weibull")
+    return np.asarray(np.maximum(levels, 0) * unit**2)
+
+
+def count_above(squares: Array, baseline: Array) -> int:
+    """The components before the first that fails to beat the baseline."""
+    beats = squares > baseline[: len(squares)]
+    return int(np.append(beats, False).argmin())
+
+
+def _grams(rotations: Array, shifts: Array) -> Array:
+    """The smaller Gram matrix of the permuted table, for each row of ``shifts``."""
+    width, _, rows = rotations.shape
+    every = np.arange(width)
+    if rows < width:
+        permuted = rotations[every, shifts]
+        return (permuted.mT @ permuted).astype(np.float64)
+    grams = np.zeros((len(shifts), width, width))
+    tile_size = max(_PIECE_CELLS // width, 4 * width)
+    for start in range(0, rows, tile_size):
+        piece = rotations[every, shifts, start : start + tile_size]
+        grams += piece @ piece.mT
+    return grams
 
 
 def elbow_k(variances: Array) -> int:

@@ -64,7 +64,9 @@ def draw_sample(
     singles = None if dependence.groups is None else one_row_each(dependence.groups)
     count = round(source.weight) if singles is None else len(singles)
     width = int(np.count_nonzero(variances))
-    rows, columns = _shape(count, width, effort)
+    short = min(count, width, effort.side)
+    long = min(max(count, width), effort.cells // max(short, 1))
+    rows, columns = (long, short) if count >= width else (short, long)
     if singles is None:
         positions = stratified_positions(source, rows, random)
     else:
@@ -81,7 +83,12 @@ def draw_sample(
     values = take(source, positions, prepare, tile_size)
     notes: tuple[str, ...] = ()
     if (rows, columns) != (count, width):
-        notes = (_describe(rows, count, columns, width),)
+        sides = ((rows, count, "row"), (columns, width, "varying column"))
+        parts = [f"{x:,} of the {counted(whole, noun)}" for x, whole, noun in sides if x < whole]
+        notes = (
+            f"The number of components was chosen on a random sample of {' and '.join(parts)}; "
+            "the whole table may support weaker components too.",
+        )
     if singles is not None and count < source.shape[0]:
         notes += (f"Components were counted on one row of each of {count:,} sets of repeats.",)
     if not np.isfinite(values.sum()) and (not source.missing or np.isinf(values).any()):
@@ -89,12 +96,6 @@ def draw_sample(
     centers = source.recipe.centers
     lag = round(dependence.lag * rows / max(count, 1))
     return Sample(_informative(values, centers), unit, centers, notes, lag)
-
-
-def _shape(rows: int, columns: int, effort: Effort) -> tuple[int, int]:
-    short = min(rows, columns, effort.side)
-    long = min(max(rows, columns), effort.cells // max(short, 1))
-    return (long, short) if rows >= columns else (short, long)
 
 
 def _pick_columns(variances: Array, count: int, random: np.random.Generator) -> tuple[Array, Array]:
@@ -126,14 +127,3 @@ def _informative(values: Array, centers: bool) -> Array:
     if centers:
         values -= values.mean(axis=0) if complete else np.nanmean(values, axis=0)
     return values
-
-
-def _describe(rows: int, count: int, columns: int, width: int) -> str:
-    sides = ((rows, count, "row"), (columns, width, "varying column"))
-    parts = [
-        f"{used:,} of the {counted(whole, noun)}" for used, whole, noun in sides if used < whole
-    ]
-    return (
-        f"The number of components was chosen on a random sample of {' and '.join(parts)}; "
-        "the whole table may support weaker components too."
-    )

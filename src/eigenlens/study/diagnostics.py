@@ -7,10 +7,12 @@ import numpy as np
 import pandas as pd
 
 from eigenlens.core.errors import InputError
+from eigenlens.core.linalg import safe_divide
 from eigenlens.core.typing import Array, Tile
 from eigenlens.core.wording import quoted
 from eigenlens.models.applied import AppliedModel
 from eigenlens.sources import learning, products, tiles
+from eigenlens.sources.missing import find_missing
 from eigenlens.sources.open import open_source
 from eigenlens.sources.source import Source
 from eigenlens.stats.column_steps import name_of
@@ -49,12 +51,8 @@ def row_lengths(fit: AppliedModel, scores: Array) -> Array:
         outside *= left.sum() / np.maximum(observed @ left, left.min())
         return np.column_stack([np.vecdot(block, block), outside])
 
-    tile_size = (
-        fit.tile_size
-        if source.missing
-        else source.tile_size(tiles.least_tile_size(len(components)))
-    )
-    return source.map(measure, (2,), float, tile_size)
+    usual = source.tile_size(tiles.least_tile_size(len(components)))
+    return source.map(measure, (2,), float, fit.tile_size if source.missing else usual)
 
 
 def stays_sparse(source: Source) -> bool:
@@ -141,9 +139,8 @@ def _complete_correlations(source: Source, scores: Array) -> Array:
     flat = (columns.spread == 0) | (columns.constant & centers)
     spread = np.where(flat, np.inf, columns.spread / plain.unit)
     scores = scores - scores.mean(axis=0) if centers else scores
-    lengths = np.linalg.norm(scores, axis=0)
     covariances = products.transpose_times(
-        plain, (scores / np.where(lengths > 0, lengths, np.inf)).T
+        plain, safe_divide(scores, np.linalg.norm(scores, axis=0)).T
     )
     return np.asarray(np.clip(covariances / spread, -1, 1).T)
 
@@ -151,8 +148,7 @@ def _complete_correlations(source: Source, scores: Array) -> Array:
 def _observed_correlations(tile: Array, scores: Array, centers: bool) -> Array:
     observed = ~np.isnan(tile)
     values = np.where(observed, tile, 0).astype(float, copy=False)
-    size = np.abs(values).max(axis=0)
-    values /= np.where(size > 0, size, 1)
+    values = safe_divide(values, np.abs(values).max(axis=0))
     present = observed.T.astype(float)
     counts = np.maximum(present.sum(axis=1, keepdims=True), 1)
     squares = present @ scores**2
@@ -171,9 +167,6 @@ def linear_loadings(model: Any, values: pd.DataFrame, scores: Any) -> Array:
 
     For plain PCA these are the loadings. For a nonlinear method they are its straight-line part.
     """
-    centred = np.asarray(scores, float).T
-    centred = centred - centred.mean(axis=1, keepdims=True)
-    lengths = np.linalg.norm(centred, axis=1, keepdims=True)
-    source = open_source(values, model.recipe_)
-    covariances = products.transpose_times(source, centred / np.where(lengths > 0, lengths, 1))
-    return covariances * source.unit
+    source = find_missing(open_source(values, model.recipe_))[0]
+    correlations = column_correlations(source, np.asarray(scores, float))
+    return correlations.T * np.sqrt(model.recipe_.columns.variances)

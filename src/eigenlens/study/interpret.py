@@ -1,6 +1,6 @@
 """Reading a fit: which rows and columns make each component, and which rows do not fit."""
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from functools import cached_property
 from typing import Any
 
@@ -25,8 +25,10 @@ from eigenlens.stats.limits import (
 )
 from eigenlens.stats.recipe import Recipe
 from eigenlens.study.diagnostics import column_correlations, row_lengths
-from eigenlens.study.outliers import Limits, influential_rows
+from eigenlens.study.outliers import Limits, row_kinds
 
+# Half of a Gaussian component's variance lies in 12% of the rows. At this share it is "a few".
+_FEW_ROWS = 0.03
 # The fitted rows reproduce the model's variances to this share.
 _SLACK = 1e-3
 # A distance from the subspace below this share of a typical row's length is rounding.
@@ -88,8 +90,6 @@ class Supplementary:
 class Interpretation:
     """Frames with a row per row or column of the table, and a column per component.
 
-    Each is computed when it is first asked for.
-
     Attributes
     ----------
     scores : frame
@@ -99,16 +99,18 @@ class Interpretation:
     row_cos2, column_cos2 : frames
         The share of each one's squared length that a component holds.
     correlations : frame
-        Of the preprocessed columns with the scores.
+        Of the preprocessed columns with the scores; 0 for a constant one.
     distances : frame
-        Each row's ``score_distance`` within the subspace and ``orthogonal_distance`` from it.
+        Each row's ``score_distance`` within the subspace, in standard deviations; its
+        ``orthogonal_distance`` from it, in preprocessed units; the ``excess``, which is the larger
+        of the two over its limit; and whether that makes it ``unusual``.
     limits
-        The cutoffs of those two distances.
+        The cutoffs of those two distances; infinite where one cannot be judged.
     unusual_rows : frame
         Those beyond a limit, worst first, with the ``reason``: ``score``, ``residual`` or ``both``.
     carriers : frame indexed by component
-        How few rows hold half of it. It is ``carried`` when they are one row or at most 3% of the
-        rows, and the top one is beyond chance.
+        The ``rows_for_half`` of its variance, the ``top_row`` and its ``top_share``. It is
+        ``carried`` when they are one row or at most 3% of the rows, and the top is beyond chance.
     notes : list of str
     """
 
@@ -120,27 +122,22 @@ class Interpretation:
 
     @cached_property
     def scores(self) -> pd.DataFrame:
-        """The rows' coordinates, never whitened."""
         return self._by_row(self._scores)
 
     @cached_property
     def row_contributions(self) -> pd.DataFrame:
-        """The percentage of each component's variance that each row supplies."""
-        return self._by_row(100 * self._row_shares())
+        return self._by_row(100 * self._row_shares)
 
     @cached_property
     def row_cos2(self) -> pd.DataFrame:
-        """The share of each row's squared distance from the centre that each component holds."""
         return self._by_row(safe_divide(self._scores**2, self._lengths[:, :1]))
 
     @cached_property
     def column_contributions(self) -> pd.DataFrame:
-        """The percentage of each component that each column supplies."""
         return self._by_column(100 * self.fit.components[: self.n_components].T ** 2)
 
     @cached_property
     def correlations(self) -> pd.DataFrame:
-        """Each preprocessed column's correlation with each component; 0 for a constant one."""
         model, k = self.fit.model, self.n_components
         if hasattr(model, "unseen_variance_") and self.is_training:
             # The noise of the missing cells adds to a variance, but goes with no column.
@@ -152,20 +149,22 @@ class Interpretation:
 
     @cached_property
     def column_cos2(self) -> pd.DataFrame:
-        """The share of each column's variance that each component holds."""
         return self.correlations**2
 
     @cached_property
     def limits(self) -> Limits:
-        """The limits on ``score_distance`` and ``orthogonal_distance``."""
-        source = self.fit.source
-        rate = self.false_alarm / (2 * source.shape[0])
+        source, model, k = self.fit.source, self.fit.model, self._rank
+        rate, count = self.false_alarm / (2 * source.shape[0]), model.n_samples_
+        if self.is_training:
+            inside = t2_limit_fitted_row(k, source.shape[0], rate)
+            outside = orthogonal_limit(np.sqrt(self._lengths[:, 1]), rate)
+        else:
+            inside = t2_limit_new_row(k, count, rate) if 0 < k < count else np.inf
+            residual = self._residual_variance
+            largest = model.explained_variance_[min(k, model.n_components_ - 1)] if k else residual
+            outside = np.sqrt(spe_limit_new_row(residual, min(largest, residual), k, count, rate))
         rounding = _ROUNDING[source.precision.name] * np.sqrt(self._lengths[:, 0].mean())
-        if not self.is_training:
-            return self._limits_for_new_rows(rate, rounding)
-        inside = float(np.sqrt(t2_limit_fitted_row(self._rank, source.shape[0], rate)))
-        outside = orthogonal_limit(np.sqrt(self._lengths[:, 1]), rate)
-        return Limits(inside, max(outside, rounding))
+        return Limits(float(np.sqrt(inside)), float(max(outside, rounding)))
 
     @cached_property
     def is_training(self) -> bool:
@@ -186,55 +185,35 @@ class Interpretation:
         model = self.fit.model
         return float(max(model.total_variance_ - model.explained_variance_[: self._rank].sum(), 0))
 
-    def _limits_for_new_rows(self, rate: float, rounding: float) -> Limits:
-        model, k, residual = self.fit.model, self._rank, self._residual_variance
-        count = model.n_samples_
-        inside = t2_limit_new_row(k, count, rate) if 0 < k < count else np.inf
-        largest = model.explained_variance_[min(k, model.n_components_ - 1)] if k else residual
-        outside = spe_limit_new_row(residual, min(largest, residual), k, count, rate)
-        return Limits(float(np.sqrt(inside)), max(float(np.sqrt(outside)), rounding))
-
     @cached_property
     def distances(self) -> pd.DataFrame:
-        """Every row's distances, and whether it is ``unusual``.
-
-        ``score_distance`` lies within the subspace, in standard deviations;
-        ``orthogonal_distance`` is from the subspace, in preprocessed units; ``excess`` is the
-        larger of the two over its limit, and is above 1 for an unusual row.
-        """
         variances = self.fit.model.explained_variance_[: self._rank]
         inside = np.sqrt(hotelling_t2(self._scores[:, : self._rank], variances))
         outside = np.sqrt(self._lengths[:, 1])
-        excess = np.maximum(
-            inside / self.limits.score_distance,
-            safe_divide(outside, self.limits.orthogonal_distance),
-        )
+        excess = np.maximum(*map(safe_divide, (inside, outside), astuple(self.limits)))
         columns = {"score_distance": inside, "orthogonal_distance": outside, "excess": excess}
         return pd.DataFrame({**columns, "unusual": excess > 1}, row_ids(self.fit.source))
 
     @cached_property
     def unusual_rows(self) -> pd.DataFrame:
-        """The unusual rows of ``distances``, worst first, with the ``reason``.
-
-        It is ``"score"`` (extreme along the components), ``"residual"`` (off them) or ``"both"``.
-        """
         rows = self.distances[self.distances["unusual"].to_numpy()].drop(columns="unusual")
-        inside = rows["score_distance"] > self.limits.score_distance
-        outside = rows["orthogonal_distance"] > self.limits.orthogonal_distance
-        reason = np.where(inside, np.where(outside, "both", "score"), "residual")
-        return rows.assign(reason=reason).sort_values("excess", ascending=False, kind="stable")
+        kinds = row_kinds(rows.to_numpy(), astuple(self.limits))
+        rows["reason"] = np.array(["", "score", "residual", "both"])[kinds]
+        return rows.sort_values("excess", ascending=False, kind="stable")
 
     @cached_property
     def carriers(self) -> pd.DataFrame:
-        """Per component: ``rows_for_half`` of its variance, the ``top_row`` and its
-        ``top_share``, and ``carried``: whether so few rows make it that it describes only them.
-        """
-        ids = row_ids(self.fit.source)
-        return influential_rows(self._row_shares(), ids, self._names, self.false_alarm)
+        (rows, k), ids, records = self._scores.shape, row_ids(self.fit.source), []
+        chance = t2_limit_fitted_row(1, rows, self.false_alarm / (rows * max(k, 1)))
+        for shares in self._row_shares.T:
+            half = min(int(np.searchsorted(np.cumsum(np.sort(shares)[::-1]), 0.5)) + 1, rows)
+            carried = half <= max(_FEW_ROWS * rows, 1) and shares.max() * (rows - 1) > chance
+            records.append((half, ids[int(shares.argmax())], shares.max(), carried))
+        names = pd.Index(self._names, name="component")
+        return pd.DataFrame(records, names, ["rows_for_half", "top_row", "top_share", "carried"])
 
     @cached_property
     def notes(self) -> list[str]:
-        """Sentences on carried components and on missing cells."""
         notes = []
         for name, carrier in self.carriers[self.carriers["carried"].to_numpy(bool)].iterrows():
             rows = self.scores[name].abs().nlargest(carrier["rows_for_half"]).index
@@ -257,9 +236,7 @@ class Interpretation:
         -------
         Supplementary
         """
-        other = Interpretation(
-            AppliedModel.of(self.fit.model, X), self.n_components, self.false_alarm
-        )
+        other = interpret(self.fit.model, X, n_components=self.n_components)
         return Supplementary(other.scores, other.row_cos2)
 
     def supplementary_columns(self, columns: Data) -> Supplementary:
@@ -282,7 +259,7 @@ class Interpretation:
         source = open_source(columns, Recipe(), missing=True)
         correlations = column_correlations(active, self._standard_scores(), source)
         names = pd.Index(source.names or range(source.shape[1]), name="feature")
-        coordinates = pd.DataFrame(correlations, names, self._names)
+        coordinates = pd.DataFrame(correlations, names, pd.Index(self._names, name="component"))
         return Supplementary(coordinates, coordinates**2)
 
     @cached_property
@@ -298,8 +275,8 @@ class Interpretation:
         return int(min(self.n_components, self.fit.model.rank_))
 
     @property
-    def _names(self) -> pd.Index:
-        return pd.Index(component_names(self.n_components), name="component")
+    def _names(self) -> list[str]:
+        return component_names(self.n_components)
 
     def _standard_scores(self) -> Array:
         """Scores in standard deviations; zero along components that are only rounding."""
@@ -307,12 +284,13 @@ class Interpretation:
         deviations[self._rank :] = np.inf
         return np.asarray(self._scores / deviations)
 
+    @property
     def _row_shares(self) -> Array:
         squares = self._standard_scores() ** 2
         return safe_divide(squares, squares.sum(axis=0))
 
     def _by_row(self, values: Array) -> pd.DataFrame:
-        return pd.DataFrame(values, row_ids(self.fit.source), self._names.rename(None))
+        return pd.DataFrame(values, row_ids(self.fit.source), self._names)
 
     def _by_column(self, values: Array) -> pd.DataFrame:
-        return pd.DataFrame(values, feature_names(self.fit.model), self._names.rename(None))
+        return pd.DataFrame(values, feature_names(self.fit.model), self._names)

@@ -1,18 +1,16 @@
-"""Outlying rows and cells of the table that a model was fitted on."""
+"""Outlying rows and cells, and the columns that put a row far out."""
 
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from eigenlens.core.typing import Array
+from eigenlens.core.linalg import safe_divide
+from eigenlens.core.typing import Array, Data
 from eigenlens.models.applied import AppliedModel
 from eigenlens.sources.learning import extremes
-from eigenlens.stats.limits import t2_limit_fitted_row
 from eigenlens.stats.tests import grubbs_threshold
-
-# Half of a Gaussian component's variance lies in 12% of the rows. At this share it is "a few".
-_FEW_ROWS = 0.03
 
 # One cell is named when it outweighs all the rest of its column.
 _MOST_OF_COLUMN = 0.5
@@ -30,18 +28,6 @@ class Limits:
     orthogonal_distance: float
 
 
-def influential_rows(shares: Array, ids: pd.Index, names: pd.Index, rate: float) -> pd.DataFrame:
-    """For each component, how few rows hold half of its variance. ``shares`` is (rows, k)."""
-    rows, k = shares.shape
-    largest = t2_limit_fitted_row(1, rows, rate / (rows * max(k, 1))) / max(rows - 1, 1)
-    records = []
-    for column in shares.T:
-        half = min(int(np.searchsorted(np.cumsum(np.sort(column)[::-1]), 0.5)) + 1, rows)
-        carried = half <= max(_FEW_ROWS * rows, 1) and column.max() > largest
-        records.append((half, ids[int(column.argmax())], column.max(), carried))
-    return pd.DataFrame(records, names, ["rows_for_half", "top_row", "top_share", "carried"])
-
-
 def row_kinds(distances: Array, limits: tuple[float, float]) -> Array:
     """The place in ``ROW_KINDS`` of each pair of a score distance and an orthogonal distance."""
     return (distances[:, 0] > limits[0]) + 2 * (distances[:, 1] > limits[1])
@@ -54,8 +40,7 @@ def worst_first(distances: Array, limits: tuple[float, float]) -> Array:
     return beyond[np.argsort(-excess, kind="stable")]
 
 
-@dataclass(frozen=True)
-class OutlyingCell:
+class OutlyingCell(NamedTuple):
     """A cell's position, its share of its column's variance, and how many columns have another."""
 
     row: int
@@ -91,3 +76,21 @@ def outlying_cell(fit: AppliedModel, values: pd.DataFrame, observed: Array) -> O
     )
     row = int(np.nanargmax(np.abs(column)))
     return OutlyingCell(row, worst, float(shares[worst]), len(outlying) - 1)
+
+
+def distance_parts(model: Any, rows: Data, limits: tuple[float, float]) -> Array:
+    """Signed parts, shaped like ``rows``, whose squares sum to each row's combined index.
+
+    That is T² and SPE, each over its limit (Yue and Qin, 2001), in its complete decomposition
+    (Alcala and Qin, 2009). ``limits`` are those of the score and the orthogonal distance.
+    """
+    fit, rank = AppliedModel.of(model, rows), min(model.n_components_, model.rank_)
+    standard = fit.scores(rank) / np.sqrt(model.explained_variance_[:rank])
+    residuals = np.nan_to_num(np.asarray(model.residuals(rows, units="preprocessed"), float))
+    inside, outside = (1 / limit if limit > 0 else 0.0 for limit in limits)
+    return (inside * standard) @ fit.components[:rank] + outside * residuals
+
+
+def signed_shares(parts: Array) -> Array:
+    """Each part's share of its row's sum of squares, with its sign."""
+    return safe_divide(parts * np.abs(parts), np.square(parts).sum(axis=-1, keepdims=True))

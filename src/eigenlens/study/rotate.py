@@ -14,7 +14,7 @@ from eigenlens.models.applied import AppliedModel, feature_names, linear
 from eigenlens.models.linear import LinearModel
 from eigenlens.stats.spectrum import fix_signs
 
-_METHODS = ("varimax", "promax")
+ROTATIONS = ("varimax", "promax")
 # Sweeps end when no pair of axes rotates by more than this many radians.
 _TOLERANCE, _MOST_SWEEPS = 1e-9, 2000
 # A pair whose criterion varies by less than this share of its size has no preferred angle.
@@ -82,9 +82,8 @@ class Rotation:
         array or frame of shape (n, k)
         """
         k = len(self.loadings_)
-        scores = AppliedModel.of(self.model, X).scores(k) / np.sqrt(
-            self.model.explained_variance_[:k]
-        )
+        deviations = np.sqrt(self.model.explained_variance_[:k])
+        scores = AppliedModel.of(self.model, X).scores(k) / deviations
         return labelled(scores @ np.linalg.inv(self.rotation_).T, X, self.names)
 
 
@@ -128,7 +127,7 @@ def rotate(
     (['RC1', 'RC2'], 0.958)
     """
     model = linear(model)
-    check_choice("method", method, _METHODS)
+    check_choice("method", method, ROTATIONS)
     power = check_float("power", power, 1, strict=True)
     if model.rank_ == 0:
         raise InputError("the model has no component with variance, so there is nothing to rotate")
@@ -136,21 +135,29 @@ def rotate(
     loadings = np.asarray(model.loadings_[: check_int("n_components", k, 1, model.rank_)], float)
     scaled = loadings / np.abs(loadings).max()
     lengths = np.linalg.norm(scaled, axis=0)
-    rotation = _varimax(
-        scaled / np.where(lengths > _EMPTY, lengths, np.inf) if normalize else scaled
-    )
+    normalized = scaled / np.where(lengths > _EMPTY, lengths, np.inf)
+    rotation = _varimax(normalized if normalize else scaled)
     if method == "promax":
         rotation = _promax(rotation @ scaled, power) @ rotation
-    return _ordered(model, method, loadings, rotation)
+    fix_signs(rotated := rotation @ loadings)
+    rotation *= np.sign(np.vecdot(rotated, rotation @ loadings))[:, None]
+    correlation = np.linalg.inv(rotation @ rotation.T)
+    variances = np.vecdot(correlation @ rotated, rotated)
+    order = np.argsort(-variances, kind="stable")
+    sizes = variances[order], variances[order] / model.total_variance_
+    correlation = correlation[np.ix_(order, order)]
+    return Rotation(model, method, rotated[order], rotation[order].T, correlation, *sizes)
 
 
 def _varimax(loadings: Array) -> Array:
     """Kaiser's sweeps over pairs of axes. Each pair's best angle is exact, so none stalls."""
     k, width = loadings.shape
-    state = np.hstack([loadings, np.eye(k)])
+    state, axes = np.hstack([loadings, np.eye(k)]), np.arange(k)
+    # All pairs of axes, in rounds within which no axis appears twice.
+    rounds = [(axes[axes < other], other[axes < other]) for other in (axes[:, None] - axes) % k]
     for _ in range(_MOST_SWEEPS):
         largest = 0.0
-        for first, second in _rounds(k):
+        for first, second in rounds:
             plane = state[first] + 1j * state[second]
             squares = plane[:, :width] ** 2
             criterion = np.sum(squares**2, axis=1) - squares.sum(axis=1) ** 2 / width
@@ -166,37 +173,9 @@ def _varimax(loadings: Array) -> Array:
     )
 
 
-def _rounds(count: int) -> list[tuple[Array, Array]]:
-    """All pairs of axes, in rounds within which no axis appears twice."""
-    axes = np.arange(count)
-    partners = [(total - axes) % count for total in range(count)]
-    return [(axes[axes < other], other[axes < other]) for other in partners]
-
-
 def _promax(loadings: Array, power: float) -> Array:
     """The least-squares map to the loadings raised to ``power``, scaled to unit-variance scores."""
-    target = np.copysign(
-        np.abs(loadings / np.abs(loadings).max(axis=1)[:, None]) ** power, loadings
-    )
+    sizes = np.abs(loadings)
+    target = np.copysign((sizes / sizes.max(axis=1, keepdims=True)) ** power, loadings)
     rotation = np.linalg.lstsq(loadings.T, target.T)[0].T
     return np.asarray(rotation * np.linalg.norm(np.linalg.inv(rotation), axis=0)[:, None])
-
-
-def _ordered(model: LinearModel, method: str, loadings: Array, rotation: Array) -> Rotation:
-    rotated = rotation @ loadings
-    signed = rotated.copy()
-    fix_signs(signed)
-    rotation = rotation * np.sign(np.vecdot(signed, rotated))[:, None]
-    inverse = np.linalg.inv(rotation)
-    correlation = inverse.T @ inverse
-    variances = np.vecdot(correlation @ signed, signed)
-    order = np.argsort(-variances, kind="stable")
-    return Rotation(
-        model,
-        method,
-        signed[order],
-        rotation[order].T,
-        correlation[np.ix_(order, order)],
-        variances[order],
-        variances[order] / model.total_variance_,
-    )

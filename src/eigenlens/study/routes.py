@@ -19,10 +19,15 @@ from eigenlens.sources.open import open_source
 from eigenlens.sources.sampling import random_positions
 from eigenlens.stats.angles import principal_angles
 from eigenlens.stats.recipe import Recipe
-from eigenlens.study.associate.effects import EFFECT_NAMES, MOST_ROWS, effects
-from eigenlens.study.stability.prepare import affordable, fit_for_resampling, fit_notes, prepare
-from eigenlens.study.stability.refit import Refits
-from eigenlens.study.stability.resamples import Resamples
+from eigenlens.study.associate import groups_in
+from eigenlens.study.effects import EFFECT_NAMES, MOST_ROWS, effects
+from eigenlens.study.stability.refit import Refits, Refitter
+from eigenlens.study.stability.resamples import (
+    Resamples,
+    draw_resamples,
+    fit_for_resampling,
+    fit_notes,
+)
 
 # Every resample ranks and tests the scores of all its rows, so fewer of them take part.
 _MOST_RESAMPLED_ROWS = 5000
@@ -88,12 +93,10 @@ def compare_routes(
         NaN marks a missing cell.
     routes : list of str, or dict
         Recipes such as ``["center", "log1p+iqr"]``, or names for them.
-    metadata, order : optional
+    metadata, order, groups : optional
         As for ``associate``.
     n_components : int
         The size of the subspaces that are compared.
-    groups : array or series of shape (n,), optional
-        As for ``stability``.
     n_resamples : int, optional
         By default 200, and down to 60 on a large table; 0 for none. Every route sees the same
         resamples, and is learnt again on each.
@@ -114,19 +117,23 @@ def compare_routes(
     >>> print(agreement.loc["center", "standardize"].round(3))
     0.995
     """
-    recipes = _named(routes)
+    if isinstance(routes, str) or not hasattr(routes, "__len__") or not len(routes):
+        raise InputError(f'routes={routes!r} is no list of recipes; give ["center", "standardize"]')
+    recipes = dict(routes) if isinstance(routes, Mapping) else {route: route for route in routes}
+    for recipe in recipes.values():
+        Recipe.parse(recipe)
     source = open_source(X, Recipe())
     k = min(check_int("n_components", n_components, 1), *source.shape)
     level = check_fraction("level", level)
     if n_resamples is not None:
         check_int("n_resamples", n_resamples, 0)
     variables: list[Variable] = []
-    notes: list[str] = []
+    frame, notes = pd.DataFrame(), []
     if metadata is not None:
         joined = join_sheet(metadata, source.index, source.shape[0])
-        frame, notes = joined.frame, joined.notes
-        variables, skipped = read_variables(frame, order)
-        notes += skipped
+        variables, skipped = read_variables(frame := joined.frame, order)
+        notes = joined.notes + skipped
+    groups = groups_in(frame, groups)
     fits = [fit_for_resampling(X, k, recipe) for recipe in recipes.values()]
     notes += fit_notes(fits[0])
     rows = random_positions(source.shape[0], MOST_ROWS)
@@ -134,33 +141,32 @@ def compare_routes(
         notes.append(f"Scores were compared on a random {len(rows):,} rows.")
     scores = [fit.scores(min(k, max(fit.model.rank_, 1)))[rows] for fit in fits]
     first_scores = np.array([each[:, 0] for each in scores])
-    effect_sizes = np.abs([effects(x.take(rows), first_scores) for x in variables]).reshape(
-        -1, len(fits)
-    )
-    deviations = np.empty((0, *effect_sizes.shape))
+    sizes = np.abs([effects(x.take(rows), first_scores) for x in variables]).reshape(-1, len(fits))
+    deviations = np.empty((0, *sizes.shape))
     if variables and n_resamples != 0 and len(fits) > 1:
         codes = row_dependence(source, groups).units(source.shape[0])
-        deviations = _paired_deviations(fits, variables, codes, n_resamples, random_state, notes)
+        drawn = draw_resamples(fits[0], 1, codes, n_resamples, random_state, _MOST_RESAMPLED_ROWS)
+        each = [_deviations(fit, replace(drawn, share=1.0), variables, notes) for fit in fits]
+        # Axes and effects move together, so both are scaled here to the rows that were compared.
+        share = 1 if fits[0].source.missing else drawn.share * len(codes) / len(rows)
+        deviations = np.stack(each, axis=-1) * np.sqrt(min(share, 1))
     names = pd.Index(list(recipes), name="route")
+    associations = [
+        (route, variable.name, effect, EFFECT_NAMES[variable.kind])
+        for route, of_route in zip(names, sizes.T, strict=True)
+        for variable, effect in zip(variables, of_route, strict=True)
+    ]
     return RouteComparison(
         _agreement([each[:, :1] for each in scores], names),
         _agreement(scores, names),
         pd.DataFrame([_concentration(fit) for fit in fits], names),
-        _associations(effect_sizes, variables, names),
-        _differences(effect_sizes, deviations, variables, names, level),
+        pd.DataFrame(associations, columns=["route", "variable", "effect", "effect_name"]),
+        _differences(sizes, deviations, variables, names, level),
         k,
         len(deviations),
         level,
         list(dict.fromkeys(notes)),
     )
-
-
-def _named(routes: Sequence[str] | Mapping[str, str]) -> dict[str, str]:
-    if isinstance(routes, str) or not hasattr(routes, "__len__") or not len(routes):
-        raise InputError(f'routes={routes!r} is no list of recipes; give ["center", "standardize"]')
-    for recipe in routes.values() if isinstance(routes, Mapping) else routes:
-        Recipe.parse(recipe)
-    return dict(routes) if isinstance(routes, Mapping) else {route: route for route in routes}
 
 
 def _agreement(scores: list[Array], names: pd.Index) -> pd.DataFrame:
@@ -183,32 +189,12 @@ def _concentration(fit: AppliedModel) -> dict[str, Any]:
     }
 
 
-def _paired_deviations(
-    fits: list[AppliedModel],
-    variables: list[Variable],
-    groups: Array,
-    resamples: int | None,
-    seed: Any,
-    notes: list[str],
-) -> Array:
-    """How each route's effects move under the same resamples: (resamples, variables, routes)."""
-    most_rows, resamples = affordable(fits[0], 1, resamples)
-    drawn = Resamples.make(groups, min(most_rows, _MOST_RESAMPLED_ROWS), resamples, seed)
-    deviations = [
-        _effect_deviations(fit, replace(drawn, share=1.0), variables, notes) for fit in fits
-    ]
-    # Axes and effects move together, so both are scaled here to the rows that were compared.
-    share = 1 if fits[0].source.missing else drawn.share * max(len(groups) / MOST_ROWS, 1)
-    return np.asarray(np.stack(deviations, axis=-1) * np.sqrt(min(share, 1)))
-
-
-def _effect_deviations(
+def _deviations(
     fit: AppliedModel, drawn: Resamples, variables: list[Variable], notes: list[str]
 ) -> Array:
     """How PC1's effects move in each resample, shape (resamples, variables)."""
-    prepared = prepare(fit, 1, drawn)
-    notes += prepared.notes
-    refitter = prepared.refitter
+    refitter = Refitter(fit, 1, drawn)
+    notes += refitter.notes
     sampled = [variable.take(drawn.rows) for variable in variables]
 
     def measure(coefficients: Array, weights: Array | None) -> Array:
@@ -220,17 +206,7 @@ def _effect_deviations(
 
     with refitter.each(digest, f"Resampling {fit.model.recipe_}") as batches:
         resampled = np.concatenate(list(batches))
-    deviations = resampled - measure(refitter.axes[:1], None)
-    return np.asarray(deviations / np.sqrt(prepared.observed.mean()))
-
-
-def _associations(effect_sizes: Array, variables: list[Variable], names: pd.Index) -> pd.DataFrame:
-    records = [
-        (route, variable.name, effect, EFFECT_NAMES[variable.kind])
-        for route, of_route in zip(names, effect_sizes.T, strict=True)
-        for variable, effect in zip(variables, of_route, strict=True)
-    ]
-    return pd.DataFrame(records, columns=["route", "variable", "effect", "effect_name"])
+    return (resampled - measure(refitter.axes[:1], None)) / np.sqrt(refitter.observed.mean())
 
 
 def _differences(

@@ -1,7 +1,6 @@
 """Checking a fitted model against its data under each of the six definitions of PCA."""
 
-from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,6 +14,7 @@ from eigenlens.models.applied import AppliedModel
 from eigenlens.solvers.decompose import decompose
 from eigenlens.solvers.em.solve import ExpectedTable
 from eigenlens.sources import learning, products, tiles
+from eigenlens.sources.missing import find_missing
 from eigenlens.sources.open import open_source
 from eigenlens.sources.source import Source
 from eigenlens.stats.recipe import Recipe
@@ -37,21 +37,10 @@ _QUANTITIES = {
 }
 _IN_VARIANCES = ("variance", "covariance eigenvectors")
 
-#: The model's value and the optimum, per degree of freedom, and the relative error.
-_View: TypeAlias = tuple[float, float, float]
 # EM stops short of its fixed point, by far less than this.
 _EM_TOLERANCE = 0.01
 # The expected covariance is formed up to this many columns and multiplications.
 _MOST_COLUMNS = 1000
-
-
-@dataclass(frozen=True, eq=False)
-class _Optimum:
-    """The best that k components can do, found twice, and the variance that they must leave."""
-
-    eigenvalues: Array
-    squared_singular_values: Array
-    tail: float
 
 
 def six_views(
@@ -102,20 +91,13 @@ def six_views(
     if fit.source.missing:
         if sample_weight is not None:
             raise InputError("sample_weight cannot be used with missing cells; leave it out")
-        table, allowed, note = expected_table(fit)
+        table, allowed, note = _expected_table(fit)
         notes.append(note)
         fresh = learning.learn(open_source(table, Recipe.parse("uncentered")))
         fit = AppliedModel(model, fresh)
     fit = AppliedModel(model, fit.source.with_(weights=fresh.weights))
     allowed = allowed if tolerance is None else check_fraction("tolerance", tolerance)
-    best = _optimum(fresh, k, notes)
-    least = max(_FLOOR[precision] * best.eigenvalues[0], np.finfo(float).tiny)
-    scores = fit.scores()
-    views = [
-        *_subspace_views(fit, scores, best, least),
-        _eigenvector_view(fit, best, least),
-        _svd_view(fit, scores, model.singular_values_**2 / dof, best, least),
-    ]
+    views = _views(fit, *_optimum(fresh, k, notes), _FLOOR[precision], dof)
     frame = pd.DataFrame(views, columns=["model", "optimum", "error"])
     frame.insert(0, "view", list(_QUANTITIES))
     frame.insert(1, "quantity", list(_QUANTITIES.values()))
@@ -125,12 +107,13 @@ def six_views(
     return frame
 
 
-def _optimum(source: Source, k: int, notes: list[str]) -> _Optimum:
+def _optimum(source: Source, k: int, notes: list[str]) -> tuple[Array, Array, float]:
+    """The k largest eigenvalues, the same as squared singular values, and the variance left."""
     short, long = sorted(source.shape)
     if short * short * long > _PLAIN_WORK:
         notes.append("On a table this large, the optima come from one fresh fit.")
         spectrum = decompose(source, k)
-        return _Optimum(spectrum.variances, spectrum.variances, spectrum.residual)
+        return spectrum.variances, spectrum.variances, spectrum.residual
     source = learning.learn(source)
     if source.shape[0] == long:
         table = products.triangle(source) * source.unit
@@ -138,50 +121,40 @@ def _optimum(source: Source, k: int, notes: list[str]) -> _Optimum:
         table = source.weighted(source.preprocessed()).T / np.sqrt(source.weight - 1)
     eigenvalues = np.linalg.eigvalsh(table.T @ table)[::-1]
     squares = np.linalg.svd(table, compute_uv=False) ** 2
-    return _Optimum(eigenvalues[:k], squares[:k], squares[k:].sum())
+    return eigenvalues[:k], squares[:k], squares[k:].sum()
 
 
-def _compared(own: Any, optimum: Any, least: float, *errors: float) -> _View:
-    """Both totals, and the worst of their relative errors and of any other errors."""
-    error = np.max(np.abs(own - optimum) / np.maximum(optimum, least))
-    return float(np.sum(own)), float(np.sum(optimum)), float(np.max([error, *errors]))
+def _views(
+    fit: AppliedModel, eigenvalues: Array, squares: Array, tail: float, floor: float, dof: float
+) -> list[tuple[float, ...]]:
+    """For each view, the model's value and the optimum per degree of freedom, and the error."""
+    source, axes, scores = fit.source, fit.components, fit.scores()
+    variances, singular = fit.model.explained_variance_, fit.model.singular_values_**2 / dof
+    least = max(floor * eigenvalues[0], np.finfo(float).tiny)
 
+    def compared(own: Any, optimum: Any, *errors: float) -> tuple[float, ...]:
+        error = np.max(np.abs(own - optimum) / np.maximum(optimum, least))
+        return np.sum(own), np.sum(optimum), np.max([error, *errors])
 
-def _subspace_views(fit: AppliedModel, scores: Array, best: _Optimum, least: float) -> list[_View]:
-    source, axes = fit.source, fit.components
     weights = np.ones(len(scores)) if source.weights is None else source.weights
     shares = weights / (source.weight - 1)
     spread = scores - np.average(scores, 0, weights) if source.recipe.centers else scores
-    skew = np.abs(axes @ axes.T - np.eye(len(axes))).max()
-    return [
-        _compared(np.sum(shares @ spread**2), best.eigenvalues.sum(), least, skew),
-        _compared(np.sum(shares @ scores**2), best.squared_singular_values.sum(), least, skew),
-        *(_compared(error, best.tail, least) for error in _errors(fit, scores, weights)),
-    ]
-
-
-def _eigenvector_view(fit: AppliedModel, best: _Optimum, least: float) -> _View:
-    """``C v = λ v`` for each axis. Errors in an axis are squared, as they are in its variance."""
-    claimed, axes = fit.model.explained_variance_, fit.components
-    squared_unit = fit.source.unit**2
-    drift = (
-        products.squared(fit.source, on_rows=False)(axes) * squared_unit - axes * claimed[:, None]
-    )
-    drift /= np.maximum(claimed, least)[:, None]
-    length = np.abs(np.vecdot(axes, axes) - 1).max()
-    return _compared(claimed, best.eigenvalues, least, np.vecdot(drift, drift).max(), length)
-
-
-def _svd_view(
-    fit: AppliedModel, scores: Array, claimed: Array, best: _Optimum, least: float
-) -> _View:
-    """``X v = σ u`` with orthonormal ``u``, for the largest singular values."""
-    left = fit.source.weighted(scores / np.sqrt(fit.source.weight - 1))
-    squares = np.vecdot(left.T, left.T)
-    left /= np.sqrt(np.maximum(squares, least))
+    skew = np.abs(axes @ axes.T - np.eye(len(axes)))
+    # C v = λ v for each axis. Errors in an axis are squared, as they are in its variance.
+    drift = products.squared(source, on_rows=False)(axes) * source.unit**2
+    drift = (drift - axes * variances[:, None]) / np.maximum(variances, least)[:, None]
+    # X v = σ u with orthonormal u.
+    left = source.weighted(scores / np.sqrt(source.weight - 1))
+    lengths = np.vecdot(left.T, left.T)
+    left /= np.sqrt(np.maximum(lengths, least))
     overlap = np.max(np.triu(left.T @ left, 1) ** 2)
-    length = _compared(squares, claimed, least)[2]
-    return _compared(claimed, best.squared_singular_values, least, overlap, length)
+    return [
+        compared(np.sum(shares @ spread**2), eigenvalues.sum(), skew.max()),
+        compared(np.sum(shares @ scores**2), squares.sum(), skew.max()),
+        *(compared(error, tail) for error in _errors(fit, scores, weights)),
+        compared(variances, eigenvalues, np.vecdot(drift, drift).max(), skew.diagonal().max()),
+        compared(singular, squares, overlap, compared(lengths, singular)[2]),
+    ]
 
 
 def _errors(fit: AppliedModel, scores: Array, weights: Array) -> tuple[float, float]:
@@ -205,7 +178,7 @@ def _errors(fit: AppliedModel, scores: Array, weights: Array) -> tuple[float, fl
     return float(residual), float(approximation)
 
 
-def expected_table(fit: AppliedModel) -> tuple[Array, float, str]:
+def _expected_table(fit: AppliedModel) -> tuple[Array, float, str]:
     """Preprocessed, centred rows; the relative error to allow on them; and a note."""
     source = fit.source
     rows, width = source.shape
@@ -215,12 +188,9 @@ def expected_table(fit: AppliedModel) -> tuple[Array, float, str]:
         # With one more row, the divisor of a variance is the number of columns.
         return np.vstack([root, np.zeros(width)]), _EM_TOLERANCE, note
     require_memory(8 * rows * width, f"filling {rows:,} x {width:,} cells", "check fewer columns")
-    n_missing = source.reduce_tiles(
-        lambda tile, _: np.isnan(source.preprocess(tile)).sum(), fit.tile_size
-    )
     table = source.map(
         lambda tile, _: fit.filled(source.preprocess(tile)), (width,), float, fit.tile_size
     )
-    share = float(n_missing) / table.size
+    share = float(find_missing(source)[1].sum()) / table.size
     note = f"The missing cells ({share:.1%}) were filled in, so the views hold only roughly."
     return table, max(share, _EM_TOLERANCE), note

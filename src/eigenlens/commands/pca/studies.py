@@ -26,7 +26,7 @@ from eigenlens.sources.sampling import random_positions
 from eigenlens.stats.dependence import FEWEST_UNITS, Dependence
 from eigenlens.stats.recipe import Recipe
 from eigenlens.stats.steps import CELL_STEPS
-from eigenlens.study.associate.associate import associate
+from eigenlens.study.associate import associate
 from eigenlens.study.interpret import Interpretation, interpret
 from eigenlens.study.routes import RouteComparison, compare_routes
 from eigenlens.study.stability.stability import Stability, stability

@@ -7,42 +7,63 @@ moved by ``sqrt(share) (C* − C_sample)``, which is the error of the whole tabl
 
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
 
-from eigenlens.core.linalg import descending_eigh
-from eigenlens.core.threads import parallel
-from eigenlens.core.typing import Array
-from eigenlens.stats.recipe import Recipe
-from eigenlens.study.stability.resamples import Resamples
-from eigenlens.study.stability.scales import Scales
+from eigenlens.core.errors import ConvergenceError
+from eigenlens.core.linalg import descending_eigh, safe_divide
+from eigenlens.core.threads import ordered_map, parallel, single_blas
+from eigenlens.core.typing import Array, Tile
+from eigenlens.core.wording import percent
+from eigenlens.models.applied import AppliedModel
+from eigenlens.solvers.lanczos import Eigenpairs, block_krylov
+from eigenlens.sources.products import squared
+from eigenlens.sources.sampling import take
+from eigenlens.stats.quantiles import column_quantiles
+from eigenlens.stats.recipe import SCALE_POWERS
+from eigenlens.study.effects import membership
+from eigenlens.study.stability.resamples import (
+    LARGE_CELLS,
+    NARROW,
+    Resamples,
+    axes_needed,
+    fit_for_resampling,
+    fit_notes,
+)
 
 Result = TypeVar("Result")
 
-#: Up to this many columns, every resample's covariance is formed and decomposed in full.
-NARROW = 64
+#: Variances below this share of the largest are rounding.
+NULL = 1e-14
 # A batch's stacked arrays hold about this many numbers each, to stay in cache; but enough vectors
 # for a product with the rows to near its peak.
 _BATCH_CELLS, _BATCH_VECTORS = 2**17, 64
-# Directions below this share of the largest variance are rounding.
-_NULL = 1e-14
+# A large table is multiplied in float32, whose rounding is far below sampling error unless the
+# variances span more than this ratio.
+_SINGLE_SPAN = 1e4
+# Spare axes often lie in flat noise, where an exact solve is slow. This accuracy is enough.
+_ROUGH = 0.02
+# Tables up to this many cells are sorted anew for each resample's IQRs and ranges.
+_SORTED_CELLS = 30_000
+# A resample's variance below this many roundings of the table's means a constant column.
+_CONSTANT_ROUNDINGS = 100
+# The slope of a column's quantile function is measured this far either side of a quartile.
+_QUARTILES, _SLOPE_SPAN = np.array([0.25, 0.75]), 0.1
+_APPROXIMATE_SCALES = {
+    "iqr": "Each resample's IQRs come from its counts around the table's quartiles.",
+    "range": "The columns' ranges were kept as they are in the whole table.",
+}
 
 
 @dataclass(frozen=True, eq=False)
 class Refits:
-    """A batch of b resamples, each with its leading m axes.
+    """A batch of b resamples, each with m ``variances`` and (m, p) ``axes`` of arbitrary sign.
 
-    Attributes
-    ----------
-    variances : (b, m) array, descending
-    axes : (b, m, p) array of unit rows, with arbitrary signs
-    along : (b, m, m) array
-        The resample's covariance along the table's own axes.
-    gains : (b, p) array
-        What the resample's recipe multiplies the table's preprocessed columns by.
-    counts : (b, units) array
+    ``along`` is a resample's (m, m) covariance along the table's own axes, and ``gains`` what its
+    recipe multiplies the table's preprocessed columns by.
     """
 
     variances: Array
@@ -53,19 +74,39 @@ class Refits:
 
 
 class Refitter:
-    """Refits resamples of ``values``, the sampled rows of a table with these leading axes."""
+    """Copies out the drawn rows of a fit, over its ``unit``, and refits resamples of them.
 
-    def __init__(
-        self, values: Array, drawn: Resamples, recipe: Recipe, variances: Array, axes: Array
-    ) -> None:
-        self.values, self.drawn, self.centers = values, drawn, recipe.centers
-        self.variances, self.axes = variances, axes.astype(values.dtype)
-        self.scales = Scales(values, drawn, recipe)
+    ``leading`` is the fit that the ``spectrum`` and the ``axes`` come from, and ``observed`` each
+    column's share of cells that are not missing.
+    """
+
+    def __init__(self, fit: AppliedModel, k: int, drawn: Resamples) -> None:
+        source, self.leading, unit = fit.source, fit, fit.source.unit
+        values, self.observed = _sampled_rows(fit, drawn.rows, k)
+        self.notes = _notes(fit, len(values), 1 - self.observed.mean())
+        self.recipe, self.centers = source.recipe, source.recipe.centers
+        if source.missing:
+            # Only the filled rows have axes beyond the model's, and they bring their own error.
+            self.leading = fit_for_resampling(values, k, "center" if self.centers else "uncentered")
+            drawn, unit = replace(drawn, share=1.0), 1.0
+        count = axes_needed(source.kept_shape, k)
+        variances, axes = _with_spare_axes(self.leading, count)
+        self.spectrum, self.total = (
+            variances / unit**2,
+            self.leading.model.total_variance_ / unit**2,
+        )
+        if variances[0] >= _SINGLE_SPAN * variances[count - 1]:
+            values = values.astype(float, copy=False)
+        self.values, self.drawn = values, drawn
+        self.variances, self.axes = self.spectrum[:count], axes.astype(values.dtype)
         self.narrow = len(axes) == values.shape[1] <= NARROW
         if self.narrow:
             self.unit_sums = _unit_sums(values, drawn.units)
         else:
-            self.squares = values * values if recipe.scales else None
+            self.squares = values * values if self.recipe.scales else None
+        self.sorts = values.size <= _SORTED_CELLS
+        if not self.sorts and self.recipe.scaling in _APPROXIMATE_SCALES:
+            self.notes.append(_APPROXIMATE_SCALES[self.recipe.scaling])
         with np.errstate(all="ignore"):
             self.unmoved = self._apply(np.ones_like(drawn.counts[:1]))[0]
 
@@ -108,7 +149,7 @@ class Refitter:
         if self.centers:
             scatter = scatter - first.mT * first / weight
         covariance = scatter / np.maximum(weight - 1, 1)
-        gains = self.scales.gains(counts, np.diagonal(covariance, axis1=1, axis2=2))
+        gains = self._gains(counts, np.diagonal(covariance, axis1=1, axis2=2))
         return (self.axes * gains[:, None]) @ covariance * gains[:, None], gains
 
     def _by_rows(self, counts: Array) -> tuple[Array, Array]:
@@ -122,13 +163,116 @@ class Refitter:
             scores = (self.axes @ values.T)[None]
         else:
             variances = (weights @ self.squares - (weights @ values) ** 2 / total) / divisor
-            gains = self.scales.gains(counts, variances).astype(values.dtype, copy=False)
+            gains = self._gains(counts, variances).astype(values.dtype, copy=False)
             scores = _times(self.axes * gains[:, None], values.T)
         if self.centers:
             scores = scores - scores @ (weights / total)[..., None]
         images = _times(scores * (weights / divisor)[:, None], values)
         images *= gains[:, None]
         return images, gains
+
+    def _gains(self, counts: Array, variances: Array) -> Array:
+        """The table's column scales over those of the resamples, which have these variances."""
+        scaling = self.recipe.scaling
+        if not self.recipe.scales or (scaling == "range" and not self.sorts):
+            return np.ones_like(variances)
+        own = self._column_variances
+        varies = (variances > _CONSTANT_ROUNDINGS * np.finfo(variances.dtype).eps * own) & (own > 0)
+        by_spread = np.sqrt(own / np.where(varies, variances, np.inf))
+        if scaling not in _APPROXIMATE_SCALES:
+            return by_spread ** SCALE_POWERS[scaling]
+        if self.sorts:
+            repeats = counts.astype(int)[:, self.drawn.units]
+            widths = np.array([self._widths(self.values.repeat(x, axis=0)) for x in repeats])
+            by_width = safe_divide(self._widths(self.values), widths)
+        else:
+            by_width = np.exp((1 - counts).astype(self.values.dtype) @ self._iqr_influence)
+        spread = self.recipe.columns.zero_iqr | (by_width == 0)
+        return np.where(spread, by_spread, by_width * varies)
+
+    def _widths(self, rows: Array) -> Array:
+        if self.recipe.scaling == "range":
+            return np.ptp(rows, axis=0)
+        return np.diff(column_quantiles(rows, _QUARTILES.tolist()), axis=0)[0]
+
+    @cached_property
+    def _column_variances(self) -> Array:
+        values, rows = self.values, len(self.values)
+        squares = np.einsum("ij,ij->j", values, values) - rows * values.mean(axis=0) ** 2
+        return squares / (rows - 1)
+
+    @cached_property
+    def _iqr_influence(self) -> Array:
+        """How much one more draw of each unit moves each column's log IQR (Bahadur, 1966)."""
+        values, levels = self.values, _QUARTILES + _SLOPE_SPAN * np.array([[-1], [0], [1]])
+        before, at, after = column_quantiles(values, levels.ravel().tolist()).reshape(3, 2, -1)
+        slopes = safe_divide(after - before, 2 * _SLOPE_SPAN * (at[1] - at[0])).astype(values.dtype)
+        influence = (values > at[1]) * slopes[1]
+        influence -= (values > at[0]) * slopes[0]
+        influence -= influence.mean(axis=0)
+        return membership(self.drawn.units).T.astype(values.dtype) @ influence / len(values)
+
+
+def _sampled_rows(fit: AppliedModel, rows: Array, k: int) -> tuple[Array, Array]:
+    """These rows, preprocessed, complete and over ``unit``; and each column's observed fraction.
+
+    A missing cell takes the model's expected value, which has no residual. The observed residuals
+    are inflated to make up for that, so that the noise keeps its variance.
+    """
+    source, unit, variances = fit.source, fit.source.unit, fit.model.explained_variance_[:k]
+    large = source.shape[1] > NARROW and len(rows) * source.shape[1] > LARGE_CELLS
+    dtype = np.float32 if large and variances[0] < _SINGLE_SPAN * variances[-1] else np.float64
+
+    def prepare(tile: Tile) -> Array:
+        block = source.preprocess(tile)
+        block /= unit
+        return block if source.missing else block.astype(dtype, copy=False)
+
+    values = take(source, rows, prepare, source.tile_size(64))
+    if not source.missing:
+        return values, np.ones(source.width)
+    observed = np.maximum(np.count_nonzero(~np.isnan(values), axis=0), 1) / len(rows)
+    blocks = np.array_split(values, -(-len(rows) // fit.tile_size))
+    values = np.vstack(
+        ordered_map(lambda block: fit.filled(block * unit) / unit, blocks), dtype=dtype
+    )
+    components = fit.components.astype(dtype)
+    residuals = values - (values @ components.T) @ components
+    residuals *= observed**-0.5 - 1
+    values += residuals
+    return values, observed
+
+
+def _with_spare_axes(fit: AppliedModel, count: int) -> tuple[Array, Array]:
+    """At least ``count`` variances, and ``count`` axes. Those that the model lacks are rough."""
+    variances, axes = fit.model.explained_variance_, fit.components[:count]
+    if len(axes) < count:
+        squared_unit = fit.source.unit**2
+        known = Eigenpairs(variances / squared_unit, axes, np.zeros(len(axes)))
+        operator = squared(fit.source, on_rows=False)
+        with single_blas():
+            spare = block_krylov(operator, axes.shape[1], count - len(axes), _ROUGH, locked=known)
+        if spare is None:
+            raise ConvergenceError("the components after the kept ones could not be found")
+        # Erring upwards, so that a tie at the boundary is not missed.
+        more = np.clip((spare.values + spare.errors) * squared_unit, 0, variances[-1])
+        variances, axes = np.append(variances, more), np.vstack([axes, spare.vectors])
+    return variances, axes
+
+
+def _notes(fit: AppliedModel, sampled: int, missing: float) -> list[str]:
+    notes = fit_notes(fit)
+    if sampled < (rows := fit.source.shape[0]):
+        outcome = "so the errors are those of a table that size"
+        if not fit.source.missing:
+            outcome = "and the errors were scaled to the whole table"
+        notes.append(f"A random {sampled:,} of {rows:,} rows were resampled, {outcome}.")
+    if fit.source.missing:
+        notes.append(
+            f"Missing cells ({percent(missing)}) were filled from the model for resampling, and "
+            "the errors were widened to match."
+        )
+    return notes
 
 
 def _unit_sums(values: Array, units: Array) -> Array:
@@ -152,4 +296,4 @@ def _times(stack: Array, matrix: Array) -> Array:
 
 
 def _inverse_roots(variances: Array) -> Array:
-    return np.asarray(np.where(variances > _NULL * variances[:, :1], variances, np.inf) ** -0.5)
+    return np.asarray(np.where(variances > NULL * variances[:, :1], variances, np.inf) ** -0.5)

@@ -1,106 +1,145 @@
-"""The rows that a study resamples: all of a small table, a random part of a large one."""
+"""What a bootstrap starts from: a fit, and as many rows and resamples as its effort allows."""
 
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from eigenlens.core.errors import InputError
 from eigenlens.core.parameters import generator
-from eigenlens.core.threads import ordered_map
-from eigenlens.core.typing import Array, Tile
+from eigenlens.core.typing import Array, Data
 from eigenlens.models.applied import AppliedModel
-from eigenlens.sources.sampling import take
+from eigenlens.models.pca import PCA
+from eigenlens.models.probabilistic import ProbabilisticPCA
+from eigenlens.sources import tiles
+from eigenlens.sources.learning import learn_steps
+from eigenlens.sources.missing import find_missing
+from eigenlens.sources.open import open_source
+from eigenlens.sources.sampling import random_positions, take
+from eigenlens.stats.recipe import Recipe
 
-#: The dense copy that is resampled holds at most this many cells (200 MB).
-MOST_CELLS = 25_000_000
+#: Up to this many columns, every resample's covariance is formed and decomposed in full.
+NARROW = 64
+#: A table is large beyond this many cells.
+LARGE_CELLS = 2_000_000
+# The dense copy that is resampled holds at most this many cells (200 MB). EM takes many passes, so
+# a table with missing cells is fitted on about the second number.
+_MOST_CELLS, _MOST_CELLS_WITH_MISSING = 25_000_000, 4_000_000
+# The number of resamples, and what a large table may lower it to.
+_RESAMPLES, _FEWEST_RESAMPLES = 200, 60
+# Multiplications that one product over all resamples may take: about a second.
+_MOST_WORK = 1e10
+# Sampling leaves at least this many rows and groups, whatever they cost.
+_FEWEST_ROWS, _FEWEST_GROUPS = 500, 100
 # Beyond this many units, units are pooled at random: pools of independent units are independent
 # too, so the resamples vary just as much and cost far less.
 _MOST_UNITS = 1000
 # Fewer units give too few distinct resamples to measure anything.
 _FEWEST_UNITS = 3
-# Sampling keeps at least this many groups, however large they are.
-_FEWEST_SAMPLED_GROUPS = 100
+# Axes carried beyond those asked for, so that a kept axis can rotate towards its neighbours.
+_SPARE_AXES, _SPARE_AXES_IF_LARGE = 5, 2
+# Up to this short side the whole spectrum is found, which makes the bias correction exact.
+_WHOLE_SPECTRUM = 128
 
 
 @dataclass(frozen=True, eq=False)
 class Resamples:
-    """Which rows take part, and how often each resample draws them.
+    """The ``rows`` that take part, which are a ``share`` of the table's.
 
-    Attributes
-    ----------
-    rows : (m,) array
-        Positions in the table, ascending.
-    units : (m,) array
-        For each of those rows, the unit that it is drawn with: itself, its group, or a pool.
-    counts : (resamples, units) array
-    share : float
-        The part of the table's rows that takes part.
-    grouped : bool
-        Whether some rows depend on each other.
+    Each is drawn with its unit: itself, its group, or a pool. ``counts`` is (resamples, units).
     """
 
     rows: Array
     units: Array
     counts: Array
     share: float
-    grouped: bool
-
-    @classmethod
-    def make(cls, groups: Array, most_rows: int, resamples: int, seed: Any) -> "Resamples":
-        """Draw whole ``groups`` (a code per row), from about ``most_rows`` rows at most."""
-        random = generator(seed)
-        sizes = np.bincount(groups)
-        if len(sizes) < _FEWEST_UNITS:
-            raise InputError(
-                f"there are only {len(sizes)} rows or groups to resample; "
-                f"at least {_FEWEST_UNITS} are needed, and 10 or more for useful intervals"
-            )
-        taken = _chosen_groups(sizes, most_rows, random)
-        pools = min(len(taken), _MOST_UNITS)
-        unit_of_group = np.full(len(sizes), -1)
-        unit_of_group[taken] = np.arange(len(taken)) % pools
-        rows = np.flatnonzero(unit_of_group[groups] >= 0)
-        share = len(rows) / len(groups)
-        if len(rows) > 2 * most_rows:  # Few large groups: all stay, and each is thinned.
-            rows = np.sort(random.choice(rows, most_rows, replace=False))
-        units = np.unique(unit_of_group[groups[rows]], return_inverse=True)[1]
-        pools = int(units.max()) + 1
-        drawn = random.integers(pools, size=(resamples, pools))
-        drawn += pools * np.arange(resamples)[:, None]
-        counts = np.bincount(drawn.ravel(), minlength=drawn.size).reshape(drawn.shape)
-        return cls(rows, units, counts.astype(float), share, len(sizes) < len(groups))
 
 
-def _chosen_groups(sizes: Array, most_rows: int, random: np.random.Generator) -> Array:
+def draw_resamples(
+    fit: AppliedModel, k: int, groups: Array, resamples: int | None, seed: Any, most: float = np.inf
+) -> Resamples:
+    """Draw whole ``groups`` (a code per row), from about as many rows as can be afforded."""
+    affordable, usual = _effort(fit, k)
+    most, resamples = int(min(most, affordable)), resamples or usual
+    random, sizes = generator(seed), np.bincount(groups)
+    if len(sizes) < _FEWEST_UNITS:
+        raise InputError(
+            f"there are only {len(sizes)} rows or groups to resample; "
+            f"at least {_FEWEST_UNITS} are needed, and 10 or more for useful intervals"
+        )
     order = random.permutation(len(sizes))
-    fitting = int(np.searchsorted(np.cumsum(sizes[order]), most_rows, side="right"))
-    return order[: max(fitting, _FEWEST_SAMPLED_GROUPS)]
+    taken = order[: max(np.count_nonzero(np.cumsum(sizes[order]) <= most), _FEWEST_GROUPS)]
+    unit_of_group = np.full(len(sizes), -1)
+    unit_of_group[taken] = np.arange(len(taken)) % _MOST_UNITS
+    rows = np.flatnonzero(unit_of_group[groups] >= 0)
+    share = len(rows) / len(groups)
+    if len(rows) > 2 * most:  # Few large groups: all stay, and each is thinned.
+        rows = np.sort(random.choice(rows, most, replace=False))
+    units = np.unique(unit_of_group[groups[rows]], return_inverse=True)[1]
+    pools = int(units.max()) + 1
+    drawn = random.integers(pools, size=(resamples, pools)) + pools * np.arange(resamples)[:, None]
+    counts = np.bincount(drawn.ravel(), minlength=drawn.size).reshape(drawn.shape)
+    return Resamples(rows, units, counts.astype(float), share)
 
 
-def sampled_rows(fit: AppliedModel, rows: Array, dtype: Any) -> tuple[Array, Array]:
-    """These rows, preprocessed, complete and over ``unit``; and each column's observed fraction.
+def _effort(fit: AppliedModel, k: int) -> tuple[int, int]:
+    """How many rows can take part, and in how many resamples."""
+    rows, columns = shape = fit.source.shape
+    most = max(_MOST_CELLS // columns, 2 * (k + _SPARE_AXES))
+    if fit.source.missing:  # The errors must not be those of more rows than the model saw.
+        most = min(most, _rows_with_missing(columns, k), fit.model.n_samples_)
+    if columns <= NARROW:
+        return most, _RESAMPLES
+    products = _MOST_WORK / (columns * axes_needed(shape, k))
+    most = min(most, max(int(products / _RESAMPLES), _FEWEST_ROWS))
+    return most, int(np.clip(products / min(most, rows), _FEWEST_RESAMPLES, _RESAMPLES))
 
-    A missing cell takes the model's expected value, which has no residual. The observed residuals
-    are inflated to make up for that, so that the noise keeps its variance.
-    """
-    source, unit = fit.source, fit.source.unit
 
-    def prepare(tile: Tile) -> Array:
-        block = source.preprocess(tile)
-        block /= unit
-        return block if source.missing else block.astype(dtype, copy=False)
+def fit_for_resampling(X: Data, k: int, preprocess: str, model: Any = None) -> AppliedModel:
+    """A fit of ``k`` components, and more where they are cheap; ``model`` if it will do."""
+    if model is not None:
+        given = AppliedModel.of(model, X)
+        if model.n_components_ < k or str(model.recipe_) != preprocess:
+            raise InputError(
+                f'the model has {model.n_components_} components and the recipe "{model.recipe_}", '
+                f'not {k} and "{preprocess}"; pass its own n_components and preprocess'
+            )
+        enough = model.n_components_ >= _variances_needed(given.source.kept_shape, k)
+        if given.source.missing or (enough and isinstance(model, PCA)):
+            return given
+    source = open_source(X, Recipe())
+    if not find_missing(source)[0].missing:
+        stepped = learn_steps(source.with_(recipe=Recipe.parse(preprocess)))
+        count = max(_variances_needed(stepped.kept_shape, k), k)
+        return AppliedModel.of(PCA(count, preprocess=preprocess).fit(X), X, complete=True)
+    (rows, columns), table = source.shape, X
+    if (count := _rows_with_missing(columns, k)) < rows:
+        sample = tiles.dense(take(source, random_positions(rows, count)))
+        if not np.isnan(sample).all(axis=0).any():
+            table = pd.DataFrame(sample, columns=source.names)
+    return AppliedModel.of(ProbabilisticPCA(k, preprocess=preprocess).fit(table), X)
 
-    values = take(source, rows, prepare, source.tile_size(64))
-    if not source.missing:
-        return values, np.ones(source.width)
-    observed = np.maximum(np.count_nonzero(~np.isnan(values), axis=0), 1) / len(rows)
-    blocks = np.array_split(values, -(-len(rows) // fit.tile_size))
-    values = np.vstack(
-        ordered_map(lambda block: fit.filled(block * unit) / unit, blocks), dtype=dtype
-    )
-    components = fit.components.astype(dtype)
-    residuals = values - (values @ components.T) @ components
-    residuals *= observed**-0.5 - 1
-    values += residuals
-    return values, observed
+
+def fit_notes(fit: AppliedModel) -> list[str]:
+    """Says so when ``fit_for_resampling`` used only some of the rows."""
+    used, rows = fit.model.n_samples_, fit.source.shape[0]
+    note = f"Because cells are missing, the fit used a random {used:,} of {rows:,} rows."
+    return [note] if used < rows else []
+
+
+def axes_needed(shape: tuple[int, ...], k: int) -> int:
+    """The ``k`` axes and their spares; all of a narrow table."""
+    rows, columns = shape
+    spare = _SPARE_AXES if rows * columns <= LARGE_CELLS else _SPARE_AXES_IF_LARGE
+    return columns if columns <= min(NARROW, rows) else min(k + spare, rows, columns)
+
+
+def _variances_needed(shape: tuple[int, ...], k: int) -> int:
+    if min(shape) <= _WHOLE_SPECTRUM:
+        return min(shape)
+    return k if shape[0] * shape[1] > LARGE_CELLS else axes_needed(shape, k)
+
+
+def _rows_with_missing(columns: int, k: int) -> int:
+    return max(_MOST_CELLS_WITH_MISSING // columns, _FEWEST_ROWS, 4 * k)

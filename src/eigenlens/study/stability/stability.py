@@ -5,32 +5,23 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
-from eigenlens.core.errors import InputError
-from eigenlens.core.linalg import safe_divide
 from eigenlens.core.parameters import check_fraction, check_int
-from eigenlens.core.typing import Array, Data
+from eigenlens.core.typing import Data
 from eigenlens.core.wording import component_names
-from eigenlens.models.applied import AppliedModel, feature_names
+from eigenlens.models.applied import feature_names
 from eigenlens.sources.dependence import row_dependence
 from eigenlens.sources.open import open_source
 from eigenlens.stats.recipe import Recipe
-from eigenlens.study.stability.bootstrap import Bootstrap, bootstrap
-from eigenlens.study.stability.prepare import fit_for_resampling
+from eigenlens.study.stability.bootstrap import Bootstrap
+from eigenlens.study.stability.resamples import draw_resamples, fit_for_resampling
 
 # Fewer resamples cannot estimate a spread.
 _FEWEST_RESAMPLES = 3
-# A variance's error rests on fourth moments, so seven Gaussian units give one degree of freedom.
-# In a tiny sample their size is bounded, and so is that loss.
-_UNITS_PER_DOF, _LEAST_DOF = 7, 5
-# Dividing n Gaussian values by their own IQR inflates their variance by about this over n: the
-# IQR is noisy and a little too small. The bootstrap sees only a part of that.
-_IQR_INFLATION = 5
+# With fewer units than this, the notes warn that the intervals are rough.
+_FEW_UNITS = 10
 # A tie would turn an axis by up to 45°. One that stays within this angle has none.
 _FIRM_DEG = 10
-# Set by simulation, for 90% coverage under Student's t with 3 degrees of freedom.
-_KURTOSIS_POWER, _MOST_WIDENING = 0.75, 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,118 +122,42 @@ def stability(
     level = check_fraction("level", level)
     if n_resamples is not None:
         check_int("n_resamples", n_resamples, _FEWEST_RESAMPLES)
-    given = None if model is None else _given(model, X, k, recipe)
-    fit = fit_for_resampling(X, k, preprocess, given)
-    dependence = row_dependence(fit.source, groups)
-    errors = bootstrap(fit, k, dependence.units(fit.source.shape[0]), n_resamples, random_state)
-    axes, tied = _axes(errors, level)
-    inflation, shrinkage = np.transpose([errors.spectrum.of_component(j) for j in range(k)])
-    margins = _critical_value(errors, errors.units - 1, level) * errors.loading_errors
+    fit = fit_for_resampling(X, k, str(recipe), model)
+    dependence, (rows, width) = row_dependence(fit.source, groups), fit.source.shape
+    codes = dependence.units(rows)
+    drawn, units = draw_resamples(fit, k, codes, n_resamples, random_state), int(codes.max()) + 1
+    bootstrap = Bootstrap(fit, k, drawn, grouped=units < rows)
+
+    notes = [f"{dependence.description}."] * bool(dependence.description) + bootstrap.refitter.notes
+    if units < rows:
+        whole = "blocks of consecutive ones" if dependence.lag else "whole groups"
+        notes.append(f"Rows were resampled in {units:,} {whole}.")
+    if units < _FEW_UNITS:
+        notes.append(f"With only {units} independent units, the intervals are rough.")
+    gaps, p_values = bootstrap.gaps()
+    high = np.quantile(bootstrap.axis_deg, level, axis=0)
+    # A few rows can leave a variance very uncertain while its axis stays put.
+    tied = (p_values > (1 - level) / 2) & (high > _FIRM_DEG)
+    names = pd.Index(component_names(k), name="component")
+    axes = {
+        "angle_deg": np.median(bootstrap.axis_deg, axis=0),
+        "angle_high_deg": high,
+        "gap": gaps,
+        "gap_p_value": p_values,
+        "separated": ~(tied | np.append(False, tied[:-1])),
+    }
+    cells = {"component": names.repeat(width), "feature": np.tile(feature_names(fit.model), k)}
     return Stability(
-        subspace_angle_deg=float(np.median(errors.subspace_angles_deg)),
-        subspace_angle_high_deg=float(np.quantile(errors.subspace_angles_deg, level)),
-        tied=tied,
-        boundary_gap=float(axes["gap"].iloc[-1]),
-        axes=axes,
-        variances=_variances(fit, errors, inflation, shrinkage, level).set_axis(axes.index),
-        loadings=_loadings(fit, margins, shrinkage),
+        subspace_angle_deg=float(np.median(bootstrap.subspace_deg)),
+        subspace_angle_high_deg=float(np.quantile(bootstrap.subspace_deg, level)),
+        tied=[(f"PC{j + 1}", f"PC{j + 2}") for j in np.flatnonzero(tied)],
+        boundary_gap=float(gaps[-1]),
+        axes=pd.DataFrame(axes, names),
+        variances=pd.DataFrame(bootstrap.variance_intervals(level), names),
+        loadings=pd.DataFrame(cells | bootstrap.loading_intervals(level)),
         preprocess=str(recipe),
         level=level,
-        n_resamples=len(errors.subspace_angles_deg),
-        n_rows=errors.rows,
-        notes=[f"{dependence.description}.", *errors.notes]
-        if dependence.description
-        else errors.notes,
-    )
-
-
-def _given(model: Any, X: Data, k: int, recipe: Recipe) -> AppliedModel:
-    fit = AppliedModel.of(model, X)
-    if model.n_components_ < k or str(model.recipe_) != str(recipe):
-        raise InputError(
-            f'the model has {model.n_components_} components and the recipe "{model.recipe_}", '
-            f'not {k} and "{recipe}"; pass its own n_components and preprocess'
-        )
-    return fit
-
-
-def _critical_value(errors: Bootstrap, dof: float, level: float) -> float:
-    """Student's t, because an error is itself estimated: from the units, by the resamples."""
-    combined = 1 / (1 / dof + 1 / len(errors.subspace_angles_deg))
-    return float(special.stdtrit(combined, (1 + level) / 2))
-
-
-def _axes(errors: Bootstrap, level: float) -> tuple[pd.DataFrame, list[tuple[str, str]]]:
-    k = errors.axis_angles_deg.shape[1]
-    names = component_names(k + 1)
-    high = np.quantile(errors.axis_angles_deg, level, axis=0)
-    # A few rows can leave a variance very uncertain while its axis stays put.
-    tied = (errors.gap_p_values > (1 - level) / 2) & (high > _FIRM_DEG)
-    axes = pd.DataFrame(
-        {
-            "angle_deg": np.median(errors.axis_angles_deg, axis=0),
-            "angle_high_deg": high,
-            "gap": errors.gaps,
-            "gap_p_value": errors.gap_p_values,
-            "separated": ~(tied | np.append(False, tied[:-1])),
-        },
-        pd.Index(names[:k], name="component"),
-    )
-    return axes, [(names[j], names[j + 1]) for j in np.flatnonzero(tied)]
-
-
-def _variances(
-    fit: AppliedModel, resampled: Bootstrap, inflation: Array, shrinkage: Array, level: float
-) -> pd.DataFrame:
-    estimate = fit.model.explained_variance_[: len(inflation)]
-    by_scale = (
-        1 + _IQR_INFLATION / resampled.spectrum.rows if fit.source.recipe.scaling == "iqr" else 1
-    )
-    corrected = estimate / (inflation * by_scale)
-    dof = max(resampled.units / _UNITS_PER_DOF, min(resampled.units - 1, _LEAST_DOF))
-    # The correction for noisy scales is rough, so its size counts as one more error.
-    errors = np.hypot(resampled.log_variance_errors / shrinkage, np.log(by_scale))
-    factor = np.exp(_critical_value(resampled, dof, level) * errors)
-    # A variance's upper bound never exceeds that of the component before it.
-    widening = _tail_widening(fit, len(estimate))
-    high = np.minimum.accumulate(corrected * factor**widening)
-    # Nor does it exceed the total, whose error is no larger than the first variance's.
-    total = fit.model.total_variance_
-    if fit.source.recipe.scaling != "standardize":
-        # The total is a mean of squares, so its standard error is at most itself.
-        first = widening * min(resampled.log_variance_errors[0], 1.0)
-        total *= np.exp(_critical_value(resampled, dof, level) * first)
-    high = np.minimum(high, total)
-    high = np.maximum(high, corrected)
-    interval = {"low": corrected / factor, "high": high}
-    return pd.DataFrame({"estimate": estimate, "corrected": corrected, **interval})
-
-
-def _tail_widening(fit: AppliedModel, k: int) -> float:
-    """Under heavy tails most samples lack the extremes that make the variance.
-
-    The bootstrap cannot see those, so upper limits are widened by the scores' kurtosis.
-    """
-    scores = fit.scores(k).astype(float)
-    squares = np.square(safe_divide(scores, np.abs(scores).max(axis=0)))
-    kurtosis = safe_divide(np.mean(squares**2, axis=0), np.mean(squares, axis=0) ** 2).mean()
-    return float(np.clip((kurtosis / 3) ** _KURTOSIS_POWER, 1, _MOST_WIDENING))
-
-
-def _loadings(fit: AppliedModel, margins: Array, shrinkage: Array) -> pd.DataFrame:
-    k, width = margins.shape
-    estimate = fit.model.loadings_[:k]
-    # The loadings of standardised columns are correlations.
-    bound = 1.0 if fit.source.recipe.scaling == "standardize" else np.inf
-    low, high = (
-        np.clip((estimate + sign * margins) / shrinkage[:, None], -bound, bound) for sign in (-1, 1)
-    )
-    return pd.DataFrame(
-        {
-            "component": np.repeat(np.array(component_names(k), object), width),
-            "feature": np.tile(feature_names(fit.model), k),
-            "estimate": estimate.ravel(),
-            "low": np.minimum(low, estimate).ravel(),
-            "high": np.maximum(high, estimate).ravel(),
-        }
+        n_resamples=bootstrap.resamples,
+        n_rows=len(drawn.rows),
+        notes=notes,
     )

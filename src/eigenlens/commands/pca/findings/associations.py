@@ -8,7 +8,7 @@ from eigenlens.core.wording import in_words, listed, quoted
 from eigenlens.frames.vocabulary import names_a_batch
 from eigenlens.plot.studies import RATE
 from eigenlens.report.content import Finding
-from eigenlens.study.associate.confounding import NO_TECHNICAL, Confounded, confounded_sentence
+from eigenlens.study.confounding import NO_TECHNICAL, Confounded, confounded_sentence
 
 _MOST_ASSOCIATIONS, _MOST_CONFOUNDED = 4, 2
 _SYMBOLS = {"Pearson r": "r", "Spearman rho": "Spearman ρ", "eta squared": "η²"}

@@ -20,7 +20,7 @@ from eigenlens.models.mixed import MixedPCA
 from eigenlens.plot import methods as plots
 from eigenlens.report.content import Figure, Finding, Section
 from eigenlens.selection.evidence import FEWEST_PERMUTATIONS
-from eigenlens.selection.parallel import count_above
+from eigenlens.selection.rules import count_above
 from eigenlens.sources.sampling import random_positions
 
 # Parallel analysis sees this many rows, and finds at most this many components.

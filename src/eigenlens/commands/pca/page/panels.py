@@ -15,8 +15,7 @@ from eigenlens.plot.chart import Shade, compact
 from eigenlens.plot.picks import Pick, slots
 from eigenlens.report.content import Column, Facts, Listing, Section
 from eigenlens.sources.sampling import random_positions
-from eigenlens.study.contributions import distance_parts, signed_shares
-from eigenlens.study.outliers import ROW_KINDS, row_kinds
+from eigenlens.study.outliers import ROW_KINDS, distance_parts, row_kinds, signed_shares
 
 # A sample is explained by this many variables, each of which takes about this many bytes.
 _CAUSES, _CAUSE_BYTES = 8, 10

@@ -14,8 +14,8 @@ from eigenlens.frames.join import as_frame, is_numbering
 from eigenlens.frames.variables import Order, Variable, read_variables, sample_ids
 from eigenlens.sources.sampling import random_positions
 from eigenlens.stats.tests import cramers_v, q_values
-from eigenlens.study.associate.effects import effects, p_values, ranks
-from eigenlens.study.groups import membership
+from eigenlens.study.effects import effects, membership, ranks
+from eigenlens.study.significance import f_p_values
 
 #: Stands for the second variable when one follows the order of the sample IDs.
 ID_ORDER = "sample ID order"
@@ -116,7 +116,23 @@ def confounding_among(variables: list[Variable], ids: pd.Index) -> tuple[Confoun
     # A file without IDs has its rows numbered, and is often merely sorted by a label.
     numbered = is_numbering(ids) or (ids.name == "row" and ids.dtype.kind in "iu")
     places = _id_places(ids[rows]) if variables and not numbered else None
-    pairs, with_ids = _flagged(sampled, places)
+    candidates = list(combinations(sampled, 2))
+    if places is not None:
+        sequence = Variable(ID_ORDER, "ordered", places, technical=True)
+        # A batch or run order that follows the IDs is as it should be.
+        candidates += [(variable, sequence) for variable in sampled if not variable.technical]
+    measured = [_measure(*pair) for pair in candidates]
+    adjusted = q_values(np.array([p_value for *_, p_value in measured]))
+    flagged = [
+        Confounded(first.name, second.name, strength, measure, float(q))
+        for (first, second), (strength, measure, _), q in zip(
+            candidates, measured, adjusted, strict=True
+        )
+        if q < _RATE and strength >= _LEAST_STRENGTH
+    ]
+    flagged.sort(key=lambda pair: -pair.strength)
+    pairs = tuple(pair for pair in flagged if pair.second != ID_ORDER)
+    with_ids = tuple(pair for pair in flagged if pair.second == ID_ORDER)
     coverage = []
     if left_out:
         coverage.append(f"Not checked for confounding: {listed(x.name for x in left_out)}.")
@@ -124,33 +140,7 @@ def confounding_among(variables: list[Variable], ids: pd.Index) -> tuple[Confoun
         coverage.append(f"Confounding was measured on a random {len(rows):,} rows.")
     notes = [confounded_sentence(pair) for pair in (*pairs, *with_ids)]
     notes += coverage if technical else [NO_TECHNICAL, *coverage]
-    return Confounding(tuple(pairs), tuple(with_ids), technical, tuple(notes)), coverage
-
-
-def _flagged(
-    variables: list[Variable], id_places: Array | None
-) -> tuple[list[Confounded], list[Confounded]]:
-    """The confounded pairs among the variables, and with the IDs; strongest first."""
-    candidates = list(combinations(variables, 2))
-    among = len(candidates)
-    if id_places is not None:
-        sequence = Variable(ID_ORDER, "ordered", id_places, technical=True)
-        # A batch or run order that follows the IDs is as it should be.
-        candidates += [(variable, sequence) for variable in variables if not variable.technical]
-    measured = [_measure(*pair) for pair in candidates]
-    adjusted = q_values(np.array([p_value for _, _, p_value in measured]))
-    pairs = [
-        Confounded(first.name, second.name, strength, measure, float(q))
-        for (first, second), (strength, measure, _), q in zip(
-            candidates, measured, adjusted, strict=True
-        )
-    ]
-    return _strongest(pairs[:among]), _strongest(pairs[among:])
-
-
-def _strongest(pairs: list[Confounded]) -> list[Confounded]:
-    flagged = [pair for pair in pairs if pair.q_value < _RATE and pair.strength >= _LEAST_STRENGTH]
-    return sorted(flagged, key=lambda pair: -pair.strength)
+    return Confounding(pairs, with_ids, technical, tuple(notes)), coverage
 
 
 def _in_levels(variable: Variable) -> Variable:
@@ -177,16 +167,15 @@ def _measure(first: Variable, second: Variable) -> tuple[float, str, float]:
         return 0.0, "", 1.0
     if second.kind == "unordered":
         return _cramer(first.values, second.values)
-    first = first if grouped else replace(first, kind="ordered")
-    effect = effects(first, ranks(second.values)[None])
-    p_value = float(p_values(first, effect)[0])
+    first, ranked = first if grouped else replace(first, kind="ordered"), ranks(second.values)
+    effect, p_value = effects(first, ranked[None]), float(f_p_values(first, ranked[None])[0])
     if not grouped:
         return float(abs(effect[0])), "|rho|", p_value
     by_mean = (float(np.sqrt(effect[0])), "rank correlation ratio", p_value)
     if not second.technical:
         return by_mean
     # A group measured in the middle of a run has the same mean place as those around it.
-    stretches = (ranks(second.values) - 1) * _STRETCHES // len(both)
+    stretches = (ranked - 1) * _STRETCHES // len(both)
     strength, measure, p_value = min(by_mean, _cramer(first.values, stretches), key=lambda x: x[2])
     return strength, measure, min(2 * p_value, 1.0)
 

@@ -1,1 +1,0 @@
-"""Tests between scores and metadata, and among metadata."""
