@@ -80,10 +80,14 @@ def test_a_handful_of_targets_is_matched_point_for_point(size):
 
 
 def test_a_mirrored_scan_and_the_other_half_of_a_room_are_flagged(shared_data):
-    names = "bun000.ply", "bun090.ply", "room_scan1.pcd"
-    one, other, room = (el.cloud.read(shared_data / "point_clouds" / x).points for x in names)
-    assert align(one * [1, 1, -1], other).ambiguous
-    assert align(room[room[:, 0] > 0], room[room[:, 0] < 0]).ambiguous
+    def points(name):
+        return el.cloud.read(shared_data / "point_clouds" / name).points
+
+    for source, target in ("bun000.ply", "bun090.ply"), *SCENES.values():
+        assert "mirror" in align(points(source) * [1, 1, -1], points(target)).reasons
+    for room, axis in (points("room_scan1.pcd"), 0), (points("room_scan2.pcd"), 1):
+        half = room[:, axis] > np.median(room[:, axis])
+        assert align(room[half], room[~half]).ambiguous
 
 
 def test_unrelated_clouds_overlap_poorly():
@@ -95,6 +99,7 @@ def test_a_mirror_image_is_not_reflected_into_place():
     found = align(potato(3000) * [1, 1, -1], potato(3000))
     assert np.linalg.det(found.matrix) == pytest.approx(1)
     assert found.rms > 0.01
+    assert "mirror" in found.reasons
 
 
 def test_too_few_points_are_refused():

@@ -58,7 +58,7 @@ def test_an_install_with_nowhere_to_cache_still_works():
         "def refuse(*_, **__): raise PermissionError('read-only')\n"
         "tempfile.TemporaryFile = refuse\n"
         "print(abs(el.cloud.estimate_normals(numpy.eye(3) * [1, 1, 0]).normals[0]))\n"
-        "from eigenlens.cloud.kernels.solve import solve; print(solve.stats.cache_path)"
+        "from eigenlens.cloud.kernels.tree import _grow; print(_grow.stats.cache_path)"
     )
     assert python(code).split("\n")[:2] == ["[0. 0. 1.]", "None"]
 
@@ -67,8 +67,9 @@ def test_a_second_process_loads_the_cached_kernels():
     estimate_normals(POINTS[:50])
     code = (
         "import numpy, eigenlens as el; el.cloud.estimate_normals(numpy.eye(3))\n"
-        "from eigenlens.cloud.kernels import nearest, solve, tree\n"
-        "print(sum(len(x.stats.cache_misses) for x in (nearest._walk, solve.solve, tree._grow)))"
+        "from eigenlens.cloud.kernels import local_pca, neighbourhoods, tree\n"
+        "kernels = neighbourhoods._nearest, local_pca._solve, tree._grow\n"
+        "print(sum(len(x.stats.cache_misses) for x in kernels))"
     )
     assert python(code) == "0\n"
 

@@ -48,8 +48,8 @@ class Alignment:
         The share of the source's finite points that lie within ``tolerance`` of the target.
     tolerance : float
     reasons : tuple of str
-        Why another pose could be the right one: ``"overlap"``, ``"symmetry"``, ``"sliding"`` or
-        ``"initial"``.
+        Why another pose could be the right one: ``"overlap"``, ``"symmetry"``, ``"sliding"``,
+        ``"mirror"`` or ``"initial"``.
     motions : tuple of Motion
         With ``"sliding"``, the slides and turns that the shape leaves free.
     """
@@ -89,11 +89,8 @@ class Alignment:
         if isinstance(points, Cloud):
             return moved(cloud, self.matrix)
         result = moved(Cloud(cloud.points), self.matrix).points
-        return (
-            result.reshape(cloud.height, -1, 3)
-            if len(getattr(points, "shape", ())) == 3
-            else result
-        )
+        image = len(getattr(points, "shape", ())) == 3
+        return result.reshape(cloud.height, -1, 3) if image else result
 
 
 def align(
@@ -138,8 +135,8 @@ def align(
     size = sum(map(len, clouds))
     require_memory(size * _BYTES_PER_POINT, f"aligning {size:,} points", "downsample them first")
     require("numba", "cloud")
+    from eigenlens.cloud.icp import Scan
     from eigenlens.cloud.search import search
-    from eigenlens.cloud.surface import Scan
 
     def scan(side: int) -> Scan:
         """All the work is about the middles, and in units of the smaller cloud's size."""

@@ -96,6 +96,15 @@ def right_handed(vectors: Array) -> Array:
     return np.array([*first, cross(*first)]) + 0.0
 
 
+def frames_along(normals: Array) -> Array:
+    """Right-handed axes in rows, of which the last is the unit normal (Duff and others, 2017)."""
+    x, y, z = np.moveaxis(normals, -1, 0)
+    sign = np.copysign(1.0, z)
+    a = -1 / (sign + z)
+    axes = 1 + sign * x * x * a, sign * x * y * a, -sign * x, x * y * a, sign + y * y * a, -y
+    return np.stack([*axes, x, y, z], axis=-1).reshape(*z.shape, 3, 3)
+
+
 def cross(one: Array, other: Array) -> Array:
     """The cross product of two vectors, in a tenth of NumPy's time."""
     (a, b, c), (x, y, z) = one.tolist(), other.tolist()

@@ -1,13 +1,14 @@
-"""Poses proposed by local shape: describe each point, match the descriptors, and let them vote."""
+"""Starting poses: those that matches of local shape vote for, and those of the principal axes."""
 
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
-from eigenlens.cloud.kernels.features import BINS, histograms, voters
-from eigenlens.cloud.points import sample_rows
-from eigenlens.cloud.surface import Surface
+from eigenlens.cloud.axes import frames_along, principal_axes
+from eigenlens.cloud.icp import Surface
+from eigenlens.cloud.kernels.registration import BINS, SECTORS, histograms, vote
+from eigenlens.cloud.points import rigid, sample_rows
 from eigenlens.core.threads import ordered_map
 from eigenlens.core.typing import Array
 
@@ -15,25 +16,29 @@ from eigenlens.core.typing import Array
 _RADIUS, _SLACK = 5.5, 1.5
 # Similarities computed at a time; they stay in cache.
 _BLOCK = 2**17
-# Matches beyond this many add time, and no poses.
-_MOST_MATCHES = 3000
+# Matches beyond this many add time, and no poses. Fewer show whether a mirror image matches.
+_MOST_MATCHES, _MOST_MIRRORED = 3000, 200
 # If 2% of the matches are true, eight of this many seeds are.
 _SEEDS = 400
 _REFITS = 2
+# Points beyond this many sizes from the middle are left out of the principal axes.
+_STRAY = 5.0
+_CUBE_TURNS = Rotation.create_group("O").as_matrix()
 
 
 @dataclass(frozen=True, eq=False)
 class Matches:
     """Moving points, each with the fixed point whose surroundings are most like its own.
 
-    ``ends`` is float32 of shape ``(2, 6, n)``: in either cloud, the points and their normals.
+    ``points`` and ``normals`` have the shape ``(2, n, 3)``, with the moving cloud first.
     """
 
-    ends: Array
+    points: Array
+    normals: Array
     slack: float
 
     def __len__(self) -> int:
-        return self.ends.shape[2]
+        return self.points.shape[1]
 
     def support(self, poses: Array) -> Array:
         """How many of the matches each pose brings together."""
@@ -41,85 +46,90 @@ class Matches:
 
     def proposals(self, most: int) -> Array:
         """Up to ``most`` poses, each from a seed that voted for none of those before it."""
-        seeds, frames = sample_rows(len(self), _SEEDS), _frames(self.ends[:, 3:])
-        halves = np.array_split(seeds, 2)
-        votes = np.vstack(ordered_map(partial(voters, self.ends, frames, self.slack), halves))
-        chosen: list[int] = []
+        seeds = sample_rows(len(self), _SEEDS)
+        frames = rigid(frames_along(self.normals[:, seeds]), self.points[:, seeds], 0.0)
+        ballots, tallies = vote(self.points, self.normals, frames, self.slack)
+        tallies = tallies + np.roll(tallies, -1, axis=1)  # Sectors that adjoin count together.
+        votes: list[Array] = []
         taken = np.zeros(len(self), bool)
-        tallies = np.bitwise_count(np.packbits(votes, axis=1)).sum(axis=1, dtype=int)
-        for number in np.argsort(-tallies, kind="stable").tolist():
-            if len(chosen) < most and not taken[seeds[number]]:
-                chosen.append(number)
-                taken |= votes[number]
-        source, target = np.concatenate([self.ends[:, :3], np.ones((2, 1, len(self)))], axis=1)
+        for number in np.argsort(-tallies.max(axis=1), kind="stable").tolist():
+            if len(votes) < most and not taken[seeds[number]]:
+                ballot, winner = ballots[number], tallies[number].argmax()
+                votes.append((ballot == winner) | (ballot == (winner + 1) % SECTORS))
+                votes[-1][seeds[number]] = True
+                taken |= votes[-1]
+        source, target = np.concatenate([self.points.mT, np.ones((2, 1, len(self)))], axis=1)
         products = (target[:, None] * source).reshape(16, -1).T
-        poses = _kabsch(votes[chosen] @ products)
+        poses = _kabsch(np.array(votes) @ products)
         for _ in range(_REFITS):  # Geman and McClure's weights.
-            poses = _kabsch((1 + self._misses(poses).astype(float)) ** -2 @ products)
+            poses = _kabsch(np.square(1 / (1 + self._misses(poses))) @ products)
         return poses
 
     def _misses(self, poses: Array) -> Array:
         """For each pose and match, the squared distance that is left, in units of the slack."""
-        single = poses[:, :3].astype(np.float32)
-        gaps = single[..., :3] @ self.ends[0, :3] + single[..., 3:] - self.ends[1, :3]
-        return np.einsum("pan,pan->pn", gaps, gaps) / np.float32(self.slack**2)
+        gaps = poses[:, :3, :3] @ self.points[0].T + poses[:, :3, 3:] - self.points[1].T
+        return np.einsum("pan,pan->pn", gaps, gaps) / self.slack**2
 
 
-def match(moving: Surface, fixed: Surface) -> Matches:
-    """Find each moving point's most similar fixed one."""
-    (even, odd), (fixed_even, fixed_odd) = ordered_map(_describe, [moving, fixed])
-    rows = np.sort(sample_rows(len(moving), _MOST_MATCHES))
-    step = max(_BLOCK // len(fixed), 16)
+def match(moving: Surface, fixed: Surface) -> tuple[Matches, Matches]:
+    """Each moving point's most similar fixed one; then the same for a few of its mirror image."""
+    counts, fixed_counts = ordered_map(
+        lambda x: histograms(x.records, x.normals, _RADIUS * x.voxel), [moving, fixed]
+    )
+    fixed_even, fixed_odd = _descriptors(fixed_counts)
 
-    def most_similar(part: Array) -> Array:
-        best = []
-        for start in range(0, len(part), step):
-            block = part[start : start + step]
-            similarity = odd[block] @ fixed_odd.T
-            np.abs(similarity, out=similarity)  # The better of the normal's two signs.
+    def matches(sign: int) -> Matches:
+        rows = np.sort(sample_rows(len(moving), _MOST_MATCHES if sign > 0 else _MOST_MIRRORED))
+        own = counts[rows]
+        own[:, :, 2] = own[:, :, 2, ::sign]  # A reflection reverses the twist.
+        even, odd = _descriptors(own)
+        partners, step = np.empty(len(rows), int), max(_BLOCK // len(fixed), 16)
+        for block in (slice(start, start + step) for start in range(0, len(rows), step)):
+            similarity = np.abs(odd[block] @ fixed_odd.T)  # The better of the normal's two signs.
             similarity += even[block] @ fixed_even.T
-            best.append(similarity.argmax(axis=1))
-        return np.concatenate(best)
+            partners[block] = similarity.argmax(axis=1)
+        signs = np.copysign(1.0, np.vecdot(odd, fixed_odd[partners]))[:, None]
+        points = np.array([sign * moving.points[rows], fixed.points[partners]])
+        normals = np.array([sign * moving.normals[rows], signs * fixed.normals[partners]])
+        return Matches(points, normals, _SLACK * fixed.voxel)
 
-    partners = np.concatenate(ordered_map(most_similar, np.array_split(rows, min(2, len(rows)))))
-    signs = np.copysign(1.0, np.vecdot(odd[rows], fixed_odd[partners]))[:, None]
-    normals = np.array([moving.normals[rows], signs * fixed.normals[partners]], np.float32)
-    points = np.array([moving.points[rows], fixed.points[partners]], np.float32)
-    return Matches(np.concatenate([points, normals], axis=2).mT.copy(), _SLACK * fixed.voxel)
+    proper, mirrored = ordered_map(matches, [1, -1])
+    return proper, mirrored
 
 
-def _describe(surface: Surface) -> tuple[Array, Array]:
+def along_axes(moving: Surface, fixed: Surface) -> Array:
+    """Every proper way to lay one cloud's principal axes along the other's.
+
+    Four of those 24 are the choices of sign. The rest swap axes, which tied variances or a
+    partial view can call for.
+    """
+    reaches = [np.abs(x.points).max(axis=1) for x in (moving, fixed)]
+    one, other = (
+        principal_axes(surface.points[reach <= _STRAY * np.median(reach)])
+        for surface, reach in zip((moving, fixed), reaches, strict=True)
+    )
+    return rigid(other.vectors.T @ _CUBE_TURNS @ one.vectors, one.center, other.center)
+
+
+def _descriptors(counts: Array) -> tuple[Array, Array]:
     """The part of each descriptor that a flip of the normal keeps, and the part that it negates.
 
     Square roots of shares make the dot product Bhattacharyya's coefficient.
     """
-    counts = histograms(surface.tree.records, surface.normals, _RADIUS * surface.voxel)
     counts = counts.astype(np.float32)
     totals = counts @ np.ones(BINS, np.float32)
     roots = np.sqrt(counts / np.maximum(totals, np.finfo(np.float32).tiny)[..., None])
     signed, half = roots[:, :, :2], BINS // 2
     low, high = signed[..., :half], signed[..., :half:-1]
     parts = (low + high) * 0.5**0.5, signed[..., half], roots[:, :, 2], (low - high) * 0.5**0.5
-    *even, odd = (part.reshape(len(surface), -1) for part in parts)
+    *even, odd = (part.reshape(len(counts), -1) for part in parts)
     return np.hstack(even), odd
-
-
-def _frames(normals: Array) -> Array:
-    """Right-handed axes in rows, of which the last is the normal (Duff and others, 2017)."""
-    x, y, z = np.moveaxis(normals, 1, 0)
-    sign = np.copysign(np.float32(1), z)
-    a = -1 / (sign + z)
-    axes = 1 + sign * x * x * a, sign * x * y * a, -sign * x, x * y * a, sign + y * y * a, -y
-    return np.stack([*axes, x, y, z], axis=-1).reshape(*z.shape, 3, 3)
 
 
 def _kabsch(sums: Array) -> Array:
     """The least-squares poses, from weighted sums of (target, 1)(source, 1)ᵀ, flattened."""
     means = (sums / sums[:, 15:]).reshape(-1, 4, 4)
-    target, source = means[:, :3, 3:], means[:, 3:, :3]
-    left, _, right = np.linalg.svd(means[:, :3, :3] - target @ source)
+    start, end = means[:, 3, :3], means[:, :3, 3]
+    left, _, right = np.linalg.svd(means[:, :3, :3] - end[:, :, None] * start[:, None])
     left[:, :, 2] *= np.linalg.det(left @ right)[:, None]
-    poses = np.tile(np.eye(4), (len(sums), 1, 1))
-    poses[:, :3, :3] = turns = left @ right
-    poses[:, :3, 3:] = target - turns @ source.mT
-    return poses
+    return rigid(left @ right, start, end)

@@ -6,13 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from eigenlens.cloud.axes import principal_axes
-from eigenlens.cloud.points import transform
+from eigenlens.cloud.points import rigid, transform
 from eigenlens.core.typing import Array
 from eigenlens.stats.spectrum import EPS, fix_signs
 
-# A motion is free when the mean square of what it adds to the heights is below this share of the
-# mean square by which it moves the points. For a cube's shift it is 1/3.
-_FREE = 0.005
 # A free motion is a turn when turning makes up this share of it.
 _TURNING = 0.15
 
@@ -36,15 +33,16 @@ class Motion:
 
 
 def free_motions(
-    points: Array, normals: Array, others: Array, weights: Array, least: float = _FREE
-) -> list[Motion]:
+    points: Array, normals: Array, others: Array, weights: Array, least: float
+) -> tuple[Motion, ...]:
     """The null space of the point-to-plane equations, given either scan's normal at each point.
 
     One scan's Jacobian times the other's leaves out their independent noise, which would
-    otherwise pass for shape.
+    otherwise pass for shape. A motion is free when the mean square that it adds to the heights is
+    below the ``least`` share of that by which it moves the points; a cube's shift adds a third.
     """
     if not normals.any() and principal_axes(points).rank > 1:  # Lone points, and no wire.
-        return []
+        return ()
     weights = weights / weights.sum()
     arms = points - (centre := weights @ points)
     scatter = (arms.T * weights) @ arms
@@ -66,7 +64,7 @@ def free_motions(
             point = centre + np.cross(axis, motion[3:]) / (axis @ axis)
         fix_signs((axis := axis / np.linalg.norm(axis))[None])
         motions.append(Motion(kind, axis, point))
-    return motions
+    return tuple(motions)
 
 
 def held_back(pose: Array, start: Array, motions: Sequence[Motion]) -> Array:
@@ -74,13 +72,11 @@ def held_back(pose: Array, start: Array, motions: Sequence[Motion]) -> Array:
     from scipy.spatial.transform import Rotation
 
     for motion in motions:
-        change, undo = pose @ np.linalg.inv(start), np.eye(4)
+        change, turn, end = pose @ np.linalg.inv(start), np.eye(3), motion.point
         if motion.kind == "turn":
             angle = Rotation.from_matrix(change[:3, :3]).as_rotvec() @ motion.axis
-            undo[:3, :3] = Rotation.from_rotvec(-angle * motion.axis).as_matrix()
-            undo[:3, 3] = motion.point - undo[:3, :3] @ motion.point
+            turn = Rotation.from_rotvec(-angle * motion.axis).as_matrix()
         else:
-            shift = transform(change, motion.point[None])[0] - motion.point
-            undo[:3, 3] = -(shift @ motion.axis) * motion.axis
-        pose = undo @ pose
+            end = end - (transform(change, end[None])[0] - end) @ motion.axis * motion.axis
+        pose = rigid(turn, motion.point, end) @ pose
     return pose

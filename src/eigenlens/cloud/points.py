@@ -206,6 +206,14 @@ def transform(poses: Array, points: Array) -> Array:
     return points @ poses[..., :3, :3].mT + poses[..., None, :3, 3]
 
 
+def rigid(rotations: Array, start: Any, end: Any) -> Array:
+    """The pose, or stack of poses, that turns by ``rotations`` and takes ``start`` to ``end``."""
+    poses = np.tile(np.eye(4), (*rotations.shape[:-2], 1, 1))
+    poses[..., :3, :3] = rotations
+    poses[..., :3, 3] = end - np.vecdot(rotations, start[..., None, :])
+    return poses
+
+
 def heights(points: Array, origin: Array, direction: Array) -> Array:
     """How far each point lies from ``origin`` along a unit vector, without a shifted copy."""
     return points @ direction - origin @ direction

@@ -1,25 +1,26 @@
 """The search for a pose: many starts on thinned points, a contest, and a last fit to all points."""
 
 from dataclasses import replace
-from functools import cache
 
 import numpy as np
 
 from eigenlens.cloud.ambiguity import Contest, Verdict
-from eigenlens.cloud.axes import principal_axes
-from eigenlens.cloud.icp import pair, refine
-from eigenlens.cloud.matching import match
+from eigenlens.cloud.icp import Scan, Surface, pair, refine
+from eigenlens.cloud.matching import Matches, along_axes, match
 from eigenlens.cloud.motions import held_back
 from eigenlens.cloud.points import transform
-from eigenlens.cloud.surface import Scan, Surface, Thinned
 from eigenlens.core.threads import ordered_map
 from eigenlens.core.typing import Array
 
 # The smaller cloud is thinned to this many points, unless that leaves the larger more than this
 # many times as many. While the pose is in doubt, the next size is tried.
 _SIZES, _LARGER = (1100, 5000), 8
+# A motion with less stiffness than this is free. Large voxels blur it, so they must show more.
+_STIFFNESS = (0.015, 0.005)
 # A finer voxel is worth trying from this ratio.
 _FINER = 0.8
+# The clouds are mirror images if a reflection has this many times the fit, and more support.
+_MIRROR_FIT = 1.25
 # Poses that local shape proposes, and poses that stay for the contest by merit and by fit alone.
 _PROPOSALS, _FINALISTS = 12, 3
 # Points that judge every start, and then the finalists.
@@ -32,8 +33,6 @@ _WIDE = (128, 5, 8.0)
 _LAST, _LAST_ROUGH = (2500, 30, 1.0), (8000, 30, 1.5)
 # A surface is rough when pairs lie this many voxels apart. Its voxels then shrink by this factor.
 _ROUGH, _SMALLER = 0.03, 3.0
-# Points beyond this many sizes from the middle are left out of the principal axes.
-_STRAY = 5.0
 
 
 def search(source: Scan, target: Scan, given: Array, known: bool) -> Verdict:
@@ -45,28 +44,36 @@ def search(source: Scan, target: Scan, given: Array, known: bool) -> Verdict:
         scans, voxels, given = scans[::-1], voxels[::-1], np.linalg.inv(given)
     voxel = _voxel(scans, _SIZES[0], *voxels)
     level = ordered_map(lambda scan: scan.thinned(voxel), scans)
-    verdict, finalists = _contest(level, given, known, np.empty((0, 4, 4)))
-    if verdict.reasons or verdict.marginal:
+    moving, fixed = (means for means, _, _ in level)
+    matches, reflected = match(moving, fixed)
+    contest = _contest(moving, fixed, matches, given[None])
+    verdict = _judged(contest, known, _STIFFNESS[0])
+    mirrored = not known and _is_mirrored(contest, matches, reflected)
+    if verdict.reasons:
         finer = _voxel(scans, _SIZES[1], *(scan.voxel_for(_SIZES[1]) for scan in scans))
+        verdict = _judged(contest, known, _STIFFNESS[1])
         if finer < _FINER * voxel:
             closer = ordered_map(lambda scan: scan.thinned(finer), scans)
-            second = _contest(closer, given, known, finalists)[0]
+            moving, fixed = (means for means, _, _ in closer)
+            earlier = np.vstack([given[None], contest.poses[2:]])
+            contest = _contest(moving, fixed, match(moving, fixed)[0], earlier)
+            second = _judged(contest, known, _STIFFNESS[1])
             # Small voxels may show only noise, and then the first pose is the better guess.
             if "overlap" not in second.reasons or second.lead > verdict.lead:
                 verdict, level = second, closer
             elif not verdict.reasons:
                 verdict = replace(verdict, reasons=second.reasons)
-    pose = _polish(verdict.pose, scans, level)
+    pose, motions = _polish(verdict.pose, scans, level), verdict.motions
     if known:
-        pose = held_back(pose, given, verdict.motions)
-    if not swapped:
-        return replace(verdict, pose=pose)
-    pose = np.linalg.inv(pose)
-    motions = tuple(
-        replace(x, axis=pose[:3, :3] @ x.axis, point=transform(pose, x.point[None])[0])
-        for x in verdict.motions
-    )
-    return replace(verdict, pose=pose, motions=motions)
+        pose = held_back(pose, given, motions)
+    if swapped:
+        pose = np.linalg.inv(pose)
+        motions = tuple(
+            replace(x, axis=pose[:3, :3] @ x.axis, point=transform(pose, x.point[None])[0])
+            for x in motions
+        )
+    reasons = (*verdict.reasons, "mirror") if mirrored else verdict.reasons
+    return replace(verdict, pose=pose, motions=motions, reasons=reasons)
 
 
 def _voxel(scans: list[Scan], size: int, smaller: float, larger: float) -> float:
@@ -76,75 +83,47 @@ def _voxel(scans: list[Scan], size: int, smaller: float, larger: float) -> float
     return max(smaller, cap, scans[1].finest)
 
 
-def _contest(
-    level: list[Thinned], given: Array, known: bool, earlier: Array
-) -> tuple[Verdict, Array]:
-    """The verdict at one voxel size, and the poses that took part."""
-    moving, fixed = (thinned.surface for thinned in level)
-    matches = match(moving, fixed)
-
-    def improved(poses: Array, points: int, steps: int, reach: float) -> Array:
-        return refine(poses, moving.sample(points), fixed, steps, reach)
-
-    starts = np.vstack([matches.proposals(_PROPOSALS), _along_axes(moving, fixed)])
-    heat = Contest.of(starts, moving.sample(_HEAT), fixed, matches)
+def _contest(moving: Surface, fixed: Surface, matches: Matches, earlier: Array) -> Contest:
+    """The finalists. The first two come from the given pose, which is the first ``earlier`` one."""
+    starts = np.vstack([matches.proposals(_PROPOSALS), along_axes(moving, fixed)])
+    leaders = Contest(starts, moving.sample(_HEAT), fixed, matches).leaders(_FINALISTS)
     # Wide pairing can drag partly overlapping scans out of a pose that was nearly right.
-    pulled = improved(given[None], *_WIDE)
-    poses = improved(np.vstack([given[None], pulled, starts[_finalists(heat)], earlier]), *_CLOSER)
-    final = Contest.of(poses, moving.sample(_FINAL), fixed, matches)
-    best, nearest = int(final.merit.argmax()), int(not final.as_good(0, 1))
-    if known:
-        return final.verdict(nearest, known), poses
-    verdict = final.verdict(best, known)
-    if verdict.reasons and final.as_good(nearest, best):  # Nothing speaks for moving the cloud.
-        stayed = final.verdict(nearest, known)
-        verdict = stayed if stayed.reasons else replace(stayed, reasons=("symmetry",))
-    return verdict, poses[2:]
+    pulled = refine(earlier[:1], moving, fixed, *_WIDE)
+    poses = refine(np.vstack([pulled, earlier, leaders]), moving, fixed, *_CLOSER)
+    return Contest(poses, moving.sample(_FINAL), fixed, matches)
 
 
-def _polish(pose: Array, scans: list[Scan], level: list[Thinned]) -> Array:
+def _judged(contest: Contest, known: bool, stiffness: float) -> Verdict:
+    best, nearest = int(contest.merit.argmax()), int(contest.as_good(1, 0))
+    verdict = contest.verdict(nearest if known else best, known, stiffness)
+    # In doubt, nothing speaks for moving the cloud.
+    if verdict.reasons and not known and contest.as_good(nearest, best):
+        verdict = contest.verdict(nearest, known, stiffness)
+        return replace(verdict, reasons=verdict.reasons or ("symmetry",))
+    return verdict
+
+
+def _is_mirrored(contest: Contest, matches: Matches, reflected: Matches) -> bool:
+    """A room's floor and walls also fit upside down, so only the reflection itself can tell."""
+    share = matches.support(contest.poses).max() / len(matches)
+    if reflected.support(poses := reflected.proposals(_FINALISTS)).max() <= share * len(reflected):
+        return False
+    moving = replace(contest.moving, records=-contest.moving.records)
+    other = Contest(
+        refine(poses, moving, contest.fixed, *_CLOSER), moving, contest.fixed, reflected
+    )
+    verdict = other.verdict(int(other.fit.argmax()), False, 0.0)
+    return other.fit.max() > _MIRROR_FIT * contest.fit.max() and "overlap" not in verdict.reasons
+
+
+def _polish(pose: Array, scans: list[Scan], level: list[tuple[Surface, Surface, Array]]) -> Array:
     """Fit the scans' own points. Where those are rough, fit the means of smaller voxels."""
-    moving, fixed = level[0].even_sample(_LAST[0]), level[1].whole
-    poses = refine(pose[None], moving, fixed, *_LAST[1:])
+    (_, moving, shares), (_, fixed, _) = level
+    poses = refine(pose[None], moving := moving.sample(_LAST[0], shares), fixed, *_LAST)
     pairs = pair(poses, moving.sample(_FINAL), fixed, fixed.voxel)
     heights = pairs.heights[pairs.rows >= 0]
     voxel = max(fixed.voxel / _SMALLER, *(scan.finest for scan in scans))
     if len(heights) and np.median(heights) > _ROUGH * fixed.voxel and voxel < _FINER * fixed.voxel:
-        moving, fixed = ordered_map(lambda scan: scan.thinned(voxel).surface, scans)
-        poses = refine(poses, moving.sample(_LAST_ROUGH[0]), fixed, *_LAST_ROUGH[1:])
+        moving, fixed = ordered_map(lambda scan: scan.thinned(voxel)[0], scans)
+        poses = refine(poses, moving, fixed, *_LAST_ROUGH)
     return poses[0]
-
-
-def _finalists(contest: Contest) -> list[int]:
-    """The best poses that differ from one another."""
-    different = contest.differences()
-    chosen: list[int] = []
-    for turn, scores in enumerate((contest.merit, contest.fit), 1):
-        for number in np.argsort(-scores, kind="stable").tolist():
-            if len(chosen) < turn * _FINALISTS and different[number, chosen].all():
-                chosen.append(number)
-    return chosen
-
-
-def _along_axes(moving: Surface, fixed: Surface) -> Array:
-    """Every proper way to lay one cloud's principal axes along the other's.
-
-    Four of those 24 are the choices of sign. The rest swap axes, which tied variances or a
-    partial view can call for.
-    """
-    reaches = [np.abs(x.points).max(axis=1) for x in (moving, fixed)]
-    one, other = (
-        principal_axes(surface.points[reach <= _STRAY * np.median(reach)])
-        for surface, reach in zip((moving, fixed), reaches, strict=True)
-    )
-    poses = np.tile(np.eye(4), (24, 1, 1))
-    poses[:, :3, :3] = turns = other.vectors.T @ _cube_turns() @ one.vectors
-    poses[:, :3, 3] = other.center - turns @ one.center
-    return poses
-
-
-@cache
-def _cube_turns() -> Array:
-    from scipy.spatial.transform import Rotation
-
-    return Rotation.create_group("O").as_matrix()

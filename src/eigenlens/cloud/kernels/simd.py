@@ -5,18 +5,26 @@ allows. Numba's own vectoriser cannot keep such values in registers across a tre
 
 Arithmetic and comparisons work lane by lane, and a plain number stands for all lanes. A
 comparison gives a mask, which supports ``&`` and ``|``.
+
+Numba checks its cache against a kernel's own file only. After editing a part that other files
+inline, delete this package's ``__pycache__``.
 """
 
 # mypy: allow-untyped-calls
 
+import math
 import operator
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
+import numba
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
+
+from eigenlens.core.typing import Array
 
 #: Points handled at once. Fewer share less of the walk; more share too few neighbours.
 WIDTH = 16
@@ -24,6 +32,43 @@ WIDTH = 16
 RECORD = 4
 
 Lanes: TypeAlias = Any
+#: x, y and z, as numbers or as lanes.
+Triple: TypeAlias = tuple[Lanes, Lanes, Lanes]
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_CACHE_LINE = 64
+# Callers allocate every array, so the kernels do without Numba's reference counts, which are
+# atomic and would be shared between threads.
+_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_njit: Any = numba.njit  # Its annotations leave out some of these options.
+
+
+def kernel(function: Function) -> Function:
+    """Compile at the first call, and cache beside the package or in the user's cache folder."""
+    try:
+        return _njit(cache=True, **_OPTIONS)(function)
+    except RuntimeError:  # Neither folder can be written, so each process compiles for itself.
+        return _njit(**_OPTIONS)(function)
+
+
+def inlined(function: Function) -> Function:
+    """Compile a part of a kernel. Python cannot call it."""
+    return _njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)
+
+
+def aligned(*shape: int) -> Array:
+    """An empty float64 array that starts on a cache line, so that no vector straddles two."""
+    size = math.prod(shape)
+    room = np.empty(size + _CACHE_LINE // 8)
+    start = -room.ctypes.data % _CACHE_LINE // 8
+    return room[start : start + size].reshape(shape)
+
+
+def read_only(points: Array) -> Array:
+    """A contiguous view, so that one compiled version serves any input."""
+    view = np.ascontiguousarray(points).view()
+    view.flags.writeable = False
+    return view
 
 
 class _Vector(types.Type):
@@ -163,3 +208,34 @@ lower = _new((_LANES, _LANES), _LANES, _pick("<"))
 upper = _new((_LANES, _LANES), _LANES, _pick(">"))
 lower_record = _new((_RECORD, _RECORD), _RECORD, _pick("<"))
 upper_record = _new((_RECORD, _RECORD), _RECORD, _pick(">"))
+
+
+@inlined
+def point(rows: Array, row: int) -> Triple:
+    """The first three values of a row. An unsigned index spares the test for a negative one."""
+    at = np.uint64(row)
+    return rows[at, 0], rows[at, 1], rows[at, 2]
+
+
+@inlined
+def minus(a: Triple, b: Triple) -> Triple:
+    """The difference."""
+    return a[0] - b[0], a[1] - b[1], a[2] - b[2]
+
+
+@inlined
+def dot(a: Triple, b: Triple) -> Lanes:
+    """The dot product."""
+    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
+
+
+@inlined
+def mix(p: Lanes, a: Triple, q: Lanes, b: Triple) -> Triple:
+    """``p a + q b``."""
+    return p * a[0] + q * b[0], p * a[1] + q * b[1], p * a[2] + q * b[2]
+
+
+@inlined
+def squared(a: Triple) -> Lanes:
+    """Squared length. Boxes and points share this rounding, so a box never hides its point."""
+    return multiply_add(a[0], a[0], multiply_add(a[1], a[1], a[2] * a[2]))

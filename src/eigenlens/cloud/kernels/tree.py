@@ -11,35 +11,24 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from eigenlens.cloud.kernels.jit import inlined, kernel
-from eigenlens.cloud.kernels.simd import (
-    RECORD,
-    WIDTH,
-    Lanes,
-    count,
-    load,
-    load_record,
-    lower_record,
-    multiply_add,
-    store_record,
-    upper,
-    upper_record,
-)
+from eigenlens.cloud.kernels import simd
+from eigenlens.cloud.kernels.simd import WIDTH, Lanes, Triple, count, inlined, kernel, load
 from eigenlens.core.threads import ordered_map, run_all
 from eigenlens.core.typing import Array
 
-#: A node's row: its box's low corner, the axis it splits, the high corner, and the split's place.
-LOW, AXIS, HIGH, SPLIT = 0, 3, 4, 7
+#: A node's row: its low corner, the axis it splits (−1 in a leaf), its high corner, the split.
+AXIS, HIGH, SPLIT = 3, 4, 7
 #: A node and its range of leaves. Indices are unsigned where speed counts, since Numba then skips
 #: the test for a negative one.
 Subtree: TypeAlias = tuple[Any, Any, Any]
+#: The records, the nodes, room for the subtrees that are put off, and for the lanes' points.
+Walk: TypeAlias = tuple[Array, Array, Array, Array]
 
 # No tree that fits in memory has this many levels.
 _DEPTH = 64
 # A subtree with fewer leaves is not worth handing to another thread.
 _LEAVES_PER_TASK = 1024
 _MOST_SHARED_LEVELS = 6
-_CACHE_LINE = 64
 # Park and Miller's generator. Scattered pivots keep sorted or periodic scans from being slow.
 _MULTIPLIER, _MODULUS = 48271, 2**31 - 1
 
@@ -56,43 +45,27 @@ class Tree:
         """The number of leaves. Only the last may be short of points."""
         return -(-len(self.records) // WIDTH)
 
+    def walk(self) -> Walk:
+        """What one thread needs to walk the tree."""
+        return self.records, self.nodes, np.zeros(3 * _DEPTH, np.int64), simd.aligned(3, WIDTH)
+
 
 def build_tree(points: Array) -> Tree:
     """Index the finite rows of a C-contiguous float64 array."""
-    records = aligned(len(points), RECORD)
-    records = records[: _copy_finite(read_only(points), records)]
+    records = simd.aligned(len(points), simd.RECORD)
+    records = records[: _copy_finite(simd.read_only(points), records)]
     leaves = -(-len(records) // WIDTH)
-    nodes = aligned(max(2 * leaves - 1, 0), 2 * RECORD)
+    tree = Tree(records, simd.aligned(max(2 * leaves - 1, 0), 2 * simd.RECORD))
 
     def grow(subtree: Subtree, one_level: bool = False) -> tuple[Subtree, Subtree]:
-        return _grow(records, nodes, new_stack(), np.uint64(subtree[0]), *subtree[1:], one_level)
+        return _grow(tree.walk(), np.uint64(subtree[0]), *subtree[1:], one_level)
 
     subtrees: list[Subtree] = [(0, 0, leaves)] if leaves else []
     for _ in range(min((leaves // _LEAVES_PER_TASK).bit_length(), _MOST_SHARED_LEVELS)):
         pairs = ordered_map(lambda subtree: grow(subtree, True), subtrees)
         subtrees = [half for pair in pairs for half in pair]
     run_all(grow, subtrees)
-    return Tree(records, nodes)
-
-
-def aligned(*shape: int) -> Array:
-    """An empty float64 array that starts on a cache line, so that no vector straddles two."""
-    size = math.prod(shape)
-    room = np.empty(size + _CACHE_LINE // 8)
-    start = -room.ctypes.data % _CACHE_LINE // 8
-    return room[start : start + size].reshape(shape)
-
-
-def read_only(points: Array) -> Array:
-    """A contiguous view, so that one compiled version serves any input."""
-    view = np.ascontiguousarray(points).view()
-    view.flags.writeable = False
-    return view
-
-
-def new_stack() -> Array:
-    """Room for the subtrees that a walk has put off."""
-    return np.zeros(3 * (_DEPTH + 1), np.int64)
+    return tree
 
 
 @inlined
@@ -126,48 +99,55 @@ def pop(stack: Array, top: Any) -> tuple[Subtree, Any]:
 
 
 @inlined
-def descend(
-    nodes: Array, subtree: Subtree, near: Lanes, queries: Array, stack: Array, top: Any
-) -> tuple[Subtree, Any]:
-    """The half that most of the ``near`` lanes lie in, and the top with the other one put off."""
-    node, first, last = subtree
-    on_left = load(queries, np.int64(nodes[node, AXIS])) < nodes[node, SPLIT]
-    left, right = halves(node, first, last)
-    if 2 * count(near & on_left) > count(near):
-        return left, push(stack, top, right)
-    return right, push(stack, top, left)
+def next_leaf(
+    nodes: Array, queries: Array, bound: Lanes, stack: Array, top: Any
+) -> tuple[Any, Any]:
+    """Walk on to a leaf within some lane's squared ``bound``, trying the nearer half first.
+
+    A walk starts with the root pushed. Gives the leaf and the new top, negative at the end.
+    """
+    here = load(queries, 0), load(queries, 1), load(queries, 2)
+    (node, first, last), top = pop(stack, top)
+    while top >= 0:
+        near = box_distance(nodes, node, here) < bound
+        if not count(near):
+            (node, first, last), top = pop(stack, top)
+            continue
+        if last - first == 1:
+            break
+        left, right = halves(node, first, last)
+        on_left = load(queries, np.int64(nodes[node, AXIS])) < nodes[node, SPLIT]
+        if 2 * count(near & on_left) > count(near):
+            (node, first, last), top = left, push(stack, top, right)
+        else:
+            (node, first, last), top = right, push(stack, top, left)
+    return first, top
 
 
 @inlined
-def leaf_end(records: Array, leaf: int) -> int:
-    """The row after the last one of the leaves before ``leaf``."""
-    return leaf * WIDTH if leaf * WIDTH < len(records) else len(records)
+def rows_of(records: Array, first: int, last: int) -> range:
+    """The rows of a range of leaves."""
+    return range(first * WIDTH, last * WIDTH if last * WIDTH < len(records) else len(records))
 
 
 @inlined
-def gather_leaf(records: Array, leaf: int, queries: Array) -> None:
+def gather(records: Array, leaf: int, queries: Array) -> Triple:
     """Lay a leaf's points across the lanes of ``queries``. A short leaf repeats its last."""
     for lane in range(WIDTH):
         row = leaf * WIDTH + lane
         row = row if row < len(records) else len(records) - 1
         for axis in range(3):
             queries[axis, lane] = records[row, axis]
+    return load(queries, 0), load(queries, 1), load(queries, 2)
 
 
 @inlined
-def squared(x: Lanes, y: Lanes, z: Lanes) -> Lanes:
-    """Squared length. Boxes and points share this rounding, so a box never hides its point."""
-    return multiply_add(x, x, multiply_add(y, y, z * z))
-
-
-@inlined
-def box_distance(nodes: Array, node: int, x: Lanes, y: Lanes, z: Lanes) -> Lanes:
+def box_distance(nodes: Array, node: int, here: Triple) -> Lanes:
     """The squared distance from each lane's point to the nearest point of a node's box."""
-    return squared(
-        upper(upper(nodes[node, LOW] - x, x - nodes[node, HIGH]), 0.0),
-        upper(upper(nodes[node, LOW + 1] - y, y - nodes[node, HIGH + 1]), 0.0),
-        upper(upper(nodes[node, LOW + 2] - z, z - nodes[node, HIGH + 2]), 0.0),
-    )
+    x = simd.upper(simd.upper(nodes[node, 0] - here[0], here[0] - nodes[node, HIGH]), 0.0)
+    y = simd.upper(simd.upper(nodes[node, 1] - here[1], here[1] - nodes[node, HIGH + 1]), 0.0)
+    z = simd.upper(simd.upper(nodes[node, 2] - here[2], here[2] - nodes[node, HIGH + 2]), 0.0)
+    return simd.squared((x, y, z))
 
 
 @kernel
@@ -181,25 +161,25 @@ def _copy_finite(points: Array, records: Array) -> int:
 
 
 @kernel
-def _grow(
-    records: Array, nodes: Array, stack: Array, node: Any, first: int, last: int, one_level: bool
-) -> tuple[Subtree, Subtree]:
+def _grow(walk: Walk, node: Any, first: int, last: int, one_level: bool) -> tuple[Subtree, Subtree]:
     """Build a subtree, or only split it. Returns its halves."""
+    records, nodes, stack, _ = walk
     top, outermost = np.int64(0), halves(node, first, last)
     while top >= 0:
-        start, stop = first * WIDTH, leaf_end(records, last)
-        low = high = load_record(records, start)
+        start, stop = first * WIDTH, rows_of(records, first, last).stop
+        low = high = simd.load_record(records, start)
         for row in range(start + 1, stop):
-            record = load_record(records, row)
-            low, high = lower_record(low, record), upper_record(high, record)
-        store_record(nodes, 2 * node, low)
-        store_record(nodes, 2 * node + 1, high)
+            record = simd.load_record(records, row)
+            low, high = simd.lower_record(low, record), simd.upper_record(high, record)
+        simd.store_record(nodes, 2 * node, low)
+        simd.store_record(nodes, 2 * node + 1, high)
         if last - first == 1:
+            nodes[node, AXIS] = -1
             (node, first, last), top = pop(stack, top)
             continue
         axis, longest = 0, -1.0
         for other in range(3):
-            length = nodes[node, HIGH + other] - nodes[node, LOW + other]
+            length = nodes[node, HIGH + other] - nodes[node, other]
             axis, longest = (other, length) if length > longest else (axis, longest)
         middle = ((first + last) >> 1) * WIDTH
         nodes[node, AXIS] = axis
@@ -238,8 +218,8 @@ def _partition(records: Array, start: int, stop: int, axis: int, pivot: float) -
     edge = start
     for row in range(start, stop):
         below = records[np.uint64(row), np.uint64(axis)] < pivot
-        record = load_record(records, row)
-        store_record(records, row, load_record(records, edge))
-        store_record(records, edge, record)
+        record = simd.load_record(records, row)
+        simd.store_record(records, row, simd.load_record(records, edge))
+        simd.store_record(records, edge, record)
         edge += below
     return edge

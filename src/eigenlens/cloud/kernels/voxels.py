@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from eigenlens.cloud.kernels.jit import inlined, kernel
-from eigenlens.cloud.kernels.tree import aligned, read_only
+from eigenlens.cloud.kernels.simd import aligned, inlined, kernel, minus, point, read_only
 from eigenlens.core.typing import Array
 
 # A voxel's row: its place on the grid, its count, its points' summed offsets from its corner, and
@@ -57,7 +56,7 @@ def voxelize(points: Array, side: float, origin: Array) -> Voxels:
     done, size, room = 0, 0, _FIRST_SLOTS
     while done < len(points):
         slots = np.full(min(room, _SPARSE << len(points).bit_length()), _EMPTY, np.int32)
-        done, size = _fill(view, origin, side, slots, rows, labels, done, size)
+        done, size = _fill(view, origin, side, (slots, rows, labels), done, size)
         room *= _GROWTH
     return Voxels(labels, rows[:size], origin, side)
 
@@ -72,7 +71,7 @@ def _bounds(points: Array) -> tuple[float, ...]:
     a = b = c = np.inf
     u = v = w = -np.inf
     for row in range(len(points)):
-        x, y, z = points[row, 0], points[row, 1], points[row, 2]
+        x, y, z = point(points, row)
         a, b, c = x if x < a else a, y if y < b else b, z if z < c else c
         u, v, w = x if x > u else u, y if y > v else v, z if z > w else w
     return a, b, c, u, v, w
@@ -80,34 +79,26 @@ def _bounds(points: Array) -> tuple[float, ...]:
 
 @kernel
 def _fill(
-    points: Array,
-    origin: Array,
-    side: float,
-    slots: Array,
-    rows: Array,
-    labels: Array,
-    done: int,
-    size: int,
+    points: Array, origin: Array, side: float, table: tuple[Array, ...], done: int, size: int
 ) -> tuple[Any, int]:
     """Go on from ``done`` points in ``size`` voxels, until all are done or the table is crowded."""
+    (slots, rows, labels), corner, scale = table, (origin[0], origin[1], origin[2]), 1.0 / side
     for old in range(size):
-        slots[_slot(rows, slots, rows[old, 0], rows[old, 1], rows[old, 2])] = old
-    (left, front, bottom), scale = (origin[0], origin[1], origin[2]), 1.0 / side
-    for point in range(np.uint64(done), np.uint64(len(points))):
-        x = (points[point, 0] - left) * scale
-        y = (points[point, 1] - front) * scale
-        z = (points[point, 2] - bottom) * scale
+        slots[_slot(rows, slots, *point(rows, old))] = old
+    for row in range(np.uint64(done), np.uint64(len(points))):
+        x, y, z = minus(point(points, row), corner)
+        x, y, z = x * scale, y * scale, z * scale
         i, j, k = np.floor(x), np.floor(y), np.floor(z)
         slot = _slot(rows, slots, i, j, k)
         if slots[slot] == _EMPTY:
             if size * _SPARSE >= len(slots):
-                return np.int64(point), size
+                return np.int64(row), size
             slots[slot] = size
-            for column, value in enumerate((i, j, k, 0.0, 0.0, 0.0, 0.0, float(point))):
+            for column, value in enumerate((i, j, k, 0.0, 0.0, 0.0, 0.0, float(row))):
                 rows[size, column] = value
             size += 1
         voxel = np.uint64(slots[slot])
-        labels[point] = voxel
+        labels[row] = voxel
         rows[voxel, _COUNT] += 1.0
         rows[voxel, _SUMS] += x - i
         rows[voxel, _SUMS + 1] += y - j
