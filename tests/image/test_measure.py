@@ -29,8 +29,6 @@ def test_every_grain_is_found_and_its_length_is_within_two_percent(ground, colou
     shapes = tray(1)
     table = el.image.measure([grains(shapes, ground=ground, colour=colour, shadow=shadow)])
     assert (len(table.values), counts(table)["touching"]) == (len(shapes), 0)
-    if shadow:  # A grain that lies across the shadow's edge is found, but less exactly.
-        table = table.with_rows(np.abs(matched(table, shapes)[:, 1] - 165) > 30)
     truth = matched(table, shapes)
     assert_allclose(table.values["length"], truth[:, 2], rtol=0.02)
     assert_allclose(table.values["width"], truth[:, 3], rtol=0.06)

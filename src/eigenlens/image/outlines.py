@@ -1,28 +1,41 @@
-"""Outlines as polygons of (y, x) points, and parting those of convex objects that touch.
+"""The outlines of objects, and parting convex objects that touch.
 
-Where two convex objects meet, their outline has a concavity on either side. A narrow neck between
-two concavities is cut: this is concave point splitting.
+A clump is divided by a marker-controlled watershed on its distance transform, in which the
+seams between objects count as background.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy import ndimage
 from scipy.spatial import ConvexHull
+from skimage.measure import find_contours
+from skimage.morphology import local_maxima, reconstruction
+from skimage.segmentation import watershed
 
 from eigenlens.core.typing import Array
 
 # A concavity is deeper than the roughness of pixels, and than this share of the thickness.
 _ROUGHNESS, _DEPTH_SHARE = 1.0, 0.12
-# A neck is narrower than this share of the thickness on both sides. A wider one hides an overlap.
-_NECK_SHARE = 0.9
+# A seam is narrower than this many pixels, and nearer to the background than its sides by this
+# share of white.
+_SEAM_WIDTH, _SEAM_DEPTH = 5, 0.025
+# Lines on more than this share of a clump are its texture.
+_MOST_SEAMS = 0.2
+# A neck is narrower than this share of the width on both sides. A wider one hides an overlap.
+_NECK_SHARE = 0.7
+# A part with less than this share of the widest one's width is a tip or a flaw, and no object.
+_LEAST_WIDTH = 0.25
 
 
 @dataclass(frozen=True, eq=False)
 class Outline:
-    """A closed polygon. Its first point is not repeated."""
+    """A closed polygon of (y, x) points, and the (2, n) pixels of the region that it goes round."""
 
     points: Array
+    pixels: Array
 
     @cached_property
     def area(self) -> float:
@@ -31,46 +44,46 @@ class Outline:
         return abs(float(x[:-1] @ y[1:] - x[1:] @ y[:-1])) / 2
 
     @cached_property
-    def thickness(self) -> float:
-        """Twice the area over the perimeter: a disc's radius, or a long strip's width."""
-        steps = np.diff(self.points, axis=0, append=self.points[:1])
-        return 2 * self.area / float(np.hypot(*steps.T).sum())
-
-    @cached_property
-    def concavities(self) -> list[int]:
-        """The deepest point behind each edge of the convex hull, where that is deep enough."""
-        count = len(self.points)
-        corners = np.sort(ConvexHull(self.points, qhull_options="QJ").vertices)
-        edge = np.searchsorted(corners, np.arange(count), side="right") - 1
-        start = self.points[corners[edge]]
-        along, offset = self.points[corners[(edge + 1) % len(corners)]] - start, self.points - start
+    def concavities(self) -> int:
+        """How many edges of the convex hull have a point deep behind them."""
+        points = ndimage.uniform_filter1d(self.points, 3, axis=0, mode="wrap")
+        corners = np.sort(ConvexHull(points, qhull_options="QJ").vertices)
+        edge = np.searchsorted(corners, np.arange(len(points)), side="right") - 1
+        start = points[corners[edge]]
+        along, offset = points[corners[(edge + 1) % len(corners)]] - start, points - start
         depths = np.abs(along[:, 0] * offset[:, 1] - along[:, 1] * offset[:, 0])
         depths /= np.maximum(np.hypot(*along.T), 1e-9)
-        deep = np.flatnonzero(depths > max(_ROUGHNESS, _DEPTH_SHARE * self.thickness))
-        deep = deep[np.argsort(-depths[deep], kind="stable")]
-        return sorted(deep[np.unique(edge[deep] % len(corners), return_index=True)[1]].tolist())
+        thickness = 2 * self.area / np.hypot(*np.diff(points, axis=0).T).sum()
+        deep = depths > max(_ROUGHNESS, _DEPTH_SHARE * thickness)
+        return len(np.unique(edge[deep] % len(corners)))
 
 
-def parted(outline: Outline) -> list[Outline]:
-    """The pieces that are left once every neck is cut."""
-    waiting, pieces = [outline], []
-    while waiting:
-        halves = _halves(whole := waiting.pop())
-        waiting += halves
-        pieces += [] if halves else [whole]
-    return pieces
+def outlines(regions: Array, cover: Array, corner: Array | int = 0) -> Iterator[Outline]:
+    """Around each numbered region, where ``cover`` is a half. ``corner`` is added to each point."""
+    for number, box in enumerate(ndimage.find_objects(regions), 1):
+        if box is not None:
+            wide = tuple(slice(max(side.start - 1, 0), side.stop + 1) for side in box)
+            own, margin = regions[wide] == number, np.abs(cover[wide] - 0.5) + 1e-6
+            contours = find_contours(np.pad(np.where(own, margin, -margin), 1, constant_values=-1), 0)
+            start = np.add(corner, [side.start for side in wide])
+            yield Outline(max(contours, key=len)[:-1] + start - 1, (np.argwhere(own) + start).T)
 
 
-def _halves(outline: Outline) -> list[Outline]:
-    """The two sides of the narrowest neck, if there is one."""
-    points, places = outline.points, np.array(outline.concavities, int)
-    first, second = (places[x] for x in np.triu_indices(len(places), 1))
-    widths = np.hypot(*(points[first] - points[second]).T)
-    for pair in np.argsort(widths, kind="stable")[: len(places)]:
-        start, stop = first[pair], second[pair]
-        sides = points[start : stop + 1], np.vstack([points[stop:], points[: start + 1]])
-        halves = [Outline(side) for side in sides]
-        inside = abs(halves[0].area + halves[1].area - outline.area) < 1
-        if inside and widths[pair] < _NECK_SHARE * min(half.thickness for half in halves):
-            return halves
-    return []
+def parted(clump: Outline, cover: Array, brightness: Array) -> list[Outline]:
+    """The objects that touch in this clump."""
+    corner = np.maximum(clump.pixels.min(axis=1) - _SEAM_WIDTH, 0)
+    box = tuple(map(slice, corner, clump.pixels.max(axis=1) + _SEAM_WIDTH))
+    mask = np.zeros(cover[box].shape, bool)
+    mask[tuple(clump.pixels - corner[:, None])] = True
+    smooth = ndimage.gaussian_filter(brightness[box], 0.7)
+    smooth *= np.sign(smooth[mask].mean() - smooth.mean())
+    lines = ndimage.black_tophat(smooth, _SEAM_WIDTH) > _SEAM_DEPTH
+    lines &= lines[mask].mean() < _MOST_SEAMS
+    # A seam comes in from the edge; a spot inside is none.
+    outside = ndimage.binary_propagation(~mask, np.ones((3, 3)), lines | ~mask)
+    relief = ndimage.gaussian_filter(ndimage.distance_transform_edt(~outside), 1)
+    # Reconstruction levels each peak that no neck sets off from a higher one.
+    peaks = local_maxima(reconstruction(_NECK_SHARE * relief, relief))
+    peaks &= relief > _LEAST_WIDTH * relief.max()
+    pieces = watershed(-relief, ndimage.label(peaks, np.ones((3, 3)))[0], 2, mask=mask)
+    return list(outlines(pieces, cover[box], corner)) or [clump]

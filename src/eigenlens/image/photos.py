@@ -131,7 +131,7 @@ def resized(pixels: Array, size: Sequence[int]) -> Array:
     if pixels.shape[:2] == tuple(size):
         return pixels
     if pixels.dtype != np.uint8 and pixels.ndim == 3:
-        return np.stack([resized(pixels[..., c], size) for c in range(3)], axis=2)
+        return np.stack([resized(pixels[..., c], size) for c in range(pixels.shape[2])], axis=2)
     image = Image.fromarray(pixels if pixels.dtype == np.uint8 else pixels.astype(np.float32))
     return np.asarray(image.resize((size[1], size[0]), Image.Resampling.BICUBIC))
 

@@ -11,7 +11,7 @@ import pandas as pd
 
 from eigenlens.core.wording import counted, listed
 from eigenlens.frames.table import Table
-from eigenlens.image.objects import COUNTS, PHOTO, POSITION, measure, placement
+from eigenlens.image.objects import PHOTO, POSITION, measure, placement
 from eigenlens.io.tables.csv_writer import write_csv
 from eigenlens.monitor.folds import FEWEST_GROUPS
 from eigenlens.report.content import Finding, Grid, Report
@@ -45,12 +45,15 @@ def write_measurements(sources: Sequence[Path], out: Path, scale: float, touchin
     folder = Path(os.path.relpath(root, home)) if root.drive == home.drive else root
     write_csv(table.labels.assign(**{FOLDER: f"{folder.as_posix()}/"}).join(table.values), out)
     counts = table.values.attrs["counts"]
-    totals = {name: sum(photo[name] for photo in counts.values()) for name in COUNTS}
+    totals = pd.DataFrame(counts).sum(axis=1).to_dict()
     rows = [(name, *photo.values()) for name, photo in counts.items()][:_SHOWN_PHOTOS]
     caption = f"The first {len(rows)} photos; --json lists all" * (len(rows) < len(counts))
     findings = []
     if totals["touching"] > totals["measured"]:
-        text = "Most objects touch others and were not measured; spread them out more."
+        text = (
+            "Most objects seem to touch others and were not measured; spread them out more, or, "
+            "if they lie apart and are not convex, give --touching none."
+        )
         findings.append(Finding("touching", text, "caution", totals["touching"]))
     return Report(
         f"Objects in {table.name}",
