@@ -11,7 +11,7 @@ from sklearn.base import clone
 
 import eigenlens as el
 from eigenlens.commands.image import gap
-from eigenlens.image import backbone, patches, training
+from eigenlens.image import backbone, patches
 from examples.photos import cloth, save
 
 pytest.importorskip("torch")
@@ -53,8 +53,8 @@ def test_repeated_shots_of_one_part_do_not_lower_the_limit(monitor):
 
 
 def test_photos_beyond_those_that_are_kept_still_set_the_limit(monitor, monkeypatch):
-    monkeypatch.setattr(training, "_FITTED_PIXELS", 0)
-    monkeypatch.setattr(training, "_FEWEST_FITTED", 12)
+    monkeypatch.setattr(patches, "_FITTED_PIXELS", 0)
+    monkeypatch.setattr(patches, "_FEWEST_FITTED", 12)
     bounded = clone(monitor).fit(GOOD)
     assert np.isfinite(bounded.held_out_scores_).sum() == bounded.calibration_.n_rows == 20
     assert_array_equal(bounded.predict(TORN), -1)

@@ -1,5 +1,6 @@
 """What ``monitor fit``, ``monitor check`` and ``gap`` do when they are given photos."""
 
+import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -75,16 +76,17 @@ def check_images(
         raise InputError(f"this monitor judges photos, and {source} is none; give a folder of them")
     written = output_files(out, (_VERDICTS, *REPORT_FILES))
     protect_inputs(written, source)
-    checked = check_photos(monitor, as_photos(source))
+    verdicts, report = check_photos(monitor, as_photos(source))
     if out is not None:
-        with writing_results(out, lambda: checked.report) as temporary:
+        with writing_results(out, lambda: report) as temporary:
             if temporary is not None:
-                write_csv(checked.verdicts, temporary(_VERDICTS))
+                write_csv(verdicts, temporary(_VERDICTS))
     if not csv:
-        show(checked.report, json, written)
-        return checked.report.summary
-    for piece in csv_pieces(checked.verdicts, True):
-        print(plain(piece.to_pybytes().decode()).plain, end="")
-    for line in (*map(str, checked.report.findings), *(f"Wrote {path}" for path in written)):
+        show(report, json, written)
+        return report.summary
+    # CSV is UTF-8, whatever the terminal's code page.
+    for piece in csv_pieces(verdicts, True):
+        sys.stdout.buffer.write(plain(piece.to_pybytes().decode()).plain.encode())
+    for line in (*map(str, report.findings), *(f"Wrote {path}" for path in written)):
         print_note(line)
-    return checked.report.summary
+    return report.summary

@@ -4,7 +4,7 @@ import hashlib
 import inspect
 import json
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache, partial
@@ -90,11 +90,10 @@ class Backbone:
             tokens = torch.nn.functional.layer_norm(tokens.float(), tokens.shape[1:])
             return tokens.numpy(force=True).reshape(rows, size[1] // side, -1)
 
-    @contextmanager
-    def mapping(
+    def map(
         self, work: Callable[[Photo, Array], Any], photos: Sequence[Photo], description: str
-    ) -> Iterator[Iterable[Any]]:
-        """``work(photo, features)`` for each in order, or the ``InputError`` of an unreadable one.
+    ) -> Iterator[tuple[Photo, Any]]:
+        """Each photo with ``work(photo, features)``, or with an ``InputError`` if it is unreadable.
 
         Each thread takes a photo from its file to its result, so no core waits for another.
         """
@@ -107,7 +106,7 @@ class Backbone:
 
         try:
             with parallel(partial(attempt, whole), photos, description) as results:
-                yield results
+                yield from zip(photos, results, strict=True)
         finally:
             torch.set_num_threads(before)
 
@@ -188,18 +187,14 @@ def _network(folder: Path, _: int, layer: int | None, device: str | None) -> tup
     network.config.num_hidden_layers, network.layernorm = kept, torch.nn.Identity()
     with (folder / _WEIGHTS).open("rb") as file:
         digest = hashlib.file_digest(file, "sha256").hexdigest()
-    return _placed(torch, network.eval(), device), digest
-
-
-def _placed(torch: Any, network: Any, device: str | None) -> Any:
-    """On a GPU if there is one. On a processor that has bfloat16, that is twice as fast."""
     found = "cuda" if torch.cuda.is_available() else "mps" if torch.mps.is_available() else "cpu"
     try:
-        network = network.to(device or found)
+        network = network.eval().to(device or found)
     except (RuntimeError, AssertionError) as error:
         raise InputError(f'device={device!r} cannot be used ({error}); try "cpu"') from error
-    native = getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()
-    return network.to(torch.bfloat16 if native and network.device.type == "cpu" else torch.float32)
+    # On a processor that has bfloat16, that is twice as fast.
+    half = network.device.type == "cpu" and getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()
+    return network.to(torch.bfloat16 if half else torch.float32), digest
 
 
 @contextmanager

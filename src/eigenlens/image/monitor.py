@@ -16,9 +16,8 @@ from eigenlens.core.saving import Saveable, saves
 from eigenlens.core.typing import Array
 from eigenlens.core.wording import MOST_NAMED, counted, listed
 from eigenlens.image.backbone import BACKBONE, RESOLUTION, open_backbone
-from eigenlens.image.patches import patch_scores, photo_score
+from eigenlens.image.patches import cross_validate, patch_scores, photo_score
 from eigenlens.image.photos import Photo, Photos, as_photos, resized
-from eigenlens.image.training import require_enough, train
 from eigenlens.monitor.calibration import Calibration, checked_limit
 from eigenlens.monitor.notes import beyond_support
 from eigenlens.stats.limits import lognormal_outlier_cutoff
@@ -130,31 +129,32 @@ class ImageMonitor(OutlierMixin, Saveable, BaseEstimator):
         rate = check_fraction("false_alarm", self.false_alarm)
         modes = None if self.modes == "auto" else check_int("modes", self.modes, 1, _MOST_MODES)
         photos = as_photos(X)
-        require_enough(len(photos.items), [])
         codes = None if groups is None else _codes(groups, photos.names)
         backbone = open_backbone(self.backbone, self.layer, self.resolution, self.device)
-        fit = train(backbone, photos, codes, modes)
-        scores = fit.scores[read := ~np.isnan(fit.scores)]
+        mixture, results = cross_validate(backbone, photos, codes, modes)
+        faults = {photo: str(x) for photo, x in results.items() if isinstance(x, InputError)}
+        every = np.array([np.nan if x in faults else results[x] for x in photos.items])
+        scores = every[read := ~np.isnan(every)]
         limit, method = checked_limit(np.maximum(scores, _LEAST_LIMIT), rate)
         units = len(scores) if codes is None else len(np.unique(codes[read]))
         alarms = float(np.mean(scores > limit))
-        calibration = Calibration(
+        self.calibration_ = Calibration(
             method, "shuffled", len(scores), len(scores) / units, alarms, rate
         )
-        self.modes_, self.limit_, self.calibration_ = fit.modes, limit, calibration
-        self.held_out_scores_, self.features_ = fit.scores, backbone.spec
+        self.modes_, self.limit_ = mixture, limit
+        self.held_out_scores_, self.features_ = every, backbone.spec
         together = "its look-alikes" if codes is None else f"its group, one of {units:,}"
         self.notes_ = [
             f"The limit comes from {len(scores):,} photos, each held out with {together}."
         ]
-        self.cautions_ = [
-            x for x in (beyond_support(calibration, "photo"), _far(fit.scores, photos)) if x
-        ]
-        for caution in self.cautions_:
-            warn(caution, UnsupportedRateWarning)
-        if fit.faults:
-            self.cautions_.append(_unreadable(fit.faults, "Left out"))
-            warn(self.cautions_[-1])
+        doubts = {
+            beyond_support(self.calibration_, "photo"): UnsupportedRateWarning,
+            _far(every, photos): UnsupportedRateWarning,
+            _unreadable(list(faults.values()), "Left out"): UserWarning,
+        }
+        self.cautions_ = [text for text in doubts if text]
+        for text in self.cautions_:
+            warn(text, doubts[text])
         return self
 
     @property
@@ -177,16 +177,13 @@ class ImageMonitor(OutlierMixin, Saveable, BaseEstimator):
         check_is_fitted(self, "modes_")
         photos, spec = as_photos(X), self.features_
         backbone = open_backbone(self.backbone, spec.layer, spec.resolution, self.device, spec)
-
-        def work(_: Photo, features: Array) -> Array:
-            return patch_scores(self.modes_, features)
-
-        with backbone.mapping(work, photos.items, f"Checking {photos.name}") as results:
-            for photo, result in zip(photos.items, results, strict=True):
-                if isinstance(result, InputError):
-                    yield Inspection(photo, np.inf, fault=str(result))
-                else:
-                    yield Inspection(photo, photo_score(result), result)
+        for photo, result in backbone.map(
+            lambda _, x: patch_scores(self.modes_, x), photos.items, f"Checking {photos.name}"
+        ):
+            if isinstance(result, InputError):
+                yield Inspection(photo, np.inf, fault=str(result))
+            else:
+                yield Inspection(photo, photo_score(result), result)
 
     def statistics(self, X: Any) -> pd.DataFrame:
         """Each photo's score and alarm. An unreadable one scores infinity, with a warning.
@@ -200,8 +197,8 @@ class ImageMonitor(OutlierMixin, Saveable, BaseEstimator):
         frame
             ``score`` and ``alarm``, by name.
         """
-        scores = {n: (x.photo.name, x.score) for n, x in enumerate(self._warning(X))}
-        frame = pd.DataFrame(scores.values(), columns=["image", "score"]).set_index("image")
+        scores = [(x.photo.name, x.score) for x in self._warning(X)]
+        frame = pd.DataFrame(scores, columns=["image", "score"]).set_index("image")
         return frame.assign(alarm=~(frame["score"] <= self.limit_))
 
     def score_samples(self, X: Any) -> Array:
@@ -278,7 +275,7 @@ class ImageMonitor(OutlierMixin, Saveable, BaseEstimator):
 
 def _unreadable(faults: list[str], outcome: str) -> str:
     files = counted(len(faults), "unreadable file")
-    return f"{outcome}: {files}. {'. '.join(faults[:MOST_NAMED])}."
+    return f"{outcome}: {files}. {'. '.join(faults[:MOST_NAMED])}." if faults else ""
 
 
 def _far(scores: Array, photos: Photos) -> str:

@@ -1,4 +1,4 @@
-"""A mixture of local PCAs of patch features, and the folds on which it is cross-validated.
+"""A mixture of local PCAs of patch features, and its cross-validation over photos.
 
 A patch scores its squared residual in the mode that explains it best. How far it lies within that
 mode's components does not count: good parts vary there, with the light and the make.
@@ -11,14 +11,24 @@ import numpy as np
 from scipy import linalg
 from scipy.cluster import hierarchy
 from sklearn.cluster import KMeans
+from sklearn.model_selection import GroupKFold
 
+from eigenlens.core.errors import InputError
 from eigenlens.core.threads import ordered_map
 from eigenlens.core.typing import Array
+from eigenlens.core.wording import counted
+from eigenlens.image.backbone import Backbone
+from eigenlens.image.photos import Photo, Photos
+from eigenlens.monitor.folds import FEWEST_GROUPS, FEWEST_ROWS
 from eigenlens.monitor.mixture import Mode, nearest_mode
 from eigenlens.stats.moments import Moments
 
-FOLDS = 5
-_MOST_MODES, _RANK = 16, 64
+Mixture = tuple[Mode, ...]
+
+_FOLDS, _MOST_MODES, _RANK = 5, 16, 64
+# The mixture is fitted to random photos with at most this many pixels at the backbone's resolution:
+# 400 by default, whose features take 180 MB. The others only help to set the limit.
+_FITTED_PIXELS, _FEWEST_FITTED = 400 * 336**2, 25
 # A mode has this many patches for each component on average, and never fewer than the second.
 _USUAL_PATCHES, _FEWEST_PATCHES = 20, 3
 _CLUSTERED_PATCHES, _ROUNDS = 10_000, 10
@@ -31,7 +41,7 @@ _WORST_SHARE = 0.01
 _LOOK_ALIKES, _GRID = 4, 3
 
 
-def patch_scores(modes: Sequence[Mode], features: Array) -> Array:
+def patch_scores(modes: Mixture, features: Array) -> Array:
     """A score for each patch of a photo, shape (rows, columns)."""
     patches = features.reshape(-1, features.shape[2]).astype(np.float32, copy=False)
     return nearest_mode(modes, patches).distances.reshape(features.shape[:2])
@@ -43,40 +53,82 @@ def photo_score(scores: Array) -> float:
     return float(np.sort(scores, axis=None)[-count:].mean())
 
 
+def cross_validate(
+    backbone: Backbone, photos: Photos, groups: Array | None, modes: int | None
+) -> tuple[Mixture, dict[Photo, float | InputError]]:
+    """The mixture; and each photo's score with its group held out, or why it is unreadable.
+
+    Without groups, Ward's clustering finds the photos that may be shots of one part.
+    """
+    most = max(_FITTED_PIXELS // backbone.spec.resolution**2, _FEWEST_FITTED)
+    ranks = np.random.default_rng(0).permutation(len(photos.items))
+    first = [photo for photo, rank in zip(photos.items, ranks, strict=True) if rank < most]
+    later = [photo for photo, rank in zip(photos.items, ranks, strict=True) if rank >= most]
+    results = dict(backbone.map(lambda _, x: x.astype(np.float16), first, f"Reading {photos.name}"))
+    kept = {photo: x for photo, x in results.items() if not isinstance(x, InputError)}
+    if len(kept) < FEWEST_ROWS:
+        why = next((f" ({x})" for photo, x in results.items() if photo not in kept), "")
+        raise InputError(
+            f"a limit needs at least {FEWEST_ROWS} good photos, and {len(kept)} can be read{why}; "
+            "pass more"
+        )
+    signatures = np.array([_signature(x) for x in kept.values()])
+    if groups is None:
+        count = max(len(kept) // _LOOK_ALIKES, _FOLDS)
+        codes = hierarchy.cut_tree(hierarchy.linkage(signatures, "ward"), count)[:, 0]
+    else:
+        group_of = dict(zip(photos.items, groups, strict=True))
+        codes = np.array([group_of[photo] for photo in kept])
+    folds = _folds(codes)
+    whole, held_out = fit_mixtures(list(kept.values()), folds, modes)
+
+    def score(photo: Photo, features: Array) -> float:
+        """By the mixture that has seen neither its group nor the photo most like it."""
+        if groups is None:
+            own = folds[(signatures @ _signature(features)).argmax(keepdims=True)]
+        else:
+            own = folds[codes == group_of[photo]]
+        return photo_score(patch_scores(held_out[own[0]] if len(own) else whole, features))
+
+    scores = ordered_map(lambda pair: score(*pair), kept.items(), "Holding photos out")
+    results.update(zip(kept, scores, strict=True))
+    return whole, results | dict(backbone.map(score, later, "Setting the limit"))
+
+
 def fit_mixtures(
     features: Sequence[Array], folds: Array, modes: int | None
-) -> tuple[tuple[Mode, ...], dict[int, tuple[Mode, ...]]]:
+) -> tuple[Mixture, list[Mixture]]:
     """The mixture of all photos, and for each fold that of the others.
 
     Patches are divided once, by k-means. Each mixture is then merged from the folds' moments.
     """
     patches = [x.reshape(-1, x.shape[2]) for x in features]
-    total = sum(map(len, patches))
+    total, random = sum(map(len, patches)), np.random.default_rng(0)
     modes = modes or int(np.clip(total // (_USUAL_PATCHES * _RANK), 1, _MOST_MODES))
-    centers = _centers(patches, total, modes)
+    sample = np.vstack([x[random.random(len(x)) < _CLUSTERED_PATCHES / total] for x in patches])
+    search = KMeans(min(modes, len(sample)), n_init=1, max_iter=_ROUNDS, random_state=0)
+    centers = search.fit(sample.astype(np.float32)).cluster_centers_
+    offsets = np.vecdot(centers, centers) / 2
+    labels = ordered_map(lambda x: (x.astype(np.float32) @ centers.T - offsets).argmax(1), patches)
 
-    def nearest(photo: Array) -> Array:
-        return (photo.astype(np.float32) @ centers.T - np.vecdot(centers, centers) / 2).argmax(1)
-
-    labels, present = ordered_map(nearest, patches), np.unique(folds).tolist()
+    def moments(cluster: int, fold: int) -> Moments:
+        own = [patches[n][labels[n] == cluster] for n in np.flatnonzero(folds == fold)]
+        shifted = np.vstack(own, dtype=np.float32) - centers[cluster]
+        return Moments.from_sums(len(shifted), centers[cluster], shifted.sum(0), shifted.T @ shifted)
 
     def fit_cluster(cluster: int) -> list[Mode | None]:
-        parts = [
-            _moments(
-                np.vstack([patches[n][labels[n] == cluster] for n in np.flatnonzero(folds == x)]),
-                centers[cluster],
-            )
-            for x in present
-        ]
+        parts = [moments(cluster, fold) for fold in range(folds.max() + 1)]
         others = [parts[:n] + parts[n + 1 :] for n in range(len(parts))]
         return [_mode(reduce(Moments.merge, x), total) for x in (parts, *others)]
 
     by_cluster = ordered_map(fit_cluster, range(len(centers)), "Fitting the modes")
     whole, *held_out = (tuple(filter(None, x)) for x in zip(*by_cluster, strict=True))
-    return whole, dict(zip(present, held_out, strict=True))
+    if not all(held_out):
+        raise InputError("the photos have too few patches for so many modes; ask for fewer")
+    return whole, held_out
 
 
-def signature(features: Array) -> Array:
+def _signature(features: Array) -> Array:
     """What a photo shows where, apart from what all its patches share, such as the exposure."""
     cells = features.astype(np.float32)
     for axis in (0, 1):
@@ -85,32 +137,16 @@ def signature(features: Array) -> Array:
     return cells.ravel() / max(np.linalg.norm(cells), np.finfo(np.float32).tiny)
 
 
-def look_alikes(signatures: Array) -> Array:
-    """A code for each photo. Several shots of one part get one code (Ward's clustering)."""
-    count = max(len(signatures) // _LOOK_ALIKES, FOLDS)
-    return hierarchy.cut_tree(hierarchy.linkage(signatures, "ward"), count)[:, 0]
-
-
-def deal(codes: Array) -> Array:
-    """A fold for each photo. Each group, largest first, goes whole to the emptiest fold."""
-    _, groups, sizes = np.unique(codes, return_inverse=True, return_counts=True)
-    loads, folds = np.zeros(FOLDS, int), np.zeros(len(sizes), int)
-    for group in np.argsort(-sizes, kind="stable"):
-        folds[group] = loads.argmin()
-        loads[folds[group]] += sizes[group]
-    return folds[groups]
-
-
-def _centers(patches: Sequence[Array], total: int, count: int) -> Array:
-    random, share = np.random.default_rng(0), _CLUSTERED_PATCHES / total
-    sample = np.vstack([x[random.random(len(x)) < share] for x in patches], dtype=np.float32)
-    search = KMeans(min(count, len(sample)), n_init=1, max_iter=_ROUNDS, random_state=0)
-    return search.fit(sample).cluster_centers_
-
-
-def _moments(patches: Array, origin: Array) -> Moments:
-    shifted = patches.astype(np.float32) - origin
-    return Moments.from_sums(len(shifted), origin, shifted.sum(axis=0), shifted.T @ shifted)
+def _folds(codes: Array) -> Array:
+    if (count := len(np.unique(codes))) < FEWEST_GROUPS:
+        raise InputError(
+            f"the photos form {counted(count, 'group')}, and holding one out needs "
+            f"{FEWEST_GROUPS}; pass more groups, or none"
+        )
+    folds = np.empty(len(codes), int)
+    for fold, (_, own) in enumerate(GroupKFold(min(count, _FOLDS)).split(codes, groups=codes)):
+        folds[own] = fold
+    return folds
 
 
 def _mode(moments: Moments, total: int) -> Mode | None:

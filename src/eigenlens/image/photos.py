@@ -4,12 +4,12 @@ import math
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from importlib import import_module
 from typing import Any
 
 import numpy as np
-from PIL import Image
+import pandas as pd
 
 from eigenlens.core.devices import to_host
 from eigenlens.core.errors import InputError
@@ -63,14 +63,20 @@ class Photos:
         """Each picture's name."""
         return [photo.name for photo in self.items]
 
+    @cached_property
+    def labels(self) -> pd.DataFrame:
+        """By name, with the subfolders in a column ``label`` if there are any."""
+        ids = pd.Index(self.names, name="image" if self.rate is None else "frame")
+        folders = [photo.label or None for photo in self.items]
+        return pd.DataFrame({"label": folders} if any(folders) else {}, ids)
+
     def readable(self) -> "Photos":
         """The same, unless a header is unreadable: that is refused before any long work."""
         faults = [str(attempt(photo.load, None)) for photo in self.items if not photo.shape]
         if faults:
-            more = f". {len(faults) - MOST_NAMED:,} more cannot be read" * (
-                len(faults) > MOST_NAMED
-            )
-            raise InputError(". ".join(faults[:MOST_NAMED]) + more)
+            if len(faults) > MOST_NAMED:
+                faults[MOST_NAMED:] = [f"{len(faults) - MOST_NAMED:,} more cannot be read"]
+            raise InputError(". ".join(faults))
         return self
 
 
@@ -132,6 +138,8 @@ def resized(pixels: Array, size: Sequence[int]) -> Array:
         return pixels
     if pixels.dtype != np.uint8 and pixels.ndim == 3:
         return np.stack([resized(pixels[..., c], size) for c in range(pixels.shape[2])], axis=2)
+    from PIL import Image
+
     image = Image.fromarray(pixels if pixels.dtype == np.uint8 else pixels.astype(np.float32))
     return np.asarray(image.resize((size[1], size[0]), Image.Resampling.BICUBIC))
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import pairwise_distances_argmin_min
 
-from eigenlens.commands.image.inspection import picture_column, small_picture
+from eigenlens.commands.image.inspection import picture_column
 from eigenlens.core.errors import InputError
 from eigenlens.core.wording import counted, listed
 from eigenlens.frames.table import Table
@@ -16,7 +16,6 @@ from eigenlens.image.photos import Photos, as_photos
 from eigenlens.report.content import Column, Finding, Listing, Report, Section
 
 _SHOWN, _NAMED = 10, 3
-_ROLES = ("source", "target")
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,49 +35,40 @@ class PhotoDomains:
     def added_to(self, report: Report) -> Report:
         """The report, with the photos that are farthest from any in the other folder."""
         listings, farthest = [], {}
-        for own in (1, 0):
+        for own, role, other in ((1, "target", "source"), (0, "source", "target")):
             rows, others = self.tables[own].values, self.tables[1 - own].values
             nearest, distances = pairwise_distances_argmin_min(rows, others)
             order = np.argsort(-distances, kind="stable")[:_SHOWN]
-            farthest[_ROLES[own]] = list(rows.index[order])
-            pictures = [small_picture(self.photos[own].items[n]) for n in order]
-            matches = [small_picture(self.photos[1 - own].items[n]) for n in nearest[order]]
+            farthest[role] = rows.index[order].to_numpy(object)
+            matches = [self.photos[1 - own].items[n] for n in nearest[order]]
             columns = [
-                Column("Photo", np.array(farthest[_ROLES[own]], object), "text"),
+                Column("Photo", farthest[role], "text"),
                 Column("Distance", distances[order]),
-                picture_column("Picture", pictures),
-                picture_column(f"Nearest in the {_ROLES[1 - own]}", matches),
+                picture_column("Picture", [self.photos[own].items[n] for n in order]),
+                picture_column(f"Nearest in the {other}", matches),
             ]
-            caption = f"The {_ROLES[own]}'s photos that the {_ROLES[1 - own]} covers least."
-            listings.append(Listing(f"{_ROLES[own]}-photos", columns, caption=caption))
+            caption = f"The {role}'s photos that the {other} covers least."
+            listings.append(Listing(f"{role}-photos", columns, caption=caption))
         text = f"Least like any source photo: {listed(farthest['target'][:_NAMED])}."
+        kept = [finding for finding in report.findings if finding.topic != "features"]
         return replace(
             report,
             summary={**report.summary, "most_different": farthest},
-            findings=[
-                *(x for x in report.findings if x.topic != "features"),
-                Finding("most_different", text),
-            ],
+            findings=[*kept, Finding("most_different", text)],
             sections=lambda: [Section("The photos that differ most", listings), *report.sections()],
         )
 
 
 def _described(photos: Photos, backbone: Backbone) -> Table:
     rows = []
-    with backbone.mapping(
-        lambda _, features: features.mean(axis=(0, 1)), photos.items, f"Reading {photos.name}"
-    ) as results:
-        for result in results:
-            if isinstance(result, InputError):
-                raise result
-            rows.append(result)
-    ids = pd.Index(photos.names, name="image")
-    values = pd.DataFrame(
-        np.array(rows, float), ids, [f"feature {n + 1}" for n in range(len(rows[0]))]
-    )
-    labels = pd.DataFrame({"label": [photo.label or None for photo in photos.items]}, ids)
+    for _, row in backbone.map(lambda _, x: x.mean((0, 1)), photos.items, f"Reading {photos.name}"):
+        if isinstance(row, InputError):
+            raise row
+        rows.append(row)
+    values = pd.DataFrame(rows, photos.labels.index, dtype=float)
     note = (
-        f"Described {counted(len(ids), 'photo')} of {photos.name} by the mean of layer "
+        f"Described {counted(len(rows), 'photo')} of {photos.name} by the mean of layer "
         f"{backbone.spec.layer} of {backbone.spec.title}."
     )
-    return Table(values, labels.dropna(axis=1, how="all"), (note, *photos.notes), photos.name)
+    values.columns = [f"feature {n + 1}" for n in values]
+    return Table(values, photos.labels, (note, *photos.notes), photos.name)

@@ -22,8 +22,6 @@ from eigenlens.io.tables.scan.matrix import MatrixReader
 from eigenlens.io.tables.scan.table import ScannedTable
 from eigenlens.sources.containers.stored import PARSED, block_rows
 
-#: The label that holds each photo's subfolder.
-LABEL = "label"
 # Pictures are streamed if they would take more than this share of the memory, or this many bytes.
 _MEMORY_SHARE, _MOST_BYTES = 1 / 16, 2**30
 
@@ -45,11 +43,6 @@ class PictureReader(MatrixReader):
         count, step = len(self.photos.items), block_rows((1, len(self.names)), 8 * len(self.names))
         self.chunks = [slice(start, min(start + step, count)) for start in range(0, count, step)]
         self.counts = [span.stop - span.start for span in self.chunks]
-        labels = [photo.label for photo in self.photos.items]
-        ids = pd.Index(self.photos.names, name="image" if self.photos.rate is None else "frame")
-        self._labels = pd.DataFrame(
-            {LABEL: [x or None for x in labels]} if any(labels) else {}, ids
-        )
         self.blank = self._table(np.empty((0, len(self.names))))
 
     @property
@@ -69,10 +62,10 @@ class PictureReader(MatrixReader):
         return ParsedBlock(pixels.reshape(len(pixels), -1)[:, columns], [], lines)
 
     def rows(self, lines: Any) -> pd.DataFrame:
-        return self._labels.iloc[lines - 1]
+        return self.photos.labels.iloc[lines - 1]
 
     def _table(self, numbers: Array) -> Table:
-        labels = self._labels.iloc[: len(numbers)]
+        labels = self.photos.labels.iloc[: len(numbers)]
         values = matrix_frame(numbers, labels.index, list(self.names))
         values.attrs["rate"] = self.photos.rate
         return Table(values, labels, name=self.photos.name)
