@@ -49,6 +49,27 @@ def test_touching_grains_are_split_or_counted_and_never_measured_as_one():
     assert_allclose(table.values["area"], np.pi / 4 * 42 * 14, rtol=0.12)
 
 
+def test_grains_side_by_side_are_parted_along_their_seam():
+    photo = grains([(100, 100, 60, 20, 0), (100, 117, 60, 20, 0), (200, 200, 60, 20, 0)])
+    assert counts(el.image.measure([photo]))["touching"] == 2
+    photo[108:110, 80:120] = photo[108:110, 80:120] * 0.8
+    assert_allclose(el.image.measure([photo]).values["length"], [60] * 3, rtol=0.02)
+
+
+@pytest.mark.parametrize(("ground", "colour"), [(BLUE, RICE), ((235, 235, 230), (90, 60, 30))])
+def test_objects_that_fill_half_of_the_photo_are_no_background(ground, colour):
+    shapes = [(130, 150, 260, 200, 80), (320, 150, 200, 110, 90)]
+    table = el.image.measure([grains(shapes, ground=ground, colour=colour)])
+    assert_allclose(table.values[["length", "width"]], [(260, 200), (200, 110)], rtol=0.01)
+
+
+def test_a_square_is_measured_along_its_sides():
+    y, x = np.indices((200, 200)) - 100
+    turned = (x + 1j * y) * np.exp(0.5j)
+    cover = np.clip(30.5 - np.maximum(abs(turned.real), abs(turned.imag)), 0, 1)
+    assert_allclose(el.image.measure([cover]).values[["length", "width"]], 60, rtol=0.02)
+
+
 def gap(first, second):
     """The distance between the spines of two grains."""
     spines = [

@@ -36,7 +36,9 @@ def measure_photo(photo: Photo, split: bool) -> tuple[pd.DataFrame, dict[str, in
     regions = ndimage.label(cover > 0.5)[0]
     dust = np.bincount(regions.ravel()) < _FEWEST_PIXELS
     found, brightness = outlines(np.where(dust[regions], 0, regions), cover), pixels.mean(axis=2)
-    pieces = [y for x in found for y in (parted(x, cover, brightness) if split and x.concavities else [x])]
+    pieces = [
+        y for x in found for y in (parted(x, cover, brightness) if split and x.concavities else [x])
+    ]
     inner = [x for x in pieces if x.pixels.min() > 0 and (x.pixels.max(axis=1) + 1 < size).all()]
     usual = _usual_area(inner)
     large = [x for x in inner if x.area >= max(_SPECK_SHARE * usual, _FEWEST_PIXELS / 2)]

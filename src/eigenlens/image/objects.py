@@ -84,7 +84,9 @@ def measure(source: Any, *, scale: float = 1.0, touching: str = "split") -> Tabl
     if len(empty := counts.index[counts["measured"] == 0]):
         notes.append(f"No single object was found in {listed(empty)}.")
         warn(notes[-1])
-    return Table(values, pd.DataFrame(labels, ids).dropna(axis=1, how="all"), tuple(notes), photos.name)
+    return Table(
+        values, pd.DataFrame(labels, ids).dropna(axis=1, how="all"), tuple(notes), photos.name
+    )
 
 
 def placement(position: object) -> tuple[int, ...] | None:

@@ -4,6 +4,8 @@ A clump is divided by a marker-controlled watershed on its distance transform, i
 seams between objects count as background.
 """
 
+# mypy: allow-untyped-calls
+
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -64,7 +66,9 @@ def outlines(regions: Array, cover: Array, corner: Array | int = 0) -> Iterator[
         if box is not None:
             wide = tuple(slice(max(side.start - 1, 0), side.stop + 1) for side in box)
             own, margin = regions[wide] == number, np.abs(cover[wide] - 0.5) + 1e-6
-            contours = find_contours(np.pad(np.where(own, margin, -margin), 1, constant_values=-1), 0)
+            contours = find_contours(
+                np.pad(np.where(own, margin, -margin), 1, constant_values=-1), 0
+            )
             start = np.add(corner, [side.start for side in wide])
             yield Outline(max(contours, key=len)[:-1] + start - 1, (np.argwhere(own) + start).T)
 

@@ -114,7 +114,9 @@ def fit_mixtures(
     def moments(cluster: int, fold: int) -> Moments:
         own = [patches[n][labels[n] == cluster] for n in np.flatnonzero(folds == fold)]
         shifted = np.vstack(own, dtype=np.float32) - centers[cluster]
-        return Moments.from_sums(len(shifted), centers[cluster], shifted.sum(0), shifted.T @ shifted)
+        return Moments.from_sums(
+            len(shifted), centers[cluster], shifted.sum(0), shifted.T @ shifted
+        )
 
     def fit_cluster(cluster: int) -> list[Mode | None]:
         parts = [moments(cluster, fold) for fold in range(folds.max() + 1)]

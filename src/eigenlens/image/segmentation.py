@@ -5,6 +5,8 @@ of brightness and a change of colour (Horprasert, Harwood and Davis, 1999), and 
 that is only somewhat darker. Edges are then found to a fraction of a pixel by alpha matting.
 """
 
+# mypy: allow-untyped-calls
+
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage

@@ -64,7 +64,7 @@ def fit_photos(monitor: ImageMonitor, photos: Photos, groups: str | None) -> Rep
 
 def check_photos(monitor: ImageMonitor, photos: Photos) -> tuple[pd.DataFrame, Report]:
     """A verdict for each photo, and the report. Only the worst keep their heat maps."""
-    rows = []
+    rows: list[tuple[Any, ...]] = []
 
     def readable() -> Iterator[Inspection]:
         for found in monitor.inspect(photos):
@@ -134,7 +134,9 @@ def _check_report(
         ]
 
     filled = [grid for grid in grids if grid.rows]
-    return Report(f"Check of {photos.name}", size, summary, findings, filled, photos.notes, sections)
+    return Report(
+        f"Check of {photos.name}", size, summary, findings, filled, photos.notes, sections
+    )
 
 
 def _groups(photos: Photos, groups: str) -> Any:
