@@ -24,6 +24,7 @@ from eigenlens.cli.output import Bars
 from eigenlens.cli.transform import transform
 from eigenlens.core.errors import EigenlensError
 from eigenlens.core.progress import showing
+from eigenlens.report.reproduce import invoked_with
 from eigenlens.report.terminal import print_note
 
 USAGE_ERROR, INTERRUPTED, CLOSED_PIPE = 2, 130, 141
@@ -62,10 +63,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
+    words = sys.argv[1:] if arguments is None else arguments
     try:
-        with showing(Bars()), warnings.catch_warnings():
+        with showing(Bars()), invoked_with(words), warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: print_note(f"warning: {message}")
-            status = app(arguments, exit_on_error=False, print_error=False)
+            status = app(words, exit_on_error=False, print_error=False)
         sys.stdout.flush()
     except BrokenPipeError:
         return CLOSED_PIPE
