@@ -55,6 +55,18 @@ def sized():
             "--label year",
         ),
         (related().assign(oven=np.arange(120) % 4 + 1), "code_column", "caution", "--label oven"),
+        (
+            related().assign(V7=np.repeat([1, 2, 5], [50, 60, 10])),
+            "code_column",
+            "caution",
+            "--label V7",
+        ),
+        (
+            related(40, 50).assign(Brix=np.linspace(9, 15, 40)),
+            "stray_column",
+            "caution",
+            "--label Brix",
+        ),
         (slipped(), "gross_value", "caution", "--drop-row 7"),
         (np.exp(related()), "skewed", "caution", "--preprocess log+standardize"),
         (sized(), "overall_level", "info", "--preprocess log+row-center"),
@@ -98,6 +110,24 @@ def test_a_label_is_tested_against_components_that_are_not_kept():
     text = topics(analysis)["association"].text
     assert 'The groups of "species" separate along PC2' in text
     assert "not kept" in text
+
+
+def test_a_large_effect_that_drift_could_explain_is_named_but_not_claimed():
+    steps, dose = np.random.default_rng(0).normal(size=(200, 4)), np.arange(200) // 20
+    table = frame(dose[:, None] + 0.5 * steps.cumsum(axis=0))
+    found = topics(el.analyze(table, pd.DataFrame({"dose": dose}), quick=True))
+    assert "association" not in found
+    assert 'The effect of "dose" on PC' in found["no_association"].text
+    assert "drift" in found["no_association"].text
+
+
+def test_many_small_groups_come_after_a_label_that_explains_more_than_chance():
+    table, arm = related(), np.arange(120) % 2
+    table += 5 * arm[:, None]
+    table = table.assign(arm=np.array(["a", "b"])[arm], farm=[f"f{x % 60}" for x in range(120)])
+    texts = [x.text for x in el.analyze(table, quick=True).findings if x.topic == "association"]
+    assert '"arm"' in texts[0]
+    assert "60 groups would give η² = 0.50 by chance" in texts[1]
 
 
 def test_permanova_on_one_score_is_anova():

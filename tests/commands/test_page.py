@@ -57,17 +57,45 @@ def test_any_small_table_gives_a_page(rows, columns, unit, constant):
     assert 'data-name="scores"' in page
 
 
-def test_the_printed_command_and_code_reproduce_the_result(cli, wine_csv, tmp_path):
+def printed(page):
+    return list(map(unescape, re.findall("<pre>(.*?)</pre>", page, re.DOTALL)))
+
+
+def found_by(code, **names):
+    exec(code, names)
+    return [finding.text for finding in names["analysis"].findings]
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "wine.csv --exclude ash --order cultivar=C,B,A --preprocess log+pareto -k 2",
+        "wine.csv --metadata sheet.csv --where half=a --adjust cultivar --rotate promax --quick",
+        "wine.csv --method kernel --set kernel=poly --set degree=2",
+        "wine.csv --method sparse --set n_nonzero=3 --groups cultivar",
+        "sheet.csv --method mixed --exclude note --set supplementary=third",
+        "stack.npy --method tensor --set ranks=2,2",
+    ],
+)
+def test_the_printed_command_and_code_reproduce_the_result(cli, wine, wine_csv, tmp_path, flags):
     shutil.copy(wine_csv, tmp_path)
-    flags = ["--exclude", "ash", "--order", "cultivar=C,B,A", "--preprocess", "log+pareto", "-k", 2]
-    first = cli("analyze", wine_csv, *flags, "--out", "a", "--json").json
-    page = (tmp_path / "a/report.html").read_text()
-    command, code = map(unescape, re.findall("<pre>(.*?)</pre>", page, re.DOTALL)[:2])
+    cycles = {"half": "ab", "third": "xyz", "fifth": "pqrst", "note": "n"}
+    sheet = {name: np.resize(list(levels), 178) for name, levels in cycles.items()}
+    pd.DataFrame(sheet, wine.values.index).to_csv("sheet.csv")
+    np.save("stack.npy", wine.values.to_numpy()[:, :12].reshape(-1, 4, 3))
+    first = cli("analyze", *flags.split(), "--out", "a", "--json").json
+    command, code = printed((tmp_path / "a/report.html").read_text())
     assert cli(*shlex.split(command)[1:], "--json").json == first
     assert json.loads((tmp_path / "a/summary.json").read_text()) == first
-    names = {}
-    exec(code, names)
-    assert [f.text for f in names["analysis"].findings] == [f["text"] for f in first["findings"]]
+    assert found_by(code) == [finding["text"] for finding in first["findings"]]
+
+
+def test_arguments_that_live_in_python_are_named_in_the_code(cli, wine):
+    given = {"table": wine.values, "metadata": wine.labels, "groups": np.arange(178) // 2}
+    analysis = el.analyze(**given, n_components=np.int64(2), quick=True)
+    (code,) = printed(analysis.to_html())
+    assert found_by(code, **given) == [finding.text for finding in analysis.findings]
+    assert analysis.studies.dependence.groups.max() == 88
 
 
 @pytest.mark.parametrize(

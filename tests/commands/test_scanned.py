@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from eigenlens.commands.pca import inputs
+from eigenlens.commands.pca import analyze
 from eigenlens.io.tables.scan import open as scan
 from tests.reference import with_spectrum
 
@@ -22,7 +22,7 @@ def test_scanned_and_whole_agree(cli, monkeypatch, hole):
     whole = cli("analyze", *flags, "whole").json
     monkeypatch.setattr(scan, "LARGE_BYTES", 1)
     monkeypatch.setattr(scan, "LARGE_TEXT_BYTES", 1)
-    monkeypatch.setattr(inputs, "_MOST_SAMPLED_ROWS", 200)
+    monkeypatch.setattr(analyze, "_MOST_SAMPLED_ROWS", 200)
     scanned = cli("analyze", *flags, "scanned").json
 
     assert any("random 200" in note for note in scanned["notes"])

@@ -132,7 +132,7 @@ def suggested(values, complete=None):
     frame = pd.DataFrame(values)
     departures = find_departures(model, frame, model.transform(complete))
     evidence = {
-        "try_resistant": departures.far_rows,
+        "try_resistant": departures.far_rows or None,
         "try_robust": departures.spike_share,
         "try_nonlinear": departures.curve,
     }

@@ -85,11 +85,9 @@ def analyze(
     figures
         Also write every figure in this format, at a journal's size, into the subfolder figures.
     """
-    from eigenlens.commands.pca.analyze import analyze
-    from eigenlens.commands.pca.methods.variant import METHOD_FILES
-    from eigenlens.commands.pca.reproduce import Origin
-    from eigenlens.commands.pca.result import FIGURES_FOLDER, OUTPUT_FILES, SCORE_FILES
-    from eigenlens.commands.pca.settings import Settings, default_recipe
+    from eigenlens.commands.pca.analyze import run
+    from eigenlens.commands.pca.result import FIGURES_FOLDER, METHOD_FILES, OUTPUT_FILES
+    from eigenlens.commands.pca.settings import Origin, Settings
     from eigenlens.io.tables.scan.table import ScannedTable
 
     out = out or Path(f"{'stdin' if str(table) == '-' else table.name.partition('.')[0]}-pca")
@@ -97,18 +95,12 @@ def analyze(
     if figures and names_a_page(out):
         raise InputError(f"--figures writes into a folder; use --out {shell_word(out.stem)}")
     reading, order = reading.split_orders(metadata)
+    if wrong := [word for word in set_ if "=" not in word]:
+        raise InputError(f'--set got "{wrong[0]}"; write a name, "=" and a value, as in gamma=0.5')
+    options = dict(word.split("=", 1) for word in set_)
+    counts = components, max_error, recall
     settings = Settings(
-        default_recipe(method) if preprocess is None else preprocess,
-        components,
-        max_error,
-        method,
-        _pairs("--set", set_, "gamma=0.5"),
-        order,
-        groups,
-        quick,
-        rotate,
-        adjust,
-        recall,
+        preprocess or "", *counts, method, options, order, groups, quick, rotate, adjust
     )
     if scheduler is not None and not settings.takes_a_scan:
         given = "--adjust" if adjust else f"--method {method}"
@@ -121,13 +113,11 @@ def analyze(
             data = stack.enter_context(open_table(table, reading, scheduler, metadata=metadata))
         elif method != "tensor":
             data = reading.read(table, metadata=metadata, categories=method == "mixed")
-        sheet = None if metadata is None else str(metadata)
         scanned = isinstance(data, ScannedTable)
-        origin = Origin(str(table), sheet, reading.flags(), reading.options(), scanned)
+        origin = Origin(table, metadata, reading.flags(), reading.options(), scanned)
         # A table that was read whole has its metadata joined already, so that --where can use it.
         unjoined = metadata if scanned or method == "tensor" else None
-        asked: dict[str, Any] = vars(settings) | {"preprocess": preprocess}
-        analysis = analyze(data, unjoined, **asked, origin=origin)
+        analysis = run(data, unjoined, settings, origin)
         files = output_files(out, analysis.files)
         protect_inputs(files, table, metadata)
         if names_a_page(out):
@@ -135,14 +125,5 @@ def analyze(
         else:
             analysis.write(out, figures)
     show(analysis.report, json, [*files, *([out / FIGURES_FOLDER] if figures else [])])
-    if stale := [
-        x for x in (*METHOD_FILES, *SCORE_FILES) if x not in analysis.files and (out / x).exists()
-    ]:
+    if stale := [x for x in METHOD_FILES if x not in analysis.files and (out / x).exists()]:
         print_note(f"Left in {out} by an earlier run, and not of this model: {', '.join(stale)}")
-
-
-def _pairs(flag: str, words: tuple[str, ...], example: str) -> dict[str, str]:
-    for word in words:
-        if "=" not in word:
-            raise InputError(f'{flag} got "{word}"; write a name, "=" and a value, as in {example}')
-    return dict(word.split("=", 1) for word in words)

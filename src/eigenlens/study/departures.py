@@ -1,7 +1,7 @@
 """Evidence that a table departs from a linear Gaussian pattern: far rows, spikes and curves."""
 
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -38,8 +38,7 @@ _THIN = 0.25
 _ONE_DIRECTION = 0.8
 
 
-@dataclass(frozen=True, eq=False)
-class FarRows:
+class FarRows(NamedTuple):
     """The positions of a few ``rows``, farthest first, that hold ``share`` of a component."""
 
     component: int
@@ -47,21 +46,12 @@ class FarRows:
     share: float
 
 
-@dataclass(frozen=True)
-class Bend:
-    """The rows lie along a bent curve or sheet in this many leading ``axes``."""
+class Departures(NamedTuple):
+    """The share of the cells that are spikes; the axes that a curve lies in, and its thinness."""
 
-    axes: int
-    thinness: float
-
-
-@dataclass(frozen=True)
-class Departures:
-    """Each is None where there is no evidence. ``spike_share`` is a share of the cells."""
-
-    far_rows: FarRows | None = None
+    far_rows: Sequence[FarRows] = ()
     spike_share: float | None = None
-    curve: Bend | None = None
+    curve: tuple[int, float] | None = None
 
 
 def find_departures(model: Any, values: pd.DataFrame, scores: Any) -> Departures:
@@ -72,14 +62,12 @@ def find_departures(model: Any, values: pd.DataFrame, scores: Any) -> Departures
     scores = np.asarray(scores)[:, : min(model.rank_, 2 * _COMPONENTS)].astype(float)
     if len(scores) < _FEWEST_ROWS or not scores.shape[1]:
         return Departures()
-    random = np.random.default_rng(0)
-    leading = scores[:, :_COMPONENTS]
-    far = _far(leading)
-    return Departures(
-        far_rows(leading),
-        _spike_share(model, values, scores, random),
-        _curve(leading[~far.any(axis=1)], random),
-    )
+    random, leading = np.random.default_rng(0), scores[:, :_COMPONENTS]
+    spikes = _spike_share(model, values, scores, random)
+    near = leading[~_far(leading).any(axis=1)]
+    bends = ((axes, _bend(near[:, :axes], random)) for axes in (2, 3) if axes <= near.shape[1])
+    curve = next(((axes, thinness) for axes, thinness in bends if thinness is not None), None)
+    return Departures(far_rows(leading), spikes, curve)
 
 
 def _cutoff(shape: tuple[int, ...]) -> float:
@@ -92,18 +80,17 @@ def _far(scores: Array) -> Array:
     return np.asarray(np.abs(scores - middle) > _cutoff(scores.shape) * spread)
 
 
-def far_rows(scores: Array) -> FarRows | None:
-    """The few outlying rows that hold much of a component, for the first that has such."""
+def far_rows(scores: Array) -> list[FarRows]:
+    """For each component of which a few outlying rows hold much, those rows."""
     far = _far(scores)
     squares = np.square(scores / np.abs(scores).max(axis=0))
     shares = (squares * far).sum(axis=0) / squares.sum(axis=0)
-    carried = np.flatnonzero((shares >= _CARRIED) & (far.mean(axis=0) <= _FEW))
-    if not len(carried):
-        return None
-    first = carried[0]
-    rows = np.flatnonzero(far[:, first])
-    rows = rows[np.argsort(-squares[rows, first], kind="stable")]
-    return FarRows(int(first), rows, float(shares[first]))
+    found = []
+    for place in np.flatnonzero((shares >= _CARRIED) & (far.mean(axis=0) <= _FEW)):
+        rows = np.flatnonzero(far[:, place])
+        rows = rows[np.argsort(-squares[rows, place], kind="stable")]
+        found.append(FarRows(int(place), rows, float(shares[place])))
+    return found
 
 
 def _spike_share(
@@ -140,14 +127,7 @@ def _spike_share(
     return share
 
 
-def _curve(scores: Array, random: np.random.Generator) -> Bend | None:
-    for axes in (2, 3):
-        if scores.shape[1] >= axes and (thinness := bend(scores[:, :axes], random)) is not None:
-            return Bend(axes, thinness)
-    return None
-
-
-def bend(scores: Array, random: np.random.Generator) -> float | None:
+def _bend(scores: Array, random: np.random.Generator) -> float | None:
     """How thin the cloud is locally, if it is thin and turns; otherwise None.
 
     Shuffling each axis by itself keeps the spreads, tails and gaps along it, and removes only

@@ -118,18 +118,6 @@ def _supplementary_steps(source: Source) -> Callable[[Array], Array]:
     return lambda tile: run_steps(tile, steps, [Learnt()] * len(steps), factors=factors)[0]
 
 
-def row_mean_correlation(source: Source, scores: Array) -> float:
-    """The correlation of one component's scores with each preprocessed row's mean."""
-
-    def mean(tile: Tile, _: slice) -> Array:
-        block = source.preprocess(tile)
-        return np.nansum(block, axis=1) / np.count_nonzero(~np.isnan(block), axis=1)
-
-    means = source.map(mean, (), float, source.tile_size())
-    observed = np.isfinite(means)
-    return float(np.corrcoef(means[observed], scores[observed])[0, 1])
-
-
 def _complete_correlations(source: Source, scores: Array) -> Array:
     # The model's own centre and spread may be robust or weighted, so they are learnt again.
     centers = source.recipe.centers

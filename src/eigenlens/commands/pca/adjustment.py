@@ -1,6 +1,6 @@
 """``analyze --adjust``: remove labels first, and show the samples before and after."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from scipy.linalg import orth
 
-from eigenlens.commands.pca.page.layout import Before
+from eigenlens.commands.pca.describe import analysis_of
 from eigenlens.commands.pca.request import Request
 from eigenlens.commands.pca.result import Analysis
-from eigenlens.commands.pca.studies import no_such_label
+from eigenlens.commands.pca.settings import Settings
 from eigenlens.core.errors import InputError
 from eigenlens.core.typing import Array
 from eigenlens.core.wording import in_words, quoted, shell_word
@@ -19,6 +19,7 @@ from eigenlens.frames.variables import Variable, read_variables
 from eigenlens.models.adjusted import Adjusted
 from eigenlens.report.content import Finding
 from eigenlens.sources.sampling import random_positions
+from eigenlens.study.associate import require_labels
 
 # A label is lost when the adjustment takes this share of it, and weakened beyond the second.
 _LOST, _WEAKENED = 0.9, 0.25
@@ -28,24 +29,22 @@ _FEW_GROUPS, _ALIASED = 6, 0.99
 _MOST_ROWS = 10_000
 
 
-def run_adjusted(request: Request, run: Callable[[Request], Analysis]) -> Analysis:
-    """The analysis that ``run`` makes of the adjusted table, with its model wrapped."""
+def adjusted_analysis(request: Request) -> Analysis:
+    """The analysis of the adjusted table, with its model wrapped."""
     settings, table = request.settings, request.table
     names = list(settings.adjust)
     if measured := [name for name in names if name in table.values]:
         table = replace(table, labels=pd.concat([table.labels, table.values[measured]], axis=1))
         table = table.with_columns(~table.values.columns.isin(measured))
-    if unknown := [name for name in names if name not in table.labels]:
-        raise no_such_label("adjust", unknown, table.labels)
+    require_labels("adjust", names, table.labels)
     model = Adjusted(None, names, preprocess=settings.preprocess)
     rows = model.learn_adjustment(pd.concat([table.values, table.labels[names]], axis=1))
     cautions = list(_overlaps(model, table.labels, settings.order))
-    plain = replace(settings, adjust=(), method="pca", options={}, quick=True, rotate=None)
-    before = run(Request(table, replace(plain, n_components=None, max_error=None), None))
+    plain = Settings(settings.preprocess, order=settings.order, groups=settings.groups, quick=True)
+    before = analysis_of(replace(request, table=table, settings=plain))
     adjusted = replace(table.with_columns(table.values.columns.isin(rows.columns)), values=rows)
-    after = run(
-        replace(request, table=adjusted, before=Before(before.scores, before.variance["share"]))
-    )
+    earlier = before.scores, before.variance["share"].to_numpy()
+    after = analysis_of(replace(request, table=adjusted), earlier)
     model.model_, model.estimator = after.model, type(after.model)(**after.model.get_params())
 
     labels = in_words(map(quoted, names))

@@ -1,20 +1,41 @@
-"""From a table to a fitted model and its report."""
+"""From a table, in whatever form, to a fitted model and its report."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from importlib import import_module
+from numbers import Number
+from pathlib import Path
 from typing import Any
 
-from eigenlens.commands.pca.inputs import as_table, sample_of, stack_of
-from eigenlens.commands.pca.reproduce import Origin
+import numpy as np
+
+from eigenlens.commands.pca.adjustment import adjusted_analysis
+from eigenlens.commands.pca.describe import analysis_of
 from eigenlens.commands.pca.request import Request
 from eigenlens.commands.pca.result import Analysis
-from eigenlens.commands.pca.search import run_for_search, with_search_recipe
-from eigenlens.commands.pca.settings import PLAIN_METHODS, Settings, default_recipe
-from eigenlens.commands.pca.studies import groups_of
-from eigenlens.core.typing import Data
-from eigenlens.frames.pixels import picture_shape
+from eigenlens.commands.pca.search import search_analysis
+from eigenlens.commands.pca.settings import Origin, Settings, reproduce_section
+from eigenlens.commands.transform import row_format
+from eigenlens.core.errors import InputError
+from eigenlens.core.typing import Array, Data
+from eigenlens.frames.pixels import is_pictures, picture_shape
+from eigenlens.frames.table import (
+    Table,
+    matrix_frame,
+    numbered_columns,
+    numbered_rows,
+    require_measurements,
+)
+from eigenlens.io.tables.formats.arrays import read_stack
+from eigenlens.io.tables.metadata import join_metadata
+from eigenlens.io.tables.read import read_table
+from eigenlens.io.tables.row_writer import RowFormat, stored_types
 from eigenlens.io.tables.scan.table import ScannedTable
+from eigenlens.study.associate import groups_in, require_labels
+from eigenlens.study.recall import are_unit_vectors
+
+# The sample of a scanned file: about 40 MB, within these bounds on its rows.
+_SAMPLED_CELLS, _FEWEST_SAMPLED_ROWS, _MOST_SAMPLED_ROWS = 5_000_000, 1000, 100_000
 
 
 def analyze(
@@ -28,11 +49,10 @@ def analyze(
     method: str = "pca",
     options: Mapping[str, Any] | None = None,
     order: Mapping[str, Sequence[Any]] | None = None,
-    groups: str | None = None,
+    groups: Data | None = None,
     quick: bool = False,
     rotate: str | None = None,
     adjust: str | Sequence[str] = (),
-    origin: Origin | None = None,
 ) -> Analysis:
     """Fit a PCA, study it, and say what the components mean and how far to trust them.
 
@@ -58,8 +78,8 @@ def analyze(
         Further parameters for that method's estimator.
     order : dict, optional
         Labels whose levels have an order: ``{"group": ["Control", "Mild", "Severe"]}``.
-    groups : str, optional
-        A label whose rows are not independent, such as a subject measured several times. By
+    groups : array or series of shape (n,), or a label's name, optional
+        Rows with one value, such as the repeats of a subject, are not taken as independent. By
         default, a label named like a subject serves, and replicates and time order are detected.
     quick : bool
         Skip the resampling studies.
@@ -67,8 +87,6 @@ def analyze(
         Also rotate the kept components, and report the rotated loadings and scores.
     adjust : str or list of str, optional
         Labels whose effect is removed before the fit, such as a batch; see ``Adjusted``.
-    origin : Origin, optional
-        The files behind the table, for the report's section on reproducing it.
 
     Returns
     -------
@@ -83,10 +101,13 @@ def analyze(
     >>> analysis.variance["share"].round(2).tolist()
     [0.73, 0.23]
     """
+    if isinstance(metadata, Number):
+        raise InputError(f"the metadata is the number {metadata}; write n_components={metadata}")
     settings = Settings(
-        default_recipe(method) if preprocess is None else preprocess,
+        preprocess or "",
         n_components,
         max_error,
+        recall,
         method,
         options or {},
         order or {},
@@ -94,30 +115,89 @@ def analyze(
         quick,
         rotate,
         (adjust,) if isinstance(adjust, str) else tuple(adjust or ()),
-        recall,
     )
-    request = _request(table, metadata, settings, origin or Origin.of(table, metadata))
-    if preprocess is None and picture_shape(request.values.columns):  # Pixels share one unit.
-        request = replace(request, settings=replace(settings, preprocess="center"))
-    groups_of(request.labels, settings)  # Refuses a wrong name before the fit.
-    if not settings.adjust:
-        return run_for_search(with_search_recipe(request) if preprocess is None else request, _run)
-    from eigenlens.commands.pca.adjustment import run_adjusted
-
-    return run_adjusted(request, _run)
+    return run(table, metadata, settings, Origin(table, metadata))
 
 
-def _run(request: Request) -> Analysis:
-    module = "pca" if request.settings.method in PLAIN_METHODS else request.settings.method
-    return import_module(f"eigenlens.commands.pca.methods.{module}").run(request)
-
-
-def _request(data: Data, metadata: Any, settings: Settings, origin: Origin | None) -> Request:
+def run(data: Data, metadata: Any, settings: Settings, origin: Origin) -> Analysis:
+    """``analyze``, on data that may have been read from its ``origin`` already."""
+    scan = stack = None
     if settings.method == "tensor":
-        table, stack = stack_of(data, metadata)
-        return Request(table, settings, origin, stack=stack)
-    if isinstance(data, ScannedTable) and settings.takes_a_scan:
-        return Request(sample_of(data, metadata), settings, origin, scan=data)
-    return Request(
-        as_table(data, metadata, categories=settings.method == "mixed"), settings, origin
+        table, stack = _stack(data, metadata)
+    elif not isinstance(data, ScannedTable):
+        table = _table(data, metadata, categories=settings.method == "mixed")
+    elif settings.takes_a_scan:
+        table, scan = _sample(data, metadata), data
+    else:
+        raise InputError("this method needs the whole table in memory; use read_table, or PCA")
+    require_labels("order", settings.order, table.labels)
+    groups_in(table.labels, settings.groups)  # Refuses a wrong name before the fit.
+
+    plain = settings.method == "pca" and not settings.adjust
+    embeddings = plain and are_unit_vectors(table.values)
+    if not settings.preprocess:
+        # Pixels and the cells of a matrix share a unit, and scaling would change the neighbours.
+        unscaled = picture_shape(table.values.columns) or stack is not None or settings.recall
+        recipe = "center" if unscaled else "standardize"
+        if embeddings and not table.values.isna().any(axis=None):
+            recipe, table = (
+                "uncentered",
+                table.noting(
+                    "The rows have length 1, as embeddings do, so they were neither centred nor "
+                    "scaled, which keeps their cosines; see --preprocess."
+                ),
+            )
+        settings = replace(settings, preprocess=recipe)
+    form = RowFormat()
+    if table.vector is not None:
+        is_file = isinstance(origin.table, str | os.PathLike)
+        form = row_format(table, types=stored_types(Path(origin.table)) if is_file else {})
+    request = Request(table, settings, reproduce_section(origin, settings), form, scan, stack)
+    if settings.adjust:
+        return adjusted_analysis(request)
+    return (
+        search_analysis(request)
+        if embeddings or settings.recall is not None
+        else analysis_of(request)
     )
+
+
+def _table(data: Data, metadata: Any, *, categories: bool = False) -> Table:
+    if isinstance(data, Table):
+        table = data if metadata is None else join_metadata(data, metadata)
+    else:
+        table = read_table(data, metadata=metadata, categories=categories)
+    return table if categories else require_measurements(table)
+
+
+def _sample(scan: ScannedTable, metadata: Any) -> Table:
+    """The rows of a scanned file that the studies and figures see."""
+    count = min(_MOST_SAMPLED_ROWS, max(_SAMPLED_CELLS // len(scan.columns), _FEWEST_SAMPLED_ROWS))
+    sample = scan.sample(count)
+    if (rows := scan.shape[0]) > count:
+        sample = sample.noting(
+            f"The model and the scores cover all {rows:,} rows. The studies and figures see a "
+            f"random {count:,}, so ties are judged cautiously and no intervals are given."
+        )
+    return require_measurements(
+        sample if metadata is None else join_metadata(sample, metadata, partial=True)
+    )
+
+
+def _stack(data: Data, metadata: Any) -> tuple[Table, Array]:
+    """An array with three or more axes, or a file of one; and the table of its unrolled samples."""
+    is_path = isinstance(data, str | os.PathLike)
+    if is_pictures(data):
+        table = _table(data, metadata)
+        shape = picture_shape(table.values.columns) or ()
+        return table, table.values.to_numpy().reshape(-1, *shape)
+    stack = read_stack(data) if is_path else np.asarray(data)
+    if stack.ndim < 3 or not stack.size:
+        raise InputError(
+            f"tensor PCA needs a stack of matrices, and got the shape {stack.shape}; "
+            "pass an array or a .npy file with three or more axes, the samples first"
+        )
+    flat = stack.reshape(len(stack), -1)
+    values = matrix_frame(flat, numbered_rows(len(flat)), numbered_columns(flat.shape[1]))
+    table = Table(values, values.iloc[:, :0], name=Path(data).name if is_path else "the array")
+    return _table(table, metadata), stack

@@ -9,10 +9,10 @@ from eigenlens.commands.pca.settings import Settings
 from eigenlens.commands.pca.studies import Studies
 from eigenlens.core.typing import Array
 from eigenlens.core.wording import counted, in_words
-from eigenlens.selection.evidence import BIC, CIRCULAR, HORN
 from eigenlens.stats.column_steps import ARGUMENTS, arguments_of, name_of
 from eigenlens.stats.dependence import Dependence
 from eigenlens.stats.recipe import Recipe
+from eigenlens.study.significance import FEWEST_RANKED
 
 _STEPS = {
     "row-center": "centred within each sample",
@@ -52,11 +52,6 @@ _VARIANCES = {
     "resistant": "the variance of the regular samples",
     "autoencoder": "the variance of the held-out samples",
 }
-_RULES = {
-    HORN: "parallel analysis (Horn, 1965) with permuted variables, at the 95th percentile",
-    CIRCULAR: "parallel analysis (Horn, 1965) with circularly shifted variables",
-    BIC: "maximum-likelihood factor analysis with the BIC (Schwarz, 1978)",
-}
 _REFERENCES = {
     "Anderson, 2001": "Anderson (2001), Austral Ecology 26, 32–46.",
     "Bartlett, 1935": "Bartlett (1935), Journal of the Royal Statistical Society 98, 536–543.",
@@ -76,42 +71,46 @@ _REFERENCES = {
 }
 
 
-def methods_text(studies: Studies) -> list[str]:
-    """The paragraph of plain PCA, and then the works that it cites."""
-    model, settings, choice = studies.model, studies.settings, studies.choice
-    sentences = _preparation(settings, (model.n_samples_, model.n_features_in_))
-    if model.solver_ == "em":
-        how = "a censored regression, as values below a detection limit, on " * bool(
-            model.censored_features_
-        )
-        sentences.append(
-            f"The {counted(int(studies.n_missing.sum()), 'missing value')} entered through their "
-            f"expectation under {how}a regularised Gaussian model, fitted by the EM algorithm "
-            "(Dempster and others, 1977)."
-        )
-    if choice.rule in _RULES:
-        rule = _RULES[choice.rule]
-        sentences.append(f"By {rule}, the number of components was {choice.k}.")
-    sentences.append(_reported(model.explained_variance_ratio_))
-    if settings.rotate:
-        source = "Kaiser, 1958" if settings.rotate == "varimax" else "Hendrickson and White, 1964"
-        sentences.append(f"They were rotated by {settings.rotate} ({source}).")
-    return _cited(
-        [*sentences, *_resampling(studies), *_tests(studies.associations, studies.dependence)]
-    )
-
-
-def variant_text(
+def methods_text(
     settings: Settings,
     shape: tuple[int, int],
     account: str,
     shares: Array,
+    studies: Studies | None,
     tests: pd.DataFrame | None,
     dependence: Dependence,
 ) -> list[str]:
-    """The same for a variant, which gives its own ``account``."""
-    reported = _reported(shares, _VARIANCES.get(settings.method, "the variance"))
-    return _cited([*_preparation(settings, shape), account, reported, *_tests(tests, dependence)])
+    """The paragraph around a method's own ``account``, and then the works that it cites."""
+    of = _VARIANCES.get(settings.method, "the variance")
+    reported = (
+        f"We report {counted(len(shares), 'component')}, explaining {shares.sum():.1%} of {of}."
+    )
+    sentences = [*_preparation(settings, shape), account, reported]
+    if settings.rotate:
+        source = "Kaiser, 1958" if settings.rotate == "varimax" else "Hendrickson and White, 1964"
+        sentences.append(f"They were rotated by {settings.rotate} ({source}).")
+    units, how = "samples", ""
+    if dependence.groups is not None:
+        units, how = "sets of repeated measurements", " between and within those sets"
+    elif dependence.lag:
+        units, how = (
+            "blocks of consecutive samples",
+            " with effective sample sizes (Bartlett, 1935)",
+        )
+    if studies and studies.stability:
+        draws = f"{studies.stability.n_resamples} bootstrap draws of {units}"
+        sentences.append(f"Uncertainty was assessed by {draws} (Efron, 1979).")
+    if tests is not None and len(tests):
+        ranks = " and on ranks" * (shape[0] >= FEWEST_RANKED)
+        sentences.append(
+            f"The scores of {counted(tests['component'].nunique(), 'component')} were tested "
+            f"against {in_words(map(str, tests['variable'].unique()))} by F tests on values{ranks}"
+            f"{how}, controlling the false discovery rate (Benjamini and Hochberg, 1995), "
+            "and together by PERMANOVA on Euclidean distances (Anderson, 2001)."
+        )
+    text = " ".join(filter(None, sentences))
+    references = " ".join(reference for key, reference in _REFERENCES.items() if key in text)
+    return [text, references] if references else [text]
 
 
 def _preparation(settings: Settings, shape: tuple[int, int]) -> list[str]:
@@ -129,47 +128,10 @@ def _preparation(settings: Settings, shape: tuple[int, int]) -> list[str]:
     scaling = _SCALINGS[recipe.scaling]
     if settings.method == "robust":
         scaling = scaling.replace("mean-", "median-").replace("unit variance", "unit robust spread")
-    return [
-        *sentences,
-        f"{'Numbers' if settings.method == 'mixed' else 'Variables'} were {scaling}.",
-    ]
-
-
-def _reported(shares: Array, of: str = "the variance") -> str:
-    return f"We report {counted(len(shares), 'component')}, explaining {shares.sum():.1%} of {of}."
-
-
-def _cited(sentences: list[str]) -> list[str]:
-    text = " ".join(sentences)
-    return [text, *(reference for key, reference in _REFERENCES.items() if key in text)]
+    scaled = "Numbers" if settings.method == "mixed" else "Variables"
+    return [*sentences, f"{scaled} were {scaling}."]
 
 
 def _step_words(step: str) -> str:
     words = (_STEPS | _SCALINGS).get(name_of(step), f"{step} transformed")
     return words.format(*arguments_of(step)) if name_of(step) in ARGUMENTS else words
-
-
-def _resampling(studies: Studies) -> list[str]:
-    dependence, sentences = studies.dependence, []
-    units = "blocks of consecutive samples" if dependence.lag else "samples"
-    units = units if dependence.groups is None else "sets of repeated measurements"
-    if studies.stability:
-        sentences.append(
-            f"Uncertainty was assessed by {studies.stability.n_resamples} bootstrap draws of "
-            f"{units} (Efron, 1979)."
-        )
-    return sentences
-
-
-def _tests(tests: pd.DataFrame | None, dependence: Dependence) -> list[str]:
-    sentences = []
-    if tests is not None and len(tests):
-        how = " with effective sample sizes (Bartlett, 1935)" if dependence.lag else ""
-        how = how if dependence.groups is None else " between and within those sets"
-        sentences.append(
-            f"The scores of {counted(tests['component'].nunique(), 'component')} were tested "
-            f"against {in_words(map(str, tests['variable'].unique()))} by F tests on values and on "
-            f"ranks{how}, controlling the false discovery rate (Benjamini and Hochberg, 1995), "
-            "and together by PERMANOVA on Euclidean distances (Anderson, 2001)."
-        )
-    return sentences

@@ -1,63 +1,41 @@
-"""``analyze`` on vectors for search: their recipe, the count by recall, and its report."""
+"""``analyze`` on vectors for search: the count by recall, and its report."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
+from eigenlens.commands.pca.describe import analysis_of
 from eigenlens.commands.pca.request import Request
 from eigenlens.commands.pca.result import Analysis
 from eigenlens.core.errors import InputError
 from eigenlens.core.wording import counted
 from eigenlens.plot.chart import Axis, Chart, Line, Points, Rule
 from eigenlens.report.content import Figure, Finding, Grid, Section
-from eigenlens.study.recall import NeighbourRecall, are_unit_vectors, neighbour_recall
+from eigenlens.study.recall import NeighbourRecall, neighbour_recall
 
 _USUAL_RECALL = 0.95
 
 
-def with_search_recipe(request: Request) -> Request:
-    """The request, if no recipe was given: one that keeps neighbours where those matter."""
-    settings, table = request.settings, request.table
-    if settings.method != "pca" or settings.adjust:
-        return request
-    if are_unit_vectors(request.values) and not request.values.isna().to_numpy().any():
-        note = (
-            "The rows have length 1, as embeddings do, so they were neither centred nor scaled, "
-            "which keeps their cosines; see --preprocess."
-        )
-        settings, table = replace(settings, preprocess="uncentered"), table.noting(note)
-    elif settings.recall is not None:
-        settings = replace(settings, preprocess="center")
-    return replace(request, settings=settings, table=table)
-
-
-def run_for_search(request: Request, run: Callable[[Request], Analysis]) -> Analysis:
-    """``run``, with the recall of neighbours if that was asked for or the rows are embeddings."""
-    settings, values = request.settings, request.values
-    if settings.recall is not None:
-        found = neighbour_recall(values, settings.recall, preprocess=settings.preprocess)
+def search_analysis(request: Request) -> Analysis:
+    """The analysis, with the recall of neighbours. That sets the count, if one was asked for."""
+    settings, values = request.settings, request.table.values
+    wanted = _USUAL_RECALL if settings.recall is None else settings.recall
+    if settings.recall is None:
+        analysis = analysis_of(request)
+        k = analysis.model.n_components_
+        try:
+            found = neighbour_recall(values, wanted, n_components=k, preprocess=settings.recipe)
+        except InputError as error:
+            notes = [*analysis.notes, f"The recall of neighbours was left out: {error}."]
+            return replace(analysis, report=replace(analysis.report, notes=notes))
+    else:
+        found = neighbour_recall(values, wanted, preprocess=settings.recipe)
         if found.k is None:
             raise InputError(
-                f'under "{settings.preprocess}", even {found.curve.index[-1]:,} components give a '
+                f'under "{settings.recipe}", even {found.curve.index[-1]:,} components give a '
                 f"recall of {found.curve['recall'].iloc[-1]:.3f}, which does not assure "
-                f"{settings.recall:g}; ask for less, or leave out --preprocess if you gave it"
+                f"{wanted:g}; ask for less, or leave out --preprocess if you gave it"
             )
         chosen = replace(settings, n_components=found.k, recall=None)
-        return _reporting(
-            run(replace(request, settings=chosen, asked=settings)), found, settings.recall
-        )
-    analysis = run(request)
-    if settings.method != "pca" or not are_unit_vectors(values):
-        return analysis
-    k = analysis.model.n_components_
-    try:
-        found = neighbour_recall(values, _USUAL_RECALL, n_components=k, preprocess=settings.recipe)
-    except InputError as error:
-        notes = [*analysis.notes, f"The recall of neighbours was left out: {error}."]
-        return replace(analysis, report=replace(analysis.report, notes=notes))
-    return _reporting(analysis, found, _USUAL_RECALL)
-
-
-def _reporting(analysis: Analysis, found: NeighbourRecall, wanted: float) -> Analysis:
+        analysis = analysis_of(replace(request, settings=chosen))
     report, curve = analysis.report, found.curve
     k = min(analysis.model.n_components_, curve.index[-1])
     recall, size = float(curve.at[k, "recall"]), int(curve.at[k, "bytes"])
@@ -77,7 +55,6 @@ def _reporting(analysis: Analysis, found: NeighbourRecall, wanted: float) -> Ana
             report,
             summary={**report.summary, **summary},
             findings=[Finding("recall", text, value=recall, advice=advice), *report.findings],
-            leading=("recall", *report.leading),
             sections=lambda: [_section(found, wanted, k), *report.sections()],
         ),
     )
@@ -97,14 +74,10 @@ def _section(found: NeighbourRecall, wanted: float, k: int) -> Section:
         f"{found.n_rows:,} others. A larger collection can differ by a few points."
     )
     rows = list(curve[["k", "bytes", "recall"]].itertuples(index=False))
+    stored = "The point marks this model. transform --dtype float16 stores two bytes a component."
     blocks: list[Figure | Grid] = [
         Figure("recall", chart("k", "Components"), caption, wide=False),
-        Figure(
-            "recall-bytes",
-            chart("bytes", "Bytes a row"),
-            "The point marks this model. transform --dtype float16 stores two bytes a component.",
-            wide=False,
-        ),
+        Figure("recall-bytes", chart("bytes", "Bytes a row"), stored, wide=False),
         Grid(["Components", "Bytes", "Recall"], rows, formats={"Recall": ".1%"}),
     ]
     return Section("Neighbours kept", blocks)

@@ -1,14 +1,15 @@
 """Fitting the model for ``analyze``, and running the studies on it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.linalg import helmert
 
-from eigenlens.commands.pca.settings import Settings, read_options, with_options
+from eigenlens.commands.pca.settings import Settings
 from eigenlens.core.errors import InputError
 from eigenlens.core.typing import Array, Data
 from eigenlens.core.wording import component_names, listed
@@ -26,12 +27,10 @@ from eigenlens.sources.sampling import random_positions
 from eigenlens.stats.dependence import FEWEST_UNITS, Dependence
 from eigenlens.stats.recipe import Recipe
 from eigenlens.stats.steps import CELL_STEPS
-from eigenlens.study.associate import associate
+from eigenlens.study.associate import associate, groups_in
 from eigenlens.study.interpret import Interpretation, interpret
 from eigenlens.study.routes import RouteComparison, compare_routes
 from eigenlens.study.stability.stability import Stability, stability
-
-Result = TypeVar("Result")
 
 #: Stability and associations cover at most this many components.
 MOST_STUDIED = 10
@@ -82,21 +81,21 @@ def run_studies(table: Table, settings: Settings, scan: ScannedTable | None = No
     """Choose k, fit, and study the fit. With a ``scan``, the table is a sample of its rows."""
     values, recipe = table.values, settings.recipe
     groups, subject = dependence_of(table, settings)
-    n_missing, lowest = missing_by_column(values)
+    n_missing, lowest = _missing_by_column(values)
+    rows = _free_rows(table, settings) if groups.groups is None else values
     choice = choose_k(
-        _free_rows(table, settings) if groups.groups is None else values,
-        recipe,
-        groups=groups,
-        max_error=settings.max_error,
-        quick=settings.quick,
+        rows, recipe, groups=groups, max_error=settings.max_error, quick=settings.quick
     )
-    model, n_missing = fit_model(values if scan is None else scan, n_missing, choice, settings)
-    probabilistic = isinstance(model, ProbabilisticPCA)
+    model, n_missing = _fitted(values if scan is None else scan, n_missing, choice, settings)
     if hasattr(model, "leading_variances_"):
         choice = choice.with_variances(model.leading_variances_, model.total_variance_)
     reading = replace(interpret(model, values), fitted_rows=True)
 
-    notes = [*(_em_notes(model) if probabilistic else ()), *choice.notes]
+    notes = list(choice.notes)
+    if empty := getattr(model, "empty_rows_", None):
+        notes.append(f"Without any value, so placed at the centre: rows {listed(empty)}.")
+    if not getattr(model, "converged_", True):
+        notes.append(f"EM had not converged after {model.n_iter_} passes; try fewer components.")
     studied = min(model.rank_, MOST_STUDIED)
     if model.rank_ > studied:
         notes.append(f"Stability and associations cover the first {studied} components.")
@@ -105,51 +104,35 @@ def run_studies(table: Table, settings: Settings, scan: ScannedTable | None = No
         why = "as asked" if settings.quick else "because there are too few rows"
         notes.append(f"Resampling was skipped, {why}: ties and intervals are not assessed.")
 
-    def optional(name: str, study: Callable[[], Result]) -> Result | None:
-        try:
-            return study() if studied else None
-        except InputError as error:
-            notes.append(f"{name} was left out: {error}.")
-            return None
-
-    steady = None
-    if resample:
-        steady = optional(
-            "Stability", lambda: stability(values, studied, recipe, groups=groups, model=model)
-        )
+    steady = routes = None
+    if studied and resample:
+        with _optional("Stability", notes):
+            steady = stability(values, studied, recipe, groups=groups, model=model)
+            notes += steady.notes
+    if studied and values.shape[1] > 1:
+        with _optional("The comparison of scalings", notes):
+            routes = _routes(table, settings, lowest, groups, resample)
+            notes += routes.notes
     tested = reading.scores.iloc[:, :studied]
     if table.labels.shape[1]:
         tested = _with_later_scores(tested, model, values, len(choice.variances))
-    linked = associations_of(tested, table.labels, settings, groups)
-    routes = optional(
-        "The comparison of scalings",
-        lambda: _routes(table, settings, lowest, groups, resample, notes),
-    )
-    notes += [note for study in (steady, routes) if study for note in study.notes]
-    notes = list(dict.fromkeys(notes))
-    return Studies(
-        table,
-        settings,
-        model,
-        n_missing,
-        choice,
-        reading,
-        steady,
-        linked,
-        routes,
-        notes,
-        groups,
-        subject,
-        tested,
-    )
+    tests = associations_of(tested, table.labels, settings, groups)
+    found = choice, reading, steady, tests, routes
+    return Studies(table, settings, model, n_missing, *found, notes, groups, subject, tested)
+
+
+@contextmanager
+def _optional(name: str, notes: list[str]) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        notes.append(f"{name} was left out: {error}.")
 
 
 def associations_of(
     scores: pd.DataFrame, labels: pd.DataFrame, settings: Settings, dependence: Dependence
 ) -> pd.DataFrame | None:
     """The scores against the labels, which share their rows; None if either is empty."""
-    if unknown := [name for name in settings.order if name not in labels]:
-        raise no_such_label("order", unknown, labels)
     if dependence.groups is None and (batches := _small_batches(labels, settings)) is not None:
         dependence = Dependence(batches, given=True)
     labels = labels.drop(columns=list(settings.adjust))
@@ -172,10 +155,7 @@ def _free_rows(table: Table, settings: Settings) -> pd.DataFrame:
     values, batches = table.values, _small_batches(table.labels, settings)
     if batches is None or settings.max_error is not None or values.isna().any(axis=None):
         return values
-    parts = [
-        helmert(len(rows)) @ rows for rows in (x.to_numpy() for _, x in values.groupby(batches))
-    ]
-    contrasts = np.vstack(parts)
+    contrasts = np.vstack([helmert(len(x)) @ x.to_numpy() for _, x in values.groupby(batches)])
     # One more row makes up for the centring that is still to come.
     reflected = np.vstack([contrasts, np.zeros(values.shape[1])])
     axis = np.append(np.ones(len(contrasts)), 1 - np.sqrt(len(reflected)))
@@ -186,30 +166,29 @@ def _free_rows(table: Table, settings: Settings) -> pd.DataFrame:
 
 def dependence_of(table: Table, settings: Settings) -> tuple[Dependence, str | None]:
     """How the rows hang together, and the label that says so without having been named."""
-    labels, subject = table.labels, None
-    if settings.groups is None:
-        subject = next(
-            (
-                str(name)
-                for name, cells in labels.items()
-                if names_a_subject(name) and FEWEST_UNITS <= cells.nunique() <= cells.count() / 2
-            ),
-            None,
-        )
-    if (
-        groups := groups_of(labels, replace(settings, groups=settings.groups or subject))
-    ) is not None:
-        return Dependence(groups.to_numpy(), given=True), subject
+    labels, groups, subject = table.labels, settings.groups, None
+    if groups is None:
+        subjects = repeating_subjects(labels)
+        groups = subject = next((x for x, n in subjects.items() if n >= FEWEST_UNITS), None)
+    if groups is not None:
+        rows = open_source(pd.DataFrame({"row": 0.0}, labels.index), Recipe())
+        return row_dependence(rows, groups_in(labels, groups)), subject
+    if settings.method == "mixed":
+        return Dependence(), None
     dated = any(
         (cells.dtype.kind == "M" or (names_a_clock(name) and cells.dtype.kind in "iuf"))
         and cells.is_monotonic_increasing
         and cells.is_unique
         for name, cells in labels.items()
     )
-    if settings.method == "mixed":
-        return Dependence(), None
     source = open_source(table.values, Recipe.parse(settings.recipe), missing=True)
     return row_dependence(source, dated=dated), None
+
+
+def repeating_subjects(labels: pd.DataFrame) -> dict[str, int]:
+    """The labels named like a subject whose values repeat, and how many each has."""
+    counts = {name: cells.nunique() for name, cells in labels.items() if names_a_subject(name)}
+    return {name: count for name, count in counts.items() if 2 < count <= labels[name].count() / 2}
 
 
 def _with_later_scores(
@@ -228,44 +207,11 @@ def _with_later_scores(
     return pd.DataFrame(np.hstack([scores, later]), scores.index, component_names(count))
 
 
-def _em_notes(model: Any) -> Iterator[str]:
-    if model.empty_rows_:
-        yield f"Without any value, so placed at the centre: rows {listed(model.empty_rows_)}."
-    if not model.converged_:
-        yield f"EM had not converged after {model.n_iter_} passes; try fewer components."
-
-
-def groups_of(labels: pd.DataFrame, settings: Settings) -> pd.Series | None:
-    """A code for each row, by the label ``settings.groups``. A row without one stands alone."""
-    if settings.groups is None:
-        return None
-    if settings.groups not in labels:
-        raise no_such_label("groups", [settings.groups], labels)
-    codes, known = pd.factorize(labels[settings.groups])
-    return pd.Series(np.where(codes < 0, len(known) + np.arange(len(codes)), codes), labels.index)
-
-
-def no_such_label(setting: str, names: list[str], labels: pd.DataFrame) -> InputError:
-    """The error for a setting that names a label which is not there."""
-    return InputError(
-        f"{setting} names {listed(names)}, which is not among the labels "
-        f"({listed(labels.columns) or 'there are none'}); check the spelling, give the metadata, "
-        "or make a numeric column a label with --label"
-    )
-
-
 def _routes(
-    table: Table,
-    settings: Settings,
-    lowest: float,
-    groups: Dependence,
-    resample: bool,
-    notes: list[str],
-) -> RouteComparison | None:
+    table: Table, settings: Settings, lowest: float, groups: Dependence, resample: bool
+) -> RouteComparison:
     """The chosen recipe beside the usual alternatives."""
     values, labels = table.values, table.labels.drop(columns=list(settings.adjust))
-    if values.shape[1] < 2:
-        return None
     own = Recipe.parse(settings.recipe)
     recipes = [str(own), "center", "standardize"]
     if not CELL_STEPS.keys() >= set(own.steps):
@@ -274,12 +220,11 @@ def _routes(
     elif lowest >= 0 and not settings.adjust:
         # Most columns of a sparse table have no IQR.
         recipes.append("log1p+center" if is_sparse(values) else "log1p+iqr")
-    rows = random_positions(len(values), _MOST_ROUTE_ROWS)
+    rows, notes = random_positions(len(values), _MOST_ROUTE_ROWS), []
     if len(rows) < len(values):
         notes.append(f"Scalings were compared on a random {len(rows):,} rows.")
-        values, labels = values.iloc[rows], labels.iloc[rows]
-        groups = groups.take(rows)
-    return compare_routes(
+        values, labels, groups = values.iloc[rows], labels.iloc[rows], groups.take(rows)
+    routes = compare_routes(
         values,
         list(dict.fromkeys(recipes)),
         labels if labels.shape[1] else None,
@@ -287,9 +232,10 @@ def _routes(
         groups=groups,
         n_resamples=None if resample else 0,
     )
+    return replace(routes, notes=notes + routes.notes)
 
 
-def fit_model(
+def _fitted(
     data: Data, n_missing: pd.Series, choice: Choice, settings: Settings
 ) -> tuple[Any, pd.Series]:
     """The fitted model, and each column's missing cells.
@@ -297,30 +243,23 @@ def fit_model(
     For a scanned file, the ``n_missing`` given are those of a sample. The file is searched for the
     others only if the sample has some, or plain PCA meets one.
     """
-    if not isinstance(data, ScannedTable):
-        return _unfitted(n_missing, choice, settings).fit(data), n_missing
-    if not n_missing.any() and settings.method == "pca":
-        try:
-            return _unfitted(n_missing, choice, settings).fit(data), n_missing
-        except InputError:
-            if not (n_missing := missing_by_column(data)[0]).any():
-                raise
-    else:
-        n_missing = missing_by_column(data)[0]
-    return _unfitted(n_missing, choice, settings).fit(data), n_missing
-
-
-def missing_by_column(data: Data) -> tuple[pd.Series, float]:
-    """The missing cells of each column, and the lowest value of all (or 0, if that is lower)."""
-    counts, lowest = count_missing_and_lowest(open_source(data, Recipe()))
-    return pd.Series(counts, list(data.columns)), lowest
-
-
-def _unfitted(n_missing: pd.Series, choice: Choice, settings: Settings) -> Any:
     k = settings.n_components
     if k is None:
         # A plane can be drawn, so two are kept if that leaves a direction for the noise.
-        plane = len(choice.variances) > 2 and settings.max_error is None
-        k = max(choice.k, 2 if plane else 1)
-    kind = ProbabilisticPCA if n_missing.any() or settings.method == "probabilistic" else PCA
-    return with_options(kind(k, preprocess=settings.recipe), read_options(settings.options))
+        k = max(choice.k, 2 if len(choice.variances) > 2 and settings.max_error is None else 1)
+    scanned = isinstance(data, ScannedTable)
+    if settings.method == "pca" and not n_missing.any():
+        try:
+            return settings.configured(PCA(k)).fit(data), n_missing
+        except InputError:
+            if not (scanned and (n_missing := _missing_by_column(data)[0]).any()):
+                raise
+    elif scanned:
+        n_missing = _missing_by_column(data)[0]
+    return settings.configured(ProbabilisticPCA(k)).fit(data), n_missing
+
+
+def _missing_by_column(data: Data) -> tuple[pd.Series, float]:
+    """The missing cells of each column, and the lowest value of all (or 0, if that is lower)."""
+    counts, lowest = count_missing_and_lowest(open_source(data, Recipe()))
+    return pd.Series(counts, list(data.columns)), lowest

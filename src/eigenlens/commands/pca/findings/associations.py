@@ -8,26 +8,32 @@ from eigenlens.core.wording import in_words, listed, quoted
 from eigenlens.frames.vocabulary import names_a_batch
 from eigenlens.plot.studies import RATE
 from eigenlens.report.content import Finding
+from eigenlens.stats.dependence import Dependence
 from eigenlens.study.confounding import NO_TECHNICAL, Confounded, confounded_sentence
+from eigenlens.study.significance import FEWEST_RANKED
 
 _MOST_ASSOCIATIONS, _MOST_CONFOUNDED = 4, 2
 _SYMBOLS = {"Pearson r": "r", "Spearman rho": "Spearman ρ", "eta squared": "η²"}
 # On a correlation's scale: below the first an effect is small (Cohen), and from the second on,
 # groups hold half of the component's variance.
 _SMALL, _SEPARATES = 0.3, 0.5**0.5
+# The η² that a label of many small groups has by chance is stated from this size on.
+_CHANCE = 0.2
 
 
-def association_findings(associations: pd.DataFrame | None, kept: int) -> Iterator[Finding]:
+def association_findings(
+    associations: pd.DataFrame | None, kept: int, dependence: Dependence
+) -> Iterator[Finding]:
     """Each label's associations beyond chance, and the confounding that bears on them."""
     if associations is None or not len(associations):
         return
-    significant = _significant(associations)
+    tests, names = _strongest_first(associations), list(associations["component"].unique())
+    significant = tests[tests["q_value"] < RATE]
     variables = significant["variable"].unique()
     overall = {test.variable: test for test in associations.attrs["overall"]}
-    names = list(associations["component"].unique())
     for variable in variables[:_MOST_ASSOCIATIONS]:
         rows = significant[significant["variable"] == variable]
-        text = _association(rows, names[kept:], associations.attrs["levels"][str(variable)])
+        text = _association(rows, names[kept:])
         if (test := overall.get(variable)) and len(names) > 1:
             text += (
                 f" Over PC1 to {names[-1]} the label explains {test.r_squared:.0%} of the variance "
@@ -37,18 +43,11 @@ def association_findings(associations: pd.DataFrame | None, kept: int) -> Iterat
     if len(more := variables[_MOST_ASSOCIATIONS:]):
         text = f"Also associated with a component, more weakly: {listed(more)}."
         yield Finding("association", text, value=len(more))
-    if not len(variables):
-        smallest = float(associations["q_value"].min())
-        text = (
-            f"No component goes with {listed(associations['variable'].unique())} beyond chance "
-            f"(the smallest {_q_value(smallest)})."
-        )
-        yield Finding("no_association", text, value=smallest)
-        return
-    technical = associations.attrs["confounding"].technical
-    for pair in _relevant_pairs(associations):
-        yield _confounded(pair)
-    if not technical:
+    rest = tests[~tests["variable"].isin(variables)]
+    if len(rest) and (not len(variables) or rest["adjusted"].iloc[0] >= _SEPARATES**2):
+        yield _unproven(rest, names[kept:], dependence)
+    yield from map(_confounded, _relevant_pairs(associations))
+    if len(variables) and not associations.attrs["confounding"].technical:
         yield Finding("no_batch", NO_TECHNICAL)
 
 
@@ -59,30 +58,62 @@ def further_confounding(associations: pd.DataFrame) -> list[str]:
         pair for pair in (*confounding.pairs, *confounding.with_id_order) if pair not in relevant
     ]
     sentences = [confounded_sentence(pair) for pair in pairs]
-    if not confounding.technical and _significant(associations).empty:
+    if not confounding.technical and not (associations["q_value"] < RATE).any():
         sentences.append(NO_TECHNICAL)
     return sentences
 
 
-def _association(rows: pd.DataFrame, left_out: list[str], levels: int) -> str:
+def _strongest_first(associations: pd.DataFrame) -> pd.DataFrame:
+    """With the share that a label explains by ``chance``, and that ``adjusted`` for it."""
+    levels = associations["variable"].astype(str).map(associations.attrs["levels"])
+    chance = (levels - 1).where(associations["kind"] == "unordered", 1) / (associations["n"] - 1)
+    adjusted = (associations["strength"] ** 2 - chance) / (1 - chance)
+    tests = associations.assign(levels=levels, chance=chance, adjusted=adjusted)
+    return tests.sort_values("adjusted", ascending=False, kind="stable")
+
+
+def _association(rows: pd.DataFrame, left_out: list[str]) -> str:
     first = rows.iloc[0]
     rows = rows[rows["strength"] >= min(_SMALL, first["strength"])].head(3)
-
-    def effects(chosen: pd.DataFrame) -> str:
-        return in_words(
-            f"{row.component} ({_SYMBOLS[row.effect_name]} = {row.effect:.2f}, "
-            f"{_q_value(row.q_value)}{'; not kept' if row.component in left_out else ''})"
-            for row in chosen.itertuples()
-        )
-
-    name = quoted(first["variable"])
-    # Many small groups explain much by chance, which the adjusted η² allows for.
-    adjusted = 1 - (1 - rows["effect"]) * (first["n"] - 1) / max(first["n"] - levels, 1)
-    apart = (adjusted >= _SEPARATES**2) & (rows["kind"] == "unordered")
+    name, weakly = quoted(first["variable"]), "weakly " * bool(first["strength"] < _SMALL)
+    apart = (rows["adjusted"] >= _SEPARATES**2) & (rows["kind"] == "unordered")
     if apart.any():
-        rest = "" if apart.all() else f", and also differ on {effects(rows[~apart])}"
-        return f"The groups of {name} separate along {effects(rows[apart])}{rest}."
-    return f"{name} goes {'weakly ' if first['strength'] < _SMALL else ''}with {effects(rows)}."
+        rest = "" if apart.all() else f", and also differ on {_effects(rows[~apart], left_out)}"
+        text = f"The groups of {name} separate along {_effects(rows[apart], left_out)}{rest}."
+    else:
+        text = f"{name} goes {weakly}with {_effects(rows, left_out)}."
+    if first["kind"] == "unordered" and first["chance"] >= _CHANCE:
+        text += f" Its {first['levels']:,} groups would give η² = {first['chance']:.2f} by chance."
+    return text
+
+
+def _unproven(rows: pd.DataFrame, left_out: list[str], dependence: Dependence) -> Finding:
+    """No significant test is no proof of no effect, so a large one is named with its reason."""
+    first = rows.iloc[0]
+    largest = f"{quoted(first['variable'])} on {_effects(rows.head(1), left_out)}"
+    why = ""
+    if dependence.lag:
+        why = "in a series, a label that changes slowly cannot be told from drift"
+    elif first["n"] < FEWEST_RANKED:
+        why = f"{first['n']} samples can show only very strong effects"
+    if why and first["adjusted"] >= _SEPARATES**2:
+        text = f"The effect of {largest} is large, but not proven: {why}."
+    else:
+        text = (
+            f"No component goes with {listed(rows.sort_index()['variable'].unique())} beyond "
+            f"chance. The largest effect is that of {largest}."
+        )
+        text += why and f" The test is weak: {why}."
+    return Finding("no_association", text, value=float(rows["q_value"].min()))
+
+
+def _effects(rows: pd.DataFrame, left_out: list[str]) -> str:
+    return in_words(
+        f"{row.component} ({_SYMBOLS[row.effect_name]} = {row.effect:.2f}, "
+        f"{'q < 0.001' if row.q_value < 0.001 else f'q = {row.q_value:.2g}'}"
+        f"{'; not kept' if row.component in left_out else ''})"
+        for row in rows.itertuples()
+    )
 
 
 def _confounded(pair: Confounded) -> Finding:
@@ -93,19 +124,10 @@ def _confounded(pair: Confounded) -> Finding:
     return Finding("confounding", text, "caution", pair.strength)
 
 
-def _significant(associations: pd.DataFrame) -> pd.DataFrame:
-    significant = associations[associations["q_value"] < RATE]
-    return significant.sort_values("strength", ascending=False, kind="stable")
-
-
 def _relevant_pairs(associations: pd.DataFrame) -> list[Confounded]:
     """The strongest confounded pairs of which both go with a component; batches first."""
     confounding = associations.attrs["confounding"]
-    variables = set(_significant(associations)["variable"])
+    variables = set(associations["variable"][associations["q_value"] < RATE])
     pairs = [pair for pair in confounding.pairs if variables >= {pair.first, pair.second}]
     pairs.sort(key=lambda pair: {pair.first, pair.second}.isdisjoint(confounding.technical))
     return pairs[:_MOST_CONFOUNDED]
-
-
-def _q_value(q_value: float) -> str:
-    return "q < 0.001" if q_value < 0.001 else f"q = {q_value:.2g}"

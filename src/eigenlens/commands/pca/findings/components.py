@@ -44,9 +44,8 @@ def driver_findings(model: Any, names: pd.Index, count: int) -> list[Finding]:
     for place in range(min(count, _MOST_DESCRIBED)):
         name = f"PC{place + 1} ({model.explained_variance_ratio_[place]:.1%})"
         weights = model.components_[place].astype(float)
-        findings.append(
-            _dominant(model, name, weights, names) or _drivers(name, weights, names, bands)
-        )
+        dominant = _dominant(model, name, weights, names)
+        findings.append(dominant or _drivers(name, weights, names, bands))
     return findings
 
 
@@ -61,12 +60,10 @@ def rotation_findings(rotation: Rotation) -> Iterator[Finding]:
 def _supported(studies: Studies) -> Finding:
     choice, kept = studies.choice, studies.model.n_components_
     held = f"{studies.model.explained_variance_ratio_.sum():.1%} of the variance"
+    asked = "" if studies.settings.n_components is None else " as asked,"
+    result = f"The plots and files have {kept},{asked} with {held}."
     if kept == choice.k:
         result = f"{'It holds' if kept == 1 else 'They hold'} {held}."
-    elif studies.settings.n_components is None:
-        result = f"The plots and files have {kept}, with {held}."
-    else:
-        result = f"The plots and files have {kept}, as asked, with {held}."
     text = " ".join(filter(None, [choice.reason, result, _other_rules(choice)]))
     if choice.k:
         return Finding("supported_components", text, value=choice.k)
@@ -103,13 +100,9 @@ def _missing(studies: Studies) -> Iterator[Finding]:
         how = "The recipe fills them, or drops their variables"
     elif not censored:
         how += "; nothing suggests that they are missing because they are low"
-    yield Finding(
-        "missing_cells",
-        f"{counted(int(n_missing.sum()), 'cell')} ({percent(share)}) "
-        f"{'is' if n_missing.sum() == 1 else 'are'} missing, "
-        f"{'the most ' if len(n_missing) > 3 else ''}in {worst}. {how}.",
-        value=float(share),
-    )
+    count, most = int(n_missing.sum()), "the most " * (len(n_missing) > 3)
+    cells = f"{counted(count, 'cell')} ({percent(share)}) {'is' if count == 1 else 'are'}"
+    yield Finding("missing_cells", f"{cells} missing, {most}in {worst}. {how}.", value=float(share))
     if censored:
         where = "" if len(censored) == len(n_missing) else f" in {listed(censored)}"
         text = (
@@ -124,17 +117,14 @@ def _missing(studies: Studies) -> Iterator[Finding]:
 def _dominant(model: Any, name: str, weights: Array, names: pd.Index) -> Finding | None:
     if len(weights) <= 2:
         return None
-    (second, largest), scaled = (
-        np.sort(weights**2)[-2:].tolist(),
-        model.recipe_.scales or hasattr(model, "levels_"),
-    )
+    second, largest = np.sort(weights**2)[-2:].tolist()
     if largest <= max(_DOMINANT, 2 * second):
         return None
     text = (
         f"{name} is mostly one variable: {quoted(names[np.argmax(weights**2)])} contributes "
         f"{largest:.1%}."
     )
-    if scaled:
+    if model.recipe_.scales or hasattr(model, "levels_"):
         return Finding("dominant_column", text, value=largest)
     recipe = str(model.recipe_.unlearnt("standardize"))
     text += f" That may only reflect its unit; --preprocess {recipe} weighs all alike."
@@ -200,8 +190,5 @@ def _rank(studies: Studies) -> Iterator[Finding]:
         text = f"{counted(len(constant), 'variable')} never {verb}: {listed(constant)}."
         yield Finding("constant_columns", text, value=len(constant))
     if flat := model.zero_iqr_features_:
-        yield Finding(
-            "zero_iqr",
-            f"Scaled by the standard deviation, because the IQR is zero: {listed(flat)}.",
-            value=len(flat),
-        )
+        text = f"Scaled by the standard deviation, because the IQR is zero: {listed(flat)}."
+        yield Finding("zero_iqr", text, value=len(flat))

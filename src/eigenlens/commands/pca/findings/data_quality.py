@@ -10,21 +10,35 @@ from eigenlens.commands.pca.studies import Studies
 from eigenlens.core.typing import Array
 from eigenlens.core.wording import MOST_NAMED, counted, listed, quoted, shell_word
 from eigenlens.report.content import Finding
-from eigenlens.study.data_kind import data_kind
 from eigenlens.study.departures import Departures, far_rows, find_departures
+from eigenlens.study.effects import unit_length
 from eigenlens.study.outliers import outlying_cell
 
 # A cell with this share of its variable's variance leaves that variable's loadings meaningless.
 _SWAMPS = 0.8
+# A column with a larger skewness than this has a long right tail.
+_SKEWED = 2.0
 
 
 def data_quality_findings(trials: Trials) -> Iterator[Finding]:
     """Outlying cells and rows, spikes and curves. Rows that change a component get one caution."""
     studies = trials.studies
     departures = find_departures(studies.model, studies.table.values, studies.reading.scores)
-    if outlying := _outliers(trials, departures):
-        yield outlying
-    yield from _unusual_rows(studies)
+    judged = []
+    for suspects in _suspects(studies, departures):
+        judged.append(finding := _judged(trials, *suspects))
+        if finding.level == "caution":
+            judged = [finding]
+            break
+    yield from judged[:1]
+    if count := len(unusual := studies.reading.unusual_rows):
+        has, worst = ("has", "It") if count == 1 else ("have", "The worst")
+        text = (
+            f"{counted(count, 'sample')} ({count / len(studies.table.values):.1%}) {has} an "
+            f"unusual score distance or residual: {listed(unusual.index)}. {worst} is at "
+            f"{unusual['excess'].iloc[0]:.2f} times the limit."
+        )
+        yield Finding("unusual_rows", text, value=count)
     if (share := departures.spike_share) is not None:
         text = (
             f"About {share:.1%} of the cells are spikes, far from what the leading components "
@@ -32,45 +46,62 @@ def data_quality_findings(trials: Trials) -> Iterator[Finding]:
             "from the pattern."
         )
         yield Finding("try_robust", text, "caution", share, {"method": "robust"})
-    if curve := departures.curve:
-        shape = "curve in PC1 and PC2" if curve.axes == 2 else "curve or sheet in PC1 to PC3"
+    if departures.curve:
+        axes, thinness = departures.curve
+        shape = "curve in PC1 and PC2" if axes == 2 else "curve or sheet in PC1 to PC3"
         text = f"The samples lie along a bent {shape}, which straight components cannot follow."
         advice = {} if studies.n_missing.any() else {"method": "kernel"}
         if advice:
             text += " --method kernel or --method autoencoder may describe them with fewer."
-        yield Finding("try_nonlinear", text, value=curve.thinness, advice=advice)
+        yield Finding("try_nonlinear", text, value=thinness, advice=advice)
 
 
-def _outliers(trials: Trials, departures: Departures) -> Finding | None:
-    studies, far = trials.studies, departures.far_rows
-    values = studies.table.values
+def _suspects(studies: Studies, departures: Departures) -> Iterator[tuple[str, Array, float, str]]:
+    """Each few rows that weigh too much: a topic, their positions, their share and a sentence."""
+    values, reading = studies.table.values, studies.reading
     observed = studies.model.n_samples_ - studies.n_missing.to_numpy()
-    if cell := outlying_cell(studies.reading.fit, values, observed):
-        column = values.iloc[:, cell.column].astype(float)
-        topic, rows, value = "gross_value", np.array([cell.row]), min(cell.share, 1)
+    if cell := outlying_cell(reading.fit, values, observed):
+        column, share = values.iloc[:, cell.column].astype(float), min(cell.share, 1)
         text = (
             f"Row {quoted(values.index[cell.row])} has {column.iloc[cell.row]:.7g} in "
             f"{quoted(values.columns[cell.column])}, whose median is {column.median():.7g}: that "
-            f"one cell is {value:.0%} of the variable's variance."
+            f"one cell is {share:.0%} of the variable's variance."
         )
         if cell.other_columns:
             text += f" The same holds in {counted(cell.other_columns, 'other variable')}."
-    elif far and far.component < max(studies.read, 2):
-        topic, rows, value = "try_resistant", far.rows, far.share
-        text = (
-            f"{value:.0%} of the variance of PC{far.component + 1} comes from "
-            f"{counted(len(rows), 'outlying sample')} ({listed(values.index[rows])})."
+        yield "gross_value", np.array([cell.row]), share, text
+    far = [x for x in departures.far_rows if x.component < max(studies.read, 2)]
+    for place, rows, share in far:
+        who = f"{counted(len(rows), 'outlying sample')} ({listed(values.index[rows])})"
+        yield (
+            "try_resistant",
+            rows,
+            share,
+            f"{share:.0%} of the variance of PC{place + 1} comes from {who}.",
         )
-    elif carried := _carried_component(studies):
-        topic, (rows, value, text) = "carried_component", carried
-    else:
-        return None
+    carriers = reading.carriers.head(0 if far else studies.read)
+    for name, row in carriers[carriers["carried"].to_numpy(bool)].head(1).iterrows():
+        rows = np.argsort(-reading.scores[name].abs().to_numpy(), kind="stable")[
+            : row["rows_for_half"]
+        ]
+        who = f"{counted(len(rows), 'sample')} ({listed(values.index[rows])})"
+        yield (
+            "carried_component",
+            rows,
+            row["top_share"],
+            f"Half of the variance of {name} comes from {who}.",
+        )
+
+
+def _judged(trials: Trials, topic: str, rows: Array, value: float, text: str) -> Finding:
+    """A caution, with the step that mends it, if the components would change without the rows."""
+    studies, values = trials.studies, trials.studies.table.values
     if recipe := _taming_log(trials, rows):
         text += f" The values are skewed; with --preprocess {recipe} no few samples dominate."
         return Finding("skewed", text, "caution", value, {"preprocess": recipe})
     swamps = topic == "gross_value" and value > _SWAMPS
     if not (swamps or trials.changed_without(rows)):
-        return Finding(topic, f"{text} The components hardly depend on that.", value=value)
+        return Finding(topic, f"{text} The axes hardly depend on that.", value=value)
     if topic != "gross_value" and not studies.n_missing.any():
         text += " --method resistant fits the other samples and maps the outliers."
         return Finding(topic, text, "caution", value, {"method": "resistant"})
@@ -102,7 +133,7 @@ def _with_masked_rows(trials: Trials, rows: Array, by_cell: bool) -> Array:
             more = [cell.row] if cell else []
         else:
             far = far_rows(fit.scores(fit.model.rank_))
-            more = far.rows.tolist() if far else []
+            more = far[0].rows.tolist() if far else []
         if not more:
             break
         rows = np.append(rows, trials.rows[kept][more])
@@ -111,40 +142,16 @@ def _with_masked_rows(trials: Trials, rows: Array, by_cell: bool) -> Array:
 
 def _taming_log(trials: Trials, rows: Array) -> str | None:
     """A recipe with a logarithm, if the values are skewed without these rows too, and it mends."""
-    kind, recipe = trials.kind, trials.studies.model.recipe_
-    if recipe.steps or not kind.non_negative:
+    recipe = trials.studies.model.recipe_
+    if recipe.steps or trials.lowest < 0:
         return None
-    if not data_kind(trials.cells[~np.isin(trials.rows, rows)]).skewed:
+    others = trials.cells[~np.isin(trials.rows, rows)]
+    others = unit_length(np.nan_to_num(others - np.nanmean(others, axis=0)).T)
+    if (others**3).sum(axis=1).max() * np.sqrt(others.shape[1]) <= _SKEWED:
         return None
-    logged = f"{'log' if kind.positive else 'log1p'}+{recipe.scaling}"
+    log = np.log if trials.lowest else np.log1p
+    logged, cells = f"{log.__name__}+{recipe.scaling}", log(trials.cells)
     scores = trials.scores(logged, max(trials.studies.read, 2))
-    cells = np.log(trials.cells) if kind.positive else np.log1p(trials.cells)
     squares = np.square(cells - np.nanmean(cells, axis=0))
     one_cell = (np.nanmax(squares, axis=0) > np.nansum(squares, axis=0) / 2).any()
     return None if scores is None or one_cell or far_rows(scores) else logged
-
-
-def _unusual_rows(studies: Studies) -> Iterator[Finding]:
-    rows = studies.reading.unusual_rows
-    if len(rows):
-        share = len(rows) / len(studies.table.values)
-        yield Finding(
-            "unusual_rows",
-            f"{counted(len(rows), 'sample')} ({share:.1%}) {'has' if len(rows) == 1 else 'have'} "
-            f"an unusual score distance or residual: {listed(rows.index)}. "
-            f"{'It' if len(rows) == 1 else 'The worst'} is at {rows['excess'].iloc[0]:.2f} times "
-            "the limit.",
-            value=len(rows),
-        )
-
-
-def _carried_component(studies: Studies) -> tuple[Array, float, str] | None:
-    """The few rows that hold half of a component, the share of the first, and a sentence."""
-    carriers = studies.reading.carriers.head(studies.read)
-    for name, row in carriers[carriers["carried"].to_numpy(bool)].iterrows():
-        sizes = studies.reading.scores[name].abs().to_numpy()
-        rows = np.argsort(-sizes, kind="stable")[: row["rows_for_half"]]
-        ids = listed(studies.table.values.index[rows])
-        text = f"Half of the variance of {name} comes from {counted(len(rows), 'sample')} ({ids})."
-        return rows, row["top_share"], text
-    return None

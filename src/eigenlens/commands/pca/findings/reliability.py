@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator
 
-import pandas as pd
-
+from eigenlens.commands.pca.findings.trials import SAME
 from eigenlens.commands.pca.studies import Studies
 from eigenlens.core.wording import correlation, in_words, quoted
 from eigenlens.report.content import Finding
@@ -17,10 +16,8 @@ _STABLE_HIGH_DEG = 25
 _UNSTABLE_DEG = 30
 # Variances that differ by more than this share are no tie, however few rows there are to show it.
 _WIDE_GAP = 0.5
-# Two recipes disagree when their scores correlate below this.
-_AGREES = 0.9
-# A variable that contributes this share of a component dominates it.
-_DOMINANT = 0.5
+# A variable that contributes this share of a component dominates it, as do fewer than this many.
+_DOMINANT, _FEW = 0.5, 4
 
 
 def reliability_findings(studies: Studies) -> Iterator[Finding]:
@@ -73,41 +70,35 @@ def _stability(stability: Stability, read: int) -> Iterator[Finding]:
     axes = axes[axes["separated"].to_numpy()]
     steady, loose = axes["angle_high_deg"] < _STABLE_HIGH_DEG, axes["angle_deg"] >= _UNSTABLE_DEG
 
-    def moves(chosen: pd.Series) -> str:
-        angles = axes.loc[chosen, "angle_deg"].items()
-        parts = in_words(f"{name} by {_degrees(angle)}" for name, angle in angles)
-        return f"Bootstrapping typically moves {parts}"
-
-    def largest(chosen: pd.Series) -> float:
-        return float(axes.loc[chosen, "angle_deg"].max())
-
-    if steady.any():
-        verdict = "each can be read alone" if steady.sum() > 1 else "it can be read alone"
-        yield Finding("stable", f"{moves(steady)}, so {verdict}.", value=largest(steady))
-    if (rough := ~steady & ~loose).any():
-        text = f"{moves(rough)}, and at times much more, so read only the largest loadings."
-        yield Finding("roughly_stable", text, value=largest(rough))
-    if loose.any():
-        text = f"{moves(loose)}: too far to trust the loadings. Only more samples can mend that."
-        yield Finding("unstable", text, "caution", largest(loose))
-
-
-def _degrees(angle: float) -> str:
-    return f"{angle:.0f}°" if angle >= 1 else "under 1°"
+    alone = f", so {'each' if steady.sum() > 1 else 'it'} can be read alone"
+    rough = ", and at times much more, so read only the largest loadings"
+    too_far = ": too far to trust the loadings. Only more samples can mend that"
+    kinds = {
+        "stable": (steady, alone),
+        "roughly_stable": (~steady & ~loose, rough),
+        "unstable": (loose, too_far),
+    }
+    for topic, (chosen, verdict) in kinds.items():
+        if len(angles := axes.loc[chosen, "angle_deg"]):
+            moves = (f"{x} by {f'{by:.0f}' if by >= 1 else 'under 1'}°" for x, by in angles.items())
+            text = f"Bootstrapping typically moves {in_words(moves)}{verdict}."
+            yield Finding(topic, text, "caution" if topic == "unstable" else "info", angles.max())
 
 
 def _scaling(routes: RouteComparison, width: int) -> Iterator[Finding]:
     """A recipe under which one variable is PC1 is no alternative that anyone would choose."""
     others = routes.agreement.iloc[0, 1:].dropna().sort_values()
     tops = routes.concentration.loc[others.index]
-    dominated = (tops["top_share"] > max(_DOMINANT, 1.5 / width)) & (others < _AGREES)
+    # Nor is one under which a few near-copies are, of many variables.
+    alone = tops["top_share"] > max(_DOMINANT, 1.5 / width)
+    dominated = (alone | (tops["effective_features"] < min(_FEW, width / _FEW))) & (others < SAME)
     sentences = []
     if len(rivals := others[~dominated]):
         links = in_words(f'{correlation(r)} with those under "{x}"' for x, r in rivals.items())
-        verdict = "depends" if rivals.min() < _AGREES else "hardly depends"
+        verdict = "depends" if rivals.min() < SAME else "hardly depends"
         among = "choice among suitable scalings" if dominated.any() else "scaling"
         sentences.append(f"PC1 {verdict} on the {among}: its scores correlate at {links}.")
-        if rivals.min() < _AGREES <= routes.subspace_agreement.iloc[0][rivals.index].min():
+        if rivals.min() < SAME <= routes.subspace_agreement.iloc[0][rivals.index].min():
             sentences.append("The plane of PC1 and PC2 stays much the same.")
     for name, top in tops[dominated & (tops.index == "center")].iterrows():
         sentences.append(

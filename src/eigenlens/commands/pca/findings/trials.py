@@ -14,7 +14,6 @@ from eigenlens.models.applied import AppliedModel
 from eigenlens.models.pca import PCA
 from eigenlens.models.probabilistic import ProbabilisticPCA
 from eigenlens.sources.sampling import random_positions
-from eigenlens.study.data_kind import DataKind, data_kind
 
 # A trial sees at most this many cells, but no fewer rows.
 _MOST_CELLS, _FEWEST_ROWS = 1_000_000, 50
@@ -40,9 +39,9 @@ class Trials:
         return np.asarray(self.studies.table.values.iloc[self.rows].to_numpy(float))
 
     @cached_property
-    def kind(self) -> DataKind:
-        """What they hold."""
-        return data_kind(self.cells)
+    def lowest(self) -> float:
+        """Their lowest cell."""
+        return float(np.nanmin(self.cells))
 
     @cached_property
     def own(self) -> Array:
@@ -72,10 +71,7 @@ class Trials:
             return True
         # One more than is read, so that components that merely swap places are found again.
         other = self.scores(self.studies.settings.recipe, count + 1, kept)
-        if other is None:
-            return True
-        own = self.own[kept, :count]
-        return bool(correlations(own, other).max(axis=1).min() < SAME)
+        return other is None or correlations(self.own[kept, :count], other).max(axis=1).min() < SAME
 
 
 def correlations(first: Array, second: Array) -> Array:

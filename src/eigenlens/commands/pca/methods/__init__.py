@@ -1,1 +1,1 @@
-"""What ``--method`` chooses among. Each module has ``run(request)``, which gives the analysis."""
+"""What ``--method`` chooses among. Each module has ``run(request)``, which gives a ``Fit``."""

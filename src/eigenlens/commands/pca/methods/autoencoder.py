@@ -3,26 +3,22 @@
 import numpy as np
 import pandas as pd
 
-from eigenlens.commands.pca.methods.variant import LINEAR_LOADINGS_NOTE, variant_analysis
-from eigenlens.commands.pca.request import Request
-from eigenlens.commands.pca.result import Analysis
+from eigenlens.commands.pca.request import Fit, Request
 from eigenlens.core.wording import counted
 from eigenlens.models.autoencoder import Autoencoder
 from eigenlens.models.pca import PCA
 from eigenlens.plot import methods as plots
 from eigenlens.report.content import Figure, Finding, Section
 from eigenlens.solvers.autoencoder.training import CHECK_STEPS
-from eigenlens.study.diagnostics import linear_loadings
 
 # Above this share of PCA's error, the network is not worth the loadings that it gives up.
 _WORTHWHILE = 0.9
 
 
-def run(request: Request) -> Analysis:
+def run(request: Request) -> Fit:
     """Train an autoencoder, and compare it with PCA on the rows that it did not train on."""
-    values, k = request.values, request.settings.n_components
+    values, k = request.table.values, request.settings.n_components
     notes = [
-        LINEAR_LOADINGS_NOTE,
         "variance.csv gives each code's own variance. Its shares are another thing: they split "
         "what the model reproduces of the validation rows by how far each code moves that.",
     ]
@@ -32,16 +28,14 @@ def run(request: Request) -> Analysis:
     elif isinstance(k, float):
         k = PCA(k, preprocess=request.settings.recipe).fit(values).n_components_
         notes.append(f"k = {k} is what plain PCA needs for that share of the variance.")
-    model = request.configured(Autoencoder(k)).fit(values)
+    model = request.settings.configured(Autoencoder(k)).fit(values)
     scores = np.asarray(model.transform(values))
     shares = _shares(model, scores[model.validation_rows_].astype(float))
     held_out = np.isin(np.arange(len(values)), model.validation_rows_)
     errors = {"reconstruction_error": np.asarray(model.reconstruction_error(values))}
-    return variant_analysis(
-        request,
+    return Fit(
         model,
         scores,
-        linear_loadings(model, values, scores),
         sections=lambda _: _sections(model),
         account=f"An autoencoder started at the PCA and was trained for "
         f"{counted(model.n_iter_, 'step')}, with {len(model.validation_rows_):,} samples held out.",

@@ -4,9 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from eigenlens.commands.pca.methods.variant import LINEAR_LOADINGS_NOTE, variant_analysis
-from eigenlens.commands.pca.request import Request
-from eigenlens.commands.pca.result import Analysis
+from eigenlens.commands.pca.request import Fit, Request
 from eigenlens.core.parameters import check_count_or_fraction
 from eigenlens.core.wording import component_names, counted
 from eigenlens.models.kernel import KernelPCA
@@ -14,7 +12,6 @@ from eigenlens.models.pca import PCA
 from eigenlens.plot import methods as plots
 from eigenlens.report.content import Figure, Finding, Section
 from eigenlens.stats.spectrum import count_for_share
-from eigenlens.study.diagnostics import linear_loadings
 
 # A kernel's spectrum seldom has an elbow, so this many are kept unless told; a share may take more.
 _DEFAULT_COUNT, _MOST_BY_SHARE = 6, 100
@@ -27,22 +24,20 @@ _ROUGH = 0.05
 _WITH_GAMMA = ("rbf", "poly", "sigmoid", "laplacian")
 
 
-def run(request: Request) -> Analysis:
+def run(request: Request) -> Fit:
     """Fit an RBF kernel PCA, unless the options name another kernel."""
-    values, wanted = request.values, request.settings.n_components
-    preimages = (
-        values.shape[1] <= _WIDEST_PREIMAGE and request.options.get("kernel") != "precomputed"
-    )
-    model = KernelPCA(kernel="rbf", gamma="auto", remove_zero_eig=True)
-    model = request.configured(model.set_params(fit_inverse_transform=preimages))
-    notes = [LINEAR_LOADINGS_NOTE, "Shares are of the variance in the kernel's feature space."]
+    values, settings, wanted = request.table.values, request.settings, request.settings.n_components
+    model = settings.configured(KernelPCA(kernel="rbf", gamma="auto", remove_zero_eig=True))
+    notes = ["Shares are of the variance in the kernel's feature space."]
     if wanted is None:
         k: Any = _DEFAULT_COUNT
         notes.append(f"Up to {k} components are kept by default; choose another number with -k.")
     elif isinstance(k := check_count_or_fraction("n_components", wanted, len(values)), float):
-        trial = request.configured(KernelPCA(_MOST_BY_SHARE, kernel="rbf", gamma="auto"))
+        trial = settings.configured(KernelPCA(_MOST_BY_SHARE, kernel="rbf", gamma="auto"))
         k = count_for_share(trial.fit(values).explained_variance_ratio_, 1.0, k)
         notes.append(f"A share of the variance keeps at most {_MOST_BY_SHARE} kernel components.")
+    if "fit_inverse_transform" not in settings.parameters and model.kernel != "precomputed":
+        model.set_params(fit_inverse_transform=values.shape[1] <= _WIDEST_PREIMAGE)
     scores = np.asarray(model.set_params(n_components=k).fit_transform(values))
     linear = _linear_shares(request, scores, len(model.kept_features_))
     if isinstance(model.gamma, str):
@@ -50,11 +45,9 @@ def run(request: Request) -> Analysis:
             f"gamma = {model.gamma_:.4g} comes from the data; change it with --set gamma=."
         )
     gamma = f", with gamma = {model.gamma_:.4g}" if model.kernel in _WITH_GAMMA else ""
-    return variant_analysis(
-        request,
+    return Fit(
         model,
         scores,
-        linear_loadings(model, values, scores),
         sections=lambda _: _sections(model, linear),
         account=f"The kernel was {model.kernel}{gamma} (Schölkopf and others, 1997).",
         findings=_findings(model, linear),
@@ -75,19 +68,17 @@ def _linear_shares(request: Request, scores: Any, columns: int) -> Any:
     rows = len(scores)
     # With nearly as many components as rows, any score could be reproduced.
     count = max(1, min(_LINEAR_COMPONENTS, columns, rows // 10))
-    plain = PCA(count, preprocess=request.settings.recipe, whiten=True).fit_transform(
-        request.values
-    )
+    linear = PCA(count, preprocess=request.settings.recipe, whiten=True)
+    plain = linear.fit_transform(request.table.values)
     overlap = np.square(np.asarray(plain).T @ scores).sum(axis=0) / (rows - 1)
     return np.minimum(overlap / np.maximum(np.square(scores).sum(axis=0), np.finfo(float).tiny), 1)
 
 
 def _findings(model: KernelPCA, linear: Any) -> list[Finding]:
     share = float(model.explained_variance_ratio_.sum())
-    kept = f"The {model.kernel} kernel keeps {share:.0%} of its variance in"
-    findings = [
-        Finding("kernel_share", f"{kept} {counted(len(linear), 'component')}.", value=share)
-    ]
+    kept = counted(len(linear), "component")
+    text = f"The {model.kernel} kernel keeps {share:.0%} of its variance in {kept}."
+    findings = [Finding("kernel_share", text, value=share)]
     new = [name for name, x in zip(component_names(len(linear)), linear, strict=True) if x < _NEW]
     text = "Plain PCA reproduces most of every component, so the kernel shows little that is new."
     if new:

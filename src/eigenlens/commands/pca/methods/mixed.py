@@ -1,19 +1,15 @@
 """``analyze --method mixed``."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from eigenlens.commands.pca.inputs import categories_of
-from eigenlens.commands.pca.methods.variant import variant_analysis
-from eigenlens.commands.pca.page.layout import Page
-from eigenlens.commands.pca.request import Request
-from eigenlens.commands.pca.result import Analysis
-from eigenlens.commands.pca.settings import read_options, with_options
-from eigenlens.commands.pca.studies import no_such_label
+from eigenlens.commands.pca.findings.recipes import categories_of
+from eigenlens.commands.pca.page.panels import Page
+from eigenlens.commands.pca.page.sections import on_a_pair
+from eigenlens.commands.pca.request import Fit, Request
 from eigenlens.core.errors import InputError
 from eigenlens.core.wording import component_names, counted, in_words, listed, quoted
 from eigenlens.models.mixed import MixedPCA
@@ -22,6 +18,7 @@ from eigenlens.report.content import Figure, Finding, Section
 from eigenlens.selection.evidence import FEWEST_PERMUTATIONS
 from eigenlens.selection.rules import count_above
 from eigenlens.sources.sampling import random_positions
+from eigenlens.study.associate import require_labels
 
 # Parallel analysis sees this many rows, and finds at most this many components.
 _TESTED_ROWS, _MOST_CHOSEN = 3000, 10
@@ -30,15 +27,15 @@ _RARE, _DOMINANT = 0.02, 0.4
 _MOST_DRAWN = 40
 
 
-def run(request: Request) -> Analysis:
+def run(request: Request) -> Fit:
     """Every category takes part, but those set ``supplementary``, which are only tested."""
     table, settings = request.table, request.settings
-    options = dict(settings.options)
-    passive = options.pop("supplementary", [])
-    passive = passive.split(",") if isinstance(passive, str) else list(passive)
-    if unknown := [name for name in passive if name not in table.labels]:
-        raise no_such_label("supplementary", unknown, table.labels)
-    names = [name for name in categories_of(table) if name not in (settings.groups, *passive)]
+    passive = settings.parameters.get("supplementary", [])
+    passive = (
+        list(map(str, passive)) if isinstance(passive, list | tuple) else str(passive).split(",")
+    )
+    require_labels("supplementary", passive, table.labels)
+    names = [name for name in categories_of(table) if name not in (str(settings.groups), *passive)]
     if not names and not table.values.shape[1]:
         raise InputError(
             f"{table.name} has neither numbers nor categories: {listed(table.labels.columns)} "
@@ -49,8 +46,9 @@ def run(request: Request) -> Analysis:
         if getattr(table.labels[name].dtype, "ordered", False):
             order.setdefault(name, table.labels[name].cat.categories.tolist())
     frame = pd.concat([table.values, table.labels[names].astype("category")], axis=1)
-    model = MixedPCA(settings.n_components, preprocess=settings.preprocess, order=order or None)
-    model = with_options(model, read_options(options))
+    model = settings.configured(
+        MixedPCA(settings.n_components, order=order or None), "supplementary"
+    )
     findings = []
     if settings.n_components is None:
         count, most = _supported(model, frame)
@@ -60,10 +58,8 @@ def run(request: Request) -> Analysis:
             Finding("supported_components", text, "info" if count else "caution", count)
         )
     scores = model.fit(frame).transform(frame)
-    columns = component_names(model.n_components_)
-    loadings = pd.DataFrame(
-        model.loadings_.T, pd.Index(model.encoded_features_, name="feature"), columns
-    )
+    features = pd.Index(model.encoded_features_, name="feature")
+    loadings = pd.DataFrame(model.loadings_.T, features, component_names(model.n_components_))
     kind = "FAMD" if model.measurements_ else "multiple correspondence analysis"
     notes = [f"By {kind}. Categories: {listed(model.levels_, 20) or 'none'}."]
     if names and not passive:
@@ -74,19 +70,9 @@ def run(request: Request) -> Analysis:
         notes.append(
             f"Missing, so estimated from the rest of their row: {counted(missing, 'number')}."
         )
-    others = {name: levels for name, levels in settings.order.items() if name not in names}
-    return variant_analysis(
-        replace(
-            request,
-            table=replace(
-                table, values=frame, labels=table.labels.drop(columns=names), annotations=None
-            ),
-            settings=replace(settings, order=others),
-            asked=settings,
-        ),
+    return Fit(
         model,
         scores,
-        loadings,
         sections=lambda page: _sections(page, model),
         account=f"{'Numbers and categories' if model.measurements_ else 'The categories'} were "
         f"analysed by {kind}, with each level's indicator divided by the root of its share "
@@ -95,7 +81,8 @@ def run(request: Request) -> Analysis:
         notes=notes,
         summary={"categories": model.levels_},
         tables={"categories.csv": _points(model), "relations.csv": model.relations_},
-        colours=table.labels,
+        loadings=loadings,
+        values=frame,
     )
 
 
@@ -108,17 +95,13 @@ def _supported(model: MixedPCA, frame: pd.DataFrame) -> tuple[int, int]:
         1 if x.dtype.kind in "iuf" or name in (model.order or ()) else x.nunique() - 1
         for name, x in frame.items()
     ]
-    trial = clone(model).set_params(
-        n_components=max(min(_MOST_CHOSEN, sum(sizes), len(frame) - 1), 1)
-    )
-    variances = trial.fit(frame).explained_variance_
-    null = [
-        trial.fit(
-            pd.DataFrame({name: x.array[random.permutation(len(x))] for name, x in frame.items()})
-        ).explained_variance_
-        for _ in range(FEWEST_PERMUTATIONS)
-    ]
-    return count_above(variances, np.max(null, axis=0)), len(variances)
+    most = max(min(_MOST_CHOSEN, sum(sizes), len(frame) - 1), 1)
+    trial = clone(model).set_params(n_components=most)
+    variances, null = trial.fit(frame).explained_variance_, []
+    for _ in range(FEWEST_PERMUTATIONS):
+        permuted = {name: x.array[random.permutation(len(x))] for name, x in frame.items()}
+        null.append(trial.fit(pd.DataFrame(permuted)).explained_variance_)
+    return count_above(variances, np.max(null, axis=0)), most
 
 
 def _drawn(cells: pd.Series, random: np.random.Generator) -> pd.Series:
@@ -159,5 +142,5 @@ def _sections(page: Page, model: MixedPCA) -> list[Section]:
     if model.levels_ and model.n_components_ > 1:
         caption = "Each level lies at the mean of its samples. Near levels occur together."
         chart = page.plane.with_levels(model.category_points_)
-        blocks.insert(0, page.on_a_pair("categories", chart, caption))
+        blocks.insert(0, on_a_pair(page, "categories", chart, caption, wide=True))
     return [Section("Categories", blocks)]

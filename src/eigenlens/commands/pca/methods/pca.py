@@ -8,26 +8,29 @@ import pandas as pd
 from eigenlens.commands.pca.findings.associations import association_findings
 from eigenlens.commands.pca.findings.components import component_findings, rotation_findings
 from eigenlens.commands.pca.findings.data_quality import data_quality_findings
-from eigenlens.commands.pca.findings.recipes import category_findings, code_findings, recipe_finding
+from eigenlens.commands.pca.findings.recipes import column_findings, recipe_finding
 from eigenlens.commands.pca.findings.reliability import reliability_findings
 from eigenlens.commands.pca.findings.trials import Trials
-from eigenlens.commands.pca.methods_text import methods_text
-from eigenlens.commands.pca.overview import variance_frame
 from eigenlens.commands.pca.page.exhibit import Outliers
-from eigenlens.commands.pca.page.sections import pca_sections
-from eigenlens.commands.pca.request import Request
-from eigenlens.commands.pca.result import Analysis
+from eigenlens.commands.pca.page.studies import pca_sections
+from eigenlens.commands.pca.request import Fit, Request
 from eigenlens.commands.pca.studies import Studies, run_studies
+from eigenlens.core.wording import counted
 from eigenlens.models.probabilistic import ProbabilisticPCA
-from eigenlens.plot.columns import by_feature
 from eigenlens.plot.outliers import DISTANCES
+from eigenlens.selection.evidence import BIC, CIRCULAR, HORN
 from eigenlens.study.rotate import Rotation, rotate
 
 # Each sample's contributions and cos² are written for tables of up to this many.
 _MOST_SAMPLES = 10_000
+_RULES = {
+    HORN: "parallel analysis (Horn, 1965) with permuted variables, at the 95th percentile",
+    CIRCULAR: "parallel analysis (Horn, 1965) with circularly shifted variables",
+    BIC: "maximum-likelihood factor analysis with the BIC (Schwarz, 1978)",
+}
 
 
-def run(request: Request) -> Analysis:
+def run(request: Request) -> Fit:
     """Choose k, fit, study the fit, and describe it."""
     studies = run_studies(request.table, request.settings, request.scan)
     model, method = studies.model, request.settings.rotate
@@ -37,27 +40,22 @@ def run(request: Request) -> Analysis:
     # Under a recipe that does not suit the data, outliers and scalings are beside the point.
     suits = recipe is None or recipe.level != "caution"
     findings = [
-        *code_findings(trials),
-        *category_findings(trials),
+        *column_findings(trials),
         *component_findings(studies),
         *filter(None, [recipe]),
         *(rotation_findings(rotation) if rotation else ()),
         *(x for x in reliability_findings(studies) if suits or x.topic != "scaling"),
-        *association_findings(studies.associations, model.n_components_),
+        *association_findings(studies.associations, model.n_components_, studies.dependence),
         *(data_quality_findings(trials) if suits else ()),
     ]
-    return request.analysis(
+    return Fit(
         model,
-        title="PCA",
-        scores=studies.reading.scores,
-        loadings=by_feature(model, model.loadings_),
-        variance=_variance(studies),
-        associations=studies.associations,
+        reading.scores,
+        account=_account(studies),
         findings=sorted(findings, key=lambda finding: finding.topic != "supported_components"),
         notes=studies.notes,
         summary=_summary(studies),
         sections=lambda page: pca_sections(page, studies, rotation),
-        methods=methods_text(studies),
         outliers=Outliers(reading.distances[DISTANCES].to_numpy(), astuple(reading.limits)),
         tables=_tables(studies, rotation, request.scan is None),
         studies=studies,
@@ -77,13 +75,18 @@ def _tables(studies: Studies, rotation: Rotation | None, whole: bool) -> dict[st
     return tables
 
 
-def _variance(studies: Studies) -> pd.DataFrame:
-    model = studies.model
-    frame = variance_frame(model.explained_variance_, model.explained_variance_ratio_)
-    if studies.intervals is None:
-        return frame
-    intervals = studies.intervals.variances[["corrected", "low", "high"]]
-    return frame.join(intervals).join(studies.intervals.axes[["angle_deg"]])
+def _account(studies: Studies) -> str:
+    model, choice, sentences = studies.model, studies.choice, []
+    if model.solver_ == "em":
+        how = "a censored regression, as values below a detection limit, on "
+        sentences.append(
+            f"The {counted(int(studies.n_missing.sum()), 'missing value')} entered through their "
+            f"expectation under {how if model.censored_features_ else ''}a regularised Gaussian "
+            "model, fitted by the EM algorithm (Dempster and others, 1977)."
+        )
+    if choice.rule in _RULES:
+        sentences.append(f"By {_RULES[choice.rule]}, the number of components was {choice.k}.")
+    return " ".join(sentences)
 
 
 def _summary(studies: Studies) -> dict[str, Any]:

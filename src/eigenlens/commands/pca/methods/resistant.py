@@ -3,58 +3,46 @@
 import numpy as np
 import pandas as pd
 
-from eigenlens.commands.pca.methods.variant import variant_analysis
 from eigenlens.commands.pca.page.exhibit import Outliers
-from eigenlens.commands.pca.page.layout import Page
+from eigenlens.commands.pca.page.panels import Page
 from eigenlens.commands.pca.page.sections import biplot_section, outlier_figure
-from eigenlens.commands.pca.request import Request
-from eigenlens.commands.pca.result import Analysis
+from eigenlens.commands.pca.request import Fit, Request
 from eigenlens.core.wording import counted, listed, quoted
 from eigenlens.models.resistant import ResistantPCA
 from eigenlens.report.content import Finding, Section
-from eigenlens.study.outliers import ROW_KINDS, row_kinds, worst_first
+from eigenlens.study.outliers import ROW_KINDS, row_kinds
 
 # Flagged rows are a group if this many share a label that is rare among the others.
 _GROUP_ROWS, _GROUP_SHARE, _GROUP_ELSEWHERE = 5, 0.8, 0.2
 
 
-def run(request: Request) -> Analysis:
+def run(request: Request) -> Fit:
     """Fit the regular rows, and list the others."""
-    values = request.values
-    model = request.configured(ResistantPCA(request.settings.n_components)).fit(values)
+    values = request.table.values
+    model = request.settings.configured(ResistantPCA(request.settings.n_components)).fit(values)
     limits = model.score_limit_, model.orthogonal_limit_
-    rows = pd.DataFrame(
-        {
-            "score_distance": model.score_distances_,
-            "orthogonal_distance": model.orthogonal_distances_,
-            "outlier": model.outliers_,
-        },
-        values.index,
-    )
     distances = np.column_stack([model.score_distances_, model.orthogonal_distances_])
-    rows["kind"] = np.array(ROW_KINDS, object)[row_kinds(distances, limits)]
-    worst = rows.iloc[worst_first(distances, limits)]
+    outliers = Outliers(distances, limits, excluded=True)
+    rows = pd.DataFrame(distances, values.index, ["score_distance", "orthogonal_distance"])
+    rows = rows.assign(
+        outlier=model.outliers_, kind=np.take(ROW_KINDS, row_kinds(distances, limits))
+    )
+    worst = rows.iloc[outliers.worst]
     notes = ["Centre, scale, variances and loadings come from the regular and borderline rows."]
     notes.append("The ellipses and the associations leave out the flagged rows.")
     if request.settings.n_components is None:
         notes.append("By default, components are kept until they hold 80% or number 10.")
-    return variant_analysis(
-        request,
+    return Fit(
         model,
         model.transform(values),
-        model.loadings_,
         sections=_sections,
         account=f"By ROBPCA (Hubert and others, 2005), {counted(len(worst), 'sample')} lay beyond "
         "the limit of the score distance or the orthogonal distance.",
-        findings=[_count(model, worst), *_groups(request.labels, model.outliers_)],
+        findings=[_count(model, worst), *_groups(request.table.labels, model.outliers_)],
         notes=notes,
-        summary={
-            "n_outliers": len(worst),
-            "score_limit": model.score_limit_,
-            "orthogonal_limit": model.orthogonal_limit_,
-        },
+        summary={"n_outliers": len(worst), "score_limit": limits[0], "orthogonal_limit": limits[1]},
         tables={"outliers.csv": rows},
-        outliers=Outliers(distances, limits, excluded=True),
+        outliers=outliers,
     )
 
 
@@ -92,4 +80,4 @@ def _sections(page: Page) -> list[Section | None]:
         "pattern. Those that do both would have turned plain PCA the most."
     )
     figure = outlier_figure(page, "outlier-map", caption, wide=True)
-    return [Section("Outliers", [figure, *page.panels.flagged()]), biplot_section(page)]
+    return [Section("Outliers", [figure, *page.unusual()]), biplot_section(page)]

@@ -1,12 +1,12 @@
 """``analyze --method robust``."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 
-from eigenlens.commands.pca.methods.variant import MOST_LISTED, variant_analysis
-from eigenlens.commands.pca.methods.video import Parts
-from eigenlens.commands.pca.request import Request
-from eigenlens.commands.pca.result import Analysis
+from eigenlens.commands.pca.page.sections import MOST_LISTED
+from eigenlens.commands.pca.request import Fit, Request
 from eigenlens.core.wording import counted, listed, percent
 from eigenlens.frames.pixels import picture_shape
 from eigenlens.models.robust import RobustPCA
@@ -20,10 +20,10 @@ _QUARTILES, _LEAST_SHARE = 8, 0.01
 _HIGH_RANK = 0.5
 
 
-def run(request: Request) -> Analysis:
+def run(request: Request) -> Fit:
     """Split the table, and list the cells that stand out in the sparse part."""
-    values = request.values
-    model = request.configured(RobustPCA())
+    values = request.table.values
+    model = request.settings.configured(RobustPCA())
     scores = model.fit_transform(values)
     excess = _excess(model)
     cells = _cells(model, values, excess)
@@ -32,23 +32,26 @@ def run(request: Request) -> Analysis:
     if model.recipe_.centers:
         notes.append("Columns were centred on medians, and any standard deviation is a robust one.")
     if missing := int(values.isna().to_numpy().sum()):
-        findings.append(
-            Finding(
-                "missing_cells",
-                f"Missing, so left out of the fit: {counted(missing, 'cell')} "
-                f"({percent(missing / values.size)}). low_rank.csv has an estimate of each.",
-                value=missing / values.size,
-            )
+        text = (
+            f"Missing, so left out of the fit: {counted(missing, 'cell')} "
+            f"({percent(missing / values.size)}). low_rank.csv has an estimate of each."
         )
+        findings.append(Finding("missing_cells", text, value=missing / values.size))
     if request.settings.n_components is not None:
         notes.append("Robust PCA finds the rank itself, so -k was not used; see sparse_weight.")
-    parts = Parts(values, model.low_rank_, model.sparse_) if picture_shape(values.columns) else None
-    return variant_analysis(
-        request,
+    if shape := picture_shape(values.columns):
+        from eigenlens.commands.pca.methods.video import as_video
+
+        section, tables = as_video(values, model.low_rank_, model.sparse_, shape)
+    else:
+        section = partial(_section, values, excess, cells)
+        parts = {"low_rank.csv": model.low_rank_, "sparse.csv": model.sparse_}
+        tables = {name: pd.DataFrame(x, values.index, values.columns) for name, x in parts.items()}
+        tables["corrupted_cells.csv"] = cells
+    return Fit(
         model,
         scores,
-        model.loadings_,
-        sections=lambda _: [parts.section()] if parts else _sections(values, excess, cells),
+        sections=lambda _: [section()],
         account="The table was split into a low-rank and a sparse part by principal component "
         f"pursuit with λ = {model.sparse_weight_:.4g} (Candès and others, 2011).",
         findings=findings,
@@ -59,13 +62,7 @@ def run(request: Request) -> Analysis:
             "objective": model.objective_,
             "sparse_weight": model.sparse_weight_,
         },
-        tables=parts.writers()
-        if parts
-        else {
-            "low_rank.csv": pd.DataFrame(model.low_rank_, values.index, values.columns),
-            "sparse.csv": pd.DataFrame(model.sparse_, values.index, values.columns),
-            "corrupted_cells.csv": cells,
-        },
+        tables=tables,
     )
 
 
@@ -103,7 +100,7 @@ def _findings(model: RobustPCA, cells: pd.DataFrame) -> list[Finding]:
     return [rank, Finding("corrupted_cells", text, value=len(cells))]
 
 
-def _sections(values: pd.DataFrame, excess: np.ndarray, cells: pd.DataFrame) -> list[Section]:
+def _section(values: pd.DataFrame, excess: np.ndarray, cells: pd.DataFrame) -> Section:
     chart = plots.cell_map(excess, values.index, values.columns, "Departure", limit=2)
     caption = (
         "The sparse part, scaled so that a cell stands out beyond ±1. Where a large table is "
@@ -114,4 +111,4 @@ def _sections(values: pd.DataFrame, excess: np.ndarray, cells: pd.DataFrame) -> 
         rows = [(str(x[0]), str(x[1]), *x[2:]) for x in cells.head(MOST_LISTED).itertuples()]
         columns = ["Row", "Column", "Value", "Expected", "Difference"]
         blocks.append(Grid(columns, rows, "The worst cells; corrupted_cells.csv has them all"))
-    return [Section("Corrupted cells", blocks)]
+    return Section("Corrupted cells", blocks)

@@ -3,9 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from eigenlens.commands.pca.methods.variant import MOST_LISTED, variant_analysis
-from eigenlens.commands.pca.request import Request
-from eigenlens.commands.pca.result import Analysis
+from eigenlens.commands.pca.page.sections import MOST_LISTED
+from eigenlens.commands.pca.request import Fit, Request
 from eigenlens.core.wording import component_names, counted, listed
 from eigenlens.models.pca import PCA
 from eigenlens.models.sparse import SparsePCA
@@ -19,18 +18,16 @@ _MOST_CHOSEN = 10
 _MOST_DRAWN = 40
 
 
-def run(request: Request) -> Analysis:
+def run(request: Request) -> Fit:
     """Fit sparse components, and compare their variance with that of plain ones."""
-    values, wanted = request.values, request.settings.n_components
-    model = request.configured(SparsePCA())
+    values, wanted = request.table.values, request.settings.n_components
+    model = request.settings.configured(SparsePCA())
     notes = ["Variances are adjusted: each is what a component adds to the earlier ones."]
     if wanted is None:
-        wanted = int(
-            np.clip(choose_k(values, request.settings.recipe, quick=True).k, 1, _MOST_CHOSEN)
-        )
+        wanted = min(max(choose_k(values, request.settings.recipe, quick=True).k, 1), _MOST_CHOSEN)
         notes.append(f"k = {wanted} is what plain PCA finds above the noise, up to {_MOST_CHOSEN}.")
     plain = PCA(wanted, preprocess=request.settings.recipe).fit(values)
-    if not request.options.keys() & {"alpha", "n_nonzero"}:
+    if not request.settings.parameters.keys() & {"alpha", "n_nonzero"}:
         length = np.sqrt((len(values) - 1) * plain.total_variance_ / values.shape[1])
         model.set_params(alpha=float(_LEAST_CORRELATION * length))
         notes.append(
@@ -40,11 +37,9 @@ def run(request: Request) -> Analysis:
     model.set_params(n_components=plain.n_components_).fit(values)
     names = component_names(model.n_components_)
     weights = pd.DataFrame(model.components_.T, values.columns.rename("feature"), names)
-    return variant_analysis(
-        request,
+    return Fit(
         model,
         model.transform(values),
-        model.loadings_,
         sections=lambda _: _sections(weights, model, plain),
         account=f"Of the {weights.size:,} weights, {np.count_nonzero(weights):,} were non-zero, "
         "and variances were adjusted for the correlation of the scores (Zou and others, 2006).",
@@ -75,9 +70,8 @@ def _findings(weights: pd.DataFrame, model: SparsePCA, plain: PCA) -> list[Findi
 
 def _sections(weights: pd.DataFrame, model: SparsePCA, plain: PCA) -> list[Section]:
     sizes = weights.abs().to_numpy()
-    drawn = np.argsort(-sizes.max(axis=1), kind="stable")[
-        : min(_MOST_DRAWN, sizes.any(axis=1).sum())
-    ]
+    count = min(_MOST_DRAWN, sizes.any(axis=1).sum())
+    drawn = np.argsort(-sizes.max(axis=1), kind="stable")[:count]
     shown = weights.iloc[drawn[np.argsort(sizes[drawn].argmax(axis=1), kind="stable")]]
     members = []
     for name, column in weights.iloc[:, :MOST_LISTED].items():

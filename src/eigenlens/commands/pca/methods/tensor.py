@@ -5,9 +5,7 @@ import math
 import numpy as np
 import pandas as pd
 
-from eigenlens.commands.pca.methods.variant import variant_analysis
-from eigenlens.commands.pca.request import Request
-from eigenlens.commands.pca.result import Analysis
+from eigenlens.commands.pca.request import Fit, Request
 from eigenlens.core.wording import counted
 from eigenlens.models.tensor import TensorPCA
 from eigenlens.plot import methods as plots
@@ -17,21 +15,18 @@ from eigenlens.report.content import Figure, Finding, Section
 _MOST_DRAWN = 4
 
 
-def run(request: Request) -> Analysis:
+def run(request: Request) -> Fit:
     """Fit a subspace to each mode of a stack whose first axis counts samples."""
     stack, wanted = np.asarray(request.stack), request.settings.n_components
-    model = request.configured(TensorPCA() if wanted is None else TensorPCA(wanted))
+    model = request.settings.configured(TensorPCA() if wanted is None else TensorPCA(wanted))
     scores = model.fit_transform(stack)
     notes = [
         "The scores are the entries of each sample's core, by falling variance; core.csv says "
         "which factor of each mode they combine. loadings.csv holds those factors, as unit vectors."
     ]
-    if "ranks" not in request.options:
-        rule = (
-            f"{model.ranks:.0%} of the variance"
-            if isinstance(model.ranks, float)
-            else counted(int(wanted or 0), "factor")
-        )
+    if "ranks" not in request.settings.parameters:
+        by_share = isinstance(model.ranks, float)
+        rule = f"{model.ranks:.0%} of the variance" if by_share else counted(model.ranks, "factor")
         notes.append(f"Each mode keeps {rule}; --set ranks=4,3 gives a rank for each.")
     if model.recipe_.scales:
         notes.append(
@@ -41,11 +36,10 @@ def run(request: Request) -> Analysis:
     modes = [f"mode {number}" for number in range(1, len(model.ranks_) + 1)]
     places = np.transpose(np.unravel_index(model.core_order_, model.ranks_)) + 1
     names = pd.Index(model.get_feature_names_out(), name="component")
-    return variant_analysis(
-        request,
+    return Fit(
         model,
         scores,
-        pd.concat(map(_factor_table, modes, model.factors_)),
+        loadings=pd.concat(map(_factor_table, modes, model.factors_)),
         sections=lambda _: [_factors(model, modes), *_example(model, stack)],
         account=f"Each sample was reduced to a core of {' x '.join(map(str, model.ranks_))} by an "
         "orthonormal factor matrix for each mode (Kolda and Bader, 2009).",
@@ -87,7 +81,5 @@ def _example(model: TensorPCA, stack: np.ndarray) -> list[Section]:
     chosen = int(np.argsort(model.reconstruction_error(stack))[len(stack) // 2])
     sample = stack[chosen : chosen + 1]
     pictures = {f"Sample {chosen + 1}": sample[0], "Reconstruction": model.reconstruct(sample)[0]}
-    figure = Figure(
-        "reconstruction", gallery(in_grey(pictures)), "The sample with the median error."
-    )
-    return [Section("A typical sample", [figure])]
+    chart, caption = gallery(in_grey(pictures)), "The sample with the median error."
+    return [Section("A typical sample", [Figure("reconstruction", chart, caption)])]

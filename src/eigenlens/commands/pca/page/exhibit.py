@@ -10,12 +10,14 @@ import pandas as pd
 from eigenlens.commands.pca.settings import Settings
 from eigenlens.core.typing import Array
 from eigenlens.frames.join import is_numbering
-from eigenlens.plot.chart import MOST_POINTS, Catalogue, Shade, compact
+from eigenlens.frames.pixels import picture_shape
+from eigenlens.plot.chart import MOST_POINTS, Catalogue, compact
 from eigenlens.plot.colouring import Colouring, can_colour
+from eigenlens.plot.columns import spectrum_axis
 from eigenlens.plot.outliers import drawn_rows, outermost
 from eigenlens.plot.picks import Menu
 from eigenlens.plot.plane import axis_titles
-from eigenlens.plot.score_map import ScoreMap, can_shape
+from eigenlens.plot.score_map import can_shape
 from eigenlens.study.outliers import worst_first
 
 # A page stays under 15 MB. Plotly takes 5, and base64 makes these bytes a third more.
@@ -37,6 +39,11 @@ class Outliers:
     distances: Array
     limits: tuple[float, float]
     excluded: bool = False
+
+    @cached_property
+    def worst(self) -> Array:
+        """The rows beyond a limit, worst first."""
+        return worst_first(self.distances, self.limits)
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,23 +68,17 @@ class Exhibit:
         """How many of the components are the model's."""
         return int(self.model.n_components_)
 
-    @cached_property
+    @property
     def flagged(self) -> Array:
         """The rows of the table that are beyond a limit, worst first."""
-        if self.outliers is None:
-            return np.zeros(0, int)
-        return worst_first(self.outliers.distances, self.outliers.limits)
+        return self.outliers.worst if self.outliers else np.zeros(0, int)
 
     @cached_property
     def _drawn(self) -> tuple[Array, Array]:
         room = _ROW_BYTES // self._row_bytes
         flagged = self.flagged[: 3 * room // 4]
-        most = min(MOST_POINTS, room - len(flagged))
-        return drawn_rows(
-            len(self.scores),
-            most,
-            np.r_[flagged, outermost(self.scores.to_numpy()[:, : self.kept])],
-        )
+        always = np.r_[flagged, outermost(self.scores.to_numpy()[:, : self.kept])]
+        return drawn_rows(len(self.scores), min(MOST_POINTS, room - len(flagged)), always)
 
     @property
     def rows(self) -> Array:
@@ -103,12 +104,10 @@ class Exhibit:
 
     @cached_property
     def samples(self) -> Catalogue:
-        """The IDs of the carried rows."""
         return Catalogue("sample", self.scores.index[self.rows])
 
     @cached_property
     def variables(self) -> Catalogue:
-        """Every variable."""
         names = self.values.columns if self.loadings is None else self.loadings.index
         return Catalogue("variable", names)
 
@@ -127,7 +126,6 @@ class Exhibit:
 
     @cached_property
     def titles(self) -> list[str]:
-        """Of the components' axes."""
         return axis_titles(self.scores.columns, self.shares)
 
     @cached_property
@@ -161,14 +159,21 @@ class Exhibit:
             if can_colour(cells)
         }
 
-    def score_map(self, by_variable: Shade) -> ScoreMap:
-        """The carried rows under each option of ``menus``."""
-        plain = [Colouring.plain(len(self.rows), *colour) for colour in ((), (by_variable,))]
-        colourings = [*self.colourings.values(), *plain]
-        shapes = list(self._shapes.values())
-        return ScoreMap(
-            self.coordinates, self.titles, self.samples, colourings, shapes, self.typical
-        )
+    @cached_property
+    def shapes(self) -> dict[str, Colouring]:
+        """By each label that can shape the points, if another can colour them."""
+        shapes = {name: by for name, by in self.colourings.items() if can_shape(by)}
+        return shapes if len(self.colourings) > 1 else {}
+
+    @cached_property
+    def along(self) -> pd.Series | None:
+        """The variables' places, if they are a spectrum."""
+        return None if self.loadings is None or self.picture else spectrum_axis(self.loadings)
+
+    @cached_property
+    def picture(self) -> tuple[int, ...] | None:
+        """The shape of a row, if the rows are pictures."""
+        return picture_shape(self.values.columns)
 
     def menus(self, *keys: str) -> list[Menu]:
         """The controls of these parts of the state, as far as they have any effect."""
@@ -179,16 +184,11 @@ class Exhibit:
             Menu("colour", "Colour", [*self.colourings, "none"], follows="variable"),
             Menu("names", "Names", default=int(named)),
         ]
-        if self._shapes:
-            menus.insert(4, Menu("shape", "Shape", ["as the colour", *self._shapes]))
+        if self.shapes:
+            menus.insert(4, Menu("shape", "Shape", ["as the colour", *self.shapes]))
         if any(by.groups for by in self.colourings.values()):
             menus.append(Menu("ellipses", "Ellipses", default=1))
         return [menu for menu in menus if menu.key in keys]
-
-    @cached_property
-    def _shapes(self) -> dict[str, Colouring]:
-        shapes = {name: by for name, by in self.colourings.items() if can_shape(by)}
-        return shapes if len(self.colourings) > 1 else {}
 
     @cached_property
     def _row_bytes(self) -> int:

@@ -1,6 +1,5 @@
 """What a page says about a chosen sample or variable, and its tables of them all."""
 
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -8,13 +7,15 @@ import numpy as np
 import pandas as pd
 
 from eigenlens.commands.pca.page.exhibit import Exhibit
-from eigenlens.commands.pca.page.pictures import thumbnails
 from eigenlens.core.linalg import safe_divide
 from eigenlens.core.typing import Array
 from eigenlens.plot.chart import Shade, compact
+from eigenlens.plot.colouring import Colouring
 from eigenlens.plot.picks import Pick, slots
+from eigenlens.plot.score_map import ScoreMap
 from eigenlens.report.content import Column, Facts, Listing, Section
 from eigenlens.sources.sampling import random_positions
+from eigenlens.stats.quantiles import column_quantiles
 from eigenlens.study.outliers import ROW_KINDS, distance_parts, row_kinds, signed_shares
 
 # A sample is explained by this many variables, each of which takes about this many bytes.
@@ -32,76 +33,63 @@ _VERDICTS = (
 )
 
 
-@dataclass(frozen=True, eq=False)
-class _Explanation:
-    """For each explained sample its leading variables, with their values and shares."""
+class Page(Exhibit):
+    """An exhibit, with explanations of as many samples and values of as many variables as fit."""
 
-    variables: Array
-    values: Array
-    shares: Array
-
-
-@dataclass(frozen=True, eq=False)
-class Panels:
-    """Explanations for as many samples, and values of as many variables, as the page can hold."""
-
-    exhibit: Exhibit
+    @cached_property
+    def plane(self) -> ScoreMap:
+        """The carried rows on the components, under each option of ``menus``."""
+        plain = [Colouring.plain(len(self.rows), *colour) for colour in ((), (self.shade,))]
+        styles = [*self.colourings.values(), *plain], list(self.shapes.values())
+        return ScoreMap(self.coordinates, self.titles, self.samples, *styles, self.typical)
 
     @cached_property
     def shade(self) -> Shade:
         """The samples coloured by the chosen variable, over its usual range."""
-        cells = self._cells(self.exhibit.rows, self._coloured)
+        cells = self._cells(self.rows, self._coloured)
         low, _, high = (Pick(row, "variable") for row in self._usual)
         values = Pick(compact(cells.T), Pick(self._colour_slots, "variable"))
-        return Shade(values, Pick(self.exhibit.variables.short, "variable"), low=low, high=high)
+        return Shade(values, Pick(self.variables.short, "variable"), low=low, high=high)
 
     def tables(self) -> Section:
         """Scores and loadings."""
-        exhibit = self.exhibit
-        samples, variables = exhibit.samples, exhibit.variables
+        samples, variables = self.samples, self.variables
         columns = [Column("Sample", samples.names, "text"), *self._by_sample(None)]
-        whole = f" {exhibit.sampling} scores.csv has them all." if exhibit.sampling else ""
+        whole = f" {self.sampling} scores.csv has them all." if self.sampling else ""
         blocks = [Listing("scores", columns, samples.all, f"Scores. A heading sorts.{whole}")]
-        if exhibit.loadings is not None:
+        if self.loadings is not None:
             columns = [Column("Variable", variables.names, "text"), *self._by_variable(None)]
-            cut = len(exhibit.weights) < exhibit.kept
+            cut = len(self.weights) < self.kept
             caption = "Loadings." + " loadings.csv has the later components too." * cut
             blocks.append(Listing("loadings", columns, variables.all, caption))
         return Section("Tables", blocks)
 
-    def flagged(self) -> list[Listing]:
+    def unusual(self) -> list[Listing]:
         """The table of the samples beyond a limit, worst first, if there are any."""
-        exhibit, outliers = self.exhibit, self.exhibit.outliers
-        rows = exhibit.flagged[np.isin(exhibit.flagged, exhibit.rows)]
-        if outliers is None or not len(rows):
+        rows = self.flagged[np.isin(self.flagged, self.rows)]
+        if not len(rows):
             return []
-        places, kinds = (
-            np.searchsorted(exhibit.rows, rows),
-            row_kinds(outliers.distances[rows], outliers.limits),
-        )
-        cause = Pick(self._explanation.variables[:, 0], Pick(self._explained_slots, places))
+        places = np.searchsorted(self.rows, rows)
+        cause = Pick(self._explanation[0][:, 0], Pick(self._explained_slots, places))
         columns = [
-            Column("Sample", Pick(exhibit.samples.names, places), "text"),
+            Column("Sample", Pick(self.samples.names, places), "text"),
             Column("Times the limit", compact(self._excess[places])),
-            Column("Kind", Pick(ROW_KINDS, kinds), "text"),
-            Column("Main cause", Pick(exhibit.variables.names, cause), "text"),
+            Column("Kind", Pick(ROW_KINDS, self._kinds[places]), "text"),
+            Column("Main cause", Pick(self.variables.names, cause), "text"),
         ]
-        return [
-            Listing("unusual-samples", columns, exhibit.samples[places], "The unusual samples.")
-        ]
+        return [Listing("unusual-samples", columns, self.samples[places], "The unusual samples.")]
 
     def about_sample(self) -> Section:
         """Its labels, scores and distances, and the variables that put it where it is."""
-        exhibit, count = self.exhibit, len(self._explained)
+        count = len(self._explained)
         facts = _chosen(self._by_sample(_SHOWN_COMPONENTS), "sample")
-        if exhibit.outliers:
-            kinds = row_kinds(exhibit.outliers.distances[exhibit.rows], exhibit.outliers.limits)
-            facts.insert(0, Column("", Pick(_VERDICTS, Pick(kinds, "sample"))))
+        if self.outliers:
+            facts.insert(0, Column("", Pick(_VERDICTS, Pick(self._kinds, "sample"))))
         if count < len(explained := self._explained_slots):
             text = f"This page has room to explain only the {count:,} most unusual samples."
             facts.append(Column("", Pick(["", text], Pick(explained < 0, "sample"))))
         causes = [self._causes(Pick(explained, "sample"))] if len(self._measured) else []
-        return Section("Sample", [Facts(facts), *causes], exhibit.samples)
+        return Section("Sample", [Facts(facts), *causes], self.samples)
 
     def about_variable(self) -> Section:
         """Its loadings and usual range."""
@@ -115,31 +103,31 @@ class Panels:
             Column("In this sample", Pick(self.shade.values, "sample"), "exact"),
             *_chosen([*self._ranges(), *self._by_variable(_SHOWN_COMPONENTS)], "variable"),
         ]
-        return Section("Variable", [Facts(facts)], self.exhibit.variables)
+        return Section("Variable", [Facts(facts)], self.variables)
 
     def _causes(self, slot: Pick) -> Listing:
-        exhibit, found = self.exhibit, self._explanation
-        variables = Pick(found.variables, slot)
+        variables, values, shares = (Pick(each, slot) for each in self._explanation)
         columns = [
-            Column("Variable", Pick(exhibit.variables.names, variables), "text"),
-            Column("Value", Pick(found.values, slot)),
+            Column("Variable", Pick(self.variables.names, variables), "text"),
+            Column("Value", values),
             *_chosen(self._ranges()[1:], variables),
-            Column("Share", Pick(found.shares, slot), "share"),
+            Column("Share", shares, "share"),
         ]
         caption = "The variables that are farthest from their medians, for their usual range."
-        if exhibit.outliers:
+        if self.outliers:
             caption = "The variables that put it farthest out, by their share of its T² and SPE."
-        caption += " Values are as adjusted." * bool(exhibit.settings.adjust)
+        caption += " Values are as adjusted." * bool(self.settings.adjust)
         caption += " 95% of the samples lie between Low and High."
-        return Listing("causes", columns, exhibit.variables[variables], caption)
+        return Listing("causes", columns, self.variables[variables], caption)
 
     @cached_property
-    def _explanation(self) -> "_Explanation":
-        exhibit, rows = self.exhibit, self.exhibit.rows[self._explained]
-        frame = exhibit.values.iloc[rows] if len(rows) < len(exhibit.values) else exhibit.values
+    def _explanation(self) -> tuple[Array, Array, Array]:
+        """For each explained sample its leading variables, their values and their shares."""
+        rows = self.rows[self._explained]
+        frame = self.values.iloc[rows] if len(rows) < len(self.values) else self.values
         cells = self._cells(rows, np.arange(len(self._measured)))
-        if exhibit.outliers:
-            parts = distance_parts(exhibit.model, frame, exhibit.outliers.limits)
+        if self.outliers:
+            parts = distance_parts(self.model, frame, self.outliers.limits)
         else:
             low, median, high = self._usual[:, self._measured].astype(float)
             parts = np.nan_to_num(safe_divide(cells - median, high - low))
@@ -147,43 +135,51 @@ class Panels:
         shares = np.abs(signed_shares(parts))
         top = np.argpartition(-shares, count - 1, axis=1)[:, :count]
         top = np.take_along_axis(top, np.argsort(-np.take_along_axis(shares, top, 1), 1), 1)
-        kept = (compact(np.take_along_axis(each, top, 1)) for each in (cells, shares))
-        return _Explanation(self._measured[top], *kept)
+        cells, shares = (compact(np.take_along_axis(each, top, 1)) for each in (cells, shares))
+        return self._measured[top], cells, shares
 
     def _ranges(self) -> list[Column]:
         low, median, high = self._usual
         return [Column("Median", median), Column("Low", low), Column("High", high)]
 
     def _by_sample(self, components: int | None) -> list[Column]:
-        exhibit = self.exhibit
-        columns = [*self._thumbnails, *(_label(str(x), y) for x, y in exhibit.labels.items())]
-        for place, name in enumerate(exhibit.scores.columns[: exhibit.kept][:components]):
-            columns.append(Column(name, Pick(exhibit.coordinates, place)))
-        if exhibit.outliers:
-            distances = compact(exhibit.outliers.distances[exhibit.rows].T)
+        columns = [*self._thumbnails, *(_label(str(x), y) for x, y in self.labels.items())]
+        for place, name in enumerate(self.scores.columns[: self.kept][:components]):
+            columns.append(Column(name, Pick(self.coordinates, place)))
+        if self.outliers:
+            distances = compact(self.outliers.distances[self.rows].T)
             for place, name in enumerate(("Score distance", "Orthogonal distance")):
                 columns.append(Column(name, Pick(distances, place)))
         return columns
 
     def _by_variable(self, components: int | None) -> list[Column]:
-        weights, names = self.exhibit.weights[: self.exhibit.kept], self.exhibit.scores.columns
+        weights, names = self.weights[: self.kept], self.scores.columns
         return [Column(names[i], Pick(weights, i)) for i in range(len(weights[:components]))]
 
     @cached_property
     def _thumbnails(self) -> list[Column]:
-        return thumbnails(self.exhibit)
+        if not self.picture:
+            return []
+        from eigenlens.commands.pca.page.pictures import thumbnails
+
+        return [thumbnails(self, self.picture)]
+
+    @cached_property
+    def _kinds(self) -> Array:
+        assert self.outliers
+        return row_kinds(self.outliers.distances[self.rows], self.outliers.limits)
 
     @cached_property
     def _numbers(self) -> pd.DataFrame:
-        values = self.exhibit.values
-        return values.select_dtypes("number") if self.exhibit.settings.method == "mixed" else values
+        values = self.values
+        return values.select_dtypes("number") if self.settings.method == "mixed" else values
 
     @cached_property
     def _measured(self) -> Array:
         """The place of each numeric column among the variables, of which levels are some."""
-        if self._numbers is self.exhibit.values:
+        if self._numbers is self.values:
             return np.arange(self._numbers.shape[1])
-        return pd.Index(self.exhibit.variables.names).get_indexer(self._numbers.columns.astype(str))
+        return pd.Index(self.variables.names).get_indexer(self._numbers.columns.astype(str))
 
     def _cells(self, rows: Array, columns: Array) -> Array:
         frame = self._numbers
@@ -193,51 +189,43 @@ class Panels:
     @cached_property
     def _usual(self) -> Array:
         """The low end, median and high end of each variable, shaped (3, variables)."""
-        rows, width = self.exhibit.rows[self.exhibit.typical], len(self._measured)
-        rows = rows[
-            random_positions(len(rows), int(np.clip(_RANGE_CELLS / (width or 1), *_RANGE_ROWS)))
-        ]
-        # NaN sorts last, and NumPy's own nanquantile takes a column at a time.
-        cells = np.sort(self._cells(rows, np.arange(width)), axis=0)
-        places = np.outer(_USUAL, np.maximum((~np.isnan(cells)).sum(axis=0) - 1, 0))
-        below, above = (
-            np.take_along_axis(cells, x(places).astype(int), 0) for x in (np.floor, np.ceil)
-        )
-        usual = np.full((3, len(self.exhibit.variables)), np.nan)
-        usual[:, self._measured] = below + places % 1 * (above - below)
+        rows, width = self.rows[self.typical], len(self._measured)
+        count = int(np.clip(_RANGE_CELLS / (width or 1), *_RANGE_ROWS))
+        cells = self._cells(rows[random_positions(len(rows), count)], np.arange(width))
+        usual = np.full((3, len(self.variables)), np.nan)
+        usual[:, self._measured] = column_quantiles(cells, _USUAL)
         return compact(usual)
 
     @cached_property
     def _excess(self) -> Array:
         """How unusual each carried row is."""
-        exhibit = self.exhibit
-        if exhibit.outliers is None:
-            return np.square(exhibit.coordinates.astype(float)).sum(axis=0)
-        distances, limits = exhibit.outliers.distances[exhibit.rows], exhibit.outliers.limits
+        if self.outliers is None:
+            return np.square(self.coordinates.astype(float)).sum(axis=0)
+        distances, limits = self.outliers.distances[self.rows], self.outliers.limits
         return safe_divide(distances, np.array(limits)).max(axis=1)
 
     @cached_property
     def _explained_slots(self) -> Array:
-        return slots(self._explained, len(self.exhibit.rows))
+        return slots(self._explained, len(self.rows))
 
     @cached_property
     def _explained(self) -> Array:
         """Which of the carried rows are explained, ascending: the most unusual."""
-        room = int(0.7 * self.exhibit.spare_bytes) // (_CAUSES * _CAUSE_BYTES)
+        room = int(0.7 * self.spare_bytes) // (_CAUSES * _CAUSE_BYTES)
         count = max(min(room, _EXPLAINED_CELLS // (len(self._measured) or 1)), _RANGE_ROWS[0])
         return np.sort(np.argsort(-self._excess, kind="stable")[:count])
 
     @cached_property
     def _coloured(self) -> Array:
         """The numeric columns whose values are carried, ascending: those with large loadings."""
-        spare = self.exhibit.spare_bytes - len(self._explained) * _CAUSES * _CAUSE_BYTES
-        count = max(spare // (4 * len(self.exhibit.rows)), 1)
-        sizes = np.abs(self.exhibit.weights).max(axis=0, initial=0)[self._measured]
+        spare = self.spare_bytes - len(self._explained) * _CAUSES * _CAUSE_BYTES
+        count = max(spare // (4 * len(self.rows)), 1)
+        sizes = np.abs(self.weights).max(axis=0, initial=0)[self._measured]
         return np.sort(np.argsort(-sizes, kind="stable")[:count])
 
     @cached_property
     def _colour_slots(self) -> Array:
-        return slots(self._measured[self._coloured], len(self.exhibit.variables))
+        return slots(self._measured[self._coloured], len(self.variables))
 
 
 def _chosen(columns: list[Column], key: Any) -> list[Column]:
@@ -248,6 +236,5 @@ def _label(name: str, cells: pd.Series) -> Column:
     if cells.dtype.kind in "iuf":
         return Column(name, cells.to_numpy(float, na_value=np.nan), "exact")
     codes, levels = pd.factorize(cells)
-    return Column(
-        name, Pick(np.array([*levels.astype(str), ""], object), codes % (len(levels) + 1)), "text"
-    )
+    texts = np.array([*levels.astype(str), ""], object)
+    return Column(name, Pick(texts, codes % len(texts)), "text")

@@ -7,7 +7,6 @@ import pandas as pd
 
 from eigenlens.commands.pca.page.exhibit import Exhibit
 from eigenlens.core.typing import Array
-from eigenlens.frames.pixels import picture_shape
 from eigenlens.image.photos import as_bytes, resized, within
 from eigenlens.plot.pictures import data_address, gallery, signed
 from eigenlens.report.content import Column, Figure, Section
@@ -19,10 +18,8 @@ _FIGURE_PIXELS = 160**2
 _THUMBNAIL_PIXELS, _ALL_PIXELS, _FEWEST_PIXELS = 96**2, 4_000_000, 40**2
 
 
-def picture_sections(page: Exhibit) -> list[Section]:
+def picture_section(page: Exhibit, shape: tuple[int, ...]) -> Section | None:
     """The components as pictures, and some pictures rebuilt from more and more of them."""
-    if (shape := picture_shape(page.values.columns)) is None or not page.kept:
-        return []
     blocks, shown = [], _Greys(page.values, shape)
     if page.loadings is not None and len(page.loadings) == math.prod(shape):
         pictures = {"Mean": shown(page.values.mean().to_numpy())}
@@ -32,25 +29,19 @@ def picture_sections(page: Exhibit) -> list[Section]:
         key = "lighter" if len(shape) == 3 else "red"
         caption = f"A high score brightens the mean picture where the component is {key}."
         blocks.append(Figure("component-pictures", gallery(pictures, _ACROSS), caption))
-    if hasattr(page.model, "components_") and page.settings.method in (
-        "pca",
-        "robust",
-        "resistant",
-    ):
-        blocks += [] if page.settings.adjust else [_reconstructions(page, shown)]
-    return [Section("Components as pictures", blocks)] if blocks else []
+    if page.settings.method in ("pca", "robust", "resistant") and not page.settings.adjust:
+        blocks.append(_reconstructions(page, shown))
+    return Section("Components as pictures", blocks) if blocks else None
 
 
-def thumbnails(page: Exhibit) -> list[Column]:
-    """A column with a small picture of each sample, if samples are pictures."""
-    if (shape := picture_shape(page.values.columns)) is None:
-        return []
+def thumbnails(page: Exhibit, shape: tuple[int, ...]) -> Column:
+    """A small picture of each sample."""
     first = np.argsort(~np.isin(page.rows, page.flagged), kind="stable")
     first = first[: _ALL_PIXELS // _FEWEST_PIXELS]
     pixels, shown = min(_THUMBNAIL_PIXELS, _ALL_PIXELS // len(first)), _Greys(page.values, shape)
     cells, addresses = page.values.to_numpy(), np.full(len(page.rows), "", object)
     addresses[first] = [data_address(shown(cells[row], pixels)) for row in page.rows[first]]
-    return [Column("Picture", addresses, "picture")]
+    return Column("Picture", addresses, "picture")
 
 
 class _Greys:

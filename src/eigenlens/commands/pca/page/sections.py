@@ -1,67 +1,79 @@
-"""The sections of plain PCA, some of which its variants share."""
+"""The sections that every method's page has, and those that several share."""
 
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from eigenlens.commands.pca.findings.associations import further_confounding
-from eigenlens.commands.pca.page.layout import Page
-from eigenlens.commands.pca.studies import MOST_STUDIED, Studies
+from eigenlens.commands.pca.page.panels import Page
+from eigenlens.commands.pca.settings import PLAIN_METHODS
+from eigenlens.commands.pca.studies import MOST_STUDIED
 from eigenlens.core.linalg import safe_divide
-from eigenlens.frames.pixels import picture_shape
-from eigenlens.plot import columns, variance
+from eigenlens.core.typing import Array
+from eigenlens.plot import columns
+from eigenlens.plot.chart import Chart, compact
 from eigenlens.plot.outliers import outlier_map
 from eigenlens.plot.picks import Menu, Pick
-from eigenlens.plot.plane import MOST_PAIRED
-from eigenlens.plot.studies import agreement_chart, association_chart
-from eigenlens.report.content import Figure, Grid, Section
-from eigenlens.selection.evidence import HORN
-from eigenlens.study.rotate import Rotation
-from eigenlens.study.routes import RouteComparison
+from eigenlens.plot.plane import MOST_PAIRED, axis_titles
+from eigenlens.plot.studies import association_chart
+from eigenlens.report.content import Figure, Section
 from eigenlens.study.stability.stability import Stability
 
-_MOST_LISTED = 10
+#: The scores before an adjustment, and their shares of the variance.
+Before = tuple[pd.DataFrame, Array]
+#: A table in a report shows at most this many rows; the CSV files hold them all.
+MOST_LISTED = 15
 
 
-def pca_sections(page: Page, studies: Studies, rotation: Rotation | None) -> list[Section | None]:
-    """Those that apply, in reading order."""
-    caption = "A loading is the variable's weight, times the standard deviation of the scores"
-    correlation = page.model.recipe_.scaling == "standardize"
-    caption += "; here that is their correlation." if correlation else "."
-    return [
-        _how_many(studies),
-        loadings_section(page, caption, studies.intervals),
-        biplot_section(page),
-        _rotated(page, rotation),
-        associations_section(studies.associations),
-        _outliers(page, studies),
-        _routes(studies.routes),
-    ]
+def page_sections(
+    page: Page, own: Sequence[Section | None], before: Before | None
+) -> list[Section]:
+    """Every section up to the methods, in reading order, around the method's ``own``."""
+    sections = [_scores(page), _comparison(page, before)]
+    if page.picture and page.kept:
+        from eigenlens.commands.pca.page.pictures import picture_section
+
+        sections.append(picture_section(page, page.picture))
+    sections += own
+    if page.kept >= 3:
+        caption = "Drag to turn and scroll to zoom; on a touch screen, tap it first."
+        figure = Figure("scores-3d", page.plane.scores_3d(), caption, menus=page.menus(*"xyz"))
+        sections.append(Section("3D score plot", [figure]))
+    return [*filter(None, sections), page.tables(), page.about_sample(), page.about_variable()]
 
 
-def loadings_section(
-    page: Page, caption: str, intervals: Stability | None = None
-) -> Section | None:
+def on_a_pair(page: Page, name: str, chart: Chart, caption: str, *, wide: bool = False) -> Figure:
+    """A figure on the chosen pair of components."""
+    return Figure(name, chart, caption, wide, page.menus("x", "y"))
+
+
+def loadings_section(page: Page, intervals: Stability | None = None) -> Section | None:
     """The loadings on each component, and on a pair. Those of pixels are shown as pictures."""
-    if picture_shape(page.values.columns):
+    if page.picture or page.loadings is None or not (count := page.loadings.any().cumprod().sum()):
         return None
-    if page.loadings is None or not (count := int(page.loadings.any().cumprod().sum())):
-        return None
-    loadings = page.loadings.iloc[:, : min(count, page.kept)]
-    paired = count > 1 and not page.is_spectrum
-    blocks = [_by_component(page, "loadings", loadings, caption, intervals, wide=not paired)]
+    caption = "A loading is the variable's weight, times the standard deviation of the scores"
+    if not hasattr(page.model, "loadings_"):
+        caption = "Each column's covariance with the standardised score: the straight-line part"
+    elif page.settings.method in PLAIN_METHODS and page.model.recipe_.scaling == "standardize":
+        caption += "; here that is their correlation"
+    loadings, paired = (
+        page.loadings.iloc[:, : min(count, page.kept)],
+        count > 1 and page.along is None,
+    )
+    blocks = [by_component(page, "loadings", loadings, f"{caption}.", intervals, wide=not paired)]
     if paired:
         chart = columns.loadings_scatter(page.weights, page.variables, page.titles)
         caption = "Variables that lie together rise together. Click one to colour the scores by it."
-        blocks.append(page.on_a_pair("loadings-scatter", chart, caption + _limit(page), wide=False))
+        blocks.append(on_a_pair(page, "loadings-scatter", chart, caption + _limit(page)))
     return Section("Loadings", blocks)
 
 
 def biplot_section(page: Page) -> Section | None:
     """The biplot and the correlation circle of a linear model."""
     model, variables = page.model, page.variables
-    if len(page.weights) < 2 or page.is_spectrum or picture_shape(page.values.columns):
+    if len(page.weights) < 2 or page.along is not None or page.picture:
         return None
     longest = " The longest are drawn." * (len(variables) > columns.FEW_COLUMNS) + _limit(page)
     loadings = page.weights[:MOST_PAIRED].astype(float)
@@ -74,8 +86,8 @@ def biplot_section(page: Page) -> Section | None:
     reaches = "Each variable's correlations with the two components, which describe it fully if it "
     reaches += "reaches the circle."
     figures = [
-        page.on_a_pair("biplot", biplot, moves + longest, wide=False),
-        page.on_a_pair("correlation-circle", circle, reaches + longest, wide=False),
+        on_a_pair(page, "biplot", biplot, moves + longest),
+        on_a_pair(page, "correlation-circle", circle, reaches + longest),
     ]
     return Section("Biplot and correlation circle", figures)
 
@@ -94,25 +106,15 @@ def associations_section(associations: pd.DataFrame | None) -> Section | None:
         return None
     caption = (
         "The share of each component's variance that a label explains: r² for numbers, ρ² for "
-        "ordered labels and η² for groups. A "
-        "star marks q < 0.05, after correcting for all these tests. An association is not a cause."
+        "ordered labels and η² for groups. A star marks q < 0.05, after correcting for all these "
+        "tests. An association is not a cause."
     )
-    confounding = further_confounding(associations)
-    return Section(
-        "Associations with metadata",
-        [
-            Figure("associations", association_chart(associations), caption),
-            *confounding[:_MOST_LISTED],
-        ],
-    )
+    figure = Figure("associations", association_chart(associations), caption)
+    confounding = further_confounding(associations)[:MOST_LISTED]
+    return Section("Associations with metadata", [figure, *confounding])
 
 
-def _limit(page: Page) -> str:
-    count = min(MOST_PAIRED, len(page.weights))
-    return f" It covers the first {count} components." * (count < page.scores.shape[1])
-
-
-def _by_component(
+def by_component(
     page: Page,
     name: str,
     loadings: pd.DataFrame,
@@ -123,13 +125,11 @@ def _by_component(
 ) -> Figure:
     """Each component's loadings, as bars or as a curve."""
     loadings = loadings.iloc[:, :MOST_STUDIED]
+    bounds = {key: columns.loading_bounds(intervals, key) for key in loadings}
     charts = [
-        columns.loadings_chart(
-            x, page.variables, columns.loading_bounds(intervals, key), page.along
-        )
-        for key, x in loadings.items()
+        columns.loadings_chart(loadings[x], page.variables, bounds[x], page.along) for x in loadings
     ]
-    if not page.is_spectrum and len(loadings) > columns.MOST_BARS:
+    if page.along is None and len(loadings) > columns.MOST_BARS:
         caption += f" The {columns.MOST_BARS} largest of {len(loadings):,} are shown."
     if intervals:
         caption += " Intervals are 95%; a tied component has no axis of its own, and so none."
@@ -137,82 +137,42 @@ def _by_component(
     return Figure(name, Pick(charts, name), caption, wide, [menu], each=name)
 
 
-def _how_many(studies: Studies) -> Section:
-    choice = studies.choice
-    spectrum = (choice.variances, choice.total)
-    if not len(choice.variances):
-        return Section("Scree plot", [choice.reason])
-    rules = Grid(
-        ["Rule", "recommended", *choice.by_method],
-        [["Components", choice.k, *choice.by_method.values()]],
-    )
-    scree = variance.scree_chart(*spectrum, choice.k, choice.baseline)
-    cumulative = variance.cumulative_chart(*spectrum, choice.k)
-    baseline = "The dashed line is what unrelated variables reach in parallel analysis."
-    if choice.k > choice.by_method.get(HORN, choice.k):
-        baseline += " A strong component lifts it above the weaker ones."
-    return Section(
-        "Scree plot",
-        [
-            Figure("scree", scree, baseline, wide=False),
-            Figure("cumulative", cumulative, "The supported components are blue.", wide=False),
-            choice.reason,
-            rules,
-        ],
-    )
+def _limit(page: Page) -> str:
+    count = min(MOST_PAIRED, len(page.weights))
+    return f" It covers the first {count} components." * (count < page.scores.shape[1])
 
 
-def _routes(routes: RouteComparison | None) -> Section | None:
-    if routes is None or len(routes.agreement) < 2:
+def _scores(page: Page) -> Section:
+    menus = page.menus("x", "y", "colour", "shape", "names", "ellipses")
+    words = ["Click a point to see why it lies there."]
+    if any(menu.key == "ellipses" for menu in menus):
+        words.append("An ellipse would hold 95% of its group if the group were normal.")
+    if page.kept < page.scores.shape[1]:
+        words.append(f"Components after PC{page.kept} were tested, but not kept.")
+    chart = page.plane.scores()
+    if page.scores.shape[1] < 2:
+        chart, menus, words = page.plane.along_rows(page.rows + 1), page.menus("colour"), words[:1]
+    caption = " ".join([*words, page.sampling]).strip()
+    return Section("Score plot", [Figure("scores", chart, caption, menus=menus, lead=True)])
+
+
+def _comparison(page: Page, before: Before | None) -> Section | None:
+    if before is None or min(before[0].shape[1], page.scores.shape[1]) < 2:
         return None
-    caption = "The absolute correlation between the PC1 scores of each pair of recipes."
-    concentration = Grid(
-        ["Recipe", "PC1's share", "Top variable", "Its contribution"],
-        [row[:4] for row in routes.concentration.astype({"top_feature": str}).itertuples()],
-        formats={"PC1's share": ".1%", "Its contribution": ".1%"},
+    scores, shares = before
+    coordinates = compact(scores.to_numpy()[page.rows, :2].T)
+    earlier = replace(
+        page.plane, coordinates=coordinates, titles=axis_titles(scores.columns, shares)
     )
-    blocks: list[Figure | Grid] = [
-        Figure("routes", agreement_chart(routes.agreement), caption),
-        concentration,
-    ]
-    differences = routes.differences[routes.differences["first"] == routes.agreement.index[0]]
-    if routes.n_resamples and len(differences):
-        order = differences["difference"].abs().nlargest(_MOST_LISTED).index
-        rows = [
-            (str(x.variable), x.second, x.difference, x.low, x.high, "yes" if x.clear else "no")
-            for x in differences.loc[order].itertuples()
-        ]
-        blocks.append(
-            Grid(
-                ["Label", "Compared with", "Difference", "From", "To", "Beyond chance"],
-                rows,
-                f'How much stronger PC1\'s association is under "{routes.agreement.index[0]}", '
-                "with paired 95% intervals",
-                dict.fromkeys(["Difference", "From", "To"], "+.3f"),
-            )
-        )
-    return Section("Effect of scaling", blocks)
-
-
-def _outliers(page: Page, studies: Studies) -> Section | None:
-    if not studies.model.rank_:
-        return None
-    caption = "A clean normal table would have a row beyond a dashed limit one time in twenty."
-    blocks: list[Any] = [
-        outlier_figure(page, "residuals", caption, wide=False),
+    later = replace(page.plane, coordinates=page.coordinates[:2])
+    figures = [
         Figure(
-            "unexplained",
-            columns.unexplained_chart(studies.reading, page.variables),
-            "The variables that the kept components describe worst.",
+            f"scores-{when.lower()}",
+            replace(plane, axes=(0, 1)).scores(),
+            f"{when} the adjustment, on the first two components.",
             wide=False,
-        ),
+            menus=page.menus("colour"),
+        )
+        for when, plane in (("Before", earlier), ("After", later))
     ]
-    return Section("Outliers", [*blocks, *page.panels.flagged()])
-
-
-def _rotated(page: Page, rotation: Rotation | None) -> Section | None:
-    if rotation is None:
-        return None
-    caption = f"The loadings after {rotation.method}. They span the same subspace."
-    figure = _by_component(page, "rotated-loadings", rotation.loadings, caption)
-    return Section("Rotated loadings", [figure])
+    return Section("Before and after the adjustment", figures)
