@@ -63,6 +63,16 @@ def test_objects_that_fill_half_of_the_photo_are_no_background(ground, colour):
     assert_allclose(table.values[["length", "width"]], [(260, 200), (200, 110)], rtol=0.01)
 
 
+@pytest.mark.parametrize(
+    ("kind", "gain"),
+    [("u2", 1), ("u2", 16), ("u2", 257), ("i4", 257), ("f4", 1 / 255), ("f4", 257)],
+)
+def test_white_is_found_at_any_depth(kind, gain):
+    photo = grains([(200, 100, 42, 14, 30)], ground=(40,), colour=(220,))
+    deep, plain = (el.image.measure([x]).values for x in (photo.astype(kind) * gain, photo))
+    assert_allclose(deep, plain, rtol=0.01, atol=0.01)
+
+
 def test_a_square_is_measured_along_its_sides():
     y, x = np.indices((200, 200)) - 100
     turned = (x + 1j * y) * np.exp(0.5j)

@@ -21,10 +21,9 @@ Size = tuple[int, int]
 
 # Rec. 601, as Pillow turns colour into grey.
 LUMA = np.array([0.299, 0.587, 0.114], np.float32)
-# Floats run from 0 to 1, with some overshoot. Above this they are taken to run to 255.
-_LARGEST_UNIT = 2
-# Industrial cameras store 12 bits in 16, which would otherwise look black.
-_TWELVE_BITS = 4095
+# White is the first of these that holds a picture's levels. Industrial cameras store 12 bits in
+# 16, which would otherwise look black. Floats may overshoot by the factor.
+_WHITES, _OVERSHOOT = np.array([1, 255, 4095, 65535]), 2
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -112,11 +111,9 @@ def attempt(work: Callable[[Any], Any], item: Any) -> Any:
 
 def unit_range(pixels: Array) -> Array:
     """Single precision, with black at 0 and white at 1."""
-    white = 255
-    if pixels.dtype == np.uint16:
-        white = _TWELVE_BITS if pixels.max() <= _TWELVE_BITS else 65535
-    elif pixels.dtype.kind in "fb" and pixels.max() <= _LARGEST_UNIT:
-        white = 1
+    top = 255.0 if pixels.dtype == np.uint8 else float(pixels.max())
+    room = _OVERSHOOT if pixels.dtype.kind == "f" else 1
+    white = next(iter(_WHITES[room * _WHITES >= top]), top)
     return np.divide(pixels, white, dtype=np.float32)
 
 

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from natsort import natsort_keygen
 
 from eigenlens.core.typing import Array
 from eigenlens.plot.chart import Shade
@@ -19,7 +18,6 @@ MOST_GROUPS = 12
 _COLOURS = PALETTE[:7]
 # Five symbols against seven colours give each group a pair of its own.
 _SYMBOLS = SYMBOLS[:5]
-_NATURAL = natsort_keygen()
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,6 +88,8 @@ def _shade(labels: pd.Series) -> Shade:
 
 
 def _groups(labels: pd.Series, order: Sequence[Any]) -> list[Layer]:
+    from natsort import natsort_key
+
     codes, levels = pd.factorize(labels)
     names = [str(level) for level in levels]
     if not len(order) and getattr(labels.dtype, "ordered", False):
@@ -98,7 +98,7 @@ def _groups(labels: pd.Series, order: Sequence[Any]) -> list[Layer]:
     sizes = np.bincount(codes[codes >= 0], minlength=len(names))
     shown = sorted(
         np.argsort(-sizes, kind="stable")[:MOST_GROUPS],
-        key=lambda code: (places.get(names[code], np.inf), _NATURAL(names[code])),
+        key=lambda code: (places.get(names[code], np.inf), natsort_key(names[code])),
     )
     drawn = [
         Layer(

@@ -46,6 +46,8 @@ _MARKERS = {
 }
 # A chart's sizes go with type of this many pixels, on axes about this wide.
 _SCREEN_TYPE, _SCREEN_WIDTH = 13, 500
+# The time to place a name grows with the points that it must avoid.
+_MOST_OBSTACLES = 1000
 # Journals print one column, one and a half, or two.
 _COLUMN, _MIDDLE, _PAGE = (millimetres / 25.4 for millimetres in (89, 120, 183))
 _FONTS = ("Arial", "Helvetica", "Liberation Sans", "DejaVu Sans", "Noto Sans CJK JP")
@@ -305,6 +307,9 @@ def _place_labels(ax: Any, marks: list[Any]) -> None:
     tips = [tip for x in marks if isinstance(x, Arrows) for tip in zip(x.x, x.y, strict=True)]
     own, x, y, texts = zip(*labels, strict=True)
     radius = 4 * mpl.rcParams["font.size"] / _SCREEN_TYPE * ax.figure.dpi / 72
+    if xy.shape[1] > _MOST_OBSTACLES:  # One stands for all that it covers.
+        spots = np.rint(ax.transData.transform(xy.T) / radius) @ [1, 1j]
+        xy, radius = xy[:, np.unique(spots, return_index=True)[1]], 1.5 * radius
     allocate: Any = textalloc.allocate
     with contextlib.redirect_stdout(io.StringIO()):  # It prints when nothing fits.
         _, _, drawn, leaders = allocate(

@@ -148,7 +148,7 @@ def _groups(photos: Photos, groups: str) -> Any:
             "each file's name and its group"
         )
     table = read_table(groups, id="1", header=True)
-    columns = table.labels.join(table.values)
+    columns = table.labels.join(table.values).dropna(axis=1, how="all")
     if columns.shape[1] != 1:
         raise InputError(f"{table.name} must have two columns: a file's name, and its group")
     return dict(zip(columns.index.astype(str), columns.iloc[:, 0], strict=True))
