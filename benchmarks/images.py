@@ -2,7 +2,9 @@
 
     python benchmarks/images.py tiles DATA/images/magnetic_tile [--tools eigenlens padim ...]
     python benchmarks/images.py cells ELPV_DATA    (the data folder of the elpv-dataset package)
+    python benchmarks/images.py parts FOLDER       (with good/, new/good/ and new/bad/)
     python benchmarks/images.py rice DATA/images/rice
+    python benchmarks/images.py objects DATA/images/rice
 
 The peers are plain reimplementations of the methods in anomalib, with its default sizes, on the
 backbones named below. Each job runs in a process of its own; its time covers decoding, the fit and
@@ -17,10 +19,12 @@ import tempfile
 import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from harness import duration, measure, print_header, print_row
 from PIL import Image
 from sklearn.metrics import roc_auc_score
 
@@ -143,11 +147,12 @@ def eigenlens():
     from eigenlens.image.backbone import BACKBONE, RESOLUTION, open_backbone
 
     open_backbone(BACKBONE, None, RESOLUTION, None)
+    monitor, save = el.ImageMonitor(RATE), el.save  # Each name is imported at its first use.
 
     def job(good, new):
-        monitor = el.ImageMonitor(RATE).fit(good)
+        monitor.fit(good)
         with tempfile.TemporaryDirectory() as folder:
-            el.save(monitor, file := Path(folder, "model.npz"))
+            save(monitor, file := Path(folder, "model.npz"))
             return -monitor.decision_function(new), file.stat().st_size
 
     return job
@@ -168,14 +173,14 @@ def run(tool, good, new):
     return np.array(scores), size, seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
 
-def compare(good, new, defective, parts, tools):
-    """``parts`` names subsets of the new photos."""
+def compare(good, new, defective, subsets, tools):
+    """``subsets`` names some of the new photos."""
     print(f"{len(good)} good photos; {len(new)} new, of which {defective.sum()} defective")
     for tool in tools:
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
             scores, size, seconds, peak = pool.submit(run, tool, good, new).result()
         print(f"{tool}: {seconds:.1f} s, peak {peak / 1e3:.0f} MB, model {size / 1e6:.1f} MB")
-        for name, part in {"all": np.ones(len(new), bool), **parts}.items():
+        for name, part in {"all": np.ones(len(new), bool), **subsets}.items():
             line = (
                 f"  {name} ({part.sum()}): AUROC {roc_auc_score(defective[part], scores[part]):.3f}"
             )
@@ -202,6 +207,42 @@ def cells(folder, arguments):
     compare(good[:100], good[100:160] + bad[:60], np.arange(120) >= 60, {}, arguments.tools)
 
 
+def parts(folder, arguments):
+    good, new = (sorted(folder.glob(x)) for x in ("good/*", "new/*/*"))
+    compare(good, new, np.array([x.parent.name != "good" for x in new]), {}, arguments.tools)
+
+
+def plain_watershed(file):
+    """The recipe of scikit-image's gallery, with its scale set by hand for this rice."""
+    from scipy import ndimage
+    from skimage import feature, filters, segmentation
+    from skimage.measure import regionprops_table
+
+    pixels = np.asarray(Image.open(file))
+    mask = pixels[..., 0] > filters.threshold_otsu(pixels[..., 0])
+    depth, markers = ndimage.distance_transform_edt(mask), np.zeros(mask.shape, int)
+    peaks = feature.peak_local_max(depth, min_distance=10, threshold_abs=3)
+    markers[tuple(peaks.T)] = np.arange(len(peaks)) + 1
+    wanted = "axis_major_length", "axis_minor_length", "area", "intensity_mean"
+    found = regionprops_table(segmentation.watershed(-depth, markers, mask=mask), pixels, wanted)
+    return found["axis_major_length"] / np.maximum(found["axis_minor_length"], 1)
+
+
+def objects(folder, _):
+    """Of whole grains that lie apart, 4% have an aspect under 1.9. More than that are miscut."""
+    tools = {
+        "eigenlens": lambda files: el.image.measure(files).values["aspect"],
+        "scikit-image": lambda files: np.concatenate([plain_watershed(x) for x in files]),
+    }
+    whole = sorted(folder.glob("whole/*"))
+    print_header("Photos", "Tool", "Time", "Peak memory", "Rows", "Aspect under 1.9")
+    for files in (whole[:1], whole):
+        for name, tool in tools.items():
+            run = measure(partial(tool, files))
+            found = len(run.result), f"{np.mean(run.result < 1.9):.1%}"
+            print_row([len(files), name, duration(run.seconds), f"{run.megabytes:.0f} MB", *found])
+
+
 def rice(folder, _):
     """Each photo of whole grains is held out in turn, under the defaults of ``monitor fit``."""
     from eigenlens.commands.image.measure import plan_monitor
@@ -224,7 +265,7 @@ def rice(folder, _):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("case", choices=["tiles", "cells", "rice"])
+    parser.add_argument("case", choices=["tiles", "cells", "parts", "rice", "objects"])
     parser.add_argument("folder", type=Path)
     parser.add_argument("--tools", nargs="+", choices=TOOLS, default=list(TOOLS))
     parser.add_argument("--step", type=int, default=1, help="use every so many tiles")

@@ -73,6 +73,11 @@ def test_white_is_found_at_any_depth(kind, gain):
     assert_allclose(deep, plain, rtol=0.01, atol=0.01)
 
 
+def test_grains_beside_a_large_card_are_no_specks():
+    shapes = [(130, 150, 200, 180, 0), (320, 80, 42, 14, 0), (320, 200, 42, 14, 0)]
+    assert counts(el.image.measure([grains(shapes)]))["measured"] == 3
+
+
 def test_a_square_is_measured_along_its_sides():
     y, x = np.indices((200, 200)) - 100
     turned = (x + 1j * y) * np.exp(0.5j)

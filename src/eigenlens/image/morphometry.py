@@ -16,6 +16,8 @@ _COLOURS = ["brightness", "redness", "yellowness"]
 _MOST_PIXELS = 2**24
 # A speck has fewer pixels than this, or less than this share of the usual object's area.
 _FEWEST_PIXELS, _SPECK_SHARE = 20, 0.08
+# What covers this share of the photo is no speck, even beside a ruler or a colour card.
+_LARGEST_SPECK = 0.001
 # An outline with one concavity is a chipped or curved object, unless it is this many times as large
 # as the usual one.
 _PAIR_AREA = 1.4
@@ -41,7 +43,8 @@ def measure_photo(photo: Photo, split: bool) -> tuple[pd.DataFrame, dict[str, in
     ]
     inner = [x for x in pieces if x.pixels.min() > 0 and (x.pixels.max(axis=1) + 1 < size).all()]
     usual = _usual_area(inner)
-    large = [x for x in inner if x.area >= max(_SPECK_SHARE * usual, _FEWEST_PIXELS / 2)]
+    least = min(_SPECK_SHARE * usual, _LARGEST_SPECK * cover.size)
+    large = [x for x in inner if x.area >= max(least, _FEWEST_PIXELS / 2)]
     clumps = {x for x in large if split and x.concavities + (x.area > _PAIR_AREA * usual) > 1}
     singles = sorted((x for x in large if x not in clumps), key=lambda x: tuple(x.points.min(0)))
     mean = np.mean([x.area for x in singles] or [usual])
