@@ -95,8 +95,10 @@ def test_colour_shape_and_new_rows(wine):
 
 def test_names_hide_no_point_and_no_other_name(wine):
     model, X, labels = wine
-    ax = el.plot.scores(model, X[::3], labels, names=True, ax=axes())
-    ax.figure.draw_without_rendering()
+    figure = Figure((12, 5), layout="constrained")
+    ax = figure.subfigures(1, 2)[1].add_subplot()
+    el.plot.scores(model, X[::3], labels, names=True, ax=ax)
+    figure.draw_without_rendering()
     boxes = [text.get_window_extent() for text in ax.texts]
     assert len(boxes) > 45
     points = ax.transData.transform(model.transform(X[::3])[:, :2])

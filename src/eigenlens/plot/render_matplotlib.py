@@ -3,6 +3,7 @@
 import contextlib
 import io
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -290,6 +291,16 @@ def _legend(chart: Chart, ax: Any, entries: list[tuple[str, Any]]) -> None:
     ax.legend(handles, names, title=chart.legend or None, alignment="left", **place, **look)
 
 
+class _InWholeFigure:
+    """textalloc lays out the figure of its axes, which a subfigure cannot do."""
+
+    def __init__(self, ax: Any) -> None:
+        self.ax, self.get_figure = ax, partial(ax.get_figure, root=True)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.ax, name)
+
+
 def _place_labels(ax: Any, marks: list[Any]) -> None:
     labels: list[Any] = [
         (x, *one)
@@ -299,8 +310,7 @@ def _place_labels(ax: Any, marks: list[Any]) -> None:
     ]
     if not labels:
         return
-    # The layout must not move after the names have found their room.
-    ax.figure.draw_without_rendering()
+    ax.autoscale_view()
     points = [mark for mark in marks if isinstance(mark, Points) and mark.opacity != 0]
     xy = np.hstack([np.zeros((2, 0)), *([mark.x, mark.y] for mark in points)])
     xy = xy[:, np.isfinite(xy).all(axis=0)]
@@ -313,7 +323,7 @@ def _place_labels(ax: Any, marks: list[Any]) -> None:
     allocate: Any = textalloc.allocate
     with contextlib.redirect_stdout(io.StringIO()):  # It prints when nothing fits.
         _, _, drawn, leaders = allocate(
-            ax,
+            _InWholeFigure(ax),
             x,
             y,
             list(texts),
