@@ -127,7 +127,7 @@ def _(inputs):
 def _(inputs):
     import torch
 
-    from eigenlens.solvers.autoencoder.network import forward
+    from eigenlens.solvers.autoencoder import forward
 
     model = el.Autoencoder(2, max_steps=1).fit(inputs.X[:200])
     half = [torch.as_tensor(part) for part in model.encoder_]

@@ -29,9 +29,9 @@ from .models.adjusted import Adjusted as Adjusted
 from .models.autoencoder import Autoencoder as Autoencoder
 from .models.incremental import IncrementalPCA as IncrementalPCA
 from .models.kernel import KernelPCA as KernelPCA
-from .models.latent import Posterior as Posterior
 from .models.mixed import MixedPCA as MixedPCA
 from .models.pca import PCA as PCA
+from .models.probabilistic import Posterior as Posterior
 from .models.probabilistic import ProbabilisticPCA as ProbabilisticPCA
 from .models.resistant import ResistantPCA as ResistantPCA
 from .models.robust import RobustPCA as RobustPCA

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 
@@ -78,8 +79,7 @@ def test_the_limit_is_left_as_it_was(case, tmp_path):
 def test_a_blas_that_cannot_be_asked_is_limited_by_its_variable(variable, monkeypatch):
     from eigenlens.core import threads
 
-    monkeypatch.setattr(threads, "_libraries", list)
-    monkeypatch.setattr(threads, "_openmp", list)
+    monkeypatch.setattr(threads, "_libraries", lambda _: SimpleNamespace(lib_controllers=[]))
     monkeypatch.setattr(os, "cpu_count", lambda: 8)
     monkeypatch.setenv(variable, "1")
     with threads.single_blas() as workers:

@@ -10,7 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import estimator_checks
 
 import eigenlens as el
-from eigenlens.solvers.em import completing
+from eigenlens.solvers.em import solve
 from eigenlens.stats.ppca import inverted
 from tests.reference import CONTAINERS
 
@@ -104,7 +104,7 @@ def test_streaming_gives_the_same_model(monkeypatch):
     X = table(3000, 10, 3)[0]
     X[::2, 4] = np.nan  # The sample that gives the start has few values in this column.
     expected = el.ProbabilisticPCA(3).fit(X)
-    monkeypatch.setattr(completing, "_HELD_CELLS", 3000)
+    monkeypatch.setattr(solve, "_HELD_CELLS", 3000)
     model = el.ProbabilisticPCA(3).fit(X)
     np.testing.assert_allclose(model.get_covariance(), expected.get_covariance(), atol=1e-3)
 

@@ -23,23 +23,27 @@ def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
     """
     if Path(path).is_dir():
         raise InputError(f"{path} is a folder; give the name of a file to write")
-    if Path(path).exists() and not Path(path).is_file():
-        with _naming(path, Path(path)):
-            yield Path(path)  # A pipe or a device cannot be replaced, only written to.
-        return
+    # A pipe or a device cannot be replaced, only written to.
+    direct = Path(path).exists() and not Path(path).is_file()
     target = Path(path).resolve()
-    if not target.parent.is_dir():
+    if not (direct or target.parent.is_dir()):
         raise InputError(f"cannot write {path}: its folder does not exist; create it first")
-    temporary = target.with_name(f".{secrets.token_hex(4)}.{target.name[-_KEPT_CHARACTERS:]}")
+    hidden = target.with_name(f".{secrets.token_hex(4)}.{target.name[-_KEPT_CHARACTERS:]}")
+    written = Path(path) if direct else hidden
     try:
-        with _naming(path, temporary):
-            yield temporary
+        yield written
+        if not direct:
             if target.exists():
-                shutil.copymode(target, temporary)
-            temporary.replace(target)
+                shutil.copymode(target, hidden)
+            hidden.replace(target)
+    except OSError as error:
+        # A full disk names no file at all.
+        if error.errno and error.filename in (None, written, str(written)):
+            error.filename = os.fspath(path)
+        raise
     finally:
         with suppress(OSError):  # A failure to tidy up must not hide the reason for it.
-            temporary.unlink()
+            hidden.unlink()
 
 
 @contextmanager
@@ -68,14 +72,3 @@ def check_folder(folder: Path) -> None:
     for path in (folder, *folder.parents):
         if path.exists() and not path.is_dir():
             raise InputError(f"{path} is a file, and the results need a folder; choose another")
-
-
-@contextmanager
-def _naming(path: str | os.PathLike[str], temporary: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        # A full disk names no file at all.
-        if error.errno and error.filename in (None, temporary, str(temporary)):
-            error.filename = os.fspath(path)
-        raise

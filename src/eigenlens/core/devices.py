@@ -29,19 +29,16 @@ def namespace(tile: Any) -> Any:
 
 def to_device_like(values: Array, tile: Any) -> Any:
     """NumPy ``values`` on the device of ``tile``, in its type."""
-    if isinstance(tile, np.ndarray) or device_library(tile) is None:
-        return values.astype(tile.dtype, copy=False)
-    return cast(to_device(values, tile), tile.dtype)
+    return cast(to_device(values, tile) if device_library(tile) else values, tile.dtype)
 
 
 def cast(tile: Any, dtype: Any) -> Any:
     """The tile in another type, which may be NumPy's. It is copied only if that differs."""
-    if isinstance(tile, np.ndarray) or device_library(tile) is None:
+    if device_library(tile) is None:
         return tile.astype(dtype, copy=False)
     xp = namespace(tile)
-    return xp.astype(
-        tile, getattr(xp, dtype.name) if isinstance(dtype, np.dtype) else dtype, copy=False
-    )
+    dtype = getattr(xp, dtype.name) if isinstance(dtype, np.dtype) else dtype
+    return xp.astype(tile, dtype, copy=False)
 
 
 def to_device(values: Array, like: Any) -> Any:

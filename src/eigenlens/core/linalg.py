@@ -59,9 +59,9 @@ def descending_eigh(matrix: Array) -> tuple[Array, Array]:
 def gram_root(matrix: Array) -> Array:
     """Rows ``R`` with ``RᵀR`` equal to a positive semi-definite matrix."""
     values, vectors = descending_eigh(matrix)
-    return np.asarray(vectors * np.sqrt(values)[:, None])
+    return vectors * np.sqrt(values)[:, None]
 
 
-def safe_divide(top: Array, bottom: Array | float) -> Array:
+def safe_divide(top: Array | float, bottom: Array | float) -> Array:
     """``top / bottom``, and 0 where ``bottom`` is not positive."""
     return np.asarray(top / np.where(bottom > 0, bottom, np.inf))

@@ -1,6 +1,7 @@
 """How a class states what a model file holds of it."""
 
 from collections.abc import Mapping
+from dataclasses import fields
 from typing import Any, ClassVar
 
 
@@ -14,7 +15,10 @@ def saves(*names: str, **renamed: str) -> Mapping[str, str]:
 
 
 class Saveable:
-    """A class whose ``saved`` lists what it adds to a model file. Its bases add theirs."""
+    """A class whose ``saved`` lists what it adds to a model file. Its bases add theirs.
+
+    A dataclass that lists nothing saves its fields.
+    """
 
     saved: ClassVar[Mapping[str, str]] = {}
 
@@ -28,7 +32,8 @@ class Saveable:
             The attribute that each key fills.
         """
         stated = (vars(base).get("saved", {}) for base in reversed(cls.__mro__))
-        return {key: attribute for keys in stated for key, attribute in keys.items()}
+        keys = {key: attribute for keys in stated for key, attribute in keys.items()}
+        return keys or {field.name: field.name for field in fields(cls)}  # type: ignore[arg-type]
 
     def saved_state(self) -> dict[str, Any]:
         """What ``eigenlens.save`` writes of this object.

@@ -5,7 +5,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Collection, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
+from contextlib import ExitStack, closing, contextmanager, nullcontext
 from functools import cache, reduce
 from typing import Any, TypeVar
 
@@ -51,7 +51,7 @@ def parallel(
     work: Callable[[Item], Result], items: Collection[Item], description: str | None = None
 ) -> Iterator[Iterable[Result]]:
     """``read_ahead`` for numerical work: BLAS is held to one thread until the block ends."""
-    hold: AbstractContextManager[Any] = nullcontext() if _is_serial(items) else single_blas()
+    hold = nullcontext() if _is_serial(items) else single_blas()
     with hold, closing(read_ahead(work, items)) as results:
         yield results if description is None else track(results, description, len(items))
 
@@ -102,7 +102,7 @@ def single_blas() -> Iterator[int]:
         workers = _allowed_threads()
         owner = hold.allowed is None and workers > 1
         if owner:
-            hold.limit.enter_context(_blas().limit(limits=1))
+            hold.limit.enter_context(_libraries("blas").limit(limits=1))
             hold.allowed = workers
     try:
         yield workers
@@ -138,9 +138,9 @@ def _allowed_threads() -> int:
     with _hold.lock:
         if _hold.allowed is not None:
             return _hold.allowed
-        if libraries := _libraries():
+        if libraries := _libraries("blas").lib_controllers:
             return int(min(library.num_threads for library in libraries))
-    limits = [library.num_threads for library in _openmp()]
+    limits = [library.num_threads for library in _libraries("openmp").lib_controllers]
     values = (os.environ.get(name, "") for name in _LIMIT_VARIABLES)
     limits += [int(value) for value in values if value.isdecimal()]
     return int(max(min([os.cpu_count() or 1, *limits]), 1))
@@ -160,23 +160,10 @@ def _as_worker(work: Callable[[Item], Result], item: Item) -> Result:
 
 
 @cache
-def _controller() -> Any:
+def _libraries(user_api: str) -> Any:
     import scipy.linalg  # noqa: F401  (loads SciPy's BLAS, so that the controller sees it)
 
-    return ThreadpoolController()
-
-
-@cache
-def _blas() -> Any:
-    return _controller().select(user_api="blas")
-
-
-def _libraries() -> list[Any]:
-    return list(_blas().lib_controllers)
-
-
-def _openmp() -> list[Any]:
-    return list(_controller().select(user_api="openmp").lib_controllers)
+    return ThreadpoolController().select(user_api=user_api)
 
 
 @cache
@@ -187,7 +174,7 @@ def _pool(workers: int) -> ThreadPoolExecutor:
 def _enter_worker() -> None:
     _worker.inside = True
     # A BLAS built on OpenMP has a limit per thread. Only Microsoft's OpenMP shares one among all.
-    for library in _openmp():
+    for library in _libraries("openmp").lib_controllers:
         if library.prefix != "vcomp":
             library.set_num_threads(1)
 

@@ -1,7 +1,8 @@
 """A model of what is left once batches or covariates are removed."""
 
 from collections.abc import Sequence
-from typing import Any, Self
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ from eigenlens.core.memory import require_memory
 from eigenlens.core.saving import saves
 from eigenlens.core.typing import Array, Data
 from eigenlens.core.wording import counted, listed, quoted
+from eigenlens.frames.kinds import frame_names
 from eigenlens.frames.variables import read_variables
 from eigenlens.models.applied import taking_missing
 from eigenlens.models.labelled import LabelledModel, design, known_codes, levels_of, named_frame
@@ -31,11 +33,13 @@ _MOST_NUMBERED = 10
 _REDUNDANT = 1e-10
 
 
+@dataclass(eq=False, repr=False)
 class Adjusted(LabelledModel):
     """Remove batches or covariates by least squares, then fit a model to the rest.
 
     The recipe's steps run first, then the adjustment, then the recipe's scaling. That is limma's
-    ``removeBatchEffect`` without a design. New rows need the same labels.
+    ``removeBatchEffect`` without a design. ``X`` is a frame of the measurements and the labels, in
+    ``fit`` and afterwards.
 
     Parameters
     ----------
@@ -66,34 +70,19 @@ class Adjusted(LabelledModel):
     [6.0, 8.0, 6.0, 8.0]
     """
 
+    estimator: Any = None
+    by: str | Sequence[str] = ()
+    _: KW_ONLY
+    preprocess: str = "center"
+
     saved = saves("effects_", "covariate_scales_", "design_mean_", "removed_share_")
 
-    def __init__(
-        self, estimator: Any = None, by: str | Sequence[str] = (), *, preprocess: str = "center"
-    ) -> None:
-        self.estimator = estimator
-        self.by = by
-        self.preprocess = preprocess
-
-    def fit(self, X: Data, y: object = None) -> Self:
-        """Learn the adjustment, and fit the estimator.
-
-        Parameters
-        ----------
-        X : frame of shape (n, p)
-            The measurements, and the columns named in ``by``.
-        y : ignored
-
-        Returns
-        -------
-        self
-        """
+    def _fit(self, X: Data) -> None:
         fresh = clone(self)
         rows = fresh.learn_adjustment(X)
         model = ProbabilisticPCA(None) if self.estimator is None else clone(self.estimator)
         fresh.model_ = model.set_params(preprocess=fresh.recipe_.scaling).fit(rows)
         self.__dict__.update(vars(fresh), estimator=self.estimator, by=self.by)
-        return self
 
     def learn_adjustment(self, X: Data) -> pd.DataFrame:
         """The first half of ``fit``, for a caller who sets ``model_``.
@@ -129,7 +118,7 @@ class Adjusted(LabelledModel):
             )
         self.effects_, self.design_mean_ = _effects(matrix, cells), matrix.mean(axis=0)
         before = np.nanvar(cells, axis=0)
-        self._keep_columns(X, frame)
+        self._remember_columns(frame.shape[1], frame_names(X) and frame.columns)
         self.recipe_ = source.recipe
         rows = self._without_effects(cells, frame)
         left = np.nanvar(rows.to_numpy(), axis=0)[before > 0] / before[before > 0]
@@ -259,7 +248,7 @@ class Adjusted(LabelledModel):
         return find_missing(open_source(frame.drop(columns=list(self.levels_)), self.recipe_))[0]
 
     def _shifts(self, frame: pd.DataFrame) -> Array:
-        shifts: Array = self.design(frame) @ self.effects_
+        shifts = self.design(frame) @ self.effects_
         shifts -= self.design_mean_ @ self.effects_
         return shifts
 
@@ -287,12 +276,7 @@ def _stepped(source: Source) -> Array:
     rows, kept = source.kept_shape
     what = f"adjusting a {rows:,} x {kept:,} table"
     require_memory(24 * rows * kept, what, 'keep fewer columns, with a step such as "top(2000)"')
-    return source.map(
-        lambda tile, _: tiles.dense(source.run_steps(tile, widen=False)[0]),
-        (kept,),
-        np.float64,
-        source.tile_size(),
-    )
+    return source.stepped()
 
 
 def _effects(matrix: Any, cells: Array) -> Array:

@@ -11,10 +11,9 @@ import pandas as pd
 from sklearn.utils import get_tags
 
 from eigenlens.core.errors import InputTypeError
-from eigenlens.core.typing import Array, Data
+from eigenlens.core.typing import Array, Data, Tile
 from eigenlens.models.base import Model
-from eigenlens.models.linear import LinearModel
-from eigenlens.models.sparse import SparsePCA
+from eigenlens.models.linear import AffineModel, LinearModel
 from eigenlens.sources import products
 from eigenlens.sources.checks import checked
 from eigenlens.sources.missing import find_missing, posterior_tile_size
@@ -48,13 +47,11 @@ class AppliedModel:
         if not source.missing:
             return checked(products.project(source, components), source)
         encode = self.model._encoder(source)
-        scores = source.map(
-            lambda tile, _: encode(source.preprocess(tile))[:, :count],
-            (len(components),),
-            float,
-            self.tile_size,
-        )
-        return checked(scores, source)
+
+        def scores(tile: Tile, _: slice) -> Array:
+            return encode(source.preprocess(tile))[:, :count]
+
+        return checked(source.map(scores, (len(components),), float, self.tile_size), source)
 
     @cached_property
     def completion(self) -> Completion:
@@ -76,7 +73,7 @@ def taking_missing(model: Any) -> Any:
     """The model as one that takes NaN without a word; None if it cannot take any."""
     if get_tags(model).input_tags.allow_nan:
         return model
-    if not isinstance(model, LinearModel | SparsePCA):
+    if not isinstance(model, AffineModel):
         return None
     model = copy(model)
     model._allows_missing = True

@@ -1,7 +1,8 @@
 """A nonlinear encoder and decoder that start as the PCA."""
 
 from collections.abc import Sequence
-from typing import Any, Self
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
 
 import numpy as np
 
@@ -12,12 +13,10 @@ from eigenlens.core.saving import saves
 from eigenlens.core.typing import Array, Data
 from eigenlens.export.stages import Formula, Scale, Stage
 from eigenlens.models.encoder_decoder import BlockMap, EncoderDecoder
-from eigenlens.solvers.autoencoder.network import forward, starting_layers
-from eigenlens.solvers.autoencoder.training import Schedule, open_device, train
+from eigenlens.solvers.autoencoder import Schedule, forward, open_device, starting_layers, train
 from eigenlens.solvers.decompose import as_solved, decompose
 from eigenlens.sources.sampling import random_positions
 from eigenlens.sources.source import Source
-from eigenlens.stats.spectrum import Spectrum
 
 # More validation rows than this would cost more than the training between two validations.
 _MOST_VALIDATION = 5000
@@ -25,6 +24,7 @@ _MOST_VALIDATION = 5000
 _REAL_GAIN = 1e-4
 
 
+@dataclass(eq=False, repr=False)
 class Autoencoder(EncoderDecoder):
     """A nonlinear reduction to ``n_components`` numbers per row, and the way back.
 
@@ -75,91 +75,22 @@ class Autoencoder(EncoderDecoder):
     True
     """
 
+    n_components: int = 2
+    _: KW_ONLY
+    preprocess: str = "center"
+    hidden: Sequence[int] = (128, 128)
+    learning_rate: float = 5e-3
+    batch_size: int = 128
+    max_steps: int = 20_000
+    patience: int = 2000
+    validation_fraction: float = 0.1
+    device: str = "cpu"
+    random_state: Any = None
+
     saved = saves(
         *("encoder_", "decoder_", "unit_", "code_scale_", "validation_rows_", "history_"),
         *("validation_error_", "pca_error_", "explained_share_", "converged_", "n_iter_"),
     )
-
-    def __init__(
-        self,
-        n_components: int = 2,
-        *,
-        preprocess: str = "center",
-        hidden: Sequence[int] = (128, 128),
-        learning_rate: float = 5e-3,
-        batch_size: int = 128,
-        max_steps: int = 20_000,
-        patience: int = 2000,
-        validation_fraction: float = 0.1,
-        device: str = "cpu",
-        random_state: Any = None,
-    ) -> None:
-        self.n_components = n_components
-        self.preprocess = preprocess
-        self.hidden = hidden
-        self.learning_rate = learning_rate
-        self.batch_size = batch_size
-        self.max_steps = max_steps
-        self.patience = patience
-        self.validation_fraction = validation_fraction
-        self.device = device
-        self.random_state = random_state
-
-    def fit(self, X: Data, y: object = None) -> Self:
-        """Train the encoder and the decoder.
-
-        Parameters
-        ----------
-        X : array, sparse matrix or frame of shape (n, p)
-        y : ignored
-
-        Returns
-        -------
-        self
-        """
-        schedule, hidden = self._schedule(), self._widths()
-        share = check_fraction("validation_fraction", self.validation_fraction)
-        source = self._open_training(X, self.preprocess)
-        rows, columns = source.shape
-        k = check_int("n_components", self.n_components, 1, min(rows, columns))
-        require_memory(
-            4 * rows * columns + 100 * columns * hidden[0],
-            f"training on a dense {rows:,} x {columns:,} table",
-            "fit on a sample of the rows, or reduce the columns with PCA first",
-        )
-        open_device(schedule.device)
-        spectrum = decompose(source, k)
-        source = as_solved(source, spectrum).in_float64()
-        unit = float(np.sqrt(spectrum.total / columns)) or 1.0
-        data = source.map(
-            lambda tile, _: source.preprocess(tile) / unit,
-            (columns,),
-            np.float32,
-            source.tile_size(),
-        )
-        random = generator(self.random_state)
-        count = min(max(1, round(share * rows)), rows - 1, _MOST_VALIDATION)
-        validation = random_positions(rows, count, random)
-        scale = _code_scale(spectrum, unit)
-        encoder = starting_layers(spectrum.components.T * (unit / scale), hidden, random)
-        decoder = starting_layers(
-            spectrum.components * (scale / unit)[:, None], hidden[::-1], random
-        )
-        trained = train(encoder, decoder, data, validation, schedule, random)
-        history = np.array(trained.history)
-        if history.min() < (1 - _REAL_GAIN) * history[0] - np.finfo(np.float32).eps:
-            encoder, decoder, best = trained.encoder, trained.decoder, history.min()
-        else:
-            best = history[0]
-        self.encoder_, self.decoder_, self.unit_, self.code_scale_ = encoder, decoder, unit, scale
-        self.n_components_, self.validation_rows_ = k, validation
-        self.history_ = history * (columns * unit**2)
-        self.validation_error_ = float(best * (columns * unit**2))
-        self.pca_error_ = float(self.history_[0])
-        self.explained_share_ = float(1 - best / (np.square(data[validation]).mean() or 1.0))
-        self._remember(source)
-        self._record_convergence(trained.converged, trained.steps, "raise max_steps")
-        return self
 
     def decode(self, scores: Array) -> Array:
         """The rows that have these scores, in preprocessed units.
@@ -175,20 +106,51 @@ class Autoencoder(EncoderDecoder):
         self._check_fitted()
         return self._decoder(np.float64)(scores)
 
-    def _schedule(self) -> Schedule:
-        return Schedule(
-            check_float("learning_rate", self.learning_rate, strict=True),
-            check_int("batch_size", self.batch_size),
-            check_int("max_steps", self.max_steps),
-            check_int("patience", self.patience),
-            self.device,
-        )
-
-    def _widths(self) -> list[int]:
-        widths = np.atleast_1d(self.hidden).tolist()
-        if not widths:
+    def _fit(self, X: Data) -> None:
+        rate = check_float("learning_rate", self.learning_rate, strict=True)
+        counts = {
+            x: check_int(x, getattr(self, x)) for x in ("batch_size", "max_steps", "patience")
+        }
+        hidden = [check_int("hidden", width) for width in np.atleast_1d(self.hidden).tolist()]
+        if not hidden:
             raise InputError("hidden is empty; give at least one layer's width, or use PCA")
-        return [check_int("hidden", width) for width in widths]
+        share = check_fraction("validation_fraction", self.validation_fraction)
+        source = self._open_training(X, self.preprocess)
+        rows, columns = source.shape
+        k = check_int("n_components", self.n_components, 1, min(rows, columns))
+        require_memory(
+            4 * rows * columns + 100 * columns * hidden[0],
+            f"training on a dense {rows:,} x {columns:,} table",
+            "fit on a sample of the rows, or reduce the columns with PCA first",
+        )
+        schedule = Schedule(rate, device=open_device(self.device), **counts)
+        spectrum = decompose(source, k)
+        source = as_solved(source, spectrum).in_float64()
+        unit = float(np.sqrt(spectrum.total / columns)) or 1.0
+        data = source.map(
+            lambda tile, _: source.preprocess(tile) / unit, (columns,), "f4", source.tile_size()
+        )
+        random = generator(self.random_state)
+        count = min(max(1, round(share * rows)), rows - 1, _MOST_VALIDATION)
+        validation = random_positions(rows, count, random)
+        # The networks see codes of unit variance; a component without variance keeps the data's.
+        scale = np.where(np.arange(k) < spectrum.rank, np.sqrt(spectrum.variances), unit)
+        start = starting_layers(spectrum.components.T * (unit / scale), hidden, random)
+        start += starting_layers(
+            spectrum.components * (scale / unit)[:, None], hidden[::-1], random
+        )
+        layers, history, steps, converged = train(start, data, validation, schedule, random)
+        if (best := history.min()) >= (1 - _REAL_GAIN) * history[0] - np.finfo(np.float32).eps:
+            layers, best = start, history[0]
+        self.encoder_, self.decoder_ = layers[: len(layers) // 2], layers[len(layers) // 2 :]
+        self.unit_, self.code_scale_ = unit, scale
+        self.n_components_, self.validation_rows_ = k, validation
+        self.history_ = history * (columns * unit**2)
+        self.validation_error_ = float(best * (columns * unit**2))
+        self.pca_error_ = float(self.history_[0])
+        self.explained_share_ = float(1 - best / (np.square(data[validation]).mean() or 1.0))
+        self._remember(source)
+        self._record_convergence(converged, steps, "raise max_steps")
 
     def _encoding(self) -> list[Stage]:
         return [Scale(gain=1 / self.unit_), _network(self.encoder_), Scale(gain=self.code_scale_)]
@@ -198,20 +160,14 @@ class Autoencoder(EncoderDecoder):
 
     def _encoder(self, source: Source) -> BlockMap:
         layers, unit, scale = self.encoder_, self.unit_, self.code_scale_
-        return lambda block: np.asarray(forward(layers, block / unit) * scale)
+        return lambda block: forward(layers, block / unit) * scale
 
     def _decoder(self, dtype: Any) -> BlockMap:
         layers, unit, scale = self.decoder_, self.unit_, self.code_scale_
-        return lambda scores: np.asarray(forward(layers, scores / scale) * unit)
+        return lambda scores: forward(layers, scores / scale) * unit
 
 
 def _network(layers: Any) -> Stage:
     return Formula(
         "a neural network", lambda x: forward(layers, x, lambda h: h * h.apply("Sigmoid"))
     )
-
-
-def _code_scale(spectrum: Spectrum, unit: float) -> Array:
-    """The networks see codes of unit variance; a component without variance keeps the data's."""
-    real = np.arange(len(spectrum.variances)) < spectrum.rank
-    return np.where(real, np.sqrt(spectrum.variances), unit)

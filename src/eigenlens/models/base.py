@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
@@ -54,23 +54,22 @@ class Model(TensorMixin, ExportMixin, Saveable, BaseEstimator):
     def _remember(self, source: Source, recipe: Recipe | None = None) -> None:
         """Keep the names and the recipe. Call it last, so that a failed fit changes nothing."""
         self.recipe_ = recipe or source.recipe
-        self.n_features_in_ = source.width
-        if source.names is None:
-            self.__dict__.pop("feature_names_in_", None)
-        else:
-            self.feature_names_in_ = np.array(source.names, dtype=object)
+        self._remember_columns(source.width, source.names)
+
+    def _remember_columns(self, width: int, names: Any) -> None:
+        self.n_features_in_ = width
+        self.__dict__.pop("feature_names_in_", None)
+        if names is not None:
+            self.feature_names_in_ = np.array(names, dtype=object)
 
     def _record_convergence(
-        self, converged: bool, iterations: int, remedy: str = "raise max_iter"
+        self, converged: bool, steps: int, remedy: str = "raise max_iter"
     ) -> None:
         """Keep how the iteration ended, and warn if it stopped short."""
-        self.converged_, self.n_iter_ = converged, iterations
+        self.converged_, self.n_iter_ = converged, steps
         if not converged:
-            warn(
-                f"{type(self).__name__} did not converge in {counted(iterations, 'step')}; "
-                f"{remedy}",
-                ConvergenceWarning,
-            )
+            message = f"{type(self).__name__} did not converge in {counted(steps, 'step')}"
+            warn(f"{message}; {remedy}", ConvergenceWarning)
 
     def _labelled(self, values: Array, X: Data, columns: Any, name: str = "") -> Any:
         """Results for the rows of ``X``, labelled if it is a frame."""
@@ -133,6 +132,22 @@ class ComponentModel(Transformer):
 
     saved = saves("n_components_")
 
+    def fit(self, X: Data, y: object = None) -> Self:
+        """Fit the model.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame of shape (n, p)
+            Unless the class describes other input.
+        y : ignored
+
+        Returns
+        -------
+        self
+        """
+        self._fit(X)
+        return self
+
     @property
     def mean_(self) -> Array:
         """Each column's centre, after the recipe's steps. Always float64."""
@@ -181,6 +196,9 @@ class ComponentModel(Transformer):
                     f"({self.n_features_in_}), got {len(input_features)}"
                 )
         return np.array(component_names(self.n_components_), dtype=object)
+
+    def _fit(self, X: Data) -> object:
+        raise NotImplementedError
 
     def _open_scores(self, X: Data) -> Source:
         """What ``transform`` returned. A frame that has all its columns is matched by name."""

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from eigenlens.core.devices import cast
 from eigenlens.core.errors import MissingCellsError
 from eigenlens.core.parameters import check_choice
 from eigenlens.core.typing import Array, Data, Tile
@@ -13,7 +14,7 @@ from eigenlens.export.stages import Formula, Linear, Stage, through
 from eigenlens.models.base import ComponentModel
 from eigenlens.sources import tiles
 from eigenlens.sources.checks import require_finite_cells
-from eigenlens.sources.source import Source
+from eigenlens.sources.source import Source, TileMap
 from eigenlens.stats.steps import CELL_STEPS, mending_count
 
 #: A function of a dense block of rows. It holds what it needs of the model, so a lazy result is
@@ -24,6 +25,7 @@ BlockMap = Callable[[Array], Array]
 class EncoderDecoder(ComponentModel):
     """A subclass supplies ``_encoder`` and ``_decoder``, between preprocessed rows and scores."""
 
+    components_: Array
     _allows_missing = False
 
     def transform(self, X: Data) -> Array:
@@ -60,9 +62,7 @@ class EncoderDecoder(ComponentModel):
             return undo(self._decoder(np.float64)(np.empty((len(X), 0))))
         source = self._in_arithmetic(self._open_scores(X))
         decode, dtype = self._inverse(source.dtype), source.dtype
-        return self._rows_out(
-            source, lambda tile: undo(decode(tiles.dense(tile).astype(dtype, copy=False)))
-        )
+        return self._rows_out(source, lambda tile: undo(decode(cast(tiles.dense(tile), dtype))))
 
     def reconstruct(self, X: Data) -> Any:
         """Each row as the model sees it, in original units.
@@ -118,8 +118,8 @@ class EncoderDecoder(ComponentModel):
         raise NotImplementedError
 
     def _decoder(self, dtype: Any) -> BlockMap:
-        """From scores of this type to preprocessed rows."""
-        raise NotImplementedError
+        """From scores of this type to preprocessed rows. By default, through ``components_``."""
+        return times_matrix(self.components_, dtype)
 
     def _inverse(self, dtype: Any) -> BlockMap:
         """The decoder for scores as ``transform`` gives them."""
@@ -171,12 +171,10 @@ class EncoderDecoder(ComponentModel):
         return source.in_float64()
 
     def _scores(self, source: Source) -> Array:
-        encode = self._encoder(source)
-        return self._output(
-            source, lambda tile: encode(source.preprocess(tile)), (self.n_components_,)
-        )
+        encode, shape = self._encoder(source), (self.n_components_,)
+        return self._output(source, lambda tile: encode(source.preprocess(tile)), shape)
 
-    def _reconstructor(self, source: Source) -> Callable[[Tile], Array]:
+    def _reconstructor(self, source: Source) -> TileMap:
         """From a stored tile to its reconstruction."""
         encode, decode = self._encoder(source), self._decoder(source.dtype)
 
@@ -207,7 +205,7 @@ class EncoderDecoder(ComponentModel):
         source.require_room(shape, source.precision)
         return source.map(residuals, shape, source.precision, self._tile_size(source))
 
-    def _residuals(self, source: Source) -> Callable[[Tile], Array]:
+    def _residuals(self, source: Source) -> TileMap:
         """From a stored tile to its preprocessed residuals."""
         encode, decode = self._encoder(source), self._decoder(source.dtype)
 
@@ -218,17 +216,17 @@ class EncoderDecoder(ComponentModel):
 
         return residuals
 
-    def _squared_errors(self, source: Source) -> Callable[[Tile], Array]:
+    def _squared_errors(self, source: Source) -> TileMap:
         residuals, total = self._residuals(source), np.nansum if source.missing else np.sum
         return lambda tile: total(np.square(residuals(tile)), axis=1)
 
     def _tile_size(self, source: Source) -> int:
         return tiles.tile_size(self.n_features_in_, 8, tiles.PRODUCT_TILE)
 
-    def _output(self, source: Source, work: Callable[[Tile], Array], shape: tuple[int, ...]) -> Any:
+    def _output(self, source: Source, work: TileMap, shape: tuple[int, ...]) -> Any:
         return source.map_to_output(work, shape, source.precision, self._tile_size(source))
 
-    def _rows_out(self, source: Source, work: Callable[[Tile], Array]) -> Any:
+    def _rows_out(self, source: Source, work: TileMap) -> Any:
         """A dense result with a column per feature."""
         return self._output(source, work, (self.n_features_in_,))
 

@@ -1,20 +1,14 @@
 """PCA of a stream, exact however the rows are batched."""
 
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from eigenlens.core.errors import InputError
 from eigenlens.core.memory import require_memory
-from eigenlens.core.parameters import (
-    check_choice,
-    check_count_or_fraction,
-    check_float,
-    check_fraction,
-    check_int,
-)
+from eigenlens.core.parameters import check_choice, check_count_or_fraction, check_float, check_int
 from eigenlens.core.saving import saves
 from eigenlens.core.typing import Array, Data
 from eigenlens.frames.columns import column_positions
@@ -23,7 +17,7 @@ from eigenlens.solvers.streaming.stream import Stream, StreamSource, solve_summa
 from eigenlens.solvers.streaming.summary import SketchConfig
 from eigenlens.sources.containers.batches import each_batch, is_batches
 from eigenlens.sources.learning import learn_steps, require_two_rows
-from eigenlens.sources.open import container, open_source, row_weights
+from eigenlens.sources.open import container, open_source, with_weights
 from eigenlens.sources.source import Source
 from eigenlens.stats.recipe import Recipe
 
@@ -42,6 +36,7 @@ _RESULTS = (
 )
 
 
+@dataclass(eq=False, repr=False)
 class IncrementalPCA(LinearModel):
     """PCA of rows that arrive in batches, a drop-in for scikit-learn's ``IncrementalPCA``.
 
@@ -91,35 +86,21 @@ class IncrementalPCA(LinearModel):
     array([4.228, 0.243])
     """
 
-    stream_: Stream
-    n_samples_seen_: int
+    n_components: int | float | None = None
+    _: KW_ONLY
+    preprocess: str = "center"
+    whiten: bool = False
+    forgetting: float = 1.0
+    sketch_size: int | None = None
+    row_total: float | None = None
+    copy: bool = True
+    batch_size: int | None = None
 
     saved = saves("stream_", "n_samples_seen_", "batch_size_", "var_", "quantile_error_")
 
     _fits_batches = True
     # scikit-learn's takes no weights, so a pipeline routes none here unless that is asked for.
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"sample_weight": False}
-
-    def __init__(
-        self,
-        n_components: int | float | None = None,
-        *,
-        preprocess: str = "center",
-        whiten: bool = False,
-        forgetting: float = 1.0,
-        sketch_size: int | None = None,
-        row_total: float | None = None,
-        copy: bool = True,
-        batch_size: int | None = None,
-    ) -> None:
-        self.n_components = n_components
-        self.preprocess = preprocess
-        self.whiten = whiten
-        self.forgetting = forgetting
-        self.sketch_size = sketch_size
-        self.row_total = row_total
-        self.copy = copy
-        self.batch_size = batch_size
 
     def fit(self, X: Data, y: object = None, sample_weight: Data | None = None) -> Self:
         """Forget what was seen, and take in ``X`` in one pass. It may be all that ``PCA`` takes.
@@ -258,25 +239,23 @@ class IncrementalPCA(LinearModel):
 
     def _take(self, batch: Source, weights: Data | None) -> None:
         if weights is not None:
-            batch = batch.with_rows_counted()
-            batch = batch.with_(weights=row_weights(weights, batch))
+            batch = with_weights(batch, weights)
         stream = self._stream().with_batch(batch, self._config(batch.width))
         self._advance(stream, batch.width, batch.names)
 
     def _advance(self, stream: Stream, width: int, names: Any) -> None:
         if "stream_" not in self.__dict__:
-            self.n_features_in_, self.batch_size_ = width, self.batch_size or 5 * width
-            if names is not None:
-                self.feature_names_in_ = np.array(names, dtype=object)
+            self._remember_columns(width, names)
+            self.batch_size_ = self.batch_size or 5 * width
         self._drop_results()
-        self.stream_, self.n_samples_seen_ = stream, stream.count
+        self.stream_: Stream = stream
+        self.n_samples_seen_ = stream.count
 
     def _solve(self) -> None:
         """The stream is left as it is, so that looking at a result never changes a later one."""
         config = self._config(self.n_features_in_)
-        source = StreamSource(self.stream_, config).with_(
-            names=self.__dict__.get("feature_names_in_")
-        )
+        names = self.__dict__.get("feature_names_in_")
+        source = StreamSource(self.stream_, config).with_(names=names)
         summary = source.summary
         k = self._wanted(source.width) or min(summary.count, config.size)
         spectrum = solve_summary(source, k)
@@ -302,7 +281,7 @@ class IncrementalPCA(LinearModel):
         if self.batch_size is not None:
             check_int("batch_size", self.batch_size)
         if self.forgetting != 1:
-            check_fraction("forgetting", self.forgetting)
+            check_float("forgetting", self.forgetting, 0, 1, strict=True)
         count = max(int(self._wanted(width)), 1)
         if self.sketch_size is not None:
             size = check_int("sketch_size", self.sketch_size, count)

@@ -1,9 +1,12 @@
 """Kernel PCA."""
 
 from collections.abc import Callable
-from typing import Any, Self
+from dataclasses import KW_ONLY, dataclass
+from functools import partial
+from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.exceptions import NotFittedError
 
 from eigenlens.core.errors import InputError
@@ -15,12 +18,13 @@ from eigenlens.export.graph import Node
 from eigenlens.export.stages import Formula, Linear, Scale, Stage
 from eigenlens.models.encoder_decoder import BlockMap, EncoderDecoder
 from eigenlens.solvers.kernel import kernels
-from eigenlens.solvers.kernel.exact import DENSE_COPIES, KernelSpectrum, solve_kernel
-from eigenlens.solvers.kernel.kernels import kernel_rows, packed, sparse_origin, unpacked
-from eigenlens.solvers.kernel.landmarks import solve_landmarks
-from eigenlens.solvers.kernel.preimage import fit_preimage
+from eigenlens.solvers.kernel.eigen import (
+    DENSE_COPIES,
+    solve_kernel,
+    solve_landmarks,
+)
 from eigenlens.sources import learning, tiles
-from eigenlens.sources.sampling import random_positions, stepped_rows
+from eigenlens.sources.sampling import random_positions, stepped_rows, take
 from eigenlens.sources.source import Source
 
 # The exact route may hold this many bytes, and at most this share of the machine's memory.
@@ -29,10 +33,13 @@ _EXACT_BYTES, _EXACT_SHARE = 4e9, 0.5
 _LANDMARKS, _LANDMARKS_PER_COMPONENT = 1000, 4
 # Rows that measure the bandwidth, the landmarks' error, and that anchor the pre-images.
 _BANDWIDTH_ROWS, _PROBES, _ANCHORS = 600, 2000, 4000
+# When no RBF exponent is larger than this, exp would spend its digits on the leading 1.
+_WIDE_KERNEL = 0.01
 # Cells of the kernel between new rows and training rows that one thread holds at a time.
 _TILE_CELLS = 2**19
 
 
+@dataclass(eq=False, repr=False)
 class KernelPCA(EncoderDecoder):
     """PCA in the feature space of a kernel; a drop-in for ``sklearn.decomposition.KernelPCA``.
 
@@ -93,100 +100,32 @@ class KernelPCA(EncoderDecoder):
     2
     """
 
+    n_components: int | None = None
+    _: KW_ONLY
+    kernel: str | Callable[..., float] = "linear"
+    gamma: float | str | None = None
+    degree: float = 3
+    coef0: float = 1
+    kernel_params: dict[str, Any] | None = None
+    alpha: float = 1.0
+    fit_inverse_transform: bool = False
+    eigen_solver: str = "auto"
+    tol: float = 0
+    max_iter: int | None = None
+    iterated_power: int | str = "auto"
+    remove_zero_eig: bool = False
+    random_state: Any = None
+    copy_X: bool = True
+    n_jobs: int | None = None
+    preprocess: str = "uncentered"
+    n_landmarks: int | str | None = "auto"
+
     saved = saves(
         *("eigenvalues_", "eigenvectors_", "explained_variance_", "explained_variance_ratio_"),
         *("rows_", "landmarks_", "sparse_origin_", "row_weights_", "offsets_"),
         *("gamma_", "minus_one_", "solver_", "variance_error_", "converged_"),
         *("X_transformed_fit_", "dual_coef_", "preimage_intercept_", "preimage_gamma_"),
     )
-
-    def __init__(
-        self,
-        n_components: int | None = None,
-        *,
-        kernel: str | Callable[..., float] = "linear",
-        gamma: float | str | None = None,
-        degree: float = 3,
-        coef0: float = 1,
-        kernel_params: dict[str, Any] | None = None,
-        alpha: float = 1.0,
-        fit_inverse_transform: bool = False,
-        eigen_solver: str = "auto",
-        tol: float = 0,
-        max_iter: int | None = None,
-        iterated_power: int | str = "auto",
-        remove_zero_eig: bool = False,
-        random_state: Any = None,
-        copy_X: bool = True,
-        n_jobs: int | None = None,
-        preprocess: str = "uncentered",
-        n_landmarks: int | str | None = "auto",
-    ) -> None:
-        self.n_components = n_components
-        self.kernel = kernel
-        self.gamma = gamma
-        self.degree = degree
-        self.coef0 = coef0
-        self.kernel_params = kernel_params
-        self.alpha = alpha
-        self.fit_inverse_transform = fit_inverse_transform
-        self.eigen_solver = eigen_solver
-        self.tol = tol
-        self.max_iter = max_iter
-        self.iterated_power = iterated_power
-        self.remove_zero_eig = remove_zero_eig
-        self.random_state = random_state
-        self.copy_X = copy_X
-        self.n_jobs = n_jobs
-        self.preprocess = preprocess
-        self.n_landmarks = n_landmarks
-
-    def fit(self, X: Data, y: object = None) -> Self:
-        """Find the components. With ``kernel="precomputed"``, ``X`` is the kernel matrix.
-
-        Parameters
-        ----------
-        X : array, sparse matrix or frame of shape (n, p)
-        y : ignored
-
-        Returns
-        -------
-        self
-        """
-        self._check_parameters()
-        source = self._open_learnt(X)
-        random = generator(self.random_state)
-        origin = sparse_origin(source, self.kernel in kernels.SHIFT_FREE)
-        size = source.shape[0]
-
-        def rows(count: int) -> tuple[Array, Tile]:
-            positions = random_positions(size, count, random)
-            cells = len(positions) * (source.shape[1] if origin is None else 1)
-            require_memory(16 * cells, f"holding {len(positions):,} rows", "set n_landmarks")
-            if len(positions) == size and origin is None:
-                return positions, source.preprocessed()
-            return positions, kernel_rows(source, stepped_rows(source, positions), origin)
-
-        kernel = self._fitted_kernel(source, lambda: rows(_BANDWIDTH_ROWS)[1])
-        k = min(self.n_components or size, size)
-        count = self._landmark_count(size, k)
-        positions, kept = rows(count)
-        if count < size:
-            spectrum = solve_landmarks(
-                source,
-                lambda tile: kernel_rows(source, source.apply_steps(tile), origin),
-                *(kernel, kept, rows(_PROBES)[1], min(k, count)),
-            )
-        else:
-            budget = 0 if self.eigen_solver == "dense" else self.max_iter or np.inf
-            blocks, itemsize = kernel.within(kept), source.precision.itemsize
-            spectrum = solve_kernel(blocks, size, k, itemsize, tol=self.tol, budget=budget)
-        self._store(source, spectrum, kernel, random)
-        self.landmarks_ = positions if count < size else None
-        self.rows_ = None if self.kernel == "precomputed" else packed(kept)
-        self.sparse_origin_ = origin
-        self._remember(source)
-        return self
 
     def fit_transform(self, X: Data, y: object = None) -> Array:
         """Fit, and give the scores of the training rows without another pass.
@@ -206,12 +145,73 @@ class KernelPCA(EncoderDecoder):
     @property
     def X_fit_(self) -> Tile:
         """The preprocessed training rows, or the landmarks among them."""
-        return None if self.rows_ is None else unpacked(self.rows_, self.n_features_in_)
+        if not isinstance(self.rows_, tuple):
+            return self.rows_
+        matrix = sparse.csr_array(self.rows_, (len(self.rows_[2]) - 1, self.n_features_in_))
+        matrix.check_format()
+        return matrix
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.pairwise = self.kernel == "precomputed"
         return tags
+
+    def _fit(self, X: Data) -> None:
+        self._check_parameters()
+        source = self._open_training(X, self.preprocess).in_float64()
+        (size, width), random = source.shape, generator(self.random_state)
+        if self.kernel == "precomputed" and (size != width or str(source.recipe) != "uncentered"):
+            raise InputError(
+                f"a precomputed kernel must be a square matrix and takes no preprocessing; got "
+                f'shape {source.shape} and preprocess="{self.preprocess}"'
+            )
+        if (shift_free := self.kernel in kernels.SHIFT_FREE) and not source.recipe.centers:
+            # The result is the same, and an offset then costs no digits.
+            source = source.with_(recipe=source.recipe.unlearnt("center"))
+        source = learning.learn(source)
+        origin = kernels.sparse_origin(source, shift_free)
+        prepared = partial(kernels.kernel_rows, source, origin)
+
+        def rows(count: int) -> tuple[Array, Tile]:
+            positions = random_positions(size, count, random)
+            cells = len(positions) * (width if origin is None else 1)
+            require_memory(16 * cells, f"holding {len(positions):,} rows", "set n_landmarks")
+            if len(positions) == size and origin is None:
+                return positions, source.preprocessed()
+            return positions, prepared(take(source, positions).astype(np.float64, copy=False))
+
+        gamma = 1 / width if self.gamma is None else self.gamma
+        if isinstance(gamma, str):
+            gamma = kernels.bandwidth(self.kernel, gamma, rows(_BANDWIDTH_ROWS)[1])
+        wide = 2 * gamma * source.recipe.columns.variances.sum() < _WIDE_KERNEL
+        kernel = self._kernel(float(gamma), self.kernel == "rbf" and bool(wide))
+        k = min(self.n_components or size, size)
+        positions, kept = rows(count := self._landmark_count(size, k))
+        if count < size:
+            found = solve_landmarks(source, prepared, kernel, kept, rows(_PROBES)[1], min(k, count))
+        else:
+            budget = 0 if self.eigen_solver == "dense" else self.max_iter or np.inf
+            blocks, itemsize = kernel.within(kept), source.precision.itemsize
+            found = solve_kernel(blocks, size, k, itemsize, tol=self.tol, budget=budget)
+        drop_zeros = self.remove_zero_eig or self.n_components is None
+        k = int(np.count_nonzero(found.values)) if drop_zeros else len(found.values)
+        values, vectors = found.values[:k], found.vectors[:, :k]
+        if self.fit_inverse_transform:
+            self._fit_preimage(source, vectors * np.sqrt(values), kernel.gamma, random)
+        else:
+            self.__dict__.pop("dual_coef_", None)
+        self.n_components_, self.gamma_, self.minus_one_ = k, kernel.gamma, kernel.minus_one
+        self.eigenvalues_, self.explained_variance_ = values, values / (size - 1)
+        self.explained_variance_ratio_ = values / (max(found.trace, values.sum()) or 1.0)
+        self.eigenvectors_ = np.ascontiguousarray(vectors, source.precision)
+        self.row_weights_, self.offsets_ = found.coefficients[:, :k].copy(), found.offsets[:k]
+        self.solver_, self.variance_error_ = found.solver, found.error
+        self.converged_ = True  # Krylov hands over to LAPACK rather than stop short.
+        self.landmarks_, self.sparse_origin_ = positions if count < size else None, origin
+        # A model file holds only plain arrays.
+        kept = (kept.data, kept.indices, kept.indptr) if sparse.issparse(kept) else kept
+        self.rows_: Any = None if self.kernel == "precomputed" else kept
+        self._remember(source)
 
     def _check_parameters(self) -> None:
         if not callable(self.kernel):
@@ -222,6 +222,10 @@ class KernelPCA(EncoderDecoder):
         for name in ("degree", "alpha", "tol"):
             check_float(name, getattr(self, name))
         check_float("coef0", self.coef0, -np.inf)
+        if isinstance(self.gamma, str):
+            check_choice("gamma", self.gamma, kernels.BANDWIDTH_RULES)
+        elif self.gamma is not None:
+            check_float("gamma", self.gamma)
         for name in ("n_components", "max_iter"):
             if getattr(self, name) is not None:
                 check_int(name, getattr(self, name))
@@ -229,29 +233,6 @@ class KernelPCA(EncoderDecoder):
             check_int("n_landmarks", self.n_landmarks, max(2, self.n_components or 0))
         if self.fit_inverse_transform and self.kernel == "precomputed":
             raise InputError("Cannot fit_inverse_transform with a precomputed kernel; pass rows")
-
-    def _open_learnt(self, X: Data) -> Source:
-        source = self._open_training(X, self.preprocess).in_float64()
-        if self.kernel == "precomputed" and (
-            source.shape[0] != source.shape[1] or str(source.recipe) != "uncentered"
-        ):
-            raise InputError(
-                f"a precomputed kernel must be a square matrix and takes no preprocessing; got "
-                f'shape {source.shape} and preprocess="{self.preprocess}"'
-            )
-        if self.kernel in kernels.SHIFT_FREE and not source.recipe.centers:
-            # The result is the same, and an offset then costs no digits.
-            source = source.with_(recipe=source.recipe.unlearnt("center"))
-        return learning.learn(source)
-
-    def _fitted_kernel(self, source: Source, sample: Callable[[], Tile]) -> kernels.Kernel:
-        if isinstance(self.gamma, str):
-            check_choice("gamma", self.gamma, kernels.BANDWIDTH_RULES)
-            gamma = kernels.bandwidth(self.kernel, self.gamma, sample())
-        else:
-            gamma = 1 / source.shape[1] if self.gamma is None else check_float("gamma", self.gamma)
-        total = float(source.recipe.columns.variances.sum())
-        return self._kernel(gamma, kernels.is_wide(self.kernel, gamma, total))
 
     def _kernel(self, gamma: float, minus_one: bool = False) -> kernels.Kernel:
         options = self.kernel_params or {}
@@ -272,27 +253,6 @@ class KernelPCA(EncoderDecoder):
             return min(size, max(_LANDMARKS, _LANDMARKS_PER_COMPONENT * (self.n_components or 0)))
         return size
 
-    def _store(
-        self, source: Source, spectrum: KernelSpectrum, kernel: kernels.Kernel, random: Any
-    ) -> None:
-        k = len(spectrum.values)
-        if self.remove_zero_eig or self.n_components is None:
-            k = int(np.count_nonzero(spectrum.values))
-        values, vectors = spectrum.values[:k], spectrum.vectors[:, :k]
-        if self.fit_inverse_transform:
-            self._fit_preimage(source, vectors * np.sqrt(values), kernel.gamma, random)
-        else:
-            self.__dict__.pop("dual_coef_", None)
-        self.n_components_, self.gamma_, self.minus_one_ = k, kernel.gamma, kernel.minus_one
-        self.eigenvalues_ = values
-        self.eigenvectors_ = np.ascontiguousarray(vectors, source.precision)
-        self.row_weights_, self.offsets_ = spectrum.coefficients[:, :k].copy(), spectrum.offsets[:k]
-        self.explained_variance_ = values / (source.shape[0] - 1)
-        self.explained_variance_ratio_ = values / (max(spectrum.trace, values.sum()) or 1.0)
-        self.solver_, self.variance_error_ = spectrum.solver, spectrum.error
-        # Krylov hands over to LAPACK rather than stop short.
-        self.converged_ = True
-
     def _fit_preimage(self, source: Source, scores: Array, gamma: float, random: Any) -> None:
         positions = random_positions(len(scores), _ANCHORS, random)
         what = f"learning pre-images of {source.shape[1]:,} columns"
@@ -306,7 +266,7 @@ class KernelPCA(EncoderDecoder):
             lambda tile, _: source.preprocess(tile).sum(axis=0), source.tile_size()
         )
         targets = source.scaled(stepped_rows(source, positions))
-        self.X_transformed_fit_, self.dual_coef_, self.preimage_intercept_ = fit_preimage(
+        self.X_transformed_fit_, self.dual_coef_, self.preimage_intercept_ = kernels.fit_preimage(
             self._kernel(gamma), scores, positions, targets, total / len(scores), self.alpha
         )
         self.preimage_gamma_ = gamma
@@ -316,12 +276,8 @@ class KernelPCA(EncoderDecoder):
 
     def _scores(self, source: Source) -> Array:
         """Sparse rows stay sparse here."""
-        project, origin = self._projector(), self.sparse_origin_
-        return self._output(
-            source,
-            lambda tile: project(kernel_rows(source, source.apply_steps(tile), origin)),
-            (self.n_components_,),
-        )
+        project, origin, k = self._projector(), self.sparse_origin_, self.n_components_
+        return self._output(source, lambda x: project(kernels.kernel_rows(source, origin, x)), (k,))
 
     def _encoder(self, source: Source) -> BlockMap:
         project, columns = self._projector(), self.recipe_.columns
@@ -375,7 +331,7 @@ class KernelPCA(EncoderDecoder):
 
         def decode(scores: Array) -> Array:
             scores = scores if scores.shape[1] else np.zeros((len(scores), 1))
-            return np.asarray(to_anchors(scores) @ weights + intercept)
+            return to_anchors(scores) @ weights + intercept
 
         return decode
 

@@ -56,12 +56,6 @@ class LabelledModel(ComponentModel):
         names = self.__dict__.get("feature_names_in_", range(self.n_features_in_))
         return [str(name) for name in names]
 
-    def _keep_columns(self, X: Data, frame: pd.DataFrame) -> None:
-        self.n_features_in_ = frame.shape[1]
-        self.__dict__.pop("feature_names_in_", None)
-        if frame_names(X) is not None:
-            self.feature_names_in_ = np.array(frame.columns, dtype=object)
-
     def _frame(self, X: Data) -> pd.DataFrame:
         """New rows with the training columns."""
         self._check_fitted()

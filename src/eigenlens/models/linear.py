@@ -1,6 +1,5 @@
 """Everything that follows from orthonormal components: scores, reconstructions, likelihood."""
 
-from collections.abc import Callable
 from numbers import Integral
 from typing import Any
 
@@ -18,7 +17,7 @@ from eigenlens.models.base import AffineMixin
 from eigenlens.models.encoder_decoder import BlockMap, EncoderDecoder, times_matrix
 from eigenlens.sources import products, tiles
 from eigenlens.sources.missing import find_missing, posterior_tile_size
-from eigenlens.sources.source import Source
+from eigenlens.sources.source import Source, TileMap
 from eigenlens.stats.completion import Completion
 from eigenlens.stats.covariance import SpikedCovariance
 from eigenlens.stats.distances import squared_residuals
@@ -32,7 +31,59 @@ _SKLEARN_ATTRIBUTES = (
 )
 
 
-class LinearModel(AffineMixin, EncoderDecoder):
+class AffineModel(AffineMixin, EncoderDecoder):
+    """A model whose scores are a linear function of the preprocessed columns."""
+
+    explained_variance_: Array
+
+    @property
+    def loadings_(self) -> Array:
+        """The components times their standard deviations, shape (k, p)."""
+        return self.components_ * np.sqrt(self.explained_variance_)[:, None]
+
+    @property
+    def coefficients_(self) -> Array:
+        """``X @ coefficients_.T + intercept_`` gives the scores, for X after the recipe's steps."""
+        return self._projection() * self.recipe_.columns.inverse_scale
+
+    @property
+    def intercept_(self) -> Array:
+        """The scores of a row of zeros; see ``coefficients_``."""
+        return -self.coefficients_ @ self.mean_
+
+    def _projection(self) -> Array:
+        """The matrix whose rows take preprocessed rows to their scores."""
+        raise NotImplementedError
+
+    def _encoding(self) -> list[Stage]:
+        return [Linear.of(self._projection().T)]
+
+    def _open_incomplete(self, X: Data) -> Source:
+        source, counts = find_missing(self._open(X))
+        empty_rows(source, counts)
+        return source
+
+    def _despite_missing(self, X: Data, error: MissingCellsError) -> Source:
+        """Refuse incomplete rows that the components would fit exactly; warn of any others."""
+        source = self._open_incomplete(X).in_float64()
+        k, width = self.n_components_, source.kept_shape[1]
+        # Fewer than three cells cannot tell a component from noise.
+        if width - 1 <= max(k, 2):
+            raise MissingCellsError(
+                f"{error.cause}; with {counted(k, 'component')} of {counted(width, 'column')}, the "
+                "rest of a row has nothing to spare for it, so keep fewer, fill it first, or use "
+                "ProbabilisticPCA",
+                error.row,
+            ) from None
+        warn(f"{error.cause}; missing cells were estimated from the rest of their rows")
+        return source
+
+    def _tile_size(self, source: Source) -> int:
+        least = tiles.least_tile_size(self.n_components_)
+        return tiles.tile_size(self.n_features_in_, source.dtype.itemsize, least)
+
+
+class LinearModel(AffineModel):
     """A fitted subspace. A subclass finds a spectrum and hands it to ``_store``."""
 
     whiten: bool = False
@@ -59,21 +110,6 @@ class LinearModel(AffineMixin, EncoderDecoder):
         self.solver_ = spectrum.solver
         self.solver_reason_ = spectrum.reason
         self.variance_error_ = spectrum.error
-
-    @property
-    def loadings_(self) -> Array:
-        """The components times their standard deviations, shape (k, p)."""
-        return np.asarray(self.components_ * np.sqrt(self.explained_variance_)[:, None])
-
-    @property
-    def coefficients_(self) -> Array:
-        """``X @ coefficients_.T + intercept_`` gives the scores, for X after the recipe's steps."""
-        return np.asarray(self._projection() * self.recipe_.columns.inverse_scale)
-
-    @property
-    def intercept_(self) -> Array:
-        """The scores of a row of zeros; see ``coefficients_``."""
-        return np.asarray(-self.coefficients_ @ self.mean_)
 
     @property
     def constant_features_(self) -> list[Any]:
@@ -104,7 +140,7 @@ class LinearModel(AffineMixin, EncoderDecoder):
         middle = (sample + 1 - ratio) / 2
         excess = middle + np.sqrt(np.maximum(middle**2 - sample, 0)) - 1
         above = sample > (1 + np.sqrt(ratio)) ** 2
-        return np.asarray(np.where(above, safe_divide(excess, excess + ratio), 0))
+        return np.where(above, safe_divide(excess, excess + ratio), 0)
 
     def impute(self, X: Data, *, return_std: bool = False) -> Any:
         """Replace each missing cell by the model's prediction, in original units.
@@ -146,7 +182,7 @@ class LinearModel(AffineMixin, EncoderDecoder):
                 return spread * recipe.columns.scale
             return (recipe.undo(means + spread, factors) - recipe.undo(means - spread, factors)) / 2
 
-        def result(work: Callable[[Tile], Array]) -> Any:
+        def result(work: TileMap) -> Any:
             return self._like_input(self._rows_out(source, work), X)
 
         return (result(filled), result(deviations)) if return_std else result(filled)
@@ -181,9 +217,7 @@ class LinearModel(AffineMixin, EncoderDecoder):
         array of shape (n,)
         """
         source = self._open_rows(X).in_float64()
-        return source.map_to_output(
-            self._likelihoods(source), (), np.float64, self._tile_size(source)
-        )
+        return source.map_to_output(self._likelihoods(source), (), float, self._tile_size(source))
 
     def score(self, X: Data, y: object = None) -> float:
         """The mean of ``score_samples``.
@@ -203,16 +237,6 @@ class LinearModel(AffineMixin, EncoderDecoder):
         # A bad cell shows in the products, so none is looked for first.
         return self._open_incomplete(X) if self._allows_missing else self._open(X)
 
-    def _open_incomplete(self, X: Data) -> Source:
-        source, counts = find_missing(self._open(X))
-        empty_rows(source, counts)
-        return source
-
-    def _despite_missing(self, X: Data, error: MissingCellsError) -> Source:
-        source = self._open_incomplete(X)
-        require_spare_columns(self, error)
-        return source.in_float64()
-
     def _in_arithmetic(self, source: Source) -> Source:
         return source
 
@@ -231,22 +255,14 @@ class LinearModel(AffineMixin, EncoderDecoder):
         components = (self.components_ * (columns.inverse_scale != 0))[:, kept]
         components = components.astype(self.components_.dtype)
         attributes = {name: getattr(self, name) for name in _SKLEARN_ATTRIBUTES}
-        attributes |= {
-            "components_": components,
-            "mean_": np.zeros(components.shape[1], components.dtype),
-        }
+        mean = np.zeros(components.shape[1], components.dtype)
+        attributes |= {"components_": components, "mean_": mean}
         return [
             *step_stages(self.recipe_, self.n_features_in_),
             Scale(columns.center[kept], 1 / columns.scale[kept]),
             Project(lambda: components.T, fitted=attributes),
             *(() if factors is None else [Scale(gain=factors)]),
         ]
-
-    def _encoding(self) -> list[Stage]:
-        return [Linear.of(self._projection().T)]
-
-    def _decoder(self, dtype: Any) -> BlockMap:
-        return times_matrix(self.components_, dtype)
 
     def _inverse(self, dtype: Any) -> BlockMap:
         return times_matrix(self.loadings_ if self.whiten else self.components_, dtype)
@@ -257,21 +273,20 @@ class LinearModel(AffineMixin, EncoderDecoder):
         least = self.explained_variance_[-1] if self.n_components_ else 0.0
         return products.scores(source, self.components_, self._whitening(), least)
 
-    def _squared_errors(self, source: Source) -> Callable[[Tile], Array]:
+    def _squared_errors(self, source: Source) -> TileMap:
         if source.missing:
             return super()._squared_errors(source)
         components = self.components_.astype(source.dtype, copy=False)
         return lambda tile: squared_residuals(source.preprocess(tile), components)
 
-    def _likelihoods(self, source: Source) -> Callable[[Tile], Array]:
+    def _likelihoods(self, source: Source) -> TileMap:
         covariance = self._invertible_covariance()
         return lambda tile: covariance.log_density(source.preprocess(tile))
 
     def _tile_size(self, source: Source) -> int:
         if source.missing:
             return posterior_tile_size(self.n_features_in_, self._completion().model.depth)
-        least = tiles.least_tile_size(self.n_components_)
-        return tiles.tile_size(self.n_features_in_, source.dtype.itemsize, least)
+        return super()._tile_size(source)
 
     def _covariance(self) -> SpikedCovariance:
         self._check_fitted()
@@ -298,7 +313,6 @@ class LinearModel(AffineMixin, EncoderDecoder):
         return np.asarray(covariance.matrix, self.components_.dtype)
 
     def _projection(self) -> Array:
-        """The components, whitened if asked."""
         factors = self._whitening()
         return self.components_ if factors is None else self.components_ * factors[:, None]
 
@@ -336,32 +350,14 @@ class LinearModel(AffineMixin, EncoderDecoder):
         return PPCAParams.of(model, np.zeros(width)), unit
 
 
-def require_spare_columns(model: EncoderDecoder, error: MissingCellsError) -> None:
-    """Refuse incomplete rows that the components would fit exactly; warn of any others."""
-    k, width = model.n_components_, model.recipe_.kept_count(model.n_features_in_)
-    # Fewer than three cells cannot tell a component from noise.
-    if width - 1 <= max(k, 2):
-        raise MissingCellsError(
-            f"{error.cause}; with {counted(k, 'component')} of {counted(width, 'column')}, the "
-            "rest of a row has nothing to spare for it, so keep fewer, fill it first, or use "
-            "ProbabilisticPCA",
-            error.row,
-        ) from None
-    warn(f"{error.cause}; missing cells were estimated from the rest of their rows")
-
-
 def empty_rows(source: Source, n_missing: Array) -> list[Any]:
     """Name the rows without any value. They get the mean, unless a row step needs their level."""
-    rows = np.flatnonzero(n_missing == source.width)
-    if not len(rows):
+    rows = np.flatnonzero(n_missing == source.width).tolist()
+    if not rows:
         return []
-    labels = rows.tolist() if source.index is None else [_plain(x) for x in source.index[rows]]
+    labels = [int(x) if isinstance(x, Integral) else str(x) for x in map(source.row_label, rows)]
     complaint = f"no value is observed in {'row' if len(rows) == 1 else 'rows'} {listed(labels)}"
     if steps := [step for step in source.recipe.steps if step in ROW_STEPS]:
         raise InputError(f'{complaint}, so "{steps[0]}" is undefined there; drop the empty rows')
     warn(f"{complaint}; an empty row scores zero and is imputed by the mean")
     return labels
-
-
-def _plain(label: object) -> int | str:
-    return int(label) if isinstance(label, Integral) else str(label)

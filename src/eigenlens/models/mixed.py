@@ -1,7 +1,8 @@
 """PCA of numbers and categories together."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ from eigenlens.core.parameters import check_count_or_fraction
 from eigenlens.core.saving import saves
 from eigenlens.core.typing import Array, Data
 from eigenlens.core.wording import component_names, listed, quoted
+from eigenlens.frames.kinds import frame_names
 from eigenlens.models.labelled import (
     NOT_GIVEN,
     LabelledModel,
@@ -29,12 +31,14 @@ from eigenlens.sources.source import Source
 from eigenlens.stats.recipe import Recipe
 
 
+@dataclass(eq=False, repr=False)
 class MixedPCA(LabelledModel):
     """Factor analysis of mixed data (FAMD); with only categories, multiple correspondence analysis.
 
     Each level of a category is an indicator over the root of its frequency, so that a category
     weighs on a component no more than a standardised number does. The variances are those of
-    FactoMineR's ``FAMD``; its ``MCA`` divides them by the number of categories.
+    FactoMineR's ``FAMD``; its ``MCA`` divides them by the number of categories. ``X`` is a frame,
+    whose text, boolean and categorical columns are categories. NaN marks a missing cell.
 
     Parameters
     ----------
@@ -71,32 +75,14 @@ class MixedPCA(LabelledModel):
     {'size': 1.0, 'kind': 1.0}
     """
 
+    n_components: int | float | None = None
+    _: KW_ONLY
+    preprocess: str = "standardize"
+    order: Mapping[str, Sequence[Any]] | None = None
+
     saved = saves("frequencies_")
 
-    def __init__(
-        self,
-        n_components: int | float | None = None,
-        *,
-        preprocess: str = "standardize",
-        order: Mapping[str, Sequence[Any]] | None = None,
-    ) -> None:
-        self.n_components = n_components
-        self.preprocess = preprocess
-        self.order = order
-
-    def fit(self, X: Data, y: object = None) -> Self:
-        """Find the components.
-
-        Parameters
-        ----------
-        X : frame of shape (n, p)
-            Text, boolean and categorical columns are categories. NaN marks a missing cell.
-        y : ignored
-
-        Returns
-        -------
-        self
-        """
+    def _fit(self, X: Data) -> None:
         frame, recipe = self._scored(named_frame(X)), Recipe.parse(self.preprocess)
         if not frame.size:
             open_source(np.empty(frame.shape), recipe)  # This words the refusal.
@@ -122,9 +108,8 @@ class MixedPCA(LabelledModel):
         self.model_.fit(encoded)
         self.levels_ = {name: levels for name, (_, levels) in coded.items()}
         self.frequencies_ = frequencies
-        self._keep_columns(X, frame)
+        self._remember_columns(frame.shape[1], frame_names(X) and frame.columns)
         self.recipe_ = source.recipe if source else Recipe()
-        return self
 
     def transform(self, X: Data) -> Array:
         """The scores of rows. A level that the fit never saw adds nothing, and is named.
@@ -196,7 +181,7 @@ def _opened(numbers: pd.DataFrame, recipe: Recipe) -> Source:
 
 def _weights(counts: Array) -> Array:
     """What each level's indicator is multiplied by. Variances divide by n − 1."""
-    return np.asarray(np.sqrt((counts.sum() - 1) / counts))
+    return np.sqrt((counts.sum() - 1) / counts)
 
 
 def _encoded(source: Source | None, codes: list[Array], frequencies: Mapping[str, Array]) -> Any:

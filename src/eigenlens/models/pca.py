@@ -1,5 +1,6 @@
 """Principal component analysis."""
 
+from dataclasses import KW_ONLY, dataclass
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
@@ -26,6 +27,7 @@ _SKLEARN_SOLVERS = {
 _SOLVER_NAMES = ("auto", *SOLVERS, *_SKLEARN_SOLVERS)
 
 
+@dataclass(eq=False, repr=False)
 class PCA(LinearModel):
     """Principal component analysis, a drop-in for ``sklearn.decomposition.PCA``.
 
@@ -93,33 +95,20 @@ class PCA(LinearModel):
     (150, 2)
     """
 
+    n_components: int | float | str | None = None
+    _: KW_ONLY
+    preprocess: str = "center"
+    copy: bool = True
+    whiten: bool = False
+    svd_solver: str = "auto"
+    tol: float = 0.0
+    iterated_power: int | str = "auto"
+    n_oversamples: int = 10
+    power_iteration_normalizer: str = "auto"
+    random_state: Any = None
+
     # scikit-learn's takes no weights, so a pipeline routes none here unless that is asked for.
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"sample_weight": False}
-
-    def __init__(
-        self,
-        n_components: int | float | str | None = None,
-        *,
-        preprocess: str = "center",
-        copy: bool = True,
-        whiten: bool = False,
-        svd_solver: str = "auto",
-        tol: float = 0.0,
-        iterated_power: int | str = "auto",
-        n_oversamples: int = 10,
-        power_iteration_normalizer: str = "auto",
-        random_state: Any = None,
-    ) -> None:
-        self.n_components = n_components
-        self.preprocess = preprocess
-        self.copy = copy
-        self.whiten = whiten
-        self.svd_solver = svd_solver
-        self.tol = tol
-        self.iterated_power = iterated_power
-        self.n_oversamples = n_oversamples
-        self.power_iteration_normalizer = power_iteration_normalizer
-        self.random_state = random_state
 
     def fit(self, X: Data, y: object = None, sample_weight: Data | None = None) -> Self:
         """Find the components.

@@ -1,35 +1,52 @@
 """Probabilistic PCA: components, scores and imputed values for a table with missing cells."""
 
-from dataclasses import replace
-from typing import Any, Self
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.utils import check_random_state
 
 from eigenlens.core.errors import warn
 from eigenlens.core.linalg import gram_root
+from eigenlens.core.memory import require_memory
 from eigenlens.core.parameters import check_choice, check_count_or_fraction, check_float, check_int
 from eigenlens.core.saving import saves
-from eigenlens.core.typing import Data
-from eigenlens.core.wording import counted
-from eigenlens.models.latent import LatentModel
-from eigenlens.models.linear import empty_rows
+from eigenlens.core.typing import Array, Data, Tile
+from eigenlens.core.wording import component_names, counted
+from eigenlens.frames.kinds import labelled
+from eigenlens.models.linear import LinearModel, empty_rows
 from eigenlens.selection.evidence import Evidence
 from eigenlens.selection.factors import count_factors
 from eigenlens.selection.spectra import noise_edge
 from eigenlens.solvers.decompose import decompose
-from eigenlens.solvers.em.completing import Censored
 from eigenlens.solvers.em.iteration import MOST_PASSES, TOLERANCE, Stopping
-from eigenlens.solvers.em.solve import NO_NOISE, ExpectedTable, solve_em
+from eigenlens.solvers.em.solve import NO_NOISE, Censored, ExpectedTable, solve_em
+from eigenlens.sources.checks import checked
 from eigenlens.sources.learning import learn, learn_steps
-from eigenlens.sources.missing import find_missing
-from eigenlens.stats.ppca import PPCAParams
-from eigenlens.stats.spectrum import Spectrum, count_for_share
+from eigenlens.sources.missing import find_missing, posterior_tile_size
+from eigenlens.sources.source import Source, TileMap
+from eigenlens.stats.ppca import ObservedCells, PPCAParams
+from eigenlens.stats.spectrum import count_for_share
 
 # With missing cells, at least this many variances are kept for a scree plot.
 _LEADING = 30
 
 
-class ProbabilisticPCA(LatentModel):
+class Posterior(NamedTuple):
+    """What each row's observed cells say about its latent coordinates, whose prior is N(0, I).
+
+    Attributes
+    ----------
+    mean : array or frame of shape (rows, k)
+    covariance : array of shape (rows, k, k)
+    """
+
+    mean: Any
+    covariance: Array
+
+
+@dataclass(eq=False, repr=False)
+class ProbabilisticPCA(LinearModel):
     """PCA of a table with missing cells, which it also fills in.
 
     NaN marks a missing cell, in every method. A regularised model of the observed cells completes
@@ -86,62 +103,114 @@ class ProbabilisticPCA(LatentModel):
     array([[1., 2., 3.]])
     """
 
+    n_components: int | float | str | None = "auto"
+    _: KW_ONLY
+    preprocess: str = "center"
+    censored: Censored = "auto"
+    tol: float = TOLERANCE
+    max_iter: int = MOST_PASSES
+
+    _allows_missing = True
+
     saved = saves(
-        *("converged_", "n_iter_", "n_missing_", "empty_rows_"),
+        *("converged_", "n_iter_", "n_missing_", "empty_rows_", "noise_floored_"),
         *("completion_", "leading_variances_", "unseen_variance_"),
     )
 
-    def __init__(
-        self,
-        n_components: int | float | str | None = "auto",
-        *,
-        preprocess: str = "center",
-        censored: Censored = "auto",
-        tol: float = TOLERANCE,
-        max_iter: int = MOST_PASSES,
-    ) -> None:
-        self.n_components = n_components
-        self.preprocess = preprocess
-        self.censored = censored
-        self.tol = tol
-        self.max_iter = max_iter
+    @property
+    def censored_features_(self) -> list[Any]:
+        """The columns whose missing cells are filled from the low end."""
+        completion, mask = self._completion(), np.zeros(self.n_features_in_, bool)
+        if completion.limits is not None:
+            mask[completion.columns] = completion.limits.censored
+        return self._column_labels(mask)
 
-    def fit(self, X: Data, y: object = None) -> Self:
-        """Fit the model to the observed cells.
+    @property
+    def weights_(self) -> Array:
+        """The model's ``Wᵀ``: each component times the deviation that it has beyond the noise."""
+        latent, unit = self._latent()
+        return latent.weights * unit
+
+    def posterior(self, X: Data) -> Posterior:
+        """The distribution of each row's latent coordinates, given its observed cells.
 
         Parameters
         ----------
         X : array, sparse matrix or frame of shape (n, p)
-            NaN marks a missing cell.
-        y : ignored
 
         Returns
         -------
-        self
+        Posterior
         """
-        stopping = Stopping(
-            check_float("tol", self.tol, strict=True), check_int("max_iter", self.max_iter)
+        source, (latent, unit), k = self._open_rows(X), self._latent(), self.n_components_
+
+        def moments(tile: Tile, _: slice) -> Array:
+            posterior = latent.infer(ObservedCells.of(source.preprocess(tile), unit))
+            return np.concatenate([posterior.means[None], posterior.covariances]).transpose(2, 0, 1)
+
+        source.require_room((k + 1, k), float)
+        stacked = source.map(moments, (k + 1, k), float, posterior_tile_size(source.width, k))
+        stacked = checked(stacked, source)
+        return Posterior(labelled(stacked[:, 0], X, component_names(k)), stacked[:, 1:])
+
+    def sample(self, n_samples: int = 1, random_state: Any = 0) -> Array:
+        """Draw new rows from the model, in original units. Row steps stay applied.
+
+        Parameters
+        ----------
+        n_samples : int
+        random_state : int, Generator, RandomState or None
+
+        Returns
+        -------
+        array of shape (n_samples, p)
+        """
+        latent, unit = self._latent()
+        n_samples = check_int("n_samples", n_samples)
+        size = 24 * n_samples * self.n_features_in_
+        require_memory(size, f"drawing {n_samples:,} rows", "draw fewer at a time")
+        given = isinstance(random_state, np.random.Generator)
+        random = random_state if given else check_random_state(random_state)
+        rows = latent.sample_centred(n_samples, random)
+        rows *= unit * ~(self.recipe_.columns.constant & self.recipe_.centers)
+        return self.recipe_.undo(rows)
+
+    def _fit(self, X: Data) -> None:
+        tol, max_iter = (
+            check_float("tol", self.tol, strict=True),
+            check_int("max_iter", self.max_iter),
         )
         check_choice("censored", self.censored, ("auto", True, False))
         source, n_missing = find_missing(self._open_training(X, self.preprocess))
         empty, source = empty_rows(source, n_missing), learn_steps(source)
-        width = source.recipe.kept_count(source.width)
-        k = self._count(min(source.shape[0], width))
+        width, most, k = source.kept_shape[1], min(source.kept_shape), self.n_components
+        if isinstance(k, str):
+            check_choice("n_components", k, ("auto",))
+        elif k is None or (isinstance(k, float) and k == 1):
+            k = most
+        else:
+            k = check_count_or_fraction("n_components", k, most, least=0)
         if source.missing:
-            expected, fit = solve_em(source, stopping, self.censored)
-            leading, k = _leading(expected, k, 1 - n_missing.mean() / source.width)
-            spectrum = replace(leading.head(k), error=fit.change)
-            self._store(source, spectrum)
+            expected, fit = solve_em(source, Stopping(tol, max_iter), self.censored)
+            if isinstance(k, str):
+                k = min(_factor_count(expected, 1 - n_missing.mean() / source.width), most)
+            leading = expected.spectrum(
+                most if isinstance(k, float) else min(max(k, _LEADING), most)
+            )
+            k = count_for_share(leading.variances, leading.total, k) if isinstance(k, float) else k
+            spectrum, ending = (
+                replace(leading.head(k), error=fit.change),
+                (fit.converged, fit.passes),
+            )
             self.completion_, self.leading_variances_ = expected.completion, leading.variances
             self.unseen_variance_ = expected.spread_evenly * expected.source.unit**2
-            ending = fit.converged, fit.passes
         else:
-            source = learn(source) if k is None else source
-            spectrum = decompose(source, Evidence.of(source).predictive() if k is None else k)
-            self._store(source, spectrum)
+            if isinstance(k, str):
+                k = Evidence.of(source := learn(source)).predictive()
+            spectrum, ending = decompose(source, k), (True, 1)
             for name in ("completion_", "leading_variances_", "unseen_variance_"):
                 self.__dict__.pop(name, None)
-            ending = True, 1
+        self._store(source, spectrum)
         left_out = width - self.n_components_
         self.noise_variance_ = spectrum.residual / left_out if left_out else 0.0
         least = spectrum.residual if left_out else spectrum.variances[-1]
@@ -154,37 +223,19 @@ class ProbabilisticPCA(LatentModel):
                 "exactly, so the noise variance was set to its floor; if the data has noise, ask "
                 "for fewer components, or standardise columns of very different size"
             )
-        return self
 
-    @property
-    def censored_features_(self) -> list[Any]:
-        """The columns whose missing cells are filled from the low end."""
-        completion, mask = self._completion(), np.zeros(self.n_features_in_, bool)
-        if completion.limits is not None:
-            mask[completion.columns] = completion.limits.censored
-        return self._column_labels(mask)
+    def _likelihoods(self, source: Source) -> TileMap:
+        if not self.noise_floored_:
+            complete = super()._likelihoods(source)  # This refuses a model without noise.
+            if not source.missing:
+                return complete
+        latent, unit = self._latent()
 
-    def _count(self, most: int) -> int | float | None:
-        """A count or a share; None to choose."""
-        wanted: Any = self.n_components
-        if isinstance(wanted, str):
-            check_choice("n_components", wanted, ("auto",))
-            return None
-        if wanted is None or (isinstance(wanted, float) and wanted == 1):
-            return most
-        return check_count_or_fraction("n_components", wanted, most, least=0)
+        def likelihoods(tile: Tile) -> Array:
+            cells = ObservedCells.of(source.preprocess(tile), unit)
+            return latent.infer(cells).likelihoods - cells.observed.sum(axis=1) * np.log(unit)
 
-
-def _leading(expected: ExpectedTable, k: int | float | None, seen: float) -> tuple[Spectrum, int]:
-    """The kept components and some more, and the count. ``seen`` is the share of observed cells."""
-    source = expected.source
-    most = min(source.kept_shape)
-    if isinstance(k, float):
-        whole = expected.spectrum(most)
-        return whole, count_for_share(whole.variances, whole.total, k)
-    if k is None:
-        k = min(_factor_count(expected, seen), most)
-    return expected.spectrum(min(max(k, _LEADING), most)), k
+        return likelihoods
 
 
 def _factor_count(expected: ExpectedTable, seen: float) -> int:

@@ -1,6 +1,7 @@
 """PCA that outlying rows cannot capture."""
 
-from typing import Any, Self
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from eigenlens.sources.checks import raise_for_bad_cells
 _DEFAULT_SHARE = 0.8
 
 
+@dataclass(eq=False, repr=False)
 class ResistantPCA(LinearModel):
     """The PCA of the regular rows, and which rows are not regular. For tall and wide data.
 
@@ -65,53 +67,31 @@ class ResistantPCA(LinearModel):
     array([0, 1, 2])
     """
 
+    n_components: int | float | None = None
+    _: KW_ONLY
+    preprocess: str = "center"
+    support_fraction: float = 0.75
+    false_alarm: float = 0.002
+
     saved = saves(
         *("support_", "outliers_", "score_distances_", "orthogonal_distances_"),
         *("score_limit_", "orthogonal_limit_", "converged_", "n_iter_"),
     )
 
-    def __init__(
-        self,
-        n_components: int | float | None = None,
-        *,
-        preprocess: str = "center",
-        support_fraction: float = 0.75,
-        false_alarm: float = 0.002,
-    ) -> None:
-        self.n_components = n_components
-        self.preprocess = preprocess
-        self.support_fraction = support_fraction
-        self.false_alarm = false_alarm
-
-    def fit(self, X: Data, y: object = None) -> Self:
-        """Find the regular rows and their components.
-
-        Parameters
-        ----------
-        X : array, sparse matrix or frame of shape (n, p)
-        y : ignored
-
-        Returns
-        -------
-        self
-        """
+    def _fit(self, X: Data) -> None:
         share = check_float("support_fraction", self.support_fraction, 0.5, 1)
         false_alarm = check_float("false_alarm", self.false_alarm, 0, 0.5, strict=True)
         source = self._open_training(X, self.preprocess)
         wanted = _DEFAULT_SHARE if self.n_components is None else self.n_components
-        k = check_count_or_fraction(
-            "n_components", wanted, min(source.shape[0] - 1, source.shape[1])
-        )
-        solution = fit_resistant(source, k, share, false_alarm)
-        self.support_ = solution.support
-        self.outliers_ = np.asarray((solution.distances > solution.limits).any(axis=1))
-        self.score_distances_, self.orthogonal_distances_ = solution.distances.T.copy()
-        self.score_limit_, self.orthogonal_limit_ = solution.limits.tolist()
-        self._store(source.with_(weights=solution.support.astype(np.float64)), solution.spectrum)
-        self._record_convergence(
-            solution.converged, solution.rounds, "try another support_fraction"
-        )
-        return self
+        most = min(source.shape[0] - 1, source.width)
+        k = check_count_or_fraction("n_components", wanted, most)
+        fit = fit_resistant(source, k, share, false_alarm)
+        self.support_ = fit.support
+        self.outliers_ = np.asarray((fit.distances > fit.limits).any(axis=1))
+        self.score_distances_, self.orthogonal_distances_ = fit.distances.T.copy()
+        self.score_limit_, self.orthogonal_limit_ = fit.limits.tolist()
+        self._store(source.with_(weights=fit.support.astype(np.float64)), fit.spectrum)
+        self._record_convergence(fit.converged, fit.rounds, "try another support_fraction")
 
     def distances(self, X: Data) -> Any:
         """The score distance and the orthogonal distance of new rows.

@@ -1,6 +1,7 @@
 """Robust PCA: a low-rank table plus sparse corruptions."""
 
-from typing import Any, Self
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
 
 import numpy as np
 
@@ -10,9 +11,8 @@ from eigenlens.core.parameters import check_float, check_fraction, check_int
 from eigenlens.core.saving import saves
 from eigenlens.core.typing import Array, Data, Tile
 from eigenlens.core.wording import counted, listed
-from eigenlens.models.encoder_decoder import BlockMap, EncoderDecoder, times_matrix
-from eigenlens.solvers.robust.pcp import principal_component_pursuit, project_rows
-from eigenlens.solvers.robust.recipe import learn_robustly
+from eigenlens.models.encoder_decoder import BlockMap, EncoderDecoder
+from eigenlens.solvers.robust.pcp import learn_robustly, principal_component_pursuit, project_rows
 from eigenlens.sources import tiles
 from eigenlens.sources.source import Source
 from eigenlens.stats.spectrum import fix_signs
@@ -21,6 +21,7 @@ from eigenlens.stats.spectrum import fix_signs
 _COPIES = 6
 
 
+@dataclass(eq=False, repr=False)
 class RobustPCA(EncoderDecoder):
     """Principal component pursuit: split X into a low-rank L and a sparse S, with no rank given.
 
@@ -66,6 +67,12 @@ class RobustPCA(EncoderDecoder):
     (2, True)
     """
 
+    sparse_weight: float | None = None
+    _: KW_ONLY
+    preprocess: str = "uncentered"
+    tol: float = 1e-7
+    max_iter: int = 5000
+
     _allows_missing = True
 
     saved = saves(
@@ -73,34 +80,6 @@ class RobustPCA(EncoderDecoder):
         *("explained_variance_ratio_", "rank_", "objective_", "sparse_weight_"),
         *("converged_", "n_iter_"),
     )
-
-    def __init__(
-        self,
-        sparse_weight: float | None = None,
-        *,
-        preprocess: str = "uncentered",
-        tol: float = 1e-7,
-        max_iter: int = 1000,
-    ) -> None:
-        self.sparse_weight = sparse_weight
-        self.preprocess = preprocess
-        self.tol = tol
-        self.max_iter = max_iter
-
-    def fit(self, X: Data, y: object = None) -> Self:
-        """Split ``X`` into ``low_rank_`` and ``sparse_``.
-
-        Parameters
-        ----------
-        X : array, sparse matrix or frame of shape (n, p)
-        y : ignored
-
-        Returns
-        -------
-        self
-        """
-        self._fit(X)
-        return self
 
     def fit_transform(self, X: Data, y: object = None) -> Array:
         """Fit, and give the scores of the rows of L.
@@ -119,7 +98,7 @@ class RobustPCA(EncoderDecoder):
     @property
     def loadings_(self) -> Array:
         """The components times their root mean square scores, shape (rank, p)."""
-        return np.asarray(self.components_ * np.sqrt(self.explained_variance_)[:, None])
+        return self.components_ * np.sqrt(self.explained_variance_)[:, None]
 
     def impute(self, X: Data) -> Any:
         """``X`` with its missing cells taken from the reconstruction.
@@ -142,8 +121,13 @@ class RobustPCA(EncoderDecoder):
         return self._like_input(self._rows_out(source, filled), X)
 
     def _fit(self, X: Data) -> Array:
-        tol = check_fraction("tol", self.tol)
-        max_iter = check_int("max_iter", self.max_iter)
+        tol, max_iter = check_fraction("tol", self.tol), check_int("max_iter", self.max_iter)
+        weight = self.sparse_weight
+        if weight is not None and check_float("sparse_weight", weight, strict=True) > 1:
+            raise InputError(
+                f"sparse_weight={weight:g} would leave S empty whatever the data; give at most "
+                "1, or leave it out. RobustPCA takes no n_components: it finds the rank"
+            )
         source = self._open_training(X, self.preprocess, missing=True)
         rows, columns = source.shape
         require_memory(
@@ -153,48 +137,31 @@ class RobustPCA(EncoderDecoder):
         )
         source = learn_robustly(source.in_float64())
         data = source.preprocessed()
-        weight = self._weight(source, data)
+        _refuse_empty_rows(source, observed := np.count_nonzero(~np.isnan(data), axis=1))
+        weight = float(weight or (max(rows, columns) * observed.sum() / data.size) ** -0.5)
         solution = principal_component_pursuit(data, weight, tol, max_iter)
         components = np.array(solution.components, order="C")
         fix_signs(components)
         scores = solution.scores * np.sign(np.vecdot(components, solution.components))
-        low = scores @ components
+        low, sparse = scores @ components, np.empty(source.shape, source.precision)
+
+        def restore(tile: Tile, span: slice) -> Array:
+            """L and S in original units. S is exactly zero where the solver left it so."""
+            restored = source.recipe.undo(low[span].copy(), source.run_steps(tile)[1])
+            sparse[span] = np.where(solution.clean[span], 0, source.restorable(tile) - restored)
+            return restored
+
         self.objective_ = float(solution.values.sum() + weight * np.nansum(np.abs(data - low)))
-        self._store_parts(source, low, solution.clean)
+        self.low_rank_ = source.map(restore, (columns,), source.precision, source.tile_size())
+        self.sparse_, self.sparse_weight_ = sparse, weight
         self.components_, self.singular_values_ = components, solution.values
         self.explained_variance_ = solution.values**2 / (rows - 1)
         shares = np.square(solution.values / solution.values.max(initial=0))
         self.explained_variance_ratio_ = shares / shares.sum()
         self.n_components_ = self.rank_ = len(components)
-        self.sparse_weight_ = weight
         self._remember(source)
         self._record_convergence(solution.converged, solution.iterations)
         return np.asarray(scores, source.precision)
-
-    def _weight(self, source: Source, data: Array) -> float:
-        observed = np.count_nonzero(~np.isnan(data), axis=1)
-        _refuse_empty_rows(source, observed)
-        if self.sparse_weight is not None:
-            weight = check_float("sparse_weight", self.sparse_weight, strict=True)
-            if weight > 1:
-                raise InputError(
-                    f"sparse_weight={weight:g} would leave S empty whatever the data; give at most "
-                    "1, or leave it out. RobustPCA takes no n_components: it finds the rank"
-                )
-            return weight
-        return float((max(data.shape) * observed.sum() / data.size) ** -0.5)
-
-    def _store_parts(self, source: Source, low: Array, clean: Array) -> None:
-        """L and S in original units. S is exactly zero where the solver left it so."""
-        sparse = np.empty(source.shape, source.precision)
-
-        def restore(tile: Tile, rows: slice) -> Array:
-            restored = source.recipe.undo(low[rows].copy(), source.run_steps(tile)[1])
-            sparse[rows] = np.where(clean[rows], 0, source.restorable(tile) - restored)
-            return restored
-
-        self.low_rank_ = source.map(restore, source.shape[1:], source.precision, source.tile_size())
-        self.sparse_ = sparse
 
     def _open_rows(self, X: Data) -> Source:
         source = super()._open_rows(X)
@@ -205,12 +172,9 @@ class RobustPCA(EncoderDecoder):
         return source
 
     def _encoder(self, source: Source) -> BlockMap:
-        fitted = (self.components_, self.singular_values_, self.sparse_weight_)
-        stopping = (self.tol, self.max_iter)
+        fitted = self.components_, self.singular_values_, self.sparse_weight_
+        stopping = self.tol, self.max_iter
         return lambda block: project_rows(block, *fitted, *stopping)
-
-    def _decoder(self, dtype: Any) -> BlockMap:
-        return times_matrix(self.components_, dtype)
 
 
 def _refuse_empty_rows(source: Source, observed: Array) -> None:

@@ -1,29 +1,20 @@
 """Sparse PCA: components that each use few columns."""
 
 from collections.abc import Sequence
-from typing import Any, Self
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
 
 import numpy as np
 
-from eigenlens.core.errors import InputError, MissingCellsError
+from eigenlens.core.errors import InputError
 from eigenlens.core.memory import require_memory
 from eigenlens.core.parameters import check_choice, check_float, check_int
 from eigenlens.core.saving import saves
 from eigenlens.core.typing import Array, Data
-from eigenlens.export.stages import Linear, Stage
-from eigenlens.models.base import AffineMixin
-from eigenlens.models.encoder_decoder import BlockMap, EncoderDecoder, times_matrix
-from eigenlens.models.linear import require_spare_columns
-from eigenlens.solvers.sparse_pca import (
-    DataOperator,
-    adjusted_variances,
-    best_fit,
-    starts,
-    unit_rows,
-)
-from eigenlens.sources import tiles
+from eigenlens.models.encoder_decoder import BlockMap, times_matrix
+from eigenlens.models.linear import AffineModel
+from eigenlens.solvers.sparse_pca import DataOperator, SparseConfig, best_fit, starts, unit_rows
 from eigenlens.sources.learning import learn
-from eigenlens.sources.missing import find_missing
 from eigenlens.sources.source import Source
 from eigenlens.stats.ppca import ObservedCells
 from eigenlens.stats.spectrum import fix_signs
@@ -32,7 +23,8 @@ from eigenlens.stats.spectrum import fix_signs
 _COPIES = 12
 
 
-class SparsePCA(AffineMixin, EncoderDecoder):
+@dataclass(eq=False, repr=False)
+class SparsePCA(AffineModel):
     """Components with few non-zero weights; a drop-in for ``sklearn.decomposition.SparsePCA``.
 
     Parameters
@@ -74,112 +66,66 @@ class SparsePCA(AffineMixin, EncoderDecoder):
     array([2, 2])
     """
 
+    n_components: int | None = None
+    _: KW_ONLY
+    alpha: float = 1
+    n_nonzero: int | Sequence[int] | None = None
+    preprocess: str = "center"
+    ridge_alpha: float = 0.01
+    max_iter: int = 1000
+    tol: float = 1e-8
+    method: str = "lars"
+    n_jobs: int | None = None
+    U_init: Array | None = None
+    V_init: Array | None = None
+    verbose: bool = False
+    random_state: Any = None
+
     saved = saves(
         *("components_", "explained_variance_", "explained_variance_ratio_", "projection_"),
         *("error_", "converged_", "n_iter_"),
     )
 
-    def __init__(
-        self,
-        n_components: int | None = None,
-        *,
-        alpha: float = 1,
-        n_nonzero: int | Sequence[int] | None = None,
-        preprocess: str = "center",
-        ridge_alpha: float = 0.01,
-        max_iter: int = 1000,
-        tol: float = 1e-8,
-        method: str = "lars",
-        n_jobs: int | None = None,
-        U_init: Array | None = None,
-        V_init: Array | None = None,
-        verbose: bool = False,
-        random_state: Any = None,
-    ) -> None:
-        self.n_components = n_components
-        self.alpha = alpha
-        self.n_nonzero = n_nonzero
-        self.preprocess = preprocess
-        self.ridge_alpha = ridge_alpha
-        self.max_iter = max_iter
-        self.tol = tol
-        self.method = method
-        self.n_jobs = n_jobs
-        self.U_init = U_init
-        self.V_init = V_init
-        self.verbose = verbose
-        self.random_state = random_state
-
-    def fit(self, X: Data, y: object = None) -> Self:
-        """Find the components.
-
-        Parameters
-        ----------
-        X : array, sparse matrix or frame of shape (n, p)
-        y : ignored
-
-        Returns
-        -------
-        self
-        """
+    def _fit(self, X: Data) -> None:
         alpha, tol = check_float("alpha", self.alpha), check_float("tol", self.tol)
         ridge = check_float("ridge_alpha", self.ridge_alpha)
         max_iter = check_int("max_iter", self.max_iter, 0)
         check_choice("method", self.method, ("lars", "cd"))
         source = self._open_training(X, self.preprocess)
-        k = self._count(source)
-        counts = self._counts(k, source.shape[1])
-        given = self.U_init is not None and self.V_init is not None
+        rows, columns = source.shape
+        k = columns if self.n_components is None else check_int("n_components", self.n_components)
+        held, side = source.stored_per_row is None, min(rows, 2 * columns)
+        require_memory(
+            8 * (held * side * columns + _COPIES * k * (k + columns + side)),
+            f"finding {k:,} sparse components of a {rows:,} x {columns:,} table",
+            "ask for fewer components",
+        )
+        counts, given = (
+            self._counts(k, columns),
+            self.U_init is not None and self.V_init is not None,
+        )
         source = learn(source.in_float64())
         operator = DataOperator.of(source, reduce=not given)
-        pairs = (
-            [self._given_start(source, k, operator.unit)] if given else starts(source, operator, k)
-        )
-        penalty = alpha / operator.unit if counts is None else 0.0
-        solution = best_fit(operator, pairs, penalty, counts, tol, max_iter)
+        unit, penalty = operator.unit, alpha if counts is None else 0.0
+        pairs = [self._given_start(source, k, unit)] if given else starts(source, operator, k)
+        solution = best_fit(operator, pairs, SparseConfig(penalty / unit, counts, tol, max_iter))
         components = unit_rows(solution.components)
         if not given and np.ndim(self.n_nonzero) == 0:  # type: ignore[arg-type]
             sizes = np.linalg.norm(operator.times(components), axis=1)
             components = components[np.argsort(-sizes, kind="stable")]
         fix_signs(components)
         components += 0.0  # No weight shows as -0.
-        variances = adjusted_variances(operator, components)
+        # The variance that each projection adds to the earlier ones (Zou and others, 2006).
+        added = np.square(np.diag(np.linalg.qr(operator.times(components).T, mode="r")))
+        added = np.pad(added, (0, k - len(added)))
         gram = components @ components.T + ridge * np.eye(k)
         self.projection_ = np.linalg.pinv(gram, hermitian=True) @ components
         self.components_, self.n_components_ = components.astype(source.precision), k
-        self.explained_variance_ = variances * (operator.unit**2 / (source.shape[0] - 1))
-        self.explained_variance_ratio_ = variances / (operator.squares.sum() or 1.0)
-        self.error_ = [objective * operator.unit**2 for objective in solution.objectives]
+        self.explained_variance_ = added * (unit**2 / (rows - 1))
+        self.explained_variance_ratio_ = added / (operator.squares.sum() or 1.0)
+        self.error_ = [objective * unit**2 for objective in solution.objectives]
         self._remember(source)
         self._record_convergence(solution.converged, len(solution.objectives))
-        return self
-
-    @property
-    def loadings_(self) -> Array:
-        """The components times their adjusted standard deviations, shape (k, p)."""
-        return np.asarray(self.components_ * np.sqrt(self.explained_variance_)[:, None])
-
-    @property
-    def coefficients_(self) -> Array:
-        """``X @ coefficients_.T + intercept_`` gives the scores, for X after the recipe's steps."""
-        return np.asarray(self.projection_ * self.recipe_.columns.inverse_scale)
-
-    @property
-    def intercept_(self) -> Array:
-        """The scores of a row of zeros; see ``coefficients_``."""
-        return np.asarray(-self.coefficients_ @ self.mean_)
-
-    def _count(self, source: Source) -> int:
-        rows, columns = source.shape
-        wanted = self.n_components
-        k = columns if wanted is None else check_int("n_components", wanted)
-        held = 0 if source.stored_per_row is not None else min(rows, 2 * columns) * columns
-        require_memory(
-            8 * (held + _COPIES * k * (k + columns + min(rows, 2 * columns))),
-            f"finding {k:,} sparse components of a {rows:,} x {columns:,} table",
-            "ask for fewer components",
-        )
-        return k
 
     def _counts(self, k: int, columns: int) -> Array | None:
         wanted: Any = self.n_nonzero
@@ -204,11 +150,8 @@ class SparsePCA(AffineMixin, EncoderDecoder):
         lengths = np.linalg.norm(left, axis=1, keepdims=True)
         return unit_rows(left), right * np.where(lengths > 0, lengths, 1) / unit
 
-    def _tile_size(self, source: Source) -> int:
-        return tiles.tile_size(self.n_features_in_, 8, tiles.least_tile_size(self.n_components_))
-
-    def _encoding(self) -> list[Stage]:
-        return [Linear.of(self.projection_.T)]
+    def _projection(self) -> Array:
+        return self.projection_
 
     def _encoder(self, source: Source) -> BlockMap:
         if not source.missing:
@@ -224,11 +167,3 @@ class SparsePCA(AffineMixin, EncoderDecoder):
             return np.vecdot(np.linalg.pinv(normal, hermitian=True), right[:, None])
 
         return regress
-
-    def _despite_missing(self, X: Data, error: MissingCellsError) -> Source:
-        source = find_missing(self._open(X))[0]
-        require_spare_columns(self, error)
-        return source.in_float64()
-
-    def _decoder(self, dtype: Any) -> BlockMap:
-        return times_matrix(self.components_, dtype)

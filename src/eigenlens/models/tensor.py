@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, Self
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
 
 import numpy as np
 
@@ -20,6 +21,7 @@ from eigenlens.sources import learning
 from eigenlens.sources.source import Source
 
 
+@dataclass(eq=False, repr=False)
 class TensorPCA(EncoderDecoder):
     """One small subspace per mode, in place of one large subspace of the flattened samples.
 
@@ -61,6 +63,12 @@ class TensorPCA(EncoderDecoder):
     (1797, 5, 4)
     """
 
+    ranks: int | float | Sequence[int | float] = 0.95
+    _: KW_ONLY
+    preprocess: str = "center"
+    tol: float = 1e-7
+    max_iter: int = 100
+
     saved = saves(
         *("factors_", "ranks_", "sample_shape_", "core_order_", "explained_variance_"),
         *("explained_variance_ratio_", "converged_", "n_iter_"),
@@ -68,57 +76,33 @@ class TensorPCA(EncoderDecoder):
 
     _sample_axes = math.inf
 
-    def __init__(
-        self,
-        ranks: int | float | Sequence[int | float] = 0.95,
-        *,
-        preprocess: str = "center",
-        tol: float = 1e-7,
-        max_iter: int = 100,
-    ) -> None:
-        self.ranks = ranks
-        self.preprocess = preprocess
-        self.tol = tol
-        self.max_iter = max_iter
-
-    def fit(self, X: Data, y: object = None) -> Self:
-        """Find each mode's subspace.
-
-        Parameters
-        ----------
-        X : array of shape (n, size₁, size₂, …)
-        y : ignored
-
-        Returns
-        -------
-        self
-        """
+    def _fit(self, X: Data) -> None:
         tol, max_iter = check_float("tol", self.tol), check_int("max_iter", self.max_iter)
         table, shape = _flattened(X)
         source = self._open_training(table, self.preprocess)
         shape = shape or source.shape[1:]
-        ranks = self._ranks(shape)
+        wanted: Any = [self.ranks] * len(shape) if np.ndim(self.ranks) == 0 else self.ranks
+        if len(wanted) != len(shape):
+            raise InputError(
+                f"ranks has {len(wanted)} entries, and samples of shape {shape} have "
+                f"{len(shape)} modes; give one for each. The first axis of X counts samples"
+            )
+        ranks = [check_count_or_fraction(f"ranks[{n}]", x, shape[n]) for n, x in enumerate(wanted)]
         rows, cells = source.shape
         require_memory(24 * rows * cells, f"a stack of {(rows, *shape)}", "fit on fewer samples")
         source = learning.learn(source.in_float64())
-        unit = source.unit
-        stack = source.preprocessed()
+        stack, unit = source.preprocessed(), source.unit
         if unit != 1:
             stack /= unit
         tucker = fit_tucker(stack.reshape(rows, *shape), ranks, tol, max_iter)
         energies = np.square(tucker.cores).sum(axis=0).ravel()
-        self.factors_, self.ranks_, self.sample_shape_ = (
-            tucker.factors,
-            tucker.cores.shape[1:],
-            shape,
-        )
+        self.factors_, self.ranks_ = tucker.factors, tucker.cores.shape[1:]
         self.core_order_ = np.argsort(-energies, kind="stable")
-        self.n_components_ = len(energies)
+        self.n_components_, self.sample_shape_ = len(energies), shape
         self.explained_variance_ = energies[self.core_order_] * (unit**2 / (rows - 1))
         self.explained_variance_ratio_ = energies[self.core_order_] / (np.vdot(stack, stack) or 1)
         self._remember(source)
         self._record_convergence(tucker.converged, tucker.sweeps)
-        return self
 
     @property
     def mean_(self) -> Array:
@@ -177,19 +161,6 @@ class TensorPCA(EncoderDecoder):
                 f"{self.sample_shape_}; pass a stack of shape (n, *{self.sample_shape_})"
             )
         return super()._open_rows(table)
-
-    def _ranks(self, shape: tuple[int, ...]) -> list[int | float]:
-        wanted: Any = self.ranks
-        wanted = [wanted] * len(shape) if np.ndim(wanted) == 0 else wanted
-        if len(wanted) != len(shape):
-            raise InputError(
-                f"ranks has {len(wanted)} entries, and samples of shape {shape} have "
-                f"{len(shape)} modes; give one for each. The first axis of X counts samples"
-            )
-        return [
-            check_count_or_fraction(f"ranks[{mode}]", rank, size)
-            for mode, (rank, size) in enumerate(zip(wanted, shape, strict=True))
-        ]
 
     def _as_samples(self, rows: Array) -> Array:
         return rows.reshape(len(rows), *self.sample_shape_)

@@ -9,13 +9,11 @@ from scipy import sparse
 from eigenlens.core.errors import ConvergenceError, InputError
 from eigenlens.core.memory import fits_in_memory, require_memory
 from eigenlens.core.threads import single_blas
-from eigenlens.core.typing import Array
+from eigenlens.core.typing import Array, Tile
 from eigenlens.solvers.choose import Plan, choose_solver, memory_needed
-from eigenlens.solvers.covariance import solve_covariance
-from eigenlens.solvers.gram import solve_gram
+from eigenlens.solvers.direct import solve_covariance, solve_gram, solve_svd
 from eigenlens.solvers.krylov import solve_krylov
-from eigenlens.solvers.svd import solve_svd
-from eigenlens.sources import products
+from eigenlens.sources import products, tiles
 from eigenlens.sources.checks import checked
 from eigenlens.sources.learning import learn, learn_steps
 from eigenlens.sources.open import open_source
@@ -23,10 +21,9 @@ from eigenlens.sources.source import Source
 from eigenlens.stats.column_steps import widened
 from eigenlens.stats.recipe import Recipe
 from eigenlens.stats.spectrum import (
-    DOUBLE,
     EPS,
+    PROMISES,
     ROUNDINGS,
-    SINGLE,
     Accuracy,
     Spectrum,
     count_for_share,
@@ -60,20 +57,14 @@ def decompose(
 ) -> Spectrum:
     """The leading components of a source, to the promised accuracy, and its learnt recipe.
 
-    Parameters
-    ----------
-    k
-        A count from 0 to the shorter side, or a share of the variance between 0 and 1.
-    solver
-        ``"auto"`` or one of ``SOLVERS``.
-    exhaustive
-        Go on to machine precision.
+    ``k`` is a count from 0 to the shorter side, or a share of the variance between 0 and 1.
+    ``solver`` is ``"auto"`` or one of ``SOLVERS``; ``exhaustive`` goes on to machine precision.
     """
     if source.recipe.steps:
         source = learn_steps(source)
         if _worth_narrowing(source, k):
             return _on_kept_columns(source, k, solver, exhaustive)
-    accuracy = SINGLE if source.precision == np.float32 else DOUBLE
+    accuracy = PROMISES[source.precision.itemsize]
     if exhaustive:
         accuracy = replace(accuracy, tolerance=_EXHAUSTIVE_TOLERANCE, negligible=0, exhaustive=True)
     short, long = sorted(source.shape)
@@ -101,36 +92,21 @@ def _worth_narrowing(source: Source, k: int | float) -> bool:
 
 
 def _on_kept_columns(source: Source, k: int | float, solver: str, exhaustive: bool) -> Spectrum:
-    recipe, width = source.recipe, source.width
-    kept = np.arange(width)[recipe.kept]
+    def kept_cells(tile: Tile, _: slice) -> list[Tile]:
+        return [sparse.csr_array(source.run_steps(tile, widen=False)[0])]
+
     if source.stored_per_row is None:
-        cells = source.map(
-            lambda tile, _: source.run_steps(tile, widen=False)[0],
-            kept.shape,
-            np.float64,
-            source.tile_size(),
-        )
+        cells = source.stepped()
     else:
-        parts = source.reduce_tiles(
-            lambda tile, _: [sparse.csr_array(source.run_steps(tile, widen=False)[0])],
-            source.product_tile_size(),
-            list.__add__,
-        )
-        cells = sparse.vstack(parts, format="csr")
-        del parts
-    narrow = open_source(cells, Recipe((), recipe.scaling))
+        tile_size = source.product_tile_size()
+        cells = tiles.stacked(source.reduce_tiles(kept_cells, tile_size, list.__add__))
     checked(cells.sum(), source)
-    spectrum = decompose(
-        narrow.with_(weights=source.weights, precision=source.precision),
-        k,
-        solver,
-        exhaustive=exhaustive,
-    )
-    return replace(
-        spectrum,
-        components=widened(spectrum.components, kept, width),
-        recipe=replace(recipe, learnt=spectrum.recipe.columns.widened(kept, width)),
-    )
+    narrow = open_source(cells, Recipe((), source.recipe.scaling))
+    narrow = narrow.with_(weights=source.weights, precision=source.precision)
+    spectrum, width = decompose(narrow, k, solver, exhaustive=exhaustive), source.width
+    kept = np.arange(width)[source.recipe.kept]
+    recipe = replace(source.recipe, learnt=spectrum.recipe.columns.widened(kept, width))
+    return replace(spectrum, components=widened(spectrum.components, kept, width), recipe=recipe)
 
 
 def _plan(source: Source, k: int, solver: str) -> Plan:
@@ -170,7 +146,7 @@ def _run(source: Source, k: int | float, plan: Plan, accuracy: Accuracy) -> Spec
             return _finish(source, _DIRECT[plan.solver](source, k, accuracy), accuracy, plan.reason)
     with single_blas():
         source = learn(source)  # The fallback needs the recipe too.
-        spectrum = solve_krylov(source, count, accuracy, plan.budget, plan.width)
+        spectrum = solve_krylov(source, count, accuracy, plan)
     if spectrum is not None:
         return _finish(source, spectrum, accuracy, plan.reason)
     if plan.fallback is None:
@@ -204,18 +180,8 @@ def _finish(source: Source, spectrum: Spectrum, accuracy: Accuracy, reason: str)
         if residual < tolerance and affordable:
             residual = products.residual_variance(source, components) * unit**2
     rank = count_rank(source, np.sqrt(variances) * unit, components)
-    return Spectrum(
-        variances * unit**2,
-        components,
-        spectrum.solver,
-        spectrum.error,
-        spectrum.recipe,
-        spectrum.arithmetic,
-        total=total,
-        residual=residual,
-        rank=rank,
-        reason=reason,
-    )
+    found = spectrum.solver, spectrum.error, spectrum.recipe, spectrum.arithmetic
+    return Spectrum(variances * unit**2, components, *found, total, residual, rank, reason)
 
 
 def count_rank(source: Source, deviations: Array, components: Array) -> int:

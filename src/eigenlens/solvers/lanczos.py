@@ -5,7 +5,7 @@ needs the fewest products, and a narrow one the least arithmetic.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -31,8 +31,7 @@ _DEPENDENT_ROUNDINGS = 1e5
 _MOST_STEPS = 20_000
 
 
-@dataclass(frozen=True, eq=False)
-class Eigenpairs:
+class Eigenpairs(NamedTuple):
     """Descending eigenvalues, their vectors as rows, and each value's estimated error."""
 
     values: Array
@@ -67,23 +66,12 @@ def block_krylov(
 ) -> Eigenpairs | None:
     """The ``k`` leading eigenpairs, or None if ``budget`` products were not enough.
 
-    Parameters
-    ----------
-    tolerance
-        Relative error allowed in the values; residuals go below its root. 0 iterates to rounding.
-    width
-        Vectors per product, at least 2; by default ``block_width(k)``. If that many eigenvalues
-        turn out to be tied, the search starts again with the default.
-    rounding
-        The relative precision of ``operator``.
-    single
-        Hold the basis in float32.
-    locked
-        Larger eigenpairs already found. The search stays orthogonal to them.
-    span
-        Return only the pairs whose value is at least this share of the first.
-    start
-        Rows that lie near the answer, such as that of a neighbouring problem.
+    Values are right to ``tolerance``, and residuals to its root; 0 iterates to ``rounding``, the
+    operator's relative precision. If a block of ``width`` (at least 2) turns out to be filled by a
+    tie, the search starts again with ``block_width(k)``. ``single`` holds the basis in float32.
+
+    The search begins near the rows of ``start``, and stays orthogonal to the larger pairs in
+    ``locked``. It returns only the values that are at least ``span`` times the first.
     """
     outside = () if locked is None else (locked.vectors,)
     room = size - sum(map(len, outside))
@@ -121,17 +109,9 @@ def block_krylov(
             vectors = mix[:wanted].astype(basis.dtype) @ basis[:used]
             return Eigenpairs(values[:wanted], vectors, errors[:wanted] + noise)
         if tied:  # From afresh: the pairs found so far would pass for the answer at once.
-            return block_krylov(
-                operator,
-                size,
-                k,
-                tolerance,
-                rounding=rounding,
-                single=single,
-                budget=(budget - step) * np.sqrt(width / block_width(k)),
-                locked=locked,
-                span=span,
-            )
+            budget = (budget - step) * np.sqrt(width / block_width(k))
+            same: Any = {"rounding": rounding, "single": single, "locked": locked, "span": span}
+            return block_krylov(operator, size, k, tolerance, budget=budget, **same)
         if full:
             basis[:kept] = mix[:kept].astype(basis.dtype) @ basis[:used]
             small[:], used, coupled = 0, kept, 0

@@ -7,15 +7,21 @@ need two thin products apiece and no lasso solver.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import scipy.linalg
 
+from eigenlens.core.linalg import safe_divide
 from eigenlens.core.progress import track
 from eigenlens.core.typing import Array
 from eigenlens.solvers.decompose import decompose
 from eigenlens.sources import products
 from eigenlens.sources.source import Source
+
+#: U and V.
+Pair = tuple[Array, Array]
 
 # A triangular factor stands in for the data up to this many columns.
 _MOST_REDUCED = 2000
@@ -25,8 +31,16 @@ _MOMENTUM_GROWTH, _MOMENTUM_CUT, _MOST_MOMENTUM = 1.1, 0.6, 0.98
 _ROUNDING = 1e-10
 
 
-@dataclass(frozen=True, eq=False)
-class SparseFit:
+class SparseConfig(NamedTuple):
+    """The penalty or the counts of non-zeros, and when to stop."""
+
+    alpha: float
+    counts: Array | None
+    tol: float
+    max_iter: int
+
+
+class SparseFit(NamedTuple):
     """V, the objective after each sweep, and whether it stopped falling."""
 
     components: Array
@@ -58,15 +72,12 @@ class DataOperator:
             matrix = source.preprocessed()
             matrix /= unit
         else:
-            return cls(
-                lambda vectors: products.times(source, vectors),
-                lambda vectors: products.transpose_times(source, vectors),
-                *(squares, unit),
-            )
+            times, back = partial(products.times, source), partial(products.transpose_times, source)
+            return cls(times, back, squares, unit)
         return cls(lambda vectors: vectors @ matrix.T, lambda left: left @ matrix, squares, unit)
 
 
-def starts(source: Source, operator: DataOperator, k: int) -> list[tuple[Array, Array]]:
+def starts(source: Source, operator: DataOperator, k: int) -> list[Pair]:
     """U and V of the PCA, and the same rotated so that each component loads on its own column.
 
     The problem has local minima. PCA mixes sparse components of like variance, and the rotation
@@ -82,82 +93,52 @@ def starts(source: Source, operator: DataOperator, k: int) -> list[tuple[Array, 
     return [(rows, operator.transpose_times(rows)) for rows in lefts]
 
 
-def best_fit(
-    operator: DataOperator,
-    pairs: list[tuple[Array, Array]],
-    alpha: float,
-    counts: Array | None,
-    tol: float,
-    max_iter: int,
-) -> SparseFit:
+def best_fit(operator: DataOperator, pairs: list[Pair], config: SparseConfig) -> SparseFit:
     """The lowest objective from these starts; ties go to the first. Units are those of A."""
-    if not max_iter:
+    if not config.max_iter:
         return SparseFit(pairs[0][1], [], False)
-    fits = [_descend(operator, *pair, alpha, counts, tol, max_iter) for pair in pairs]
+    fits = [_descend(operator, *pair, config) for pair in pairs]
     lowest = min(fit.objectives[-1] for fit in fits) + _ROUNDING * operator.squares.sum()
     return next(fit for fit in fits if fit.objectives[-1] <= lowest)
 
 
-def adjusted_variances(operator: DataOperator, components: Array) -> Array:
-    """The variance that each projection adds to the earlier ones (Zou et al., 2006)."""
-    added = np.square(np.diag(np.linalg.qr(operator.times(components).T, mode="r")))
-    return np.pad(added, (0, len(components) - len(added)))
-
-
-def _descend(
-    operator: DataOperator,
-    left: Array,
-    right: Array,
-    alpha: float,
-    counts: Array | None,
-    tol: float,
-    max_iter: int,
-) -> SparseFit:
-    energy = float(operator.squares.sum())
+def _descend(operator: DataOperator, left: Array, right: Array, config: SparseConfig) -> SparseFit:
+    (alpha, counts, tol, max_iter), energy = config, float(operator.squares.sum())
 
     def sweep(left: Array, right: Array) -> tuple[Array, Array, float]:
         right = right.copy()
         images, gram = operator.transpose_times(left), left @ left.T
-        _update_right(right, images, gram, alpha, counts)
+        for j, row in enumerate(right):
+            row[:] = 0
+            if gram[j, j] == 0:
+                continue
+            free = images[j] - gram[j] @ right
+            if counts is None:
+                row[:] = (free - np.minimum(np.maximum(free, -alpha), alpha)) / gram[j, j]
+            else:
+                largest = np.argpartition(-np.abs(free), counts[j] - 1)[: counts[j]]
+                row[largest] = free[largest] / gram[j, j]
         fit = energy - np.vdot(2 * images - gram @ right, right)
         return left, right, float(max(fit, 0) / 2 + alpha * np.abs(right).sum())
 
     left, right, objective = sweep(left, right)
     objectives, before, momentum = [objective], (left, right), 0.5
     for _ in track(range(max_iter - 1), "Finding sparse components"):
-        ahead = [
-            now + momentum * (now - then) for now, then in zip((left, right), before, strict=True)
-        ]
+        ahead = left + momentum * (left - before[0]), right + momentum * (right - before[1])
         trial = sweep(_updated_left(operator, *ahead), ahead[1])
         momentum = min(momentum * _MOMENTUM_GROWTH, _MOST_MOMENTUM)
         enough = tol * objective + np.finfo(float).eps * energy
         if objective - trial[2] <= enough:
             # Only a plain sweep is sure not to rise, so only it can show convergence.
             momentum *= _MOMENTUM_CUT
-            trial = sweep(
-                _reinit_dead(operator, _updated_left(operator, left, right), right, alpha), right
-            )
+            plain = _updated_left(operator, left, right)
+            trial = sweep(_reinit_dead(operator, plain, right, alpha), right)
         before, gain = (left, right), objective - trial[2]
         left, right, objective = trial
         objectives.append(objective)
         if gain <= enough:
             return SparseFit(right, objectives, True)
     return SparseFit(right, objectives, False)
-
-
-def _update_right(
-    right: Array, images: Array, gram: Array, alpha: float, counts: Array | None
-) -> None:
-    for j, row in enumerate(right):
-        row[:] = 0
-        if gram[j, j] == 0:
-            continue
-        free = images[j] - gram[j] @ right
-        if counts is None:
-            row[:] = (free - np.minimum(np.maximum(free, -alpha), alpha)) / gram[j, j]
-        else:
-            largest = np.argpartition(-np.abs(free), counts[j] - 1)[: counts[j]]
-            row[largest] = free[largest] / gram[j, j]
 
 
 def _updated_left(operator: DataOperator, left: Array, right: Array) -> Array:
@@ -187,5 +168,4 @@ def _reinit_dead(operator: DataOperator, left: Array, right: Array, alpha: float
 
 def unit_rows(rows: Array) -> Array:
     """Each row over its length. A row of zeros stays so."""
-    lengths = np.linalg.norm(rows, axis=1, keepdims=True)
-    return np.asarray(rows / np.where(lengths > 0, lengths, 1))
+    return safe_divide(rows, np.linalg.norm(rows, axis=1, keepdims=True))

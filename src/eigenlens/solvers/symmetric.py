@@ -5,7 +5,7 @@ from scipy.linalg import eigh_tridiagonal, lapack
 
 from eigenlens.core.linalg import orthonormal_rows
 from eigenlens.core.typing import Array
-from eigenlens.solvers.costs import dense_eigen_cost, formed_iteration
+from eigenlens.solvers.choose import dense_eigen_cost, formed_iteration
 from eigenlens.solvers.lanczos import Eigenpairs, block_krylov
 from eigenlens.stats.spectrum import EPS, SINGLE, Accuracy, count_for_share
 
@@ -27,11 +27,6 @@ _FEW_SIZE, _FEW_SHARE = 32, 0.2
 _PARTIAL_SIZE, _PARTIAL_SHARE = 200, 0.7
 # LAPACK's blocked kernels want this much work space per row.
 _WORK = 96
-_ROUTINES = {
-    4: (lapack.ssytrd, lapack.sormqr, lapack.ssterf, lapack.sstein),
-    8: (lapack.dsytrd, lapack.dormqr, lapack.dsterf, lapack.dstein),
-}
-
 # ssyevd's work space of 2n² + 6n + 1 floats overflows LAPACK's 32-bit count beyond this size.
 _LARGEST_SINGLE = 32_766
 
@@ -91,9 +86,7 @@ def guarded(
 
 def _noise(matrix: Array, largest: float, vectors: Array, rounding: float) -> Array:
     own = (vectors * vectors) @ matrix.diagonal()
-    return np.asarray(
-        (rounding + _EIGEN_ROUNDINGS * EPS) * largest + (DIAGONAL_ROUNDINGS * rounding) * own
-    )
+    return (rounding + _EIGEN_ROUNDINGS * EPS) * largest + (DIAGONAL_ROUNDINGS * rounding) * own
 
 
 def first_pairs(matrix: Array, k: int, accuracy: Accuracy, rounding: float) -> Eigenpairs:
@@ -104,22 +97,17 @@ def first_pairs(matrix: Array, k: int, accuracy: Accuracy, rounding: float) -> E
     lanczos = formed_iteration(size, k, accuracy.tolerance >= SINGLE.tolerance)
     if lanczos.cost < dense and not accuracy.exhaustive:
         # Half the tolerance is left for the rounding in the matrix itself.
+        tolerance, budget = accuracy.tolerance / 2, lanczos.budget(2 * dense)
         pairs = block_krylov(
-            lambda rows: (matrix @ rows.T).T,
-            size,
-            k,
-            accuracy.tolerance / 2,
-            width=lanczos.width,
-            budget=lanczos.budget(2 * dense),
+            lambda rows: (matrix @ rows.T).T, size, k, tolerance, width=lanczos.width, budget=budget
         )
         if pairs is not None:
             return pairs
     if not single:
         return dense_pairs(matrix, k)
     # A Rayleigh-Ritz step in float64 squares the error of the float32 vectors.
-    basis = orthonormal_rows(
-        dense_pairs(matrix.astype(np.float32), k).vectors[:k].astype(np.float64)
-    )
+    rough = dense_pairs(matrix.astype(np.float32), k).vectors[:k]
+    basis = orthonormal_rows(rough.astype(np.float64))
     ritz = dense_pairs(basis @ matrix @ basis.T, k)
     return Eigenpairs(ritz.values, ritz.vectors @ basis, ritz.errors)
 
@@ -131,9 +119,8 @@ def dense_pairs(matrix: Array, k: int | float) -> Eigenpairs:
     status = 1
     if few or (size >= _PARTIAL_SIZE and k < _PARTIAL_SHARE * size):
         (values, vectors), status = _by_reduction(matrix, k, few), 0
-    elif (
-        single and size <= _LARGEST_SINGLE
-    ) or size < _FEW_SIZE:  # NumPy would widen it, or be slower.
+    elif (single and size <= _LARGEST_SINGLE) or size < _FEW_SIZE:
+        # NumPy would widen it, or be slower.
         values, vectors, status = (lapack.ssyevd if single else lapack.dsyevd)(matrix.T, lower=1)
     if status:
         values, vectors = np.linalg.eigh(matrix)
@@ -142,7 +129,8 @@ def dense_pairs(matrix: Array, k: int | float) -> Eigenpairs:
 
 def _by_reduction(matrix: Array, k: int | float, few: bool) -> tuple[Array, Array]:
     """Reduce to tridiagonal form, solve there, and turn only the leading vectors back."""
-    reduce, back_transform, all_values, iterate = _ROUTINES[matrix.itemsize]
+    names = "sytrd", "ormqr", "sterf", "stein"
+    reduce, back_transform, all_values, iterate = lapack.get_lapack_funcs(names, (matrix,))
     size, count, failed = len(matrix), int(k), True
     reflectors, diagonal, off_diagonal, factors, _ = reduce(matrix.T, lower=1, lwork=_WORK * size)
     if few:
@@ -154,7 +142,6 @@ def _by_reduction(matrix: Array, k: int | float, few: bool) -> tuple[Array, Arra
         values, vectors = eigh_tridiagonal(diagonal, off_diagonal, check_finite=False)
         count = count or count_for_share(values[::-1], float(np.trace(matrix)), k)
         vectors = vectors[:, -count:]
-    vectors[1:] = back_transform("L", "N", reflectors[1:, :-1], factors, vectors[1:], _WORK * size)[
-        0
-    ]
+    below = reflectors[1:, :-1]
+    vectors[1:] = back_transform("L", "N", below, factors, vectors[1:], _WORK * size)[0]
     return values[-count:], vectors

@@ -65,7 +65,7 @@ def _along(stack: Array, matrix: Array, axis: int) -> Array:
         product = matrix @ stack.reshape(-1, size, int(np.prod(after)))
     else:
         product = stack.reshape(-1, size) @ matrix.T
-    return np.asarray(product.reshape(*before, len(matrix), *after))
+    return product.reshape(*before, len(matrix), *after)
 
 
 def _leading(stack: Array, axis: int, rank: int | float) -> Array:

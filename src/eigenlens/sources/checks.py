@@ -4,7 +4,7 @@ No pass looks for bad cells: they show up in its sums. Only then is the data sea
 """
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -19,22 +19,15 @@ from eigenlens.stats.steps import CELL_STEPS, mending_count
 if TYPE_CHECKING:
     from eigenlens.sources.source import Source
 
-_NAN_REMEDY = (
-    "this needs complete rows, so drop them, or fill them with ProbabilisticPCA (on the command "
-    "line, analyze and then transform --impute)"
+_NAN_WORDS = (
+    "(NaN, first in {}); this needs complete rows, so drop them, or fill them with "
+    "ProbabilisticPCA (on the command line, analyze and then transform --impute)"
 )
+_INFINITY_WORDS = "(first in {}); replace them or drop those rows"
 # Where the steps that work cell by cell are undefined, and the way out.
 _UNDEFINED_CELLS = {name: (step.undefined, step.remedy) for name, step in CELL_STEPS.items()} | {
     "half-min": ("< 0", "it is for intensities, so put it before any logarithm")
 }
-
-
-class _BadCells(NamedTuple):
-    """Words for a column and for its first bad row, and that row's ID."""
-
-    column: str
-    row: str
-    row_id: object
 
 
 def checked(result: Array, source: "Source") -> Array:
@@ -66,13 +59,9 @@ def raise_for_bad_cells(source: "Source") -> None:
         blank = np.isnan(tile)
         return blank & np.isnan(source.run_steps(tile, mending)[0]) if mending else blank
 
-    refused = not source.missing and mending <= recipe.ready_steps
-    if refused and (place := _in_column(source, unmended, "missing value")):
-        message = f"{place.column} (NaN, first in {place.row}); {_NAN_REMEDY}"
-        raise MissingCellsError(message, place.row_id)
-    if place := _in_column(source, np.isinf, "infinite value"):
-        message = f"{place.column} (first in {place.row}); replace them or drop those rows"
-        raise InputError(message, place.row_id)
+    if not source.missing and mending <= recipe.ready_steps:
+        _raise_in_column(source, unmended, "missing value", _NAN_WORDS, MissingCellsError)
+    _raise_in_column(source, np.isinf, "infinite value", _INFINITY_WORDS)
     for count in range(1, recipe.ready_steps + 1):
         _raise_for_step(source, count)
 
@@ -82,17 +71,12 @@ def _raise_for_step(source: "Source", count: int) -> None:
     after = f' after "{"+".join(earlier)}"' if earlier else ""
 
     def undefined(tile: Array) -> Array:
-        return np.asarray(~np.isfinite(source.run_steps(tile, count)[0]) & ~np.isnan(tile))
+        return ~np.isfinite(source.run_steps(tile, count)[0]) & ~np.isnan(tile)
 
     if step in _UNDEFINED_CELLS:
         where, remedy = _UNDEFINED_CELLS[step]
-        if place := _in_column(source, undefined, "value"):
-            raise InputError(
-                f"{place.column} {where}{after} (first in {place.row}), "
-                f'so "{step}" is undefined there; {remedy}',
-                place.row_id,
-            )
-        return
+        words = f'{where}{after} (first in {{}}), so "{step}" is undefined there; {remedy}'
+        _raise_in_column(source, undefined, "value", words)
     if step not in ROW_STEPS and name_of(step) != "savgol":
         return
     lack = ROW_STEPS[step].undefined if step in ROW_STEPS else "a missing cell"
@@ -108,8 +92,14 @@ def _raise_for_step(source: "Source", count: int) -> None:
         )
 
 
-def _in_column(source: "Source", is_bad: Callable[[Array], Array], noun: str) -> _BadCells | None:
-    """The first column with bad cells, and the first bad row in it."""
+def _raise_in_column(
+    source: "Source",
+    is_bad: Callable[[Array], Array],
+    noun: str,
+    rest: str,
+    kind: type[InputError] = InputError,
+) -> None:
+    """Name the first column with bad cells, if any. Its first bad row fills ``{}`` in ``rest``."""
 
     def search(tile: Tile, rows: slice) -> tuple[Array, Array]:
         bad = is_bad(tiles.dense(tile))
@@ -118,12 +108,9 @@ def _in_column(source: "Source", is_bad: Callable[[Array], Array], noun: str) ->
     counts, firsts = source.reduce_tiles(
         search, source.tile_size(), lambda a, b: (a[0] + b[0], np.minimum(a[1], b[1]))
     )
-    columns = np.flatnonzero(counts)
-    if not len(columns):
-        return None
-    first = columns[0]
-    words = f"column {quoted(source.column_label(first))} has {counted(int(counts[first]), noun)}"
-    row = source.row_place(int(firsts[first]))
-    if len(columns) > 1:
-        row += f"; also in {counted(len(columns) - 1, 'other column')}"
-    return _BadCells(words, row, source.row_label(int(firsts[first])))
+    if counts.any():
+        column, *others = np.flatnonzero(counts)
+        name, row = quoted(source.column_label(column)), int(firsts[column])
+        also = f"; also in {counted(len(others), 'other column')}" if others else ""
+        words = f"column {name} has {counted(int(counts[column]), noun)} "
+        raise kind(words + rest.format(source.row_place(row) + also), source.row_label(row))

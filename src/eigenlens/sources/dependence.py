@@ -3,7 +3,7 @@
 import numpy as np
 
 from eigenlens.core.errors import InputError
-from eigenlens.core.typing import Array, Data, Tile
+from eigenlens.core.typing import Array, Data
 from eigenlens.core.wording import counted
 from eigenlens.frames.join import join_sheet
 from eigenlens.sources import tiles
@@ -61,13 +61,8 @@ def group_codes(groups: Data, source: Source) -> Array:
 
 def _cells(source: Source, rows: slice) -> Array:
     """Some columns of these rows, after the recipe's steps. A bad cell is left for the fit."""
-    columns, step = searched_columns(source.width), source.product_tile_size()
-
-    def part(start: int) -> Tile:
-        tile = source.apply_steps(source.read(slice(start, min(start + step, rows.stop))))
-        return tiles.dense(tile[:, columns])
-
-    if not source.resident:
-        step = rows.stop - rows.start
+    step = source.product_tile_size() if source.resident else rows.stop - rows.start
+    spans, columns = tiles.spans(rows.stop, step, rows.start), searched_columns(source.width)
     with np.errstate(all="ignore"):
-        return np.vstack([part(start) for start in range(rows.start, rows.stop, step)], dtype=float)
+        parts = [tiles.dense(source.apply_steps(source.read(x))[:, columns]) for x in spans]
+    return np.vstack(parts, dtype=float)

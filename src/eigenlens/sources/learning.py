@@ -88,15 +88,11 @@ def covariance(source: Source) -> tuple[Source, Array]:
 @np.errstate(all="ignore")
 def _counted(source: Source) -> Source:
     """Count the rows of a source that does not know them, in what serves as its first pass."""
-    if {"row-sum", *LEARNING}.intersection(map(name_of, source.recipe.steps)) or (
-        source.missing and source.recipe.steps
-    ):
+    steps = set(map(name_of, source.recipe.steps))
+    if steps & {"row-sum", *LEARNING} or (source.missing and steps):
         return learn_steps(source).with_rows_counted()
-    if source.access.double:
-        source = source.in_float64()
-    source, first = _first_pass(
-        source, None, source.width <= _FIRST_PASS_WIDTH and not source.missing
-    )
+    full = source.width <= _FIRST_PASS_WIDTH and not source.missing
+    source, first = _first_pass(source.in_float64() if source.access.double else source, None, full)
     return source.with_(first_pass=first)
 
 
@@ -116,18 +112,17 @@ def first_moments(source: Source, full: bool) -> tuple[Source, Moments, Array | 
     if _out_of_range(source, first.moments, first.probe):
         raise_for_bad_cells(source)
         source = source.in_float64()
-        factor = prescale = _prescale(source)
+        factor = prescale = prescale_for(extremes(source.with_(weights=None)).max(axis=0))
         source, first = _first_pass(source, prescale, full)
     moments, recipe = first.moments, source.recipe
-    if source.missing:
-        _raise_for_empty_columns(source, moments)
+    if source.missing and len(empty := np.flatnonzero(moments.weight == 0)):
+        names = listed(map(source.column_label, empty))
+        raise InputError(f"no value is observed in column {names}; drop it")
     if recipe.learnt is None:
-        scaling, single = recipe.scaling, source.precision == np.float32
-        widths = _iqrs(source) if scaling == "iqr" else None
+        widths = _iqrs(source) if recipe.scaling == "iqr" else None
         widths = widths if first.extremes is None else first.extremes.sum(axis=0)
-        learnt = ColumnScaling.learn(
-            scaling, moments, widths=widths, prescale=factor, single=single
-        )
+        single = source.precision == np.float32
+        learnt = ColumnScaling.learn(recipe.scaling, moments, widths, factor, single)
         source = source.with_(recipe=replace(recipe, learnt=learnt))
     return source, moments, factor
 
@@ -159,26 +154,22 @@ class _FirstPass(NamedTuple):
 
 
 def _first_pass(source: Source, prescale: Array | None, full: bool) -> tuple[Source, _FirstPass]:
-    return source.reduce_parts(
-        lambda part: _first_pass_of_part(part, prescale, full), _FirstPass.merge
-    )
-
-
-def _first_pass_of_part(source: Source, prescale: Array | None, full: bool) -> _FirstPass:
     """Each part has its own shift, so no order of the rows makes a file be read twice."""
-    guess, probe = _guess(source, full)
-    moments = _moments(source.native, guess, prescale, full)
-    allowed = _MISLED if full else _MISLED_DIAGONAL
-    misled = np.square(moments.offset) * (moments.weight / allowed) > moments.squares
-    # Squares that underflowed show nothing; ``_out_of_range`` sees to them.
-    misled &= np.abs(moments.offset) > _SMALLEST[source.dtype.itemsize] * source.rounding
-    if np.count_nonzero(misled):
-        guess = np.where(
-            misled, moments.mean if prescale is None else moments.mean / prescale, guess
-        )
-        moments = _moments(source.native, guess, prescale, full)
-    ranged = source.recipe.scaling == "range" and source.recipe.learnt is None
-    return _FirstPass(moments, probe, extremes(source) if ranged else None)
+
+    def of_part(part: Source) -> _FirstPass:
+        guess, probe = _guess(part, full)
+        moments = _moments(part.native, guess, prescale, full)
+        allowed = _MISLED if full else _MISLED_DIAGONAL
+        misled = np.square(moments.offset) * (moments.weight / allowed) > moments.squares
+        # Squares that underflowed show nothing; ``_out_of_range`` sees to them.
+        misled &= np.abs(moments.offset) > _SMALLEST[part.dtype.itemsize] * part.rounding
+        if np.count_nonzero(misled):
+            mean = moments.mean if prescale is None else moments.mean / prescale
+            moments = _moments(part.native, np.where(misled, mean, guess), prescale, full)
+        ranged = part.recipe.scaling == "range" and part.recipe.learnt is None
+        return _FirstPass(moments, probe, extremes(part) if ranged else None)
+
+    return source.reduce_parts(of_part, _FirstPass.merge)
 
 
 def _guess(source: Source, full: bool) -> tuple[Array, Array]:
@@ -202,11 +193,11 @@ def _guess(source: Source, full: bool) -> tuple[Array, Array]:
 
 
 def _moments(source: Source, guess: Array, prescale: Array | None, full: bool) -> Moments:
-    origin = source.origin(guess)
+    origin, weights, (count, width) = source.origin(guess), source.weights, source.shape
     sparse = keeps_sparse(source) if full else source.stored_per_row is not None
     sparse = sparse and not source.missing
     dtype = np.float64 if sparse else source.dtype
-    untouched = not (origin.any() or source.missing) and prescale is None and source.weights is None
+    untouched = not (origin.any() or source.missing) and prescale is None and weights is None
 
     def sums(tile: Tile, rows: slice) -> tuple[Any, Array, Array]:
         tile = source.apply_steps(tile)
@@ -216,13 +207,11 @@ def _moments(source: Source, guess: Array, prescale: Array | None, full: bool) -
             block = tile
         else:
             block = tiles.shifted(tiles.dense(tile), origin, dtype)
-        weight: Any = block.shape[0] if source.weights is None else source.weights[rows].sum()
+        weight: Any = block.shape[0] if weights is None else weights[rows].sum()
         if source.missing:
             observed = ~np.isnan(tiles.dense(tile))
             block[~observed] = 0
-            weight = (
-                observed.sum(axis=0) if source.weights is None else source.weights[rows] @ observed
-            )
+            weight = observed.sum(axis=0) if weights is None else weights[rows] @ observed
         if prescale is not None:
             block = tiles.scaled(block, prescale)
         block = source.weighted(block, rows)
@@ -230,16 +219,12 @@ def _moments(source: Source, guess: Array, prescale: Array | None, full: bool) -
         return weight, tiles.column_sums(source.weighted(block, rows)), products
 
     if sparse:
-        tile_size = source.product_tile_size() * (max(1, source.shape[1] // 256) if full else 1)
+        tile_size = source.product_tile_size() * (max(1, width // 256) if full else 1)
     else:
-        least = (
-            tiles.gram_tile_size(source.shape[1], source.dtype.itemsize)
-            if full
-            else _LEAST_TILE_ROWS
-        )
+        least = tiles.gram_tile_size(width, source.dtype.itemsize) if full else _LEAST_TILE_ROWS
         tile_size = source.tile_size(least)
         if full and source.resident:
-            tile_size = tiles.shared(source.shape[0], tile_size, source.shape[0] * source.width**2)
+            tile_size = tiles.shared(count, tile_size, count * width**2)
     weight, first, second = source.reduce_tiles(sums, tile_size)
     origin = origin.astype(np.float64) if prescale is None else origin * prescale
     return Moments.from_sums(weight, origin, first, second)
@@ -261,44 +246,21 @@ def _out_of_range(source: Source, moments: Moments, probe: Array) -> bool:
     return bool(((size > 0) & (size < smallest / source.rounding)).any())
 
 
-def _prescale(source: Source) -> Array:
-    """For each column, the power of two that brings its largest value near 1."""
-
-    def largest(tile: Tile, _: slice) -> Array:
-        return np.asarray(np.fmax.reduce(np.abs(tiles.dense(source.apply_steps(tile))), axis=0))
-
-    size = np.nan_to_num(source.reduce_tiles(largest, source.tile_size(), np.fmax)).astype(
-        np.float64
-    )
-    return prescale_for(size)
-
-
-def _raise_for_empty_columns(source: Source, moments: Moments) -> None:
-    if len(empty := np.flatnonzero(moments.weight == 0)):
-        names = listed(source.column_label(position) for position in empty)
-        raise InputError(f"no value is observed in column {names}; drop it")
-
-
 def learn_steps(source: Source) -> Source:
     """The source with what its steps need from the training rows, unless that is known."""
     return with_references(source, learn)
 
 
 def _iqrs(source: Source) -> Array:
+    def stepped(tile: Tile) -> Array:
+        return tiles.dense(source.apply_steps(tile))
+
+    def quartiles(tile: Array, _: slice) -> Array:
+        return column_quantiles(tile, _QUARTILES, source.weights, relative=True)
+
     rows, columns = source.shape
     if not source.resident and source.weights is None and rows > max(columns, _SORTED_ROWS):
-        _, (low, high) = multipass_quantiles(
-            source,
-            lambda tile: tiles.dense(source.apply_steps(tile)),
-            columns,
-            _QUARTILES,
-            relative=True,
-        )
+        low, high = multipass_quantiles(source, stepped, columns, _QUARTILES, relative=True)[1]
     else:
-        low, high = source.map_columns(
-            lambda tile, _: column_quantiles(tile, _QUARTILES, source.weights, relative=True),
-            len(_QUARTILES),
-            np.float64,
-            tiles.tile_size(rows, 8, least=8),
-        )
+        low, high = source.map_columns(quartiles, 2, float, tiles.tile_size(rows, 8, least=8))
     return high - low

@@ -4,7 +4,7 @@ import numpy as np
 
 from eigenlens.core.devices import to_host
 from eigenlens.core.errors import InputError
-from eigenlens.core.typing import Array, Data
+from eigenlens.core.typing import Data
 from eigenlens.core.wording import quoted
 from eigenlens.frames.kinds import Scan, frame_names, is_anndata, is_dask
 from eigenlens.sources.containers.batches import gathered, is_batches
@@ -30,33 +30,36 @@ def open_source(
             "pass at least one numeric column"
         )
     if weights is not None:
-        source = source.with_rows_counted()
-        source = source.with_(weights=_checked_weights(weights, source))
+        source = with_weights(source, weights)
+        if source.weight <= 1 + source.shape[0] * np.finfo(float).eps:
+            raise InputError(
+                f"sample_weight sums to {source.weight:g}; weights are counts of rows, so they "
+                "cannot all be zero and must sum to more than 1. Rescale them to sum to the row "
+                "count"
+            )
     return source
 
 
 def container(X: Data) -> Source:
     """The source that suits ``X``, without a recipe."""
-    if type(X) is not np.ndarray:
-        if isinstance(X, Scan):
-            return X.source()
-        if is_batches(X):
-            return container(gathered(X))
-        if is_anndata(X):
-            return container(X.X).with_(names=frame_names(X), index=X.obs_names)
-        if is_dask(X):
-            from eigenlens.sources.containers.dask import open_dask
+    if type(X) is np.ndarray:
+        return open_array(X)
+    if isinstance(X, Scan):
+        return X.source()
+    if is_batches(X):
+        return container(gathered(X))
+    if is_anndata(X):
+        return container(X.X).with_(names=frame_names(X), index=X.obs_names)
+    if is_dask(X):
+        from eigenlens.sources.containers.dask import open_dask
 
-            check_shape(X)
-            return open_dask(X)
-        if is_stored(X):
-            check_shape(X)
-            return open_stored(X)
-    return open_in_memory(X)
+        return open_dask(check_shape(X))
+    return open_stored(check_shape(X)) if is_stored(X) else open_in_memory(X)
 
 
-def row_weights(weights: Data, source: Source) -> Array:
-    """A float64 weight for each row, none of them negative."""
+def with_weights(source: Source, weights: Data) -> Source:
+    """The source with a weight for each row, none of them negative."""
+    source = source.with_rows_counted()
     rows = source.shape[0]
     checked = np.asarray(to_host(weights), dtype=np.float64)
     if checked.ndim == 0:
@@ -71,14 +74,4 @@ def row_weights(weights: Data, source: Source) -> Array:
             f"sample_weight is {checked[bad[0]]} for row {quoted(source.row_label(bad[0]))}; "
             "weights are counts of rows, so they must be finite and zero or more"
         )
-    return checked
-
-
-def _checked_weights(weights: Data, source: Source) -> Array:
-    checked = row_weights(weights, source)
-    if checked.sum() <= 1 + len(checked) * np.finfo(float).eps:
-        raise InputError(
-            f"sample_weight sums to {checked.sum():g}; weights are counts of rows, so they cannot "
-            "all be zero and must sum to more than 1. Rescale them to sum to the row count"
-        )
-    return checked
+    return source.with_(weights=checked)

@@ -64,43 +64,34 @@ def scores(
 
     ``least_variance`` is the smallest along the unit ``vectors``, if that is known.
     """
-    dtype, source = source.precision, source.native
-    if type(source) is not DenseSource or source.shape[0] > _FEW_ROWS:
-        center = source.recipe.columns.center * source.recipe.columns.inverse_scale / source.unit
-        if source.stored_per_row is not None:  # Only these would be shifted.
-            center = center * _heavy_columns(source)
-        lost = source.rounding**2 * float(center @ center)
-        exact = (
-            not lost < _SCORE_ERROR[source.dtype.itemsize] ** 2 * least_variance / source.unit**2
-        )
-        split = _Split.of(source, exact)
-        work = split.projector(vectors if factors is None else vectors * factors[:, None])
-        plain = not source.recipe.steps and (split.origin is None or source.stored_per_row is None)
-        if plain and (whole := source.as_one_tile()) is not None:
-            source.require_room((len(vectors),), dtype)
-            with np.errstate(all="ignore"):
-                return checked(work(whole).astype(dtype, copy=False), source)
-        return source.map_to_output(
-            work, (len(vectors),), dtype, source.product_tile_size(len(vectors))
-        )
-    columns = source.recipe.columns
+    dtype, source, columns = source.precision, source.native, source.recipe.columns
+    if type(source) is DenseSource and source.shape[0] <= _FEW_ROWS:
+        with np.errstate(all="ignore"):
+            rows = source.apply_steps(source.values) - columns.center
+            rows -= columns.center_low
+            if source.recipe.scales:
+                rows *= columns.inverse_scale
+            rows = (rows.astype(dtype, copy=False) if vectors.dtype == dtype else rows) @ vectors.T
+            rows = rows if factors is None else rows * factors
+            return checked(rows.astype(dtype, copy=False), source)
+    center = columns.center * columns.inverse_scale / source.unit
+    if source.stored_per_row is not None:  # Only these would be shifted.
+        center *= _heavy_columns(source)
+    allowed = _SCORE_ERROR[source.dtype.itemsize] ** 2 * least_variance / source.unit**2
+    split = _Split.of(source, exact=not source.rounding**2 * (center @ center) < allowed)
+    work = split.projector(vectors if factors is None else vectors * factors[:, None])
+    plain = not source.recipe.steps and (split.origin is None or source.stored_per_row is None)
+    count = len(vectors)
+    if not plain or (whole := source.as_one_tile()) is None:
+        return source.map_to_output(work, (count,), dtype, source.product_tile_size(count))
+    source.require_room((count,), dtype)
     with np.errstate(all="ignore"):
-        rows = source.apply_steps(source.values) - columns.center
-        rows -= columns.center_low
-        if source.recipe.scales:
-            rows *= columns.inverse_scale
-        projected = (
-            rows.astype(dtype) if vectors.dtype == dtype == np.float32 else rows
-        ) @ vectors.T
-        if factors is not None:
-            projected *= factors
-        return checked(projected.astype(dtype, copy=False), source)
+        return checked(work(whole).astype(dtype, copy=False), source)
 
 
 def times(source: Source, vectors: Array) -> Array:
     """``vectors Aᵀ``, shape (vectors, rows)."""
-    scores = project(source, vectors / divisor_of(source), np.float64)
-    return np.asarray(source.weighted(scores).T)
+    return source.weighted(project(source, vectors / divisor_of(source), np.float64)).T
 
 
 def transpose_times(source: Source, vectors: Array) -> Array:
@@ -114,26 +105,24 @@ def transpose_times(source: Source, vectors: Array) -> Array:
             source.product_tile_size(),
         )
         return split.finish(sums) * source.recipe.columns.inverse_scale
-    left = source.put(left)
-    tile_size = tiles.tile_size(source.shape[0], 8, max(2 * tiles.PRODUCT_TILE, 4 * len(vectors)))
+    left, count = source.put(left), len(vectors)
+    tile_size = tiles.tile_size(source.shape[0], 8, max(2 * tiles.PRODUCT_TILE, 4 * count))
     return source.map_columns(
-        lambda tile, columns: left @ source.scaled(tile, columns),
-        len(vectors),
-        source.dtype,
-        tile_size,
+        lambda tile, columns: left @ source.scaled(tile, columns), count, source.dtype, tile_size
     )
 
 
 def squared(source: Source, on_rows: bool) -> Callable[[Array], Array]:
     """The function from vectors to ``vectors AᵀA``; or ``vectors AAᵀ``, which takes two passes."""
     source = source.native
-    if _worth_holding(source):
-        held = _HeldSparse.of(source)
-        return held.on_rows if on_rows else held.on_columns
+    stored = source.stored_per_row
+    if stored is not None and source.resident and stored * source.shape[0] <= _HELD_CELLS:
+        return _held_squared(source, on_rows)
     if on_rows:
         return lambda vectors: times(source, transpose_times(source, vectors))
-    split = _Split.of(source, exact=not _harmless(source))
-    gain = source.recipe.columns.inverse_scale / divisor_of(source)
+    columns, gain = source.recipe.columns, _gain(source)
+    center, spread = columns.center * gain, columns.spread * gain
+    split = _Split.of(source, exact=not center @ center <= _HARMLESS_CENTER * (spread @ spread))
     tile_size = source.product_tile_size()
     if split.origin is None and source.resident and source.shape[0] <= _CACHED_TILES * tile_size:
         tile_size = tiles.shared(source.shape[0], source.shape[0], np.inf)
@@ -157,18 +146,14 @@ def projected_covariance(source: Source, vectors: Array) -> Array:
     """``vectors AᵀA vectorsᵀ``, squaring only after projecting, so small variances survive."""
     source = source.native
     split = _Split.of(source, exact=True)
-    coefficients = split.coefficients(
-        vectors * (source.recipe.columns.inverse_scale / divisor_of(source))
-    )
+    coefficients = split.coefficients(vectors * _gain(source))
 
     def square(tile: Tile, rows: slice) -> Array:
-        scores = source.weighted(split.times(split.tile(tile), coefficients), rows)
-        return tiles.square(scores)
+        return tiles.square(source.weighted(split.times(split.tile(tile), coefficients), rows))
 
     tile_size = source.tile_size(tiles.gram_tile_size(len(vectors), source.dtype.itemsize) // 2)
-    return np.asarray(
-        source.reduce_tiles(square, max(tile_size, source.product_tile_size())), np.float64
-    )
+    tile_size = max(tile_size, source.product_tile_size())
+    return np.asarray(source.reduce_tiles(square, tile_size), np.float64)
 
 
 def row_gram(source: Source) -> Array:
@@ -195,7 +180,7 @@ def row_gram(source: Source) -> Array:
             matrix -= matrix.mean(axis=0)
             matrix -= matrix.mean(axis=1, keepdims=True)
     matrix /= source.weight - 1
-    return np.asarray(source.weighted(source.weighted(matrix).T))
+    return source.weighted(source.weighted(matrix).T)
 
 
 def looks_whole(source: Source) -> bool:
@@ -205,15 +190,13 @@ def looks_whole(source: Source) -> bool:
     if not plain or recipe.scales or recipe.steps or source.dtype != np.float64:
         return False
     center, spread = recipe.columns.center, recipe.columns.spread
-    return tiles.is_whole(source.read(slice(1))) and bool(
-        (np.abs(center - np.rint(center)) <= 2 * spread).all()
-    )
+    whole = tiles.is_whole(source.read(slice(1)))
+    return whole and bool((np.abs(center - np.rint(center)) <= 2 * spread).all())
 
 
 def triangle(source: Source) -> Array:
     """A matrix ``R`` with ``RᵀR = AᵀA`` and few rows, by QR: nothing is squared."""
-    divisor = divisor_of(source)
-    width = source.shape[1]
+    divisor, width = divisor_of(source), source.width
 
     def reduced(rows: Array) -> Any:
         return np.linalg.qr(rows, mode="r") if len(rows) > 2 * width else rows
@@ -253,15 +236,13 @@ class _Split:
 
     @classmethod
     def of(cls, source: Source, exact: bool) -> "_Split":
-        columns = source.recipe.columns
-        center = columns.center
-        origin = None
+        center, origin = source.recipe.columns.center, None
         if exact and source.stored_per_row is None:
             origin = source.origin(center)
         elif exact and (heavy := _heavy_columns(source)).any():
             origin = source.origin(center * heavy)
         rest = center if origin is None else center - origin
-        return cls(source, origin, rest + columns.center_low)
+        return cls(source, origin, rest + source.recipe.columns.center_low)
 
     def tile(self, tile: Tile) -> Tile:
         tile = self.source.apply_steps(tile)
@@ -283,11 +264,10 @@ class _Split:
         return lambda tile: self.times(self.tile(tile), coefficients)
 
     def times(self, tile: Tile, coefficients: tuple[Array, Array]) -> Array:
-        right = coefficients[0]
-        scores: Array = (
-            (tile @ right.T[..., None])[..., 0].T.copy() if _singly(tile, right) else tile @ right
-        )
-        scores -= coefficients[1]
+        right, shift = coefficients
+        singly = _singly(tile, right)
+        scores = (tile @ right.T[..., None])[..., 0].T.copy() if singly else tile @ right
+        scores -= shift
         return scores
 
     def transpose_times(self, tile: Tile, scores: Array) -> tuple[Array, Array]:
@@ -300,42 +280,23 @@ class _Split:
         return np.subtract(products, np.outer(sums[1], self.rest), out=products)
 
 
-@dataclass(frozen=True, eq=False)
-class _HeldSparse:
-    """``A`` as ``cells − roots restᵀ``, for many products: the steps and the scaling run once.
+def _held_squared(source: Source, on_rows: bool) -> Callable[[Array], Array]:
+    """``squared`` with ``A`` held as ``cells − roots restᵀ``: the steps and the scaling run once.
 
     The cells are held by rows and by columns, because SciPy is twice as quick to scatter rows of a
     block as to gather them.
     """
-
-    cells: Any
-    transposed: Any
-    roots: Array
-    rest: Array
-
-    @classmethod
-    def of(cls, source: Source) -> "_HeldSparse":
-        split = _Split.of(source, exact=True)
-        gain = source.recipe.columns.inverse_scale / divisor_of(source)
-        roots = source.weighted(np.ones((source.shape[0], 1)))[:, 0]
-        tile = split.tile(source.read(slice(None)))
-        values = tile.data * gain[tile.indices]
-        if source.weights is not None:
-            values *= np.repeat(roots, np.diff(tile.indptr))
-        tile = with_cells(tile, source.put(values))
-        return cls(tile.tocsc(), tile.T, source.put(roots), source.put(split.rest * gain))
-
-    def on_columns(self, vectors: Array) -> Array:
-        return self._backward(self._forward(vectors.T)).T
-
-    def on_rows(self, vectors: Array) -> Array:
-        return self._forward(self._backward(vectors.T)).T
-
-    def _forward(self, columns: Array) -> Array:
-        return _less_rank_one(self.cells, self.roots, self.rest, columns)
-
-    def _backward(self, columns: Array) -> Array:
-        return _less_rank_one(self.transposed, self.rest, self.roots, columns)
+    split, gain = _Split.of(source, exact=True), _gain(source)
+    roots = source.weighted(np.ones((source.shape[0], 1)))[:, 0]
+    cells = split.tile(source.read(slice(None)))
+    values = cells.data * gain[cells.indices]
+    if source.weights is not None:
+        values *= np.repeat(roots, np.diff(cells.indptr))
+    cells = with_cells(cells, source.put(values))
+    roots, rest = source.put(roots), source.put(split.rest * gain)
+    forward, backward = (cells.tocsc(), roots, rest), (cells.T, rest, roots)
+    first, second = (backward, forward) if on_rows else (forward, backward)
+    return lambda vectors: _less_rank_one(*second, _less_rank_one(*first, vectors.T)).T
 
 
 def _singly(tile: Tile, columns: Array) -> bool:
@@ -352,21 +313,14 @@ def _less_rank_one(cells: Any, left: Array, right: Array, columns: Array) -> Arr
     return rank_one_update(-1, right @ columns, left, a=product.T, overwrite_a=True).T
 
 
-def _worth_holding(source: Source) -> bool:
-    stored = source.stored_per_row
-    return stored is not None and source.resident and stored * source.shape[0] <= _HELD_CELLS
+def _gain(source: Source) -> Array:
+    """What each centred column is multiplied by in ``A``."""
+    return source.recipe.columns.inverse_scale / divisor_of(source)
 
 
 def _heavy_columns(source: Source) -> Array:
     columns = source.recipe.columns
-    return np.asarray(np.abs(columns.center) > _HEAVY * columns.spread)
-
-
-def _harmless(source: Source) -> bool:
-    columns = source.recipe.columns
-    gain = columns.inverse_scale / source.unit
-    center, spread = columns.center * gain, columns.spread * gain
-    return bool(center @ center <= _HARMLESS_CENTER * (spread @ spread))
+    return np.abs(columns.center) > _HEAVY * columns.spread
 
 
 def _sparse_gram(source: Source, unit: float) -> Array:

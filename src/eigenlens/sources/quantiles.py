@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from eigenlens.core.typing import Array, Tile
+from eigenlens.sources import tiles
 from eigenlens.sources.source import Source
 from eigenlens.stats.quantiles import between
 
@@ -61,12 +62,10 @@ def _histograms(
     """The count and the extremes of the cells in each bin, by interval, column and bin."""
     shape = (*low.shape, bins)
     counts, least, most = np.zeros(shape), np.full(shape, np.inf), np.full(shape, -np.inf)
-    firsts, tile_size = _ordinals(low), part.tile_size()
+    firsts = _ordinals(low)
     steps = (_ordinals(high) - firsts) // bins + 1
-    for start in range(0, part.shape[0], tile_size):
-        cells = np.ascontiguousarray(
-            cells_of(part.read(slice(start, start + tile_size))), np.float64
-        )
+    for rows in tiles.spans(part.shape[0], part.tile_size()):
+        cells = np.ascontiguousarray(cells_of(part.read(rows)), np.float64)
         for each in range(len(low)):
             inside = np.flatnonzero((cells >= low[each]) & (cells <= high[each]))
             values, columns = cells.ravel()[inside], inside % low.shape[1]

@@ -7,9 +7,9 @@ periodic pattern.
 from collections.abc import Callable
 
 import numpy as np
-from scipy import sparse
 
 from eigenlens.core.typing import Array, Tile
+from eigenlens.sources import tiles
 from eigenlens.sources.source import Source
 
 
@@ -45,8 +45,8 @@ def take(
         tile = tile[positions[first:last] - rows.start]
         return [tile if prepare is None else prepare(tile)] if first < last else []
 
-    parts = source.reduce_tiles(chosen, tile_size or source.product_tile_size(), list.__add__)
-    return sparse.vstack(parts, format="csr") if sparse.issparse(parts[0]) else np.vstack(parts)
+    tile_size = tile_size or source.product_tile_size()
+    return tiles.stacked(source.reduce_tiles(chosen, tile_size, list.__add__))
 
 
 def stepped_rows(source: Source, positions: Array) -> Tile:

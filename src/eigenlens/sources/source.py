@@ -3,13 +3,13 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import cached_property, reduce
-from typing import Any, Generic, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
 from eigenlens.core.devices import to_device_like, to_host
-from eigenlens.core.memory import fits_in_memory, require_memory
-from eigenlens.core.threads import ordered_reduce, run_all
+from eigenlens.core.memory import require_memory
+from eigenlens.core.threads import ordered_reduce
 from eigenlens.core.typing import Array, Tile
 from eigenlens.core.wording import quoted
 from eigenlens.sources import tiles
@@ -17,9 +17,14 @@ from eigenlens.sources.checks import checked
 from eigenlens.stats.recipe import NEGLIGIBLE, Recipe
 from eigenlens.stats.row_steps import ROW_STEPS
 from eigenlens.stats.spectrum import ROUNDINGS
-from eigenlens.stats.steps import for_columns, mending_count, reach, run_steps
+from eigenlens.stats.steps import Stepped, for_columns, mending_count, reach, run_steps
 
 Result = TypeVar("Result")
+#: A function of a tile and of the rows or columns that it holds; a function of the tile alone.
+TileWork = Callable[[Tile, slice], Any]
+TileMap = Callable[[Tile], Any]
+Merge = Callable[[Any, Any], Any]
+Shape = tuple[int, ...]
 
 _DOUBLE, _SINGLE = np.dtype(np.float64), np.dtype(np.float32)
 # Changing any of these invalidates what was derived from the cells.
@@ -29,16 +34,9 @@ _DECIDES_CELLS = ("recipe", "weights", "missing")
 class Access(NamedTuple):
     """What it costs to reach the data, for choosing a solver.
 
-    Attributes
-    ----------
-    fetch
-        Operations that each cell costs on each pass, to read, unpack or recompute it.
-    speed
-        How many times faster than this machine's processor the products run.
-    column_passes
-        The passes over the data that one walk over its columns takes.
-    double
-        Whether to compute in float64 whatever is stored: cheaper here than a second pass.
+    Each cell costs ``fetch`` operations on each pass. Products run ``speed`` times as fast as on
+    this processor. A walk over the columns takes ``column_passes`` passes. With ``double``, the
+    arithmetic is float64 whatever is stored, which there is cheaper than a second pass.
     """
 
     fetch: float = 0.0
@@ -55,29 +53,17 @@ class Source:
 
     A source never changes: ``with_`` gives another view of the same data. ``learning`` learns the
     recipe and ``products`` multiplies; both see the data only through the methods here.
-
-    Attributes
-    ----------
-    shape : (rows, columns)
-    precision : dtype
-        float32 if the data is stored that way, else float64. It sets the accuracy promised.
-    dtype : dtype
-        The type of the arithmetic.
-    recipe : Recipe
-    weights : (rows,) array or None
-        Frequency weights.
-    missing : bool
-        Whether NaN marks a missing cell, rather than an error.
-    names, index
-        Column and row labels, where the container has them.
     """
 
     shape: tuple[int, int]
     width: int
+    #: float32 if the data is stored that way, else float64. It sets the accuracy promised.
     precision: np.dtype[Any]
+    #: The type of the arithmetic.
     dtype: np.dtype[Any]
     recipe = Recipe()
     weights: Array | None = None
+    #: Whether NaN marks a missing cell, rather than an error.
     missing = False
     names: Sequence[str] | None = None
     index: Any = None
@@ -115,7 +101,6 @@ class Source:
         return view
 
     def in_float64(self) -> Self:
-        """The same source with float64 arithmetic."""
         return self if self.dtype is _DOUBLE else self.with_(dtype=_DOUBLE)
 
     def with_rows_counted(self) -> Self:
@@ -160,7 +145,6 @@ class Source:
         return ROUNDINGS[self.dtype.itemsize]
 
     def tile_size(self, least: int = 1) -> int:
-        """Rows per tile."""
         return tiles.tile_size(self.width, self.dtype.itemsize, least)
 
     def product_tile_size(self, vectors: int = tiles.PRODUCT_TILE) -> int:
@@ -180,9 +164,7 @@ class Source:
         """``values`` in the type of the arithmetic, where the tiles are."""
         return np.ascontiguousarray(values, self.dtype)
 
-    def reduce_parts(
-        self, work: Callable[["Source"], Result], merge: Callable[[Result, Result], Result]
-    ) -> tuple[Self, Result]:
+    def reduce_parts(self, work: Callable[["Source"], Result], merge: Merge) -> tuple[Self, Result]:
         """Merge ``work(part)`` over runs of rows, in order. A part is a source that is in memory.
 
         ``work`` may go over its part as often as it likes: the data is still fetched once. The
@@ -191,56 +173,45 @@ class Source:
         return self, work(self)
 
     def reduce_tiles(
-        self,
-        work: Callable[[Tile, slice], Result],
-        tile_size: int,
-        merge: Callable[[Any, Any], Any] = tiles.add,
+        self, work: Callable[[Tile, slice], Result], tile_size: int, merge: Merge = tiles.add
     ) -> Result:
         """Merge ``work(tile, rows)`` over all row tiles, in row order."""
-        return _reduce(lambda rows: work(self.read(rows), rows), self.shape[0], tile_size, merge)
+        return self._walk(lambda rows: work(self.read(rows), rows), 0, tile_size, merge)
 
-    def reduce_columns(self, work: Callable[[Array, slice], Array], tile_size: int) -> Array:
-        """Add up ``work(tile, columns)`` over all column tiles, which have had the steps."""
+    def reduce_columns(self, work: TileWork, tile_size: int, merge: Merge = tiles.add) -> Any:
+        """Merge ``work(tile, columns)`` over all column tiles, which have had the steps."""
         read = self._column_reader()
-        return _reduce(lambda part: work(read(part), part), self.shape[1], tile_size, tiles.add)
+        return self._walk(lambda columns: work(read(columns), columns), 1, tile_size, merge)
 
-    def map(
-        self, work: Callable[[Tile, slice], Any], shape: tuple[int, ...], dtype: Any, tile_size: int
-    ) -> Array:
+    def map(self, work: TileWork, shape: Shape, dtype: Any, tile_size: int) -> Array:
         """Stack ``work(tile, rows)`` over all row tiles; ``shape`` is that of one row's result."""
         out = np.empty((self.shape[0], *shape), dtype)
 
         def fill(rows: slice) -> None:
-            out[rows] = work(self.read(rows), rows)
+            out[rows] = to_host(work(self.read(rows), rows))
 
-        _each(fill, self.shape[0], tile_size)
+        self._walk(fill, 0, tile_size, ignore)
         return out
 
-    def map_to_output(
-        self, work: Callable[[Tile], Any], shape: tuple[int, ...], dtype: Any, tile_size: int
-    ) -> Any:
+    def map_to_output(self, work: TileMap, shape: Shape, dtype: Any, tile_size: int) -> Any:
         """Stack ``work(tile)`` for the user: finite, and in the kind of array that they passed.
 
         That may be a lazy one, so ``work`` must not depend on what can change later.
         """
-        self.require_room(shape, dtype)
-        return self.map(
-            lambda tile, _: checked(work(tile).astype(dtype, copy=False), self),
-            shape,
-            dtype,
-            tile_size,
-        )
 
-    def require_room(self, shape: tuple[int, ...], dtype: Any) -> None:
+        def finite(tile: Tile, _: slice) -> Array:
+            return checked(work(tile).astype(dtype, copy=False), self)
+
+        self.require_room(shape, dtype)
+        return self.map(finite, shape, dtype, tile_size)
+
+    def require_room(self, shape: Shape, dtype: Any) -> None:
         """Refuse a result with a row of this ``shape`` for each row, if it cannot be held."""
         rows, cells = self.shape[0], math.prod(shape)
-        if not fits_in_memory(size := rows * cells * np.dtype(dtype).itemsize):
-            what = f"a dense result of {rows:,} x {cells:,}"
-            require_memory(size, what, "pass fewer rows at a time")
+        what = f"a dense result of {rows:,} x {cells:,}"
+        require_memory(rows * cells * np.dtype(dtype).itemsize, what, "pass fewer rows at a time")
 
-    def map_columns(
-        self, work: Callable[[Array, slice], Array], height: int, dtype: Any, tile_size: int
-    ) -> Array:
+    def map_columns(self, work: TileWork, height: int, dtype: Any, tile_size: int) -> Array:
         """Put ``work(tile, columns)``, of ``height`` rows, side by side over all column tiles."""
         out = np.empty((height, self.width), dtype)
 
@@ -250,14 +221,11 @@ class Source:
         self.each_columns(fill, tile_size)
         return out
 
-    def each_columns(self, work: Callable[[Array, slice], object], tile_size: int) -> None:
-        """Run ``work(tile, columns)`` on every column tile, which has had the steps."""
-        read = self._column_reader()
-        _each(lambda part: work(read(part), part), self.shape[1], tile_size)
+    def each_columns(self, work: TileWork, tile_size: int) -> None:
+        """Run ``work(tile, columns)`` on every column tile, in this process."""
+        self.reduce_columns(work, tile_size, ignore)
 
-    def run_steps(
-        self, tile: Tile, count: int | None = None, *, widen: bool = True
-    ) -> tuple[Tile, Array]:
+    def run_steps(self, tile: Tile, count: int | None = None, *, widen: bool = True) -> Stepped:
         """The tile after the first ``count`` steps (default: all), and their row factors."""
         steps, learnt = self.recipe.steps, self.recipe.step_values
         incomplete = len(steps) if self.missing else mending_count(steps)
@@ -275,7 +243,6 @@ class Source:
         return self.map(lambda tile, _: self.run_steps(tile)[1], shape, float, self.tile_size())
 
     def apply_steps(self, tile: Tile) -> Tile:
-        """The tile after the recipe's steps on rows and cells."""
         return self.run_steps(tile)[0] if self.recipe.steps else tile
 
     def origin(self, center: Array) -> Array:
@@ -294,6 +261,14 @@ class Source:
                 block -= to_device_like(rest, block)
         return tiles.scaled(block, learnt.inverse_scale[columns]) if self.recipe.scales else block
 
+    def stepped(self) -> Array:
+        """The columns that the steps keep, after the steps, as one dense float64 array."""
+
+        def kept(tile: Tile, _: slice) -> Array:
+            return tiles.dense(self.run_steps(tile, widen=False)[0])
+
+        return self.map(kept, self.kept_shape[1:], np.float64, self.tile_size())
+
     def preprocess(self, tile: Tile) -> Array:
         """A new dense tile, fully preprocessed. Missing cells stay NaN."""
         return self.scaled(self.apply_steps(tile))
@@ -306,9 +281,8 @@ class Source:
 
     def preprocessed(self) -> Array:
         """All the data as one new dense array, for methods that must hold it."""
-        return self.map(
-            lambda tile, _: self.preprocess(tile), (self.width,), self.dtype, self.tile_size()
-        )
+        shape = (self.width,)
+        return self.map(lambda tile, _: self.preprocess(tile), shape, self.dtype, self.tile_size())
 
     def column_label(self, position: Any) -> object:
         """A column's name, or its position."""
@@ -342,37 +316,15 @@ class Source:
 
         return read
 
-
-def _reduce(
-    work: Callable[[slice], Result],
-    length: int,
-    tile_size: int,
-    merge: Callable[[Result, Result], Result],
-) -> Result:
-    with np.errstate(all="ignore"):
-        if length <= tile_size:
-            return work(slice(0, length))
-        stripes = tiles.stripes(length, tile_size)
-        return ordered_reduce(lambda stripe: reduce(merge, map(work, stripe)), stripes, merge)
+    def _walk(self, work: Callable[[slice], Any], axis: int, tile_size: int, merge: Merge) -> Any:
+        """Merge ``work(span)`` over runs of rows or of columns, in order."""
+        length = self.shape[axis]
+        with np.errstate(all="ignore"):
+            if length <= tile_size:
+                return work(slice(0, length))
+            stripes = tiles.stripes(length, tile_size)
+            return ordered_reduce(lambda stripe: reduce(merge, map(work, stripe)), stripes, merge)
 
 
-def _each(work: Callable[[slice], object], length: int, tile_size: int) -> None:
-    if length > tile_size:
-        run_all(lambda stripe: [work(part) for part in stripe], tiles.stripes(length, tile_size))
-        return
-    with np.errstate(all="ignore"):
-        work(slice(0, length))
-
-
-class Once(Generic[Result]):
-    """A value that is computed at its first use, and that all views of a source share."""
-
-    def __init__(self, compute: Callable[[], Result]) -> None:
-        self._compute = compute
-
-    def __call__(self) -> Result:
-        return self._value
-
-    @cached_property
-    def _value(self) -> Result:
-        return self._compute()
+def ignore(first: object, second: object) -> None:
+    """The merge of a walk that is made for its effect."""

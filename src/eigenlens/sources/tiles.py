@@ -72,10 +72,19 @@ def stripes(length: int, tile_size: int) -> list[list[slice]]:
         count *= 2
     unit = PACKED_ROWS if tile_size >= 2 * PACKED_ROWS else 1
     edges = [length * part // count // unit * unit for part in range(count)] + [length]
-    return [
-        [slice(start, min(start + tile_size, stop)) for start in range(first, stop, tile_size)]
-        for first, stop in pairwise(edges)
-    ]
+    return [spans(stop, tile_size, first) for first, stop in pairwise(edges)]
+
+
+def spans(stop: int, size: int, first: int = 0) -> list[slice]:
+    """Cut ``range(first, stop)`` into runs of this size."""
+    return [slice(start, min(start + size, stop)) for start in range(first, stop, size)]
+
+
+def stacked(pieces: list[Tile]) -> Tile:
+    """The tiles one below the other; sparse if all of them are."""
+    if all(map(sparse.issparse, pieces)):
+        return sparse.vstack(pieces, format="csr")
+    return np.vstack([dense(piece) for piece in pieces])
 
 
 def dense(tile: Tile) -> Array:
@@ -117,7 +126,7 @@ def column_sums(tile: Tile) -> Array:
         tile = partial.reshape(-1, tile.shape[1])
     if tile.dtype == np.float64 or len(tile) <= 4 * PACKED_ROWS:
         return np.asarray(np.ones(len(tile), tile.dtype) @ tile, np.float64)
-    return np.asarray(tile.sum(axis=0, dtype=np.float64))
+    return tile.sum(axis=0, dtype=np.float64)
 
 
 def column_squares(tile: Tile) -> Array:
@@ -134,9 +143,8 @@ def square(tile: Tile) -> Array:
     rows, width = tile.shape
     if width >= _EXACT_WIDTH and rows >= _EXACT_ROWS and is_whole(tile[:1]) and is_whole(tile):
         return _exact_square(tile)
-    if not (
-        isinstance(tile, np.ndarray) and 1 < width <= _NARROW and rows * width >= _STACKED_CELLS
-    ):
+    narrow = 1 < width <= _NARROW and rows * width >= _STACKED_CELLS
+    if not (narrow and isinstance(tile, np.ndarray)):
         return dense(tile.T @ tile)
     even = rows - rows % _STACKED_ROWS
     stack = tile[:even].reshape(-1, _STACKED_ROWS, width)

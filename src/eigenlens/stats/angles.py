@@ -45,7 +45,7 @@ def principal_angles(A: ArrayLike, B: ArrayLike) -> Array:
     overlap = first.T @ second
     cosines = np.linalg.svd(overlap, compute_uv=False)
     sines = svd(second - (overlap.T @ first.T).T, compute_uv=False, check_finite=False)
-    return np.asarray(np.arctan2(sines[::-1], cosines))
+    return np.arctan2(sines[::-1], cosines)
 
 
 def _basis(vectors: ArrayLike, name: str) -> Array:

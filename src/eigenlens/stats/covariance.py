@@ -6,12 +6,15 @@ needs the square matrix.
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Protocol
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from eigenlens.core.typing import Array
 from eigenlens.stats.distances import hotelling_t2, squared_residuals
+
+if TYPE_CHECKING:
+    from eigenlens.stats.ppca import PPCAParams
 
 # Rows with missing cells are solved in batches of about this many numbers.
 _BATCH_CELLS = 2**20
@@ -27,7 +30,6 @@ class SpikedCovariance:
 
     @property
     def width(self) -> int:
-        """The number of columns."""
         return int(self.components.shape[1])
 
     def power(self, exponent: float) -> "SpikedCovariance":
@@ -37,19 +39,16 @@ class SpikedCovariance:
 
     @cached_property
     def precision(self) -> "SpikedCovariance":
-        """The inverse."""
         return self.power(-1)
 
     @cached_property
     def matrix(self) -> Array:
-        """The square matrix."""
         matrix: Array = (self.components.T * self._excess) @ self.components
         matrix.flat[:: self.width + 1] += self._isotropic
         return matrix
 
     @cached_property
     def diagonal(self) -> Array:
-        """The diagonal of the matrix."""
         along = np.einsum("i,ij,ij->j", self._excess, self.components, self.components)
         return along + self._isotropic
 
@@ -81,7 +80,7 @@ class SpikedCovariance:
         constant = np.log(2 * np.pi * self.variances).sum()
         if self._isotropic:
             constant += (self.width - len(self.variances)) * np.log(2 * np.pi * self.noise)
-        return np.asarray(-(self.mahalanobis(block) + constant) / 2)
+        return -(self.mahalanobis(block) + constant) / 2
 
     def leave_one_out_error(self, block: Array, scores: Array) -> float:
         """The summed squared error of predicting each cell from the rest of its row.
@@ -146,17 +145,9 @@ class SpikedCovariance:
         return self.variances - self._isotropic
 
 
-class Gaussian(Protocol):
-    """A Gaussian model of rows, in either of its parametrisations."""
-
-    def sample_centred(self, count: int, random: np.random.Generator) -> Array:
-        """Draws from the model, less its mean."""
-
-    def conditional_mean(self, block: Array) -> Array:
-        """The rows with each NaN replaced by its expectation."""
-
-
-def conditional_draw(model: Gaussian, block: Array, random: np.random.Generator) -> Array:
+def conditional_draw(
+    model: "SpikedCovariance | PPCAParams", block: Array, random: np.random.Generator
+) -> Array:
     """The rows with each NaN replaced by a draw, given the rest of its row.
 
     This is Matheron's rule: a draw from the prior, corrected to agree with the observed cells.

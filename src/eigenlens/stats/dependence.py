@@ -156,7 +156,7 @@ def effective_rows(first: Array, second: Array) -> Array:
     # Dividing by the number of pairs at each lag undoes the estimates' taper (Pyper and Peterman).
     products *= rows / (rows - np.arange(1, own.shape[1]))
     inflation = 1 + 2 * np.sum(products * np.cumprod(products > 0, axis=1), axis=1)
-    return np.asarray(rows / inflation)
+    return rows / inflation
 
 
 def _autocovariances(series: Array) -> Array:
@@ -165,7 +165,7 @@ def _autocovariances(series: Array) -> Array:
     rows = series.shape[1]
     length = fft.next_fast_len(2 * rows, real=True)
     spectrum = fft.rfft(_standardised(series.T, drop=False).T, length)
-    return np.asarray(fft.irfft(np.abs(spectrum) ** 2, length)[:, : max(rows // 2, 2)])
+    return fft.irfft(np.abs(spectrum) ** 2, length)[:, : max(rows // 2, 2)]
 
 
 def _standardised(values: Array, drop: bool = True) -> Array:
@@ -220,7 +220,7 @@ def _linked(positions: Array, distances: Array) -> Array:
     links = csr_array(
         (np.ones(chosen.sum()), (np.nonzero(chosen)[0], positions[chosen])), (rows, rows)
     )
-    return np.asarray(csgraph.connected_components(links * links.T, directed=False)[1])
+    return csgraph.connected_components(links * links.T, directed=False)[1]
 
 
 def _gaps(distances: Array) -> Array:

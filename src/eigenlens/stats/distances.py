@@ -14,7 +14,7 @@ T2, SPE, DISTANCE = range(3)
 
 def hotelling_t2(scores: Array, variances: Array) -> Array:
     """Each row's squared Mahalanobis distance within the subspace."""
-    return np.asarray(np.square(scores / np.sqrt(variances)) @ np.ones(len(variances)))
+    return np.square(scores / np.sqrt(variances)) @ np.ones(len(variances))
 
 
 def statistic_weights(kept: Array, variances: Array) -> Array:
@@ -42,4 +42,4 @@ def squared_residuals(block: Array, components: Array, scores: Array | None = No
         outside = scores[rows] @ components
         outside -= block[rows]
         residual[rows] = np.vecdot(outside, outside)
-    return np.asarray(residual)
+    return residual

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from eigenlens.core.linalg import gram_root
-from eigenlens.core.saving import Saveable, saves
+from eigenlens.core.saving import Saveable
 from eigenlens.core.typing import Array
 from eigenlens.stats.ppca import Expectation, inverted
 
@@ -67,15 +67,9 @@ class IncompleteRows:
 class Conditional:
     """What each of the mixture's K components says of some rows.
 
-    Attributes
-    ----------
-    deviations : (K, rows, p) array
-        The completed rows, less the component's mean.
-    responsibilities : (K, rows) array
-    likelihood : float
-        The summed log density of the observed cells, up to a constant.
-    covariances : list of (m, m, K, patterns) arrays
-        Of the missing cells, for each group of rows.
+    ``deviations`` (K, rows, p) are the completed rows less the component's mean. ``likelihood`` is
+    the summed log density of the observed cells, up to a constant. Each group of rows has the
+    ``covariances`` (m, m, K, patterns) of its missing cells.
     """
 
     rows: IncompleteRows
@@ -113,8 +107,6 @@ class GaussianMixture(Saveable):
     means: Array
     covariances: Array
 
-    saved = saves("weights", "means", "covariances")
-
     def condition(self, rows: IncompleteRows) -> Conditional:
         """Condition every component on each row's observed cells."""
         means, precisions, constants = self._padded
@@ -142,7 +134,6 @@ class GaussianMixture(Saveable):
         return Conditional(rows, deviations[..., :-1], densities / totals, likelihood, covariances)
 
     def conditional_mean(self, block: Array) -> Array:
-        """The rows with each NaN replaced by its expected value."""
         return self._filled(block, self.condition(IncompleteRows.of(block)))
 
     def expect(self, block: Array) -> Expectation:
@@ -158,7 +149,6 @@ class GaussianMixture(Saveable):
         return Expectation(filled, variances, shared)
 
     def shared_rows(self, shared: Array) -> Array:
-        """See ``Expectation``."""
         return gram_root(shared)
 
     @property

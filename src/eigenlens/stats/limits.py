@@ -85,7 +85,7 @@ def pearson_limit(residuals: Array, z: Array) -> Array:
     third = np.clip(third, min(second**2, second**1.5), second**1.5)
     dof = second**3 / third**2
     excess = special.chdtri(dof, np.maximum(special.ndtr(-z), EPS)) - dof
-    return np.asarray(1 + excess * third / second)
+    return 1 + excess * third / second
 
 
 def wilson_hilferty_limit(squares: Array, z: Array) -> Array:
@@ -94,7 +94,7 @@ def wilson_hilferty_limit(squares: Array, z: Array) -> Array:
     Cube roots of squared distances are nearly Gaussian (Wilson and Hilferty, 1931).
     """
     middle, spread = median_and_mad(np.cbrt(squares))
-    return np.asarray((middle + np.outer(z, spread)) ** 3)
+    return (middle + np.outer(z, spread)) ** 3
 
 
 def missing_cell_factors(counts: Array, width: int, rate: float) -> Array:

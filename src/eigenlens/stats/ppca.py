@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from eigenlens.core.linalg import gram_root
-from eigenlens.core.saving import Saveable, saves
+from eigenlens.core.saving import Saveable
 from eigenlens.core.typing import Array
 from eigenlens.stats.covariance import SpikedCovariance
 
@@ -42,18 +42,10 @@ class ObservedCells:
         return cls(np.where(observed, values, 0), observed.astype(np.float64))
 
 
-@dataclass(frozen=True, eq=False)
-class LatentPosterior:
-    """The posterior of each row's latent coordinates.
+class LatentPosterior(NamedTuple):
+    """Each row's latent coordinates: their ``means`` (k, rows) and ``covariances`` (k, k, rows).
 
-    Attributes
-    ----------
-    means : (k, rows) array
-    covariances : (k, k, rows) array
-    residuals : (rows, p) array
-        The observed cells minus their fit; zero where a cell is missing.
-    likelihoods : (rows,) array
-        The log density of each row's observed cells.
+    ``residuals`` are zero where a cell is missing, and ``likelihoods`` are the rows' log densities.
     """
 
     means: Array
@@ -63,15 +55,10 @@ class LatentPosterior:
 
 
 class Expectation(NamedTuple):
-    """What a model expects of incomplete rows.
+    """Each cell's conditional mean and variance.
 
-    Attributes
-    ----------
-    filled, variances : (rows, p) arrays
-        Each cell's conditional mean and variance.
-    shared : array
-        Adds up over rows. The model's ``shared_rows`` turns it into rows whose scatter is the part
-        of the conditional covariances that cells have in common.
+    ``shared`` adds up over rows. The model's ``shared_rows`` turns it into rows whose scatter is
+    the part of the conditional covariances that cells have in common.
     """
 
     filled: Array
@@ -92,32 +79,17 @@ class PPCAParams(Saveable):
     noise: Any
     uncertainty: Array | None = None
 
-    saved = saves("mean", "weights", "noise", "uncertainty")
-
     def infer(self, cells: ObservedCells) -> LatentPosterior:
         """Condition on each row's observed cells."""
-        k = len(self.weights)
-        precisions = unpacked(self._pairs @ cells.observed.T, k)
-        precisions[np.arange(k), np.arange(k)] += 1
-        if self.uncertainty is not None:
-            doubts = (self.uncertainty / self.noise) @ cells.observed.T
-            precisions[np.arange(k), np.arange(k)] += doubts
-        covariances, log_determinants = inverted(precisions)
-        projections = (
-            self._scaled_weights @ cells.values.T
-            - (self._scaled_weights * self.mean) @ cells.observed.T
-        )
-        means = np.einsum("abi,bi->ai", covariances, projections)
+        means, covariances, log_determinants = self._posterior(cells)
         residuals = self.fitted(means)
         residuals *= cells.observed
         np.subtract(cells.values, residuals, out=residuals)
         # The distance as two sums of squares: the usual difference cancels when the noise is small.
         noise = np.broadcast_to(self.noise, self.mean.shape)
         distances = np.square(residuals) @ (1 / noise) + np.square(means).sum(axis=0)
-        volumes = cells.observed @ np.log(2 * np.pi * noise)
-        return LatentPosterior(
-            means, covariances, residuals, -(distances + volumes + log_determinants) / 2
-        )
+        volumes = cells.observed @ np.log(2 * np.pi * noise) + log_determinants
+        return LatentPosterior(means, covariances, residuals, -(distances + volumes) / 2)
 
     def fitted(self, coordinates: Array) -> Array:
         """The noise-free rows at these latent coordinates, which have shape (k, rows)."""
@@ -126,24 +98,22 @@ class PPCAParams(Saveable):
 
     def conditional_mean(self, block: Array) -> Array:
         """The rows with each NaN replaced by its expected value."""
-        fitted = self.fitted(self.infer(ObservedCells.of(block)).means)
+        fitted = self.fitted(self._posterior(ObservedCells.of(block))[0])
         return np.where(np.isnan(block), fitted, block)
 
     def expect(self, block: Array) -> Expectation:
         """The same with the uncertainty. Only the latent part of it is shared among cells."""
-        posterior, blank = self.infer(ObservedCells.of(block)), np.isnan(block)
-        first, second = triangle(len(self.weights))
+        means, covariances, _ = self._posterior(ObservedCells.of(block))
+        (first, second), blank = triangle(self.depth), np.isnan(block)
         twice = np.where(first == second, 1.0, 2.0)[:, None]
-        leverages = (posterior.covariances[first, second] * twice).T @ self._pairs
-        variances = (1 + leverages) * self.noise
+        variances = (1 + (covariances[first, second] * twice).T @ self._pairs) * self.noise
         if self.uncertainty is not None:
-            variances += np.square(posterior.means).T @ self.uncertainty
-        shared = posterior.covariances @ np.square(blank.sum(axis=1) / max(blank.shape[1], 1))
-        filled = np.where(blank, self.fitted(posterior.means), block)
-        return Expectation(filled, variances * blank, shared)
+            variances += np.square(means).T @ self.uncertainty
+        variances *= blank
+        shared = covariances @ np.square(blank.sum(axis=1) / max(blank.shape[1], 1))
+        return Expectation(np.where(blank, self.fitted(means), block), variances, shared)
 
     def shared_rows(self, shared: Array) -> Array:
-        """See ``Expectation``."""
         return gram_root(shared) @ self.weights
 
     @property
@@ -157,14 +127,20 @@ class PPCAParams(Saveable):
         drawn += random.standard_normal(drawn.shape) * np.sqrt(self.noise)
         return drawn
 
-    @cached_property
-    def _scaled_weights(self) -> Array:
-        return self.weights / self.noise
+    def _posterior(self, cells: ObservedCells) -> tuple[Array, Array, Array]:
+        """The latent means, their covariances, and the log determinants of their precisions."""
+        k, scaled, observed = self.depth, self.weights / self.noise, cells.observed.T
+        doubts = 0 if self.uncertainty is None else (self.uncertainty / self.noise) @ observed
+        precisions = unpacked(self._pairs @ observed, k)
+        precisions[np.arange(k), np.arange(k)] += 1 + doubts
+        covariances, log_determinants = inverted(precisions)
+        projections = scaled @ cells.values.T - (scaled * self.mean) @ observed
+        return np.einsum("abi,bi->ai", covariances, projections), covariances, log_determinants
 
     @cached_property
     def _pairs(self) -> Array:
         first, second = triangle(len(self.weights))
-        return self.weights[first] * self._scaled_weights[second]
+        return self.weights[first] * (self.weights / self.noise)[second]
 
     @classmethod
     def of(cls, covariance: SpikedCovariance, mean: Array) -> "PPCAParams":

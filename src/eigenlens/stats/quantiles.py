@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from eigenlens.core.saving import Saveable, saves
+from eigenlens.core.saving import Saveable
 from eigenlens.core.typing import Array
 
 # Rows per level: as many as this many cells allow, within bounds.
@@ -38,7 +38,7 @@ def column_quantiles(
 
 def between(low: Array, high: Array, shares: Array, relative: bool) -> Array:
     """The quantiles that lie these shares of the way from one order statistic to the next."""
-    return np.asarray((low - low[0] if relative else low) + shares * (high - low))
+    return (low - low[0] if relative else low) + shares * (high - low)
 
 
 def _weighted(column: Array, weights: Array, levels: Sequence[float], relative: bool) -> Array:
@@ -57,36 +57,27 @@ def _weighted(column: Array, weights: Array, levels: Sequence[float], relative: 
         first = column[np.argmax(overlap > 0)]
         quantiles.append((first, overlap @ (column - first) / overlap.sum()))
     firsts, rests = np.array(quantiles).T
-    return np.asarray((firsts - firsts[0] if relative else firsts) + rests)
+    return (firsts - firsts[0] if relative else firsts) + rests
 
 
 @dataclass(frozen=True, eq=False)
 class QuantileSketch(Saveable):
-    """Levels of weighted rows, each more than twice as heavy as the next.
+    """``levels`` of rows and their weights, each more than twice as heavy as the next.
 
     Two levels that grow alike are joined, and thinned to evenly spaced order statistics of each
-    column. A row is thus thinned only once for each doubling of the stream.
-
-    Attributes
-    ----------
-    levels : tuple of (rows, weights)
-    slack : float
-        The most by which the weight below any value can be wrong.
+    column, so a row is thinned only once for each doubling of the stream. ``slack`` is the most by
+    which the weight below any value can be wrong.
     """
 
     levels: tuple[tuple[Array, Array], ...]
     slack: float = 0.0
 
-    saved = saves("levels", "slack")
-
     @classmethod
     def of(cls, rows: Array, weights: Array) -> "QuantileSketch":
-        """The summary of these rows."""
         rows, weights, slack = _thinned(rows[weights > 0], weights[weights > 0])
         return cls(((rows, weights),), slack)
 
     def merge(self, other: "QuantileSketch") -> "QuantileSketch":
-        """The summary of both sets of rows."""
         levels: list[tuple[Array, Array]] = []
         slack = self.slack + other.slack
         for rows, weights in sorted(self.levels + other.levels, key=lambda each: -each[1].sum()):
@@ -101,6 +92,10 @@ class QuantileSketch(Saveable):
         """The same with every weight times ``factor``."""
         levels = tuple((rows, weights * factor) for rows, weights in self.levels)
         return QuantileSketch(levels, self.slack * factor)
+
+    def take(self, order: Array) -> "QuantileSketch":
+        """The same with the columns in this order."""
+        return QuantileSketch(tuple((rows[:, order], x) for rows, x in self.levels), self.slack)
 
     def iqrs(self) -> Array:
         """Each column's interquartile range. It is exact if ``slack`` is 0."""

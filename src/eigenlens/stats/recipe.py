@@ -4,11 +4,12 @@ import math
 import re
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
+from typing import Any
 
 import numpy as np
 
 from eigenlens.core.errors import InputError
-from eigenlens.core.saving import Saveable, saves
+from eigenlens.core.saving import Saveable
 from eigenlens.core.typing import Array
 from eigenlens.stats.column_steps import (
     ARGUMENTS,
@@ -49,20 +50,10 @@ _AFTER_SCALING = ("row-center", "snv", "l2", "top", "savgol")
 class ColumnScaling(Saveable):
     """What a recipe learnt about each column, in the units that its steps leave.
 
-    Attributes
-    ----------
-    center, center_low
-        The centre is their sum: one float64 cannot hold it when the offset dwarfs the spread.
-    scale
-        The divisor; 1 where the recipe does not scale.
-    inverse_scale
-        ``1 / scale``, or 0 for a constant column that scaling would otherwise blow up.
-    spread
-        The standard deviation about the centre.
-    constant
-        Columns that vary by no more than rounding.
-    zero_iqr
-        Varying columns whose IQR is zero, scaled by their standard deviation instead.
+    The centre is ``center + center_low``: one float64 cannot hold it when the offset dwarfs the
+    ``spread``, which is the standard deviation about it. A ``constant`` column varies by no more
+    than rounding, and a scaling gives it an ``inverse_scale`` of 0. A varying one with a
+    ``zero_iqr`` is scaled by its standard deviation.
     """
 
     center: Array
@@ -73,19 +64,9 @@ class ColumnScaling(Saveable):
     constant: Array
     zero_iqr: Array
 
-    saved = saves(
-        "center", "center_low", "scale", "inverse_scale", "spread", "constant", "zero_iqr"
-    )
-
     @classmethod
     def learn(
-        cls,
-        scaling: str,
-        moments: Moments,
-        *,
-        widths: Array | None = None,
-        prescale: Array | float = 1.0,
-        single: bool = False,
+        cls, scaling: str, moments: Moments, widths: Any, prescale: Array | float, single: bool
     ) -> "ColumnScaling":
         """Learn from the moments of the columns times ``prescale``.
 
@@ -117,7 +98,9 @@ class ColumnScaling(Saveable):
 
     def widened(self, kept: Array, width: int) -> "ColumnScaling":
         """The same among ``width`` columns, of which the others hold only zeros."""
-        wide = {name: widened(getattr(self, name)[None], kept, width)[0] for name in self.saved}
+        wide = {
+            name: widened(getattr(self, name)[None], kept, width)[0] for name in self.saved_keys()
+        }
         dropped = wide["scale"] == 0
         wide["scale"] += dropped
         wide["constant"] |= dropped
@@ -158,8 +141,6 @@ class Recipe(Saveable):
     references: tuple[Array | None, ...] = ()
     profiles: tuple[Array | None, ...] = ()
 
-    saved = saves("steps", "scaling", "row_total", "learnt", "references", "profiles")
-
     def __str__(self) -> str:
         return "+".join((*self.steps, self.scaling))
 
@@ -172,7 +153,6 @@ class Recipe(Saveable):
 
     @property
     def columns(self) -> ColumnScaling:
-        """The learnt centre and scale."""
         if self.learnt is None:
             raise RuntimeError("this recipe has not been learnt yet")
         return self.learnt
@@ -223,7 +203,6 @@ class Recipe(Saveable):
         return kept
 
     def kept_count(self, width: int) -> int:
-        """How many of ``width`` columns the steps keep."""
         return width if isinstance(self.kept, slice) else len(self.kept)
 
     def dropped(self, width: int) -> Array:
@@ -239,12 +218,10 @@ class Recipe(Saveable):
 
     @property
     def centers(self) -> bool:
-        """Whether column means are removed."""
         return self.scaling != "uncentered"
 
     @property
     def scales(self) -> bool:
-        """Whether columns are divided by a learnt scale."""
         return self.scaling not in ("center", "uncentered")
 
     def undo(self, values: Array, factors: Array | None = None) -> Array:
@@ -264,7 +241,6 @@ class Recipe(Saveable):
 
     @property
     def scale_power(self) -> float:
-        """The scaling's entry in ``SCALE_POWERS``."""
         return SCALE_POWERS[self.scaling]
 
     def unlearnt(self, scaling: str | None = None) -> "Recipe":

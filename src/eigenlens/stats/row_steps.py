@@ -36,13 +36,8 @@ class Learnt(NamedTuple):
     profile: Array | None = None
 
 
-@dataclass(frozen=True)
-class Reference:
-    """A summary of the training rows.
-
-    ``summarise`` takes dense rows and their weights, ``merge`` joins two such summaries, and
-    ``finish`` turns the last into the reference.
-    """
+class Reference(NamedTuple):
+    """A reference is what ``finish`` makes of the merged summaries of dense rows and weights."""
 
     summarise: Callable[[Array, Array], Array]
     merge: Callable[[Array, Array], Array]
@@ -59,7 +54,6 @@ class RowStep:
 
     measure: Callable[[Tile, Learnt, bool], Factors]
     undefined: str
-    reference: Reference | None = None
     uses_profile: bool = False
 
 
@@ -69,7 +63,7 @@ def row_totals(tile: Tile, missing: bool = False) -> Array:
         return tile.sum(axis=1)
     if sparse.issparse(tile):
         return row_totals(with_cells(tile, np.where(np.isnan(tile.data), 0, tile.data)))
-    return np.asarray(np.nansum(tile, axis=1))
+    return np.nansum(tile, axis=1)
 
 
 def with_cells(tile: Tile, cells: Array) -> Tile:
@@ -80,8 +74,7 @@ def with_cells(tile: Tile, cells: Array) -> Tile:
 def log_replacing_zeros(tile: Array, replacements: Array) -> Array:
     """The logarithms of a dense tile, with each row's zeros replaced first."""
     xp = namespace(tile)
-    logs: Array = xp.log(xp.where(tile == 0, replacements[:, None], tile))
-    return logs
+    return xp.log(xp.where(tile == 0, replacements[:, None], tile))
 
 
 def _counts(tile: Array, missing: bool) -> Any:
@@ -174,7 +167,7 @@ def _observed_sums(rows: Array, weights: Array) -> Array:
 
 
 def _means(sums: Array) -> Array:
-    return np.asarray(sums[0] / np.where(sums[1] > 0, sums[1], 1))
+    return sums[0] / np.where(sums[1] > 0, sums[1], 1)
 
 
 def _median_ratio(tile: Tile, learnt: Learnt, missing: bool) -> Factors:
@@ -210,40 +203,30 @@ def _geometric_means(sums: Array) -> Array:
     return means
 
 
+def _least_positive(rows: Array, weights: Array) -> Array:
+    return rows.min(axis=0, initial=_LARGEST, where=rows > 0)
+
+
+def _halves(least: Array) -> Array:
+    """A column without a positive value takes the least of all."""
+    return np.where(least < _LARGEST, least, least.min()) / 2
+
+
 ROW_STEPS = {
     "row-center": RowStep(_row_center, "no values", uses_profile=True),
     "row-sum": RowStep(_row_sum, "a total ≤ 0", uses_profile=True),
     "snv": RowStep(_snv, "no spread"),
     "l2": RowStep(_l2, "no finite length"),
-    "clr": RowStep(
-        _clr,
-        "a negative value or only zeros",
-        Reference(_least_share, np.minimum, np.asarray),
-        uses_profile=True,
-    ),
-    "msc": RowStep(
-        _msc,
-        "no slope against the mean row",
-        Reference(_observed_sums, np.add, _means),
-    ),
+    "clr": RowStep(_clr, "a negative value or only zeros", uses_profile=True),
+    "msc": RowStep(_msc, "no slope against the mean row"),
     "median-ratio": RowStep(
-        _median_ratio,
-        "no positive value in the columns that were positive in every training row",
-        Reference(_log_sums, np.add, _geometric_means),
+        _median_ratio, "no positive value in the columns that were positive in every training row"
     ),
 }
-
-
-def _least_positive(rows: Array, weights: Array) -> Array:
-    return np.asarray(rows.min(axis=0, initial=_LARGEST, where=rows > 0))
-
-
-def _halves(least: Array) -> Array:
-    """A column without a positive value takes the least of all."""
-    return np.asarray(np.where(least < _LARGEST, least, least.min()) / 2)
-
-
 #: The steps that need a summary of all the training rows.
-REFERENCES = {name: step.reference for name, step in ROW_STEPS.items() if step.reference} | {
-    "half-min": Reference(_least_positive, np.minimum, _halves)
+REFERENCES = {
+    "clr": Reference(_least_share, np.minimum, np.asarray),
+    "msc": Reference(_observed_sums, np.add, _means),
+    "median-ratio": Reference(_log_sums, np.add, _geometric_means),
+    "half-min": Reference(_least_positive, np.minimum, _halves),
 }

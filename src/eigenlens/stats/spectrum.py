@@ -46,32 +46,17 @@ class Accuracy:
 
 DOUBLE = Accuracy(tolerance=1e-8, floor=1e-14, tie=1e-7)
 SINGLE = Accuracy(tolerance=1e-4, floor=1e-5, tie=1e-5, negligible=ROUNDINGS[4] ** 2)
+#: The accuracy promised, by the size of the stored floats.
+PROMISES = {4: SINGLE, 8: DOUBLE}
 
 
 @dataclass(frozen=True, eq=False)
 class Spectrum:
-    """Leading variances and their directions, in preprocessed units.
+    """Descending ``variances`` and their orthonormal ``components``, in the units of ``recipe``.
 
-    Attributes
-    ----------
-    variances : (k,) array, descending
-    components : (k, p) array with orthonormal rows
-    solver : str
-        The route that ran.
-    error : float
-        The estimated worst relative error of the variances.
-    recipe : Recipe
-        The learnt preprocessing, whose units these are.
-    arithmetic : dtype
-        The type in which the products were computed.
-    total : float
-        The variance of all columns together.
-    residual : float
-        The variance that the components leave out.
-    rank : int
-        How many of the components stand above rounding.
-    reason : str
-        Why this route was taken.
+    ``solver`` ran, for this ``reason``, in this ``arithmetic``; ``error`` estimates the variances'
+    worst relative error. Of the ``total`` variance the components leave out ``residual``, and
+    ``rank`` of them stand above rounding.
     """
 
     variances: Array
@@ -91,16 +76,12 @@ class Spectrum:
         return self.variances / (self.total or 1.0)
 
     def head(self, k: int) -> "Spectrum":
-        """Keep the first ``k`` components."""
+        """The first ``k`` components."""
         if k >= len(self.variances):
             return self
-        return replace(
-            self,
-            variances=self.variances[:k],
-            components=self.components[:k].copy(),
-            residual=self.residual + float(self.variances[k:].sum()),
-            rank=min(self.rank, k),
-        )
+        kept: Any = {"variances": self.variances[:k], "components": self.components[:k].copy()}
+        residual = self.residual + float(self.variances[k:].sum())
+        return replace(self, **kept, residual=residual, rank=min(self.rank, k))
 
 
 def count_for_share(variances: Array, total: float, share: float) -> int:

@@ -23,6 +23,9 @@ from eigenlens.stats.column_steps import (
 )
 from eigenlens.stats.row_steps import ROW_STEPS, Learnt, log_replacing_zeros, with_cells
 
+#: A tile after some steps, and the level and the gain that each step gave each row.
+Stepped = tuple[Tile, Array]
+
 _DOUBLE = np.dtype(np.float64)
 
 
@@ -71,7 +74,7 @@ def run_steps(
     incomplete: int = 0,
     factors: Array | None = None,
     widen: bool = True,
-) -> tuple[Tile, Array]:
+) -> Stepped:
     """Apply the steps in float64. Cells where a step is undefined come out non-finite.
 
     Every row step but ``clr`` is ``(row - level) * gain``. The levels and gains are returned as an
@@ -164,15 +167,11 @@ def _rescaled_rows(tile: Tile, step: str, level: Array, gain: Array) -> Tile:
     if step == "clr":
         return log_replacing_zeros(tile, gain) - level[:, None]
     if sparse.issparse(tile):
-        return _scale_sparse_rows(tile, gain)
+        if np.isnan(gain).any():  # An empty row stores no cell that could carry the NaN.
+            return sparse.csr_array(tile.toarray() * gain[:, None])
+        return with_cells(tile, tile.data * np.repeat(gain, np.diff(tile.indptr)))
     if step in _SPARSE_STEPS:  # These have no level.
         return tile * gain[:, None]
     tile = tile - level[:, None]
     tile *= gain[:, None]
     return tile
-
-
-def _scale_sparse_rows(tile: Tile, gain: Array) -> Tile:
-    if np.isnan(gain).any():  # An empty row stores no cell that could carry the NaN.
-        return sparse.csr_array(tile.toarray() * gain[:, None])
-    return with_cells(tile, tile.data * np.repeat(gain, np.diff(tile.indptr)))

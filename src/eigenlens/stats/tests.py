@@ -28,7 +28,7 @@ def cramers_v(table: Any) -> tuple[float, float]:
 
 def f_test(explained: Array, terms: int, dof: Any) -> Array:
     """The p-value of ``terms`` regressors that explain this share, with ``dof`` left over."""
-    return np.asarray(special.betainc(dof / 2, terms / 2, 1 - explained))
+    return special.betainc(dof / 2, terms / 2, 1 - explained)
 
 
 def q_values(p_values: Array) -> Array:
@@ -45,7 +45,7 @@ def permutation_p_value(statistics: Array) -> float:
 
 def adjusted_p_values(own: Array, largest: Array) -> Array:
     """Westfall and Young's max-T: the fraction of permutations whose ``largest`` reaches each."""
-    return np.asarray(1 - np.searchsorted(np.sort(_rounded(largest)), _rounded(own)) / len(largest))
+    return 1 - np.searchsorted(np.sort(_rounded(largest)), _rounded(own)) / len(largest)
 
 
 def overall_p_value(statistics: list[Array]) -> float:

@@ -6,8 +6,7 @@ column. The second, or a weak first, is believed only if the censored model then
 cells are missing.
 """
 
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
 
 import numpy as np
 from scipy.special import expit, log_expit, log_ndtr, xlogy
@@ -16,7 +15,7 @@ from eigenlens.core.linalg import safe_divide
 from eigenlens.core.typing import Array
 from eigenlens.solvers.em.variational import moderated
 from eigenlens.sources.sampling import random_positions
-from eigenlens.stats.censoring import DetectionLimits
+from eigenlens.stats.completion import DetectionLimits
 from eigenlens.stats.gaussians import GaussianMixture
 from eigenlens.stats.ppca import NOISE_FLOOR, PPCAParams
 
@@ -44,18 +43,22 @@ def find_limits(
 
     With ``certain``, every column that lacks cells has one. No floor is set here.
     """
-    rows = random_positions(len(block), max(_CELLS // block.shape[1], _FEWEST_ROWS))
-    table = _Table(block[rows], np.nanmin(block, axis=0), model)
-    by_level = _level_sign(levels, table.blank.mean(axis=0), len(rows))
-    signs = table.prediction_signs()
+    sample = block[random_positions(len(block), max(_CELLS // block.shape[1], _FEWEST_ROWS))]
+    shares = (blank := np.isnan(sample)).mean(axis=0)
+    by_level = _level_sign(levels, shares, len(sample))
+    # How far each column's fills lie above its observed mean, which is 0, in standard errors.
+    fills = model.conditional_mean(sample) * blank
+    errors = np.sqrt(safe_divide(np.square(fills).sum(axis=0), 1 - shares))
+    signs = safe_divide(fills.sum(axis=0), errors)
     overall = signs.sum() / np.sqrt(np.count_nonzero(signs) or 1) < -_CLEAR
     if not (certain or by_level < -_WORTH_TRYING or overall or signs.min() < -_CLEAR):
         return None
+    table = _Table(sample, np.nanmin(block, axis=0), model)
     own = table.fitted(table.own_limits(), each_chance=not certain)
-    fits, lacking = table.pattern_likelihoods(own), table.blank.sum(axis=0) > 0
+    fits, lacking = table.pattern_likelihoods(own), shares > 0
     free, plain = table.logistic_likelihoods()
     explains = fits > free - _SHORTFALL * (free - plain) - _SLACK
-    censored = lacking & explains & (own.chance < table.blank.mean(axis=0) / 2)
+    censored = lacking & explains & (own.chance < shares / 2)
     # Weak signs add up only if most columns agree.
     agreeing = overall and (censored & (signs < 0)).sum() >= lacking.sum() / 2
     if by_level < -_WORTH_TRYING:
@@ -65,7 +68,7 @@ def find_limits(
         rival = max(rival, free.sum() if by_level >= -_CLEAR else -np.inf)
         # Akaike's penalty: the other models have two parameters for each column.
         fit = table.pattern_likelihoods(common).sum() + 2 * lacking.sum()
-        if fit > rival and common.chance[0] < table.blank.mean() / 2:
+        if fit > rival and common.chance[0] < shares.mean() / 2:
             return common
     if certain:
         return replace(own, censored=lacking)
@@ -87,53 +90,27 @@ def _level_sign(levels: Array, shares: Array, rows: int) -> float:
     return float(np.arctanh(0.999 * link) * np.sqrt(max(len(levels) - 3, 0)))
 
 
-@dataclass(frozen=True, eq=False)
 class _Table:
     """Some rows, the least value of each column in all rows, and a model without censoring."""
 
-    values: Array
-    least: Array
-    model: GaussianMixture | PPCAParams
-
-    @cached_property
-    def blank(self) -> Array:
-        return np.isnan(self.values)
-
-    @cached_property
-    def places(self) -> tuple[Array, ...]:
-        return np.nonzero(self.blank)
-
-    @cached_property
-    def predictions(self) -> Array:
-        """Each cell's expectation, given the rest of its row but for its fold of columns."""
-        predictions = np.empty_like(self.values)
-        for fold in range(min(_FOLDS, self.values.shape[1])):
-            hidden = self.values.copy()
+    def __init__(self, values: Array, least: Array, model: GaussianMixture | PPCAParams) -> None:
+        self.values, self.least, self.blank = values, least, np.isnan(values)
+        self.places = np.nonzero(self.blank)
+        # Each cell's expectation, given the rest of its row but for its fold of columns.
+        self.predictions = np.empty_like(values)
+        for fold in range(min(_FOLDS, values.shape[1])):
+            hidden = values.copy()
             hidden[:, fold::_FOLDS] = np.nan
-            predictions[:, fold::_FOLDS] = self.model.conditional_mean(hidden)[:, fold::_FOLDS]
-        return predictions
-
-    def prediction_signs(self) -> Array:
-        """How far each column's fills lie above its observed mean, in standard errors."""
-        fills = self.model.conditional_mean(self.values) * self.blank
-        lacking = self.blank.sum(axis=0)
-        # The observed mean is 0, and under chance so is that of the fills.
-        squares = np.square(fills).sum(axis=0) * len(fills)
-        return safe_divide(fills.sum(axis=0), np.sqrt(safe_divide(squares, len(fills) - lacking)))
-
-    @cached_property
-    def noise(self) -> Array:
+            self.predictions[:, fold::_FOLDS] = model.conditional_mean(hidden)[:, fold::_FOLDS]
         counts = np.count_nonzero(~self.blank, axis=0)
-        errors = safe_divide(np.nansum(np.square(self.values - self.predictions), axis=0), counts)
-        return np.maximum(moderated(errors, counts - 1.0), NOISE_FLOOR)
+        errors = safe_divide(np.nansum(np.square(values - self.predictions), axis=0), counts)
+        self.noise = np.maximum(moderated(errors, counts - 1.0), NOISE_FLOOR)
 
     def own_limits(self) -> DetectionLimits:
         """The start: a hard limit at each column's least value."""
-        zeros, ones = np.zeros(len(self.least)), np.ones(len(self.least))
-        chance = _FIRST_CHANCE * ones
-        return DetectionLimits(
-            ones > 0, zeros, ones, self.noise, self.least, zeros, chance, -np.inf * ones
-        )
+        ones = np.ones(len(self.least))
+        line, curve = (0 * ones, ones, self.noise), (self.least, 0 * ones, _FIRST_CHANCE * ones)
+        return DetectionLimits(ones > 0, *line, *curve, -np.inf * ones)
 
     def fitted(self, limits: DetectionLimits, each_chance: bool = False) -> DetectionLimits:
         """The limits with each column's regression fitted by EM."""
@@ -146,9 +123,8 @@ class _Table:
             unseen = limits.unseen(missing, columns)
             values[self.places] = unseen.means
             means = values.mean(axis=0)
-            slope = ((centred * values).sum(axis=0) + _SLOPE_ROWS * limits.noise) / (
-                squares + _SLOPE_ROWS * limits.noise
-            )
+            prior = _SLOPE_ROWS * limits.noise
+            slope = ((centred * values).sum(axis=0) + prior) / (squares + prior)
             errors = np.square(values - means - slope * centred).sum(axis=0)
             errors += np.bincount(columns, unseen.variances, width) + _NOISE_ROWS * self.noise
             noise = errors / (rows + _NOISE_ROWS - 1)
@@ -195,10 +171,9 @@ class _Table:
         margins = limits.limit - limits.intercept - limits.slope * self.predictions
         margins /= np.sqrt(limits.noise + limits.softness**2)
         seen = log_ndtr(-margins) + np.log1p(-limits.chance)
-        seen[self.places] = limits.unseen(
-            self.predictions[self.places], self.places[1]
-        ).log_probabilities
-        return np.asarray(seen.sum(axis=0))
+        unseen = limits.unseen(self.predictions[self.places], self.places[1])
+        seen[self.places] = unseen.log_probabilities
+        return seen.sum(axis=0)
 
     def logistic_likelihoods(self) -> tuple[Array, Array]:
         """The same under a logistic regression on the predictions, and under a plain rate."""

@@ -5,22 +5,30 @@ the whole table: that of the completed rows, plus the conditional covariance of 
 So one estimate gives every variance and share, and no count of components changes another's.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from eigenlens.core.linalg import completed, descending_eigh, gram_root, safe_divide
+from eigenlens.core.linalg import completed, descending_eigh, safe_divide
 from eigenlens.core.memory import require_memory
+from eigenlens.core.threads import single_blas
 from eigenlens.core.typing import Array, Tile
 from eigenlens.solvers.decompose import decompose
-from eigenlens.solvers.em.completing import Censored, fit_completion
-from eigenlens.solvers.em.iteration import Fit, Stopping
+from eigenlens.solvers.em import gaussian, variational
+from eigenlens.solvers.em.iteration import Fit, Stopping, Sweep, held_sweep
+from eigenlens.solvers.em.limits import find_limits
+from eigenlens.solvers.refine import scaled_root, solved
 from eigenlens.sources import learning, tiles
 from eigenlens.sources.missing import posterior_tile_size
 from eigenlens.sources.open import open_source
+from eigenlens.sources.sampling import random_positions, take
 from eigenlens.sources.source import Source
 from eigenlens.stats.completion import Completion
+from eigenlens.stats.gaussians import MOST_COLUMNS, IncompleteRows
+from eigenlens.stats.ppca import ObservedCells, PPCAParams
 from eigenlens.stats.recipe import Recipe
 from eigenlens.stats.spectrum import Spectrum, fix_signs
 
@@ -29,21 +37,25 @@ _SCATTER_WIDTH = 2048
 # A variance below this share of the total is no more than the floor under the noise.
 NO_NOISE = 1e-7
 
+Censored: TypeAlias = bool | Literal["auto"]
+
+# The model is fitted to a sample of up to this many cells, but no fewer rows.
+_HELD_CELLS, _FEWEST_ROWS = 2**21, 200
+# A column with fewer values in that sample makes the fit go on over all rows.
+_ENOUGH_VALUES = 2000
+# Among this many normal columns or more, a few factors predict better than a full covariance.
+_FACTOR_WIDTH = 10
+# Values that were not logged are filled no lower than this share of their column's least.
+_LEAST_SHARE = 0.5
+
 
 @dataclass(frozen=True, eq=False)
 class ExpectedTable:
     """What a completion expects of all the rows of a source, over its ``unit``.
 
-    Attributes
-    ----------
-    source, completion
-        With the recipe's centre and scale learnt from that expectation.
-    rows : array
-        Their scatter is the expected covariance, but for ``diagonal``.
-    diagonal : (p,) array
-        The variance of missing cells that they share with no other cell.
-    tall : bool
-        Whether there are few enough columns to form the covariance.
+    The source's centre and scale are learnt from that expectation. The scatter of ``rows`` is the
+    expected covariance, but for ``diagonal``: the variance that missing cells share with no other
+    cell. A ``tall`` table has few enough columns to form it.
     """
 
     source: Source
@@ -81,7 +93,7 @@ class ExpectedTable:
         gains = completion.scale / unit * weighted * np.sqrt((count - 1) / count)
         diagonal = np.maximum(unseen - np.square(common).sum(axis=0), 0) * gains**2
         if tall:
-            parts = [_root(scatter[0] - count * np.outer(mean, mean))]
+            parts = [scaled_root(scatter[0] - count * np.outer(mean, mean))]
         rows = np.vstack([*parts, common * gains])
         if not tall:
             rows[:count] -= mean
@@ -90,12 +102,10 @@ class ExpectedTable:
 
     @cached_property
     def variances(self) -> Array:
-        """Each column's expected variance."""
-        return np.asarray(np.einsum("ij,ij->j", self.rows, self.rows) + self.diagonal)
+        return np.einsum("ij,ij->j", self.rows, self.rows) + self.diagonal
 
     @cached_property
     def covariance(self) -> Array:
-        """The square matrix."""
         return self.rows.T @ self.rows + np.diag(self.diagonal)
 
     @property
@@ -104,8 +114,8 @@ class ExpectedTable:
 
         Noise in a wide table lies in as many directions as there are rows, not columns.
         """
-        rows, width = self.source.shape
-        directions = min(rows - self.source.recipe.centers, self.source.recipe.kept_count(width))
+        rows, width = self.source.kept_shape
+        directions = min(rows - self.source.recipe.centers, width)
         return 0.0 if self.tall else float(self.diagonal.sum()) / directions
 
     def spectrum(self, k: int) -> Spectrum:
@@ -122,13 +132,8 @@ class ExpectedTable:
         variances, components = variances[:k], np.array(completed(components[:k], k), order="C")
         fix_signs(components)
         total = float(self.variances.sum())
-        return Spectrum(
-            variances * unit**2,
-            components,
-            "em",
-            0.0,
-            source.recipe,
-            source.dtype,
+        return replace(
+            solved(source, variances * unit**2, components, "em", 0.0),
             total=total * unit**2,
             residual=max(total - float(variances.sum()), 0.0) * unit**2,
             rank=int(np.count_nonzero(variances > NO_NOISE * total)),
@@ -142,7 +147,7 @@ def solve_em(
 ) -> tuple[ExpectedTable, Fit[Completion]]:
     """The expected table of a source with missing cells, and how EM ended."""
     source = learning.learn(source.in_float64())
-    fit = fit_completion(source, stopping, censored)
+    fit = _fit_completion(source, stopping, censored)
     return ExpectedTable.of(source, fit.model), fit
 
 
@@ -169,16 +174,64 @@ def _relearnt(table: ExpectedTable, mean: Array) -> ExpectedTable:
     center, scale = (completion.center - mean * unit) / growth, completion.scale / growth
     gains = unit / source.unit / growth
     completion = replace(completion, center=center, scale=scale)
-    return ExpectedTable(
-        source,
-        completion,
-        np.multiply(table.rows, gains, out=table.rows),
-        table.diagonal * gains**2,
-        table.tall,
-    )
+    rows = np.multiply(table.rows, gains, out=table.rows)
+    return ExpectedTable(source, completion, rows, table.diagonal * gains**2, table.tall)
 
 
-def _root(scatter: Array) -> Array:
-    """Columns are scaled first, so that small ones keep their digits beside large ones."""
-    lengths = np.sqrt(np.maximum(scatter.diagonal(), 0))
-    return gram_root(safe_divide(scatter, np.outer(lengths, lengths))) * lengths
+def _fit_completion(source: Source, stopping: Stopping, censored: Censored) -> Fit[Completion]:
+    """The completion of a float64 source whose recipe is learnt."""
+    (rows, width), learnt, unit = source.shape, source.recipe.columns, source.unit
+    positions = random_positions(rows, max(_HELD_CELLS // width, _FEWEST_ROWS))
+    held = source.preprocess(take(source, positions)) / unit
+    counts = np.count_nonzero(held == held, axis=0)
+    center = safe_divide(np.nansum(held, axis=0), counts)
+    variances = safe_divide(np.nansum(np.square(held - center), axis=0), counts - 1)
+    # One value does not show that a column is constant.
+    varying = ~learnt.constant | ((counts == 1) & ~source.recipe.dropped(width))
+    if not varying.any():
+        empty = PPCAParams(np.zeros(0), np.zeros((0, 0)), 1.0)
+        return Fit(Completion(empty, np.arange(0), center * unit, np.ones(width)), 1, True, 0.0)
+    columns, scale = np.flatnonzero(varying), np.ones(width)
+    # Spreads are pooled in the data's own units, where they may be alike.
+    divisors = learnt.scale[columns] / learnt.scale[columns].max()
+    pooled = variational.moderated(variances[columns] * divisors**2, counts[columns] - 1.0)
+    scale[columns] = np.sqrt(pooled) / divisors
+    block = ((held - center) / scale)[:, columns]
+    del held
+    completion = Completion(gaussian.independent_columns(0), columns, center * unit, scale * unit)
+
+    def every_row(prepare: Callable[[Array], Any], tile_size: int) -> Sweep:
+        return lambda work: source.reduce_tiles(
+            lambda tile, _: work(prepare(completion.standard(source.preprocess(tile)))), tile_size
+        )
+
+    enough = len(block) == rows or counts[columns].min() >= _ENOUGH_VALUES
+    with single_blas():
+        normal = gaussian.looks_normal(block)
+        # A full covariance needs more values in every column than there are columns.
+        full = len(columns) < counts[columns].min()
+        full &= len(columns) < _FACTOR_WIDTH if normal else len(columns) <= MOST_COLUMNS
+        fit: Any
+        if full:
+            form = IncompleteRows.of, tiles.tile_size(2 * len(columns), 8)
+            start = gaussian.independent_columns(len(columns))
+            fit = gaussian.fit_gaussian(held_sweep(block, *form), start, stopping)
+            fit = fit if enough else gaussian.fit_gaussian(every_row(*form), fit.model, stopping)
+        else:
+            fit = variational.fit_factors(block, stopping)
+            every = every_row(ObservedCells.of, posterior_tile_size(len(columns), fit.model.depth))
+            fit = fit if enough else variational.refine(every, fit.model, stopping)
+        limits = None
+        if censored:
+            levels = (learnt.center + completion.center * learnt.scale)[columns]
+            units = (completion.scale * learnt.scale)[columns]
+            limits = find_limits(block, fit.model, levels, units, censored is True)
+            if limits and not source.recipe.steps:
+                least = levels + units * np.nanmin(block, axis=0)
+                floor = np.where(least >= 0, (_LEAST_SHARE * least - levels) / units, -np.inf)
+                limits = replace(limits, floor=np.fmin(floor, limits.limit))
+        model: Any = fit.model
+        if full and not normal and limits is None:
+            model = gaussian.fit_mixture(block, model)
+    completion = replace(completion, model=model, limits=limits)
+    return Fit(completion, fit.passes, fit.converged, fit.change)

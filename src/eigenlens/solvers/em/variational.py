@@ -33,6 +33,8 @@ from eigenlens.stats.ppca import (
 _POWER_STEPS, _SPARE_VECTORS = 3, 8
 # The count of factors starts here, and doubles while none dies.
 _FIRST_FACTORS = 8
+# The most factors, and the work in a pass that may lower that, though not below the second count.
+_MOST_FACTORS, _FEWEST_FACTORS, _PASS_WORK = 32, 16, 5e8
 # The count is sought on a sample of this many cells, but of no fewer rows.
 _SEARCHED_CELLS, _SEARCHED_ROWS = 2**18, 2000
 # The noise starts low, or factors beneath it would die before the strong ones have settled.
@@ -49,9 +51,11 @@ _ROUGH_TOLERANCE, _ROUGH_PASSES, _ROUGH_COST = 1e-4, (6, 40), 3e8
 _LEAST_FREEDOM = 0.5
 
 
-def fit_factors(block: Array, most: int, stopping: Stopping) -> Fit[PPCAParams]:
-    """Fit up to ``most`` factors to centred columns of about unit variance."""
+def fit_factors(block: Array, stopping: Stopping) -> Fit[PPCAParams]:
+    """Fit as many factors as survive to centred columns of about unit variance."""
     model, passes, width = _no_factors(block), 0, block.shape[1]
+    affordable = int(np.clip(np.sqrt(_PASS_WORK / block.size), _FEWEST_FACTORS, _MOST_FACTORS))
+    most = max(min(affordable, len(block) - 2, width - 1), 0)
     count = min(_FIRST_FACTORS, most)
     sample = block[random_positions(len(block), max(_SEARCHED_CELLS // width, _SEARCHED_ROWS))]
     while True:
@@ -117,7 +121,7 @@ def moderated(variances: Array, freedom: Array) -> Array:
     between = max(excess, 0) / (weights.sum() - weights @ weights / weights.sum() or 1)
     weights = 1 / (errors + between)
     common = weights @ logs / weights.sum()
-    return np.asarray(np.exp(common + between * weights * (logs - common)))
+    return np.exp(common + between * weights * (logs - common))
 
 
 def _above_noise(model: PPCAParams, seen: Array, rows: float) -> PPCAParams:

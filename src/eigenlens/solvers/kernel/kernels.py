@@ -1,14 +1,16 @@
-"""Kernels between blocks of rows, the rows that they see, and a bandwidth from the data."""
+"""Kernels between blocks of rows, the rows that they see, a bandwidth, and pre-images."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import scipy.linalg
 from scipy import sparse
 from sklearn.metrics.pairwise import pairwise_distances, pairwise_kernels
 
 from eigenlens.core.errors import InputError
+from eigenlens.core.threads import ordered_map
 from eigenlens.core.typing import Array, Tile
 from eigenlens.sources import tiles
 from eigenlens.sources.source import Source
@@ -19,18 +21,16 @@ SHIFT_FREE = ("linear", "rbf", "laplacian")
 #: Each rule sets gamma to one over this quantile of the distances between distinct rows.
 BANDWIDTH_RULES = {"auto": 0.25, "median": 0.5}
 
-# When no exponent is larger than this, exp would spend its digits on the leading 1.
-_WIDE_KERNEL = 0.01
 # Below this many columns, copying the rows costs less than more passes over the kernel.
 _NARROW = 64
+
+# Without any ridge the system is singular; this share of its diagonal keeps it solvable.
+_LEAST_RIDGE = 1e-10
 
 
 @dataclass(frozen=True)
 class Kernel:
-    """A kernel up to an added constant, which centring removes anyway.
-
-    With ``minus_one``, RBF values are given less 1.
-    """
+    """A kernel up to a constant, which centring removes. ``minus_one`` gives RBF values less 1."""
 
     name: str | Callable[..., float]
     gamma: float = 1.0
@@ -48,10 +48,8 @@ class Kernel:
         if self.name == "precomputed":
             return tiles.dense
         if self.name == "rbf" and not sparse.issparse(right):
-            theirs = self._lengths(right)
-            return lambda left: self._rbf(
-                rows := tiles.dense(left), self._lengths(rows), right, theirs
-            )
+            theirs = np.vecdot(right, right)
+            return lambda x: self._rbf(rows := tiles.dense(x), np.vecdot(rows, rows), right, theirs)
         options = self.options
         if not callable(self.name):
             options = {"gamma": self.gamma, "degree": self.degree, "coef0": self.coef0}
@@ -63,13 +61,12 @@ class Kernel:
             return lambda a, b: tiles.dense(rows[a, b] + rows[b, a].T) / 2
         if self.name != "rbf" or sparse.issparse(rows):
             return lambda a, b: self(rows[a], rows[b])
-        lengths = self._lengths(rows)
+        lengths = np.vecdot(rows, rows)
         return lambda a, b: self._rbf(rows[a], lengths[a], rows[b], lengths[b])
 
-    def _lengths(self, rows: Array) -> Array:
-        return np.vecdot(rows, rows) * -self.gamma
-
     def _rbf(self, left: Array, ours: Array, right: Array, theirs: Array) -> Array:
+        """``ours`` and ``theirs`` are the rows' squared lengths."""
+        ours, theirs = ours * -self.gamma, theirs * -self.gamma
         if left.shape[1] < _NARROW:  # Two more columns make −γ‖x − y‖² a single product.
             left = np.column_stack([left, ours, np.ones(len(left))])
             right = np.column_stack([right * (2 * self.gamma), np.ones(len(right)), theirs])
@@ -80,12 +77,7 @@ class Kernel:
             exponents += ours[:, None]
             exponents += theirs
         np.minimum(exponents, 0, out=exponents)
-        return np.asarray((np.expm1 if self.minus_one else np.exp)(exponents, out=exponents))
-
-
-def is_wide(name: object, gamma: float, total_variance: float) -> bool:
-    """Whether this is an RBF kernel so wide that all its values are close to 1."""
-    return name == "rbf" and 2 * gamma * total_variance < _WIDE_KERNEL
+        return (np.expm1 if self.minus_one else np.exp)(exponents, out=exponents)
 
 
 def bandwidth(name: object, rule: str, rows: Tile) -> float:
@@ -117,26 +109,34 @@ def sparse_origin(source: Source, shift_free: bool) -> Array | None:
     if source.stored_per_row is None or (source.recipe.centers and not shift_free):
         return None
     columns = source.recipe.columns
-    return np.asarray(columns.center * (np.abs(columns.center) > columns.spread))
+    return columns.center * (np.abs(columns.center) > columns.spread)
 
 
-def kernel_rows(source: Source, stepped: Tile, origin: Array | None) -> Tile:
-    """A new tile from one that has had the recipe's steps."""
+def kernel_rows(source: Source, origin: Array | None, tile: Tile) -> Tile:
+    """A new tile as the kernel sees it, from a stored one."""
     if origin is None:
-        return source.scaled(stepped)
-    rows = tiles.shifted(sparse.csr_array(stepped), origin, np.float64)
+        return source.preprocess(tile)
+    rows = tiles.shifted(sparse.csr_array(source.apply_steps(tile)), origin, np.float64)
     return tiles.scaled(rows, source.recipe.columns.inverse_scale)
 
 
-def packed(rows: Tile) -> Array | tuple[Array, ...]:
-    """Rows as plain arrays, which a model file can hold."""
-    return (rows.data, rows.indices, rows.indptr) if sparse.issparse(rows) else rows
+def fit_preimage(
+    kernel: Kernel, scores: Array, positions: Array, targets: Array, mean: Array, ridge: float
+) -> tuple[Array, Array, Array]:
+    """Anchors, weights and an intercept: ``kernel(z, anchors) @ weights + intercept`` is a row.
 
-
-def unpacked(rows: Array | tuple[Array, ...], width: int) -> Tile:
-    """Undo ``packed``."""
-    if not isinstance(rows, tuple):
-        return rows
-    matrix = sparse.csr_array(rows, shape=(len(rows[2]) - 1, width))
-    matrix.check_format()
-    return matrix
+    ``targets`` are the rows at ``positions``. The intercept makes the pre-images of all the
+    ``scores`` average to ``mean``. A linear kernel has an exact way back, and takes no ridge.
+    """
+    anchors = scores[positions]
+    if kernel.name == "linear":
+        return np.eye(scores.shape[1]), np.linalg.lstsq(anchors, targets - mean)[0], mean
+    to_anchors = kernel.against(anchors)
+    system = finite(to_anchors(anchors))
+    system[np.diag_indices(len(system))] += max(ridge, _LEAST_RIDGE * np.abs(system).max())
+    weights = scipy.linalg.lu_solve(scipy.linalg.lu_factor(system, True), targets - mean)
+    sums = ordered_map(
+        lambda stripe: sum(to_anchors(scores[rows]).sum(axis=0) for rows in stripe),
+        tiles.stripes(len(scores), tiles.PRODUCT_TILE),
+    )
+    return anchors, weights, mean - sum(sums) @ weights / len(scores)

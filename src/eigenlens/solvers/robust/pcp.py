@@ -9,16 +9,18 @@ S never enters a product, so the size of a spike costs no digits. The step follo
 the two residuals. Shrinking it at a fixed rate would make L + S = X early, short of the optimum.
 """
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from eigenlens.core.linalg import completed, descending_eigh
 from eigenlens.core.progress import track
 from eigenlens.core.threads import ordered_map
 from eigenlens.core.typing import Array
-from eigenlens.solvers.robust.svt import Thresholded, threshold_singular_values
-from eigenlens.sources import tiles
+from eigenlens.sources import learning, tiles
+from eigenlens.sources.source import Source
+from eigenlens.stats.robust import median_and_mad
 
 # The optimality residual may be this many times ``tol``: the objective errs by about its square.
 _DUAL_SLACK = 3e4
@@ -29,9 +31,15 @@ _BALANCED = (0.02, 0.1)
 _LEVEL_SHARE = 1e-7
 _TINY = 1e-150
 
+# A tracked subspace is this much wider than the rank, so that a rising value is seen in time.
+_SPARE = 10
+# Tracking beats a full decomposition while the subspace is below this share of the short side.
+_TRACKED_SHARE = 0.15
+# Squaring keeps singular values right to about 1e-6 down to this share of the largest.
+_SQUARING_FLOOR = 1e-5
 
-@dataclass(frozen=True, eq=False)
-class Pursuit:
+
+class Pursuit(NamedTuple):
     """``L = scores @ components``, with singular values ``values``; S is zero where ``clean``."""
 
     scores: Array
@@ -43,40 +51,53 @@ class Pursuit:
 
 
 def principal_component_pursuit(data: Array, weight: float, tol: float, max_iter: int) -> Pursuit:
-    """Split ``data``, in which NaN marks a missing cell."""
+    """Split ``data``, in which NaN marks a missing cell. L itself is never stored."""
     if data.shape[0] < data.shape[1]:
-        transposed = principal_component_pursuit(data.T, weight, tol, max_iter)
-        scores, components = (
-            transposed.components.T * transposed.values,
-            (transposed.scores / transposed.values).T,
-        )
-        return Pursuit(
-            scores,
-            components,
-            transposed.values,
-            transposed.clean.T,
-            transposed.iterations,
-            transposed.converged,
-        )
+        other = principal_component_pursuit(data.T, weight, tol, max_iter)
+        left, right = other.components.T * other.values, (other.scores / other.values).T
+        return other._replace(scores=left, components=right, clean=other.clean.T)
     unit = float(_typical_size(data.reshape(1, -1))[0, 0])
-    state = _State(np.divide(data, unit, order="C"), weight)
-    low = Thresholded(np.empty((len(data), 0)), np.empty(0), np.empty((0, data.shape[1])), True)
-    step, converged, iterations = _Step(np.array(1 / weight)), False, 0
+    data = np.divide(data, unit, order="C")
+    data[missing := np.isnan(data)] = 0
+    incomplete, multiplier, target = missing.any(), np.zeros(data.shape), np.zeros(data.shape)
+    scores, values, basis = np.empty((len(data), 0)), np.empty(0), np.empty((0, data.shape[1]))
+    step, exact = _Step(np.array(1 / weight)), True
+
+    def clip(rows: slice) -> Array:
+        """Update W on a tile that stays in cache, and give the squares of the residuals."""
+        old, ahead = multiplier[rows], target[rows]
+        fitted = scores[rows] @ basis[: len(values)]
+        ahead -= fitted
+        ahead -= old
+        sums = [np.vdot(ahead, ahead), np.vdot(old, old)]
+        clipped = data[rows] - fitted
+        clipped += old
+        np.clip(clipped, -weight * step.size, weight * step.size, out=clipped)
+        if incomplete:
+            clipped[missing[rows]] = 0
+        np.subtract(clipped, old, out=ahead)
+        sums.append(np.vdot(ahead, ahead))
+        ahead += fitted
+        old[:] = clipped
+        return np.array(sums)
+
+    stripes = tiles.stripes(len(data), tiles.tile_size(data.shape[1], 4 * data.itemsize, 64))
     for iterations in track(range(max_iter + 1), "Separating the sparse part"):
-        primal, dual = state.clip(low, float(step.size))
-        centred = np.linalg.norm(low.scores - low.scores.mean(axis=0))
-        primal /= centred + _LEVEL_SHARE * np.linalg.norm(low.values) + _TINY
-        met = iterations > 0 and primal <= tol and dual <= _DUAL_SLACK * tol
-        converged = met and low.exact
-        if converged or iterations == max_iter:
+        gap, size, change = np.sqrt(sum(ordered_map(lambda x: sum(map(clip, x)), stripes)))
+        variation = np.linalg.norm(scores - scores.mean(axis=0))
+        # The primal residual is ‖X − L − S‖; the dual, how far W/t is from a subgradient of ‖L‖*.
+        primal = change / (variation + _LEVEL_SHARE * np.linalg.norm(values) + _TINY)
+        dual = gap / (size + _TINY)
+        met = bool(iterations > 0 and primal <= tol and dual <= _DUAL_SLACK * tol)
+        if (met and exact) or iterations == max_iter:
             break
-        state.rescale(float(step.adapt(primal, dual, tol, iterations)))
-        near = None if met or not iterations else low.basis
-        low = threshold_singular_values(state.target, float(step.size), near)
-    clean = np.abs(state.multiplier) < weight * float(step.size)
-    return Pursuit(
-        low.scores * unit, low.components, low.values * unit, clean, iterations, converged
-    )
+        if (factor := step.adapt(primal, dual, tol, iterations)) != 1:
+            multiplier *= factor
+        target += multiplier
+        near = None if met or not iterations else basis
+        scores, values, basis, exact = _shrunk(target, float(step.size), near)
+    clean, components = np.abs(multiplier) < weight * step.size, basis[: len(values)]
+    return Pursuit(scores * unit, components, values * unit, clean, iterations, met and exact)
 
 
 def project_rows(
@@ -113,50 +134,7 @@ def project_rows(
             step.keep(going)
         if not len(left):
             break
-    return np.asarray(scores * unit)
-
-
-class _State:
-    """The three full-size arrays, worked through in tiles that stay in cache. L is not stored."""
-
-    def __init__(self, data: Array, weight: float) -> None:
-        missing = np.isnan(data)
-        data[missing] = 0
-        self.data, self.weight = data, weight
-        self.missing = missing if missing.any() else None
-        self.multiplier, self.target = np.zeros(data.shape), np.zeros(data.shape)
-        tile_size = tiles.tile_size(data.shape[1], 4 * data.itemsize, 64)
-        self.stripes = [stripe for stripe in tiles.stripes(len(data), tile_size) if stripe]
-
-    def clip(self, low: Thresholded, step: float) -> tuple[float, float]:
-        """Update W. Give ‖X − L − S‖, and how far W/t was from a subgradient of ‖L‖*."""
-
-        def update(rows: slice) -> Array:
-            multiplier, target = self.multiplier[rows], self.target[rows]
-            fitted = low.scores[rows] @ low.components
-            target -= fitted
-            target -= multiplier
-            sums = [np.vdot(target, target), np.vdot(multiplier, multiplier)]
-            clipped = self.data[rows] - fitted
-            clipped += multiplier
-            np.clip(clipped, -self.weight * step, self.weight * step, out=clipped)
-            if self.missing is not None:
-                clipped[self.missing[rows]] = 0
-            np.subtract(clipped, multiplier, out=target)
-            sums.append(np.vdot(target, target))
-            target += fitted
-            multiplier[:] = clipped
-            return np.array(sums)
-
-        parts = ordered_map(lambda stripe: sum(map(update, stripe)), self.stripes)
-        gap, size, change = np.sqrt(np.array(parts).sum(axis=0))
-        return float(change), float(gap / (size + _TINY))
-
-    def rescale(self, factor: float) -> None:
-        """Follow a change of the step, and finish the matrix to be shrunk."""
-        if factor != 1:
-            self.multiplier *= factor
-        self.target += self.multiplier
+    return scores * unit
 
 
 class _Step:
@@ -174,7 +152,7 @@ class _Step:
         self.last = np.where(move, move, self.last)
         self.due = np.where(move, iteration + self.wait, self.due)
         self.size = self.size * _STEP_FACTOR**move
-        return np.asarray(_STEP_FACTOR**move)
+        return _STEP_FACTOR**move
 
     def keep(self, rows: Array) -> None:
         """Drop the other rows' steps."""
@@ -191,4 +169,42 @@ def _typical_size(rows: Array) -> Array:
 
 
 def _lengths(rows: Array) -> Array:
-    return np.asarray(np.sqrt(np.vecdot(rows, rows))[:, None])
+    return np.sqrt(np.vecdot(rows, rows))[:, None]
+
+
+def _shrunk(matrix: Array, by: float, near: Array | None) -> tuple[Array, Array, Array, bool]:
+    """Singular value thresholding of a tall matrix: scores, values, basis, and whether it is exact.
+
+    The basis has spare rows, to be passed as ``near`` next time. One step of subspace iteration
+    from them is enough, since the caller's own iteration supplies the rest.
+    """
+    exact = True
+    if near is not None and len(near) <= _TRACKED_SHARE * matrix.shape[1]:
+        left = np.linalg.qr(matrix @ near.T)[0]
+        _, values, basis = np.linalg.svd(left.T @ matrix, full_matrices=False)
+        exact = not values[-1] < by
+    if exact:
+        squares, basis = descending_eigh(matrix.T @ matrix)
+        if by < _SQUARING_FLOOR * (values := np.sqrt(squares))[0]:
+            _, values, basis = np.linalg.svd(np.linalg.qr(matrix, mode="r"))
+    kept = values[values > by]
+    width = min(len(kept) + _SPARE, matrix.shape[1])
+    basis = completed(basis[:width], width)
+    return matrix @ (basis[: len(kept)].T * (1 - by / kept)), kept - by, basis, exact
+
+
+def learn_robustly(source: Source) -> Source:
+    """The source with its recipe learnt from medians and MADs, not means and deviations."""
+    source = learning.learn(source)
+    recipe = source.recipe
+    if not recipe.centers:
+        return source
+    tile_size = tiles.tile_size(source.shape[0], 8, least=8)
+    center, spread = source.map_columns(
+        lambda tile, _: np.array(median_and_mad(tile.astype(np.float64))), 2, float, tile_size
+    )
+    learnt = replace(recipe.columns, center=center, center_low=np.zeros_like(center))
+    if recipe.scaling in ("standardize", "pareto"):
+        scale = np.where(learnt.constant, 1.0, spread**recipe.scale_power)
+        learnt = replace(learnt, scale=scale, inverse_scale=~learnt.constant / scale)
+    return source.with_(recipe=replace(recipe, learnt=learnt))

@@ -1,24 +1,34 @@
-"""Data that is seen once: what is kept of it so far, and the spectrum that follows from that."""
+"""Data that is seen once: what is kept of it so far, and the spectrum that follows from that.
+
+A batch can be gone over twice while it is at hand. So its scatter is formed at full speed, and is
+measured again along its own eigenvectors only if squaring has cost its small variances.
+"""
 
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
+from scipy.linalg import lapack
 
 from eigenlens.core.errors import InputError
-from eigenlens.core.saving import Saveable, saves
+from eigenlens.core.linalg import safe_divide
+from eigenlens.core.saving import Saveable
 from eigenlens.core.threads import single_blas
-from eigenlens.core.typing import Array
+from eigenlens.core.typing import Array, Tile
 from eigenlens.solvers.decompose import count_rank, decompose
-from eigenlens.solvers.refine import svd_error
-from eigenlens.solvers.streaming.batch import summarise
-from eigenlens.solvers.streaming.summary import SketchConfig, StreamState
-from eigenlens.sources import learning, tiles
+from eigenlens.solvers.refine import scaled_root, svd_error
+from eigenlens.solvers.streaming.summary import ScatterFactor, SketchConfig, StreamState
+from eigenlens.solvers.symmetric import DIAGONAL_ROUNDINGS
+from eigenlens.sources import learning, products, tiles
 from eigenlens.sources.checks import checked
 from eigenlens.sources.open import open_source
 from eigenlens.sources.source import Source
+from eigenlens.stats.moments import Moments, prescale_for
+from eigenlens.stats.quantiles import QuantileSketch
 from eigenlens.stats.recipe import ColumnScaling, Recipe
-from eigenlens.stats.spectrum import DOUBLE, SINGLE, Spectrum, fix_signs
+from eigenlens.stats.row_steps import row_totals
+from eigenlens.stats.spectrum import DOUBLE, EPS, PROMISES, Spectrum, fix_signs
 
 # Small batches are buffered up to this many cells, or rows, whichever is more.
 _PENDING_CELLS, _PENDING_ROWS = 2**17, 256
@@ -32,14 +42,8 @@ _SERIAL_SIZE = 1000
 class Stream(Saveable):
     """A summary of the earlier rows, and the latest ones as they came.
 
-    Attributes
-    ----------
-    recipe
-        Without a centre or scale, which change with every row.
-    pending
-        Blocks of rows, each row followed by its weight. Each block is longer than the next.
-    single
-        Whether every batch was float32.
+    The ``recipe`` has no centre or scale, which change with every row. ``pending`` holds blocks of
+    falling length, each row followed by its weight. ``single`` says that every batch was float32.
     """
 
     recipe: Recipe
@@ -47,24 +51,30 @@ class Stream(Saveable):
     pending: tuple[Array, ...] = ()
     single: bool = True
 
-    saved = saves("recipe", "summary", "pending", "single")
-
     @property
     def count(self) -> int:
-        """The number of rows so far."""
         return (self.summary.count if self.summary else 0) + sum(map(len, self.pending))
 
     def without_rows(self, config: SketchConfig) -> "Stream":
         """A stream with the same statistics, from which no row can be read back."""
-        stream = self.flushed(config)
-        return replace(stream, summary=stream.summary and stream.summary.without_rows())
+        if not (state := (stream := self.flushed(config)).summary):
+            return stream
+        factor, sketch = (
+            state.factor.triangular(),
+            state.quantiles and state.quantiles.without_rows(),
+        )
+        return replace(stream, summary=replace(state, factor=factor, quantiles=sketch))
 
     def with_batch(self, batch: Source, config: SketchConfig) -> "Stream":
-        """The stream after one more batch."""
         batch, single = batch.with_(recipe=self.recipe), batch.precision.itemsize == 4
-        if batch.resident and batch.shape[0] < self._pending_limit(batch.width):
-            return self._with_rows(_checked_rows(batch), single, config)
-        return self._absorb(batch, single, config)
+        if not batch.resident or batch.shape[0] >= self._pending_limit(batch.width):
+            return self._absorb(batch, single, config)
+        rows = np.empty((batch.shape[0], batch.width + 1))
+        rows[:, :-1] = tiles.dense(batch.read(slice(None)))
+        rows[:, -1] = 1 if batch.weights is None else batch.weights
+        with np.errstate(all="ignore"):
+            checked(batch.apply_steps(rows[:, :-1]), batch)
+        return self._with_rows(rows, single, config)
 
     def merge(self, later: "Stream", config: SketchConfig) -> "Stream":
         """This stream followed by another of the same recipe."""
@@ -100,7 +110,10 @@ class Stream(Saveable):
     def _absorb(self, batch: Source, single: bool, config: SketchConfig) -> "Stream":
         with single_blas() if config.size <= _SERIAL_SIZE else nullcontext():
             batch = learning.learn_steps(batch)
-            return self.merge(Stream(batch.recipe, summarise(batch, config), (), single), config)
+            centred = batch.with_(recipe=batch.recipe.unlearnt("center")).in_float64()
+            merge = partial(StreamState.merge, config=config)
+            summary = centred.reduce_parts(partial(_summary, config), merge)[1]
+            return self.merge(Stream(batch.recipe, summary, (), single), config)
 
     def _with_rows(self, rows: Array, single: bool, config: SketchConfig) -> "Stream":
         pending = self.pending
@@ -128,21 +141,15 @@ class StreamSource(Source):
                 "the weights of the rows seen so far sum to 1 or less, and they count rows; "
                 "pass more rows or larger weights"
             )
-        precision = np.dtype(np.float32 if stream.single else np.float64)
         widths = None if summary.extremes is None else summary.extremes.sum(axis=0)
-        if summary.quantiles:
-            widths = summary.quantiles.iqrs()
-        moments, prescale = summary.prescaled()
-        learnt = ColumnScaling.learn(
-            recipe.scaling, moments, widths=widths, prescale=prescale, single=stream.single
-        )
-        super().__init__(
-            (summary.count, len(summary.lengths)),
-            precision,
-            summary=summary,
-            dtype=np.dtype(np.float64),
-            recipe=replace(recipe, learnt=learnt),
-        )
+        widths = summary.quantiles.iqrs() if summary.quantiles else widths
+        prescale = prescale_for(np.maximum(summary.lengths, np.abs(summary.origin)))
+        origin, offset, lengths = prescale * [summary.origin, summary.offset, summary.lengths]
+        moments = Moments(summary.weight, origin, offset, np.square(lengths))
+        learnt = ColumnScaling.learn(recipe.scaling, moments, widths, prescale, stream.single)
+        precision = np.dtype(np.float32 if stream.single else np.float64)
+        fields = {"dtype": np.dtype(np.float64), "recipe": replace(recipe, learnt=learnt)}
+        super().__init__((summary.count, len(lengths)), precision, summary=summary, **fields)
 
     @property
     def weight(self) -> float:
@@ -152,13 +159,10 @@ class StreamSource(Source):
 def solve_summary(source: StreamSource, k: int | float) -> Spectrum:
     """The leading ``k`` components, or enough for the variance share ``k``."""
     summary, columns = source.summary, source.recipe.columns
-    mean = (
-        []
-        if source.recipe.centers
-        else [(summary.origin + summary.offset) * np.sqrt(source.weight)]
-    )
-    lacking = max(int(k), 2) - len(mean) - sum(map(len, summary.factor.blocks))
-    rows = np.vstack([*summary.factor.blocks, *mean, np.zeros((max(lacking, 0), source.width))])
+    mean = (summary.origin + summary.offset) * np.sqrt(source.weight)
+    blocks = [*summary.factor.blocks, *([] if source.recipe.centers else [mean[None]])]
+    lacking = max(int(k), 2) - sum(map(len, blocks))
+    rows = np.vstack([*blocks, np.zeros((max(lacking, 0), source.width))])
     gain = columns.inverse_scale / np.sqrt(source.weight - 1 or 1)
     rows *= gain * np.sqrt(len(rows) - 1)
     total, lost = float(columns.variances.sum()), float(np.max(summary.factor.lost * gain) ** 2)
@@ -166,8 +170,7 @@ def solve_summary(source: StreamSource, k: int | float) -> Spectrum:
         k *= total * (len(rows) - 1) / float(np.vdot(rows, rows))
         k = k if k < 1 else min(rows.shape)
     spectrum = decompose(open_source(rows, Recipe(scaling="uncentered")), k)
-    deviations = np.sqrt(spectrum.variances)
-    accuracy = SINGLE if source.precision == np.float32 else DOUBLE
+    deviations, accuracy = np.sqrt(spectrum.variances), PROMISES[source.precision.itemsize]
     fix_signs(spectrum.components, accuracy.tie)
     rounding = svd_error(source, deviations / (deviations[0] or 1), accuracy)
     with np.errstate(divide="ignore"):
@@ -184,10 +187,71 @@ def solve_summary(source: StreamSource, k: int | float) -> Spectrum:
     )
 
 
-def _checked_rows(batch: Source) -> Array:
-    rows = np.empty((batch.shape[0], batch.width + 1))
-    rows[:, :-1] = tiles.dense(batch.read(slice(None)))
-    rows[:, -1] = 1 if batch.weights is None else batch.weights
-    with np.errstate(all="ignore"):
-        checked(batch.apply_steps(rows[:, :-1]), batch)
-    return rows
+def _summary(config: SketchConfig, part: Source) -> StreamState:
+    (count, width), weights, scale, steps = part.shape, part.weights, 1.0, part.recipe.steps
+    if config.forgetting < 1:
+        discounts = config.forgetting ** np.arange(count - 1.0, -1, -1)
+        weights = discounts if weights is None else discounts * weights
+    if weights is not None:  # They must sum above 1; the summary is scaled back at the end.
+        scale = float(weights.max()) / 2 or 1.0
+        part = part.with_(weights=weights / scale)
+    squared = config.size >= width and count > 2 * width
+    part, moments, prescale = learning.first_moments(part, full=squared)
+    roots = np.sqrt(np.maximum(moments.squares, 0))
+    lengths = roots / prescale
+
+    def weights_of(rows: slice) -> Array:
+        return np.ones(rows.stop - rows.start) if part.weights is None else part.weights[rows]
+
+    def sketch(tile: Tile, rows: slice) -> QuantileSketch:
+        cells = tiles.dense(part.apply_steps(tile)).astype(np.float64)
+        return QuantileSketch.of(cells, weights_of(rows))
+
+    def sides(tile: Tile, rows: slice) -> Array:
+        totals = row_totals(part.run_steps(tile, steps.index("row-sum"), widen=False)[0])
+        used = part.recipe.row_total
+        return np.array([totals < used, totals > used]) @ weights_of(rows)
+
+    if not moments.weight:
+        factor = ScatterFactor.of(np.zeros((1, width)))
+    elif squared:
+        factor = _from_scatter(part, moments.scatter, roots, lengths)
+    else:
+        factor = part.reduce_tiles(
+            lambda tile, rows: ScatterFactor.of(part.weighted(part.preprocess(tile), rows)),
+            # Two stripes of tiles this long never hold much more than the sketch does.
+            config.size if config.size < width else count,
+            lambda first, later: first.join(later).condensed(config.size, config.units(lengths)),
+        )
+    long = part.tile_size(tiles.GRAM_TILE)
+    return StreamState(
+        count,
+        float(moments.weight),
+        moments.origin / prescale,
+        moments.offset / prescale,
+        lengths,
+        factor,
+        learning.extremes(part) if config.scaling == "range" else None,
+        part.reduce_tiles(sketch, long, QuantileSketch.merge) if config.scaling == "iqr" else None,
+        part.reduce_tiles(sides, part.product_tile_size()) if "row-sum" in steps else np.zeros(2),
+    ).scaled(scale)
+
+
+def _from_scatter(part: Source, scatter: Array, roots: Array, lengths: Array) -> ScatterFactor:
+    """Columns are judged at unit length, so the verdict holds under any later scaling."""
+    inverse = safe_divide(1.0, roots)
+    correlation = scatter * inverse
+    correlation *= inverse[:, None]
+    # A constant column then passes for an independent one, and its length of 0 removes it again.
+    np.fill_diagonal(correlation, 1)
+    size = lapack.dlange("1", correlation.T)
+    root, failed = lapack.dpotrf(correlation.T)
+    smallest = 0.0 if failed else size * lapack.dpocon(root, size)[0]
+    noise = EPS * (size + DIAGONAL_ROUNDINGS)
+    if noise <= smallest * DOUBLE.tolerance / 2:
+        root *= lengths
+        return ScatterFactor.of(root, noise / smallest)
+    axes = np.linalg.eigh(correlation)[1].T[::-1]
+    gain = safe_divide(products.divisor_of(part), lengths)
+    root = scaled_root(products.projected_covariance(part, axes * gain))
+    return ScatterFactor.of(root @ axes * lengths)

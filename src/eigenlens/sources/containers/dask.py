@@ -2,22 +2,29 @@
 
 import copy
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, nullcontext
-from functools import cached_property, partial, reduce
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
 
 from eigenlens.core.errors import require
-from eigenlens.core.typing import Array, Data, Tile
+from eigenlens.core.typing import Array, Data
 from eigenlens.frames.kinds import frame_names
 from eigenlens.sources import tiles
-from eigenlens.sources.containers.chunked import PANEL_BYTES, PartedSource, moved, panel_columns
+from eigenlens.sources.containers.chunked import (
+    PANEL_BYTES,
+    Job,
+    PartedSource,
+    Results,
+    moved,
+    panel_columns,
+)
 from eigenlens.sources.containers.dense import DenseSource
 from eigenlens.sources.containers.frames import open_frame
 from eigenlens.sources.containers.stored import PACKED, StoredSource
-from eigenlens.sources.source import Access, Result, Source
+from eigenlens.sources.source import Access, Merge, Result, Shape, Source, TileMap, TileWork, ignore
 from eigenlens.stats.steps import reach
 
 dask = require("dask", "dask")
@@ -34,23 +41,20 @@ _ITEMS_PER_THREAD = 2
 def open_dask(X: Data) -> Source:
     """A source over a Dask array or frame. Nothing is computed yet, but to gauge sparse chunks."""
     if hasattr(X, "columns"):
-        stored = open_frame(X._meta).precision
-        return DaskSource(
-            X.to_delayed(), len(X.columns), stored, None, names=frame_names(X), indexed=True
-        )
+        source = DaskSource(len(X.columns), open_frame(X._meta).precision, None)
+        return source.with_(blocks=X.to_delayed(), names=frame_names(X), indexed=True)
     if np.isnan(X.shape[1]):
         X = X.copy().compute_chunk_sizes()
-    known = not np.isnan(X.shape[0])
-    by_rows = X
-    if X.numblocks[1] > 1 and known:
-        large = max(X.chunks[0]) * X.shape[1] * X.dtype.itemsize > _CHUNK_PANELS * PANEL_BYTES
-        by_rows = X.rechunk({0: "auto", 1: -1} if large else {1: -1})
-    elif X.numblocks[1] > 1:
-        by_rows = X.rechunk({1: -1})
-    blocks = by_rows.to_delayed()[:, 0].tolist()
-    source = DaskSource(blocks, X.shape[1], X.dtype, by_rows.chunks[0] if known else None)
+    by_rows, known = X, not np.isnan(X.shape[0])
+    if X.numblocks[1] > 1:
+        size = max(X.chunks[0]) * X.shape[1] * X.dtype.itemsize
+        by_rows = X.rechunk(
+            {0: "auto", 1: -1} if known and size > _CHUNK_PANELS * PANEL_BYTES else {1: -1}
+        )
+    sizes, blocks = by_rows.chunks[0] if known else None, by_rows.to_delayed()[:, 0].tolist()
+    source = DaskSource(X.shape[1], X.dtype, sizes, blocks=blocks)
     if not isinstance(X._meta, np.ndarray):
-        return source.with_(stored_cells=source.run_one(lambda block, _: _stored_cells(block), 0))
+        return source.with_(stored_cells=source.run_one(_stored_cells, 0))
     return source.with_(array=X) if known else source
 
 
@@ -65,32 +69,17 @@ class DaskSource(PartedSource):
     blocks: Sequence[Any]
     client: Any = None
 
-    def __init__(
-        self,
-        blocks: Sequence[Any],
-        width: int,
-        stored: Any,
-        sizes: Sequence[int] | None,
-        **fields: Any,
-    ) -> None:
-        super().__init__(width, stored, sizes, blocks=blocks, **fields)
-
     def __getstate__(self) -> dict[str, Any]:
         """Workers get the recipe, but not the graph, which may hold the data."""
         return {**self.__dict__, **dict.fromkeys(("blocks", "array", "client", "_by_columns"))}
 
-    def run(
-        self, job: Callable[[Any, int], Result], numbers: Sequence[int] | None = None
-    ) -> AbstractContextManager[Iterable[Result]]:
+    def run(self, job: Job, numbers: Sequence[int] | None = None) -> Results:
         return nullcontext(self._computed(self._tasks(job, numbers)))
 
-    def run_one(self, job: Callable[[Any, int], Result], number: int) -> Result:
-        """``job`` on the block with this number."""
+    def run_one(self, job: Job, number: int) -> Any:
         return self._computed(self._tasks(job, [number]))[0]
 
-    def combine(
-        self, job: Callable[[Any, int], Result], merge: Callable[[Result, Result], Result]
-    ) -> Result:
+    def combine(self, job: Job, merge: Merge) -> Any:
         return self._reduced(self._tasks(job), merge)
 
     def place(self, number: int, row: int) -> str | None:
@@ -98,57 +87,57 @@ class DaskSource(PartedSource):
             return super().place(number, row)
         return self.run_one(lambda block, _: self.part(block, number).row_place(row), number)
 
-    def map_to_output(
-        self, work: Callable[[Tile], Any], shape: tuple[int, ...], dtype: Any, tile_size: int
-    ) -> Any:
-        tasks = self._tasks(partial(self.block_output, work, shape, dtype, tile_size))
-        return _stacked(tasks, self.sizes or [np.nan] * len(tasks), shape, dtype)
+    def map_to_output(self, work: TileMap, shape: Shape, dtype: Any, tile_size: int) -> Any:
+        def output(part: Source, _: int) -> Array:
+            return part.map_to_output(work, shape, dtype, tile_size)
 
-    def reduce_columns(self, work: Callable[[Array, slice], Array], tile_size: int) -> Array:
-        if reach(self.recipe.steps):  # A chunk lacks its neighbours, so panels are gathered here.
-            return super().reduce_columns(work, tile_size)
-        tasks = self._column_tasks(
-            lambda panel, start: panel.reduce_columns(moved(work, start), tile_size)
-        )
-        return self._reduced(tasks, tiles.add)
+        return self._lazy(output, self.sizes or [np.nan] * len(self.blocks), shape, dtype)
 
-    def map_columns(
-        self, work: Callable[[Array, slice], Array], height: int, dtype: Any, tile_size: int
-    ) -> Array:
-        if reach(self.recipe.steps):
-            return super().map_columns(work, height, dtype, tile_size)
-        tasks = self._column_tasks(
-            lambda panel, start: panel.map_columns(moved(work, start), height, dtype, tile_size)
-        )
-        return np.hstack(self._computed(tasks))
-
-    def _tasks(self, job: Callable[[Any, int], Any], numbers: Sequence[int] | None = None) -> Any:
-        shared = _shared(job)
-        numbers = range(len(self.blocks)) if numbers is None else numbers
-        return [_call(shared, self.blocks[number], number) for number in numbers]
-
-    def _column_tasks(self, job: Callable[[Source, int], Any]) -> list[Any]:
+    def reduce_columns(self, work: TileWork, tile_size: int, merge: Merge = tiles.add) -> Any:
+        # Panels are gathered here if the work is for its effect, or if a step needs neighbours.
+        if merge is ignore or reach(self.recipe.steps):
+            return super().reduce_columns(work, tile_size, merge)
         stepped, array = self.column_steps(), self._by_columns
 
         def on_panel(cells: Array, start: int) -> Any:
             with np.errstate(all="ignore"):
-                columns = slice(start, start + cells.shape[1])
-                return job(DenseSource(stepped(tiles.dense(cells), columns)), start)
+                panel = stepped(tiles.dense(cells), slice(start, start + cells.shape[1]))
+            return DenseSource(panel).reduce_columns(moved(work, start), tile_size, merge)
 
         shared, starts = _shared(on_panel), np.cumsum([0, *array.chunks[1][:-1]]).tolist()
-        return [_call(shared, *pair) for pair in zip(array.to_delayed()[0], starts, strict=True)]
+        tasks = [_call(shared, *pair) for pair in zip(array.to_delayed()[0], starts, strict=True)]
+        return self._reduced(tasks, merge)
+
+    def map_columns(self, work: TileWork, height: int, dtype: Any, tile_size: int) -> Array:
+        pieces = self.reduce_columns(lambda *tile: [work(*tile)], tile_size, list.__add__)
+        return np.hstack(pieces).astype(dtype, copy=False)
+
+    def _tasks(self, job: Job, numbers: Sequence[int] | None = None) -> Any:
+        shared = _shared(job)
+        numbers = range(len(self.blocks)) if numbers is None else numbers
+        return [_call(shared, self.blocks[number], number) for number in numbers]
+
+    def _lazy(self, job: Job, sizes: Sequence[Any], shape: Shape, dtype: Any) -> Any:
+        """A Dask array of ``job(part, number)`` over all parts."""
+        tasks = self._tasks(self._on_parts(job, np.empty((0, *shape), dtype)))
+        meta = np.empty((0,) * (1 + len(shape)), dtype)
+        pairs = zip(tasks, sizes, strict=True)
+        chunks = [da.from_delayed(task, (size, *shape), meta=meta) for task, size in pairs]
+        return da.concatenate(chunks, allow_unknown_chunksizes=True)
 
     @cached_property
     def _by_columns(self) -> Any:
-        array, width = self.array, self.width
+        def whole(part: Source, _: int) -> Array:
+            return np.asarray(tiles.dense(part.read(slice(None))), part.precision)
+
+        array, sizes = self.array, np.diff(self._edges).tolist()
         if array is None:
-            tasks = self._tasks(lambda block, n: _whole(self.part(block, n)))
-            array = _stacked(tasks, np.diff(self._edges).tolist(), (width,), self.precision)
+            array = self._lazy(whole, sizes, (self.width,), self.precision)
         if array.numblocks[0] == 1:
             return array
         return array.rechunk({0: -1, 1: panel_columns(self.shape[0], self.precision.itemsize)})
 
-    def _reduced(self, tasks: list[Any], merge: Callable[[Any, Any], Any]) -> Any:
+    def _reduced(self, tasks: list[Any], merge: Merge) -> Any:
         # A task may be run again after a worker is lost, so it must leave its input as it was.
         shared = _shared(lambda first, *rest: reduce(merge, rest, copy.deepcopy(first)))
         while len(tasks) > 1:
@@ -161,15 +150,13 @@ class DaskSource(PartedSource):
 
 def on_cluster(source: StoredSource, client: Any) -> DaskSource:
     """The same blocks, fetched by the workers of ``client``, which must see the same files."""
-    shared = _shared(source.load)
+    shared = _shared(lambda number: source.fetch(source.chunks[number]))
     blocks = [_call(shared, number) for number in range(len(source.chunks))]
-    remote = DaskSource(blocks, source.width, source.precision, source.sizes, client=client)
+    remote = DaskSource(source.width, source.precision, source.sizes, blocks=blocks, client=client)
     return remote.with_(stored_cells=source.stored_cells, describe=source.describe)
 
 
-def cluster_map(
-    client: Any, work: Callable[[Any], Result], items: Iterable[Any]
-) -> Iterator[Result]:
+def cluster_map(client: Any, work: Callable[[Any], Result], items: Any) -> Iterator[Result]:
     """What ``read_ahead`` does, on the workers of ``client``. Only a few items are under way."""
     shared = client.compute(_shared(work))
     window = _ITEMS_PER_THREAD * max(sum(client.nthreads().values()), 1)
@@ -200,18 +187,5 @@ def _eigenlens(shared: _Shared, *arguments: Any) -> Any:
 _call = dask.delayed(_eigenlens, pure=False)
 
 
-def _stacked(tasks: list[Any], sizes: Sequence[Any], shape: tuple[int, ...], dtype: Any) -> Any:
-    meta = np.empty((0,) * (1 + len(shape)), dtype)
-    chunks = [
-        da.from_delayed(task, (size, *shape), meta=meta)
-        for task, size in zip(tasks, sizes, strict=True)
-    ]
-    return da.concatenate(chunks, allow_unknown_chunksizes=True)
-
-
-def _whole(part: Source) -> Array:
-    return np.asarray(tiles.dense(part.read(slice(None))), part.precision)
-
-
-def _stored_cells(block: Any) -> float | None:
+def _stored_cells(block: Any, _: int) -> float | None:
     return block.nnz / max(block.shape[0], 1) if hasattr(block, "nnz") else None

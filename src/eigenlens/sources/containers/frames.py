@@ -23,21 +23,19 @@ def open_frame(frame: Any) -> Source:
     """A source over a frame that copies no more than a tile of it."""
     pandas = frame_kind(frame) != "polars"
     frame = as_pandas(frame) if pandas else frame
-    dtypes = _dtypes(frame)
-    numeric = _pandas_numeric if pandas else _polars_numeric
-    if not all(numeric(dtype) for dtype in dtypes):
+    if not all(map(_is_numeric, dtypes := _dtypes(frame))):
         frame = _numbers_only(frame, pandas)
         dtypes = _dtypes(frame)
     single = all(str(dtype).lower().startswith(("float32", "float16")) for dtype in dtypes)
-    stored = np.dtype(np.float32 if single else np.float64)
-    rows, columns = frame.shape
+    stored, (rows, columns) = np.dtype(np.float32 if single else np.float64), frame.shape
     source: Source
-    if pandas and all(_pandas_sparse(dtype) for dtype in dtypes) and dtypes:
+    if dtypes and all(getattr(dtype, "fill_value", None) == 0 for dtype in dtypes):
         source = SparseSource(frame.sparse.to_coo())
     elif rows * columns <= _SMALL_CELLS or rows <= columns or (pandas and _is_one_array(frame)):
         source = DenseSource(_to_array(frame, stored, dtypes))
     else:
-        source = (_PandasColumns if pandas else ColumnSource)(frame, stored)
+        arrays = [column.values for _, column in frame.items()] if pandas else None
+        source = ColumnSource(frame.shape, stored, frame=frame, arrays=arrays)
     return source.with_(names=frame_names(frame), index=frame.index if pandas else None)
 
 
@@ -45,39 +43,36 @@ class ColumnSource(Source):
     """A tall frame whose columns lie apart. Each tile is gathered from them."""
 
     frame: Any
-
-    def __init__(self, frame: Any, stored: Any, **fields: Any) -> None:
-        super().__init__(frame.shape, stored, frame=frame, **fields)
+    #: A pandas frame's own arrays. Slicing the frame itself would hold the interpreter lock.
+    arrays: list[Any] | None
 
     def tile_size(self, least: int = 1) -> int:
         # Gathering costs a fixed time per column, which only long tiles repay.
         return super().tile_size(max(least, 2**13))
 
     def read(self, rows: slice) -> Array:
-        return _to_array(self.frame[rows], self.precision)
-
-    def read_columns(self, columns: slice) -> Array:
-        return _to_array(self.frame[:, columns], self.precision)
-
-
-class _PandasColumns(ColumnSource):
-    """Tiles are cut from the columns' own arrays: slicing a frame holds the interpreter lock."""
-
-    columns: list[Any]
-
-    def __init__(self, frame: Any, stored: Any) -> None:
-        super().__init__(frame, stored, columns=[column.values for _, column in frame.items()])
-
-    def read_columns(self, columns: slice) -> Array:
-        return _to_array(self.frame.iloc[:, columns], self.precision)
-
-    def read(self, rows: slice) -> Array:
-        parts = [column[rows] for column in self.columns]
-        plain = [
-            x if type(x) is np.ndarray else x.to_numpy(self.precision, na_value=np.nan)
-            for x in parts
+        if self.arrays is None:
+            return _to_array(self.frame[rows], self.precision)
+        parts = [
+            x[rows] if type(x) is np.ndarray else x[rows].to_numpy(self.precision, na_value=np.nan)
+            for x in self.arrays
         ]
-        return np.array(plain, self.precision).T
+        return np.array(parts, self.precision).T
+
+    def read_columns(self, columns: slice) -> Array:
+        cells = self.frame if self.arrays is None else self.frame.iloc
+        return _to_array(cells[:, columns], self.precision)
+
+
+def _is_numeric(dtype: Any) -> bool:
+    if hasattr(dtype, "kind"):
+        return dtype.kind in "biuf"
+    return dtype.is_numeric() or dtype == sys.modules["polars"].Boolean
+
+
+def _is_one_array(frame: Any) -> bool:
+    head, plain = frame.iloc[:1], isinstance(frame.dtypes.iloc[0], np.dtype)
+    return plain and np.may_share_memory(head.to_numpy(), head.iloc[:, 0].to_numpy())
 
 
 def _dtypes(frame: Any) -> set[Any]:
@@ -94,34 +89,16 @@ def _to_array(frame: Any, stored: Any, dtypes: set[Any] | None = None) -> Array:
     if frame_kind(frame) == "polars":
         polars = sys.modules["polars"]
         wanted = polars.Float32 if stored == np.float32 else polars.Float64
-        return np.asarray((frame if dtypes <= {wanted} else frame.cast(wanted)).to_numpy())
+        return (frame if dtypes <= {wanted} else frame.cast(wanted)).to_numpy()
     if not all(isinstance(dtype, np.dtype) for dtype in dtypes):
-        return np.asarray(frame.to_numpy(stored, na_value=np.nan))
-    return np.asarray(frame.to_numpy(stored if len(dtypes) > 1 else None))
-
-
-def _pandas_sparse(dtype: Any) -> bool:
-    return isinstance(dtype, sys.modules["pandas"].SparseDtype) and dtype.fill_value == 0
-
-
-def _is_one_array(frame: Any) -> bool:
-    head = frame.iloc[:1]
-    plain = isinstance(frame.dtypes.iloc[0], np.dtype)
-    return plain and np.may_share_memory(head.to_numpy(), head.iloc[:, 0].to_numpy())
-
-
-def _pandas_numeric(dtype: Any) -> bool:
-    return dtype.kind in "biuf"
-
-
-def _polars_numeric(dtype: Any) -> bool:
-    return bool(dtype.is_numeric() or dtype == sys.modules["polars"].Boolean)
+        return frame.to_numpy(stored, na_value=np.nan)
+    return frame.to_numpy(stored if len(dtypes) > 1 else None)
 
 
 def _numbers_only(frame: Any, pandas: bool) -> Any:
     """Convert pandas object columns that hold numbers; refuse text, dates and categories."""
     for position, dtype in enumerate(frame.dtypes):
-        if (_pandas_numeric if pandas else _polars_numeric)(dtype):
+        if _is_numeric(dtype):
             continue
         complaint = f"is of type {dtype}"
         if pandas and dtype.kind == "O":

@@ -19,27 +19,24 @@ from eigenlens.sources.source import Source
 
 def open_in_memory(X: Data) -> Source:
     """The source that suits an array, a sparse matrix, a frame or a tensor."""
-    if type(X) is not np.ndarray:
-        if isinstance(X, Source):
-            return X
-        if sparse.issparse(X):
-            _check_form(X)
-            return SparseSource(X)
-        if frame_kind(X):
-            return open_frame(X)
-        if device_library(X):
-            check_shape(X)
-            return DeviceSource(X)
-        if hasattr(X, "to_scipy_sparse"):
-            return open_in_memory(X.to_scipy_sparse())
-        X = _as_array(X)
-    return open_array(X)
+    if type(X) is np.ndarray:
+        return open_array(X)
+    if isinstance(X, Source):
+        return X
+    if sparse.issparse(X):
+        return SparseSource(check_shape(X))
+    if frame_kind(X):
+        return open_frame(X)
+    if device_library(X):
+        return DeviceSource(check_shape(X))
+    if hasattr(X, "to_scipy_sparse"):
+        return open_in_memory(X.to_scipy_sparse())
+    return open_array(_as_array(X))
 
 
 def open_array(X: Array, **fields: Any) -> Source:
     """A source over a NumPy array of any real type, with these attributes."""
-    _check_form(X)
-    if X.dtype.kind not in "biuf":
+    if check_shape(X).dtype.kind not in "biuf":
         X = _as_numbers(X)
     elif X.dtype.itemsize > 8:
         X = X.astype(np.float64)
@@ -69,20 +66,18 @@ def _as_array(X: Data) -> Array:
     return array
 
 
-def check_shape(X: Data) -> None:
-    """Refuse anything but two dimensions."""
+def check_shape(X: Data) -> Data:
+    """``X``, unless it is complex or has other than two dimensions."""
     if len(X.shape) != 2:
         raise InputError(
             f"expected a 2D table of rows and columns, got {len(X.shape)}D input of shape "
             f"{tuple(X.shape)}. Reshape your data: X.reshape(1, -1) is one row and "
             "X.reshape(-1, 1) one column"
         )
-
-
-def _check_form(X: Data) -> None:
-    check_shape(X)
-    if X.dtype.kind == "c":
+    dtype = getattr(X, "dtype", None)
+    if getattr(dtype, "kind", None) == "c" or getattr(dtype, "is_complex", False):
         raise InputTypeError("Complex data not supported; pass its real and imaginary parts")
+    return X
 
 
 def _as_numbers(cells: Array) -> Array:

@@ -1,13 +1,13 @@
 """SciPy sparse matrices. Centring and scaling stay implicit."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
-import numpy as np
 from scipy import sparse
 
 from eigenlens.core.typing import Array, Tile
-from eigenlens.sources.source import Once, Source
+from eigenlens.sources.source import Source
 from eigenlens.stats.steps import stay_sparse
 
 # A matrix with up to this many cells stays in cache.
@@ -24,11 +24,10 @@ class SparseSource(Source):
     def __init__(self, matrix: Any) -> None:
         given = sparse.csr_array(matrix)
         # Every view of the source shares these conversions.
-        canonical = Once(lambda: _canonical(given))
-        by_column = Once(lambda: canonical().tocsc())
-        super().__init__(
-            given.shape, given.dtype, given=given, canonical=canonical, by_column=by_column
-        )
+        canonical = cache(lambda: _canonical(given))
+        by_column = cache(lambda: canonical().tocsc())
+        fields = {"given": given, "canonical": canonical, "by_column": by_column}
+        super().__init__(given.shape, given.dtype, **fields)
 
     def as_one_tile(self) -> Tile | None:
         given = self.given
@@ -50,7 +49,7 @@ class SparseSource(Source):
         return sparse.csr_array(parts, shape=(stop - start, self.shape[1]))
 
     def read_columns(self, columns: slice) -> Array:
-        return np.asarray(self.by_column()[:, columns].toarray())
+        return self.by_column()[:, columns].toarray()
 
 
 def _canonical(matrix: Any) -> Any:

@@ -4,7 +4,7 @@ import math
 import mmap
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
@@ -15,8 +15,9 @@ from scipy import sparse
 from eigenlens.core.progress import track
 from eigenlens.core.threads import parallel
 from eigenlens.core.typing import Array, Data
-from eigenlens.sources.containers.chunked import PartedSource, panel_columns
-from eigenlens.sources.source import Access, Result, Source
+from eigenlens.sources import tiles
+from eigenlens.sources.containers.chunked import Job, PartedSource, Results, panel_columns
+from eigenlens.sources.source import Access, Source
 
 #: A block of this size repays its fixed costs, and a few per thread are little to hold.
 BLOCK_BYTES = 2**24
@@ -36,14 +37,8 @@ _SCATTER_ROWS, _MOST_ROWS = 1024, 2**20
 class StoredSource(PartedSource):
     """Each thread fetches a block, works on it and lets it go.
 
-    Parameters
-    ----------
-    chunks
-        What identifies each block. Unless ``sizes`` is given, their count may be an estimate.
-    fetch
-        Gives the block of a chunk.
-    cost
-        What fetching a cell costs.
+    ``fetch`` gives the block of one of the ``chunks``, at a ``cost`` per cell. Unless ``sizes`` is
+    given, the count of the chunks may be an estimate.
     """
 
     #: Whether ``fetch`` takes ``columns=``, a slice, and fetches those for less than all.
@@ -77,16 +72,10 @@ class StoredSource(PartedSource):
             passes = math.ceil(self.width / panel_columns(self.shape[0], self.precision.itemsize))
         return Access(self.cost, column_passes=passes, double=self.cost > MAPPED)
 
-    def load(self, number: int) -> Any:
-        """The block with this number."""
-        return self.fetch(self.chunks[number])
-
-    def run(
-        self, job: Callable[[Any, int], Result], numbers: Sequence[int] | None = None
-    ) -> AbstractContextManager[Iterable[Result]]:
+    def run(self, job: Job, numbers: Sequence[int] | None = None) -> Results:
         chosen: Any = Numbered(self.chunks, numbers)
 
-        def work(item: tuple[int, Any]) -> Result:
+        def work(item: tuple[int, Any]) -> Any:
             return job(self.fetch(item[1]), item[0])
 
         if self.mapper is None:
@@ -129,17 +118,10 @@ def is_stored(X: Data) -> bool:
 
 def open_stored(X: Data) -> Source:
     """A source over what ``is_stored`` accepts."""
-    if isinstance(X, np.memmap):
-        return stored_array(X, partial(_mapped, X))
-    return stored_array(X, partial(sliced, X))
-
-
-def stored_array(X: Data, fetch: Callable[..., Any]) -> StoredSource:
-    """A source whose blocks are ``fetch(rows)``. ``X`` tells how the array lies in its file."""
+    fetch, cost = (_mapped, MAPPED) if isinstance(X, np.memmap) else (sliced, PACKED)
     spans = row_spans(X)
     sizes = [span.stop - span.start for span in spans]
-    cost = MAPPED if isinstance(X, np.memmap) else PACKED
-    source = StoredSource(spans, fetch, X.shape[1], X.dtype, sizes, cost)
+    source = StoredSource(spans, partial(fetch, X), X.shape[1], X.dtype, sizes, cost)
     return source.with_(stored_cells=stored_cells(X), by_columns=reads_columns(X))
 
 
@@ -153,7 +135,7 @@ def row_spans(X: Data) -> list[slice]:
         step *= _MAPPED_BLOCKS
     if chunk := (getattr(X, "chunks", None) or [0])[0]:
         step = min(max(step // chunk, 1) * chunk, _CHUNK_SLACK * step)
-    return [slice(start, min(start + step, rows)) for start in range(0, rows, step)]
+    return tiles.spans(rows, step)
 
 
 def block_rows(shape: tuple[int, int], row_bytes: float) -> int:

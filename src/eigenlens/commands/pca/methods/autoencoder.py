@@ -9,7 +9,7 @@ from eigenlens.models.autoencoder import Autoencoder
 from eigenlens.models.pca import PCA
 from eigenlens.plot import methods as plots
 from eigenlens.report.content import Figure, Finding, Section
-from eigenlens.solvers.autoencoder.training import CHECK_STEPS
+from eigenlens.solvers.autoencoder import CHECK_STEPS
 
 # Above this share of PCA's error, the network is not worth the loadings that it gives up.
 _WORTHWHILE = 0.9

@@ -1,1 +1,0 @@
-"""The autoencoder's networks, and their training."""
