@@ -84,3 +84,8 @@ def test_the_optimum_is_reached_on_a_traffic_video(shared_data):
     assert 254.418 <= objective <= 254.49
     assert model.objective_ == pytest.approx(objective)
     assert np.mean(np.abs(model.sparse_) > 0.1) == pytest.approx(0.048, abs=0.001)
+
+
+def test_columns_in_very_different_units_converge():
+    model = el.RobustPCA().fit(np.exp(low_rank(150, 24, 24) / 6) * np.logspace(0, 9, 24))
+    assert model.converged_

@@ -21,7 +21,6 @@ def device_library(values: Any) -> str | None:
 
 
 def namespace(tile: Any) -> Any:
-    """The array functions that suit ``tile``."""
     if device_library(tile) is None:
         return np
     return require("array_api_compat", "torch").array_namespace(tile)

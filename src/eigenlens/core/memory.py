@@ -28,7 +28,6 @@ def keep_freed_tiles() -> None:
 
 
 def require_memory(size: float, what: str, way_out: str) -> None:
-    """Raise ``TooLargeError`` unless ``size`` bytes could be held."""
     if not fits_in_memory(size):
         raise TooLargeError(
             f"{what} needs about {size / 1e9:,.1f} GB of memory and this machine has "
@@ -37,7 +36,6 @@ def require_memory(size: float, what: str, way_out: str) -> None:
 
 
 def fits_in_memory(size: float) -> bool:
-    """Whether ``size`` bytes are within this machine's memory."""
     return size <= _ALWAYS_FITS or size <= memory_limit()
 
 

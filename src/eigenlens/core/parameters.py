@@ -13,7 +13,6 @@ _SEEDS = 2**31 - 1
 
 
 def check_int(name: str, value: Any, least: int = 1, most: float = math.inf) -> int:
-    """``value`` if it is a whole number within the bounds."""
     if isinstance(value, Integral) and not isinstance(value, bool) and least <= int(value) <= most:
         return int(value)
     allowed = f"of at least {least}" if most == math.inf else f"from {least} to {most}"
@@ -50,7 +49,6 @@ def check_count_or_fraction(name: str, value: Any, most: float, least: int = 1) 
 
 
 def check_choice(name: str, value: Any, choices: Collection[Any]) -> None:
-    """Refuse a ``value`` that is not among ``choices``."""
     if not np.isscalar(value) or value not in choices:
         raise InputError(f"{name}={value!r} is unknown; use one of {', '.join(map(str, choices))}")
 

@@ -41,7 +41,6 @@ def ordered_reduce(
 
 
 def run_all(work: Callable[[Item], object], items: Collection[Item]) -> None:
-    """Run ``work`` on each item in the pool, for its effect."""
     with parallel(work, items) as results:
         deque(results, maxlen=0)
 

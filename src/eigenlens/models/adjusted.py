@@ -19,8 +19,8 @@ from eigenlens.models.applied import taking_missing
 from eigenlens.models.labelled import LabelledModel, design, known_codes, levels_of, named_frame
 from eigenlens.models.probabilistic import ProbabilisticPCA
 from eigenlens.sources import tiles
-from eigenlens.sources.checks import require_finite_cells
-from eigenlens.sources.learning import learn_steps, open_training
+from eigenlens.sources.checks import checked
+from eigenlens.sources.learning import learn, learn_steps, open_training
 from eigenlens.sources.missing import find_missing
 from eigenlens.sources.open import open_source
 from eigenlens.sources.source import Source
@@ -77,13 +77,6 @@ class Adjusted(LabelledModel):
 
     saved = saves("effects_", "covariate_scales_", "design_mean_", "removed_share_")
 
-    def _fit(self, X: Data) -> None:
-        fresh = clone(self)
-        rows = fresh.learn_adjustment(X)
-        model = ProbabilisticPCA(None) if self.estimator is None else clone(self.estimator)
-        fresh.model_ = model.set_params(preprocess=fresh.recipe_.scaling).fit(rows)
-        self.__dict__.update(vars(fresh), estimator=self.estimator, by=self.by)
-
     def learn_adjustment(self, X: Data) -> pd.DataFrame:
         """The first half of ``fit``, for a caller who sets ``model_``.
 
@@ -116,14 +109,10 @@ class Adjusted(LabelledModel):
                 f"adjusting for {listed(names)} would leave nothing of {len(frame):,} rows; "
                 "name a label whose values are each shared by several rows"
             )
-        self.effects_, self.design_mean_ = _effects(matrix, cells), matrix.mean(axis=0)
-        before = np.nanvar(cells, axis=0)
+        self.effects_, self.removed_share_ = _regression(matrix, cells, source)
+        self.design_mean_, self.recipe_ = matrix.mean(axis=0), source.recipe
         self._remember_columns(frame.shape[1], frame_names(X) and frame.columns)
-        self.recipe_ = source.recipe
-        rows = self._without_effects(cells, frame)
-        left = np.nanvar(rows.to_numpy(), axis=0)[before > 0] / before[before > 0]
-        self.removed_share_ = float(1 - left.mean()) if len(left) else 0.0
-        return rows
+        return self._without_effects(cells, frame)
 
     def design(self, X: Data) -> Any:
         """The regressors: 1, an indicator for each batch, and each standardised covariate.
@@ -173,19 +162,6 @@ class Adjusted(LabelledModel):
         frame = self._frame(X)
         return self._without_effects(_stepped(self._measured(frame)), frame)
 
-    def transform(self, X: Data) -> Array:
-        """The scores of the adjusted rows.
-
-        Parameters
-        ----------
-        X : frame of shape (n, p)
-
-        Returns
-        -------
-        array of shape (n, k)
-        """
-        return np.asarray(self._inner("transform", self.adjust(X)))
-
     def reconstruct(self, X: Data) -> pd.DataFrame:
         """Each row's measurements as the model sees them, with the labels' effects put back.
 
@@ -227,6 +203,16 @@ class Adjusted(LabelledModel):
         source, restored = self._restored("impute", X)
         cells = tiles.dense(source.read(slice(None)))
         return restored.where(np.isnan(cells), cells)
+
+    def _fit(self, X: Data) -> None:
+        fresh = clone(self)
+        rows = fresh.learn_adjustment(X)
+        model = ProbabilisticPCA(None) if self.estimator is None else clone(self.estimator)
+        fresh.model_ = model.set_params(preprocess=fresh.recipe_.scaling).fit(rows)
+        self.__dict__.update(vars(fresh), estimator=self.estimator, by=self.by)
+
+    def _transform(self, X: Data) -> Array:
+        return np.asarray(self._inner("transform", self.adjust(X)))
 
     def _inner(self, method: str, rows: pd.DataFrame) -> Any:
         incomplete = np.isnan(rows.to_numpy()).any()
@@ -270,26 +256,28 @@ def batches_of(cells: pd.Series) -> list[str] | None:
 
 
 def _stepped(source: Source) -> Array:
-    """The kept columns after the steps, dense."""
-    if not source.missing:
-        require_finite_cells(source)
     rows, kept = source.kept_shape
     what = f"adjusting a {rows:,} x {kept:,} table"
     require_memory(24 * rows * kept, what, 'keep fewer columns, with a step such as "top(2000)"')
-    return source.stepped()
+    cells = source.stepped()
+    if not source.missing:
+        checked(cells.sum(), source)
+    return cells
 
 
-def _effects(matrix: Any, cells: Array) -> Array:
-    """The least-squares coefficients of each column's observed cells, shape (regressors, p)."""
-    observed = ~np.isnan(cells)
-    centred = np.where(observed, cells, 0)
-    centred -= observed * (centred.sum(axis=0) / np.maximum(observed.sum(axis=0), 1))
-    right = matrix.T @ centred
+def _regression(matrix: Any, cells: Array, source: Source) -> tuple[Array, float]:
+    """The coefficients (regressors, p) of each column's observed cells, and the mean R²."""
+    names = np.array(source.names, object)[source.recipe.kept]
+    plain = open_source(cells, Recipe(), missing=source.missing).with_(names=names)
+    centred = learn(plain).preprocessed()
+    centred[blank := np.isnan(centred)] = 0
+    right, squares = matrix.T @ centred, np.einsum("ij,ij->j", centred, centred)
 
     def solved(rows: Any, right: Array) -> Array:
         return np.linalg.pinv((rows.T @ rows).toarray(), _REDUNDANT, hermitian=True) @ right
 
     effects = solved(matrix, right)
-    for column in np.flatnonzero(~observed.all(axis=0)):
-        effects[:, column] = solved(matrix[observed[:, column]], right[:, column])
-    return effects
+    for column in np.flatnonzero(blank.any(axis=0)):
+        effects[:, column] = solved(matrix[~blank[:, column]], right[:, column])
+    shares = (effects * right).sum(axis=0)[squares > 0] / squares[squares > 0]
+    return effects, float(shares.mean()) if len(shares) else 0.0

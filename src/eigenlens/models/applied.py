@@ -38,7 +38,6 @@ class AppliedModel:
 
     @property
     def components(self) -> Array:
-        """The model's components in float64."""
         return np.asarray(self.model.components_, np.float64)
 
     def scores(self, count: int | None = None) -> Array:
@@ -55,7 +54,6 @@ class AppliedModel:
 
     @cached_property
     def completion(self) -> Completion:
-        """How the model completes preprocessed rows."""
         return self.model._completion()
 
     @property

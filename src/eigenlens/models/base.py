@@ -65,7 +65,6 @@ class Model(TensorMixin, ExportMixin, Saveable, BaseEstimator):
     def _record_convergence(
         self, converged: bool, steps: int, remedy: str = "raise max_iter"
     ) -> None:
-        """Keep how the iteration ended, and warn if it stopped short."""
         self.converged_, self.n_iter_ = converged, steps
         if not converged:
             message = f"{type(self).__name__} did not converge in {counted(steps, 'step')}"
@@ -148,10 +147,23 @@ class ComponentModel(Transformer):
         self._fit(X)
         return self
 
+    def transform(self, X: Data) -> Array:
+        """The scores of rows.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame of shape (n, p)
+
+        Returns
+        -------
+        array of shape (n, k)
+        """
+        return self._transform(X)
+
     @property
     def mean_(self) -> Array:
         """Each column's centre, after the recipe's steps. Always float64."""
-        return self.recipe_.columns.center
+        return self.recipe_.columns.center.reshape(getattr(self, "sample_shape_", -1))
 
     @mean_.setter
     def mean_(self, center: Array) -> None:
@@ -165,7 +177,7 @@ class ComponentModel(Transformer):
     @property
     def scale_(self) -> Array:
         """Each column's divisor."""
-        return self.recipe_.columns.scale
+        return self.recipe_.columns.scale.reshape(getattr(self, "sample_shape_", -1))
 
     @property
     def kept_features_(self) -> list[Any]:
@@ -198,6 +210,9 @@ class ComponentModel(Transformer):
         return np.array(component_names(self.n_components_), dtype=object)
 
     def _fit(self, X: Data) -> object:
+        raise NotImplementedError
+
+    def _transform(self, X: Data) -> Array:
         raise NotImplementedError
 
     def _open_scores(self, X: Data) -> Source:

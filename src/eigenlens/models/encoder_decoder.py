@@ -6,7 +6,6 @@ from typing import Any, Literal
 import numpy as np
 
 from eigenlens.core.devices import cast
-from eigenlens.core.errors import MissingCellsError
 from eigenlens.core.parameters import check_choice
 from eigenlens.core.typing import Array, Data, Tile
 from eigenlens.export.recipe import preprocessing, undoing
@@ -27,19 +26,6 @@ class EncoderDecoder(ComponentModel):
 
     components_: Array
     _allows_missing = False
-
-    def transform(self, X: Data) -> Array:
-        """The scores of rows.
-
-        Parameters
-        ----------
-        X : array, sparse matrix or frame of shape (n, p)
-
-        Returns
-        -------
-        array of shape (n, k)
-        """
-        return self._on_rows(X, self._scores)
 
     def inverse_transform(self, X: Data) -> Array:
         """The rows that have these scores, in original units.
@@ -148,18 +134,11 @@ class EncoderDecoder(ComponentModel):
         """The way back. It is the product with a matrix, unless a subclass says otherwise."""
         return [Linear.of(self._inverse(np.float64)(np.eye(self.n_components_)))]
 
-    def _on_rows(self, X: Data, work: Callable[[Source], Any]) -> Any:
-        """``work`` on new rows. Missing cells show in its products, and only then are sought."""
-        try:
-            return work(self._open_rows(X))
-        except MissingCellsError as error:
-            if (source := self._despite_missing(X, error)) is None:
-                raise
-        return work(source)
+    def _transform(self, X: Data) -> Array:
+        return self._on_rows(X, self._scores)
 
-    def _despite_missing(self, X: Data, error: MissingCellsError) -> Source | None:
-        """The rows with their missing cells marked, if the model can estimate those."""
-        return None
+    def _on_rows(self, X: Data, work: Callable[[Source], Any]) -> Any:
+        return work(self._open_rows(X))
 
     def _open_rows(self, X: Data) -> Source:
         source = self._in_arithmetic(self._open(X, missing=self._allows_missing))
@@ -175,7 +154,6 @@ class EncoderDecoder(ComponentModel):
         return self._output(source, lambda tile: encode(source.preprocess(tile)), shape)
 
     def _reconstructor(self, source: Source) -> TileMap:
-        """From a stored tile to its reconstruction."""
         encode, decode = self._encoder(source), self._decoder(source.dtype)
 
         def reconstructed(tile: Tile) -> Array:
@@ -232,6 +210,5 @@ class EncoderDecoder(ComponentModel):
 
 
 def times_matrix(matrix: Array, dtype: Any) -> BlockMap:
-    """The encoder or decoder that multiplies rows by ``matrix``."""
     matrix = matrix.astype(dtype, copy=False)
     return lambda block: block @ matrix

@@ -89,7 +89,6 @@ def levels_of(cells: pd.Series) -> tuple[Array, list[str]]:
 
 
 def level_text(value: object) -> str:
-    """A level as text."""
     return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value)
 
 

@@ -1,5 +1,6 @@
 """Everything that follows from orthonormal components: scores, reconstructions, likelihood."""
 
+from collections.abc import Callable
 from numbers import Integral
 from typing import Any
 
@@ -63,9 +64,12 @@ class AffineModel(AffineMixin, EncoderDecoder):
         empty_rows(source, counts)
         return source
 
-    def _despite_missing(self, X: Data, error: MissingCellsError) -> Source:
-        """Refuse incomplete rows that the components would fit exactly; warn of any others."""
-        source = self._open_incomplete(X).in_float64()
+    def _on_rows(self, X: Data, work: Callable[[Source], Any]) -> Any:
+        """Missing cells show in the products of ``work``, and only then are sought."""
+        try:
+            return work(self._open_rows(X))
+        except MissingCellsError as raised:
+            source, error = self._open_incomplete(X).in_float64(), raised
         k, width = self.n_components_, source.kept_shape[1]
         # Fewer than three cells cannot tell a component from noise.
         if width - 1 <= max(k, 2):
@@ -76,7 +80,7 @@ class AffineModel(AffineMixin, EncoderDecoder):
                 error.row,
             ) from None
         warn(f"{error.cause}; missing cells were estimated from the rest of their rows")
-        return source
+        return work(source)
 
     def _tile_size(self, source: Source) -> int:
         least = tiles.least_tile_size(self.n_components_)

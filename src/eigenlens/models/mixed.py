@@ -38,7 +38,8 @@ class MixedPCA(LabelledModel):
     Each level of a category is an indicator over the root of its frequency, so that a category
     weighs on a component no more than a standardised number does. The variances are those of
     FactoMineR's ``FAMD``; its ``MCA`` divides them by the number of categories. ``X`` is a frame,
-    whose text, boolean and categorical columns are categories. NaN marks a missing cell.
+    whose text, boolean and categorical columns are categories. NaN marks a missing cell. In
+    new rows, a level that the fit never saw adds nothing, and is named.
 
     Parameters
     ----------
@@ -111,17 +112,7 @@ class MixedPCA(LabelledModel):
         self._remember_columns(frame.shape[1], frame_names(X) and frame.columns)
         self.recipe_ = source.recipe if source else Recipe()
 
-    def transform(self, X: Data) -> Array:
-        """The scores of rows. A level that the fit never saw adds nothing, and is named.
-
-        Parameters
-        ----------
-        X : frame of shape (n, p)
-
-        Returns
-        -------
-        array of shape (n, k)
-        """
+    def _transform(self, X: Data) -> Array:
         frame = self._scored(self._frame(X))
         source = _opened(frame[self.measurements_], self.recipe_) if self.measurements_ else None
         every = []

@@ -14,7 +14,6 @@ from eigenlens.core.parameters import check_count_or_fraction, check_float, chec
 from eigenlens.core.saving import saves
 from eigenlens.core.typing import Array, Data
 from eigenlens.export.stages import Linear, Stage
-from eigenlens.models.base import ComponentModel
 from eigenlens.models.encoder_decoder import BlockMap, EncoderDecoder
 from eigenlens.solvers.tucker import fit_tucker, multiply
 from eigenlens.sources import learning
@@ -103,20 +102,6 @@ class TensorPCA(EncoderDecoder):
         self.explained_variance_ratio_ = energies[self.core_order_] / (np.vdot(stack, stack) or 1)
         self._remember(source)
         self._record_convergence(tucker.converged, tucker.sweeps)
-
-    @property
-    def mean_(self) -> Array:
-        """The mean sample, after the recipe's steps."""
-        return super().mean_.reshape(self.sample_shape_)
-
-    @mean_.setter
-    def mean_(self, center: Array) -> None:
-        ComponentModel.mean_.__set__(self, center)  # type: ignore[attr-defined]
-
-    @property
-    def scale_(self) -> Array:
-        """Each cell's divisor."""
-        return super().scale_.reshape(self.sample_shape_)
 
     def cores(self, X: Data) -> Array:
         """Each sample's core.

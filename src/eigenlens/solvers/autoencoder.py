@@ -78,7 +78,6 @@ class Trained(NamedTuple):
 
 
 def open_device(name: str) -> Any:
-    """The PyTorch device with this name, if it can be used here."""
     torch = require("torch", "torch")
     try:
         torch.zeros(1, device=name).cpu()

@@ -167,5 +167,4 @@ def _reinit_dead(operator: DataOperator, left: Array, right: Array, alpha: float
 
 
 def unit_rows(rows: Array) -> Array:
-    """Each row over its length. A row of zeros stays so."""
     return safe_divide(rows, np.linalg.norm(rows, axis=1, keepdims=True))

@@ -57,7 +57,6 @@ def open_training(
 
 
 def require_two_rows(count: int) -> None:
-    """Refuse a single row."""
     if count < 2:
         raise InputError("the data has 1 sample, and a variance needs two; pass more rows")
 

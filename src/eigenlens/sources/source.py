@@ -112,7 +112,6 @@ class Source:
         raise NotImplementedError
 
     def read_columns(self, columns: slice) -> Array:
-        """These columns as stored, dense."""
         raise NotImplementedError
 
     def as_one_tile(self) -> Tile | None:
@@ -285,11 +284,9 @@ class Source:
         return self.map(lambda tile, _: self.preprocess(tile), shape, self.dtype, self.tile_size())
 
     def column_label(self, position: Any) -> object:
-        """A column's name, or its position."""
         return int(position) if self.names is None else self.names[position]
 
     def row_label(self, position: int) -> object:
-        """A row's ID, or its position."""
         return int(position) if self.index is None else self.index[int(position)]
 
     def row_place(self, position: int) -> str:

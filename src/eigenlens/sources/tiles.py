@@ -76,7 +76,6 @@ def stripes(length: int, tile_size: int) -> list[list[slice]]:
 
 
 def spans(stop: int, size: int, first: int = 0) -> list[slice]:
-    """Cut ``range(first, stop)`` into runs of this size."""
     return [slice(start, min(start + size, stop)) for start in range(first, stop, size)]
 
 
@@ -88,7 +87,6 @@ def stacked(pieces: list[Tile]) -> Tile:
 
 
 def dense(tile: Tile) -> Array:
-    """The tile with every cell stored."""
     return tile if isinstance(tile, np.ndarray) or device_library(tile) else tile.toarray()
 
 

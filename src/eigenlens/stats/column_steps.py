@@ -92,7 +92,6 @@ def half_min(tile: Array, halves: Array, blank: Array) -> Array:
 
 
 def narrowed(tile: Tile, kept: Array) -> Tile:
-    """The columns at these positions."""
     if isinstance(tile, np.ndarray):
         return tile.take(kept, axis=1)
     return tile[:, kept if sparse.issparse(tile) else to_device(kept, tile)]

@@ -94,13 +94,11 @@ class SpikedCovariance:
         return float(np.einsum("ij,ij->j", residuals, residuals) @ diagonal**-2)
 
     def marginal(self, columns: Array) -> "SpikedCovariance":
-        """The covariance of these columns alone."""
         factor = self.components[:, columns] * np.sqrt(self.variances - self.noise)[:, None]
         _, singular, components = np.linalg.svd(factor, full_matrices=False)
         return SpikedCovariance(components, singular**2 + self.noise, self.noise)
 
     def sample_centred(self, count: int, random: np.random.Generator) -> Array:
-        """Gaussian rows with this covariance and a mean of zero."""
         return self.power(0.5).times(random.standard_normal((count, self.width)))
 
     def conditional_mean(self, block: Array) -> Array:

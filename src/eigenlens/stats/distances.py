@@ -13,7 +13,6 @@ T2, SPE, DISTANCE = range(3)
 
 
 def hotelling_t2(scores: Array, variances: Array) -> Array:
-    """Each row's squared Mahalanobis distance within the subspace."""
     return np.square(scores / np.sqrt(variances)) @ np.ones(len(variances))
 
 

@@ -42,7 +42,6 @@ class IncompleteRows:
 
     @classmethod
     def of(cls, block: Array) -> "IncompleteRows":
-        """From rows in which NaN marks a missing cell."""
         rows, width = block.shape
         blank = np.isnan(block)
         values, observed = np.zeros((2, rows, width + 1))

@@ -39,7 +39,6 @@ class Moments:
         return self.scatter if self.scatter.ndim == 1 else self.scatter.diagonal()
 
     def merge(self, other: "Moments") -> "Moments":
-        """The moments of both sets of rows together."""
         weight = self.weight + other.weight
         origin = np.where(self.weight > 0, self.origin, other.origin)
         step = (other.origin - origin) + (other.offset - self.offset)

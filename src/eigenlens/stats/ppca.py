@@ -80,7 +80,6 @@ class PPCAParams(Saveable):
     uncertainty: Array | None = None
 
     def infer(self, cells: ObservedCells) -> LatentPosterior:
-        """Condition on each row's observed cells."""
         means, covariances, log_determinants = self._posterior(cells)
         residuals = self.fitted(means)
         residuals *= cells.observed
@@ -97,7 +96,6 @@ class PPCAParams(Saveable):
         return np.vstack([coordinates, ones]).T @ np.vstack([self.weights, self.mean])
 
     def conditional_mean(self, block: Array) -> Array:
-        """The rows with each NaN replaced by its expected value."""
         fitted = self.fitted(self._posterior(ObservedCells.of(block))[0])
         return np.where(np.isnan(block), fitted, block)
 
@@ -122,7 +120,6 @@ class PPCAParams(Saveable):
         return len(self.weights)
 
     def sample_centred(self, count: int, random: Any) -> Array:
-        """Random rows, noise included, less the mean."""
         drawn = random.standard_normal((len(self.weights), count)).T @ self.weights
         drawn += random.standard_normal(drawn.shape) * np.sqrt(self.noise)
         return drawn

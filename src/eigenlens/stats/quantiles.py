@@ -94,7 +94,6 @@ class QuantileSketch(Saveable):
         return QuantileSketch(levels, self.slack * factor)
 
     def take(self, order: Array) -> "QuantileSketch":
-        """The same with the columns in this order."""
         return QuantileSketch(tuple((rows[:, order], x) for rows, x in self.levels), self.slack)
 
     def iqrs(self) -> Array:

@@ -146,7 +146,6 @@ class Recipe(Saveable):
 
     @staticmethod
     def parse(text: object) -> "Recipe":
-        """Read a string such as ``"log1p+iqr"``."""
         if not isinstance(text, str):
             raise InputError(f'preprocess must be a string such as "log1p+iqr", not {text!r}')
         return _parse(text)
@@ -206,7 +205,6 @@ class Recipe(Saveable):
         return width if isinstance(self.kept, slice) else len(self.kept)
 
     def dropped(self, width: int) -> Array:
-        """A mask of the columns that the steps leave out."""
         mask = np.ones(width, bool)
         mask[self.kept] = False
         return mask

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from eigenlens.core.devices import namespace, to_device_like, to_host
+from eigenlens.core.devices import cast, namespace, to_device_like, to_host
 from eigenlens.core.errors import InputError
 from eigenlens.core.typing import Array, Tile
 from eigenlens.stats.moments import prescale_for
@@ -48,8 +48,8 @@ class Reference(NamedTuple):
 class RowStep:
     """``measure`` gives each row's level and gain, or NaN if the row has what ``undefined`` says.
 
-    Its last argument says whether to skip NaN cells. For ``clr``, the second factor is what
-    replaces the row's zeros.
+    Its last argument says whether to skip NaN cells. ``clr`` measures the logarithms, and its
+    second factor is what replaced the row's zeros.
     """
 
     measure: Callable[[Tile, Learnt, bool], Factors]
@@ -69,12 +69,6 @@ def row_totals(tile: Tile, missing: bool = False) -> Array:
 def with_cells(tile: Tile, cells: Array) -> Tile:
     """A sparse tile with other values in its stored cells."""
     return sparse.csr_array((cells, tile.indices, tile.indptr), shape=tile.shape)
-
-
-def log_replacing_zeros(tile: Array, replacements: Array) -> Array:
-    """The logarithms of a dense tile, with each row's zeros replaced first."""
-    xp = namespace(tile)
-    return xp.log(xp.where(tile == 0, replacements[:, None], tile))
 
 
 def _counts(tile: Array, missing: bool) -> Any:
@@ -126,18 +120,20 @@ def _l2(tile: Tile, learnt: Learnt, missing: bool) -> Factors:
     return 0.0, xp.where(lengths == 0, 1.0, 1 / lengths)
 
 
-def _clr(tile: Array, learnt: Learnt, missing: bool) -> Factors:
+def clr_logs(tile: Array, replacements: Array) -> Array:
+    """The logarithms of a dense tile, with each row's zeros replaced first."""
+    xp, zeros = namespace(tile), tile == 0
+    return xp.log(xp.where(zeros, replacements[:, None], tile) if zeros.any() else tile)
+
+
+def clr_replacements(tile: Array, learnt: Learnt, missing: bool) -> Array:
     """Multiplicative replacement keeps the ratios of the other parts, so these need no change."""
-    xp, share = namespace(tile), float(learnt.reference[0])
-    totals = row_totals(tile, missing)
-    zeros = xp.sum(tile == 0, axis=1, dtype=tile.dtype)
-    replacements = share * totals / (1 - share * zeros)
-    level = _row_center(log_replacing_zeros(tile, replacements), learnt, missing)[0]
-    return xp.where((tile < 0).any(axis=1), np.nan, level), replacements
+    share, zeros = float(learnt.reference[0]), namespace(tile).count_nonzero(tile == 0, axis=1)
+    return share * row_totals(tile, missing) / (1 - share * cast(zeros, tile.dtype))
 
 
 def _least_share(rows: Array, weights: Array) -> Array:
-    shares = rows / np.nansum(rows, axis=1, keepdims=True)
+    shares = rows.min(axis=1, initial=np.inf, where=rows > 0) / np.nansum(rows, axis=1)
     least = _BELOW_LIMIT * shares.min(initial=1.0, where=shares > 0)
     return np.array([min(least, _MOST_REPLACED / rows.shape[1])])
 
@@ -217,7 +213,7 @@ ROW_STEPS = {
     "row-sum": RowStep(_row_sum, "a total ≤ 0", uses_profile=True),
     "snv": RowStep(_snv, "no spread"),
     "l2": RowStep(_l2, "no finite length"),
-    "clr": RowStep(_clr, "a negative value or only zeros", uses_profile=True),
+    "clr": RowStep(_row_center, "a negative value or only zeros", uses_profile=True),
     "msc": RowStep(_msc, "no slope against the mean row"),
     "median-ratio": RowStep(
         _median_ratio, "no positive value in the columns that were positive in every training row"

@@ -72,11 +72,9 @@ class Spectrum:
 
     @property
     def shares(self) -> Array:
-        """Each variance as a share of the total."""
         return self.variances / (self.total or 1.0)
 
     def head(self, k: int) -> "Spectrum":
-        """The first ``k`` components."""
         if k >= len(self.variances):
             return self
         kept: Any = {"variances": self.variances[:k], "components": self.components[:k].copy()}

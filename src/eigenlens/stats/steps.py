@@ -21,7 +21,7 @@ from eigenlens.stats.column_steps import (
     savgol,
     widened,
 )
-from eigenlens.stats.row_steps import ROW_STEPS, Learnt, log_replacing_zeros, with_cells
+from eigenlens.stats.row_steps import ROW_STEPS, Learnt, clr_logs, clr_replacements, with_cells
 
 #: A tile after some steps, and the level and the gain that each step gave each row.
 Stepped = tuple[Tile, Array]
@@ -56,7 +56,6 @@ _SPARSE_STEPS = frozenset({"log1p", "sqrt", "row-sum", "l2", "median-ratio", *SE
 
 @lru_cache(maxsize=64)
 def stay_sparse(steps: tuple[str, ...]) -> bool:
-    """Whether sparse data is still sparse after these steps."""
     return _SPARSE_STEPS.issuperset(map(name_of, steps))
 
 
@@ -101,9 +100,13 @@ def run_steps(
         elif name in ROW_STEPS:
             if isinstance(factors, np.ndarray):
                 factors = to_device_like(factors, tile)
-            level, gain = factors[:, position].T
+            (level, gain), missing = factors[:, position].T, position < incomplete
+            if name == "clr":
+                if measuring:
+                    gain[:] = clr_replacements(tile, known, missing)
+                tile, gain = clr_logs(tile, gain), xp.ones_like(gain)
             if measuring:
-                level[:], gain[:] = ROW_STEPS[step].measure(tile, known, position < incomplete)
+                level[:], gain[:] = ROW_STEPS[step].measure(tile, known, missing)
             tile = _rescaled_rows(tile, step, level, gain)
         elif name == "savgol":
             tile = savgol(tile, step)
@@ -164,8 +167,6 @@ def _dense(tile: Tile) -> Array:
 
 
 def _rescaled_rows(tile: Tile, step: str, level: Array, gain: Array) -> Tile:
-    if step == "clr":
-        return log_replacing_zeros(tile, gain) - level[:, None]
     if sparse.issparse(tile):
         if np.isnan(gain).any():  # An empty row stores no cell that could carry the NaN.
             return sparse.csr_array(tile.toarray() * gain[:, None])
@@ -173,5 +174,6 @@ def _rescaled_rows(tile: Tile, step: str, level: Array, gain: Array) -> Tile:
     if step in _SPARSE_STEPS:  # These have no level.
         return tile * gain[:, None]
     tile = tile - level[:, None]
-    tile *= gain[:, None]
+    if step not in ("row-center", "clr"):  # These have no gain.
+        tile *= gain[:, None]
     return tile

@@ -31,7 +31,6 @@ _NORMALITY_LEVEL = 0.01
 
 
 def fit_gaussian(sweep: Sweep, start: GaussianMixture, stopping: Stopping) -> Fit[GaussianMixture]:
-    """Fit one Gaussian to the rows of a sweep."""
     observed = float(sweep(lambda rows: rows.observed.sum()))
     iterates, longest, best, gain, passes = [start], float(_STEP_GROWTH), -np.inf, np.inf, 0
     before = after = start

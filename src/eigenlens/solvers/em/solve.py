@@ -119,7 +119,6 @@ class ExpectedTable:
         return 0.0 if self.tall else float(self.diagonal.sum()) / directions
 
     def spectrum(self, k: int) -> Spectrum:
-        """The leading ``k`` components."""
         source, unit = self.source, self.source.unit
         if self.tall:
             variances, components = descending_eigh(self.covariance)

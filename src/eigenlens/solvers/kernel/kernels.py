@@ -21,8 +21,6 @@ SHIFT_FREE = ("linear", "rbf", "laplacian")
 #: Each rule sets gamma to one over this quantile of the distances between distinct rows.
 BANDWIDTH_RULES = {"auto": 0.25, "median": 0.5}
 
-# Below this many columns, copying the rows costs less than more passes over the kernel.
-_NARROW = 64
 
 # Without any ridge the system is singular; this share of its diagonal keeps it solvable.
 _LEAST_RIDGE = 1e-10
@@ -66,16 +64,10 @@ class Kernel:
 
     def _rbf(self, left: Array, ours: Array, right: Array, theirs: Array) -> Array:
         """``ours`` and ``theirs`` are the rows' squared lengths."""
-        ours, theirs = ours * -self.gamma, theirs * -self.gamma
-        if left.shape[1] < _NARROW:  # Two more columns make −γ‖x − y‖² a single product.
-            left = np.column_stack([left, ours, np.ones(len(left))])
-            right = np.column_stack([right * (2 * self.gamma), np.ones(len(right)), theirs])
-            exponents = left @ right.T
-        else:
-            exponents = left @ right.T
-            exponents *= 2 * self.gamma
-            exponents += ours[:, None]
-            exponents += theirs
+        exponents = left @ right.T
+        exponents *= 2 * self.gamma
+        exponents -= self.gamma * ours[:, None]
+        exponents -= self.gamma * theirs
         np.minimum(exponents, 0, out=exponents)
         return (np.expm1 if self.minus_one else np.exp)(exponents, out=exponents)
 
@@ -92,7 +84,6 @@ def bandwidth(name: object, rule: str, rows: Tile) -> float:
 
 
 def finite(values: Array) -> Array:
-    """``values``, unless the kernel overflowed or was undefined."""
     if not np.isfinite(values).all():
         raise InputError(
             "the kernel is not finite on this data; lower gamma or degree, use a whole degree, "

@@ -94,7 +94,6 @@ class Stream(Saveable):
         return stream
 
     def flushed(self, config: SketchConfig) -> "Stream":
-        """The same stream with no rows left in the buffer."""
         if not self.pending:
             return self
         rows = np.vstack(self.pending)
@@ -103,7 +102,6 @@ class Stream(Saveable):
         return replace(self, pending=())._absorb(batch, self.single, config)
 
     def take(self, order: Array) -> "Stream":
-        """The same with the columns in this order."""
         pending = tuple(rows[:, [*order, -1]] for rows in self.pending)
         return replace(self, summary=self.summary and self.summary.take(order), pending=pending)
 

@@ -106,7 +106,6 @@ class StreamState(Saveable):
     sides: Array
 
     def merge(self, later: "StreamState", config: SketchConfig) -> "StreamState":
-        """The summary of these rows followed by the ``later`` ones."""
         count, discount = self.count + later.count, config.forgetting**later.count
         first = self.scaled(discount)
         if not (first.weight and later.weight):

@@ -153,16 +153,16 @@ class PartedSource(Source):
     def _merged(self, job: Job, merge: Merge) -> tuple[Self, Any]:
         """The counted source, and ``job(part, number)`` merged over the parts that have rows."""
 
-        @np.errstate(all="ignore")
         def sized(block: Any, number: int) -> tuple[list[int], Any]:
             part = self.part(block, number)
-            return [part.shape[0]], job(part, number) if part.shape[0] else None
+            with np.errstate(all="ignore"):
+                return [part.shape[0]], job(part, number) if part.shape[0] else None
 
-        @np.errstate(all="ignore")
         def both(first: tuple[list[int], Any], second: tuple[list[int], Any]) -> Any:
             results = [each for each in (first[1], second[1]) if each is not None]
             first[0].extend(second[0])
-            return first[0], reduce(merge, results) if results else None
+            with np.errstate(all="ignore"):
+                return first[0], reduce(merge, results) if results else None
 
         sizes, merged = self.combine(sized, both)
         if not any(sizes):
@@ -200,7 +200,6 @@ class PartedSource(Source):
 
 
 def panel_columns(rows: int, itemsize: int) -> int:
-    """How many whole columns make a panel."""
     return max(1, PANEL_BYTES // max(rows * itemsize, 1))
 
 

@@ -20,7 +20,6 @@ _SMALL_CELLS = 2**20
 
 
 def open_frame(frame: Any) -> Source:
-    """A source over a frame that copies no more than a tile of it."""
     pandas = frame_kind(frame) != "polars"
     frame = as_pandas(frame) if pandas else frame
     if not all(map(_is_numeric, dtypes := _dtypes(frame))):

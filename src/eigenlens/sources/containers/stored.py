@@ -109,7 +109,6 @@ class Numbered:
 
 
 def is_stored(X: Data) -> bool:
-    """Whether ``X`` is an array in a file."""
     if isinstance(X, np.memmap):
         return X.nbytes > _SMALL_MAP_BYTES
     library = type(X).__module__.partition(".")[0]
@@ -117,7 +116,6 @@ def is_stored(X: Data) -> bool:
 
 
 def open_stored(X: Data) -> Source:
-    """A source over what ``is_stored`` accepts."""
     fetch, cost = (_mapped, MAPPED) if isinstance(X, np.memmap) else (sliced, PACKED)
     spans = row_spans(X)
     sizes = [span.stop - span.start for span in spans]
