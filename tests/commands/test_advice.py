@@ -242,6 +242,17 @@ def test_the_advice_names_the_outliers_that_the_first_one_hides():
     assert "gross_value" not in topics(followed(table, finding))
 
 
+def test_harmless_outliers_do_not_hide_those_that_make_a_later_component():
+    table = related(600)
+    table.iloc[:4] += 25
+    height = np.random.default_rng(1).normal(size=(600, 1))
+    height[[50, 51, 52]] = 200
+    table[["low", "mean", "high"]] = height + 0.01 * related(600, 3, seed=2).to_numpy()
+    finding = topics(el.analyze(table))["try_resistant"]
+    assert finding.text.startswith("99% of the variance of PC2")
+    assert finding.level == "caution"
+
+
 def test_no_rows_are_advised_away_where_that_would_not_end():
     finding = topics(el.analyze(with_masked_values(8)))["gross_value"]
     assert (finding.level, finding.advice) == ("caution", {})

@@ -125,6 +125,14 @@ def test_a_learnt_recipe_can_be_passed_and_the_input_is_kept():
     np.testing.assert_array_equal(X, before)
 
 
+def test_half_the_cells_missing_hides_no_clear_component():
+    random = np.random.default_rng(0)
+    for _ in range(3):
+        X = random.normal(size=(300, 3)) @ random.normal(size=(3, 20))
+        X = np.where(random.random(X.shape) < 0.5, np.nan, X + random.normal(size=X.shape))
+        assert el.choose_k(X).k == 3
+
+
 def test_pca_with_automatic_k_still_refuses_missing_cells():
     X = planted(30, 5, [9])
     X[3, 1] = np.nan

@@ -45,8 +45,7 @@ class Choice:
     k : int
         The components worth reading; 0 if none stands above the noise.
     k_predictive : int
-        The components for predicting cells, as ``ProbabilisticPCA`` chooses them. It exceeds
-        ``k`` where weak components still help.
+        The components for predicting cells. It exceeds ``k`` where weak components still help.
     by_method : mapping of str to int
         What each rule alone would keep.
     rule, reason : str

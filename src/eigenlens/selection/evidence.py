@@ -141,12 +141,13 @@ class Evidence:
         if sharp or not count:
             # Spare components gain a little by mimicking unequal noise. They are real only if they
             # still gain once the noise is made equal.
-            white = self.sample.values / np.sqrt(factors.noise)
+            white = factors.table / np.sqrt(factors.noise)
             errors = cross_validate(white, self.sample.centers, count, self._random(3)).errors
             if errors[: count + 1].min() <= _REAL_GAIN * errors.min():
                 return count
         best = int(self.curve.errors.argmin())
-        return max(best, self.recommended().k) if self.curve.still_falling else best
+        still_falling = best == len(self.curve.errors) - 1
+        return max(best, self.recommended().k) if still_falling else best
 
     @property
     def testable(self) -> bool:
@@ -217,11 +218,10 @@ class Evidence:
     @cached_property
     def curve(self) -> Curve | None:
         """The cross-validation curve, unless it is skipped."""
-        values = self.sample.values
-        if self.quick or not self.testable or len(values) < FEWEST_ROWS:
+        if self.quick or not self.testable or len(self.sample.values) < FEWEST_ROWS:
             return None
         guess = 0 if self.factors.ending == "gradual" else self.factors.count
-        return cross_validate(values, self.sample.centers, guess, self._random(3))
+        return cross_validate(self.factors.table, self.sample.centers, guess, self._random(3))
 
     def _random(self, stream: int) -> np.random.Generator:
         """A stream for each study, so that none depends on which others have run."""

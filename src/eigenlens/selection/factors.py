@@ -30,6 +30,9 @@ _NOISE_TOLERANCE, _MOST_REFITS = 5e-3, 25
 _LEAST_NOISE = 1e-11
 # The second imputation uses the noise levels that the first one revealed.
 _FILL_ROUNDS = 2
+# Cells drawn from the factors found so far would dilute the next one, so the draws allow for more.
+# The variational fit switches off those that the observed cells do not support.
+_SPARE_FACTORS = 2
 # Repeated columns are sought among at most this many.
 _MOST_COMPARED = 1000
 
@@ -164,22 +167,14 @@ def column_noise(rows: Array, basis: Array) -> tuple[Array, Array]:
 def _refill(
     values: Array, k: int, noise: Array, centers: bool, random: np.random.Generator
 ) -> tuple[Array, Array, Array]:
-    """Impute and fit the noise in turn. Returns the table, its compact form, and the noise."""
+    """Draw the missing cells and fit the noise in turn: the table, its compact form, the noise."""
+    depth = min(k + _SPARE_FACTORS, min(values.shape) - 1)
     for _ in range(_FILL_ROUNDS if k else 1):
-        table = _filled(values, k, noise, centers, random)
+        deviations = np.sqrt(noise / noise.max())
+        latent = rough_fit(white := values / deviations, depth).model
+        blocks = np.array_split(white, -(-len(white) // posterior_tile_size(len(noise), depth)))
+        table = np.vstack([conditional_draw(latent, x, random) for x in blocks]) * deviations
+        table -= table.mean(axis=0) * centers
         rows = compact(table)
         noise = column_noise(rows, left_pairs(rows / np.sqrt(noise))[1][:, :k])[0]
     return table, rows, noise
-
-
-def _filled(values: Array, k: int, noise: Array, centers: bool, rng: np.random.Generator) -> Array:
-    """The table with each missing cell drawn from a model of ``k`` components, adding no other."""
-    deviations = np.sqrt(noise / noise.max())
-    white = values / deviations
-    latent = rough_fit(white, k).model
-    tile_size = posterior_tile_size(white.shape[1], k)
-    for start in range(0, len(white), tile_size):
-        block = white[start : start + tile_size]
-        block[:] = conditional_draw(latent, block, rng)
-    white *= deviations
-    return white - white.mean(axis=0) if centers else white

@@ -78,6 +78,9 @@ class Confounding(NamedTuple):
     technical: tuple[Any, ...]
     notes: tuple[str, ...]
 
+    def __deepcopy__(self, memo: Any) -> "Confounding":
+        return self  # It cannot change, and pandas copies a frame's attrs at every step.
+
 
 def confounding(metadata: Data, order: Order | None = None) -> Confounding:
     """Find metadata columns that are confounded with each other or with the sample IDs.

@@ -8,8 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.linalg import orth
 
-from eigenlens.commands.pca.describe import analysis_of
-from eigenlens.commands.pca.request import Request
+from eigenlens.commands.pca.describe import Request, analysis_of
 from eigenlens.commands.pca.result import Analysis
 from eigenlens.commands.pca.settings import Settings
 from eigenlens.core.errors import InputError

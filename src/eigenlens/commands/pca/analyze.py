@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 
 from eigenlens.commands.pca.adjustment import adjusted_analysis
-from eigenlens.commands.pca.describe import analysis_of
-from eigenlens.commands.pca.request import Request
+from eigenlens.commands.pca.describe import Request, analysis_of
 from eigenlens.commands.pca.result import Analysis
 from eigenlens.commands.pca.search import search_analysis
 from eigenlens.commands.pca.settings import Origin, Settings, reproduce_section

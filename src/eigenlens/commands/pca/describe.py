@@ -1,7 +1,9 @@
-"""From a method's fit to its analysis: the part of the report that all methods share."""
+"""What a method is asked and gives back, and the part of the report that all methods share."""
 
-from dataclasses import replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from importlib import import_module
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,6 +11,7 @@ import pandas as pd
 from eigenlens.commands.pca.findings.associations import association_findings
 from eigenlens.commands.pca.findings.components import driver_findings
 from eigenlens.commands.pca.methods_text import methods_text
+from eigenlens.commands.pca.page.exhibit import Outliers
 from eigenlens.commands.pca.page.panels import Page
 from eigenlens.commands.pca.page.sections import (
     Before,
@@ -16,11 +19,14 @@ from eigenlens.commands.pca.page.sections import (
     loadings_section,
     page_sections,
 )
-from eigenlens.commands.pca.request import Fit, Request
 from eigenlens.commands.pca.result import Analysis
 from eigenlens.commands.pca.settings import PLAIN_METHODS, Settings
 from eigenlens.commands.pca.studies import Studies, associations_of, dependence_of
+from eigenlens.core.typing import Array
 from eigenlens.core.wording import component_names, counted
+from eigenlens.frames.table import Table
+from eigenlens.io.tables.row_writer import RowFormat
+from eigenlens.io.tables.scan.table import ScannedTable
 from eigenlens.report.content import Finding, Grid, Report, Section
 from eigenlens.stats.dependence import Dependence
 from eigenlens.study.diagnostics import linear_loadings
@@ -40,10 +46,49 @@ _LEADING = (
         "tied",
     ),
 )
+_CODES = "Variances are the codes' own, in no unit of the data; shares are of what they rebuild."
 _LINEAR_NOTE = (
     "This method has no loadings. loadings.csv holds each preprocessed column's covariance with "
     "each standardised score, which shows only the straight-line part of their relation."
 )
+
+
+@dataclass(frozen=True, eq=False)
+class Request:
+    """A table and the settings, and the section that says how to ask for the same again.
+
+    With a ``scan`` the table is a sample of its rows, and with a ``stack`` its unrolled samples.
+    """
+
+    table: Table
+    settings: Settings
+    reproduce: Section
+    form: RowFormat
+    scan: ScannedTable | None = None
+    stack: Array | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """A method's model and scores, and what it has to say about them.
+
+    ``account`` is its part of the methods paragraph. ``loadings`` and ``variances`` (with their
+    shares) replace the model's own, and ``values`` the table's, if labels took part too.
+    """
+
+    model: Any
+    scores: Any
+    account: str
+    findings: Sequence[Finding]
+    notes: Sequence[str]
+    summary: Mapping[str, Any]
+    sections: Callable[[Page], Sequence[Section | None]]
+    tables: Mapping[str, Any] = field(default_factory=dict)
+    loadings: pd.DataFrame | None = None
+    variances: tuple[Array, Array] | None = None
+    values: pd.DataFrame | None = None
+    outliers: Outliers | None = None
+    studies: Studies | None = None
 
 
 def analysis_of(request: Request, before: Before | None = None) -> Analysis:
@@ -112,7 +157,7 @@ def analysis_of(request: Request, before: Before | None = None) -> Analysis:
         subtitle=_subtitle(shape, settings),
         summary={**summary, **fit.summary},
         findings=fit.findings,
-        grids=[_variance_grid(variance)],
+        grids=[_variance_grid(variance, _CODES if fit.variances else "")],
         notes=[*table.notes, *dict.fromkeys(notes)],
         sections=sections,
         leading=_LEADING,
@@ -185,7 +230,7 @@ def _variance(fit: Fit, names: list[str]) -> pd.DataFrame:
     return frame
 
 
-def _variance_grid(variance: pd.DataFrame) -> Grid:
+def _variance_grid(variance: pd.DataFrame, caption: str) -> Grid:
     shown = variance.head(_MOST_SHOWN)
     header = ["Component", "Variance", "Share", "Cumulative"]
     rows = [list(row[:4]) for row in shown.itertuples()]
@@ -194,5 +239,6 @@ def _variance_grid(variance: pd.DataFrame) -> Grid:
         for row, x in zip(rows, shown.itertuples(), strict=True):
             interval = [f"{x.low:.3g} to {x.high:.3g}", f"{x.angle_deg:.0f}°"]
             row += ["", ""] if np.isnan(x.low) else interval
-    caption = f"The first {len(shown)} of {len(variance)}" if len(shown) < len(variance) else ""
+    if len(shown) < len(variance):
+        caption = f"The first {len(shown)} of {len(variance)}. {caption}".strip()
     return Grid(header, rows, caption, {"Share": ".1%", "Cumulative": ".1%"})

@@ -2,8 +2,7 @@
 
 from dataclasses import replace
 
-from eigenlens.commands.pca.describe import analysis_of
-from eigenlens.commands.pca.request import Request
+from eigenlens.commands.pca.describe import Request, analysis_of
 from eigenlens.commands.pca.result import Analysis
 from eigenlens.core.errors import InputError
 from eigenlens.core.wording import counted

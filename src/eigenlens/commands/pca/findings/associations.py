@@ -44,8 +44,8 @@ def association_findings(
         text = f"Also associated with a component, more weakly: {listed(more)}."
         yield Finding("association", text, value=len(more))
     rest = tests[~tests["variable"].isin(variables)]
-    if len(rest) and (not len(variables) or rest["adjusted"].iloc[0] >= _SEPARATES**2):
-        yield _unproven(rest, names[kept:], dependence)
+    if len(rest):
+        yield from _unproven(rest, names[kept:], dependence.lag > 0, alone=not len(variables))
     yield from map(_confounded, _relevant_pairs(associations))
     if len(variables) and not associations.attrs["confounding"].technical:
         yield Finding("no_batch", NO_TECHNICAL)
@@ -87,24 +87,23 @@ def _association(rows: pd.DataFrame, left_out: list[str]) -> str:
     return text
 
 
-def _unproven(rows: pd.DataFrame, left_out: list[str], dependence: Dependence) -> Finding:
-    """No significant test is no proof of no effect, so a large one is named with its reason."""
-    first = rows.iloc[0]
+def _unproven(
+    rows: pd.DataFrame, left_out: list[str], serial: bool, alone: bool
+) -> Iterator[Finding]:
+    """A test that fails proves no absence, so the largest effect is named, and a weak test too."""
+    first, smallest = rows.iloc[0], float(rows["q_value"].min())
     largest = f"{quoted(first['variable'])} on {_effects(rows.head(1), left_out)}"
-    why = ""
-    if dependence.lag:
-        why = "in a series, a label that changes slowly cannot be told from drift"
-    elif first["n"] < FEWEST_RANKED:
-        why = f"{first['n']} samples can show only very strong effects"
-    if why and first["adjusted"] >= _SEPARATES**2:
-        text = f"The effect of {largest} is large, but not proven: {why}."
-    else:
-        text = (
-            f"No component goes with {listed(rows.sort_index()['variable'].unique())} beyond "
-            f"chance. The largest effect is that of {largest}."
-        )
-        text += why and f" The test is weak: {why}."
-    return Finding("no_association", text, value=float(rows["q_value"].min()))
+    drift = "in a series, a label that changes slowly cannot be told from drift"
+    if serial and first["adjusted"] >= _SEPARATES**2:
+        text = f"The effect of {largest} is large, but not proven: {drift}."
+        yield Finding("no_association", text, value=smallest)
+    elif alone:
+        names = listed(rows.sort_index()["variable"].unique())
+        text = f"No component goes with {names} beyond chance; the largest effect is of {largest}."
+        if serial or first["n"] < FEWEST_RANKED:
+            few = f"{first['n']} samples can show only very strong effects"
+            text += f" The test is weak: {drift if serial else few}."
+        yield Finding("no_association", text, value=smallest)
 
 
 def _effects(rows: pd.DataFrame, left_out: list[str]) -> str:

@@ -14,7 +14,7 @@ from eigenlens.study.departures import Departures, far_rows, find_departures
 from eigenlens.study.effects import unit_length
 from eigenlens.study.outliers import outlying_cell
 
-# A cell with this share of its variable's variance leaves that variable's loadings meaningless.
+# A variable or a component means nothing once a cell or a few rows hold this share of it.
 _SWAMPS = 0.8
 # A column with a larger skewness than this has a long right tail.
 _SKEWED = 2.0
@@ -26,11 +26,11 @@ def data_quality_findings(trials: Trials) -> Iterator[Finding]:
     departures = find_departures(studies.model, studies.table.values, studies.reading.scores)
     judged = []
     for suspects in _suspects(studies, departures):
-        judged.append(finding := _judged(trials, *suspects))
-        if finding.level == "caution":
-            judged = [finding]
+        judged.append(_judged(trials, *suspects))
+        if judged[-1].level == "caution":
             break
-    yield from judged[:1]
+    if judged:  # A named cell says more than a share of a component.
+        yield max(judged, key=lambda x: (x.level == "caution", x.topic == "gross_value", x.value))
     if count := len(unusual := studies.reading.unusual_rows):
         has, worst = ("has", "It") if count == 1 else ("have", "The worst")
         text = (
@@ -99,7 +99,7 @@ def _judged(trials: Trials, topic: str, rows: Array, value: float, text: str) ->
     if recipe := _taming_log(trials, rows):
         text += f" The values are skewed; with --preprocess {recipe} no few samples dominate."
         return Finding("skewed", text, "caution", value, {"preprocess": recipe})
-    swamps = topic == "gross_value" and value > _SWAMPS
+    swamps = value > _SWAMPS and len(rows) <= MOST_NAMED
     if not (swamps or trials.changed_without(rows)):
         return Finding(topic, f"{text} The axes hardly depend on that.", value=value)
     if topic != "gross_value" and not studies.n_missing.any():

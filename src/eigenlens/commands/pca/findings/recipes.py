@@ -166,8 +166,8 @@ def _composition(trials: Trials, totals: Array) -> Finding | None:
         return None
     total, zeros = float(np.median(totals)), "" if trials.lowest else ", with zeros replaced"
     text = (
-        f"Each sample adds up to {total:.4g}, so these are compositions, and one part rising makes "
-        f"the others fall. --preprocess clr analyses centred log-ratios{zeros}."
+        f"Each sample adds up to about {total:.4g}, so these are compositions, and one part rising "
+        f"makes the others fall. --preprocess clr analyses centred log-ratios{zeros}."
     )
     return Finding("composition", text, value=total, advice={"preprocess": "clr"})
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from eigenlens.commands.pca.request import Fit, Request
+from eigenlens.commands.pca.describe import Fit, Request
 from eigenlens.core.wording import counted
 from eigenlens.models.autoencoder import Autoencoder
 from eigenlens.models.pca import PCA

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from eigenlens.commands.pca.request import Fit, Request
+from eigenlens.commands.pca.describe import Fit, Request
 from eigenlens.core.parameters import check_count_or_fraction
 from eigenlens.core.wording import component_names, counted
 from eigenlens.models.kernel import KernelPCA

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
+from eigenlens.commands.pca.describe import Fit, Request
 from eigenlens.commands.pca.findings.recipes import categories_of
 from eigenlens.commands.pca.page.panels import Page
 from eigenlens.commands.pca.page.sections import on_a_pair
-from eigenlens.commands.pca.request import Fit, Request
 from eigenlens.core.errors import InputError
 from eigenlens.core.wording import component_names, counted, in_words, listed, quoted
 from eigenlens.models.mixed import MixedPCA

@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 
+from eigenlens.commands.pca.describe import Fit, Request
 from eigenlens.commands.pca.page.exhibit import Outliers
 from eigenlens.commands.pca.page.panels import Page
 from eigenlens.commands.pca.page.sections import biplot_section, outlier_figure
-from eigenlens.commands.pca.request import Fit, Request
 from eigenlens.core.wording import counted, listed, quoted
 from eigenlens.models.resistant import ResistantPCA
 from eigenlens.report.content import Finding, Section

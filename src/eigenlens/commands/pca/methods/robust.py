@@ -5,8 +5,8 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from eigenlens.commands.pca.describe import Fit, Request
 from eigenlens.commands.pca.page.sections import MOST_LISTED
-from eigenlens.commands.pca.request import Fit, Request
 from eigenlens.core.wording import counted, listed, percent
 from eigenlens.frames.pixels import picture_shape
 from eigenlens.models.robust import RobustPCA
@@ -40,7 +40,7 @@ def run(request: Request) -> Fit:
     if request.settings.n_components is not None:
         notes.append("Robust PCA finds the rank itself, so -k was not used; see sparse_weight.")
     if shape := picture_shape(values.columns):
-        from eigenlens.commands.pca.methods.video import as_video
+        from eigenlens.commands.pca.page.pictures import as_video
 
         section, tables = as_video(values, model.low_rank_, model.sparse_, shape)
     else:

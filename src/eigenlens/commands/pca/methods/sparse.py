@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
+from eigenlens.commands.pca.describe import Fit, Request
 from eigenlens.commands.pca.page.sections import MOST_LISTED
-from eigenlens.commands.pca.request import Fit, Request
 from eigenlens.core.wording import component_names, counted, listed
 from eigenlens.models.pca import PCA
 from eigenlens.models.sparse import SparsePCA

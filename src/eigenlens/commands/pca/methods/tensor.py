@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pandas as pd
 
-from eigenlens.commands.pca.request import Fit, Request
+from eigenlens.commands.pca.describe import Fit, Request
 from eigenlens.core.wording import counted
 from eigenlens.models.tensor import TensorPCA
 from eigenlens.plot import methods as plots

@@ -1,6 +1,10 @@
-"""What a page adds when the rows of its table are pictures."""
+"""What an analysis adds when the rows of its table are pictures."""
 
 import math
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -8,6 +12,7 @@ import pandas as pd
 from eigenlens.commands.pca.page.exhibit import Exhibit
 from eigenlens.core.typing import Array
 from eigenlens.image.photos import as_bytes, resized, within
+from eigenlens.io.images.video import USUAL_RATE, write_video
 from eigenlens.plot.pictures import data_address, gallery, signed
 from eigenlens.report.content import Column, Figure, Section
 
@@ -16,6 +21,7 @@ _FIGURE_PIXELS = 160**2
 # Thumbnails have at most the first number of pixels each, and the second together. Fewer than the
 # third would show nothing, so then only the most unusual samples have one.
 _THUMBNAIL_PIXELS, _ALL_PIXELS, _FEWEST_PIXELS = 96**2, 4_000_000, 40**2
+_SHOWN_FRAMES = 3
 
 
 def picture_section(page: Exhibit, shape: tuple[int, ...]) -> Section | None:
@@ -72,3 +78,34 @@ def _reconstructions(page: Exhibit, shown: _Greys) -> Figure:
             pictures[f"{place + 1}: k = {k}"] = shown(np.asarray(each)[place])
     caption = "Some pictures, and what the first k components keep of them."
     return Figure("reconstructions", gallery(pictures, len(counts) + 1), caption)
+
+
+def as_video(
+    values: pd.DataFrame, low_rank: Array, sparse: Array, shape: tuple[int, ...]
+) -> tuple[Callable[[], Section], dict[str, Any]]:
+    """What makes a section of a few frames, and what writes each video, by its file's name.
+
+    The background is the low-rank part, and the foreground the size of the sparse part.
+    """
+    top = np.nanmax(values.to_numpy())
+    gain = 255 / top if top > 255 or 0 < top <= 1 else 1
+
+    def frame(row: Array) -> Array:
+        return as_bytes(gain * np.abs(np.nan_to_num(row))).reshape(shape)
+
+    def write(rows: Array, path: Path) -> None:
+        write_video(map(frame, rows), path, values.attrs.get("rate") or USUAL_RATE)
+
+    def section() -> Section:
+        busy, pictures = np.array([np.abs(row).sum() for row in sparse]), {}
+        for third in np.array_split(np.arange(len(busy)), min(_SHOWN_FRAMES, len(busy))):
+            name = values.index[row := third[busy[third].argmax()]]
+            pictures[str(name)] = frame(values.iloc[row].to_numpy())
+            pictures[f"Background of {name}"] = frame(low_rank[row])
+            pictures[f"Foreground of {name}"] = frame(sparse[row])
+        caption = "The busiest frame of each third. The two .mp4 files have them all."
+        figure = Figure("parts", gallery(pictures, 3), caption)
+        return Section("Background and foreground", [figure])
+
+    parts = {"background.mp4": low_rank, "foreground.mp4": sparse}
+    return section, {name: partial(write, rows) for name, rows in parts.items()}
