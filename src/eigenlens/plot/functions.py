@@ -11,7 +11,7 @@ from eigenlens.core.errors import InputError
 from eigenlens.core.typing import Data
 from eigenlens.core.wording import component_names
 from eigenlens.models.applied import linear
-from eigenlens.plot import arguments, columns, pictures, studies, variance
+from eigenlens.plot import arguments, columns, pictures, studies
 from eigenlens.plot.arguments import attribute, positions, shown, variables_of
 from eigenlens.plot.chart import MOST_POINTS, Catalogue
 from eigenlens.plot.outliers import DISTANCES, drawn_rows, outlier_map
@@ -46,7 +46,7 @@ def scree(model: Any, choice: Choice | None = None, *, ax: Any = None) -> Any:
     >>> X = load_iris().data
     >>> figure = el.plot.scree(el.PCA(2).fit(X), el.choose_k(X))
     """
-    return shown(variance.scree_chart(*arguments.spectrum(model, choice)), ax)
+    return shown(studies.scree_chart(*arguments.spectrum(model, choice)), ax)
 
 
 def cumulative(model: Any, choice: Choice | None = None, *, ax: Any = None) -> Any:
@@ -70,7 +70,7 @@ def cumulative(model: Any, choice: Choice | None = None, *, ax: Any = None) -> A
     >>> X = load_iris().data
     >>> figure = el.plot.cumulative(el.PCA().fit(X))
     """
-    return shown(variance.cumulative_chart(*arguments.spectrum(model, choice)[:3]), ax)
+    return shown(studies.cumulative_chart(*arguments.spectrum(model, choice)[:3]), ax)
 
 
 def scores(
@@ -184,10 +184,8 @@ def correlation_circle(model: Any, *, components: Sequence[int] = (1, 2), ax: An
     >>> figure = el.plot.correlation_circle(el.PCA(2).fit(load_iris().data))
     """
     pair = positions(model, components)
-    correlations, titles = (
-        columns.correlations_of(model, linear(model).loadings_)[pair],
-        arguments.titles(model, pair),
-    )
+    correlations = columns.correlations_of(model, linear(model).loadings_)[pair]
+    titles = arguments.titles(model, pair)
     return shown(columns.correlation_circle(correlations, variables_of(model), titles), ax)
 
 

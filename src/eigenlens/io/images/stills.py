@@ -14,6 +14,7 @@ from eigenlens.image.photos import Photo, Size, finite
 
 #: A larger picture is refused from its header. As floats in colour, this one takes 1 GB.
 MOST_PIXELS = 80_000_000
+_LIMIT = f"and the limit is {MOST_PIXELS:,}; scale it down, or cut it up"
 # Pillow knows more, among them PostScript, for which it would start another program.
 _FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "GIF", "WEBP", "AVIF", "JPEG2000", "PPM")
 _SIDEWAYS = (5, 6, 7, 8)
@@ -40,13 +41,7 @@ def open_still(path: Path, name: str, label: str) -> list[Photo]:
 def check_pixels(width: int, height: int) -> None:
     """Refuse a picture past the limit."""
     if width * height > MOST_PIXELS:
-        raise _too_large(f"{width:,} × {height:,} pixels")
-
-
-def _too_large(size: str) -> InputError:
-    return InputError(
-        f"it has {size}, and the limit is {MOST_PIXELS:,}; scale it down, or cut it up"
-    )
+        raise InputError(f"it has {width:,} × {height:,} pixels, {_LIMIT}")
 
 
 def _open(path: Path) -> Any:
@@ -55,7 +50,7 @@ def _open(path: Path) -> Any:
     try:
         return Image.open(path, formats=_FORMATS)
     except Image.DecompressionBombError:
-        raise _too_large("too many pixels") from None
+        raise InputError(f"it has too many pixels, {_LIMIT}") from None
     except UnidentifiedImageError:
         raise InputError(
             "it is damaged, or in a format that is not read; export it as JPEG, PNG or TIFF"

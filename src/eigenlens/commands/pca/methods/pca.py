@@ -27,9 +27,9 @@ from eigenlens.commands.pca.page.sections import (
 from eigenlens.commands.pca.studies import Studies, run_studies
 from eigenlens.core.wording import counted
 from eigenlens.models.probabilistic import ProbabilisticPCA
-from eigenlens.plot import columns, variance
+from eigenlens.plot import columns
 from eigenlens.plot.outliers import DISTANCES
-from eigenlens.plot.studies import agreement_chart
+from eigenlens.plot.studies import agreement_chart, cumulative_chart, scree_chart
 from eigenlens.report.content import Figure, Grid, Section
 from eigenlens.selection.evidence import BIC, CIRCULAR, HORN
 from eigenlens.study.rotate import Rotation, rotate
@@ -153,8 +153,8 @@ def _how_many(studies: Studies) -> Section:
         ["Rule", "recommended", *choice.by_method],
         [["Components", choice.k, *choice.by_method.values()]],
     )
-    scree = variance.scree_chart(*spectrum, choice.k, choice.baseline)
-    cumulative = variance.cumulative_chart(*spectrum, choice.k)
+    scree = scree_chart(*spectrum, choice.k, choice.baseline)
+    cumulative = cumulative_chart(*spectrum, choice.k)
     baseline = "The dashed line is what unrelated variables reach in parallel analysis."
     if choice.k > choice.by_method.get(HORN, choice.k):
         baseline += " A strong component lifts it above the weaker ones."

@@ -5,7 +5,7 @@ import { catalogues } from "data";
 import { shape } from "dom";
 import { state } from "state";
 
-// Room is judged on a grid of this many pixels.
+// Points within this many pixels of each other count as one.
 const CELL = 3;
 // A name is tried at these gaps from its place, and in these directions, outward first.
 const GAPS = [6, 12, 20, 30, 40, 55, 70, 90, 110, 140];
@@ -17,9 +17,8 @@ const ruler = document.createElement("canvas").getContext("2d");
 export function drawLabels(view) {
   const frame = frameOf(view, "names");
   if (!frame || !view.labels.length) return;
-  const room = roomIn(frame, view);
+  const taken = obstacles(frame, view);
   const { family, size } = view.plot.layout.font;
-  const [middleX, middleY] = [frame.x(0), frame.y(0)];
   for (const { x, y, texts, colour, reach, bold } of view.labels) {
     const height = bold ? size + 2 : size - 1;
     const font = `${bold ? "bold" : ""} ${height}px ${family}`;
@@ -27,9 +26,9 @@ export function drawLabels(view) {
     texts.forEach((text, i) => {
       const at = [frame.x(x[i]), frame.y(y[i])];
       const half = [ruler.measureText(text).width / 2 + 1, height / 2 + 1.5];
-      const outward = Math.atan2(at[1] - middleY, at[0] - middleX) || 0;
-      const spot = frame.holds(...at) && findSpot(room, at, half, outward, reach);
+      const spot = frame.holds(...at) && findSpot(frame, taken, at, half, reach);
       if (!spot) return;
+      taken.push([...spot.at, ...half]);
       if (spot.gap > NEAR) {
         const [x2, y2] = [0, 1].map((j) =>
           clamp(at[j], spot.at[j] - half[j], spot.at[j] + half[j]),
@@ -65,56 +64,47 @@ function frameOf({ plot }, name) {
   const layer = shape("g", { class: name, transform, "pointer-events": "none" });
   plot.querySelector(".infolayer").append(layer);
   const holds = (x, y) => x >= 0 && x <= width && y >= 0 && y <= height;
-  return { layer, width, height, holds, x: (at) => xaxis.d2p(at), y: (at) => yaxis.d2p(at) };
+  return { layer, holds, x: (at) => xaxis.d2p(at), y: (at) => yaxis.d2p(at) };
 }
 
-/** Which cells hold a point, an arrow or a name. */
-function roomIn(frame, view) {
-  const across = Math.ceil(frame.width / CELL) + 1;
-  const taken = new Uint8Array(across * (Math.ceil(frame.height / CELL) + 1));
-  const rows = function* ([x, y], [w, h]) {
-    const [left, right] = [x - w, x + w].map((at) => Math.floor(clamp(at, 0, frame.width) / CELL));
-    const [top, bottom] = [y - h, y + h].map((at) => Math.floor(clamp(at, 0, frame.height) / CELL));
-    for (let row = top; row <= bottom; row++) yield [row * across + left, row * across + right + 1];
+/** The boxes of the points and arrows, each as [x, y, half width, half height]. */
+function obstacles(frame, view) {
+  const boxes = new Map();
+  const add = (x, y, radius) => {
+    const at = [frame.x(x), frame.y(y)];
+    const cell = Math.round(at[1] / CELL) * 10000 + Math.round(at[0] / CELL);
+    if (frame.holds(...at)) boxes.set(cell, [...at, radius + CELL / 2, radius + CELL / 2]);
   };
-  const take = (at, half) => {
-    for (const [from, to] of rows(at, half)) taken.fill(1, from, to);
-  };
-  const free = (at, half) =>
-    [-1, 1].every((side) => frame.holds(at[0] + side * half[0], at[1] + side * half[1])) &&
-    [...rows(at, half)].every(([from, to]) => !taken.subarray(from, to).includes(1));
-  const seen = new Set();
-  const occupy = (x, y, radius) => {
-    const cell = Math.round(y) * 10000 + Math.round(x);
-    if (frame.holds(x, y) && !seen.has(cell)) take([x, y], [radius, radius]);
-    seen.add(cell);
-  };
+  for (const { x, y } of view.plot.layout.annotations) {
+    for (let part = 0; part <= 1; part += 0.01) add(part * x, part * y, 0);
+  }
   for (const { x, y, mode, marker, visible } of view.traces) {
     if (mode !== "markers" || visible !== true || !marker.opacity) continue;
-    const radius = marker.size / 2 + 1;
-    for (let i = 0; i < x.length; i++) occupy(frame.x(x[i]), frame.y(y[i]), radius);
+    for (let i = 0; i < x.length; i++) add(x[i], y[i], marker.size / 2 + 1);
   }
-  for (const { x, y } of view.plot.layout.annotations) {
-    for (let part = 0; part <= 1; part += 0.01) occupy(frame.x(part * x), frame.y(part * y), 1);
-  }
-  return { take, free };
+  return [...boxes.values()];
 }
 
-function findSpot(room, [x, y], half, outward, reach) {
+/** The nearest place where a box of this `half` size is inside the frame and covers nothing. */
+function findSpot(frame, taken, [x, y], [w, h], reach) {
+  const near = taken.filter((box) => overlap(box, [x, y, reach + 2 * w, reach + 2 * h]));
+  const outward = Math.atan2(y - frame.y(0), x - frame.x(0)) || 0;
   for (const gap of GAPS.filter((each) => each <= reach)) {
     for (const turn of TURNS) {
       const [cos, sin] = [Math.cos(outward + turn), Math.sin(outward + turn)];
       // The edge of the box that faces the place lies `gap` away from it.
       const edge = Math.max(Math.abs(cos), Math.abs(sin));
-      const at = [x + cos * (gap + half[0] / edge), y + sin * (gap + half[1] / edge)];
-      if (room.free(at, half)) {
-        room.take(at, half);
-        return { at, gap };
-      }
+      const at = [x + cos * (gap + w / edge), y + sin * (gap + h / edge)];
+      const box = [...at, w, h];
+      const inside = frame.holds(at[0] - w, at[1] - h) && frame.holds(at[0] + w, at[1] + h);
+      if (inside && !near.some((other) => overlap(other, box))) return { at, gap };
     }
   }
   return undefined;
 }
+
+const overlap = (a, b) =>
+  Math.abs(a[0] - b[0]) < a[2] + b[2] && Math.abs(a[1] - b[1]) < a[3] + b[3];
 
 const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
 
