@@ -112,7 +112,7 @@ class Adjusted(LabelledModel):
         self.effects_, self.removed_share_ = _regression(matrix, cells, source)
         self.design_mean_, self.recipe_ = matrix.mean(axis=0), source.recipe
         self._remember_columns(frame.shape[1], frame_names(X) and frame.columns)
-        return self._without_effects(cells, frame)
+        return self._without_effects(cells, matrix, frame.index)
 
     def design(self, X: Data) -> Any:
         """The regressors: 1, an indicator for each batch, and each standardised covariate.
@@ -160,7 +160,8 @@ class Adjusted(LabelledModel):
         frame of the measurements that the recipe keeps
         """
         frame = self._frame(X)
-        return self._without_effects(_stepped(self._measured(frame)), frame)
+        cells = _stepped(self._measured(frame))
+        return self._without_effects(cells, self.design(frame), frame.index)
 
     def reconstruct(self, X: Data) -> pd.DataFrame:
         """Each row's measurements as the model sees them, with the labels' effects put back.
@@ -223,25 +224,22 @@ class Adjusted(LabelledModel):
 
     def _restored(self, method: str, X: Data) -> tuple[Source, pd.DataFrame]:
         frame = self._frame(X)
-        source = self._measured(frame)
-        rows = self._inner(method, self._without_effects(_stepped(source), frame))
-        kept = np.arange(source.width)[self.recipe_.kept]
-        cells = widened(np.asarray(rows) + self._shifts(frame), kept, source.width)
+        source, matrix = self._measured(frame), self.design(frame)
+        rows = self._inner(method, self._without_effects(_stepped(source), matrix, frame.index))
+        rows = np.asarray(rows) + (matrix @ self.effects_ - self.design_mean_ @ self.effects_)
+        cells = widened(rows, np.arange(source.width)[self.recipe_.kept], source.width)
         cells = self.recipe_.undo_steps(cells, source.row_factors)
         return source, pd.DataFrame(cells, frame.index, self.measurements_)
 
     def _measured(self, frame: pd.DataFrame) -> Source:
         return find_missing(open_source(frame.drop(columns=list(self.levels_)), self.recipe_))[0]
 
-    def _shifts(self, frame: pd.DataFrame) -> Array:
-        shifts = self.design(frame) @ self.effects_
-        shifts -= self.design_mean_ @ self.effects_
-        return shifts
-
-    def _without_effects(self, cells: Array, frame: pd.DataFrame) -> pd.DataFrame:
-        cells -= self._shifts(frame)
-        names = pd.Index(self.measurements_)[self.recipe_.kept]
-        return pd.DataFrame(cells, frame.index, names, copy=False)
+    def _without_effects(self, cells: Array, matrix: Any, index: pd.Index) -> pd.DataFrame:
+        cells -= matrix @ self.effects_
+        cells += self.design_mean_ @ self.effects_
+        return pd.DataFrame(
+            cells, index, pd.Index(self.measurements_)[self.recipe_.kept], copy=False
+        )
 
 
 def batches_of(cells: pd.Series) -> list[str] | None:

@@ -229,23 +229,16 @@ class ComponentModel(Transformer):
         return source
 
 
-class AffineMixin:
+class AffineMixin(Saveable):
     """For a model whose ``transform`` is ``X @ coefficients_.T + intercept_``.
 
     Its file holds both arrays, so that NumPy alone can apply it.
     """
 
-    def saved_state(self: Any) -> dict[str, Any]:
-        """What ``eigenlens.save`` writes of this model.
-
-        Returns
-        -------
-        dict
-            The fitted attributes, with ``coefficients_`` and ``intercept_``.
-        """
-        state = Saveable.saved_state(self)
+    def saved_state(self) -> dict[str, Any]:
+        state = super().saved_state()
         if "recipe_" in state and self._has_small_coefficients():
-            state |= {"coefficients_": self.coefficients_, "intercept_": self.intercept_}
+            state |= {name: getattr(self, name) for name in ("coefficients_", "intercept_")}
         return state
 
     def _has_small_coefficients(self) -> bool:

@@ -196,30 +196,8 @@ class IncrementalPCA(LinearModel):
         self._advance(stream, other.n_features_in_, names)
         return self
 
-    def set_params(self, **params: Any) -> Self:
-        """Set parameters. The results follow a new ``n_components`` without another pass.
-
-        Parameters
-        ----------
-        **params
-            Any of the constructor's.
-
-        Returns
-        -------
-        self
-        """
-        super().set_params(**params)
-        if "n_components" in params:
-            self._drop_results()
-        return self
-
     def saved_state(self) -> dict[str, Any]:
-        """What ``eigenlens.save`` writes: the results and the stream's statistics, not its rows.
-
-        Returns
-        -------
-        dict
-        """
+        # The results and the stream's statistics are saved, but not its rows.
         if not self.__sklearn_is_fitted__():
             return {}
         if "recipe_" not in self.__dict__:
@@ -227,6 +205,13 @@ class IncrementalPCA(LinearModel):
                 self._solve()
         stream = self.stream_.without_rows(self._config(self.n_features_in_))
         return super().saved_state() | {"stream_": stream}
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """The results follow a new stream or count, and are solved when they are next asked for."""
+        if name in ("stream_", "n_components") and "recipe_" in self.__dict__:
+            for result in _RESULTS:
+                self.__dict__.pop(result, None)
+        super().__setattr__(name, value)
 
     def __getattr__(self, name: str) -> Any:
         if name not in _RESULTS or not self.__sklearn_is_fitted__():
@@ -247,7 +232,6 @@ class IncrementalPCA(LinearModel):
         if "stream_" not in self.__dict__:
             self._remember_columns(width, names)
             self.batch_size_ = self.batch_size or 5 * width
-        self._drop_results()
         self.stream_: Stream = stream
         self.n_samples_seen_ = stream.count
 
@@ -265,11 +249,6 @@ class IncrementalPCA(LinearModel):
         quartiles = summary.quantiles.slack if summary.quantiles else 0.0
         self.quantile_error_ = max(median, quartiles) / summary.weight
         self._store(source, spectrum)
-
-    def _drop_results(self) -> None:
-        if "recipe_" in self.__dict__:
-            for name in _RESULTS:
-                self.__dict__.pop(name, None)
 
     def _wanted(self, width: int) -> int | float:
         """A count or a share; 0 for all."""

@@ -80,9 +80,10 @@ def named_frame(X: Data) -> pd.DataFrame:
 
 def levels_of(cells: pd.Series) -> tuple[Array, list[str]]:
     """Each row's level, and the levels as text, so that 1 and 1.0 and "1" are one."""
-    codes, distinct = pd.factorize(cells, sort=cells.dtype.kind != "O" or cells.dtype == "category")
+    ordered = cells.dtype.kind != "O" or cells.dtype == "category"
+    codes, distinct = pd.factorize(cells, sort=ordered)
     texts = [level_text(value) for value in distinct]
-    levels = list(dict.fromkeys(sorted(texts) if distinct.dtype == object else texts))
+    levels = list(dict.fromkeys(texts if ordered else sorted(texts)))
     if NOT_GIVEN not in levels and codes.min(initial=0) < 0:
         levels.append(NOT_GIVEN)
     return pd.Index(levels).get_indexer([*texts, NOT_GIVEN])[codes], levels
