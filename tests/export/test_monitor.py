@@ -38,7 +38,7 @@ def run(monitor, rows):
 @pytest.mark.parametrize("name", MONITORS)
 def test_scores(name):
     good, options, lacking = MONITORS[name]
-    monitor = el.Monitor(0.05, order="shuffled", **options).fit(good)
+    monitor = el.Monitor(0.05, row_order="shuffled", **options).fit(good)
     if name == "updated":
         monitor.update(good + 5)
     shifts = np.random.default_rng(1).normal(size=(20, good.shape[1]))

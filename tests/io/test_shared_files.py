@@ -76,6 +76,8 @@ def test_a_file_of_format_1_opens_whole(name):
     path = FILES / "format-1" / f"{name}.npz"
     written = json.loads(zipfile.ZipFile(path).read("eigenlens.json"))["model"]["state"]
     model = el.load(path)
+    if name == "Monitor":
+        assert model.row_order == written.setdefault("row_order", written.pop("order"))
     later_parameters = model.get_params(deep=False).keys() - written.keys()
     # A monitor's covariance and rule became one baseline, beside its updates and reading flags.
     gained = int(name == "Monitor")

@@ -95,12 +95,12 @@ def test_sorted_rows_are_shuffled_and_time_series_are_not():
     assert monitor.calibration_.order == "shuffled"
     assert 'sorted by column "c"' in monitor.notes_[0]
     assert monitor.limit_ == pytest.approx(el.Monitor().fit(good).limit_, rel=0.1)
-    assert el.Monitor(order="time").fit(ordered).limit_ > 1.05 * monitor.limit_
+    assert el.Monitor(row_order="time").fit(ordered).limit_ > 1.05 * monitor.limit_
 
     series, _ = simulate(600, 6, "AR(0.9)", 0)
     clocked = np.column_stack([np.arange(600), series])
     assert el.Monitor().fit(clocked).calibration_.order == "time"
-    assert el.Monitor(order="shuffled").fit(series).limit_ < el.Monitor().fit(series).limit_
+    assert el.Monitor(row_order="shuffled").fit(series).limit_ < el.Monitor().fit(series).limit_
 
 
 @pytest.mark.parametrize("kind", ["Gaussian", "AR(0.9)"])

@@ -98,7 +98,7 @@ def test_wide_data_needs_no_square_matrix():
         ({"lags": -1}, "lags=-1"),
         ({"lags": 150}, "fewer lags"),
         ({"run": 199}, "shorter run"),
-        ({"run": 2, "order": "shuffled"}, "time order"),
+        ({"run": 2, "row_order": "shuffled"}, "time order"),
         ({"statistic": "q"}, "combined, t2, spe, either"),
         ({"n_components": 6}, "from 1 to 5"),
         ({"n_components": 5, "statistic": "spe"}, "no residual"),

@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 
 import eigenlens as el
-from eigenlens.monitor.watch import Watch
+from eigenlens.commands.monitor.check import CheckAccumulator
+from eigenlens.frames.table import Table
 
 pytestmark = pytest.mark.filterwarnings("ignore::eigenlens.core.errors.UnsupportedRateWarning")
 
@@ -88,10 +89,11 @@ def test_a_stream_has_the_events_of_the_whole(plant, step):
     monitor, new = el.Monitor().fit(rows[:1000]), rows[1000:].copy()
     new.iloc[30:80, 5] += 5
     new.iloc[60:100, 2], new.iloc[110:, 3], new.iloc[70] = np.nan, new.iloc[110, 3], np.nan
-    watch = Watch(monitor)
+    check = CheckAccumulator(monitor)
     for start in range(0, len(new), step):
-        watch.judge(new[start : start + step], new.index[start : start + step])
+        part = new[start : start + step]
+        check.add(Table(part, part[[]]))
     whole = monitor.events(new)
     assert set(whole["kind"]) == {"alarm", "unreadable", "dead", "frozen"}
-    found = [(x.start, x.end, ", ".join(map(str, x.causes))) for x in watch.log.events()]
+    found = [(x.start, x.end, ", ".join(map(str, x.causes))) for x in check.log.events()]
     assert found == list(whole[["start", "end", "causes"]].itertuples(index=False, name=None))

@@ -15,7 +15,7 @@ import pytest
 
 import eigenlens as el
 from eigenlens.commands.monitor import outputs
-from eigenlens.commands.monitor.readings import Readings
+from eigenlens.commands.monitor.kept import Readings
 
 
 @pytest.fixture
@@ -129,9 +129,9 @@ def test_groups_sides_modes_and_the_row_order(cli):
     monitor = el.load("m.npz")
     assert (monitor.sides, monitor.n_modes_, monitor.n_features_in_) == ({"b=c": "low"}, 2, 3)
     assert "30 sets" in monitor.notes_[0]
-    for flag in ("--row-order", "--order"):
-        assert cli(*fit, flag, "shuffled", "--json").json["calibration"]["order"] == "shuffled"
-    for flags in (("--sides", "a"), ("--groups", "lot"), ("--modes", 1.5)):
+    assert cli(*fit, "--row-order", "shuffled", "--json").json["calibration"]["order"] == "shuffled"
+    assert "write --row-order shuffled" in cli(*fit, "--order", "shuffled").err
+    for flags in (("--sides", "a"), ("--groups", "lot"), ("--modes", 1.5), ("--order", "time")):
         assert cli(*fit, *flags).status == 2
 
 

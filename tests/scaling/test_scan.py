@@ -10,7 +10,7 @@ from scipy import sparse
 from threadpoolctl import threadpool_limits
 
 import eigenlens as el
-from eigenlens.commands.monitor import plot_sample
+from eigenlens.commands.monitor import kept
 from eigenlens.io.tables.scan import open as scan
 from eigenlens.sources.containers import stored
 from tests.reference import with_spectrum
@@ -225,7 +225,7 @@ def test_a_late_bad_value_gives_its_line_and_no_output(cell, frame, cli, tmp_pat
 
 
 def test_the_monitor_commands_stream_the_same_verdicts(frame, cli, monkeypatch, request, tmp_path):
-    monkeypatch.setattr(plot_sample, "MOST_ROWS", (10, 10, 10))
+    monkeypatch.setattr(kept, "MOST_ROWS", (10, 10, 10))
     faulty = frame.copy()
     faulty.iloc[[300, 850], 0] += 40
     path = write("csv", faulty, tmp_path)
@@ -247,18 +247,18 @@ def test_the_monitor_commands_stream_the_same_verdicts(frame, cli, monkeypatch, 
 
 
 def test_a_long_check_keeps_few_rows_and_always_the_worst(monkeypatch):
-    monkeypatch.setattr(plot_sample, "MOST_ROWS", (50, 50, 50))
+    monkeypatch.setattr(kept, "MOST_ROWS", (50, 50, 50))
     scores = np.random.default_rng(0).random(30_000)
-    rows = pd.DataFrame({"verdict": np.where(scores > 0.9, "alarm", "normal"), "score": scores})
-    rows.loc[[5, 20_000]] = "unreadable", np.inf
-    whole, cut = plot_sample.PlotSample(), plot_sample.PlotSample()
+    rows = pd.DataFrame({"verdict": 1 * (scores > 0.9), "score": scores})
+    rows.loc[[5, 20_000]] = 2, np.inf
+    whole, cut = kept.PlotSample(), kept.PlotSample()
     whole.add(rows)
     for start in range(0, len(rows), 700):
         cut.add(rows[start : start + 700])
-    pd.testing.assert_frame_equal(kept := cut.rows(), whole.rows())
-    assert len(kept) <= 102
-    assert {5, 20_000, scores.argmax()} <= set(kept["position"])
-    assert np.diff(kept["position"]).max() < 1500
+    pd.testing.assert_frame_equal(shown := cut.rows(), whole.rows())
+    assert len(shown) <= 102
+    assert {5, 20_000, scores.argmax()} <= set(shown["position"])
+    assert np.diff(shown["position"]).max() < 1500
 
 
 @pytest.mark.usefixtures("large")

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 _VERDICTS = "verdicts.csv"
 # The monitor's parameters whose flags have other names.
-_FLAGS = {"n_components": "components", "order": "row_order", "drift": "no_drift"}
+_FLAGS = {"n_components": "components", "drift": "no_drift"}
 
 BackboneFlag = Annotated[
     str | None,

@@ -4,7 +4,7 @@ import sys
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, cast
+from typing import TYPE_CHECKING, Annotated, Any, Literal, cast, get_args
 
 from cyclopts import App, Parameter
 
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 
 ALARMED = 1
 _FALSE_ALARM = 0.01
-_ROW_ORDERS = ("auto", "time", "shuffled")
+RowOrder = Literal["auto", "time", "shuffled"]
 
 Groups = Annotated[
     str | None,
@@ -59,7 +59,7 @@ def fit(
     smoothing: Number = None,
     components: Components = None,
     preprocess: str = "standardize",
-    row_order: Literal["auto", "time", "shuffled"] = "auto",
+    row_order: RowOrder = "auto",
     lags: int = 0,
     run: int = 1,
     robust: bool = False,
@@ -115,13 +115,11 @@ def fit(
     max_missing
         A row that lacks a larger share of its cells is unreadable.
     """
-    from eigenlens.commands.image.measure import plan_monitor
     from eigenlens.commands.monitor.fit import fit_table
     from eigenlens.monitor.monitor import Monitor
 
-    if reading.order and reading.order[0] in _ROW_ORDERS:  # No list of answers has one level.
-        row_order, reading = cast(Any, reading.order[0]), replace(reading, order=reading.order[1:])
-        print_note(f"--order {row_order} is now called --row-order {row_order}.")
+    for word in set(reading.order) & set(get_args(RowOrder)):
+        raise InputError(f"--order lists the levels of a scale; for rows, write --row-order {word}")
     saved, page = _targets(out, no_page)
     protect_inputs([saved, page], table)
     model = Monitor(
@@ -132,7 +130,7 @@ def fit(
         smoothing="auto" if smoothing is None else smoothing,
         n_components="auto" if components is None else components,
         preprocess=preprocess,
-        order=row_order,
+        row_order=row_order,
         lags=lags,
         run=run,
         robust=robust,
@@ -148,9 +146,13 @@ def fit(
         return
     refuse_flags(own, "a table")
     with open_table(table, _labelling(reading, groups), scheduler) as opened:
-        plan = plan_monitor(opened, groups, model.sides, bool(reading.columns))
-        model.sides = plan.sides
-        report = fit_table(model, plan.table, plan.groups, page is not None)
+        rows = opened
+        if "photo" in getattr(opened, "labels", ()):  # Only then is the code for pictures loaded.
+            from eigenlens.commands.image.measure import plan_monitor
+
+            plan = plan_monitor(opened, groups, model.sides, bool(reading.columns))
+            rows, groups, model.sides = plan.table, plan.groups, plan.sides
+        report = fit_table(model, rows, groups, page is not None)
         model.reading_ = remembered(reading, table, opened)
     _publish(model, report, saved, page, json)
 
@@ -184,7 +186,8 @@ def update(
     saved, page = _targets(out, no_page)
     protect_inputs([saved], table)
     protect_inputs([page], model, table)
-    loaded = _load(model)
+    if hasattr(loaded := _load(model), "backbone"):
+        raise InputError("a monitor of photos is not updated; run monitor fit on all good photos")
     with open_like_fit(loaded, table, _labelling(reading, groups), scheduler) as opened:
         report = fit_table(loaded, opened, groups, page is not None, update=True)
     _publish(loaded, report, saved, page, json)
@@ -233,11 +236,9 @@ def check(
         raise InputError("--csv and --json both want standard output; give one, and use --out")
     written = output_files(out, OUTPUTS)
     protect_inputs(written, model, table, history)
-    loaded = _load(model, photos=True)
-    if hasattr(loaded, "backbone"):
-        refuse_flags(
-            dict.fromkeys(reading.options(), True) | {"history": history, "scheduler": scheduler}
-        )
+    if hasattr(loaded := _load(model), "backbone"):
+        others = {"history": history, "scheduler": scheduler}
+        refuse_flags(dict.fromkeys(reading.options(), True) | others)
         loaded.backbone = backbone or loaded.backbone
         found = check_images(loaded, table, out, csv, json)
         failed = found["n_alarms"] if fail_on == "any" else found["excess"] or found["n_unreadable"]
@@ -248,19 +249,18 @@ def check(
             "eigenlens measure PHOTOS --out FILE.csv"
         )
     refuse_flags({"backbone": backbone}, "a table")
-    checked = CheckAccumulator(loaded, reading.label, keep=out is not None)
-    checked.rejects.folder = table.parent
+    checked = CheckAccumulator(loaded, reading.label, out is not None, table.parent)
+    told: set[tuple[str, int]] = set()
     for part in () if history is None else new_rows(loaded, history, reading):
         checked.remember(part)
     csv, live = csv or (str(table) == "-" and not json), is_live(table, reading, scheduler)
     writing = writing_live if live else writing_outputs
     with nullcontext(checked.add) if out is None else writing(checked, out) as judge:
         for part in new_rows(loaded, table, reading, scheduler):
-            first, known = checked.rows == 0, checked.watch.log.outages
-            verdicts = judge(part)
+            first, verdicts = checked.rows == 0, judge(part)
             if csv:
                 _answer(part, verdicts, first)
-            for line in new_outages(checked, known) if live else ():
+            for line in new_outages(checked, told) if live else ():
                 print_note(line)
     report = check_report(checked)
     if csv:
@@ -268,18 +268,14 @@ def check(
             print_note(line)
     else:
         show(report, json, written)
-    failed = checked.alarms if fail_on == "any" else checked.excess
+    failed = checked.alarms if fail_on == "any" else report.summary["excess"]
     return ALARMED if fail_on and (failed or report.summary["n_outages"]) else 0
 
 
-def _load(path: Path, photos: bool = False) -> Any:
-    from eigenlens.image.monitor import ImageMonitor
+def _load(path: Path) -> Any:
     from eigenlens.io.models.file import load
-    from eigenlens.monitor.monitor import Monitor
 
-    if isinstance(model := load(path), ImageMonitor) and not photos:
-        raise InputError("a monitor of photos is not updated; run monitor fit on all good photos")
-    if not isinstance(model, Monitor | ImageMonitor):
+    if not hasattr(model := load(path), "calibration_"):
         raise InputError(
             f"the model is a {type(model).__name__}, not a monitor; "
             "make one with: eigenlens monitor fit TABLE --out MODEL"

@@ -2,15 +2,15 @@
 
 =========  ==================================================================================
 ``ROW``    the row's squared Mahalanobis distance from its nearest mode
-``TAIL``   the square of the greatest surprise of one cell, in the tails of its own column
 ``MEAN``   the distance of the residuals' moving average (a MEWMA chart; Lowry et al., 1992)
 ``SPREAD`` the moving average of the distance, over its usual value
 =========  ==================================================================================
 
-The score is the largest of them, each weighted to share the limit of the first.
+The score is the largest of them, each weighted to share the limit of the first. A cell beyond a
+fence, or a change in a constant column, adds to it.
 """
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -21,48 +21,110 @@ from eigenlens.monitor.covariance import ShrunkCovariance
 from eigenlens.monitor.drift import LOOKBACK, Drift
 from eigenlens.monitor.mixture import Mode, Nearest, nearest_mode
 from eigenlens.monitor.rows import MonitorRows
-from eigenlens.monitor.rule import AlarmRule
 from eigenlens.monitor.series import ewma, ewma_span
-from eigenlens.monitor.tails import Tails
 from eigenlens.sources import tiles
 from eigenlens.stats.covariance import SpikedCovariance
-from eigenlens.stats.distances import DISTANCE, SPE
+from eigenlens.stats.distances import DISTANCE, SPE, T2
 from eigenlens.stats.limits import missing_cell_factors
 from eigenlens.stats.recipe import Recipe
+from eigenlens.stats.spectrum import ROUNDINGS
 
-ROW, TAIL, MEAN, SPREAD = CHARTS = range(4)
+ROW, MEAN, SPREAD = range(3)
 #: Where the score stands among the statistics; T² and SPE keep their places.
 SCORE = DISTANCE
+# A constant column has changed when it is this many float32 roundings from its level, if either the
+# training rows or the new ones were stored that way; else this many float64 roundings.
+_CHANGED_ROUNDINGS = 8
 
 
 @dataclass(frozen=True)
+class AlarmRule(Saveable):
+    """From a row's statistics to its score, and the limits.
+
+    Attributes
+    ----------
+    t2_limit, spe_limit : float
+        What each statistic alone exceeds at the rate ``false_alarm``.
+    change_score, change_distance : float
+        What a constant column that moves adds to the score, and to the distance that is explained.
+    rounding : float
+        The relative precision in which the training rows were stored.
+    """
+
+    false_alarm: float
+    statistic: str
+    lags: int
+    run: int
+    max_missing: float
+    limit: float = np.inf
+    t2_limit: float = np.inf
+    spe_limit: float = np.inf
+    change_score: float = 0.0
+    change_distance: float = 0.0
+    rounding: float = 0.0
+
+    saved = saves(
+        *("false_alarm", "statistic", "lags", "run", "max_missing"),
+        *("limit", "t2_limit", "spe_limit", "change_score", "change_distance", "rounding"),
+    )
+
+    @property
+    def history_rows(self) -> int:
+        """How many earlier rows the lags and the run rule use."""
+        return self.lags + self.run - 1
+
+    def row_scores(self, statistics: Array) -> Array:
+        """Each row's own score, from statistics of shape (3, rows)."""
+        if self.statistic == "either":
+            return np.maximum(statistics[T2] / self.t2_limit, statistics[SPE] / self.spe_limit)
+        return statistics[{"combined": DISTANCE, "t2": T2, "spe": SPE}[self.statistic]]
+
+    def run_scores(self, scores: Array, earlier: float = 0.0) -> Array:
+        """The least score of each row and those just before it: above the limit only if all are.
+
+        Rows before the first score ``earlier``. An unreadable row does not wait for a run.
+        """
+        if self.run == 1:
+            return scores
+        padded = np.concatenate([np.full(self.run - 1, earlier), scores])
+        least = np.lib.stride_tricks.sliding_window_view(padded, self.run).min(axis=1)
+        return np.where(scores == np.inf, np.inf, least)
+
+    def tolerances(self, recipe: Recipe, itemsize: int) -> Array:
+        """How far each constant column of rows in this precision may lie from its level."""
+        # A logarithm turns a relative error into an absolute one.
+        sizes = np.abs(recipe.columns.center[recipe.columns.constant]) + bool(recipe.steps)
+        return _CHANGED_ROUNDINGS * max(self.rounding, ROUNDINGS[itemsize]) * sizes
+
+
+@dataclass(frozen=True, eq=False)
 class Smoothing(Saveable):
-    """The settings of the two moving averages.
+    """The two moving averages.
 
     Attributes
     ----------
     weight : float
-        That of the newest row in the mean. The spread has a longer memory.
+        That of the newest row in the mean. The spread has twice the memory.
     cap : float
         A row counts with at most this distance, so a spike leaves no trail (Huber's rule).
     usual : float
         The distance from which the spread's average starts.
+    mean : Mode
+        The distribution of the residuals' moving average.
     """
 
     weight: float
     cap: float
     usual: float
+    mean: Mode
 
-    saved = saves("weight", "cap", "usual")
+    saved = saves("weight", "cap", "usual", "mean")
 
-    @property
-    def span(self) -> int:
-        """How many rows the longer average covers."""
-        return ewma_span(self.weight / 2)
-
-    def clipped(self, residuals: Array, distances: Array) -> Array:
-        """The residuals, shortened to the cap."""
-        return residuals * np.sqrt(self.cap / np.maximum(distances, self.cap))[:, None]
+    def average(self, residuals: Array, distances: Array) -> Array:
+        """The moving average of the capped residuals, which starts from the centre of ``mean``."""
+        center = self.mean.center
+        shortened = np.sqrt(self.cap / np.maximum(distances, self.cap))[:, None]
+        return ewma(residuals[:, : len(center)] * shortened - center, self.weight) + center
 
     def spread(self, distances: Array) -> Array:
         """The ``SPREAD`` chart. A row without a distance counts as a usual one."""
@@ -78,25 +140,23 @@ class Judgement:
     ----------
     statistics : (3, rows) array
         T², SPE and the score. An unreadable row scores infinity.
-    charts : (4, rows) array
+    charts : (3, rows) array
         Not yet weighted.
     steady : (rows,) array
         The distance apart from any move along the trends.
-    levels : (rows, varying columns) array
-    changes : (rows, columns) array or None
-        +1 or −1 where a constant column has moved, or another has passed its bound.
     mean : Nearest or None
         The moving average of the residuals, about its own centre.
+    moves, breaches : (rows, columns) arrays or None
+        +1 or −1 where a constant column has moved, and where a varying one is beyond its fence.
     """
 
     statistics: Array
     charts: Array
     nearest: Nearest
     steady: Array
-    levels: Array
-    changes: Array | None
-    unreadable: Array
     mean: Nearest | None
+    moves: Array | None
+    breaches: Array | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,14 +168,12 @@ class Baseline(Saveable):
     covariance
         That of all the rows together, which gives T² and SPE.
     modes
-        Empty if one is enough.
-    sides : (columns,) array or None
+        Empty if that covariance serves.
+    sides : (varying columns,) array or None
         −1 for a column that may alarm only when low, +1 only when high, and else 0.
-    bounds : (varying columns,) array or None
-        In a time series, the preprocessed levels beyond which a cell alarms by itself.
-    mean : Mode or None
-        The distribution of the residuals' moving average.
-    weights, medians : (4,) arrays
+    fences : (2, varying columns) array or None
+        How far each level may go down, and up.
+    weights, medians : (3,) arrays
         Each chart's weight, and its median over held-out rows.
     ranges : (modes, 2, columns) array or None
         The normal range of each column as stored.
@@ -128,30 +186,33 @@ class Baseline(Saveable):
     modes: tuple[Mode, ...] = ()
     drift: Drift | None = None
     sides: Array | None = None
-    tails: Tails | None = None
-    bounds: Array | None = None
+    fences: Array | None = None
     smoothing: Smoothing | None = None
-    mean: Mode | None = None
-    weights: Array = field(default_factory=lambda: np.eye(len(CHARTS))[ROW])
-    medians: Array | None = None
+    weights: Array = field(default_factory=lambda: np.eye(3)[ROW])
+    medians: Array = field(default_factory=lambda: np.zeros(3))
     ranges: Array | None = None
     patience: Array | None = None
 
     saved = saves(
-        *("covariance", "rule", "modes", "drift", "sides", "tails", "smoothing", "mean"),
-        *("bounds", "weights", "medians", "ranges", "patience"),
+        *("covariance", "rule", "modes", "drift", "sides", "fences", "smoothing"),
+        *("weights", "medians", "ranges", "patience"),
     )
 
     @cached_property
     def history_rows(self) -> int:
         """How many earlier rows bear on a row's verdict."""
-        smoothed = 0 if self.smoothing is None else self.smoothing.span - 1
+        smoothed = 0 if self.smoothing is None else ewma_span(self.smoothing.weight / 2) - 1
         return self.rule.history_rows + LOOKBACK * (self.drift is not None) + smoothed
 
     @cached_property
+    def whole(self) -> Mode:
+        """All the rows as one mode."""
+        return Mode.of(np.zeros(self.covariance.width), self.covariance.shrunk)
+
+    @property
     def mixture(self) -> tuple[Mode, ...]:
         """The modes, also if there is only one."""
-        return self.modes or (self._whole,)
+        return self.modes or (self.whole,)
 
     @cached_property
     def steady_covariances(self) -> list[SpikedCovariance]:
@@ -159,121 +220,91 @@ class Baseline(Saveable):
         own = [mode.covariance for mode in self.mixture]
         return own if self.drift is None else [self.drift.ignoring(x) for x in own]
 
-    def view(self, rows: MonitorRows, recipe: Recipe) -> MonitorRows:
-        """The same windows as this baseline sees them."""
-        source = rows.source.with_(recipe=recipe)
-        return replace(rows, source=source, lags=self.rule.lags, drift=self.drift)
-
     @np.errstate(all="ignore")
     def measure_plain(self, tile: Tile, recipe: Recipe) -> Array | None:
         """The statistics of rows that need no special care, in as few calls as can be; or None."""
-        if recipe.steps or not self._is_plain or type(tile) is not np.ndarray:
+        special = recipe.steps or self.history_rows or self.modes or self.sides is not None
+        if special or type(tile) is not np.ndarray:
             return None
         columns = recipe.columns
-        block = tiles.shifted(tile, columns.center, np.float64)
-        gain = columns.inverse_scale
+        block, gain = tiles.shifted(tile, columns.center, np.float64), columns.inverse_scale
         if self.covariance.width < block.shape[1]:
-            if (tile[:, columns.constant] != columns.center[columns.constant]).any():
+            if block[:, columns.constant].any():
                 return None
             block, gain = block[:, ~columns.constant], gain[~columns.constant]
-        tails = None if self.tails is None else self.weights[TAIL] * self.tails.chart(block, gain)
+        breaches = self._breaches(block, gain)
         statistics = self.covariance.distances(block, gain)
         if not statistics[DISTANCE].sum() < np.inf:
             return None
         if self.rule.statistic != "combined":
             statistics[SCORE] = self.rule.row_scores(statistics)
-        if tails is not None:
-            np.maximum(statistics[SCORE], tails, out=statistics[SCORE])
+        if breaches is not None:
+            statistics[SCORE] += self.rule.limit * np.abs(breaches).sum(axis=1)
         return statistics
 
     def judge(self, rows: MonitorRows, window: Tile, part: slice) -> Judgement:
         """Compare consecutive rows with the baseline, whatever is missing or wrong in them."""
         rule, levels = self.rule, rows.levels(window)
         block = rows.from_levels(levels, part)
-        unreadable = rows.unreadable(block)
+        unreadable = np.isnan(block[:, : levels.shape[1]]).all(axis=1)
+        breaches = self._breaches(levels)
         block[unreadable] = self.mixture[0].center
-        sides = None if self.sides is None else self.sides[rows.varying]
-        statistics, nearest = self._distances(block, sides)
-        steady = self._steady_distances(nearest, levels, statistics)
-        if (missing := np.isnan(block)).any():
-            factors = missing_cell_factors(missing.sum(axis=1), block.shape[1], rule.false_alarm)
-            statistics[SPE:] *= factors
-            steady = steady * factors
-        leverage: Array | float = 0.0
-        if self.drift is not None and len(self.drift.followers):
-            leverage = self.drift.leverage(levels)
-            statistics[DISTANCE] -= steady * (leverage / (1 + leverage))
-            steady = steady / (1 + leverage)
-        charts, mean = np.zeros((len(CHARTS), len(block))), None
+        statistics, nearest, steady, leverage = self._distances(block, levels)
+        charts, mean = np.zeros((3, len(block))), None
         charts[ROW] = rule.row_scores(statistics)
-        if self.tails is not None:
-            charts[TAIL] = self.tails.chart(levels)
-        if self.smoothing is not None and self.mean is not None:
-            mean = self._moving_mean(self.mean, self.smoothing, nearest, steady, sides)
+        if (smoothing := self.smoothing) is not None:
+            average = smoothing.average(nearest.residuals, steady)
+            # A cell that takes no part in its own row's distance takes none here.
+            average[nearest.free[:, : levels.shape[1]]] = np.nan
+            mean = nearest_mode([smoothing.mean], average, self.sides)
             # Averaging shrinks the noise, but not the error of a slope.
-            charts[MEAN] = mean.distances / (1 + leverage * (2 / self.smoothing.weight - 1))
-            charts[SPREAD] = self.smoothing.spread(np.where(unreadable, np.nan, steady))
-        changes = self._changes(rows, window, levels)
-        statistics[SCORE] = (self.weights[:, None] * charts).max(axis=0)
-        if changes is not None:
-            statistics[SCORE] += rule.change_score * np.abs(changes).sum(axis=1)
+            charts[MEAN] = mean.distances / (1 + leverage * (2 / smoothing.weight - 1))
+            charts[SPREAD] = smoothing.spread(np.where(unreadable, np.nan, steady))
+        score, moves = (self.weights[:, None] * charts).max(axis=0), self._moves(rows, window)
+        for cells, penalty in ((moves, rule.change_score), (breaches, rule.limit)):
+            score += 0 if cells is None else penalty * np.abs(cells).sum(axis=1)
         statistics[:, unreadable] = np.nan
-        statistics[SCORE, np.isnan(statistics[SCORE])] = np.inf
-        statistics[SCORE] = rule.run_scores(statistics[SCORE])
-        return Judgement(statistics, charts, nearest, steady, levels, changes, unreadable, mean)
+        statistics[SCORE] = rule.run_scores(np.where(unreadable | np.isnan(score), np.inf, score))
+        return Judgement(statistics, charts, nearest, steady, mean, moves, breaches)
 
-    @cached_property
-    def _is_plain(self) -> bool:
-        unset = self.sides is None and self.bounds is None
-        return unset and not (self.history_rows or self.modes)
-
-    def _distances(self, block: Array, sides: Array | None) -> tuple[Array, Nearest]:
-        """T² and SPE, which describe all the rows together, and the distance from a mode."""
-        filled, free = self._whole.residuals(block)
-        statistics = self.covariance.distances(filled)
-        if not self.modes and sides is None:
-            return statistics, Nearest(
-                np.zeros(len(block), int), statistics[DISTANCE], filled, free
-            )
-        sides = None if sides is None else np.tile(sides, self.rule.lags + 1)
-        nearest = nearest_mode(self.mixture, block, sides)
-        statistics[DISTANCE] = nearest.distances
-        return statistics, nearest
-
-    @cached_property
-    def _whole(self) -> Mode:
-        return Mode.of(np.zeros(self.covariance.width), self.covariance.shrunk)
-
-    def _changes(self, rows: MonitorRows, window: Tile, levels: Array) -> Array | None:
-        beyond = np.False_ if self.bounds is None else np.abs(levels) > self.bounds
-        if rows.varying.all() and not beyond.any():
-            return None
-        changes = np.zeros(window.shape)
-        changes[:, ~rows.varying] = rows.constant_changes(window, self.rule.rounding)
-        if beyond.any():
-            changes[:, rows.varying] = np.where(beyond, np.sign(levels), 0)
-        return changes if self.sides is None else np.where(changes * self.sides < 0, 0, changes)
-
-    def _steady_distances(self, nearest: Nearest, levels: Array, statistics: Array) -> Array:
-        """The distances apart from the trends. A row whose change is unknown is given that one."""
-        steady = np.array(statistics[DISTANCE])
+    def _distances(self, block: Array, levels: Array) -> tuple[Array, Nearest, Array, Array]:
+        """The statistics, the nearest modes, the distances apart from trends, and the leverages."""
+        filled, missing = self.whole.residuals(block)
+        statistics, lags = self.covariance.distances(filled), self.rule.lags
+        nearest = Nearest(np.zeros(len(block), int), statistics[DISTANCE], filled, missing)
+        if self.modes or self.sides is not None:
+            sides = None if self.sides is None else np.tile(self.sides, lags + 1)
+            nearest = nearest_mode(self.mixture, block, sides)
+            statistics[DISTANCE] = nearest.distances
+        steady, leverage = nearest.distances.copy(), np.zeros(len(block))
         if self.drift is not None:
             for label, covariance in enumerate(self.steady_covariances):
                 own = nearest.labels == label
                 steady[own] = covariance.mahalanobis(nearest.residuals[own])
-            unknown = np.convolve(self.drift.unanchored(levels), np.ones(self.rule.lags + 1))
-            np.copyto(statistics[DISTANCE], steady, where=unknown[: len(steady)] > 0)
-        return steady
+            unknown, leverage = self.drift.doubts(levels)
+            unknown = np.convolve(unknown, np.ones(lags + 1))[: len(block)] > 0
+            along = np.where(unknown, 0, statistics[DISTANCE] - steady)
+            steady /= 1 + leverage
+            statistics[DISTANCE] = steady + along
+        if missing.any():
+            factors = missing_cell_factors(missing.sum(axis=1), len(block.T), self.rule.false_alarm)
+            statistics[SPE:] *= factors
+            steady *= factors
+        return statistics, nearest, steady, leverage
 
-    def _moving_mean(
-        self, mode: Mode, smoothing: Smoothing, nearest: Nearest, steady: Array, sides: Array | None
-    ) -> Nearest:
-        own = slice(len(mode.center))
-        clipped = smoothing.clipped(nearest.residuals[:, own], steady)
-        clipped -= mode.center
-        smoothed = ewma(clipped, smoothing.weight)
-        smoothed += mode.center
-        # A cell that takes no part in its own row's distance takes none here.
-        smoothed[nearest.free[:, own]] = np.nan
-        residuals, free = mode.residuals(smoothed, sides)
-        return Nearest(nearest.labels, mode.covariance.mahalanobis(residuals), residuals, free)
+    def _breaches(self, cells: Array, gain: Array | float = 1.0) -> Array | None:
+        """``cells`` times ``gain`` are the levels."""
+        if self.fences is None:
+            return None
+        down, up = self.fences / gain
+        breaches = (cells > up).view(np.int8) - (cells < -down)
+        return breaches if breaches.any() else None
+
+    def _moves(self, rows: MonitorRows, window: Tile) -> Array | None:
+        source, constant = rows.source, ~rows.varying
+        if not constant.any():
+            return None
+        steps = tiles.dense(source.apply_steps(window)[:, constant])
+        steps = steps - source.recipe.columns.center[constant]
+        moved = np.abs(steps) > self.rule.tolerances(source.recipe, source.precision.itemsize)
+        return np.where(moved, np.sign(steps), 0)

@@ -8,18 +8,16 @@ from scipy import special
 from eigenlens.core.errors import InputError
 from eigenlens.core.saving import Saveable, saves
 from eigenlens.core.typing import Array
+from eigenlens.monitor.baseline import AlarmRule
 from eigenlens.monitor.covariance import LEAST_SHRINKAGE
 from eigenlens.monitor.folds import FEWEST_ROWS
 from eigenlens.monitor.holdout import NOVELTY
-from eigenlens.monitor.rule import AlarmRule
-from eigenlens.monitor.training import TrainingFit
+from eigenlens.monitor.training import Settings, TrainingFit
 from eigenlens.stats.autocorrelation import exceedance_dependence
 from eigenlens.stats.distances import DISTANCE, SPE, T2
 from eigenlens.stats.limits import jackson_mudholkar_limit, t2_limit_new_row
 from eigenlens.stats.spectrum import ROUNDINGS
 from eigenlens.stats.tail import needs_tail, upper_limit
-
-LIMITS = ("held-out", "classical", "training")
 
 # A change in a constant column scores this many limits: an alarm, with that column as its cause.
 _CHANGE_LIMITS = 10
@@ -90,28 +88,26 @@ class Calibration(Saveable):
         """
         mean = rows * self.false_alarm
         probability = 1 / (min(self.dependence, rows) * (1 + rows / self.n_rows))
-        most = special.nbdtrik(
-            1 - _EXCESS_LEVEL, mean * probability / (1 - probability), probability
-        )
-        return min(int(np.ceil(most)), rows - 1)
+        size = mean * probability / (1 - probability)
+        return min(int(np.ceil(special.nbdtrik(1 - _EXCESS_LEVEL, size, probability))), rows - 1)
 
 
 def set_limits(
-    fit: TrainingFit, rule: AlarmRule, limits: str, held_out: Array
+    fit: TrainingFit, settings: Settings, held_out: Array, rate: float
 ) -> tuple[AlarmRule, Calibration]:
-    """Complete the rule with limits of the kind asked for.
+    """Complete the rule with limits of the kind asked for; that of the score is for this ``rate``.
 
     ``held_out`` has T², SPE and the combined score of the rows that may set them, and else NaN.
     """
-    rate, covariance = rule.false_alarm, fit.covariance
-    sample = fit.in_sample() if limits == "training" else held_out
+    rule, method, covariance = settings.rule, settings.limits, fit.covariance
+    sample = np.where(fit.used, fit.in_sample(), np.nan) if method == "training" else held_out
 
     def limit_of(scores: Array) -> float:
-        if limits == "training":
-            return float(np.quantile(_known(scores), 1 - rate))
-        return checked_limit(scores, rate)[0]
+        if method == "training":
+            return float(np.quantile(_known(scores), 1 - rule.false_alarm))
+        return checked_limit(scores, rule.false_alarm)[0]
 
-    if limits == "classical":
+    if method == "classical":
         t2 = _classical_t2(covariance.k, fit.count, rate)
         spe = jackson_mudholkar_limit(covariance.variances[covariance.k :], rate)
     else:
@@ -119,23 +115,27 @@ def set_limits(
     # Where the components leave nothing out, rounding must not count as a residual.
     floor = LEAST_SHRINKAGE * float(covariance.variances.sum()) / covariance.width
     rule = replace(rule, t2_limit=max(t2, LEAST_SHRINKAGE), spe_limit=max(spe, floor))
-    scores, method = _known(_scores(held_out, rule)), limits
-    if limits == "held-out":
+    scores = rule.run_scores(rule.row_scores(held_out), np.nan)
+    if method == "held-out":
         limit, method = checked_limit(scores, rate)
+    elif method == "training":
+        limit = limit_of(rule.run_scores(rule.row_scores(sample), np.nan))
+    elif rule.statistic == "combined":
+        limit = _classical_t2(covariance.width, fit.count, rate)
     else:
-        limit = _classical(fit, rule) if limits == "classical" else limit_of(_scores(sample, rule))
+        limit = {"t2": rule.t2_limit, "spe": rule.spe_limit, "either": 1.0}[rule.statistic]
     limit = max(limit, LEAST_SHRINKAGE)  # Rows may all score zero, and rounding is no alarm.
-    rounding = ROUNDINGS[fit.rows.source.precision.itemsize]
-    rule = _with_change_scores(fit, replace(rule, limit=limit, rounding=rounding))
+    rounding, known = ROUNDINGS[fit.rows.source.precision.itemsize], _known(scores)
     serial = fit.order.serial or fit.order.correlated_rows > 0 or rule.history_rows > 0
-    groups = _design_effect(_scores(held_out, rule), fit.order.groups)
-    return rule, Calibration(
+    return _with_change_scores(fit, replace(rule, limit=limit, rounding=rounding)), Calibration(
         method,
         "shuffled" if fit.order.shuffled else "time",
-        len(scores),
-        max(exceedance_dependence(scores) if serial else 1.0, groups),
-        float(np.mean(scores > limit)),
-        rate,
+        len(known),
+        max(
+            exceedance_dependence(known) if serial else 1, _design_effect(scores, fit.order.groups)
+        ),
+        float(np.mean(known > limit)) + rule.false_alarm - rate,
+        rule.false_alarm,
     )
 
 
@@ -165,17 +165,6 @@ def _design_effect(scores: Array, groups: Array | None) -> float:
     return max(float(np.var(excess, ddof=1) * len(excess) / (len(high) * high.var())), 1.0)
 
 
-def _classical(fit: TrainingFit, rule: AlarmRule) -> float:
-    if rule.statistic == "combined":
-        return _classical_t2(fit.covariance.width, fit.count, rule.false_alarm)
-    return {"t2": rule.t2_limit, "spe": rule.spe_limit, "either": 1.0}[rule.statistic]
-
-
-def _scores(statistics: Array, rule: AlarmRule) -> Array:
-    """The scores that would be compared with the limit; NaN where a run lacks a row."""
-    return rule.run_scores(rule.row_scores(statistics), np.nan)
-
-
 def _known(scores: Array) -> Array:
     scores = scores[~np.isnan(scores)]
     if len(scores) < FEWEST_ROWS:
@@ -187,19 +176,13 @@ def _known(scores: Array) -> Array:
 
 
 def _with_change_scores(fit: TrainingFit, rule: AlarmRule) -> AlarmRule:
-    if fit.changes_are_common(rule.false_alarm):
-        # The squared deviation of a column that changed in one training row only, as held-out rows
-        # saw it.
-        size = float(NOVELTY * fit.count)
-        return replace(
-            rule, change_score=size * (rule.statistic == "combined"), change_distance=size
-        )
-    distance = rule.limit
-    if rule.statistic != "combined":
-        distance = upper_limit(_known(fit.held_out[DISTANCE]), rule.false_alarm)
-    return replace(
-        rule, change_score=_CHANGE_LIMITS * rule.limit, change_distance=_CHANGE_LIMITS * distance
-    )
+    combined, score = rule.statistic == "combined", _CHANGE_LIMITS * rule.limit
+    distance = score if combined else _CHANGE_LIMITS * float(np.nanmax(fit.held_out[DISTANCE]))
+    if fit.changes_are_common:
+        # This is how held-out rows saw a column that changed in one training row only.
+        distance = float(NOVELTY * fit.count)
+        score = distance * combined
+    return replace(rule, change_score=score, change_distance=distance)
 
 
 def _classical_t2(k: int, count: int, rate: float) -> float:

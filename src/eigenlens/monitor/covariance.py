@@ -54,6 +54,11 @@ class ShrunkCovariance(Saveable):
         """The number of columns."""
         return int(self.components.shape[1])
 
+    @cached_property
+    def weights(self) -> Array:
+        """What takes the squared scores, and last the squared residual, to the three statistics."""
+        return shrunk_weights(self.variances, self.width, self.shrinkage, self.k)
+
     def distances(self, block: Array, gain: Array | None = None) -> Array:
         """T², SPE and the squared Mahalanobis distance of complete rows, shape (3, rows).
 
@@ -71,9 +76,9 @@ class ShrunkCovariance(Saveable):
         scores = block @ components.T
         outside = None if full else squared_residuals(block, components, scores)
         scores *= scores
-        statistics = scores @ self._weights[:-1]
+        statistics = scores @ self.weights.T[:-1]
         if outside is not None:
-            statistics += outside[:, None] * self._weights[-1]
+            statistics += outside[:, None] * self.weights[:, -1]
         return statistics.T
 
     def _by_triangle(self, block: Array) -> Array:
@@ -81,7 +86,7 @@ class ShrunkCovariance(Saveable):
         statistics = np.zeros((3, len(block)))
         kept = self.components[: self.k]
         scores = block @ kept.T
-        statistics[T2] = np.square(scores) @ self._weights[: self.k, T2]
+        statistics[T2] = np.square(scores) @ self.weights[T2, : self.k]
         statistics[SPE] = squared_residuals(block, kept, scores)
         for band in self._bands:
             whitened = block[:, -band.shape[1] :] @ band.T
@@ -90,15 +95,9 @@ class ShrunkCovariance(Saveable):
 
     @cached_property
     def _bands(self) -> list[Array]:
-        root: Any = np.linalg.qr(
-            self.components / np.sqrt(self.shrunk.variances[:, None]), mode="r"
-        )
+        root: Any = np.linalg.qr(self.components / np.sqrt(self.shrunk.variances[:, None]), "r")
         step = max(_BAND_ROWS, self.width // 64 * 8)
         return [root[row : row + step, row:].copy() for row in range(0, self.width, step)]
-
-    @cached_property
-    def _weights(self) -> Array:
-        return shrunk_weights(self.variances, self.width, self.shrinkage, self.k).T.copy()
 
 
 def shrunk_variances(variances: Array, width: int, shrinkage: Array | float) -> Array:

@@ -5,7 +5,7 @@ a column that wanders by itself, and is judged by its change since the row befor
 keeps a linear relation to some anchors, and is judged by its level given theirs.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -29,34 +29,24 @@ class Drift(Saveable):
 
     Attributes
     ----------
-    anchors, followers : int arrays
-    slopes : (anchors, followers) array
-    inverse_scatter : array
-        That of the anchors which have followers, over the training rows.
+    anchors : int array
+    slopes : (anchors, columns) array
+        How each column moves with each anchor, which has a slope of 1 on itself.
+    inverse_scatter : (anchors, anchors) array
+        Over the training rows; zero for an anchor without followers.
     gain : (columns,) array
         Brings what is left of each column back to the spread that it had.
     wandering : (columns,) boolean array
         The columns without a normal range.
-    straight : (columns,) boolean array
-        Those that followed a line, as a counter does, and so may reach any level.
     """
 
     anchors: Array
-    followers: Array
     slopes: Array
     inverse_scatter: Array
     gain: Array
     wandering: Array
-    straight: Array
 
-    saved = saves(
-        "anchors", "followers", "slopes", "inverse_scatter", "gain", "wandering", "straight"
-    )
-
-    @cached_property
-    def columns(self) -> Array:
-        """The anchors and the followers."""
-        return np.concatenate([self.anchors, self.followers])
+    saved = saves("anchors", "slopes", "inverse_scatter", "gain", "wandering")
 
     @cached_property
     def steady(self) -> Array:
@@ -64,11 +54,22 @@ class Drift(Saveable):
         return np.setdiff1d(np.arange(len(self.gain)), self.anchors)
 
     @cached_property
+    def followed(self) -> Array:
+        """Which anchors have followers."""
+        return np.asarray(self.slopes[:, self.steady].any(axis=1))
+
+    @cached_property
     def trends(self) -> Array:
         """The direction in which each anchor moves a row that ``remove`` gave."""
-        trends = np.zeros((len(self.anchors), len(self.gain)))
-        trends[:, self.columns] = np.hstack([np.eye(len(trends)), self.slopes])
-        return trends * self.gain / self.gain[self.anchors, None]
+        return self.slopes * self.gain / self.gain[self.anchors, None]
+
+    def last(self, levels: Array) -> Array:
+        """For consecutive rows, each anchor's reading before; NaN if there is none."""
+        now = levels[:, self.anchors]
+        last = np.full(now.shape, np.nan)
+        for back in range(1, LOOKBACK + 1):
+            np.copyto(last[back:], now[:-back], where=np.isnan(last[back:]))
+        return last
 
     def remove(self, levels: Array) -> Array:
         """Consecutive rows less the trends as they last stood.
@@ -76,31 +77,25 @@ class Drift(Saveable):
         An anchor without an earlier reading shows no change. Without a present one either, its
         followers say where it stands.
         """
-        last = self._last(levels)
+        last = self.last(levels)
         np.copyto(last, levels[:, self.anchors], where=np.isnan(last))
         if (lost := np.isnan(last)).any():
             last[lost] = 0
-            rest = levels[:, self.followers] - last @ self.slopes
+            rest = levels - last @ self.slopes
             squares = ~np.isnan(rest) @ np.square(self.slopes.T)
             last[lost] = safe_divide(np.nan_to_num(rest) @ self.slopes.T, squares)[lost]
-        cells = levels.copy()
-        cells[:, self.anchors] -= last
-        cells[:, self.followers] -= last @ self.slopes
-        cells *= self.gain
-        return cells
+        return np.asarray((levels - last @ self.slopes) * self.gain)
 
-    def unanchored(self, levels: Array) -> Array:
-        """The rows that show a trend whose change is unknown, for lack of an earlier reading."""
-        shown = ~np.isnan(levels[:, self.anchors]) | self.slopes.any(axis=1)
-        return np.asarray((np.isnan(self._last(levels)) & shown).any(axis=1))
+    def doubts(self, levels: Array) -> tuple[Array, Array]:
+        """The rows that show a trend whose change is unknown, and each row's leverage.
 
-    def leverage(self, levels: Array) -> Array:
-        """The variance that the slopes' errors add to each row's relations, over their own.
-
+        The leverage is the variance that the slopes' errors add to the relations, over their own.
         It grows as the trends leave the stretch on which the slopes were fitted.
         """
-        common = np.nan_to_num(self._last(levels)[:, self.slopes.any(axis=1)])
-        return _LEVERAGE_MARGIN * np.vecdot(common @ self.inverse_scatter, common)
+        last, shown = self.last(levels), ~np.isnan(levels[:, self.anchors]) | self.followed
+        unknown = np.asarray((np.isnan(last) & shown).any(axis=1))
+        last[np.isnan(last)] = 0
+        return unknown, _LEVERAGE_MARGIN * np.vecdot(last @ self.inverse_scatter, last)
 
     def relations(self, cells: Array) -> Array:
         """The ``steady`` columns of complete rows that ``remove`` gave, free of any trend."""
@@ -114,16 +109,3 @@ class Drift(Saveable):
         factor = np.vstack([size * trends, covariance.components * spikes[:, None]])
         _, singular, components = np.linalg.svd(factor, full_matrices=False)
         return SpikedCovariance(components, singular**2 + covariance.noise, covariance.noise)
-
-    def rescaled(self, spread: Array, squares: Array) -> "Drift":
-        """With the gain that takes the mean ``squares`` of the drifting columns to ``spread``."""
-        gain = np.ones(len(self.gain))
-        gain[self.columns] = safe_divide(spread, np.sqrt(squares))[self.columns]
-        return replace(self, gain=np.where(gain > 0, gain, 1))
-
-    def _last(self, levels: Array) -> Array:
-        now = levels[:, self.anchors]
-        last = np.full(now.shape, np.nan)
-        for back in range(1, LOOKBACK + 1):
-            np.copyto(last[back:], now[:-back], where=np.isnan(last[back:]))
-        return last

@@ -1,7 +1,6 @@
-"""Events: a run of alarms, or an outage of some sensors, with its times and causes."""
+"""Events: a run of alarms, or sensors that died or froze, with its times and causes."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,7 +9,6 @@ import pandas as pd
 
 from eigenlens.core.typing import Array
 from eigenlens.monitor.baseline import Baseline
-from eigenlens.monitor.outages import Outage, OutageWatch
 from eigenlens.monitor.review import Review
 from eigenlens.monitor.sensors import normal_ranges
 from eigenlens.monitor.series import runs
@@ -18,12 +16,20 @@ from eigenlens.sources import tiles
 from eigenlens.sources.source import Source
 from eigenlens.stats.recipe import Recipe
 
+OUTAGES = ("dead", "frozen")
 #: An event names at most this many causes.
 MOST_CAUSES = 5
 # After the first, a cause has this share of the first's.
 _LEAST_CAUSE = 1 / 3
-# Outages are sought in blocks of about this many cells.
+# Runs are sought in blocks of about this many cells.
 _BLOCK_CELLS = 2**23
+# An outage is this many times the longest such run in training, and at least so many rows.
+_TIMES_LONGEST, _FEWEST_ROWS = 3, 10
+# A column that stood still for this share of the training rows, such as a set point, cannot freeze.
+_STILL_SHARE = 0.1
+# A run of this share of the training rows is an outage, if fewer than one in so many of the
+# other rows are in a run.
+_ODD_SHARE, _LIVE = 0.02, 5
 
 
 @dataclass(frozen=True)
@@ -61,17 +67,17 @@ class Event:
     end: Any
     rows: int
     peak: float
-    causes: tuple[Cause, ...]
+    causes: tuple[Cause, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
 class _Run:
-    """A run of alarms so far: each feature's summed signed shares, and the row at its peak."""
+    """A run so far: its cells and mode at the peak, and each feature's summed signed shares."""
 
     event: Event
-    shares: Array
     values: Array
     mode: int
+    shares: Array
 
     def then(self, later: "_Run") -> "_Run":
         top = later if later.event.peak > self.event.peak else self
@@ -83,131 +89,124 @@ class _Run:
 class EventLog:
     """The events of consecutive blocks of rows, the same however the rows are cut.
 
-    With ``most``, memory stays flat: only about that many of the longest events are kept.
+    Runs are followed on *tracks*: alarms, unreadable rows, then each column's missing cells, then
+    each column's repeats. With ``most``, only about that many of the longest events are kept.
     """
 
     def __init__(
-        self, features: Sequence[Any], fits: Sequence[tuple[Recipe, Baseline]], most: int = 0
+        self, features: Sequence[Any], fits: list[tuple[Recipe, Baseline]], most: int = 0
     ) -> None:
-        self._features, self._most = list(features), most
-        self._ranges = np.concatenate([normal_ranges(*fit) for fit in fits])
-        known = [x.patience for _, x in fits if x.patience is not None]
-        self._watch = OutageWatch(len(features), np.max(known, axis=0) if known else None)
+        self._features, self._most, self._ranges = list(features), most, normal_ranges(fits)
+        known = [x.patience.ravel() for _, x in fits if x.patience is not None]
+        unknown = np.repeat([_FEWEST_ROWS, np.inf], len(features))
+        self._patience = np.r_[1, 1, np.max(known or [unknown], axis=0)]
+        self._kinds = ["alarm", "unreadable", *np.repeat(OUTAGES, len(features)).tolist()]
         self._ended: list[Event] = []
-        self._open: _Run | None = None
+        self._open: dict[int, _Run] = {}
+        self._last: Array | float = np.nan
         self._seen = self.dropped = 0
 
     @property
-    def outages(self) -> list[Event]:
-        """The dead and frozen sensors of the newest row."""
-        return self._outage_events(self._watch.ongoing)
+    def ongoing(self) -> list[Event]:
+        """The events that last to the newest row."""
+        return self._events(self._open.items())
+
+    def events(self) -> list[Event]:
+        """The events so far in order of their starts, with those that still last."""
+        return sorted(self._ended + self.ongoing, key=lambda x: (x.position, x.kind, x.rows))
 
     def add(self, source: Source, stamps: pd.Index, review: Review) -> None:
         """Take the next rows, their labels, and what the monitor found in them."""
         step = -(-_BLOCK_CELLS // source.width)
         for start in range(0, len(stamps), step):
             rows = slice(start, min(start + step, len(stamps)))
-            self._add(tiles.dense(source.read(rows)), stamps[rows], review.part(rows))
+            part = Review(*(column[rows] for column in vars(review).values()))
+            self._add(tiles.dense(source.read(rows)), stamps[rows], part)
 
     def _add(self, values: Array, stamps: pd.Index, review: Review) -> None:
-        found = sorted(
-            self._runs(values, stamps, review, "alarm", review.alarm & ~review.unreadable)
-            + self._runs(values, stamps, review, "unreadable", review.unreadable),
-            key=lambda run: run.event.position,
-        )
-        if self._open is not None:
-            first = found[0].event if found else None
-            if first and (first.position, first.kind) == (self._seen, self._open.event.kind):
-                found[0] = self._open.then(found[0])
+        earlier, self._open, ended = self._open, {}, []
+        for track, run in self._runs(values, stamps, review):
+            goes_on = run.event.position + run.event.rows == self._seen + len(values)
+            if run.event.position == self._seen and track in earlier:
+                run = earlier.pop(track).then(run)
+            if goes_on:
+                self._open[track] = run
             else:
-                found.insert(0, self._open)
-        self._ended += self._outage_events(self._watch.add(values, stamps, self._seen))
-        self._seen += len(values)
-        self._open = found.pop() if review.alarm[-1] else None
-        self._ended += map(self._finished, found)
+                ended.append((track, run))
+        self._ended += self._events([*earlier.items(), *ended])
+        self._seen, self._last = self._seen + len(values), values[-1].copy()
         if self._most and len(self._ended) > 2 * self._most:
-            self._ended.sort(key=by_importance)
             self.dropped += len(self._ended) - self._most
-            del self._ended[self._most :]
+            self._ended = longest(self._ended, self._most)
 
-    def events(self) -> list[Event]:
-        """The events so far in order of their starts, with those that still last."""
-        ongoing = [] if self._open is None else [self._finished(self._open)]
-        events = self._ended + ongoing + self.outages
-        return sorted(events, key=lambda event: (event.position, event.kind, event.rows))
+    def _runs(self, values: Array, stamps: Any, review: Review) -> Iterator[tuple[int, _Run]]:
+        """Those that are long enough, or may be with the rows before or after."""
+        masks = np.hstack([review.verdict[:, None] == [1, 2], *_outage_masks(values, self._last)])
+        tracks, starts, stops = found = _column_runs(masks & (self._patience < np.inf))
+        kept = (stops - starts >= self._patience[tracks]) | (starts == 0) | (stops == len(values))
+        labels = zip(stamps[starts[kept]], stamps[stops[kept] - 1], strict=True)
+        for (track, start, stop), ends in zip(found.T[kept].tolist(), labels, strict=True):
+            top, peak, shares = start, np.nan, np.zeros(0, int)
+            if (kind := self._kinds[track]) not in OUTAGES:
+                top = start + review.score[start:stop].argmax()
+                parts = review.features[start:stop].ravel(), review.shares[start:stop].ravel()
+                peak, shares = float(review.score[top]), np.bincount(*parts, values.shape[1])
+            event = Event(kind, self._seen + start, *ends, stop - start, peak)
+            yield track, _Run(event, values[top].copy(), review.mode[top], shares)
 
-    def _runs(
-        self, values: Array, stamps: Any, review: Review, kind: str, mask: Array
-    ) -> list[_Run]:
-        starts, stops = runs(mask)
-        rows, lengths = np.flatnonzero(mask), stops - starts
-        number = np.repeat(np.arange(len(starts)), lengths)
-        shares = np.zeros((len(starts), len(self._features)))
-        np.add.at(shares, (number[:, None], review.features[rows]), review.shares[rows])
-        peaks = rows[np.lexsort((-review.score[rows], number))[np.cumsum(lengths) - lengths]]
-        found = zip(
-            starts.tolist(), lengths.tolist(), stamps[starts], stamps[stops - 1], strict=True
-        )
-        events = (
-            Event(kind, self._seen + start, first, last, length, score, ())
-            for (start, length, first, last), score in zip(
-                found, review.score[peaks].tolist(), strict=True
-            )
-        )
-        return list(map(_Run, events, shares, values[peaks], review.mode[peaks].tolist()))
-
-    def _finished(self, run: _Run) -> Event:
-        sizes = np.abs(run.shares)
-        leading = np.argsort(-sizes, kind="stable")[:MOST_CAUSES].tolist()
-        causes = []
-        for column in leading:
-            if sizes[column] <= _LEAST_CAUSE * sizes[leading[0]]:
-                break
-            cause = Cause(self._features[column])
-            if run.event.kind == "alarm":
-                numbers = run.values[column], *self._ranges[run.mode, :, column]
-                direction = "high" if run.shares[column] > 0 else "low"
-                value, low, high = map(_number, numbers)
-                share = float(sizes[column]) / run.event.rows
-                cause = Cause(cause.feature, direction, value, low, high, share)
-            causes.append(cause)
-        return replace(run.event, causes=tuple(causes))
-
-    def _outage_events(self, outages: list[Outage]) -> list[Event]:
+    def _events(self, found: Iterable[tuple[int, _Run]]) -> list[Event]:
         """Sensors that fail and recover together are one event."""
-        together = defaultdict(list)
-        for outage in sorted(outages, key=lambda outage: outage.column):
-            together[outage.kind, outage.position, outage.rows].append(outage)
-        return [
-            Event(
-                *(kind, position, group[0].start, group[0].end, rows, np.nan),
-                tuple(Cause(self._features[x.column], None, _number(x.value)) for x in group),
-            )
-            for (kind, position, rows), group in together.items()
-            # Rows without any cell are unreadable, and an event already.
-            if kind == "frozen" or len(group) < len(self._features)
-        ]
+        events: dict[tuple[str, int, int], Event] = {}
+        width = len(self._features)
+        for track, run in sorted(found, key=lambda pair: pair[0]):
+            if (event := run.event).rows >= self._patience[track]:
+                event = events.get(key := (event.kind, event.position, event.rows), event)
+                causes = self._causes(run, (track - 2) % width)
+                events[key] = replace(event, causes=(*event.causes, *causes))
+        # Rows without any cell are unreadable, and an event already.
+        return [x for x in events.values() if x.kind != "dead" or len(x.causes) < width]
+
+    def _causes(self, run: _Run, sensor: int) -> Iterator[Cause]:
+        if run.event.kind in OUTAGES:
+            yield Cause(self._features[sensor], None, _number(run.values[sensor]))
+            return
+        sizes = np.abs(run.shares)
+        leading = np.argsort(-sizes, kind="stable")[:MOST_CAUSES]
+        for column in leading[sizes[leading] > _LEAST_CAUSE * sizes[leading[0]]].tolist():
+            if run.event.kind == "unreadable":
+                yield Cause(self._features[column])
+                continue
+            value, low, high = run.values[column], *self._ranges[run.mode, :, column]
+            # Within its range, a value is high or low beside what the other features predict.
+            above = value > high or (not value < low and run.shares[column] > 0)
+            direction, share = "high" if above else "low", sizes[column] / run.event.rows
+            yield Cause(self._features[column], direction, *map(_number, (value, low, high, share)))
 
 
-def range_text(low: float, high: float) -> str:
-    """A normal range in words."""
-    if not high >= low:
-        return "none"
-    return " to ".join(dict.fromkeys(_digits(x, low, high) for x in (low, high)))
+def learn_patience(values: Array, position: int) -> tuple[Array, tuple[int, int, int] | None]:
+    """How many missing cells, and how many repeats, make an outage in each column.
+
+    An outage among these rows, which start at ``position``, is not taken as usual. The column,
+    start and stop of the longest freeze are given too.
+    """
+    tracks, starts, stops = _column_runs(np.hstack(_outage_masks(values, np.nan)))
+    (count, width), lengths, stuck = values.shape, stops - starts, None
+    others = np.bincount(tracks, lengths)[tracks] - lengths
+    odd = (lengths >= _FEWEST_ROWS) & (lengths > _ODD_SHARE * count)
+    odd &= count - lengths > np.maximum(_LIVE * others, _FEWEST_ROWS)
+    if (freezes := lengths * odd * (tracks >= width)).any():
+        worst = freezes.argmax()
+        stuck = tracks[worst] - width, position + starts[worst] - 1, position + stops[worst]
+    usual = np.zeros((len(OUTAGES), width))
+    np.maximum.at(usual.ravel(), tracks[~odd], lengths[~odd])
+    usual[1, usual[1] > _STILL_SHARE * count] = np.inf
+    return np.maximum(_TIMES_LONGEST * usual, _FEWEST_ROWS), stuck
 
 
-def _digits(value: float, low: float, high: float) -> str:
-    """With enough digits to show where the value lies in a narrow range."""
-    size, span = max(abs(low), abs(high)), high - low
-    digits = 3 + int(np.clip(np.log10(size / span), 0, 9)) if span > 0 else 8
-    if 1e-5 < abs(value) < 1e12:
-        return np.format_float_positional(value, digits, fractional=False, trim="-")
-    return f"{value:.{digits}g}"
-
-
-def by_importance(event: Event) -> tuple[int, float]:
-    """A key that sorts the longest events first, and among those the highest."""
-    return -event.rows, -np.nan_to_num(event.peak, nan=np.inf)
+def longest(events: Sequence[Event], count: int) -> list[Event]:
+    """The longest events, and among equals the highest, in order of their starts."""
+    ranked = sorted(events, key=lambda x: (-x.rows, -x.peak if x.peak == x.peak else -np.inf))
+    return sorted(ranked[:count], key=lambda x: x.position)
 
 
 def event_columns(events: Sequence[Event], stamps: pd.Index) -> dict[str, Any]:
@@ -224,5 +223,33 @@ def event_columns(events: Sequence[Event], stamps: pd.Index) -> dict[str, Any]:
     }
 
 
+def range_text(low: float, high: float) -> str:
+    """A normal range in words."""
+    if not high >= low:
+        return "none"
+    return " to ".join(dict.fromkeys(_digits(x, low, high) for x in (low, high)))
+
+
+def _digits(value: float, low: float, high: float) -> str:
+    """With enough digits to show where the value lies in a narrow range."""
+    size, span = max(abs(low), abs(high)), high - low
+    digits = 3 + int(min(max(np.log10(size / span), 0), 9)) if span > 0 else 8
+    if 1e-5 < abs(value) < 1e12:
+        return np.format_float_positional(value, digits, fractional=False, trim="-")
+    return f"{value:.{digits}g}"
+
+
 def _number(value: float) -> float | None:
     return float(value) if value == value else None
+
+
+def _outage_masks(values: Array, last: Array | float) -> tuple[Array, Array]:
+    """The missing cells, and those that equal the one before."""
+    return np.isnan(values), np.vstack([values[0] == last, values[1:] == values[:-1]])
+
+
+def _column_runs(mask: Array) -> Array:
+    """The column, start and stop of each run down the columns, shape (3, runs)."""
+    active, length = np.flatnonzero(mask.any(axis=0)), len(mask) + 1
+    starts, stops = runs(np.pad(mask.T[active], ((0, 0), (0, 1))).ravel())
+    return np.array([active[starts // length], starts % length, stops % length])

@@ -11,24 +11,24 @@ at least the largest of those, the first term of the decomposition of Mason, Tra
 """
 
 import numpy as np
+from scipy import special
 
 from eigenlens.core.linalg import safe_divide
 from eigenlens.core.typing import Array, Tile
-from eigenlens.monitor.baseline import MEAN, ROW, SPREAD, TAIL, Baseline, Judgement
+from eigenlens.monitor.baseline import MEAN, ROW, SCORE, SPREAD, Baseline, Judgement
 from eigenlens.monitor.mixture import Nearest
 from eigenlens.monitor.rows import MonitorRows
 from eigenlens.sources import tiles
 from eigenlens.stats.covariance import SpikedCovariance
 
-# This many features are corrected in turn, and two more for each lag. The rest is seldom more than
-# noise, and is shared in proportion to what each remaining feature would remove.
+# At most this many features are corrected in turn, and two more for each lag.
 _STEPS, _STEPS_PER_LAG = 5, 2
+# That stops once neither the largest part nor the whole is significant at this level.
+_LEVEL = 0.05
 # A feature is far out at this standard score, and others are with it at this share of its square.
-_FAR, _TOGETHER = 5.0, 0.4
+_FAR, _TOGETHER = 8.0, 0.4
 # Below this share of its first value, what is left of a diagonal entry of P is rounding.
 _LOST = 1e-13
-# Pieces of this many cells stay in cache; fewer rows would not repay a product.
-_PIECE_CELLS, _PIECE_ROWS = 2**15, 32
 
 
 def signed_shares(
@@ -36,132 +36,117 @@ def signed_shares(
 ) -> Array:
     """Each feature's share of the score of a window's rows ``which``; negative where it is low.
 
-    The chart that gave the score is explained. The cells that make a row unreadable share it
-    equally.
+    The chart that gave the score is explained, unless only a fence raised the alarm. The cells that
+    make a row unreadable share it equally.
     """
-    chart = (baseline.weights[:, None] * found.charts[:, which]).argmax(axis=0)
-    shares = np.zeros((len(which), found.levels.shape[1]))
-    steps = _STEPS + _STEPS_PER_LAG * rows.lags
+    weighted = baseline.weights[:, None] * found.charts[:, which]
+    chart, shares = weighted.argmax(axis=0), np.zeros((len(which), len(rows.spread)))
 
     def share_out(among: Array, nearest: Nearest, covariance: SpikedCovariance) -> None:
-        if among.any():
-            own = which[among]
+        if len(own := which[among]):
+            steps = _STEPS + _STEPS_PER_LAG * rows.lags
             parts = _by_pattern(nearest.residuals[own], nearest.free[own], covariance, steps)
             shares[among] = _over_lags(parts, shares.shape[1])
 
     # A broken relation is explained without the trends, which would put the blame on followers.
-    related = 2 * found.steady[which] > found.charts[ROW, which]
-    related = (related | (chart == SPREAD)) & (baseline.drift is not None)
+    related = (2 * found.steady[which] > found.charts[ROW, which]) | (chart == SPREAD)
     for label, mode in enumerate(baseline.mixture):
-        own = (found.nearest.labels[which] == label) & ((chart == ROW) | (chart == SPREAD))
+        own = (found.nearest.labels[which] == label) & (chart != MEAN)
         share_out(own & ~related, found.nearest, mode.covariance)
         share_out(own & related, found.nearest, baseline.steady_covariances[label])
-    if baseline.mean is not None and found.mean is not None:
-        share_out(chart == MEAN, found.mean, baseline.mean.covariance)
-    if (tails := baseline.tails) is not None:
-        own = np.flatnonzero(chart == TAIL)
-        parts = _far_parts(tails.surprises(found.levels[which[own]]) * tails.signs)
-        np.add.at(shares, np.ix_(own, tails.columns), baseline.weights[TAIL] * parts)
-    if not rows.varying.all():
-        varying, shares = shares, np.zeros((len(which), len(rows.varying)))
+    if baseline.smoothing is not None and found.mean is not None:
+        share_out(chart == MEAN, found.mean, baseline.smoothing.mean.covariance)
+    if found.breaches is not None:
+        breaches, limit = found.breaches[which], baseline.rule.limit
+        shares[breaches.any(axis=1) & (weighted.max(axis=0) <= limit)] = 0
+        shares = np.where(breaches, breaches * (np.abs(shares) + limit), shares)
+    if found.moves is not None:
+        varying, shares = shares, np.empty((len(which), len(rows.varying)))
         shares[:, rows.varying] = varying
-    if found.changes is not None:
-        changes = found.changes[which]
-        shares = np.where(changes == 0, shares, baseline.rule.change_distance * changes)
-    if (unreadable := found.unreadable[which]).any():
+        shares[:, ~rows.varying] = baseline.rule.change_distance * found.moves[which]
+    if (unreadable := found.statistics[SCORE, which] == np.inf).any():
         tile = window[which[unreadable]]
-        bad = rows.bad_cells(tile, rows.source.preprocess(tile))
-        shares[unreadable] = np.where(
-            bad.any(axis=1, keepdims=True), bad, np.isnan(tiles.dense(tile))
+        bad, missing = (
+            rows.bad_cells(tile, rows.source.preprocess(tile)),
+            np.isnan(tiles.dense(tile)),
         )
-    shares[~shares.any(axis=1)] = 1  # A row at the very centre.
-    shares /= np.abs(shares).sum(axis=1, keepdims=True)
+        shares[unreadable] = np.where(bad.any(axis=1, keepdims=True), bad, missing)
+    totals = np.abs(shares).sum(axis=1)
+    shares[totals == 0], totals[totals == 0] = 1, shares.shape[1]  # A row at the very centre.
+    shares /= totals[:, None]
     return shares
-
-
-def largest_shares(shares: Array, count: int) -> Array:
-    """Each row's ``count`` leading features, shape (rows, 2, count): positions, then shares."""
-    order = np.argsort(-np.abs(shares), axis=1, kind="stable")[:, :count]
-    return np.stack([order, np.take_along_axis(shares, order, axis=1)], axis=1)
 
 
 def _by_pattern(block: Array, free: Array, covariance: SpikedCovariance, steps: int) -> Array:
     """Rows that lack the same cells are explained together, within the columns that they have."""
     if not free.any():
-        tile_size = max(_PIECE_CELLS // covariance.width, _PIECE_ROWS)
-        pieces = np.array_split(block, -(-len(block) // tile_size))
-        return np.concatenate([_explained(piece, covariance, steps) for piece in pieces])
+        return _contributions(block, covariance, steps)
     contributions = np.zeros_like(block)
     patterns, which = np.unique(free, axis=0, return_inverse=True)
     for number in np.flatnonzero(~patterns.all(axis=1)):
         cells = np.ix_(which.ravel() == number, ~patterns[number])
         marginal = covariance.marginal(~patterns[number]) if patterns[number].any() else covariance
-        contributions[cells] = _explained(block[cells], marginal, steps)
+        contributions[cells] = _contributions(block[cells], marginal, steps)
     return contributions
 
 
-def _explained(block: Array, covariance: SpikedCovariance, steps: int) -> Array:
-    """The contributions, with the features that are far out by themselves credited first."""
-    scores = block / np.sqrt(covariance.diagonal)
-    far = np.flatnonzero((np.abs(scores) > _FAR).any(axis=1))
-    first = _far_parts(scores[far])
-    contributions = _contributions(block, covariance.precision, steps, far, first != 0)
-    if len(far):
-        sizes, alone = np.abs(contributions[far]), np.abs(first).sum(axis=1, keepdims=True)
-        total, rest = sizes.sum(axis=1, keepdims=True), np.where(first == 0, contributions[far], 0)
-        others = np.abs(rest).sum(axis=1, keepdims=True)
-        pooled = np.maximum(total - others, alone)
-        rest *= safe_divide(np.maximum(total - pooled, 0), others)
-        contributions[far] = first * (pooled / alone) + rest
-    return contributions
-
-
-def _far_parts(scores: Array) -> Array:
-    """Each row's largest squared score, shared among the scores that come near it, with signs."""
-    squares = np.square(scores)
+def _contributions(block: Array, covariance: SpikedCovariance, steps: int) -> Array:
+    """Signed parts whose sizes add up to the distance, with the far features credited first."""
+    first = np.zeros(block.shape, bool)
+    far = np.flatnonzero((np.abs(block) > _FAR * np.sqrt(covariance.diagonal)).any(axis=1))
+    squares = np.square(block[far]) / covariance.diagonal
     largest = squares.max(axis=1, keepdims=True)
-    squares[squares < _TOGETHER * largest] = 0
-    return np.copysign(squares * (largest / squares.sum(axis=1, keepdims=True)), scores)
+    first[far] = together = squares >= _TOGETHER * largest
+    contributions = _in_turn(block, covariance.precision, steps, first)
+    rest, squares = np.where(together, 0, contributions[far]), squares * together
+    total, others = (np.abs(x).sum(axis=1, keepdims=True) for x in (contributions[far], rest))
+    pooled = np.maximum(total - others, largest)
+    rest *= safe_divide(np.maximum(total - pooled, 0), others)
+    squares *= pooled / squares.sum(axis=1, keepdims=True)
+    contributions[far] = rest + np.copysign(squares, block[far])
+    return contributions
 
 
-def _contributions(
-    block: Array, precision: SpikedCovariance, steps: int, far: Array, first: Array
-) -> Array:
-    """Signed contributions whose sizes add up to the distance: a Cholesky of P, pivoted per row.
+def _in_turn(block: Array, precision: SpikedCovariance, steps: int, first: Array) -> Array:
+    """A Cholesky factorisation of P, pivoted for each row, and on its ``first`` features first.
 
-    In the rows ``far``, the features in the mask ``first`` are taken before the others.
+    Each step credits one feature, and shares the rest in proportion to what each other would
+    remove. Only the rows in which that rest may matter go on to the next.
     """
-    each = np.arange(len(block))
-    gradient = precision.times(block)
-    remaining = np.vecdot(gradient, block)
-    diagonal = np.tile(precision.diagonal, (len(block), 1))
-    lost, work = _LOST * precision.diagonal, np.empty_like(block)
-    factors = np.empty((len(block), min(steps, precision.width), precision.width))
-    taken = []
-    for step in range(factors.shape[1]):
-        best = np.divide(np.square(gradient, out=work), diagonal, out=work).argmax(axis=1)
-        if len(far):
-            waiting = work[far] * first
-            best[far] = np.where(waiting.any(axis=1), waiting.argmax(axis=1), best[far])
-        root = np.sqrt(diagonal[each, best])
-        factor = precision.rows(best)
+    width, rows, gradient = precision.width, np.arange(len(block)), precision.times(block)
+    remaining, diagonal = np.vecdot(gradient, block), precision.diagonal[None]
+    part_limit, whole_limit = special.chdtri([1, width], [_LEVEL / width, _LEVEL])
+    contributions, taken = block, np.zeros(block.shape, bool)
+    factors: list[Array] = []
+    for step in range(min(steps, width)):
+        parts, each = np.square(gradient) / diagonal, np.arange(len(rows))
+        best, waiting = parts.argmax(axis=1), np.flatnonzero(first.any(axis=1))
+        best[waiting] = np.where(first[waiting], parts[waiting], -1).argmax(axis=1)
+        size, parts[each, best] = parts[each, best], 0
+        more = (size > part_limit) | (remaining > whole_limit)
+        more[waiting], remaining = True, np.maximum(remaining - size, 0)
+        parts *= safe_divide(remaining, parts.sum(axis=1))[:, None]
+        parts[each, best] = size
+        np.copysign(parts, gradient, out=parts)
         if step:
-            factor -= (factors[each, None, :step, best] @ factors[:, :step])[:, 0]
-        factor /= root[:, None]
-        factors[:, step] = factor
-        size = gradient[each, best] / root
-        taken.append((best, size * np.abs(size)))
-        gradient -= np.multiply(factor, size[:, None], out=work)
-        diagonal -= np.square(factor, out=work)
-        diagonal[each, best] = np.inf
-        np.copyto(diagonal, np.inf, where=diagonal < lost)
-        remaining -= size * size
-    contributions = np.divide(np.square(gradient, out=work), diagonal, out=work)
-    total = contributions.sum(axis=1)
-    contributions *= (np.maximum(remaining, 0) / np.where(total > 0, total, np.inf))[:, None]
-    np.copysign(contributions, gradient, out=contributions)
-    for best, size in taken:
-        contributions[each, best] += size
+            contributions[rows] = np.where(taken, contributions[rows], parts)
+        else:
+            contributions = parts
+        if not (more := more & (size > 0)).any():
+            break
+        diagonal = np.broadcast_to(diagonal, parts.shape)
+        rows, best, remaining, gradient, diagonal, first, taken, *factors = (
+            x[more] for x in (rows, best, remaining, gradient, diagonal, first, taken, *factors)
+        )
+        pivot, factor = (np.arange(len(rows)), best), precision.rows(best)
+        for earlier in factors:
+            factor -= earlier[pivot][:, None] * earlier
+        root = np.sqrt(diagonal[pivot])[:, None]
+        factors.append(factor := factor / root)
+        gradient -= factor * (gradient[pivot][:, None] / root)
+        diagonal -= np.square(factor)
+        first[pivot], taken[pivot] = False, True
+        diagonal[taken | (diagonal < _LOST * precision.diagonal)] = np.inf
     return contributions
 
 

@@ -3,58 +3,40 @@
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-from scipy import special
 
 from eigenlens.core.linalg import safe_divide
 from eigenlens.core.typing import Array, Tile
-from eigenlens.monitor.baseline import CHARTS, MEAN, ROW, SPREAD, TAIL, Baseline, Smoothing
+from eigenlens.monitor.baseline import MEAN, ROW, SPREAD, Baseline, Smoothing
 from eigenlens.monitor.calibration import Calibration, checked_limit, set_limits
 from eigenlens.monitor.covariance import LEAST_SHRINKAGE
+from eigenlens.monitor.events import learn_patience
+from eigenlens.monitor.fences import find_fences
 from eigenlens.monitor.folds import make_folds
 from eigenlens.monitor.mixture import Mode
 from eigenlens.monitor.modes import fit_modes, local_fit
-from eigenlens.monitor.outages import learn_patience
-from eigenlens.monitor.rows import MonitorRows, sample_of
-from eigenlens.monitor.rule import AlarmRule
-from eigenlens.monitor.screening import excursions
+from eigenlens.monitor.rows import MonitorRows
 from eigenlens.monitor.sensors import RANGE_TAIL
-from eigenlens.monitor.series import ewma, ewma_span
-from eigenlens.monitor.tails import find_tails, held_out_chart
-from eigenlens.monitor.training import TrainingFit, sample_size
+from eigenlens.monitor.series import ewma_span, runs
+from eigenlens.monitor.training import Settings, TrainingFit
 from eigenlens.sources import tiles
 from eigenlens.sources.sampling import take
 from eigenlens.stats.autocorrelation import middle_stretch
 from eigenlens.stats.distances import DISTANCE
+from eigenlens.stats.limits import lognormal_outlier_cutoff
 from eigenlens.stats.quantiles import column_quantiles
 
 # The newest row's weight in the moving mean, and the rows that calibrating it takes.
 _WEIGHT, _FEWEST_TO_SMOOTH = 0.2, 100
-# Each chart's part of the rate, relative to the first's. Moving averages give few independent
-# scores, so their limits are the least certain.
-_RATE_SHARES = (1.0, 0.5, 0.2, 0.2)
-# The tails' part, if the user named some; and how many times the χ² limit makes a distance heavy.
-_NAMED_SHARE, _HEAVY = 9.0, 2.0
+# Each moving average gets this share of the distance's rate: it gives few independent scores.
+_SMOOTHED_SHARE = 0.2
 # Where some levels drift, the others creep a little too, so their average is given more room.
 _MEAN_UNDER_DRIFT = 0.8
-# A surprise counts from this share of the one that alarms.
-_TAIL_FLOOR = 0.7
 # A covariance from one run is always somewhat off for the next. So the average distance must rise
 # at least this share of the way from its usual value to the limit.
 _LEAST_SPREAD = 0.7
-# A sensor's bound lies this many standard deviations out, and this far beyond its training values.
-# A random walk seldom gets so far in five times this many training rows; fewer show less of it.
-_BOUND_DEVIATIONS, _BOUND_MARGIN, _BOUND_ROWS = 17, 1.25, 1000
-
-
-@dataclass(frozen=True, eq=False)
-class ChartConfig:
-    """The parameters of a baseline beyond its covariance. None is automatic."""
-
-    limits: str
-    modes: int | None = 1
-    smoothing: float | None = 1.0
-    tails: bool = False
-    sides: Array | None = None
+# An excursion lasts this many rows. Unless most of the far rows are in it, holding it out raises
+# its scores this many times as much as those of other rows, and above this quantile of all.
+_FEWEST_IN_EXCURSION, _NOVELTY, _HIGH = 3, 2.5, 0.75
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,12 +45,10 @@ class BaselineFit:
 
     Attributes
     ----------
-    distances : (rows,) array
-        Each row's held-out distance from its mode; NaN if it took no part.
+    labels, distances : (rows,) arrays
+        Each row's mode, and its held-out distance there; NaN if it took no part.
     excursions : (rows,) boolean array
         The rows that were fitted, but did not set the limit.
-    labels : (rows,) int array
-        Each row's mode.
     stuck
         The column, start and stop of the longest freeze of a sensor.
     """
@@ -76,180 +56,145 @@ class BaselineFit:
     training: TrainingFit
     baseline: Baseline
     calibration: Calibration
+    labels: Array
     distances: Array
     excursions: Array
-    labels: Array
     stuck: tuple[int, int, int] | None
 
 
-def fit_baseline(fit: TrainingFit, rule: AlarmRule, config: ChartConfig) -> BaselineFit:
+def fit_baseline(fit: TrainingFit, settings: Settings) -> BaselineFit:
     """Learn the charts that the rows call for, and set their limit on held-out rows."""
-    chosen = sample_of(fit.used, sample_size(fit.rows.width))
-    found = fit_modes(fit, config.modes)
-    modes, labels, distances = found.modes, found.labels, found.distances
-    baseline = Baseline(fit.covariance, replace(rule, statistic="combined"), modes, fit.rows.drift)
-    held, charts = fit.held_out.copy(), np.zeros((len(CHARTS), len(distances)))
-    plain = _in_sample(fit.rows, baseline)
+    rule, rows, rate = settings.rule, fit.rows, settings.rule.false_alarm
+    modes, labels, distances = fit_modes(fit, settings.modes)
+    baseline = Baseline(fit.covariance, replace(rule, statistic="combined"), modes, rows.drift)
+    nearest, fitted, steady = _in_sample(rows, baseline)
     # A row that is nearer to another mode than to its own has not been fitted there.
-    distances = np.where(plain.labels == labels, distances, np.minimum(distances, plain.distances))
-    contiguous = config.limits == "held-out" and not fit.order.shuffled
-    apart = excursions(distances, plain.distances) if contiguous else np.zeros(len(labels), bool)
-    source = fit.rows.source
-    stretch = middle_stretch(source.shape)
-    stored = np.where(fit.rows.dropped, 0, tiles.dense(source.read(stretch)))
+    distances = np.where(nearest == labels, distances, np.minimum(distances, fitted))
+    contiguous = settings.limits == "held-out" and not fit.order.shuffled
+    excursions = _excursions(distances, fitted) & contiguous
+    stretch, frozen = middle_stretch(rows.source.shape), np.zeros(len(labels), bool)
+    stored = np.where(rows.dropped, 0, tiles.dense(rows.source.read(stretch)))
     patience, stuck = learn_patience(stored, stretch.start)
-    patience[:, fit.rows.dropped] = np.inf
-    stuck, frozen = stuck if contiguous else None, np.zeros(len(labels), bool)
-    if stuck is not None:
+    patience[:, rows.dropped] = np.inf
+    if stuck := stuck if contiguous else None:
         frozen[stuck[1] : stuck[2]] = 2 * (stuck[2] - stuck[1]) < fit.count
-        apart |= frozen
 
-    baseline = replace(baseline, sides=config.sides, ranges=_ranges(fit, chosen, labels))
-    if config.tails:
-        baseline = _with_tails(fit, baseline, chosen, np.where(apart, np.nan, distances))
-    own = _in_sample(fit.rows, baseline) if baseline.tails or config.sides is not None else plain
     # What sides and trends take off a fitted row's distance, they take off a held-out row's.
-    inflation = distances / np.maximum(plain.distances, LEAST_SHRINKAGE)
-    charts[ROW], charts[TAIL] = distances, own.tail
-    if baseline.tails is not None:
-        groups = np.flatnonzero(chosen) if fit.order.groups is None else fit.order.groups[chosen]
-        sample = replace(fit.rows, lags=0).take(chosen)
-        charts[TAIL, chosen] = held_out_chart(baseline.tails, sample, groups)
-    if config.sides is not None:
-        charts[ROW] = inflation * own.distances
-    if (weight := _weight(fit, config.smoothing)) < 1:
-        steady = np.where(apart, np.nan, inflation * own.steady)
-        cap = max(checked_limit(steady, rule.false_alarm)[0], LEAST_SHRINKAGE)
-        smoothing = Smoothing(weight, cap, float(np.nanmean(np.minimum(steady, cap))))
-        baseline, charts[MEAN], fitted = _with_mean(fit, replace(baseline, smoothing=smoothing))
-        charts[SPREAD] = smoothing.spread(steady)
-        apart |= excursions(charts[MEAN], fitted)
-    charts[:, apart | ~fit.used] = held[:, apart] = np.nan
-    weights = _weights(charts, rule, config.sides is not None)
-    if (smoothed := baseline.smoothing) is not None and weights[SPREAD]:
-        least = _LEAST_SPREAD * (smoothed.cap - smoothed.usual)
-        weights[SPREAD] = min(weights[SPREAD], smoothed.cap / least)
-    if baseline.drift is not None:
-        weights[MEAN] *= _MEAN_UNDER_DRIFT
+    inflation, charts = distances / np.maximum(fitted, LEAST_SHRINKAGE), np.zeros((3, len(labels)))
+    charts[ROW] = distances
+    if settings.sides is not None:
+        baseline = replace(baseline, sides=settings.sides[rows.varying])
+        _, fitted, steady = _in_sample(rows, baseline)
+        charts[ROW] = inflation * fitted
+    if (weight := _weight(fit, settings.smoothing)) < 1:
+        steady = np.where(excursions | frozen, np.nan, inflation * steady)
+        smoothing, charts[MEAN], fitted = _smoothing(fit, baseline, weight, steady)
+        baseline, charts[SPREAD] = replace(baseline, smoothing=smoothing), smoothing.spread(steady)
+        excursions |= _excursions(charts[MEAN], fitted)
+    if (rule.statistic, settings.limits) == ("combined", "held-out"):
+        fences, spent = find_fences(fit, baseline)
+        baseline, rate = replace(baseline, fences=fences), rate - spent
+
+    held = fit.held_out.copy()
+    charts[:, excursions | frozen | ~fit.used] = held[:, excursions | frozen] = np.nan
+    weights = _weights(baseline, charts, rate)
     held[DISTANCE] = (weights[:, None] * charts).max(axis=0)
-    rule, calibration = set_limits(fit, rule, config.limits, held)
-    if baseline.tails is not None and weights[TAIL]:
-        floor = _TAIL_FLOOR * float(np.sqrt(rule.limit / weights[TAIL]))
-        baseline = replace(baseline, tails=replace(baseline.tails, floor=floor))
-    medians = np.nanmedian(charts, axis=1)
-    medians[ROW] = np.nanmedian(rule.row_scores(np.vstack([held[:DISTANCE], charts[ROW]])))
-    baseline = replace(baseline, rule=rule, weights=weights, medians=medians, patience=patience)
-    return BaselineFit(fit, baseline, calibration, distances, apart & ~frozen, labels, stuck)
+    rule, calibration = set_limits(fit, settings, held, rate)
+    charts[ROW] = rule.row_scores(np.vstack([held[:DISTANCE], charts[ROW]]))
+    medians, ranges = np.nanmedian(charts, axis=1), _ranges(fit, labels[fit.chosen])
+    baseline = replace(
+        baseline, rule=rule, weights=weights, medians=medians, ranges=ranges, patience=patience
+    )
+    return BaselineFit(fit, baseline, calibration, labels, distances, excursions & ~frozen, stuck)
 
 
-@dataclass(frozen=True, eq=False)
-class _InSample:
-    labels: Array
-    distances: Array
-    steady: Array
-    tail: Array
+def _in_sample(rows: MonitorRows, baseline: Baseline) -> Array:
+    """Each training row's nearest mode, its distance, and that apart from the trends."""
 
-
-def _in_sample(rows: MonitorRows, baseline: Baseline) -> _InSample:
     def work(window: Tile, part: slice) -> Array:
         found = baseline.judge(rows, window, part)
-        charts = found.charts
-        return np.column_stack([found.nearest.labels, charts[ROW], found.steady, charts[TAIL]])
+        return np.column_stack([found.nearest.labels, found.charts[ROW], found.steady])
 
-    return _InSample(*rows.map(work, 4).T)
+    return rows.map(work, 3).T
 
 
-def _ranges(fit: TrainingFit, chosen: Array, labels: Array) -> Array:
-    stored = tiles.dense(take(fit.rows.source, np.flatnonzero(chosen))).astype(np.float64)
-    parts = (stored[labels[chosen] == label] for label in range(labels[chosen].max() + 1))
+def _excursions(held_out: Array, fitted: Array) -> Array:
+    """A mask of the stretches of consecutive rows that nothing else in the training rows is like.
+
+    Their held-out scores say how new they were, not how far new rows lie from a model that has
+    seen them. ``fitted`` holds the scores under that model.
+    """
+    found, used = np.zeros(len(held_out), bool), ~np.isnan(held_out) & (fitted > 0)
+    if not used.any():
+        return found
+    usual = np.median(held_out[used] / fitted[used])
+    far = held_out > lognormal_outlier_cutoff(held_out[used])
+    novel = held_out > np.maximum(_NOVELTY * usual * fitted, np.quantile(held_out[used], _HIGH))
+    for mask, least in ((far, far.sum() / 2), (novel, 0)):
+        for start, stop in zip(*runs(mask), strict=True):
+            found[start:stop] |= stop - start >= max(least, _FEWEST_IN_EXCURSION)
+    return found
+
+
+def _ranges(fit: TrainingFit, labels: Array) -> Array:
+    stored = tiles.dense(take(fit.rows.source, np.flatnonzero(fit.chosen))).astype(np.float64)
+    parts = (stored[labels == label] for label in range(labels.max() + 1))
     return np.array([column_quantiles(part, (RANGE_TAIL, 1 - RANGE_TAIL)) for part in parts])
 
 
-def _with_tails(fit: TrainingFit, baseline: Baseline, chosen: Array, distances: Array) -> Baseline:
-    rows = replace(fit.rows, lags=0)
-    if fit.order.serial:
-        baseline = replace(baseline, bounds=_bounds(rows, fit.used))
-    sides = np.zeros(rows.width) if baseline.sides is None else baseline.sides[rows.varying]
-    rate = baseline.rule.false_alarm
-    heavy = checked_limit(distances, rate)[0] > _HEAVY * special.chdtri(fit.rows.width, rate)
-    # The training rows of a series say too little about its later tails.
-    every = heavy and not fit.order.serial
-    # Several modes together make tails that none of them has.
-    among = rows.centred & ((sides != 0) | (not baseline.modes))
-    return replace(baseline, tails=find_tails(rows.take(chosen), among, sides, every))
-
-
-def _bounds(rows: MonitorRows, used: Array) -> Array:
-    """The levels that alarm whatever the limit, so that no excursion can blind a plant's sensor."""
-    largest = rows.gather(
-        lambda tile, part: np.fmax.reduce(np.abs(rows.levels(tile)[used[part]]), initial=0)
-    )
-    spread = np.sqrt(rows.source.recipe.columns.variances[rows.varying])
-    bounds = np.maximum(_BOUND_DEVIATIONS * spread, _BOUND_MARGIN * np.max(largest, axis=0))
-    if (drift := rows.drift) is not None:
-        bounds[drift.wandering] *= np.sqrt(max(_BOUND_ROWS / used.sum(), 1))
-        bounds[drift.straight] = np.inf
-    return bounds
-
-
 def _weight(fit: TrainingFit, wanted: float | None) -> float:
-    drift = fit.rows.drift
-    if drift is not None and not len(drift.steady):
+    if fit.rows.drift is not None and not len(fit.rows.drift.steady):
         return 1.0
-    if wanted is not None:
-        return wanted
-    return _WEIGHT if fit.order.serial and fit.count >= _FEWEST_TO_SMOOTH else 1.0
+    return wanted or (_WEIGHT if fit.order.serial and fit.count >= _FEWEST_TO_SMOOTH else 1.0)
 
 
 @dataclass(frozen=True, eq=False)
 class _MovingMeans(MonitorRows):
-    """The moving average of the residuals from the modes, in the columns that keep a level."""
+    """The moving average of the residuals of ``inner``, in the columns that keep a level."""
 
-    baseline: Baseline = field(kw_only=True)
     inner: MonitorRows = field(kw_only=True)
-
-    @property
-    def width(self) -> int:
-        return int(self.varying.sum()) if self.drift is None else len(self.drift.steady)
+    baseline: Baseline = field(kw_only=True)
+    smoothing: Smoothing = field(kw_only=True)
 
     @property
     def centred(self) -> Array:
-        return np.ones(self.width, bool)
+        return np.ones(len(self.spread if self.drift is None else self.drift.steady), bool)
 
-    def block(self, window: Tile, rows: slice) -> Array:
-        found, smoothing = self.baseline.judge(self.inner, window, rows), self.baseline.smoothing
-        assert smoothing is not None
-        cells = smoothing.clipped(found.nearest.residuals[:, : self.varying.sum()], found.steady)
-        return ewma(cells if self.drift is None else self.drift.relations(cells), smoothing.weight)
+    def block(self, window: Tile, part: slice) -> Array:
+        found = self.baseline.judge(self.inner, window, part)
+        average = self.smoothing.average(found.nearest.residuals, found.steady)
+        return average if self.drift is None else self.drift.relations(average)
 
 
-def _with_mean(fit: TrainingFit, baseline: Baseline) -> tuple[Baseline, Array, Array]:
-    """The baseline with its ``mean``, and each row's held-out and fitted distance under that."""
-    assert baseline.smoothing is not None
-    rows, drift = fit.rows, baseline.drift
-    means = _MovingMeans(rows.source, drift=drift, baseline=baseline, inner=rows)
-    means = means.windowed(baseline.history_rows)
-    reach = max(fit.order.correlated_rows, ewma_span(baseline.smoothing.weight) // 2)
-    order = replace(fit.order, correlated_rows=reach)
-    center, covariance, held = local_fit(means, make_folds(fit.used, order, 0, means.width))
+def _smoothing(
+    fit: TrainingFit, baseline: Baseline, weight: float, steady: Array
+) -> tuple[Smoothing, Array, Array]:
+    """The moving averages, and each row's held-out and fitted distance on the ``MEAN`` chart."""
+    rows, drift, width = fit.rows, fit.rows.drift, len(fit.rows.spread)
+    cap = max(checked_limit(steady, baseline.rule.false_alarm)[0], LEAST_SHRINKAGE)
+    usual = float(np.nanmean(np.minimum(steady, cap)))
+    smoothing = Smoothing(weight, cap, usual, replace(baseline.whole, center=np.zeros(width)))
+    means = _MovingMeans(
+        rows.source, rows.tile_size, drift=drift, inner=rows, baseline=baseline, smoothing=smoothing
+    ).windowed(replace(baseline, smoothing=smoothing).history_rows)
+    reach = max(fit.order.correlated_rows, ewma_span(weight) // 2)
+    folds = make_folds(fit.used, replace(fit.order, correlated_rows=reach), 0, means.width)
+    center, covariance, held = local_fit(means, folds)
     fitted = means.map(lambda *window: covariance.mahalanobis(means.block(*window) - center))
-    if drift is None:
-        return replace(baseline, mean=Mode.of(center, covariance)), held, fitted
-    spread = np.zeros((1 + len(covariance.variances), len(drift.gain)))
-    spread[:, drift.steady] = np.vstack([center, covariance.components])
-    blind = drift.ignoring(replace(covariance, components=spread[1:]))
-    return replace(baseline, mean=Mode.of(spread[0], blind)), held, fitted
+    if drift is not None:
+        spread = np.zeros((1 + len(covariance.variances), width))
+        spread[:, drift.steady] = np.vstack([center, covariance.components])
+        center, covariance = spread[0], drift.ignoring(replace(covariance, components=spread[1:]))
+    return replace(smoothing, mean=Mode.of(center, covariance)), held, fitted
 
 
-def _weights(charts: Array, rule: AlarmRule, sided: bool) -> Array:
+def _weights(baseline: Baseline, charts: Array, rate: float) -> Array:
     """What brings each chart's own limit to that of the first; 0 for a chart that is not in use."""
-    weights, shares = np.eye(len(CHARTS))[ROW], np.array(_RATE_SHARES)
-    if sided:
-        shares[TAIL] = _NAMED_SHARE
-    shares /= shares.max()
-    if others := [chart for chart in CHARTS[1:] if np.nanmax(charts[chart]) > 0]:
-        first, *limits = (
-            checked_limit(charts[x], rule.false_alarm * shares[x])[0] for x in (ROW, *others)
-        )
-        weights[others] = safe_divide(np.full(len(others), first), np.array(limits))
-    return weights
+    if (smoothing := baseline.smoothing) is None:
+        return baseline.weights
+    rates = rate, _SMOOTHED_SHARE * rate, _SMOOTHED_SHARE * rate
+    limits = np.array([checked_limit(*pair)[0] for pair in zip(charts, rates, strict=True)])
+    limits[SPREAD] = max(limits[SPREAD], _LEAST_SPREAD * (smoothing.cap - smoothing.usual))
+    if baseline.drift is not None:
+        limits[MEAN] /= _MEAN_UNDER_DRIFT
+    return np.r_[1, safe_divide(limits[ROW], limits[MEAN:])]

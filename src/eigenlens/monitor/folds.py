@@ -1,6 +1,7 @@
 """Which rows are held out together: that depends on what the order of the rows means."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -17,9 +18,6 @@ from eigenlens.stats.autocorrelation import (
 )
 from eigenlens.stats.dependence import series_lag
 
-ORDERS = ("auto", "time", "shuffled")
-#: The label of a row that takes no part in training.
-LEFT_OUT = -1
 #: Each fit needs a variance, and a limit needs a spread of scores.
 FEWEST_ROWS = 5
 #: One group is held out, and the others must still show a spread.
@@ -68,12 +66,17 @@ class RowOrder:
 
 @dataclass(frozen=True, eq=False)
 class Folds:
-    """Each row's fold, and how many folds on either side of a held-out one are not fitted."""
+    """Each row's fold or −1, and how many folds on either side of a held-out one are not fitted."""
 
     labels: Array
     count: int
     gap: int
-    serial: bool = False
+    serial: bool
+
+    @cached_property
+    def used(self) -> Array:
+        """The rows that are in a fold."""
+        return self.labels >= 0
 
     def fitted(self, fold: int) -> list[int]:
         """The folds that are fitted while ``fold`` is held out."""
@@ -88,7 +91,8 @@ def read_order(rows: MonitorRows, order: str, groups: Array | None, dated: bool)
     if order == "shuffled" or (groups is not None and order == "auto" and not dated):
         return RowOrder(shuffled=True, groups=groups)
     source = rows.source
-    stretch = _centred(rows.levels(source.read(middle_stretch(source.shape))))
+    levels = np.ma.masked_invalid(rows.levels(source.read(middle_stretch(source.shape))))
+    stretch = levels.anom(axis=0).filled(0)
     key = None if dated else sorted_column(rows.levels(source.guess_rows(len(stretch))))
     places, steps = np.flatnonzero(rows.varying).tolist(), np.diff(stretch, axis=0)
     even = np.ptp(steps, axis=0) < _EVEN_STEPS * np.abs(steps[0])
@@ -100,11 +104,6 @@ def read_order(rows: MonitorRows, order: str, groups: Array | None, dated: bool)
     correlated = decorrelation_lag(stretch) if is_autocorrelated(stretch) else 0
     serial = dated or (correlated > 0 and series_lag(stretch) > 0)
     return RowOrder(False, correlated, None, counter, groups, serial, serial or key is None)
-
-
-def with_lags(kept: Array, lags: int) -> Array:
-    """The kept rows whose lags are kept too."""
-    return np.convolve(kept, np.ones(lags + 1, int))[: len(kept)] > lags
 
 
 def make_folds(usable: Array, order: RowOrder, lags: int, width: int, few: bool = False) -> Folds:
@@ -121,10 +120,9 @@ def make_folds(usable: Array, order: RowOrder, lags: int, width: int, few: bool 
         )
     count = min(units, _FOLDS // 2 if few or min(size, width) > _LARGE_SIDE else _FOLDS)
     shares = np.arange(units) * count // units
-    labels = np.full(len(usable), LEFT_OUT, np.int8)
-    labels[usable] = (np.random.default_rng(0).permutation(shares) if order.shuffled else shares)[
-        codes
-    ]
+    shares = np.random.default_rng(0).permutation(shares) if order.shuffled else shares
+    labels = np.full(len(usable), -1, np.int8)
+    labels[usable] = shares[codes]
     length = max(size // count, 1)
     # A row shares cells with the rows within its lags, so those must not be fitted either.
     gap = max(min(-(-order.correlated_rows // length), count // _FOLDS_PER_GAP), -(-lags // length))
@@ -135,9 +133,3 @@ def make_folds(usable: Array, order: RowOrder, lags: int, width: int, few: bool 
             f"to hold any out; {remedy}"
         )
     return Folds(labels, count, gap, order.serial)
-
-
-def _centred(cells: Array) -> Array:
-    observed = np.isfinite(cells)
-    cells = np.where(observed, cells, 0)
-    return np.where(observed, cells - cells.sum(axis=0) / np.maximum(observed.sum(axis=0), 1), 0)

@@ -92,6 +92,10 @@ def is_shortlisted(width: int, modes: int) -> bool:
 def nearest_mode(modes: Sequence[Mode], block: Array, sides: Array | None = None) -> Nearest:
     """The mode in which each row has the least distance."""
     count, width = block.shape
+    if len(modes) == 1:
+        residuals, free = modes[0].residuals(block, sides)
+        distances = modes[0].covariance.mahalanobis(residuals)
+        return Nearest(np.zeros(count, int), distances, residuals, free)
     near = np.ones((len(modes), count), bool)
     if is_shortlisted(width, len(modes)) and sides is None:
         rough = _rough_distances(modes, block)

@@ -1,8 +1,7 @@
 """A detector of defects and faults, trained on good rows, whose false-alarm rate holds."""
 
 from collections.abc import Mapping
-from dataclasses import replace
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from sklearn.base import OutlierMixin
@@ -14,21 +13,25 @@ from eigenlens.core.typing import Array, Data
 from eigenlens.core.wording import counted
 from eigenlens.frames.kinds import as_pandas, frame_kind
 from eigenlens.frames.lookup import unknown
-from eigenlens.monitor.calibration import LIMITS
+from eigenlens.monitor.baseline import AlarmRule
 from eigenlens.monitor.covariance import ShrunkCovariance
-from eigenlens.monitor.fitting import BaselineFit, ChartConfig, fit_baseline
-from eigenlens.monitor.folds import ORDERS
+from eigenlens.monitor.fitting import BaselineFit, fit_baseline
 from eigenlens.monitor.notes import fit_cautions, fit_notes
 from eigenlens.monitor.predictions import MonitorScoringMixin
-from eigenlens.monitor.rule import STATISTICS, AlarmRule
-from eigenlens.monitor.screening import regular_rows
 from eigenlens.monitor.sensors import drifting, sensitivity
 from eigenlens.monitor.stamps import is_dated, row_stamps
-from eigenlens.monitor.training import FitConfig, train
+from eigenlens.monitor.training import Settings, regular_rows, train
 from eigenlens.sources.dependence import group_codes, replicate_codes
 from eigenlens.sources.learning import learn_steps
 from eigenlens.sources.source import Source
 
+_CHOICES = {
+    "row_order": ("auto", "time", "shuffled"),
+    "statistic": ("combined", "t2", "spe", "either"),
+    "limits": ("held-out", "classical", "training"),
+    "drift": (False, True),
+    "robust": (False, True),
+}
 _SIDES = {"low": -1, "both": 0, "high": 1}
 # Rows are normal already if their alarms are within this many standard errors of the rate.
 _ERRORS = 2
@@ -62,7 +65,7 @@ class Monitor(OutlierMixin, MonitorScoringMixin):
         combined score does not depend on it.
     preprocess : str
         As for ``PCA``, but ``"standardize"`` by default.
-    order : {"auto", "time", "shuffled"}
+    row_order : {"auto", "time", "shuffled"}
         Whether the rows are a time series, or their order means nothing. ``"auto"`` reads that from
         their time stamps, or else from the rows.
     lags : int
@@ -135,7 +138,7 @@ class Monitor(OutlierMixin, MonitorScoringMixin):
         smoothing: float | str = "auto",
         n_components: int | float | str = "auto",
         preprocess: str = "standardize",
-        order: str = "auto",
+        row_order: str = "auto",
         lags: int = 0,
         run: int = 1,
         robust: bool = False,
@@ -151,7 +154,7 @@ class Monitor(OutlierMixin, MonitorScoringMixin):
         self.smoothing = smoothing
         self.n_components = n_components
         self.preprocess = preprocess
-        self.order = order
+        self.row_order = row_order
         self.lags = lags
         self.run = run
         self.robust = robust
@@ -177,10 +180,10 @@ class Monitor(OutlierMixin, MonitorScoringMixin):
         self
         """
         source = self._open_training(X, self.preprocess, missing=True)
-        fit, outliers = self._learn(source, X, groups)
+        fit, outliers, self.cautions_ = self._learn(source, X, groups)
         self.baseline_, self.updates_, self.calibration_ = fit.baseline, [], fit.calibration
         self.n_samples_, self.outliers_ = source.shape[0], outliers
-        self.notes_, self.cautions_ = fit_notes(fit, outliers), self._cautions(fit)
+        self.notes_ = list(fit_notes(fit, outliers))
         self.reading_: dict[str, Any] = {}
         self._remember(fit.training.rows.source)
         return self
@@ -211,9 +214,9 @@ class Monitor(OutlierMixin, MonitorScoringMixin):
             return self
         source = self._open_training(self._matched(X), self.preprocess, missing=True)
         source = source.with_(names=getattr(self, "feature_names_in_", None))
-        fit, outliers = self._learn(source, X, groups)
+        fit, outliers, cautions = self._learn(source, X, groups, "In an update: ")
         note = f"An update added a new normal from {rows}, of which {alarms:,} had alarmed."
-        self.cautions_ = [*self.cautions_, *(f"In an update: {x}" for x in self._cautions(fit))]
+        self.cautions_ = [*self.cautions_, *cautions]
         self.notes_ = [*self.notes_, note, *fit_notes(fit, outliers)]
         self.updates_ = [*self.updates_, (fit.training.rows.source.recipe, fit.baseline)]
         self.n_samples_ += source.shape[0]
@@ -299,46 +302,70 @@ class Monitor(OutlierMixin, MonitorScoringMixin):
         tags.input_tags.allow_nan = True
         return tags
 
-    def _learn(self, source: Source, X: Data, groups: Data | None) -> tuple[BaselineFit, Array]:
-        """The fit, and the rows that a robust one left out."""
-        (rule, config), charts = self._settings(), self._charts(source)
-        dated = self.order == "time" or bool(frame_kind(X) and is_dated(row_stamps(as_pandas(X))))
-        config = replace(config, dated=dated, drift=self.drift and charts.tails)
-        if groups is not None:
-            config = replace(config, groups=group_codes(groups, source))
-        elif config.order != "time":
-            config = replace(config, groups=replicate_codes(learn_steps(source)))
-        kept = regular_rows(source, config) if self.robust else None
-        fit = train(source, config, kept)
-        if self.statistic == "spe" and fit.covariance.k == fit.covariance.width:
+    def _learn(
+        self, source: Source, X: Data, groups: Data | None, prefix: str = ""
+    ) -> tuple[BaselineFit, Array, list[str]]:
+        """The fit, the rows that a robust one left out, and its cautions."""
+        settings = self._settings(source, X, groups)
+        kept = regular_rows(source, settings) if self.robust else None
+        training = train(source, settings, kept)
+        if self.statistic == "spe" and (k := training.covariance.k) == training.rows.width:
             raise InputError(
-                f"n_components={fit.covariance.k} leaves no residual, so SPE would never alarm; "
+                f"n_components={k} leaves no residual, so SPE would never alarm; "
                 "keep fewer components, or use another statistic"
             )
-        outliers = np.zeros(source.shape[0], bool) if kept is None else ~kept
-        return fit_baseline(fit, rule, charts), outliers
-
-    def _cautions(self, fit: BaselineFit) -> list[str]:
-        cautions = fit_cautions(fit, self.robust)
+        fit = fit_baseline(training, settings)
+        cautions = [prefix + caution for caution in fit_cautions(fit, self.robust)]
         for caution in cautions:
             warn(caution, UnsupportedRateWarning)
-        return cautions
+        return fit, np.zeros(source.shape[0], bool) if kept is None else ~kept, cautions
 
-    def _charts(self, source: Source) -> ChartConfig:
+    def _settings(self, source: Source, X: Data, groups: Data | None) -> Settings:
+        for name, choices in _CHOICES.items():
+            check_choice(name, getattr(self, name), choices)
+        rule = AlarmRule(
+            check_fraction("false_alarm", self.false_alarm),
+            self.statistic,
+            check_int("lags", self.lags, 0),
+            check_int("run", self.run),
+            check_float("max_missing", self.max_missing, 0, 1),
+        )
         modes = None if self.modes == "auto" else check_int("modes", self.modes)
-        smoothing = None
+        smoothing, shrinkage = None, 0.0 if self.limits == "classical" else None
         if self.smoothing != "auto":
             smoothing = check_float("smoothing", self.smoothing, _LEAST_SMOOTHING, 1)
-        if smoothing not in (None, 1) and self.order == "shuffled":
-            raise InputError('smoothing needs rows in time order, and order is "shuffled"')
-        if (self.statistic, self.limits) == ("combined", "held-out"):
-            return ChartConfig(self.limits, modes, smoothing, True, self._sides(source))
-        if modes not in (None, 1) or smoothing not in (None, 1) or self.sides:
+        if self.shrinkage != "auto":
+            shrinkage = check_float("shrinkage", self.shrinkage, 0, 1)
+        if self.row_order == "shuffled" and (rule.history_rows or smoothing not in (None, 1)):
             raise InputError(
-                'modes, sides and smoothing need statistic="combined" and limits="held-out"; '
-                "leave out one or the other"
+                'lags, run and smoothing need rows in time order, and row_order is "shuffled"; '
+                "leave one out"
             )
-        return ChartConfig(self.limits)
+        if standard := (self.statistic, self.limits) != ("combined", "held-out"):
+            if modes not in (None, 1) or smoothing not in (None, 1) or self.sides:
+                raise InputError(
+                    'modes, sides and smoothing need statistic="combined" and limits="held-out"; '
+                    "leave out one or the other"
+                )
+            modes = smoothing = 1
+        order = "time" if rule.history_rows else self.row_order
+        codes = None if groups is None else group_codes(groups, source)
+        if groups is None and order != "time":
+            codes = replicate_codes(learn_steps(source))
+        stamped = bool(frame_kind(X) and is_dated(row_stamps(as_pandas(X))))
+        return Settings(
+            rule,
+            self.limits,
+            order,
+            None if isinstance(k := self.n_components, str) and k == "auto" else cast(float, k),
+            shrinkage,
+            self.drift and not standard,
+            modes,
+            smoothing,
+            self._sides(source),
+            codes,
+            stamped or self.row_order == "time",
+        )
 
     def _sides(self, source: Source) -> Array | None:
         if self.sides is None:
@@ -353,27 +380,3 @@ class Monitor(OutlierMixin, MonitorScoringMixin):
                 raise unknown("sides", str(name), names)
             sides[names.index(str(name))] = _SIDES[side]
         return sides if sides.any() else None
-
-    def _settings(self) -> tuple[AlarmRule, FitConfig]:
-        check_choice("order", self.order, ORDERS)
-        check_choice("statistic", self.statistic, STATISTICS)
-        check_choice("limits", self.limits, LIMITS)
-        check_choice("drift", self.drift, (False, True))
-        check_choice("robust", self.robust, (False, True))
-        rule = AlarmRule(
-            check_fraction("false_alarm", self.false_alarm),
-            self.statistic,
-            check_int("lags", self.lags, 0),
-            check_int("run", self.run),
-            check_float("max_missing", self.max_missing, 0, 1),
-        )
-        if rule.history_rows and self.order == "shuffled":
-            raise InputError(
-                'lags and run need rows in time order, and order is "shuffled"; leave one out'
-            )
-        shrinkage = 0.0 if self.limits == "classical" else None
-        if self.shrinkage != "auto":
-            shrinkage = check_float("shrinkage", self.shrinkage, 0, 1)
-        wanted: Any = None if self.n_components == "auto" else self.n_components
-        order = "time" if rule.history_rows else self.order
-        return rule, FitConfig(order, rule.max_missing, rule.lags, wanted, shrinkage)

@@ -1,10 +1,8 @@
-"""Dividing rows into operating modes: each is split in two for as long as held-out rows gain.
+"""Dividing rows into operating modes, by hyperplanes that pass where held-out rows are scarce.
 
-The search runs on a sample, within its leading components, by classification EM (Celeux and
-Govaert, 1992). Its likelihood is Student's, so that heavy tails alone make no mode.
+This is divisive partitioning (Boley, 1998). Each cut is refined by Fisher's discriminant.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,219 +11,187 @@ from scipy import special
 from eigenlens.core.errors import InputError
 from eigenlens.core.linalg import descending_eigh, safe_divide
 from eigenlens.core.typing import Array
-from eigenlens.monitor.series import split_gains
 
-#: A mode needs this many rows, from this many groups, for some to be held out.
-FEWEST_MODE_ROWS, FEWEST_MODE_GROUPS = 10, 3
-_MOST_MODES = 16
+# A mode needs this many rows, from this many groups, for some to be held out.
+_FEWEST_ROWS, _FEWEST_GROUPS, _MOST_MODES = 10, 3, 16
 # The search sees this many components, and has at least this many rows for each.
 _DIMENSIONS, _ROWS_PER_DIMENSION = 32, 8
-_DEGREES_OF_FREEDOM, _FOLDS, _ROUNDS, _RIDGE = 5, 4, 8, 1e-6
+_STARTS, _ROUNDS, _RIDGE = 2, 3, 1e-6
 # Two halves are apart when their centres differ by this many times the sum of their standard
 # deviations. The halves of a Gaussian give 1.32, and those of a uniform 1.73.
 _APART = 1.8
-# Rows are counted within this share of that distance, and between the halves they must fall to
-# this share of their count at either centre.
-_WINDOW, _DIP = 0.15, 0.33
-# The gain in log likelihood must be this many standard errors, judged from so many blocks of
-# consecutive rows; or else this large for each row.
-_ERRORS, _BLOCKS, _LARGE_GAIN = 2.0, 10, 1.0
+# With the centres at 0 and 1, the density between them must dip to this share of either peak.
+# So many rows are added to both, or a few would leave a gap by chance.
+_GRID, _BANDWIDTH, _DIP, _CHANCE = np.linspace(-0.3, 1.3, 17), 0.08, 0.33, 3
+# A half that is nearer to this many rows of the other, for each of its own, would hide its faults.
+_MOST_TAKEN = 0.5
 # A sensor is coarsely rounded if this share of its values repeat another.
 _REPEATED = 0.5
 
 
 @dataclass(frozen=True, eq=False)
-class _Cluster:
-    center: Array
-    whitening: Array
-    log_weight: float
+class Cut:
+    """The rows of mode ``parent`` whose product with ``normal`` is above ``offset`` form a new one.
 
-    def distances(self, points: Array) -> Array:
-        white = (points - self.center) @ self.whitening
-        return np.asarray(np.vecdot(white, white))
-
-    def log_density(self, points: Array) -> Array:
-        power = (_DEGREES_OF_FREEDOM + len(self.center)) / 2
-        return self.log_weight - power * np.log1p(self.distances(points) / _DEGREES_OF_FREEDOM)
-
-
-@dataclass(frozen=True, eq=False)
-class Partition:
-    """Clusters within the span of the rows of ``basis``."""
-
-    basis: Array
-    clusters: list[_Cluster]
-
-    def assign(self, block: Array) -> Array:
-        """The number of each row's cluster."""
-        return _assign(self.clusters, block @ self.basis.T)
-
-    def without(self, dropped: Sequence[int], sample: Array, groups: Array) -> "Partition | None":
-        """The other clusters, as far as each has enough of the ``sample``; None if one is left."""
-        rest = Partition(self.basis, [x for n, x in enumerate(self.clusters) if n not in dropped])
-        if len(rest.clusters) < 2:
-            return None
-        labels = rest.assign(sample)
-        small = [n for n in range(len(rest.clusters)) if not _is_enough(groups[labels == n])]
-        return rest.without(small[:1], sample, groups) if small else rest
-
-
-@dataclass(frozen=True, eq=False)
-class _Split:
-    """Which of a cluster's rows leave it, and the held-out log likelihood that all gain.
-
-    A cluster without a ``supported`` split can only be halved, and its sum of squares is the gain.
+    ``dip`` is the density of held-out rows there, over the lower peak. A cut that only halves its
+    rows has one above 1, and the less so the more rows it has.
     """
 
-    second: Array
-    gain: float
-    supported: bool
+    parent: int
+    normal: Array
+    offset: float
+    dip: float
 
 
-def find_partition(
-    sample: Array, components: Array, wanted: int | None, groups: Array
-) -> Partition | None:
-    """``wanted`` clusters, or as many as the rows support; None for one.
+def assign(cuts: list[Cut], block: Array) -> Array:
+    """Each row's mode."""
+    labels = np.zeros(len(block), int)
+    for label, cut in enumerate(cuts, 1):
+        labels[(labels == cut.parent) & (block @ cut.normal > cut.offset)] = label
+    return labels
 
-    ``groups`` has a code for each row of ``sample``; rows with one code are held out together.
+
+def find_cuts(sample: Array, components: Array, wanted: int | None, groups: Array) -> list[Cut]:
+    """The cuts into ``wanted`` modes, or as many as the rows support.
+
+    Rows with one code in ``groups`` are held out together.
     """
-    basis = components[: max(min(_DIMENSIONS, len(sample) // _ROWS_PER_DIMENSION), 1)]
-    # The levels of a coarsely rounded sensor are no modes, so they are blurred into each other.
-    dither = np.random.default_rng(0).normal(scale=_blur(sample), size=sample.shape)
-    points = (sample + dither) @ basis.T
-    floor = _RIDGE * points.var(axis=0).mean() * np.eye(len(basis))
-    labels = np.zeros(len(points), int)
-    splits = [_split(points, groups, floor)]
-    while len(splits) < (wanted or _MOST_MODES):
-        ranks = [(x.supported, x.gain) if x else (False, -np.inf) for x in splits]
-        split = splits[best := ranks.index(max(ranks))]
-        if split is None or not (wanted or split.supported):
+    basis = components[:_DIMENSIONS]
+    points = _dithered(sample) @ basis.T
+    cuts: list[Cut] = []
+    offers, changed = [], [0]
+    while len(cuts) + 1 < (wanted or _MOST_MODES):
+        labels = assign(cuts, sample)
+        for mode in changed:
+            own = labels == mode
+            offers += _offers(mode, sample[own], points[own], basis, groups[own])
+        offers = [cut for cut in offers if cut.dip < _DIP or wanted]
+        if not offers:
             break
-        labels[np.flatnonzero(labels == best)[split.second]] = len(splits)
-        splits.append(None)
-        for mode in (best, len(splits) - 1):
-            splits[mode] = _split(points[labels == mode], groups[labels == mode], floor)
-    if wanted and len(splits) < wanted:
+        cuts.append(best := min(offers, key=lambda cut: cut.dip))
+        offers, changed = [x for x in offers if x.parent != best.parent], [best.parent, len(cuts)]
+    if wanted and len(cuts) + 1 < wanted:
         raise InputError(
-            f"modes={wanted}, but the rows divide into only {len(splits)} of at least "
-            f'{FEWEST_MODE_ROWS} rows each; ask for fewer, or for "auto"'
+            f"modes={wanted}, but the rows divide into only {len(cuts) + 1} of at least "
+            f'{_FEWEST_ROWS} rows each; ask for fewer, or for "auto"'
         )
-    return Partition(basis, _clusters(points, labels, floor)).without([], sample, groups)
+    return cuts
 
 
-def _blur(sample: Array) -> Array:
-    """In a column of a few repeated values, half the usual step between them; else 0.
+def _dithered(sample: Array) -> Array:
+    """The levels of a coarsely rounded sensor are no modes, so they are blurred into each other.
 
-    Each gap is weighted by its share of the mean difference between two rows. A set point seldom
-    changes from row to row, and is blurred only by as much as it does.
+    The noise is half the usual gap, each gap weighted by its share of the mean difference between
+    two rows. A set point seldom changes from row to row, and is blurred only by as much as it does.
     """
-    ordered, count = np.sort(sample, axis=0), len(sample)
-    gaps = np.diff(ordered, axis=0)
+    gaps, count = np.diff(np.sort(sample, axis=0), axis=0), len(sample)
+    if not (rounded := np.mean(gaps == 0, axis=0) > _REPEATED).any():
+        return sample
     pairs = np.arange(1.0, count) * np.arange(count - 1.0, 0, -1)
     steps = safe_divide(pairs @ np.square(gaps), pairs @ gaps)
     flicker = np.sqrt(np.square(np.diff(sample, axis=0)).mean(axis=0))
-    return np.where(np.mean(gaps == 0, axis=0) > _REPEATED, np.minimum(steps / 2, 2 * flicker), 0)
+    return np.random.default_rng(0).normal(sample, rounded * np.minimum(steps / 2, 2 * flicker))
 
 
-def _is_enough(groups: Array) -> bool:
-    return len(groups) >= FEWEST_MODE_ROWS and len(np.unique(groups)) >= FEWEST_MODE_GROUPS
+def _offers(mode: int, sample: Array, points: Array, basis: Array, groups: Array) -> list[Cut]:
+    """Cuts of a mode, as far as they leave enough rows on either side.
 
-
-def _clusters(points: Array, labels: Array, floor: Array) -> list[_Cluster]:
-    """Each label's cluster. A small one borrows its shape from all (Friedman, 1989)."""
-    parts = [points[labels == label] for label in range(labels.max() + 1)]
-    centers = [part.mean(axis=0) for part in parts]
-    scatters = [(x := part - center).T @ x for part, center in zip(parts, centers, strict=True)]
-    prior = points.shape[1] + 1
-    pooled = prior * np.sum(scatters, axis=0) / len(points)
-    clusters = []
-    for part, center, scatter in zip(parts, centers, scatters, strict=True):
-        root = np.linalg.cholesky((scatter + pooled) / (len(part) + prior) + floor)
-        log_weight = np.log(len(part) / len(points)) - np.log(root.diagonal()).sum()
-        clusters.append(_Cluster(center, np.linalg.inv(root).T, float(log_weight)))
-    return clusters
-
-
-def _assign(clusters: list[_Cluster], points: Array) -> Array:
-    return np.asarray(np.argmax([cluster.log_density(points) for cluster in clusters], axis=0))
-
-
-def _split(points: Array, groups: Array, floor: Array) -> _Split | None:
-    if len(points) < 2 * FEWEST_MODE_ROWS:
-        return None
-    cut, halves = _starts(points, floor)
-    if splits := [x for start in (cut, halves) if (x := _refined(points, start, groups, floor))]:
-        return max(splits, key=lambda x: x.gain)
-    if not (_is_enough(groups[halves]) and _is_enough(groups[~halves])):
-        return None
-    return _Split(halves, len(points) * float(points.var(axis=0).sum()), False)
-
-
-def _starts(points: Array, floor: Array) -> list[Array]:
-    """The clearest cut along any of several directions, and the halves along the first component.
-
-    The directions are the components, and the invariant coordinates (Tyler et al., 2009), which
-    show clusters in a direction of any variance.
+    They start from halves, and from the clearest gaps along the components and the invariant
+    coordinates (Tyler et al., 2009), which show clusters in a direction of any variance.
     """
-    centred, count = points - points.mean(axis=0), len(points)
-    variances, components = descending_eigh(centred.T @ centred / count + floor)
-    white = centred @ components.T / np.sqrt(variances)
+    if len(points) < 2 * _FEWEST_ROWS:
+        return []
+    center, kept = points.mean(axis=0), slice(len(points) // _ROWS_PER_DIMENSION)
+    variances, axes = descending_eigh((points - center).T @ (points - center) / len(points))
+    axes = safe_divide(axes, np.sqrt(variances + _RIDGE * variances.mean())[:, None])[kept]
+    white = (points - center) @ axes.T
     invariant = descending_eigh((white.T * np.vecdot(white, white)) @ white)[1]
-    views = np.hstack([white, white @ invariant[[0, -1]].T])
-    ordered = np.sort(views, axis=0)
+    views = np.vstack([np.eye(len(axes)), invariant[[0, -1]]])
+    gains, thresholds = _clearest_gaps(white @ views.T)
+    offers = []
+    starts = [(views[0], 0), *((views[x], thresholds[x]) for x in np.argsort(-gains)[:_STARTS])]
+    for axis, threshold in starts:
+        second = white @ axis > threshold
+        halving = axis, threshold, 1 + 1 / (1 + min(second.sum(), (~second).sum()))
+        axis, threshold, dip = _refined(white, groups, second) or halving
+        offset = threshold + axis @ axes @ center
+        second = sample @ (normal := axis @ axes @ basis) > offset
+        if _are_enough(groups, second):
+            offers.append(Cut(mode, normal, offset, dip))
+    return offers
+
+
+def _clearest_gaps(views: Array) -> tuple[Array, Array]:
+    """Each column's minimum-error threshold (Kittler and Illingworth, 1986), after its gain."""
+    ordered, count = np.sort(views, axis=0), len(views)
     share = np.arange(1, count)[:, None] / count
-    within = np.maximum(1 - split_gains(ordered) / count, _RIDGE)
-    gains = -np.log(within) / 2 - special.entr(share) - special.entr(1 - share)
-    gains[: FEWEST_MODE_ROWS - 1] = gains[count - FEWEST_MODE_ROWS :] = -np.inf
-    cut, view = np.unravel_index(gains.argmax(), gains.shape)
-    return [views[:, view] > ordered[cut, view], white[:, 0] > 0]
+    sums = np.cumsum(ordered - ordered.mean(axis=0), axis=0)[:-1] / count
+    within = 1 - safe_divide(np.square(sums) / (share * (1 - share)), ordered.var(axis=0))
+    gains = -np.log(np.maximum(within, _RIDGE)) / 2 - special.entr(share) - special.entr(1 - share)
+    gains[: _FEWEST_ROWS - 1] = gains[count - _FEWEST_ROWS :] = -np.inf
+    best, each = gains.argmax(axis=0), np.arange(views.shape[1])
+    return gains[best, each], (ordered[best, each] + ordered[best + 1, each]) / 2
 
 
-def _refined(points: Array, second: Array, groups: Array, floor: Array) -> _Split | None:
+def _refined(white: Array, groups: Array, second: Array) -> tuple[Array, float, float] | None:
+    """The axis, threshold and dip of two modes near this division; None unless they are apart."""
     for _ in range(_ROUNDS):
-        if not (_is_enough(groups[second]) and _is_enough(groups[~second])):
+        if not _are_enough(groups, second):
             return None
-        pair = _clusters(points, second.astype(int), floor)
-        fitted, second = second, _assign(pair, points) == 1
-        if (fitted == second).all():
-            break
-    step = pair[1].center - pair[0].center
-    spreads = [np.linalg.inv(x.whitening @ x.whitening.T) for x in pair]
-    axis = np.linalg.solve(spreads[0] + spreads[1], step)
-    apart = axis @ step > _APART * sum(np.sqrt(axis @ spread @ axis) for spread in spreads)
-    if not (apart and _has_dip((points - pair[0].center) @ axis / (axis @ step))):
+        axis, places = _discriminant(white, second)
+        second = places > _valley(places)[0]
+    if not _are_enough(groups, second):
         return None
-    gains = _held_out_gains(points, fitted, groups, floor)
-    if gains is None:
-        return None
-    blocks = [x.mean() for x in np.array_split(gains[np.argsort(groups, kind="stable")], _BLOCKS)]
-    errors = _ERRORS * np.std(blocks, ddof=1) / np.sqrt(_BLOCKS)
-    clear = gains.mean() > min(errors, _LARGE_GAIN)
-    return _Split(fitted, float(gains.sum()), True) if clear else None
-
-
-def _has_dip(places: Array) -> bool:
-    """Whether rows are scarce somewhere between two centres, at 0 and 1, as in no long tail."""
-    first, *between, last = (np.sum(np.abs(places - x) < _WINDOW) for x in np.linspace(0, 1, 5))
-    return bool(min(between) < _DIP * min(first, last))
-
-
-def _held_out_gains(points: Array, second: Array, groups: Array, floor: Array) -> Array | None:
-    """Each row's log likelihood under two clusters over that under one, fitted without its fold.
-
-    Each half is cut into contiguous folds, so a mode may be one stretch of the rows.
-    """
-    _, first_row, codes = np.unique(groups, return_index=True, return_inverse=True)
-    folds = np.zeros(len(first_row), int)
-    for half in (second[first_row], ~second[first_row]):
-        folds[half] = np.arange(half.sum()) * _FOLDS // max(half.sum(), 1)
-    gains = np.empty(len(points))
-    for fold in range(_FOLDS):
-        held = folds[codes] == fold
-        fitted, labels = points[~held], second[~held].astype(int)
-        if not 0 < labels.sum() < len(labels):
+    # Each side is cut into two contiguous folds, so a mode may be one stretch of the rows.
+    late = groups > np.where(second, np.median(groups[second]), np.median(groups[~second]))
+    for held in (late, ~late):
+        if second[~held].all() or not second[~held].any():
             return None
-        two = [x.log_density(points[held]) for x in _clusters(fitted, labels, floor)]
-        (one,) = _clusters(fitted, np.zeros_like(labels), floor)
-        gains[held] = np.maximum(*two) - one.log_density(points[held])
-    return gains
+        places[held] = _discriminant(white, second, ~held)[1][held]
+    one, other = places[~second], places[second]
+    apart = other.mean() - one.mean() > _APART * (one.std() + other.std())
+    if not (apart and (dip := _valley(places)[1]) < _DIP and _are_own(white, second)):
+        return None
+    return axis, float((white[~second] @ axis).max() + (white[second] @ axis).min()) / 2, dip
+
+
+def _discriminant(white: Array, second: Array, fitted: Array | bool = True) -> tuple[Array, Array]:
+    """Fisher's axis, and the rows' places on it, with the two centres at 0 and 1."""
+    centers, covariances = _halves(white[fitted & ~second], white[fitted & second])
+    step = centers[1] - centers[0]
+    axis = np.linalg.solve(covariances.sum(axis=0), step)
+    return axis, safe_divide((white - centers[0]) @ axis, axis @ step)
+
+
+def _halves(*parts: Array) -> tuple[Array, Array]:
+    """The centres and covariances. A small part borrows its shape from both (Friedman, 1989)."""
+    centers, counts = np.array([x.mean(axis=0) for x in parts]), np.array([len(x) for x in parts])
+    scatters = np.array([(x - c).T @ (x - c) for x, c in zip(parts, centers, strict=True)])
+    prior = centers.shape[1] + 1
+    scatters += prior * scatters.sum(axis=0) / counts.sum()
+    return centers, scatters / (counts + prior)[:, None, None] + _RIDGE * np.eye(prior - 1)
+
+
+def _are_enough(groups: Array, second: Array) -> bool:
+    return all(
+        len(x) >= _FEWEST_ROWS and len(np.unique(x)) >= _FEWEST_GROUPS
+        for x in (groups[second], groups[~second])
+    )
+
+
+def _valley(places: Array) -> tuple[float, float]:
+    """Where rows are scarcest between the centres, and their density there over the lower peak."""
+    density = np.exp(-np.square((places - _GRID[:, None]) / _BANDWIDTH) / 2).sum(axis=1)
+    peaks = np.minimum(np.maximum.accumulate(density), np.maximum.accumulate(density[::-1])[::-1])
+    depths = np.where(np.abs(_GRID - 0.5) < 0.5, (density + _CHANCE) / (peaks + _CHANCE), np.inf)
+    best = np.lexsort((np.abs(_GRID - 0.5), depths))[0]
+    return _GRID[best], depths[best]
+
+
+def _are_own(white: Array, second: Array) -> bool:
+    """Whether neither half is so broad that it takes the other's rows."""
+    centers, covariances = _halves(white[~second], white[second])
+    residuals = white - centers[:, None]
+    nearer = np.vecdot(residuals @ np.linalg.inv(covariances), residuals).argmin(axis=0)
+    taken = np.bincount(nearer[nearer != second], minlength=2)
+    return bool((taken <= _MOST_TAKEN * np.bincount(second)).all())

@@ -13,10 +13,9 @@ from eigenlens.core.wording import component_names
 from eigenlens.export.stages import Scale, Stage
 from eigenlens.frames.kinds import as_pandas, frame_kind, frame_of, labelled
 from eigenlens.models.base import Model
-from eigenlens.monitor.baseline import SCORE, Baseline
+from eigenlens.monitor.baseline import SCORE, AlarmRule, Baseline
 from eigenlens.monitor.events import MOST_CAUSES, EventLog, event_columns
-from eigenlens.monitor.review import Reviewer, verdict_columns
-from eigenlens.monitor.rule import AlarmRule
+from eigenlens.monitor.review import Reviewer
 from eigenlens.monitor.stages import score_stages
 from eigenlens.monitor.stamps import row_stamps
 from eigenlens.sources import tiles
@@ -179,7 +178,7 @@ class MonitorScoringMixin(Model):
         frame with n rows
         """
         review = self._reviewer(X, history).review(check_int("causes", causes, 0))
-        return _frame(verdict_columns(review, self.features_, self.n_modes_ > 1, causes), X)
+        return _frame(review.columns(self.features_, self.n_modes_ > 1, causes), X)
 
     def events(self, X: Data, *, history: Data | None = None) -> Any:
         """A frame with a row for each run of alarms, and for each sensor that died or froze.
@@ -219,14 +218,13 @@ class MonitorScoringMixin(Model):
         -------
         frame of shape (n, n_components)
         """
-        rows = self.baseline_.view(self._reviewer(X, history).rows, self.recipe_)
-        covariance = self.baseline_.covariance
+        rows, covariance = self._reviewer(X, history).rows, self.baseline_.covariance
         count = covariance.k if n_components is None else n_components
         count = check_int("n_components", count, 1, len(covariance.variances))
 
         def work(window: Tile, part: slice) -> Array:
             block = rows.block(window, part)
-            readable = ~rows.unreadable(block)
+            readable = ~np.isnan(block[:, : len(rows.spread)]).all(axis=1)
             block[readable] = covariance.shrunk.conditional_mean(block[readable])
             return block @ covariance.components[:count].T
 

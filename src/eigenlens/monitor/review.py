@@ -1,14 +1,14 @@
 """New rows before all of a monitor's baselines: each is judged by the one that suits it best."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from eigenlens.core.typing import Array, Tile
 from eigenlens.monitor.baseline import SCORE, Baseline
-from eigenlens.monitor.explain import largest_shares, signed_shares
+from eigenlens.monitor.explain import signed_shares
 from eigenlens.monitor.rows import MonitorRows
 from eigenlens.sources import tiles
 from eigenlens.sources.source import Source
@@ -16,6 +16,7 @@ from eigenlens.stats.recipe import Recipe
 
 # After the first cause, a feature is named if it has this share of the score, or of the first's.
 _LEAST_SHARE, _LEAST_OF_FIRST = 0.1, 0.5
+VERDICTS = np.array(["normal", "alarm", "unreadable"], object)
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +25,8 @@ class Review:
 
     Attributes
     ----------
+    verdict
+        0 for a normal row, 1 for an alarm and 2 for an unreadable row.
     missing
         How many cells it lacks.
     mode
@@ -32,23 +35,27 @@ class Review:
         The positions and signed shares of an alarm's leading features. A blank row has none.
     """
 
+    verdict: Array
     t2: Array
     spe: Array
     score: Array
-    alarm: Array
     missing: Array
     mode: Array
     features: Array
     shares: Array
 
-    @property
-    def unreadable(self) -> Array:
-        """The rows that could not be scored."""
-        return np.asarray(self.score == np.inf)
-
-    def part(self, rows: slice) -> "Review":
-        """The same for some of the rows."""
-        return Review(*(getattr(self, field.name)[rows] for field in fields(self)))
+    def columns(self, names: Sequence[Any], modes: bool, causes: int) -> dict[str, Array]:
+        """Those of ``Monitor.verdicts``."""
+        columns = {name: getattr(self, name) for name in ("score", "t2", "spe", "missing")}
+        columns, sizes = {"verdict": VERDICTS[self.verdict], **columns}, np.abs(self.shares)
+        least = np.minimum(_LEAST_SHARE, _LEAST_OF_FIRST * sizes[:, :1])
+        labels, directions = np.array([*names, None], object), np.array(["low", "high", None])
+        for rank, named in enumerate((sizes[:, :causes] > least).T):
+            direction = np.where(named & (self.verdict == 1), self.shares[:, rank] > 0, -1)
+            columns[f"cause_{rank + 1}"] = labels[np.where(named, self.features[:, rank], -1)]
+            columns[f"direction_{rank + 1}"] = directions[direction]
+            columns[f"share_{rank + 1}"] = np.where(named, sizes[:, rank], np.nan)
+        return columns | {"mode": self.mode + 1} if modes else columns
 
 
 class Reviewer:
@@ -57,26 +64,25 @@ class Reviewer:
     def __init__(
         self, source: Source, fits: Sequence[tuple[Recipe, Baseline]], history: Array | None = None
     ) -> None:
-        self.first = fits[0][1]
-        rows = MonitorRows(source.in_float64(), self.first.rule.max_missing, self.first.rule.lags)
-        self.rows = rows = rows.windowed(max(x.history_rows for _, x in fits), history)
-        self._views = [(baseline, baseline.view(rows, recipe)) for recipe, baseline in fits]
+        self.first, source = fits[0][1], source.in_float64()
+        rule, tile_size = self.first.rule, source.tile_size(tiles.PRODUCT_TILE)
+        rows = MonitorRows(source, tile_size, rule.max_missing, rule.lags)
+        rows = rows.windowed(max(baseline.history_rows for _, baseline in fits), history)
+        self._views = [
+            (baseline, replace(rows, source=source.with_(recipe=recipe), drift=baseline.drift))
+            for recipe, baseline in fits
+        ]
+        self.rows = self._views[0][1]
 
     def statistics(self) -> Array:
         """T², SPE and the score, shape (3, rows)."""
-        recipe, alone = self.rows.source.recipe, len(self._views) == 1
-
-        def work(window: Tile, part: slice) -> Array:
-            plain = self.first.measure_plain(window, recipe) if alone else None
-            return (self._judge(window, part)[0] if plain is None else plain).T
-
-        return self.rows.map(work, 3).T
+        return self.rows.map(lambda *window: self._judge(*window)[0].T, 3).T
 
     def shares(self) -> Array:
         """Each feature's signed share of each row's score."""
 
         def work(window: Tile, part: slice) -> Array:
-            return self._judge(window, part)[2](np.arange(window.shape[0]))
+            return self._judge_fully(window, part)[2](np.arange(window.shape[0]))
 
         return self.rows.map(work, self.rows.source.width)
 
@@ -86,31 +92,44 @@ class Reviewer:
 
         def work(window: Tile, part: slice) -> Array:
             statistics, modes, explain = self._judge(window, part)
-            leading = np.zeros((len(modes), 2, causes))
-            caused = statistics[SCORE] > limit
-            missing = np.isnan(tiles.dense(window)).sum(axis=1)
-            caused[missing > 0] &= ~self.rows.blank(window[missing > 0])
+            found, caused = np.zeros((len(modes), 5 + 2 * causes)), statistics[SCORE] > limit
+            found[:, :3], found[:, 4] = statistics.T, modes
+            if (missing := np.isnan(tiles.dense(window))).any():
+                found[:, 3] = missing.sum(axis=1)
+                caused &= ~self.rows.blank(window)
             if causes and caused.any():
-                leading[caused] = largest_shares(explain(np.flatnonzero(caused)), causes)
-            return np.column_stack([*statistics, missing, modes, leading[:, 0], leading[:, 1]])
+                shares = explain(np.flatnonzero(caused))
+                order = np.argsort(-np.abs(shares), axis=1, kind="stable")[:, :causes]
+                found[caused, 5:] = np.hstack([order, np.take_along_axis(shares, order, axis=1)])
+            return found
 
         found = self.rows.map(work, 5 + 2 * causes)
-        t2, spe, score, missing, mode = found[:, :5].T
-        features, shares = np.hsplit(found[:, 5:], [causes])
-        missing, mode, features = (x.astype(int) for x in (missing, mode, features))
-        return Review(t2, spe, score, score > limit, missing, mode, features, shares)
+        (t2, spe, score), counts = found[:, :3].T, found[:, 3 : 5 + causes].astype(int)
+        verdict, shares = 1 * (score > limit) + (score == np.inf), found[:, 5 + causes :]
+        return Review(verdict, t2, spe, score, counts[:, 0], counts[:, 1], counts[:, 2:], shares)
 
     def _judge(self, window: Tile, part: slice) -> tuple[Array, Array, Callable[[Array], Array]]:
         """The statistics and modes of a window, and a function that explains some of its rows."""
+        recipe, alone = self.rows.source.recipe, len(self._views) == 1
+        if not alone or (plain := self.first.measure_plain(window, recipe)) is None:
+            return self._judge_fully(window, part)
+
+        def explain(which: Array) -> Array:
+            return self._judge_fully(window[which], part)[2](np.arange(len(which)))
+
+        return plain, np.zeros(len(window), int), explain
+
+    def _judge_fully(
+        self, window: Tile, part: slice
+    ) -> tuple[Array, Array, Callable[[Array], Array]]:
         found = [baseline.judge(rows, window, part) for baseline, rows in self._views]
-        statistics, modes = found[0].statistics, found[0].nearest.labels
-        best, offset = np.zeros(len(modes), int), len(self.first.mixture)
-        for number, (baseline, _) in enumerate(self._views[1:], 1):
-            scaled = found[number].statistics * (_limits(self.first) / _limits(baseline))
-            better = scaled[SCORE] < statistics[SCORE]
-            statistics = np.where(better, scaled, statistics)
-            modes = np.where(better, offset + found[number].nearest.labels, modes)
-            best[better], offset = number, offset + len(baseline.mixture)
+        limits = np.array(
+            [[x.rule.t2_limit, x.rule.spe_limit, x.rule.limit] for x, _ in self._views]
+        )
+        scaled = np.array([x.statistics for x in found]) * (limits[0] / limits)[..., None]
+        best, each = scaled[:, SCORE].argmin(axis=0), np.arange(window.shape[0])
+        offsets = np.cumsum([0, *(len(baseline.mixture) for baseline, _ in self._views)])
+        modes = np.array([x.nearest.labels for x in found])[best, each] + offsets[best]
 
         def explain(which: Array) -> Array:
             shares = np.empty((len(which), self.rows.source.width))
@@ -119,30 +138,4 @@ class Reviewer:
                     shares[own] = signed_shares(baseline, rows, window, found[number], which[own])
             return shares
 
-        return statistics, modes, explain
-
-
-def verdict_columns(
-    review: Review, names: Sequence[Any], modes: bool, causes: int
-) -> dict[str, Array]:
-    """The columns of ``Monitor.verdicts``."""
-    unreadable, sizes = review.unreadable, np.abs(review.shares[:, :causes])
-    columns = {
-        "verdict": np.array(["normal", "alarm", "unreadable"], object)[
-            review.alarm + 1 * unreadable
-        ],
-        **{name: getattr(review, name) for name in ("score", "t2", "spe", "missing")},
-    }
-    least = np.minimum(_LEAST_SHARE, _LEAST_OF_FIRST * sizes[:, :1])
-    labels, directions = np.array([*names, None], object), np.array(["low", "high", None])
-    for rank, named in enumerate((sizes > least).T):
-        direction = np.where(named & ~unreadable, review.shares[:, rank] > 0, -1)
-        columns[f"cause_{rank + 1}"] = labels[np.where(named, review.features[:, rank], -1)]
-        columns[f"direction_{rank + 1}"] = directions[direction]
-        columns[f"share_{rank + 1}"] = np.where(named, sizes[:, rank], np.nan)
-    return columns | {"mode": review.mode + 1} if modes else columns
-
-
-def _limits(baseline: Baseline) -> Array:
-    rule = baseline.rule
-    return np.array([[rule.t2_limit], [rule.spe_limit], [rule.limit]])
+        return scaled[best, :, each].T, modes, explain

@@ -5,8 +5,7 @@ from scipy import special
 
 from eigenlens.core.linalg import safe_divide
 from eigenlens.core.typing import Array
-from eigenlens.monitor.baseline import MEAN, ROW, SPREAD, TAIL, Baseline
-from eigenlens.monitor.covariance import shrunk_weights
+from eigenlens.monitor.baseline import MEAN, ROW, SPREAD, Baseline
 from eigenlens.stats.covariance import SpikedCovariance
 from eigenlens.stats.recipe import Recipe
 
@@ -14,17 +13,20 @@ from eigenlens.stats.recipe import Recipe
 RANGE_TAIL = 0.005
 
 
-def normal_ranges(recipe: Recipe, baseline: Baseline) -> Array:
+def normal_ranges(fits: list[tuple[Recipe, Baseline]]) -> Array:
     """Each mode's low and high values as stored, shape (modes, 2, columns); NaN if there are none.
 
     A drifting column has none. Where the fit kept no ranges, they are a Gaussian's.
     """
-    columns = recipe.columns
-    if baseline.ranges is None:
-        steps = special.ndtri([[RANGE_TAIL], [1 - RANGE_TAIL]])
-        known = recipe.centers and not recipe.steps
-        return np.where(known, columns.center + steps * columns.spread, np.nan)[None]
-    return np.where(drifting(recipe, baseline), np.nan, baseline.ranges)
+    ranges = []
+    for recipe, baseline in fits:
+        own, unknown = baseline.ranges, drifting(recipe, baseline)
+        if own is None:
+            steps = special.ndtri([[[RANGE_TAIL], [1 - RANGE_TAIL]]])
+            own = recipe.columns.center + steps * recipe.columns.spread
+            unknown |= bool(recipe.steps) or not recipe.centers
+        ranges.append(np.where(unknown, np.nan, own))
+    return np.concatenate(ranges)
 
 
 def drifting(recipe: Recipe, baseline: Baseline) -> Array:
@@ -35,88 +37,47 @@ def drifting(recipe: Recipe, baseline: Baseline) -> Array:
     return mask
 
 
-def roles(recipe: Recipe, baseline: Baseline) -> list[str]:
-    """How each column is judged, in a few words."""
-    varying = np.flatnonzero(~recipe.columns.constant)
-    words = np.full(len(recipe.columns.constant), "any change", object)
-    words[varying], words[recipe.dropped(len(words))] = "level", "not watched"
-    if (drift := baseline.drift) is not None:
-        words[varying[drift.followers]] = "relation to drifting columns"
-        words[varying[drift.anchors]] = "changes"
-    if baseline.sides is not None:
-        words += np.array(["", ", if high", ", if low"], object)[baseline.sides.astype(int)]
-    return list(words)
-
-
 def sensitivity(recipe: Recipe, baseline: Baseline) -> Array:
     """The lasting shift of each column that raises the median score to the limit.
 
     A shift δ of column j adds δ² Pⱼⱼ to the median of a distance with precision P. A column that
     drifts by itself is given its least sudden step. The units are those that the steps leave.
     """
-    rule, drift, columns = baseline.rule, baseline.drift, recipe.columns
-    width, weights = int((~columns.constant).sum()), baseline.weights
-    medians = _gaussian_medians(baseline) if baseline.medians is None else baseline.medians
-    room = np.maximum(safe_divide(np.full(len(weights), rule.limit), weights) - medians, 0)
-    shares = np.array([mode.share for mode in baseline.mixture])
+    rule, drift, varying = baseline.rule, baseline.drift, ~recipe.columns.constant
+    room, width = (
+        safe_divide(np.full(3, rule.limit), baseline.weights) - baseline.medians,
+        varying.sum(),
+    )
 
-    def typical(covariances: list[SpikedCovariance]) -> Array:
-        logs = np.log([_precision_gains(x, width) for x in covariances])
-        return np.asarray(np.exp(shares @ logs))
+    def gains(components: Array, weights: Array) -> Array:
+        """What a unit shift at all lags adds to weighted squared scores, and last the residual."""
+        shaped = components.reshape(len(components), -1, width)
+        squares = np.square(shaped.sum(axis=1))
+        outside = (shaped.shape[1] - squares.sum(axis=0)) * (len(components) < components.shape[1])
+        return np.asarray(weights @ np.vstack([squares, np.maximum(outside, 0)]))
 
-    if rule.statistic == "combined":
-        sudden = typical([mode.covariance for mode in baseline.mixture])
-    else:
-        covariance = baseline.covariance
-        parts = shrunk_weights(
-            covariance.variances, covariance.width, covariance.shrinkage, covariance.k
-        )
-        sudden = rule.row_scores(_gains(covariance.components, parts, width))
-    steady = sudden if drift is None else typical(baseline.steady_covariances)
+    def typical(covariances: list[SpikedCovariance], shares: list[float]) -> Array:
+        each = [gains(x.components, 1 / np.append(x.variances, x.noise)) for x in covariances]
+        return np.asarray(np.exp(shares @ np.log(each)))
+
+    shares = [mode.share for mode in baseline.mixture]
+    steady = typical(baseline.steady_covariances, shares)
+    if rule.statistic != "combined":
+        steady = rule.row_scores(gains(baseline.covariance.components, baseline.covariance.weights))
     # The inverse of the squared shift, which is the largest over the charts.
     power = safe_divide(steady, room[ROW])
-    if baseline.mean is not None:
-        mean = _precision_gains(baseline.mean.covariance, width)
+    if baseline.smoothing is not None:
+        mean = typical([baseline.smoothing.mean.covariance], [1.0])
         power = np.max([power, safe_divide(mean, room[MEAN]), safe_divide(steady, room[SPREAD])], 0)
     if drift is not None:
-        alone = drift.anchors[~drift.slopes.any(axis=1)]
+        sudden = typical([mode.covariance for mode in baseline.mixture], shares)
+        alone = drift.anchors[~drift.followed]
         power[alone] = safe_divide(sudden, room[ROW])[alone]
         power *= np.square(drift.gain)
-    if (tails := baseline.tails) is not None and weights[TAIL]:
-        # A column with both sides watched is as hard to see as its longer tail.
-        reach = np.zeros(width)
-        np.maximum.at(reach, tails.columns, tails.reach(np.sqrt(rule.limit / weights[TAIL])))
-        sided = np.zeros(width) if baseline.sides is None else baseline.sides[~columns.constant]
-        whole = (np.bincount(tails.columns, minlength=width) == 2 - np.abs(sided)) & (reach > 0)
-        power[whole] = np.maximum(power[whole], reach[whole] ** -2)
-    if baseline.bounds is not None:
-        power = np.maximum(power, baseline.bounds**-2)
-    shifts = np.where(recipe.dropped(len(columns.scale)), np.inf, 0)
+    if (fences := baseline.fences) is not None:
+        sides = np.zeros(width) if baseline.sides is None else baseline.sides
+        power = np.maximum(power, np.where(sides, fences.min(axis=0), fences.max(axis=0)) ** -2)
+    shifts = np.where(recipe.dropped(len(varying)), np.inf, 0)
     with np.errstate(divide="ignore"):
-        shifts[~columns.constant] = columns.scale[~columns.constant] / np.sqrt(power)
+        shifts[varying] = recipe.columns.scale[varying] / np.sqrt(power)
     return shifts
-
-
-def _gaussian_medians(baseline: Baseline) -> Array:
-    covariance = baseline.covariance
-    parts = shrunk_weights(
-        covariance.variances, covariance.width, covariance.shrinkage, covariance.k
-    )
-    usual = baseline.rule.row_scores(parts[:, :-1] @ covariance.variances[:, None])
-    return np.asarray(np.eye(len(baseline.weights))[ROW] * usual)
-
-
-def _precision_gains(covariance: SpikedCovariance, width: int) -> Array:
-    precision = covariance.precision
-    return _gains(precision.components, np.append(precision.variances, precision.noise), width)
-
-
-def _gains(components: Array, weights: Array, width: int) -> Array:
-    """What a unit shift of each column, at all its lags, adds to weighted sums of squared scores.
-
-    The last weight is that of the residual.
-    """
-    shaped = components.reshape(len(components), -1, width)
-    squares = np.square(shaped.sum(axis=1))
-    outside = (shaped.shape[1] - squares.sum(axis=0)) * (len(components) < components.shape[1])
-    return np.asarray(weights @ np.vstack([squares, np.maximum(outside, 0)]))

@@ -32,12 +32,11 @@ def runs(mask: Array) -> tuple[Array, Array]:
     return edges[::2], edges[1::2]
 
 
-def split_gains(values: Array) -> Array:
-    """How much of each column's sum of squares a cut after each row but the last explains."""
-    count = len(values)
-    sums = np.cumsum(values - values.mean(axis=0), axis=0)[:-1]
-    sizes = np.arange(1.0, count)
-    return np.asarray(np.square(sums).T * (count / (sizes * (count - sizes)))).T
+def cosine_transform(values: Array, count: int) -> Array:
+    """Each column's coefficients on the ``count`` slowest cosines, which are orthonormal."""
+    times = (np.arange(len(values)) + 0.5) / len(values)
+    cosines = np.cos(np.pi * np.outer(np.arange(1, count + 1), times))
+    return np.asarray(cosines @ values * np.sqrt(2 / len(values)))
 
 
 def independent_rows(values: Array) -> Array:

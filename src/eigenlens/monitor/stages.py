@@ -3,7 +3,7 @@
 It is ``Baseline.judge`` for a complete row on its own. A row with a missing cell scores infinity.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import reduce
 from typing import Any
 
@@ -12,16 +12,12 @@ import numpy as np
 from eigenlens.export.graph import Node
 from eigenlens.export.recipe import preprocessing, step_stages
 from eigenlens.export.stages import Formula, NotExportableError, Stage, through
-from eigenlens.monitor.baseline import ROW, TAIL, Baseline
-from eigenlens.monitor.covariance import shrunk_weights
+from eigenlens.monitor.baseline import Baseline
 from eigenlens.monitor.mixture import Mode, is_shortlisted
-from eigenlens.monitor.rows import change_tolerances
-from eigenlens.monitor.tails import Tails
 from eigenlens.stats.distances import SPE, T2
 from eigenlens.stats.recipe import Recipe
-from eigenlens.stats.spectrum import ROUNDINGS
 
-_ONE_AT_A_TIME = 'it depends on earlier rows; fit with order="shuffled" (--row-order shuffled)'
+_ONE_AT_A_TIME = 'it depends on earlier rows; fit with row_order="shuffled" (--row-order shuffled)'
 
 
 def score_stages(fits: Sequence[tuple[Recipe, Baseline]], width: int) -> list[Stage]:
@@ -39,12 +35,12 @@ def score_stages(fits: Sequence[tuple[Recipe, Baseline]], width: int) -> list[St
                 "offset_": -first.rule.limit,
             }
 
-        distance = Formula("", lambda x: _finished(_charts(first, x), x), envelope)
+        distance = Formula("", lambda x: _readable(_charts(first, x), x).flat(), envelope)
         return [*preprocessing(recipe, width), distance]
 
     def score(rows: Node) -> Node:
         each = (_score(own, x, rows, width) * (first.rule.limit / x.rule.limit) for own, x in fits)
-        return reduce(lambda least, other: least.apply("Min", other), each).flat()
+        return _least(each).flat()
 
     return [Formula(f"a monitor with {extra}", score)]
 
@@ -75,7 +71,7 @@ def _beyond_a_distance(fits: Sequence[tuple[Recipe, Baseline]]) -> Iterator[str]
     parts = {
         "updates": len(fits) > 1,
         "modes": first.modes,
-        "limits on the tails of single columns": first.tails or first.bounds is not None,
+        "limits on the tails of single columns": first.fences is not None,
         "constant columns": recipe.columns.constant.any(),
         f'statistic="{first.rule.statistic}"': first.rule.statistic != "combined",
     }
@@ -85,20 +81,17 @@ def _beyond_a_distance(fits: Sequence[tuple[Recipe, Baseline]]) -> Iterator[str]
 def _score(recipe: Recipe, baseline: Baseline, rows: Node, width: int) -> Node:
     prepared, constant = through(preprocessing(recipe, width), rows), recipe.columns.constant
     levels = prepared.columns(np.flatnonzero(~constant))
-    score, penalty = _charts(baseline, levels), baseline.rule.change_score
-    if baseline.bounds is not None:
-        score += (levels.apply("Abs") > baseline.bounds).where(penalty, 0).total()
+    score, rule = _charts(baseline, levels), baseline.rule
+    if baseline.fences is not None:
+        for beyond in (levels < -baseline.fences[0], levels > baseline.fences[1]):
+            score += beyond.where(rule.limit, 0).total()
     if (watched := np.flatnonzero(constant[recipe.kept])).size:
         level = recipe.columns.center[recipe.kept][watched]
         moved = through(step_stages(recipe, width), rows).columns(watched) - level
         # The rows may come as float32.
-        tolerances = change_tolerances(level, recipe, ROUNDINGS[4])
-        score += (moved.apply("Abs") > tolerances).where(penalty, 0).total()
+        tolerances = rule.tolerances(recipe, 4)[~recipe.dropped(width)[constant]]
+        score += (moved.apply("Abs") > tolerances).where(rule.change_score, 0).total()
     return _readable(score, prepared)
-
-
-def _finished(score: Node, levels: Node) -> Node:
-    return _readable(score, levels).flat()
 
 
 def _readable(score: Node, levels: Node) -> Node:
@@ -106,21 +99,17 @@ def _readable(score: Node, levels: Node) -> Node:
 
 
 def _charts(baseline: Baseline, levels: Node) -> Node:
-    rule = baseline.rule
+    rule, own = baseline.rule, baseline.covariance
     if rule.statistic == "combined":
-        distances = (_distance(mode, levels) for mode in baseline.mixture)
-        score = reduce(lambda least, other: least.apply("Min", other), distances)
-    else:
-        own = baseline.covariance
-        weights = shrunk_weights(own.variances, own.width, own.shrinkage, own.k)
-        t2, spe = (_weighted(levels, own.components, weights[which]) for which in (T2, SPE))
-        score = t2 if rule.statistic == "t2" else spe
-        if rule.statistic == "either":
-            score = (t2 / rule.t2_limit).apply("Max", spe / rule.spe_limit)
-    score *= baseline.weights[ROW]
-    if baseline.tails is None:
-        return score
-    return score.apply("Max", _surprise(baseline.tails, levels).squares() * baseline.weights[TAIL])
+        return _least(_distance(mode, levels) for mode in baseline.mixture)
+    t2, spe = (_weighted(levels, own.components, own.weights[which]) for which in (T2, SPE))
+    if rule.statistic == "either":
+        return (t2 / rule.t2_limit).apply("Max", spe / rule.spe_limit)
+    return t2 if rule.statistic == "t2" else spe
+
+
+def _least(scores: Iterable[Node]) -> Node:
+    return reduce(lambda least, other: least.apply("Min", other), scores)
 
 
 def _distance(mode: Mode, levels: Node) -> Node:
@@ -135,10 +124,3 @@ def _weighted(rows: Node, components: Any, weights: Any) -> Node:
     if len(components) == components.shape[1]:
         return total
     return total + (rows - scores @ components).squares() * weights[-1]
-
-
-def _surprise(tails: Tails, levels: Node) -> Node:
-    excess = (levels.columns(tails.columns) * tails.signs - tails.thresholds) / tails.scales
-    beyond = (excess.apply("Max", 0) * tails.shapes + 1).apply("Log") / tails.shapes
-    greatest = (beyond + excess.apply("Min", 0) + tails.offsets).largest()
-    return (greatest > tails.floor).where(greatest, 0)

@@ -1,7 +1,7 @@
 """The figures of a monitor's fit and check."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from eigenlens.core.typing import Array
-from eigenlens.plot.chart import Axis, Bars, Catalogue, Chart, Items, Line, Points, Rule, compact
+from eigenlens.plot.chart import Axis, Bars, Catalogue, Chart, Line, Points, Rule, compact
 from eigenlens.plot.colouring import Colouring
 from eigenlens.plot.columns import named_bars, rows_height
 from eigenlens.plot.picks import Pick
@@ -19,13 +19,13 @@ from eigenlens.plot.style import BLUE, GREEN, INK, MUTED, RED
 # Values below this share of the limit are drawn there, or they would take up most of a log axis.
 _FLOOR = 1e-3
 _DIRECTIONS = {"high": RED, "low": BLUE}
-_VERDICTS = {"normal": (BLUE, "circle"), "alarm": (RED, "x"), "unreadable": (INK, "x")}
+_VERDICTS = (("normal", BLUE, "circle"), ("alarm", RED, "x"), ("unreadable", INK, "x"))
 _MAP_HEIGHT, _TRACE_HEIGHT = 460, 135
 
 
 @dataclass(frozen=True, eq=False)
 class Checked:
-    """The rows that are drawn: their verdicts, times or numbers, and classes if any."""
+    """The rows that are drawn: their verdicts from 0 to 2, times or numbers, and any classes."""
 
     names: Catalogue
     verdicts: Array
@@ -37,7 +37,7 @@ class Checked:
         values = _floored(values, limit)
         scale = _log_axis(title, values, limit)
         marks = [self._by_verdict(self.places, values), Rule(y=limit)]
-        return Chart(marks, along(self.places), scale, height=340, crowd=len(self.names))
+        return Chart(marks, _along(self.places), scale, height=340, crowd=len(self.names))
 
     def distance_map(self, t2: Array, spe: Array, t2_limit: float, spe_limit: float) -> Chart:
         """Each row's T² against its SPE."""
@@ -56,9 +56,8 @@ class Checked:
         return Chart(marks, x, y, height=_MAP_HEIGHT, crowd=len(self.names))
 
     @cached_property
-    def _rows(self) -> dict[str, Array]:
-        every = {verdict: np.flatnonzero(self.verdicts == verdict) for verdict in _VERDICTS}
-        return {verdict: rows for verdict, rows in every.items() if len(rows)}
+    def _rows(self) -> list[Array]:
+        return [np.flatnonzero(self.verdicts == verdict) for verdict in range(len(_VERDICTS))]
 
     def _points(self, x: Array, y: Array, rows: Array, symbol: str, **look: Any) -> Points:
         size, opacity = (7, 1.0) if symbol == "x" else (4.5, 0.55)
@@ -67,8 +66,9 @@ class Checked:
 
     def _by_verdict(self, x: Array, y: Array) -> list[Points]:
         return [
-            self._points(x, y, rows, _VERDICTS[name][1], colour=_VERDICTS[name][0], name=name)
-            for name, rows in self._rows.items()
+            self._points(x, y, rows, symbol, colour=colour, name=name)
+            for rows, (name, colour, symbol) in zip(self._rows, _VERDICTS, strict=True)
+            if len(rows)
         ]
 
     def _by_class(self, x: Array, y: Array) -> list[Points]:
@@ -77,7 +77,7 @@ class Checked:
             return self._by_verdict(x, y)
         marks, nowhere = [], np.array([np.nan])
         for layer in self.classes.layers:
-            normal = self.verdicts[layer.rows] == "normal"
+            normal = self.verdicts[layer.rows] == 0
             for rows, symbol in ((layer.rows[normal], layer.symbol), (layer.rows[~normal], "x")):
                 marks.append(
                     self._points(x, y, rows, symbol, colour=layer.colour, group=layer.name)
@@ -89,8 +89,7 @@ class Checked:
         return [*marks, Points(nowhere, nowhere, None, "x", colour=MUTED, name="alarm: a cross")]
 
 
-def along(places: Array) -> Axis:
-    """The axis of rows that have these times or numbers."""
+def _along(places: Array) -> Axis:
     return Axis("Time", time=True) if places.dtype.kind == "M" else Axis("Row", whole=True)
 
 
@@ -105,12 +104,7 @@ def trace(
         Line(places, readings, width=1, colour=INK),
         marked and replace(marked, size=11, opacity=1, colour=RED),
     ]
-    return Chart(marks, replace(along(places), title=""), Axis(), height=_TRACE_HEIGHT, title=name)
-
-
-def sensitivity(features: Items, shifts: Array) -> Chart:
-    """The smallest shift of each feature that alarms."""
-    return named_bars(features, shifts, Axis("Smallest shift that alarms, in standard deviations"))
+    return Chart(marks, replace(_along(places), title=""), Axis(), height=_TRACE_HEIGHT, title=name)
 
 
 def leading_causes(causes: Mapping[tuple[int, str], int], features: Catalogue, most: int) -> Chart:
@@ -129,12 +123,13 @@ def leading_causes(causes: Mapping[tuple[int, str], int], features: Catalogue, m
     return Chart(marks, Axis("Alarms", whole=True), names, height=rows_height(len(shown)))
 
 
-def detection(counts: Sequence[tuple[str, int, int]], false_alarm: float) -> Chart:
+def detection(classes: Mapping[str, Mapping[str, Any]], false_alarm: float) -> Chart:
     """The share of each class that alarms, beside the rate for good rows."""
-    names, rows, alarms = zip(*counts[::-1], strict=True)
+    names, counts = zip(*reversed(list(classes.items())), strict=True)
     scale = Axis("Alarms (the line is the false-alarm rate)", percent=True, range=(0, 1.19))
-    texts = [f"{hit:,} of {size:,}" for hit, size in zip(alarms, rows, strict=True)]
-    chart = named_bars(Catalogue("class", names).all, np.divide(alarms, rows), scale, texts=texts)
+    texts = [f"{own['alarms']:,} of {own['rows']:,}" for own in counts]
+    rates = np.array([own["rate"] for own in counts])
+    chart = named_bars(Catalogue("class", names).all, rates, scale, texts=texts)
     return replace(chart, marks=[chart.marks, Rule(x=false_alarm)])
 
 

@@ -3,13 +3,14 @@
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
+from eigenlens.core.typing import Array
 from eigenlens.core.wording import counted, percent
+from eigenlens.monitor.events import Event
 from eigenlens.monitor.monitor import Monitor
-from eigenlens.monitor.sensors import normal_ranges, roles
-from eigenlens.report.content import Finding, Grid
+from eigenlens.report.content import Grid
 
+EVENT_HEADINGS = ("Start", "End", "Rows", "Kind", "Peak", "Causes")
 _SCORES = {
     "combined": "its combined score",
     "t2": "its T²",
@@ -48,11 +49,6 @@ def rule_sentence(monitor: Monitor) -> str:
     )
 
 
-def caution_findings(monitor: Monitor) -> list[Finding]:
-    """The reasons to doubt the limit."""
-    return [Finding("limit", text, "caution") for text in monitor.cautions_]
-
-
 def limits_grid(monitor: Monitor) -> Grid:
     """The three limits."""
     kept = counted(monitor.n_components_, "component")
@@ -65,16 +61,28 @@ def limits_grid(monitor: Monitor) -> Grid:
     return Grid(("Statistic", "Meaning", "Limit"), rows, formats={"Limit": ".6g"})
 
 
-def sensor_table(monitor: Monitor) -> pd.DataFrame:
-    """For each column: how it is watched, its normal range, and the least shift that alarms."""
-    recipe, newest = monitor.baselines_[-1]
-    ranges = np.concatenate([normal_ranges(*fit) for fit in monitor.baselines_])
-    shifts, spread = monitor.sensitivity_, recipe.columns.spread
-    columns = {
-        "role": roles(recipe, newest),
-        "low": ranges[:, 0].min(axis=0),
-        "high": ranges[:, 1].max(axis=0),
-        "sensitivity": shifts,
-        "sensitivity_sd": shifts / np.where(recipe.columns.constant, np.nan, spread),
-    }
-    return pd.DataFrame(columns, monitor.features_)
+def event_row(event: Event) -> tuple[Any, ...]:
+    """Its cells under ``EVENT_HEADINGS``."""
+    peak, causes = (
+        event.peak if event.kind == "alarm" else np.nan,
+        ", ".join(map(str, event.causes)),
+    )
+    return str(event.start), str(event.end), event.rows, event.kind, peak, causes
+
+
+def roles(monitor: Monitor) -> Array:
+    """How the newest normal judges each column, in a few words."""
+    recipe, baseline = monitor.baselines_[-1]
+    varying = np.flatnonzero(~recipe.columns.constant)
+    words = np.where(recipe.dropped(monitor.n_features_in_), "not watched", "any change").astype(
+        object
+    )
+    words[varying] = "level"
+    if (drift := baseline.drift) is not None:
+        words[varying[drift.slopes.any(axis=0)]] = "relation to drifting columns"
+        words[varying[drift.anchors]] = "changes"
+    if baseline.sides is not None:
+        words[varying] += np.array(["", ", if high", ", if low"], object)[
+            baseline.sides.astype(int)
+        ]
+    return words

@@ -1,145 +1,116 @@
 """What a check found: alarms observed beside alarms expected, their causes, and their classes."""
 
+from collections.abc import Iterator
 from dataclasses import asdict
 
 from eigenlens.commands.monitor.check import MOST_LISTED, CheckAccumulator
-from eigenlens.commands.monitor.describe import caution_findings, settings
+from eigenlens.commands.monitor.describe import EVENT_HEADINGS, event_row, settings
 from eigenlens.commands.monitor.page import check_sections
 from eigenlens.core.errors import InputError
 from eigenlens.core.wording import counted, listed, percent, quoted
-from eigenlens.monitor.events import Event, by_importance
-from eigenlens.monitor.outages import KINDS
+from eigenlens.monitor.events import OUTAGES, Event, longest
 from eigenlens.report.content import Finding, Grid, Report
 
-# The terminal shows this many events, and findings name this many causes and outages.
-_SHOWN_EVENTS, _NAMED_CAUSES, _NAMED_OUTAGES = 15, 3, 5
-_NAMED_SENSORS = 12
+# The terminal shows this many events, and findings name this many causes, outages and sensors.
+_SHOWN_EVENTS, _NAMED_CAUSES, _NAMED_OUTAGES, _NAMED_SENSORS = 15, 3, 5, 12
 
 
 def check_report(check: CheckAccumulator) -> Report:
     """The report on all the rows checked so far."""
     if not check.rows:
         raise InputError(f"{check.name} held no rows; check what writes it, --where and --drop-row")
-    classes, events = check.classes(), check.watch.log.events()
-    outages = [event for event in events if event.kind in KINDS]
-    count = len(events) + check.watch.log.dropped
+    monitor, classes, events = check.monitor, check.classes(), check.log.events()
+    outages = [event for event in events if event.kind in OUTAGES]
+    count, most = len(events) + check.log.dropped, monitor.calibration_.most_alarms(check.rows)
     summary = {
         "n_samples": check.rows,
         "n_alarms": check.alarms,
         "alarm_rate": check.alarms / check.rows,
-        "expected_alarms": check.expected,
-        "most_expected": check.most_expected,
-        "excess": check.excess,
+        "expected_alarms": check.rows * monitor.rule_.false_alarm,
+        "most_expected": most,
+        "excess": check.alarms > most,
         "n_unreadable": check.unreadable,
         "n_incomplete": check.incomplete,
         "missing_by_feature": check.empty,
-        **settings(check.monitor),
-        "by_class": {
-            label: {name: {"rows": n, "alarms": hit, "rate": hit / n} for name, n, hit in counts}
-            for label, counts in classes.items()
-        },
+        **settings(monitor),
+        "by_class": classes,
         "alarms": check.listed,
         "n_events": count,
         "n_outages": len(outages),
-        "events": [asdict(event) for event in _longest(events, MOST_LISTED)],
+        "events": [asdict(event) for event in longest(events, MOST_LISTED)],
     }
-    grids = [_class_grid(label, counts) for label, counts in classes.items()]
-    shown, caption = _longest(events, _SHOWN_EVENTS), "Events"
-    if len(shown) < count:
-        caption = f"The {len(shown)} longest of {count:,} events; --out DIR lists all in events.csv"
+    grids = []
+    for label, counts in classes.items():
+        rows = [(name, *own.values()) for name, own in counts.items()]
+        headings, caption = ("Class", "Rows", "Alarms", "Rate"), f"Alarms by {quoted(label)}"
+        grids.append(Grid(headings, rows, caption, {"Rate": ".1%"}))
+    if shown := longest(events, _SHOWN_EVENTS):
+        some = f"The {len(shown)} longest of {count:,} events; --out DIR lists all in events.csv"
+        caption = some if len(shown) < count else "Events"
+        grids.append(Grid(EVENT_HEADINGS, [*map(event_row, shown)], caption, brief=True))
+    sizes = map(counted, (check.rows, check.alarms, count), ("row", "alarm", "event"))
     return Report(
         f"Check of {check.name}",
-        f"{counted(check.rows, 'row')}, {counted(check.alarms, 'alarm')}, "
-        f"{counted(count, 'event')}",
+        ", ".join(sizes),
         summary,
-        [*_outage_findings(outages), *_findings(check), *caution_findings(check.monitor)],
-        [*grids, _event_grid(shown, caption)] if events else grids,
+        list(_findings(check, outages, most)),
+        grids,
         check.notes,
         lambda: check_sections(check, events),
         leading=("alarms", "causes"),
     )
 
 
-def new_outages(check: CheckAccumulator, known: list[Event]) -> list[str]:
-    """A sentence for each outage that has begun since those that are ``known``."""
-    begun = {(event.kind, event.position) for event in known}
-    fresh = [x for x in check.watch.log.outages if (x.kind, x.position) not in begun]
-    return [_outage_sentence(event, ended=False) for event in fresh]
+def new_outages(check: CheckAccumulator, told: set[tuple[str, int]]) -> Iterator[str]:
+    """A sentence for each outage that still lasts and has not been ``told``, as it then is."""
+    for event in check.log.ongoing:
+        if event.kind in OUTAGES and (event.kind, event.position) not in told:
+            told.add((event.kind, event.position))
+            yield _outage_sentence(event, f"since {event.start}")
 
 
-def _outage_sentence(event: Event, ended: bool = True) -> str:
-    """Which sensors died or froze, and when."""
+def _outage_sentence(event: Event, span: str) -> str:
     names = listed((cause.feature for cause in event.causes), _NAMED_SENSORS)
     what = "No reading" if event.kind == "dead" else "The same reading"
-    span = f"from {event.start} to {event.end}" if ended else f"since {event.start}"
     return f"{what} {span} ({counted(event.rows, 'row')}), so {event.kind}: {names}."
 
 
-def _longest(events: list[Event], count: int) -> list[Event]:
-    return sorted(sorted(events, key=by_importance)[:count], key=lambda event: event.position)
-
-
-def _outage_findings(outages: list[Event]) -> list[Finding]:
-    texts = [_outage_sentence(event) for event in _longest(outages, _NAMED_OUTAGES)]
-    if len(outages) > len(texts):
-        texts.append(
-            f"Sensors died or froze {len(outages) - len(texts):,} more times, for less long."
-        )
-    return [Finding("outage", text, "caution", len(outages)) for text in texts]
-
-
-def _findings(check: CheckAccumulator) -> list[Finding]:
-    rule = check.monitor.rule_
-    expected = f"{check.expected:,.1f}" if check.expected >= 1 else f"{check.expected:.2g}"
-    count = (
+def _findings(check: CheckAccumulator, outages: list[Event], most: int) -> Iterator[Finding]:
+    monitor, rate, excess = check.monitor, check.monitor.rule_.false_alarm, check.alarms > most
+    for event in longest(outages, _NAMED_OUTAGES):
+        text = _outage_sentence(event, f"from {event.start} to {event.end}")
+        yield Finding("outage", text, "caution", len(outages))
+    if (more := len(outages) - _NAMED_OUTAGES) > 0:
+        text = f"Sensors died or froze {more:,} more times, for less long."
+        yield Finding("outage", text, "caution", len(outages))
+    expected = format(check.rows * rate, ",.1f" if check.rows * rate >= 1 else ".2g")
+    text = (
         f"{counted(check.alarms, 'alarm')} in {counted(check.rows, 'row')} "
-        f"({check.alarms / check.rows:.1%}), beside {expected} expected at "
-        f"{percent(rule.false_alarm)}. Good rows would give up to {check.most_expected:,}, so this "
-        f"is {'an' if check.excess else 'no'} excess."
+        f"({check.alarms / check.rows:.1%}), beside {expected} expected at {percent(rate)}. "
+        f"Good rows would give up to {most:,}, so this is {'an' if excess else 'no'} excess."
     )
-    findings = [Finding("alarms", count, "caution" if check.excess else "info", check.alarms)]
+    yield Finding("alarms", text, "caution" if excess else "info", check.alarms)
     if check.causes:
-        causes = ", ".join(
-            f"{_feature(name)} {direction} ({alarms:,})"
-            for (name, direction), alarms in check.causes.most_common(_NAMED_CAUSES)
-        )
-        findings.append(Finding("causes", f"The most frequent leading causes: {causes}."))
+        names = [quoted(x) if isinstance(x, str) else f"column {x}" for x in monitor.features_]
+        leading = check.causes.most_common(_NAMED_CAUSES)
+        causes = ", ".join(f"{names[place]} {way} ({alarms:,})" for (place, way), alarms in leading)
+        yield Finding("causes", f"The most frequent leading causes: {causes}.")
     if check.unreadable:
         text = f"{counted(check.unreadable, 'row')} could not be read; each counts as an alarm."
-        findings.append(Finding("unreadable", text, "caution", check.unreadable))
-    if check.silent:
+        yield Finding("unreadable", text, "caution", check.unreadable)
+    if silent := [name for name, rows in check.empty.most_common() if 2 * rows > check.rows]:
         text = (
-            f"Empty in most rows, and so not watched: {listed(check.silent)}. A fault that shows "
-            "only there raises no alarm."
+            f"Empty in most rows, and so not watched: {listed(silent)}. A fault that shows only "
+            "there raises no alarm."
         )
-        findings.append(Finding("silent_features", text, "caution", len(check.silent)))
+        yield Finding("silent_features", text, "caution", len(silent))
     if check.incomplete:
         text = f"{counted(check.incomplete, 'row')} with missing cells: judged by the other cells."
-        findings.append(Finding("incomplete", text, value=check.incomplete))
-    if (lacking := min(check.monitor.history_rows_ - check.primed, check.rows)) > 0:
-        text = (
+        yield Finding("incomplete", text, value=check.incomplete)
+    if (lacking := min(monitor.history_rows_ - check.primed, check.rows)) > 0:
+        yield Finding(
+            "history",
             f"The first {counted(lacking, 'row')} lacked some of the history that this monitor "
-            "uses; pass the rows before them with --history."
+            "uses; pass the rows before them with --history.",
         )
-        findings.append(Finding("history", text))
-    return findings
-
-
-def _event_grid(events: list[Event], caption: str) -> Grid:
-    def row(x: Event) -> tuple[object, ...]:
-        peak = x.peak if x.kind == "alarm" else None
-        return str(x.start), str(x.end), x.rows, x.kind, peak, ", ".join(map(str, x.causes))
-
-    return Grid(
-        ("Start", "End", "Rows", "Kind", "Peak", "Causes"), [*map(row, events)], caption, brief=True
-    )
-
-
-def _class_grid(label: str, counts: list[tuple[str, int, int]]) -> Grid:
-    rows = [(name, size, alarms, alarms / size) for name, size, alarms in counts]
-    columns = ("Class", "Rows", "Alarms", "Rate")
-    return Grid(columns, rows, f"Alarms by {quoted(label)}", {"Rate": ".1%"})
-
-
-def _feature(name: object) -> str:
-    return quoted(name) if isinstance(name, str) else f"column {name}"
+    yield from (Finding("limit", text, "caution") for text in monitor.cautions_)

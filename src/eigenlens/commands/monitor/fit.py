@@ -47,11 +47,11 @@ def fit_table(
         rows += len(ids)
         if page:
             own.add(block)
-    calibration, sensors = monitor.calibration_, describe.sensor_table(monitor)
+    calibration = monitor.calibration_
     findings = [
         Finding("rule", describe.rule_sentence(monitor), value=monitor.limit_),
         *(Finding("calibration", note) for note in monitor.notes_[known:]),
-        *describe.caution_findings(monitor)[doubted:],
+        *(Finding("limit", text, "caution") for text in monitor.cautions_[doubted:]),
     ]
     summary = {
         "n_samples": monitor.n_samples_,
@@ -61,7 +61,7 @@ def fit_table(
         "calibration": {**asdict(calibration), "supported_rate": calibration.supported_rate},
         "constant_features": monitor.constant_features_,
         "outliers": outliers,
-        "sensitivity": sensors["sensitivity"].to_dict(),
+        "sensitivity": dict(zip(monitor.features_, monitor.sensitivity_, strict=True)),
     }
     size = f"{counted(rows, 'row')}, {counted(monitor.n_features_in_, 'column')}"
     return Report(
@@ -71,7 +71,7 @@ def fit_table(
         findings,
         [describe.limits_grid(monitor)],
         table.notes,
-        lambda: fit_sections(own, sensors),
+        lambda: fit_sections(own),
     )
 
 

@@ -82,7 +82,7 @@ def writing_live(check: CheckAccumulator, out: Path) -> Iterator[Judge]:
 
 
 def _write_events(check: CheckAccumulator, path: Path) -> None:
-    columns = event_columns(check.watch.log.events(), pd.Index([], object))
+    columns = event_columns(check.log.events(), pd.Index([], object))
     del columns["features"]
     write_csv(pd.DataFrame(columns).set_index("start"), path)
 

@@ -36,7 +36,7 @@ ESTIMATORS = {
     "Whitener": "adapt.whitener.Whitener",
 }
 RECORDS = {
-    "alarm rule": "monitor.rule.AlarmRule",
+    "alarm rule": "monitor.baseline.AlarmRule",
     "baseline": "monitor.baseline.Baseline",
     "calibration": "monitor.calibration.Calibration",
     "column scaling": "stats.recipe.ColumnScaling",
@@ -55,7 +55,6 @@ RECORDS = {
     "smoothing": "monitor.baseline.Smoothing",
     "stream": "solvers.streaming.stream.Stream",
     "stream state": "solvers.streaming.summary.StreamState",
-    "tails": "monitor.tails.Tails",
 }
 
 

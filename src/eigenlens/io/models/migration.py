@@ -53,10 +53,13 @@ def with_baselines(node: Any) -> Any:
     """A tree of format 2 in which each monitor has a baseline.
 
     Monitors from before modes and drift held one covariance and one rule, which judge as they did.
+    Their ``order`` is now ``row_order``.
     """
     match node:
         case list():
             return [with_baselines(item) for item in node]
+        case {"estimator": "Monitor", "parameters": {"order": order, **others}}:
+            return with_baselines({**node, "parameters": {"row_order": order, **others}})
         case {"estimator": "Monitor", "state": {"covariance_": covariance, "rule_": rule, **rest}}:
             baseline = {"record": "baseline", "fields": {"covariance": covariance, "rule": rule}}
             added = {"baseline_": baseline, "updates_": [], "reading_": {"dict": {}}}
