@@ -22,7 +22,7 @@ from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
 import eigenlens as el
-from eigenlens.cloud.points import transform
+from eigenlens.cloud.geometry import transform
 
 LEAST_OVERLAP, RIGHT_DEG = 0.35, 2.0
 # In metres, for Stanford's models: how near a point overlaps, and the peers' voxel.

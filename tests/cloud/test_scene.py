@@ -119,6 +119,33 @@ def test_a_crate_that_hides_the_tables_edge_is_an_object():
     assert len(objects(points[~hidden])) == 3
 
 
+def test_objects_that_touch_in_a_depth_image_are_parted_unless_a_gap_is_given():
+    v, u = np.mgrid[-90:90, -120:120] / 300
+    rays, normal = np.dstack([u, v, np.ones_like(u)]), np.array([0, -0.6, -0.8])
+    depth = -0.6 / (rays @ normal)
+    for x in -0.06, 0.06:  # Two balls of radius 0.06 on the table.
+        centre = np.array([x, 0, 0.75]) + 0.06 * normal
+        a, b = np.vecdot(rays, rays), rays @ centre
+        room = b**2 - a * (centre @ centre - 0.06**2)
+        depth = np.where(room > 0, (b - np.sqrt(np.abs(room))) / a, depth)
+    image = rays * (depth + rng().normal(0, 3e-4, depth.shape))[..., None]
+    assert_allclose(sorted(x.center[0] for x in objects(image)), [-0.06, 0.06], atol=0.005)
+    assert len(objects(image, gap=0.01)) == 1
+
+
+def test_a_camera_that_sees_more_floor_than_table_finds_the_things_on_the_table():
+    floor = rng(1).random((30_000, 3)) * [4, 3, 0.003] - [1, 1, 0.7]
+    found = objects(np.vstack([tabletop()[0], floor])[:, [1, 2, 0]])
+    assert_allclose([x.extents for x in found], THINGS[:, 3:], atol=0.012)
+
+
+def test_uneven_ground_around_a_field_is_no_second_plane():
+    ground = rng().random((12_000, 3)) * [100, 100, 0]
+    x, y, _ = ground.T
+    ground[:, 2] = (x > 42) * 2 * np.sin(x / 6) * np.cos(y / 5) + rng().normal(0, 0.02, len(x))
+    assert max(plane.threshold for plane in planes(ground)) < 0.5
+
+
 def test_a_wall_is_no_object_and_the_options_are_used():
     points = tabletop()[0]
     wall = rng().random((15_000, 3)) * [2, 0.002, 1.5] + [0, 1.15, 0]

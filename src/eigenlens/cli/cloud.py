@@ -131,7 +131,7 @@ def planes(
     /,
     *,
     threshold: float | None = None,
-    least: float = 0.01,
+    min_share: float = 0.01,
     out: Path | None = None,
     files: Files = _DEFAULTS,
 ) -> None:
@@ -143,7 +143,7 @@ def planes(
         A PLY, PCD, LAS, LAZ, E57, OBJ, STL, text, .bin or .npy file.
     threshold
         The inlier distance. By default, three times each plane's noise.
-    least
+    min_share
         The smallest share of the points that a plane may hold.
     out
         Write every point to this cloud file, with its plane's number (or 0) in the field plane.
@@ -152,7 +152,7 @@ def planes(
     from eigenlens.commands.cloud.scene import plane_labels, planes_report
 
     (points,) = files.read(file, outputs=[out])
-    found = library.planes(points, threshold=threshold, least=least)
+    found = library.planes(points, threshold=threshold, min_share=min_share)
     clouds = {out: lambda: points.with_fields(plane=plane_labels(points, found))}
     files.publish(planes_report(file.name, points, found), clouds)
 

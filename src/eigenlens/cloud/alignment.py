@@ -5,18 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from eigenlens.cloud.geometry import distinct_rows, sample_rows, transform
 from eigenlens.cloud.motions import Motion
-from eigenlens.cloud.points import (
-    Cloud,
-    Points,
-    distinct_rows,
-    finite_points,
-    measurable,
-    moved,
-    numbers,
-    sample_rows,
-    transform,
-)
+from eigenlens.cloud.points import Cloud, Points, finite_points, measurable, moved, numbers
 from eigenlens.core.errors import InputError, require
 from eigenlens.core.memory import require_memory
 from eigenlens.core.parameters import check_float

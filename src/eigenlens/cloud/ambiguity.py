@@ -9,11 +9,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from eigenlens.cloud.axes import principal_axes
+from eigenlens.cloud.geometry import principal_axes, transform
 from eigenlens.cloud.icp import HANDFUL, REACH, Pairs, Surface, pair
 from eigenlens.cloud.matching import Matches
 from eigenlens.cloud.motions import Motion, free_motions
-from eigenlens.cloud.points import transform
 from eigenlens.core.typing import Array
 from eigenlens.stats.spectrum import EPS
 

@@ -3,10 +3,15 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-import scipy
 
-from eigenlens.cloud.axes import Axes, check_squarable, principal_axes
-from eigenlens.cloud.points import distinct_rows, heights, sample_rows
+from eigenlens.cloud.geometry import (
+    Axes,
+    check_squarable,
+    distinct_rows,
+    kd_tree,
+    principal_axes,
+    sample_rows,
+)
 from eigenlens.core.typing import Array
 from eigenlens.stats.robust import MAD_TO_DEVIATION
 
@@ -31,8 +36,10 @@ _SETTLED, _MOST_REFITS = 0.005, 20
 _SHELL, _CONTRAST = 4.0, 3.0
 # At most this share of a band's points are taken for clutter.
 _MOST_CLUTTER = 0.5
-# A scene is thinned from a random sample of the first size to about the second.
-_SCENE_SAMPLE, _SCENE_SIZE, _VOXEL_TRIES = 16384, 6000, 3
+# A scene is thinned from a random sample of this many times its size.
+_OVERSAMPLING, _VOXEL_TRIES = 2.7, 3
+# A band is only the fringe of earlier planes if they took over this share of its patches.
+_FRINGE = 1 / 3
 # A patch is this many points, and is flat when its thickness is under this share of its width.
 _PATCH_SIZE, _PATCH_FLAT = 12, 0.5
 # A flat patch lies along a plane from this cosine (30°), as this share of a real plane's do.
@@ -44,7 +51,8 @@ _NEARLY_ALL, _STRIP, _SHEET = 0.8, 0.2, 0.05
 # Neighbours' heights are related from this correlation, beyond what chance gives.
 _RELATED = 0.1
 # The degree of a band's polynomial, and the points that it needs; with fewer it is a quadratic.
-_DEGREE, _POINTS_FOR_DEGREE = 4, 75
+# Under the third number, an even sample is too coarse for it.
+_DEGREE, _POINTS_FOR_DEGREE, _SMALL = 4, 75, 150
 # A band is curved from this median slope. If the polynomial leaves under the second share of the
 # heights' variance, they are shape and not noise, and the third slope, a road's camber, is enough.
 _CURVED, _SMOOTH, _BENT = 0.08, 0.02, 0.025
@@ -60,7 +68,7 @@ class Band:
 
     def distances(self, points: Array) -> Array:
         """How far each point is from the plane."""
-        return np.abs(heights(points, self.point, self.normal))
+        return np.abs(points @ self.normal - self.point @ self.normal)  # Spares a shifted copy.
 
     def holds(self, points: Array) -> Array:
         """Which points lie in the band."""
@@ -117,19 +125,18 @@ class Scene:
     free: Array
 
     @classmethod
-    def of(cls, points: Array) -> "Scene":
-        """Sample finite points."""
-        rows = distinct_sample(points, _SCENE_SAMPLE)
+    def of(cls, points: Array, size: int) -> "Scene":
+        """About ``size`` of the finite points."""
+        rows = distinct_sample(points, int(_OVERSAMPLING * size))
         local = points[rows] - np.median(points[rows], axis=0)
         check_squarable(local, points)
-        if len(rows) > _SCENE_SIZE:
-            voxel = 4 * np.median(np.abs(local).max(axis=1)) / np.sqrt(_SCENE_SIZE)
+        if len(rows) > size:
+            voxel = 4 * np.median(np.abs(local).max(axis=1)) / np.sqrt(size)
             for _ in range(_VOXEL_TRIES):
                 kept = distinct_rows(np.rint(local / voxel))[0]
-                voxel *= (len(kept) / _SCENE_SIZE) ** 0.75
+                voxel *= (len(kept) / size) ** 0.75
             rows, local = rows[kept], local[kept]
-        near = scipy.spatial.KDTree(local).query(local, range(1, min(_PATCH_SIZE, len(rows)) + 1))
-        patches = local[near[1]]
+        patches = local[kd_tree(local).query(local, range(1, min(_PATCH_SIZE, len(rows)) + 1))[1]]
         patches -= patches.mean(axis=1, keepdims=True)
         variances, axes = np.linalg.eigh(patches.mT @ patches)
         flat = variances[:, 0] < _PATCH_FLAT**2 * variances[:, 1]
@@ -139,13 +146,16 @@ class Scene:
         """Which patches lie along the plane with this normal, or along each of several."""
         return self.flat & (np.abs(normals @ self.normals.T) > _ALONG)
 
-    def is_surface(self, band: Band) -> bool:
-        """Whether the band is thin, its patches lie along it, and few points lie beside it."""
+    def is_surface(self, band: Band, sample: Array) -> bool:
+        """Whether the band is thin, its patches lie along it, and few points lie beside it.
+
+        A small thing has few points here, so its curvature is judged on a random ``sample``.
+        """
         distances, along = band.distances(self.points), self.along(band.normal)
         within = distances <= band.threshold
         members, shell = within & self.free, ~within & (distances <= _SHELL * band.threshold)
         size, n_flat, n_along = (np.count_nonzero(members & x) for x in (True, self.flat, along))
-        if np.count_nonzero(within & along) > 2 * n_along:  # It is the fringe of an earlier plane.
+        if n_along < (1 - _FRINGE) * np.count_nonzero(within & along):
             return False
         # Among other surfaces, only parallel ones can tell against it. In dust, all points count.
         if telling := n_along > _TELLING * size:
@@ -158,8 +168,10 @@ class Scene:
         if axes.rank < 2 or axes.variances[2] > thickest**2 * axes.variances[1]:
             return False
         if n_along <= _MAJORITY * n_flat:
-            return bool(n_flat < _TELLING * size) and _is_noise(points, axes)
-        return not (telling and _is_curved(points, axes))
+            return bool(n_flat < _TELLING * size and axes.rank == 3) and _is_noise(points, axes)
+        if len(points) < _SMALL:
+            axes = principal_axes(points := np.vstack([points, sample[band.holds(sample)]]))
+        return not (telling and axes.rank == 3 and _is_curved(points, axes))
 
 
 def distinct_sample(points: Array, most: int) -> Array:
@@ -175,8 +187,6 @@ def fewest_inliers(size: int) -> int:
 
 def _is_curved(points: Array, axes: Axes) -> bool:
     """Whether a polynomial through the heights slopes, as on a strip of a cylinder or on waves."""
-    if axes.rank < 3:
-        return False
     deviations = np.sqrt(axes.variances)
     u, v, heights = ((points - axes.center) @ axes.vectors.T / deviations).T
     degree = _DEGREE if len(points) >= _POINTS_FOR_DEGREE else 2
@@ -198,10 +208,8 @@ def _is_noise(points: Array, axes: Axes) -> bool:
 
     A plane whose noise exceeds the spacing of its points has no flat patches to speak for it.
     """
-    if axes.rank < 3:
-        return False
     local = (points - axes.center) @ axes.vectors.T
-    beside = scipy.spatial.KDTree(local[:, :2]).query(local[:, :2], 2)[1][:, 1]
+    beside = kd_tree(local[:, :2]).query(local[:, :2], 2)[1][:, 1]
     related = _RELATED + _CONTRAST / np.sqrt(len(points))
     return bool(np.mean(local[:, 2] * local[beside, 2]) < related * axes.variances[2])
 

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from eigenlens.cloud.geometry import sample_rows
 from eigenlens.cloud.kernels.local_pca import local_pca
 from eigenlens.cloud.kernels.registration import closest, linearize
 from eigenlens.cloud.kernels.simd import WIDTH
 from eigenlens.cloud.kernels.tree import Tree, build_tree
 from eigenlens.cloud.kernels.voxels import voxelize
-from eigenlens.cloud.points import UP, sample_rows
+from eigenlens.cloud.points import UP
 from eigenlens.core.threads import ordered_map
 from eigenlens.core.typing import Array
 from eigenlens.stats.spectrum import EPS

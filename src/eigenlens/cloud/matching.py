@@ -5,10 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from eigenlens.cloud.axes import frames_along, principal_axes
+from eigenlens.cloud.geometry import frames_along, principal_axes, rigid, sample_rows
 from eigenlens.cloud.icp import Surface
 from eigenlens.cloud.kernels.registration import BINS, SECTORS, histograms, vote
-from eigenlens.cloud.points import rigid, sample_rows
 from eigenlens.core.threads import ordered_map
 from eigenlens.core.typing import Array
 

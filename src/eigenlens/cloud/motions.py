@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from eigenlens.cloud.axes import principal_axes
-from eigenlens.cloud.points import rigid, transform
+from eigenlens.cloud.geometry import principal_axes, rigid, transform
 from eigenlens.core.typing import Array
 from eigenlens.stats.spectrum import EPS, fix_signs
 

@@ -4,21 +4,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import scipy
 
-from eigenlens.cloud.points import (
-    NORMALS,
-    UP,
-    Cloud,
-    Points,
-    as_direction,
-    as_vector,
-    finite_points,
-    measurable,
-    sample_rows,
-)
+from eigenlens.cloud.geometry import components, distinct_rows, kd_tree, sample_rows
+from eigenlens.cloud.points import NORMALS, UP, Cloud, Points, as_direction, as_vector, measurable
 from eigenlens.core.errors import InputError, require
+from eigenlens.core.memory import require_memory
 from eigenlens.core.parameters import check_float, check_int
+from eigenlens.core.threads import ordered_map
 from eigenlens.core.typing import Array
 
 DEFAULT_K = 20
@@ -28,6 +20,10 @@ FEATURES = ("linearity", "planarity", "sphericity", "curvature", "verticality")
 _TOO_MANY_ALONE = 0.05
 # The suggestion gives this share of a sample of this size its `DEFAULT_K` neighbours.
 _SUGGESTION_COVERS, _SUGGESTION_SAMPLE = 0.9, 1000
+# Links from each point, enough to connect an unevenly sampled surface; and points linked at a time.
+_LINKS, _BLOCK = 12, 2**14
+# The graph, SciPy's copies of it, and the search tree.
+_BYTES_PER_POINT = 700
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,11 +99,11 @@ class Normals:
         -------
         dict of arrays
         """
-        columns = dict(zip(NORMALS, self.normals.T, strict=True))
+        fields = dict(zip(NORMALS, self.normals.T.astype(np.float32), strict=True))
         if features:
-            columns |= {f"eigenvalue{i + 1}": x for i, x in enumerate(self.eigenvalues.T)}
-        fields = {name: values.astype(np.float32) for name, values in columns.items()}
-        if features:
+            fields |= {
+                f"eigenvalue{i + 1}": self.eigenvalues[:, i].astype(np.float32) for i in range(3)
+            }
             fields |= {name: getattr(self, name).astype(np.float32) for name in FEATURES}
             fields["neighbours"] = self.counts
         return fields
@@ -164,9 +160,7 @@ def estimate_normals(
     normals, eigenvalues, counts = local_pca(cloud.points, k, radius, facing, cloud.precision)
     valid = ~np.isnan(normals[:, 0])
     if consistent and valid.any():
-        from eigenlens.cloud.orientation import outward_signs
-
-        normals[valid] *= outward_signs(cloud.points[valid], normals[valid])[:, None]
+        normals[valid] *= _outward_signs(cloud.points[valid], normals[valid])[:, None]
     suggestion = None if radius is None else _suggested_radius(cloud, counts, radius)
     return Normals(normals, valid, eigenvalues, counts, oriented, towards, suggestion)
 
@@ -190,13 +184,61 @@ def _suggested_radius(cloud: Cloud, counts: Array, radius: float) -> float | Non
     alone = finite - np.count_nonzero(counts >= 3)
     if finite < 3 or alone <= _TOO_MANY_ALONE * finite:
         return None
-
-    points = finite_points(cloud, 3, "a radius")
-    queries = points[sample_rows(finite, _SUGGESTION_SAMPLE)]
-    tree = scipy.spatial.KDTree(points, balanced_tree=False, compact_nodes=False)
-    reach = tree.query(queries, [min(DEFAULT_K, finite)])[0]
+    tree = kd_tree(cloud.points[cloud.valid])
+    reach = tree.query(
+        tree.data[sample_rows(finite, _SUGGESTION_SAMPLE)], [min(DEFAULT_K, finite)]
+    )[0]
     suggestion = float(f"{np.quantile(reach, _SUGGESTION_COVERS):.2g}")
     return suggestion if suggestion > radius else None
+
+
+def _outward_signs(points: Array, normals: Array) -> Array:
+    """+1 or −1 for each normal. Each separate piece of the surface is turned outward by itself.
+
+    Signs spread along a minimum spanning tree of the neighbour graph, as in Hoppe and others
+    (1992), so that they cross creases and thin parts last.
+    """
+    from scipy.sparse import csgraph, csr_array
+
+    what = f"orienting {len(points):,} normals"
+    require_memory(len(points) * _BYTES_PER_POINT, what, "give a viewpoint or a direction instead")
+    rows, copies = distinct_rows(points)
+    distinct, directions = points[rows], normals[rows]
+    tree, size, links = kd_tree(distinct), len(rows), min(_LINKS, len(rows) - 1)
+    others, costs = np.empty((size, links), np.int32), np.empty((size, links))
+
+    def compare(one: Array, other: Array) -> tuple[Array, Array]:
+        """How well two normals agree, and how far the step between them leaves their planes.
+
+        On a circular arc, one normal is the other's mirror image in the plane that bisects the
+        chord. Comparing with that image stays right round a sharp edge and across a thin sheet.
+        """
+        steps, first, second = distinct[other] - distinct[one], directions[one], directions[other]
+        steps /= np.linalg.norm(steps, axis=-1, keepdims=True)
+        a, b = np.vecdot(steps, first), np.vecdot(steps, second)
+        return np.vecdot(first, second) - 2 * a * b, np.abs(a) + np.abs(b)
+
+    def link(start: int) -> None:
+        block = tree.indices[start : start + _BLOCK]  # In tree order, queries stay in cache.
+        others[block] = near = tree.query(distinct[block], range(1, links + 2))[1][:, 1:]
+        agreement, off_surface = compare(block[:, None], near)
+        costs[block] = 2 - np.abs(agreement) + off_surface  # Above zero, which means no link.
+
+    ordered_map(link, range(0, size, _BLOCK), "Orienting normals")
+    pointers = np.arange(size + 1, dtype=np.int32) * links
+    graph = csr_array((costs.ravel(), others.ravel(), pointers), (size, size))
+    one, other = csgraph.minimum_spanning_tree(graph, overwrite=True).nonzero()
+    # Join each point's two sides to those that they agree with: a piece then has two sheets.
+    ends = np.array([one, other + size * (compare(one, other)[0] < 0)])
+    front, back = components(np.hstack([ends, (ends + size) % (2 * size)]), 2 * size).reshape(2, -1)
+    directions[back < front] *= -1
+    piece = np.unique(np.minimum(front, back), return_inverse=True)[1]
+    # By the divergence theorem, outward normals give a positive sum of n · (p − centre).
+    centres = np.column_stack([np.bincount(piece, x) for x in (distinct - distinct[0]).T])
+    offsets = distinct - distinct[0] - (centres / np.bincount(piece)[:, None])[piece]
+    flux = np.bincount(piece, np.vecdot(directions, offsets))
+    directions[flux[piece] < 0] *= -1
+    return np.copysign(1.0, np.vecdot(normals, directions[copies]))
 
 
 def _share(part: Array, whole: Array) -> Array:

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from eigenlens.cloud.axes import Axes, principal_axes
 from eigenlens.cloud.bands import THICK, Scene
-from eigenlens.cloud.points import Cloud, Points, finite_points, measurable, sample_rows
-from eigenlens.cloud.ransac import Consensus, dominant_plane
+from eigenlens.cloud.geometry import Axes, principal_axes, sample_rows
+from eigenlens.cloud.points import Cloud, Points, finite_points, measurable
+from eigenlens.cloud.ransac import dominant_plane
 from eigenlens.core.errors import InputError
 from eigenlens.core.parameters import check_float, check_fraction
 from eigenlens.core.threads import single_blas
@@ -16,8 +16,10 @@ from eigenlens.core.typing import Array
 from eigenlens.stats.robust import MAD_TO_DEVIATION
 
 #: By default, a scene's planes hold at least this share of its points.
-LEAST_SHARE = 0.01
+MIN_SHARE = 0.01
 
+# The points that show which planes are real: for the dominant one, and down to the least share.
+_FOR_ONE, _FOR_ALL = 2000, 6000
 # A plain fit is also thick when its rms passes this multiple of what the median distance predicts:
 # then a minority of points lies far off.
 _HEAVY_TAILS = 1.5
@@ -113,13 +115,14 @@ def fit_plane(points: Points, robust: bool = False, *, threshold: float | None =
         raise InputError("a threshold belongs to a robust fit; ask for one, or leave it out")
     finite, inliers = finite_points(cloud, 3, "a plane"), cloud.valid
     if not robust:
-        return _plane(cloud, finite, inliers, None)
-    threshold = _checked(threshold)
+        return _plane(cloud, finite, inliers)
+    threshold = None if threshold is None else check_float("threshold", threshold, strict=True)
     with single_blas():
-        if found := dominant_plane(finite, cloud.precision, threshold, Scene.of(finite)):
-            inliers[inliers] = found.inliers
-            return _plane(cloud, finite.compress(found.inliers, axis=0), inliers, found)
-    whole = _plane(cloud, finite, inliers, None)
+        band, real = dominant_plane(finite, cloud.precision, threshold, Scene.of(finite, _FOR_ONE))
+        if band:
+            inliers[inliers] = held = band.holds(finite)
+            return _plane(cloud, finite.compress(held, axis=0), inliers, band.threshold, real)
+    whole = _plane(cloud, finite, inliers)
     if threshold is not None:
         raise InputError(
             f"no plane holds three points within {threshold:g}; raise the threshold or leave it out"
@@ -129,7 +132,7 @@ def fit_plane(points: Points, robust: bool = False, *, threshold: float | None =
 
 
 def planes(
-    points: Points, *, threshold: float | None = None, least: float = LEAST_SHARE
+    points: Points, *, threshold: float | None = None, min_share: float = MIN_SHARE
 ) -> list[Plane]:
     """Take one plane after another from a scene, until no real one is left.
 
@@ -139,7 +142,7 @@ def planes(
         Points that are not finite are left out.
     threshold : float, optional
         The inlier distance. By default it is three times each plane's own noise.
-    least : float
+    min_share : float
         The smallest share of the finite points that a plane may hold.
 
     Returns
@@ -156,34 +159,31 @@ def planes(
     >>> [plane.normal.round(3).tolist() for plane in el.cloud.planes(scene)]
     [[0.0, 0.0, 1.0], [1.0, 0.0, 0.0]]
     """
-    least = check_fraction("least", least)
-    found = each_plane(measurable(points), threshold, least)
+    found = each_plane(measurable(points), threshold, check_fraction("min_share", min_share))
     return sorted(found, key=lambda plane: -np.count_nonzero(plane.inliers))
 
 
-def each_plane(cloud: Cloud, threshold: float | None, least: float) -> Iterator[Plane]:
+def each_plane(cloud: Cloud, threshold: float | None, min_share: float) -> Iterator[Plane]:
     """The real planes, each the dominant one among the points that the others have left."""
-    threshold, rest = _checked(threshold), finite_points(cloud, 3, "a plane")
-    rows, fewest = np.flatnonzero(cloud.valid), max(least * len(rest), 3)
-    scene = Scene.of(rest)
+    threshold = None if threshold is None else check_float("threshold", threshold, strict=True)
+    rest, rows = finite_points(cloud, 3, "a plane"), np.flatnonzero(cloud.valid)
+    scene, fewest = Scene.of(rest, _FOR_ALL), max(min_share * len(rest), 3)
     sampled = rows[scene.rows]
     while len(rest) >= fewest:
         with single_blas():
-            found = dominant_plane(rest, cloud.precision, threshold, scene)
-        if not (found and found.real) or np.count_nonzero(found.inliers) < fewest:
-            return
+            band, real = dominant_plane(rest, cloud.precision, threshold, scene)
+            if not (band and real) or np.count_nonzero(held := band.holds(rest)) < fewest:
+                return
         inliers = np.zeros(len(cloud), bool)
-        inliers[rows.compress(found.inliers)] = True
-        yield _plane(cloud, rest.compress(found.inliers, axis=0), inliers, found)
-        rest, rows = rest.compress(~found.inliers, axis=0), rows.compress(~found.inliers)
+        inliers[rows.compress(held)] = True
+        yield _plane(cloud, rest.compress(held, axis=0), inliers, band.threshold, real)
+        rest, rows = rest.compress(~held, axis=0), rows.compress(~held)
         scene = replace(scene, free=scene.free & ~inliers[sampled])
 
 
-def _checked(threshold: float | None) -> float | None:
-    return None if threshold is None else check_float("threshold", threshold, strict=True)
-
-
-def _plane(cloud: Cloud, finite: Array, inliers: Array, robust: Consensus | None) -> Plane:
+def _plane(
+    cloud: Cloud, finite: Array, inliers: Array, threshold: float | None = None, real: bool = False
+) -> Plane:
     """The least-squares plane of ``finite``, which are the cloud's ``inliers``."""
     axes = principal_axes(finite, cloud.precision)
     if axes.rank < 2:
@@ -194,22 +194,17 @@ def _plane(cloud: Cloud, finite: Array, inliers: Array, robust: Consensus | None
         )
     normal = _facing(axes, cloud)
     rms = float(np.sqrt(axes.variances[2] * (1 - 1 / len(finite))))
-    threshold = robust.threshold if robust else None
     thick = rms > THICK * np.sqrt(axes.variances[1])
-    if robust:
-        thick = not robust.real and (thick or len(finite) >= _TESTABLE)
+    if threshold is not None:
+        thick = not real and (thick or len(finite) >= _TESTABLE)
     else:
-        thick |= rms > _HEAVY_TAILS * MAD_TO_DEVIATION * _typical(finite, axes)
+        heights = (finite[sample_rows(len(finite), _TYPICAL_SAMPLE)] - axes.center) @ normal
+        typical = MAD_TO_DEVIATION * np.median(np.abs(heights - np.median(heights)))
+        thick |= rms > _HEAVY_TAILS * typical
     thick = bool(thick and axes.rank == 3)
     return Plane(
         normal, axes.center, rms, inliers, threshold, axes.variances, axes.vectors[:2], thick
     )
-
-
-def _typical(points: Array, axes: Axes) -> float:
-    """The median absolute deviation across the plane."""
-    heights = (points[sample_rows(len(points), _TYPICAL_SAMPLE)] - axes.center) @ axes.vectors[2]
-    return float(np.median(np.abs(heights - np.median(heights))))
 
 
 def _facing(axes: Axes, cloud: Cloud) -> Array:

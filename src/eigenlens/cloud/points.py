@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from eigenlens.cloud.geometry import transform
 from eigenlens.core.errors import InputError, InputTypeError
 from eigenlens.core.typing import Array
 from eigenlens.core.wording import counted
@@ -25,8 +26,6 @@ UP = (0.0, 0.0, 1.0)
 _DIRECTIONS = NORMALS, ("x_t", "y_t", "z_t")
 # In a camera's frame, x / z changes down a column by under this share of its change along a row.
 _PINHOLE = 0.02
-# Odd multipliers that mix the bits of x, y and z into one sort key.
-_MIXERS = np.array([0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F, 0x165667B19E3779F9], np.uint64)
 
 
 @dataclass(frozen=True, eq=False)
@@ -199,47 +198,6 @@ def as_direction(value: Any, name: str) -> Array:
     if not (vector := as_vector(value, name)).any():
         raise InputError(f"{name} is (0, 0, 0), which points nowhere; use (0, 0, 1) for up")
     return vector
-
-
-def transform(poses: Array, points: Array) -> Array:
-    """Apply one 4 x 4 pose, or a stack of them, to points in rows."""
-    return points @ poses[..., :3, :3].mT + poses[..., None, :3, 3]
-
-
-def rigid(rotations: Array, start: Any, end: Any) -> Array:
-    """The pose, or stack of poses, that turns by ``rotations`` and takes ``start`` to ``end``."""
-    poses = np.tile(np.eye(4), (*rotations.shape[:-2], 1, 1))
-    poses[..., :3, :3] = rotations
-    poses[..., :3, 3] = end - np.vecdot(rotations, start[..., None, :])
-    return poses
-
-
-def heights(points: Array, origin: Array, direction: Array) -> Array:
-    """How far each point lies from ``origin`` along a unit vector, without a shifted copy."""
-    return points @ direction - origin @ direction
-
-
-def sample_rows(size: int, most: int) -> Array:
-    """At most ``most`` of ``size`` row numbers, the same on every run, in random order.
-
-    A regular stride would fall in step with a scanner's lines.
-    """
-    return np.random.default_rng(0).choice(size, min(size, most), replace=False)
-
-
-def distinct_rows(points: Array) -> tuple[Array, Array]:
-    """The row of one copy of each point, and for every point the position of its copy there."""
-    bits = (points + 0.0).view(np.uint64)  # Adding zero turns -0.0 into 0.0.
-    order = np.argsort((bits ^ (bits >> np.uint64(32))) @ _MIXERS)
-    ordered = points[order]
-    new = np.concatenate([[True], (ordered[1:] != ordered[:-1]).any(axis=1)])
-    first = np.minimum.reduceat(order, np.flatnonzero(new))
-    # Rows keep the input's order, so that the last bit of a coordinate cannot reshuffle them.
-    is_first = np.zeros(len(points), bool)
-    is_first[first] = True
-    copies = np.empty(len(points), np.intp)
-    copies[order] = (np.cumsum(is_first) - 1)[first][np.cumsum(new) - 1]
-    return np.flatnonzero(is_first), copies
 
 
 def numbers(value: Any, name: str) -> Array:

@@ -5,13 +5,12 @@ following its own noise, and those that are real surfaces then compete.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
-import scipy
 
-from eigenlens.cloud.axes import principal_axes
 from eigenlens.cloud.bands import Band, Scene, distinct_sample, fewest_inliers
+from eigenlens.cloud.geometry import kd_tree, principal_axes
 from eigenlens.core.typing import Array
 
 # Points that rank the trials, and points that refine the best of them.
@@ -41,37 +40,28 @@ _LAST_REFITS = 3
 _FARTHEST = 1e9
 
 
-@dataclass(frozen=True, eq=False)
-class Consensus:
-    """The ``inliers`` within ``threshold`` of a plane, and whether they form a ``real`` surface."""
-
-    inliers: Array
-    threshold: float
-    real: bool
-
-
 def dominant_plane(
     points: Array, precision: float, threshold: float | None, scene: Scene
-) -> Consensus | None:
-    """The best plane among finite ``points`` of a ``scene``. None if no band defines one."""
+) -> tuple[Band | None, bool]:
+    """The best band among finite ``points`` of a ``scene``, if any, and whether it is real."""
     sample = points[distinct_sample(points, _REFINING_SAMPLE)]
     if len(sample) < 3:
-        return None
+        return None, False
     search = _Search(sample, precision, threshold)
+    is_real = partial(scene.is_surface, sample=sample)
     bands = list(search.from_triples(local=False))
-    real = list(filter(scene.is_surface, bands))
+    real = list(filter(is_real, bands))
     if not any(band.holds(sample).mean() > _ENOUGH for band in real):
-        real += filter(scene.is_surface, search.from_patches(scene))
+        real += filter(is_real, search.from_patches(scene))
     if not real:
-        real += filter(scene.is_surface, search.from_triples(local=True))
+        real += filter(is_real, search.from_triples(local=True))
     if not (real or bands):
-        return None
+        return None, False
     if threshold is None:
         best = _dominant(real or bands[:1], sample)
     else:
         best = max(real or bands, key=lambda band: np.count_nonzero(band.holds(sample)))
-    best = best.refined(points, precision, adapt=False, refits=_LAST_REFITS) or best
-    return Consensus(best.holds(points), best.threshold, bool(real))
+    return best.refined(points, precision, adapt=False, refits=_LAST_REFITS) or best, bool(real)
 
 
 class _Search:
@@ -135,7 +125,7 @@ class _Search:
         random, size = np.random.default_rng(0), len(self.local)
         if not local:
             return random.integers(size, size=(_TRIPLES, 3))
-        near = scipy.spatial.KDTree(self.local).query(self.local, min(_LOCAL_SIZE, size))[1]
+        near = kd_tree(self.local).query(self.local, min(_LOCAL_SIZE, size))[1]
         seeds = np.arange(_LOCAL_TRIPLES)[:, None] % size
         return np.hstack([seeds, near[seeds, random.integers(1, near.shape[1], (len(seeds), 2))]])
 

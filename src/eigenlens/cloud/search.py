@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from eigenlens.cloud.ambiguity import Contest, Verdict
+from eigenlens.cloud.geometry import transform
 from eigenlens.cloud.icp import Scan, Surface, pair, refine
 from eigenlens.cloud.matching import Matches, along_axes, match
 from eigenlens.cloud.motions import held_back
-from eigenlens.cloud.points import transform
 from eigenlens.core.threads import ordered_map
 from eigenlens.core.typing import Array
 

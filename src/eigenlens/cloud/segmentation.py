@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -9,8 +10,10 @@ import numpy as np
 import scipy
 
 from eigenlens.cloud.box import Box, oriented_box
-from eigenlens.cloud.plane import LEAST_SHARE, Plane, each_plane
-from eigenlens.cloud.points import UP, Cloud, Points, as_direction, measurable, sample_rows
+from eigenlens.cloud.geometry import components, kd_tree, sample_rows
+from eigenlens.cloud.normals import estimate_normals
+from eigenlens.cloud.plane import MIN_SHARE, Plane, each_plane
+from eigenlens.cloud.points import UP, Cloud, Points, as_direction, measurable
 from eigenlens.cloud.thinning import on_grid
 from eigenlens.core.errors import InputError
 from eigenlens.core.parameters import check_float, check_int
@@ -25,8 +28,9 @@ _FACING = 0.9
 _CLEARANCE, _LOWEST_TOP = 1.5, 4.0
 # Points that give the plane's outline or their spacing, and points that choose its side.
 _SAMPLE, _SIDE_SAMPLE = 4096, 20_000
-# A plane that faces +z is preferred to the largest if it has this share of that one's points.
-_FLOOR_SHARE = 0.25
+# A plane that faces +z, or a table, is preferred to the largest if it has this share of that one's
+# points. A table has that share of the cloud on it.
+_FLOOR_SHARE, _LOADED = 0.25, 0.005
 # A wall is at least this share of the support's width long. The sides that the support's points
 # lie on, as ±1, have at least this mean.
 _WALL_LENGTH, _ONE_SIDED = 0.8, 0.8
@@ -39,6 +43,13 @@ _SPECK = 4.0
 # The default gap is this many times the distance within which this share of the points have a
 # neighbour, and at least this share of the plane's width.
 _SPACINGS, _COVERED, _WIDTH_SHARE = 3.0, 0.9, 0.015
+# A depth camera's noise hides shapes smaller than this share of their distance.
+_RESOLVED = 0.007
+# A voxel lies in a crease when, on average, normals within this many voxels close in on its own by
+# this many radians. Those normals come from this many voxels.
+_CREASE_REACH, _CONCAVE, _CREASE_NEIGHBOURS = 3.0, 0.1, 10
+# In voxels: links that cannot jump a crease, and a piece that is more than a handle or a rim.
+_PIECE_REACH, _SMALLEST_PIECE = 1.5, 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,11 +92,12 @@ def objects(
     points : (n, 3) array or Cloud
     up : 3 numbers, optional
         Roughly which way is up. The support is the largest plane that faces this way. By default
-        it is a large one that faces +z, or else the largest of all.
+        it is a large one that faces +z, or else the largest of all, or a large table on that.
     threshold : float, optional
         The support's inlier distance. By default it is three times its noise.
     gap : float, optional
-        Parts closer than about this are one object. By default it follows the points' spacing.
+        Parts closer than about this are one object. By default it follows the points' spacing,
+        and in a depth image, objects that touch are parted along their concave creases.
     min_points : int
         The fewest points of an object.
 
@@ -115,29 +127,29 @@ def segment(
     up = None if up is None else as_direction(up, "up")
     gap = None if gap is None else check_float("gap", gap, strict=True)
     min_points = check_int("min_points", min_points)
-    search = each_plane(cloud, threshold, LEAST_SHARE)
+    search = each_plane(cloud, threshold, MIN_SHARE)
     support, others = _support(cloud, search, up)
     heights, outline = support.distances(cloud), _outline(cloud, support)
     above = heights > _CLEARANCE * (support.threshold or 0.0)
+    camera = cloud.viewpoint if gap is None and cloud.height > 1 else None
     if gap is None:
         gap = _default_gap(cloud.points.compress(above, axis=0), support, outline)
-    parts = list(_parts(cloud.points, above, support, outline, gap, min_points))
+    clusters = partial(_clusters, cloud.points, above, support, outline, gap, min_points)
+    parts = list(clusters(camera))
     # More planes are slow to find, so only something as long as a wall calls for them.
     if any(length > _WALL_LENGTH * _width(support) for _, length in parts):
         walls = [plane for plane in chain(others, search) if _encloses(plane, support, cloud)]
         for wall in walls:
             above &= np.abs(wall.distances(cloud)) > _CLEARANCE * (wall.threshold or 0.0)
         if walls:
-            parts = list(_parts(cloud.points, above, support, outline, gap, min_points))
+            parts = list(clusters(camera))
     found: list[SceneObject] = []
     for rows, length in parts:
         low, high, band = heights[rows].min(), heights[rows].max(), support.threshold or 0.0
         stands, speck = low <= _CLEARANCE * band + gap, max(length, high - low) <= _SPECK * gap
         if high <= _LOWEST_TOP * band or (speck and not stands):
             continue
-        box = oriented_box(
-            Cloud(cloud.points.take(rows, axis=0), precision=cloud.precision), up=support
-        )
+        box = oriented_box(Cloud(cloud.points[rows], precision=cloud.precision), up=support)
         if stands:
             extents = np.append(box.extents[:2], high)
             box = replace(box, center=box.center - low / 2 * box.axes[2], extents=extents)
@@ -146,36 +158,56 @@ def segment(
     return Segmentation(support, found, gap)
 
 
-def _parts(
-    points: Array, above: Array, support: Plane, outline: Array, gap: float, fewest: int
+def _clusters(
+    points: Array,
+    above: Array,
+    support: Plane,
+    outline: Array,
+    gap: float,
+    fewest: int,
+    camera: Array | None,
 ) -> Iterator[tuple[Array, float]]:
     """The rows and the length of each Euclidean cluster over the support, largest first.
 
     Linking the means of voxels half a gap wide bounds each point's links, however dense the scan.
     """
-    from scipy.sparse.csgraph import connected_components
-
     if not len(rows := np.flatnonzero(above)):
         return
     voxels = on_grid(points.take(rows, axis=0), gap / 2)
-    tree = scipy.spatial.KDTree(
-        means := voxels.centroids(), balanced_tree=False, compact_nodes=False
-    )
-    links = tree.query_pairs(gap, output_type="ndarray").T
-    graph = scipy.sparse.coo_array((np.ones(links.shape[1], bool), links), (tree.n, tree.n))
-    count, labels = connected_components(graph, directed=False)
-    labels = labels.astype(np.min_scalar_type(count))  # NumPy sorts narrow integers by radix.
+    links = kd_tree(means := voxels.centroids()).query_pairs(gap, output_type="ndarray")
+    labels = components(links.T, len(means))
+    if camera is not None:
+        labels = _convex_parts(means, labels, gap, camera)
+    labels = labels.astype(
+        np.min_scalar_type(labels.max())
+    )  # NumPy sorts narrow integers by radix.
     sizes = np.bincount(labels, voxels.counts).astype(int)
-    over = (
-        np.bincount(labels, voxels.counts * _within(means, support, outline, gap)) > _OVER * sizes
-    )
-    flat = (means[order := np.argsort(labels, kind="stable")] - support.point) @ support.axes.T
-    starts = np.searchsorted(labels[order], np.arange(count))
-    lengths = np.hypot(*(np.maximum.reduceat(flat, starts) - np.minimum.reduceat(flat, starts)).T)
+    over = np.bincount(labels, voxels.counts * _within(means, support, outline, gap))
     rows, ends = rows[np.argsort(labels[voxels.labels], kind="stable")], np.cumsum(sizes)
-    kept = np.flatnonzero(over & (sizes >= fewest))
+    flat = (means - support.point) @ support.axes.T
+    kept = np.flatnonzero((over > _OVER * sizes) & (sizes >= fewest))
+    members = scipy.ndimage.value_indices(labels)
     for label in kept[np.argsort(-sizes[kept], kind="stable")]:
-        yield rows[ends[label] - sizes[label] : ends[label]], lengths[label]
+        length = np.hypot(*np.ptp(flat[members[label]], axis=0))
+        yield rows[ends[label] - sizes[label] : ends[label]], length
+
+
+def _convex_parts(points: Array, labels: Array, gap: float, camera: Array) -> Array:
+    """Cut clusters along concave creases, after the local convexity of Stein and others (2014)."""
+    side = max(gap / 2, _RESOLVED * float(np.median(np.linalg.norm(points - camera, axis=1))))
+    size = len(means := (voxels := on_grid(points, side)).centroids())
+    normals = estimate_normals(means, _CREASE_NEIGHBOURS, viewpoint=camera).normals
+    one, other = links = kd_tree(means).query_pairs(_CREASE_REACH * side, output_type="ndarray").T
+    lengths = np.linalg.norm(steps := means[one] - means[other], axis=1)
+    closing = np.fmax(np.vecdot(normals[other] - normals[one], steps) / lengths, 0)
+    convex = np.bincount(links.ravel(), np.tile(closing - _CONCAVE, 2), size) <= 0
+    pieces = components(links[:, convex[links].all(axis=0) & (lengths < _PIECE_REACH * side)], size)
+    cores = (np.bincount(pieces)[pieces] > _SMALLEST_PIECE)[voxels.labels]
+    parts = np.zeros_like(labels, int)
+    for label in np.unique(labels[cores]):  # Creases and small pieces join the nearest large one.
+        own = np.flatnonzero(cores & (members := labels == label))
+        parts[members] = pieces[voxels.labels[own[kd_tree(points[own]).query(points[members])[1]]]]
+    return np.unique(parts + size * labels.astype(int), return_inverse=True)[1]
 
 
 def _adjoins(box: Box, others: list[SceneObject], gap: float) -> bool:
@@ -192,19 +224,24 @@ def _support(cloud: Cloud, search: Iterator[Plane], up: Array | None) -> tuple[P
     """The plane that things are on, with its normal towards them; and the others that were met."""
     met: list[Plane] = []
     direction = np.array(UP) if up is None else up / np.linalg.norm(up)
+    best, least = None, 0.0
     for plane in search:
-        if (_occupied_side(cloud, plane) or plane.normal @ direction) < 0:
+        seen = _over(cloud, plane) if cloud.viewpoint is None else cloud.viewpoint[None]
+        if (np.sign(plane.distances(seen)).sum() or plane.normal @ direction) < 0:
             plane = replace(plane, normal=0.0 - plane.normal)
         met.append(plane)
-        sizes = [np.count_nonzero(x) for x in (met[0].inliers, plane.inliers, cloud.valid)]
-        if up is None and sizes[1] < _FLOOR_SHARE * sizes[0]:
+        if (size := np.count_nonzero(plane.inliers)) < least:
             break
         if plane.normal @ direction > _FACING:
             return plane, met[:-1]
-        if up is None and sizes[2] - sizes[0] < _FLOOR_SHARE * sizes[0]:
-            break
-    if met and up is None:  # In a camera's frame, z is not up.
-        return met[0], met[1:]
+        if up is None and best is None:  # In a camera's frame, z is not up.
+            best, least = plane, _FLOOR_SHARE * size
+            if np.count_nonzero(cloud.valid) - size < least:
+                break
+        elif best and _is_table(plane, best, cloud):
+            best = plane
+    if best:
+        return best, [plane for plane in met if plane is not best]
     raise InputError(
         f"the scene has no plane{'' if up is None else ' that faces up'} for objects to stand on; "
         "look at its planes, or give a threshold if the ground is uneven"
@@ -235,14 +272,18 @@ def _sample(cloud: Cloud, plane: Plane) -> Array:
     return cloud.points[rows[sample_rows(len(rows), _SAMPLE)]]
 
 
-def _occupied_side(cloud: Cloud, plane: Plane) -> float:
-    """The sign of the side that the sensor is on, or else that has more points over the plane."""
-    if cloud.viewpoint is not None:
-        return float(np.sign(plane.distances(cloud.viewpoint[None])[0]))
+def _is_table(plane: Plane, floor: Plane, cloud: Cloud) -> bool:
+    """Whether a plane is level, above the floor, and has things on it."""
+    if plane.normal @ floor.normal < _FACING or floor.distances(plane.point[None])[0] < 0:
+        return False
+    return bool(np.count_nonzero(plane.distances(_over(cloud, plane)) > 0) > _LOADED * _SIDE_SAMPLE)
+
+
+def _over(cloud: Cloud, plane: Plane) -> Array:
+    """A sample of the points that lie within the plane's outline, and clear of it on either side."""
     sample = cloud.points[sample_rows(len(cloud), _SIDE_SAMPLE)]
     sample = sample[np.abs(plane.distances(sample)) > _LOWEST_TOP * (plane.threshold or 0.0)]
-    over = sample[_within(sample, plane, _outline(cloud, plane))]
-    return float(np.sign(np.sign(plane.distances(over)).sum()))
+    return sample[_within(sample, plane, _outline(cloud, plane))]
 
 
 def _outline(cloud: Cloud, plane: Plane) -> Array:
@@ -265,6 +306,5 @@ def _default_gap(points: Array, support: Plane, outline: Array) -> float:
         points = on_grid(points, least / 4).centroids()
     if len(points := points[_within(points, support, outline)]) < 2:
         return least
-    tree = scipy.spatial.KDTree(points, balanced_tree=False, compact_nodes=False)
-    gaps = tree.query(points[sample_rows(len(points), _SAMPLE)], [2])[0]
+    gaps = kd_tree(points).query(points[sample_rows(len(points), _SAMPLE)], [2])[0]
     return max(_SPACINGS * float(np.quantile(gaps, _COVERED)), least)

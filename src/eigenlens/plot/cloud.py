@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from eigenlens.cloud import Alignment, Box, Cloud, Normals, Plane, SceneObject
-from eigenlens.cloud.points import sample_rows
+from eigenlens.cloud.geometry import sample_rows
 from eigenlens.core.typing import Array
 from eigenlens.plot.chart import Axis, Bars, Chart, Line, Points, Shade, compact
 from eigenlens.plot.style import BLUE, GREEN, INK, MUTED, ORANGE, PALETTE, PINK, RED, SKY, ZERO

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from eigenlens.cloud.points import Cloud, sample_rows
+from eigenlens.cloud.geometry import sample_rows
+from eigenlens.cloud.points import Cloud
 from eigenlens.io.clouds.las import load_laspy, own_header
 
 #: What ``Cloud.mixed_units`` says of a geographic system.

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from eigenlens.cloud.points import COLORS, Cloud, distinct_rows
+from eigenlens.cloud.geometry import distinct_rows
+from eigenlens.cloud.points import COLORS, Cloud
 from eigenlens.core.errors import require
 from eigenlens.io.clouds.columns import check_count
 

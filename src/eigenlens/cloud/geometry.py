@@ -1,9 +1,11 @@
-"""The principal axes of a whole cloud, and what rounding and sampling leave of them."""
+"""Functions of bare arrays of points: principal axes, frames, poses, samples and neighbours."""
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+import scipy
 
 from eigenlens.core.errors import InputError
 from eigenlens.core.threads import ordered_map
@@ -20,6 +22,8 @@ _ALWAYS_TIED, _NEVER_TIED = 0.02, 0.3
 # The factorisation's own rounding, relative to the longest axis.
 _FACTOR_ROUNDING = 64 * EPS
 _LONGEST = np.sqrt(np.finfo(float).max) / 4
+# Odd multipliers that mix the bits of x, y and z into one sort key.
+_MIXERS = np.array([0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F, 0x165667B19E3779F9], np.uint64)
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,6 +113,55 @@ def cross(one: Array, other: Array) -> Array:
     """The cross product of two vectors, in a tenth of NumPy's time."""
     (a, b, c), (x, y, z) = one.tolist(), other.tolist()
     return np.array([b * z - c * y, c * x - a * z, a * y - b * x])
+
+
+def transform(poses: Array, points: Array) -> Array:
+    """Apply one 4 x 4 pose, or a stack of them, to points in rows."""
+    return points @ poses[..., :3, :3].mT + poses[..., None, :3, 3]
+
+
+def rigid(rotations: Array, start: Any, end: Any) -> Array:
+    """The pose, or stack of poses, that turns by ``rotations`` and takes ``start`` to ``end``."""
+    poses = np.tile(np.eye(4), (*rotations.shape[:-2], 1, 1))
+    poses[..., :3, :3] = rotations
+    poses[..., :3, 3] = end - np.vecdot(rotations, start[..., None, :])
+    return poses
+
+
+def sample_rows(size: int, most: int) -> Array:
+    """At most ``most`` of ``size`` row numbers, the same on every run, in random order.
+
+    A regular stride would fall in step with a scanner's lines.
+    """
+    return np.random.default_rng(0).choice(size, min(size, most), replace=False)
+
+
+def distinct_rows(points: Array) -> tuple[Array, Array]:
+    """The row of one copy of each point, and for every point the position of its copy there."""
+    bits = (points + 0.0).view(np.uint64)  # Adding zero turns -0.0 into 0.0.
+    order = np.argsort((bits ^ (bits >> np.uint64(32))) @ _MIXERS)
+    ordered = points[order]
+    new = np.concatenate([[True], (ordered[1:] != ordered[:-1]).any(axis=1)])
+    first = np.minimum.reduceat(order, np.flatnonzero(new))
+    # Rows keep the input's order, so that the last bit of a coordinate cannot reshuffle them.
+    is_first = np.zeros(len(points), bool)
+    is_first[first] = True
+    copies = np.empty(len(points), np.intp)
+    copies[order] = (np.cumsum(is_first) - 1)[first][np.cumsum(new) - 1]
+    return np.flatnonzero(is_first), copies
+
+
+def kd_tree(points: Array) -> Any:
+    """SciPy's tree, built the quick way."""
+    return scipy.spatial.KDTree(points, balanced_tree=False, compact_nodes=False)
+
+
+def components(links: Array, size: int) -> Array:
+    """The connected component of each of ``size`` nodes, from links of shape ``(2, n)``."""
+    from scipy.sparse import coo_array, csgraph
+
+    graph = coo_array((np.ones(links.shape[1], bool), links), (size, size))
+    return csgraph.connected_components(graph, directed=False)[1]
 
 
 def _triangle(rows: Array) -> Array:
