@@ -229,6 +229,16 @@ def test_laz_of_every_point_format_is_read_across_chunks(tmp_path, point_format)
         assert_array_equal(read(tmp_path / name).points, las.xyz)
 
 
+def test_laz_from_before_there_were_chunks(tmp_path):
+    write(path := tmp_path / "a.laz", Cloud(wavy(50), las_header=laspy.LasHeader(point_format=1)))
+    expected, data = read(path).points, bytearray(path.read_bytes())
+    settings, (start,) = data.index(b"laszip encoded") + 52, struct.unpack_from("<I", data, 96)
+    struct.pack_into("<H", data, settings, 1)
+    struct.pack_into("<I", data, settings + 12, 0)
+    path.write_bytes(data[:start] + data[start + 8 :])
+    assert_array_equal(read(path).points, expected)
+
+
 def test_more_values_a_point_than_las_holds_are_refused(tmp_path):
     write(tmp_path / "a.las", Cloud(np.eye(3), {"shot": np.ones((3, 341), "f4")}))
     with pytest.raises(el.InputError, match="write PCD"):

@@ -139,6 +139,13 @@ def test_a_camera_that_sees_more_floor_than_table_finds_the_things_on_the_table(
     assert_allclose([x.extents for x in found], THINGS[:, 3:], atol=0.012)
 
 
+def test_scan_lines_that_lie_wider_apart_than_the_gap_are_one_object():
+    lines = np.mgrid[0.8:1.1:60j, 1.0:1.1:3j, 0.15:0.15:1j].reshape(3, -1).T
+    points = np.vstack([tabletop()[0], lines - [0, 0.95, 0]])
+    assert len(objects(points)) == 4
+    assert len(objects(points, gap=0.03)) == 6
+
+
 def test_uneven_ground_around_a_field_is_no_second_plane():
     ground = rng().random((12_000, 3)) * [100, 100, 0]
     x, y, _ = ground.T

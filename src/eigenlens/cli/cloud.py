@@ -4,20 +4,21 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 from cyclopts import App, Parameter
 
+import eigenlens as el
 from eigenlens.cli.output import JsonFlag, protect_inputs, show
 from eigenlens.core.errors import InputError
 from eigenlens.report.content import Report
 from eigenlens.report.outputs import write_files
 
-if TYPE_CHECKING:
-    from eigenlens.cloud import Cloud
-
 cloud = App(name="cloud", help="Planes, objects, boxes, normals and alignment of 3D point clouds.")
 
+File = Annotated[
+    Path, Parameter(help="A PLY, PCD, LAS, LAZ, E57, OBJ, STL, text, .bin or .npy file.")
+]
 Vector = tuple[float, float, float]
 
 
@@ -41,7 +42,7 @@ class Files:
     encoding: Literal["binary", "ascii", "binary_compressed"] | None = None
     json: JsonFlag = False
 
-    def read(self, *inputs: Path, outputs: Sequence[Path | None]) -> list["Cloud"]:
+    def read(self, *inputs: Path, outputs: Sequence[Path | None]) -> list["el.cloud.Cloud"]:
         """The clouds. What could not be written is refused first."""
         from eigenlens.io.clouds.files import check_writable, read
 
@@ -56,7 +57,9 @@ class Files:
         bare = [path for path in inputs if path.suffix.lower() == ".bin"] or inputs
         return [read(path, fields=self.fields if path in bare else None) for path in inputs]
 
-    def publish(self, report: Report, clouds: Mapping[Path | None, Callable[[], "Cloud"]]) -> None:
+    def publish(
+        self, report: Report, clouds: Mapping[Path | None, Callable[[], "el.cloud.Cloud"]]
+    ) -> None:
         """Write the wanted files, all or none, and show the report."""
         from eigenlens.io.clouds.files import left_out, write
 
@@ -83,7 +86,7 @@ _DEFAULTS = Files()
 
 @cloud.command
 def plane(
-    file: Path,
+    file: File,
     /,
     *,
     robust: bool = False,
@@ -97,8 +100,6 @@ def plane(
 
     Parameters
     ----------
-    file
-        A PLY, PCD, LAS, LAZ, E57, OBJ, STL, text, .bin or .npy file.
     robust
         Find the dominant plane among clutter, and fit only its points.
     threshold
@@ -110,13 +111,12 @@ def plane(
     outliers
         Write the other finite points to this cloud file.
     """
-    from eigenlens.cloud import fit_plane
-    from eigenlens.commands.cloud.shape import plane_report
+    from eigenlens.commands.cloud import plane_report
 
     if outliers and not robust:
         raise InputError("a plain fit uses every point, so it has no --outliers; add --robust")
     (points,) = files.read(file, outputs=[out, inliers, outliers])
-    fit = fit_plane(points, robust, threshold=threshold)
+    fit = el.cloud.fit_plane(points, robust, threshold=threshold)
     clouds = {
         out: lambda: points.with_fields(plane_distance=fit.distances(points), inlier=fit.inliers),
         inliers: lambda: points.select(fit.inliers),
@@ -127,7 +127,7 @@ def plane(
 
 @cloud.command
 def planes(
-    file: Path,
+    file: File,
     /,
     *,
     threshold: float | None = None,
@@ -139,8 +139,6 @@ def planes(
 
     Parameters
     ----------
-    file
-        A PLY, PCD, LAS, LAZ, E57, OBJ, STL, text, .bin or .npy file.
     threshold
         The inlier distance. By default, three times each plane's noise.
     min_share
@@ -148,18 +146,18 @@ def planes(
     out
         Write every point to this cloud file, with its plane's number (or 0) in the field plane.
     """
-    import eigenlens.cloud as library
-    from eigenlens.commands.cloud.scene import plane_labels, planes_report
+    from eigenlens.commands.cloud import label_parts, planes_report
 
     (points,) = files.read(file, outputs=[out])
-    found = library.planes(points, threshold=threshold, min_share=min_share)
-    clouds = {out: lambda: points.with_fields(plane=plane_labels(points, found))}
-    files.publish(planes_report(file.name, points, found), clouds)
+    found = el.cloud.planes(points, threshold=threshold, min_share=min_share)
+    labels = label_parts(len(points), [plane.inliers for plane in found], 1)
+    report = planes_report(file.name, points, found, labels)
+    files.publish(report, {out: lambda: points.with_fields(plane=labels)})
 
 
 @cloud.command
 def objects(
-    file: Path,
+    file: File,
     /,
     *,
     up: Vector | None = None,
@@ -173,14 +171,13 @@ def objects(
 
     Parameters
     ----------
-    file
-        A PLY, PCD, LAS, LAZ, E57, OBJ, STL, text, .bin or .npy file.
     up
         Roughly which way the supporting plane faces: X Y Z.
     threshold
         The plane's inlier distance. By default, three times its noise.
     gap
-        Parts closer than about this are one object. By default it follows the points' spacing.
+        Parts closer than about this are one object. By default it follows the points' spacing, and
+        things that touch in a depth image are parted.
     min_points
         The fewest points of an object.
     out
@@ -188,40 +185,40 @@ def objects(
         plane, and -1 elsewhere.
     """
     from eigenlens.cloud.segmentation import segment
-    from eigenlens.commands.cloud.scene import object_labels, objects_report
+    from eigenlens.commands.cloud import label_parts, objects_report
 
     (points,) = files.read(file, outputs=[out])
     scene = segment(points, up, threshold, gap, min_points)
-    clouds = {out: lambda: points.with_fields(object=object_labels(scene))}
-    files.publish(objects_report(file.name, points, scene), clouds)
+    labels = label_parts(
+        len(points), [scene.support.inliers, *(x.indices for x in scene.objects)], 0
+    )
+    report = objects_report(file.name, points, scene, labels)
+    files.publish(report, {out: lambda: points.with_fields(object=labels)})
 
 
 @cloud.command
 def downsample(
-    file: Path, /, *, voxel: float, out: Path | None = None, files: Files = _DEFAULTS
+    file: File, /, *, voxel: float, out: Path | None = None, files: Files = _DEFAULTS
 ) -> None:
     """Replace the points in each cube of a grid by their mean.
 
     Parameters
     ----------
-    file
-        A PLY, PCD, LAS, LAZ, E57, OBJ, STL, text, .bin or .npy file.
     voxel
         The side of a cube.
     out
         Write the thinned cloud to this file.
     """
-    import eigenlens.cloud as library
-    from eigenlens.commands.cloud.scene import thinning_report
+    from eigenlens.commands.cloud import thinning_report
 
     (points,) = files.read(file, outputs=[out])
-    thinned = library.downsample(points, voxel)
+    thinned = el.cloud.downsample(points, voxel)
     files.publish(thinning_report(file.name, points, thinned, voxel), {out: lambda: thinned})
 
 
 @cloud.command
 def box(
-    file: Path,
+    file: File,
     /,
     *,
     method: Literal["pca", "minimal"] | None = None,
@@ -233,8 +230,6 @@ def box(
 
     Parameters
     ----------
-    file
-        A PLY, PCD, LAS, LAZ, E57, OBJ, STL, text, .bin or .npy file.
     method
         Lay the box along the principal axes, or search for the least volume. The default is pca,
         and with --up, minimal.
@@ -243,18 +238,17 @@ def box(
     out
         Write the eight corners to this cloud file.
     """
-    from eigenlens.cloud import Cloud, oriented_box
-    from eigenlens.commands.cloud.shape import box_report
+    from eigenlens.commands.cloud import box_report
 
     (points,) = files.read(file, outputs=[out])
-    enclosure = oriented_box(points, method, up=up)
-    corners = Cloud(enclosure.corners, las_header=points.las_header)
+    enclosure = el.cloud.oriented_box(points, method, up=up)
+    corners = el.cloud.Cloud(enclosure.corners, las_header=points.las_header)
     files.publish(box_report(file.name, points, enclosure), {out: lambda: corners})
 
 
 @cloud.command
 def normals(
-    file: Path,
+    file: File,
     /,
     *,
     k: Annotated[int | None, Parameter(name=["--neighbours", "-k"])] = None,
@@ -270,8 +264,6 @@ def normals(
 
     Parameters
     ----------
-    file
-        A PLY, PCD, LAS, LAZ, E57, OBJ, STL, text, .bin or .npy file.
     k
         Use this many nearest points, the point among them. 20, unless --radius is given.
     radius
@@ -287,13 +279,12 @@ def normals(
     out
         Write the points with their normals to this cloud file.
     """
-    from eigenlens.cloud import estimate_normals
     from eigenlens.cloud.normals import DEFAULT_K
-    from eigenlens.commands.cloud.shape import normals_report
+    from eigenlens.commands.cloud import normals_report
 
     (points,) = files.read(file, outputs=[out])
     k = DEFAULT_K if k is None and radius is None else k
-    estimate = estimate_normals(
+    estimate = el.cloud.estimate_normals(
         points, k, radius, viewpoint, direction=direction, consistent=consistent
     )
     report = normals_report(file.name, points, estimate, k, radius)
@@ -326,15 +317,13 @@ def align(
     out
         Write the moved source to this cloud file.
     """
-    import eigenlens.cloud as library
-    from eigenlens.commands.cloud.alignment import alignment_report
+    from eigenlens.commands.cloud import alignment_report
     from eigenlens.io.clouds.crs import with_crs_of
     from eigenlens.io.clouds.raw import read_pose
 
-    if initial:
-        protect_inputs([path for path in (out, files.page) if path], initial)
+    protect_inputs([out, files.page], initial)
     pose = read_pose(initial) if initial else None
     moving, fixed = files.read(source, target, outputs=[out])
-    alignment = library.align(moving, fixed, pose, tolerance=tolerance)
+    alignment = el.cloud.align(moving, fixed, pose, tolerance=tolerance)
     report = alignment_report([source.name, target.name], moving, fixed, alignment)
     files.publish(report, {out: lambda: with_crs_of(alignment.apply(moving), fixed)})

@@ -43,6 +43,8 @@ _SPECK = 4.0
 # The default gap is this many times the distance within which this share of the points have a
 # neighbour, and at least this share of the plane's width.
 _SPACINGS, _COVERED, _WIDTH_SHARE = 3.0, 0.9, 0.015
+# A cluster of this mean linearity is one scan line, and the next may lie this many gaps away.
+_LINEAR, _LINE_REACH = 0.8, 4.0
 # A depth camera's noise hides shapes smaller than this share of their distance.
 _RESOLVED = 0.007
 # A voxel lies in a crease when, on average, normals within this many voxels close in on its own by
@@ -97,7 +99,8 @@ def objects(
         The support's inlier distance. By default it is three times its noise.
     gap : float, optional
         Parts closer than about this are one object. By default it follows the points' spacing,
-        and in a depth image, objects that touch are parted along their concave creases.
+        lone scan lines join what is near them, and in a depth image, objects that touch are parted
+        along their concave creases.
     min_points : int
         The fewest points of an object.
 
@@ -131,18 +134,34 @@ def segment(
     support, others = _support(cloud, search, up)
     heights, outline = support.distances(cloud), _outline(cloud, support)
     above = heights > _CLEARANCE * (support.threshold or 0.0)
-    camera = cloud.viewpoint if gap is None and cloud.height > 1 else None
-    if gap is None:
-        gap = _default_gap(cloud.points.compress(above, axis=0), support, outline)
-    clusters = partial(_clusters, cloud.points, above, support, outline, gap, min_points)
-    parts = list(clusters(camera))
+    link = _euclidean if gap else partial(_as_scanned, cloud)
+    gap = gap or _default_gap(cloud.points.compress(above, axis=0), support, outline)
+
+    def clusters() -> Iterator[tuple[Array, float]]:
+        """The rows and the length of each cluster over the support, largest first."""
+        if not len(rows := np.flatnonzero(above)):
+            return
+        # Linking the means of voxels bounds each point's links, however dense the scan.
+        voxels = on_grid(cloud.points.take(rows, axis=0), gap / 2)
+        labels = link(means := voxels.centroids(), gap)
+        labels = labels.astype(np.min_scalar_type(labels.max()))  # NumPy sorts these by radix.
+        sizes = np.bincount(labels, voxels.counts).astype(int)
+        over = np.bincount(labels, voxels.counts * _within(means, support, outline, gap))
+        rows, ends = rows[np.argsort(labels[voxels.labels], kind="stable")], np.cumsum(sizes)
+        kept = np.flatnonzero((over > _OVER * sizes) & (sizes >= min_points))
+        members = scipy.ndimage.value_indices(labels)
+        for label in kept[np.argsort(-sizes[kept], kind="stable")]:
+            length = np.hypot(*np.ptp(means[members[label]] @ support.axes.T, axis=0))
+            yield rows[ends[label] - sizes[label] : ends[label]], length
+
+    parts = list(clusters())
     # More planes are slow to find, so only something as long as a wall calls for them.
     if any(length > _WALL_LENGTH * _width(support) for _, length in parts):
         walls = [plane for plane in chain(others, search) if _encloses(plane, support, cloud)]
         for wall in walls:
             above &= np.abs(wall.distances(cloud)) > _CLEARANCE * (wall.threshold or 0.0)
         if walls:
-            parts = list(clusters(camera))
+            parts = list(clusters())
     found: list[SceneObject] = []
     for rows, length in parts:
         low, high, band = heights[rows].min(), heights[rows].max(), support.threshold or 0.0
@@ -158,38 +177,23 @@ def segment(
     return Segmentation(support, found, gap)
 
 
-def _clusters(
-    points: Array,
-    above: Array,
-    support: Plane,
-    outline: Array,
-    gap: float,
-    fewest: int,
-    camera: Array | None,
-) -> Iterator[tuple[Array, float]]:
-    """The rows and the length of each Euclidean cluster over the support, largest first.
+def _euclidean(points: Array, gap: float) -> Array:
+    return components(kd_tree(points).query_pairs(gap, output_type="ndarray").T, len(points))
 
-    Linking the means of voxels half a gap wide bounds each point's links, however dense the scan.
-    """
-    if not len(rows := np.flatnonzero(above)):
-        return
-    voxels = on_grid(points.take(rows, axis=0), gap / 2)
-    links = kd_tree(means := voxels.centroids()).query_pairs(gap, output_type="ndarray")
-    labels = components(links.T, len(means))
-    if camera is not None:
-        labels = _convex_parts(means, labels, gap, camera)
-    labels = labels.astype(
-        np.min_scalar_type(labels.max())
-    )  # NumPy sorts narrow integers by radix.
-    sizes = np.bincount(labels, voxels.counts).astype(int)
-    over = np.bincount(labels, voxels.counts * _within(means, support, outline, gap))
-    rows, ends = rows[np.argsort(labels[voxels.labels], kind="stable")], np.cumsum(sizes)
-    flat = (means - support.point) @ support.axes.T
-    kept = np.flatnonzero((over > _OVER * sizes) & (sizes >= fewest))
-    members = scipy.ndimage.value_indices(labels)
-    for label in kept[np.argsort(-sizes[kept], kind="stable")]:
-        length = np.hypot(*np.ptp(flat[members[label]], axis=0))
-        yield rows[ends[label] - sizes[label] : ends[label]], length
+
+def _as_scanned(cloud: Cloud, points: Array, gap: float) -> Array:
+    """Euclidean clusters, cut where a camera sees creases, or else joined across scan lines."""
+    labels = _euclidean(points, gap)
+    if cloud.height > 1 and cloud.viewpoint is not None:
+        return _convex_parts(points, labels, gap, cloud.viewpoint)
+    linearity = np.nan_to_num(estimate_normals(points, None, gap).linearity)
+    sizes = np.bincount(labels)
+    lines = (np.bincount(labels, linearity) > _LINEAR * sizes) & (sizes > 2 * _SPECK)
+    rows = np.flatnonzero(lines[labels])
+    near = kd_tree(points[rows]).sparse_distance_matrix(
+        kd_tree(points), _LINE_REACH * gap, output_type="ndarray"
+    )
+    return components(labels[np.array([rows[near["i"]], near["j"]])], len(sizes))[labels]
 
 
 def _convex_parts(points: Array, labels: Array, gap: float, camera: Array) -> Array:
@@ -239,7 +243,9 @@ def _support(cloud: Cloud, search: Iterator[Plane], up: Array | None) -> tuple[P
             if np.count_nonzero(cloud.valid) - size < least:
                 break
         elif best and _is_table(plane, best, cloud):
-            best = plane
+            best = met[-1] = replace(
+                plane, normal=plane.normal * np.sign(plane.normal @ best.normal)
+            )
     if best:
         return best, [plane for plane in met if plane is not best]
     raise InputError(
@@ -274,13 +280,14 @@ def _sample(cloud: Cloud, plane: Plane) -> Array:
 
 def _is_table(plane: Plane, floor: Plane, cloud: Cloud) -> bool:
     """Whether a plane is level, above the floor, and has things on it."""
-    if plane.normal @ floor.normal < _FACING or floor.distances(plane.point[None])[0] < 0:
+    if abs(cosine := plane.normal @ floor.normal) < _FACING or floor.distances([plane.point]) < 0:
         return False
-    return bool(np.count_nonzero(plane.distances(_over(cloud, plane)) > 0) > _LOADED * _SIDE_SAMPLE)
+    load = np.count_nonzero(cosine * plane.distances(_over(cloud, plane)) > 0)
+    return bool(load > _LOADED * min(len(cloud), _SIDE_SAMPLE))
 
 
 def _over(cloud: Cloud, plane: Plane) -> Array:
-    """A sample of the points that lie within the plane's outline, and clear of it on either side."""
+    """A sample of the points within the plane's outline, and clear of it on either side."""
     sample = cloud.points[sample_rows(len(cloud), _SIDE_SAMPLE)]
     sample = sample[np.abs(plane.distances(sample)) > _LOWEST_TOP * (plane.threshold or 0.0)]
     return sample[_within(sample, plane, _outline(cloud, plane))]

@@ -1,13 +1,12 @@
 """Three-dimensional views of clouds, with their planes, boxes, objects and normals."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
 from itertools import cycle
 from typing import Any
 
 import numpy as np
 
-from eigenlens.cloud import Alignment, Box, Cloud, Normals, Plane, SceneObject
+from eigenlens.cloud import Box, Cloud, Normals, Plane
 from eigenlens.cloud.geometry import sample_rows
 from eigenlens.core.typing import Array
 from eigenlens.plot.chart import Axis, Bars, Chart, Line, Points, Shade, compact
@@ -33,72 +32,30 @@ _APART = 5.0
 _EDGES = [(a, a | bit) for a in range(8) for bit in (1, 2, 4) if not a & bit]
 
 
-@dataclass(frozen=True, eq=False)
-class _Scene:
-    """Map coordinates are drawn from a round ``origin`` nearby."""
-
-    origin: Array
-    size: float
-
-    @classmethod
-    def around(cls, cloud: Cloud) -> "_Scene":
-        points = cloud.points[_shown(cloud.valid)]
-        if not len(points):
-            return cls(np.zeros(3), 1.0)
-        size = float(np.linalg.norm(np.subtract(*np.quantile(points, [0.99, 0.01], axis=0)))) or 1.0
-        unit, middle = 10 ** np.ceil(np.log10(size)), np.median(points, axis=0)
-        return cls(np.where(np.abs(middle) > 10 * unit, np.floor(middle / unit) * unit, 0.0), size)
-
-    def chart(self, marks: Sequence[Points | Line], up: Sequence[float] | None = None) -> Chart:
-        x, y, z = (Axis(name, origin=at) for name, at in zip("xyz", self.origin, strict=True))
-        return Chart(
-            [mark for mark in marks if len(mark.x)], x, y, z, equal=True, height=600, up=up
-        )
-
-
-def _dots(points: Array, name: str, colour: Any, size: float = 0, hidden: bool = False) -> Points:
-    x, y, z = points.T
-    size = size or (5.5 if len(points) < _SPARSE else 2.7)
-    return Points(x, y, z, size=size, opacity=1, name=name, colour=colour, hidden=hidden)
-
-
-def _lines(segments: Array, name: str, colour: str, width: float) -> Line:
-    gaps = np.full((len(segments), 1, 3), np.nan)
-    x, y, z = np.concatenate([segments, gaps], axis=1).reshape(-1, 3).T
-    return Line(x, y, z, width, name=name, colour=colour)
-
-
-def _shaded(cloud: Cloud) -> Points:
-    """Shading by height gives the eye some depth."""
-    points = cloud.points[_shown(cloud.valid)]
-    return _dots(points, "", Shade(compact(points[:, 2] - points[:1, 2]), None, (INK, SKY)))
-
-
-def _parts(cloud: Cloud, parts: Sequence[Array], noun: str) -> list[Points]:
-    """A colour for each array of rows. They share one sample, so that density stays even."""
-    names = [f"{noun} {number}" for number in range(1, len(parts) + 1)]
-    if len(parts) > _MOST_PARTS:
-        parts = [*parts[:_MOST_PARTS], np.concatenate(parts[_MOST_PARTS:])]
-        names[_MOST_PARTS:] = [f"{noun}s {_MOST_PARTS + 1} to {len(names)}"]
-    share = MOST_SHOWN / max(sum(map(len, parts)), 1)
-    samples = (cloud.points[x[sample_rows(len(x), int(share * len(x)) + 1)]] for x in parts)
-    return [_dots(*each, size=3.6) for each in zip(samples, names, cycle(_PART_COLORS))]
+def points_view(cloud: Cloud, box: Box | None = None) -> Chart:
+    """The points, shaded by height for some depth; and a box's edges and axes."""
+    points = _shown(cloud)
+    marks = [_dots(points, "", Shade(compact(points[:, 2] - points[:1, 2]), None, (INK, SKY)))]
+    if box is None:
+        return _chart(cloud, *marks)
+    tips = box.center + 0.6 * box.extents[:, None] * box.axes
+    ends = enumerate(zip(tips, (RED, GREEN, PINK), strict=True), 1)
+    axes = (_lines([[box.center, tip]], f"Axis {i}", colour, 7) for i, (tip, colour) in ends)
+    return _chart(cloud, *marks, _lines(box.corners[_EDGES], "Box", INK, 3), *axes)
 
 
 def plane_view(cloud: Cloud, plane: Plane) -> Chart:
     """Inliers, outliers, the plane's outline and its normal."""
-    scene, inliers = _Scene.around(cloud), cloud.points[_shown(plane.inliers)]
-    within = (inliers - plane.point) @ plane.axes.T
+    within = ((inliers := _shown(cloud, plane.inliers)) - plane.point) @ plane.axes.T
     (left, bottom), (right, top) = within.min(axis=0), within.max(axis=0)
     ring = plane.point + [[left, bottom], [right, bottom], [right, top], [left, top]] @ plane.axes
-    arrow = plane.point + np.outer([0, scene.size / 5], plane.normal)
-    marks: list[Points | Line] = [
+    return _chart(
+        cloud,
         _dots(inliers, "Points" if plane.threshold is None else "Inliers", BLUE),
-        _dots(cloud.points[_shown(cloud.valid & ~plane.inliers)], "Outliers", ORANGE),
+        _dots(_shown(cloud, ~plane.inliers), "Outliers", ORANGE),
         _lines(np.stack([ring, np.roll(ring, 1, axis=0)], axis=1), "Plane", INK, 3),
-        _lines(arrow[None], "Normal", GREEN, 8),
-    ]
-    return scene.chart(marks)
+        _lines([[plane.point, plane.point + _size(cloud) / 5 * plane.normal]], "Normal", GREEN, 8),
+    )
 
 
 def distance_histogram(cloud: Cloud, plane: Plane) -> Chart:
@@ -112,89 +69,94 @@ def distance_histogram(cloud: Cloud, plane: Plane) -> Chart:
     return Chart([bars], Axis("Distance from the plane"), Axis("Points"), height=300)
 
 
-def planes_view(cloud: Cloud, planes: Sequence[Plane]) -> Chart:
-    """Each plane's points in a colour, and the others in grey."""
-    scene, rest = _Scene.around(cloud), cloud.valid
-    for plane in planes:
-        rest &= ~plane.inliers
-    marks = _parts(cloud, [np.flatnonzero(plane.inliers) for plane in planes], "Plane")
-    return scene.chart([*marks, _dots(cloud.points[_shown(rest)], "Other", ZERO)])
+def planes_view(cloud: Cloud, labels: Array) -> Chart:
+    """Each plane's points, labelled from 1, in a colour; and the others in grey."""
+    rest = _dots(_shown(cloud, labels == 0), "Other", ZERO)
+    return _chart(cloud, *_parts(cloud, labels, "Plane"), rest)
 
 
-def objects_view(cloud: Cloud, support: Plane, objects: Sequence[SceneObject]) -> Chart:
-    """Each object in a colour and a box, on its support. The rest appears on a click."""
-    scene, rest = _Scene.around(cloud), cloud.valid & ~support.inliers
-    for thing in objects:
-        rest[thing.indices] = False
-    edges = np.reshape([thing.corners[_EDGES] for thing in objects], (-1, 2, 3))
-    marks: list[Points | Line] = [
-        _dots(cloud.points[_shown(support.inliers)], "Support", ZERO),
-        *_parts(cloud, [thing.indices for thing in objects], "Object"),
-        _lines(edges, "Boxes", INK, 2),
-        _dots(cloud.points[_shown(rest)], "Other", MUTED, hidden=True),
-    ]
-    return scene.chart(marks, None if support.normal[2] > _LEVEL else support.normal.tolist())
-
-
-def points_view(cloud: Cloud) -> Chart:
-    """The points alone."""
-    scene = _Scene.around(cloud)
-    return scene.chart([_shaded(cloud)])
-
-
-def box_view(cloud: Cloud, box: Box) -> Chart:
-    """The points, the box's edges and its axes."""
-    scene = _Scene.around(cloud)
-    marks: list[Points | Line] = [_shaded(cloud), _lines(box.corners[_EDGES], "Box", INK, 3)]
-    for index, color in enumerate((RED, GREEN, PINK)):
-        segment = box.center + np.outer([0, 0.6 * box.extents[index]], box.axes[index])
-        marks.append(_lines(segment[None], f"Axis {index + 1}", color, 7))
-    return scene.chart(marks)
+def objects_view(cloud: Cloud, labels: Array, boxes: Sequence[Box], up: Array) -> Chart:
+    """Each object in a colour and a box, on its support (label 0). The rest appears on a click."""
+    return _chart(
+        cloud,
+        _dots(_shown(cloud, labels == 0), "Support", ZERO),
+        *_parts(cloud, labels, "Object"),
+        _lines([box.corners[_EDGES] for box in boxes], "Boxes", INK, 2),
+        _dots(_shown(cloud, labels < 0), "Other", MUTED, hidden=True),
+        up=None if up[2] > _LEVEL else up.tolist(),
+    )
 
 
 def normals_view(cloud: Cloud, normals: Normals) -> Chart:
     """Points coloured by their normal (x red, y green, z blue), some with the normal drawn."""
-    scene, rows = _Scene.around(cloud), _shown(normals.valid)
-    points, directions = cloud.points[rows], normals.normals[rows]
+    points, directions = cloud.points[rows := _rows(normals.valid)], normals.normals[rows]
     channels = np.rint(110 * (directions + 1)).astype(int)
     colors = [f"#{red:02x}{green:02x}{blue:02x}" for red, green, blue in channels.tolist()]
-    tips = points[:_HAIRS] + _HAIR_LENGTH * scene.size * directions[:_HAIRS]
-    marks: list[Points | Line] = [
-        _dots(points, "", colors),
-        _dots(cloud.points[_shown(cloud.valid & ~normals.valid)], "No normal", MUTED),
-        _lines(np.stack([points[:_HAIRS], tips], axis=1), "Normals", INK, 1.5),
-    ]
-    return scene.chart(marks)
+    tips = points[:_HAIRS] + _HAIR_LENGTH * _size(cloud) * directions[:_HAIRS]
+    hairs = _lines(np.stack([points[:_HAIRS], tips], axis=1), "Normals", INK, 1.5)
+    without = _dots(_shown(cloud, ~normals.valid), "No normal", MUTED)
+    return _chart(cloud, _dots(points, "", colors), without, hairs)
 
 
 def curvature_view(cloud: Cloud, normals: Normals) -> Chart:
     """Points coloured by their surface variation."""
-    scene, rows = _Scene.around(cloud), _shown(normals.valid)
-    values = normals.curvature[rows].astype(np.float32)
+    values = normals.curvature[rows := _rows(normals.valid)].astype(np.float32)
     shade = Shade(values, "Curvature", low=0, high=float(np.quantile(values, 0.98)) or 1)
-    return scene.chart([_dots(cloud.points[rows], "", shade)])
+    return _chart(cloud, _dots(cloud.points[rows], "", shade))
 
 
-def before_view(source: Cloud, target: Cloud) -> tuple[Chart, Array]:
-    """Both clouds as given, and the shift that brought a distant source into view."""
-    scene = _Scene.around(target)
-    moving, fixed = (cloud.points[_shown(cloud.valid)] for cloud in (source, target))
-    shift = np.median(fixed, axis=0) - np.median(moving, axis=0)
-    shift *= np.linalg.norm(shift) > _APART * max(scene.size, _Scene.around(source).size)
-    marks: list[Points | Line] = [
-        _dots(fixed, "Target", BLUE),
-        _dots(moving + shift, "Source", ORANGE),
-    ]
-    return scene.chart(marks), shift
+def shift_into_view(source: Cloud, target: Cloud) -> Array:
+    """What brings a distant source to the target; zero for a near one."""
+    shift = np.median(_shown(target), axis=0) - np.median(_shown(source), axis=0)
+    return shift * (np.linalg.norm(shift) > _APART * max(_size(source), _size(target)))
 
 
-def alignment_view(source: Cloud, target: Cloud, alignment: Alignment) -> Chart:
-    """The target, and the source in its new pose."""
-    scene, moved = _Scene.around(target), alignment.apply(source.points[_shown(source.valid)])
-    fixed = _dots(target.points[_shown(target.valid)], "Target", BLUE)
-    return scene.chart([fixed, _dots(moved, "Source, aligned", ORANGE)])
+def pair_view(source: Cloud, target: Cloud, move: Callable[[Array], Array], name: str) -> Chart:
+    """The target, and the source once it is moved."""
+    moved = _dots(move(_shown(source)), name, ORANGE)
+    return _chart(target, _dots(_shown(target), "Target", BLUE), moved)
 
 
-def _shown(mask: Array) -> Array:
+def _chart(cloud: Cloud, *marks: Points | Line, up: Sequence[float] | None = None) -> Chart:
+    """Map coordinates are drawn from a round origin nearby."""
+    middle = np.median(_shown(cloud), axis=0) if cloud.valid.any() else np.zeros(3)
+    unit = 10 ** np.ceil(np.log10(_size(cloud)))
+    origin = np.where(np.abs(middle) > 10 * unit, np.floor(middle / unit) * unit, 0.0)
+    x, y, z = (Axis(name, origin=at) for name, at in zip("xyz", origin, strict=True))
+    return Chart([mark for mark in marks if len(mark.x)], x, y, z, equal=True, height=600, up=up)
+
+
+def _size(cloud: Cloud) -> float:
+    ends = np.quantile(_shown(cloud), [0.99, 0.01], axis=0) if cloud.valid.any() else np.zeros(2)
+    return float(np.linalg.norm(ends[0] - ends[1])) or 1.0
+
+
+def _rows(mask: Array) -> Array:
     rows = np.flatnonzero(mask)
     return rows[sample_rows(len(rows), MOST_SHOWN)]
+
+
+def _shown(cloud: Cloud, mask: Array | bool = True) -> Array:
+    return cloud.points[_rows(cloud.valid & mask)]
+
+
+def _dots(points: Array, name: str, colour: Any, size: float = 0, hidden: bool = False) -> Points:
+    x, y, z = points.T
+    size = size or (5.5 if len(points) < _SPARSE else 2.7)
+    return Points(x, y, z, size=size, opacity=1, name=name, colour=colour, hidden=hidden)
+
+
+def _lines(ends: Any, name: str, colour: str, width: float) -> Line:
+    segments = np.reshape(ends, (-1, 2, 3))
+    gaps = np.full((len(segments), 1, 3), np.nan)
+    x, y, z = np.concatenate([segments, gaps], axis=1).reshape(-1, 3).T
+    return Line(x, y, z, width, name=name, colour=colour)
+
+
+def _parts(cloud: Cloud, labels: Array, noun: str) -> Iterator[Points]:
+    """A colour for each label from 1. They share one sample, so that density stays even."""
+    rows, last = _rows(labels > 0), int(labels.max(initial=0))
+    for number, colour in zip(range(1, min(last, _MOST_PARTS + 1) + 1), cycle(_PART_COLORS)):
+        name = f"{noun} {number}" if number <= _MOST_PARTS else f"{noun}s {number} to {last}"
+        part = rows[labels[rows].clip(max=_MOST_PARTS + 1) == number]
+        yield _dots(cloud.points[part], name, colour, size=3.6)

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Collection, Mapping
-from typing import Any, BinaryIO
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -66,6 +67,20 @@ def byte_colors(fields: dict[str, Array]) -> dict[str, Array]:
     return fields
 
 
+def typed(name: str, values: Array) -> Array:
+    """Whole-numbered colours as bytes, or as 16 bits if they need them; all else as it is."""
+    for kind in (np.uint8, np.uint16) if name in (*COLORS, "alpha") else ():
+        if whole_within(values, 0, np.iinfo(kind).max):
+            return values.astype(kind)
+    return values
+
+
+def whole_within(values: Array, least: float, most: float, slack: float = 0.0) -> bool:
+    """Whether all are whole numbers in this range, give or take ``slack``."""
+    whole = np.rint(values)
+    return bool(((whole >= least) & (whole <= most) & (np.abs(values - whole) <= slack)).all())
+
+
 def as_declared(columns: dict[str, Array], declared: Mapping[str, Any]) -> dict[str, Array]:
     """Columns that were parsed from text as float64, in the types that their header declares."""
     with np.errstate(over="ignore", invalid="ignore"):
@@ -116,21 +131,23 @@ def flattened(columns: Mapping[str, Array]) -> dict[str, Array]:
     return flat
 
 
-def write_rows(file: BinaryIO, columns: Mapping[str, Array], separator: str = " ") -> None:
-    """Write a line of text per point, with the fewest digits that read back exactly."""
-    import pyarrow
-    from pyarrow import csv
+def write_table(path: Path, header: str, columns: Mapping[str, Array], separator: str) -> None:
+    """Write a line per point, with the fewest digits that read back exactly.
 
-    options = csv.WriteOptions(include_header=False, delimiter=separator)
-    csv.write_csv(pyarrow.table(dict(columns)), file, options)
+    With no ``separator``, write packed little-endian records, in blocks to spare a whole copy.
+    """
+    with path.open("wb") as file:
+        file.write(header.encode())
+        if separator:
+            import pyarrow.csv
 
-
-def write_records(file: BinaryIO, columns: Mapping[str, Array]) -> None:
-    """Write a packed little-endian record per point, a block at a time to spare a whole copy."""
-    layout = np.dtype([(name, values.dtype.newbyteorder("<")) for name, values in columns.items()])
-    for start in range(0, len(columns["x"]), _BLOCK):
-        block = [values[start : start + _BLOCK] for values in columns.values()]
-        file.write(np.rec.fromarrays(block, layout).tobytes())
+            options = pyarrow.csv.WriteOptions(include_header=False, delimiter=separator)
+            pyarrow.csv.write_csv(pyarrow.table(dict(columns)), file, options)
+            return
+        layout = np.dtype([(name, x.dtype.newbyteorder("<")) for name, x in columns.items()])
+        for start in range(0, len(columns["x"]), _BLOCK):
+            block = [values[start : start + _BLOCK] for values in columns.values()]
+            file.write(np.rec.fromarrays(block, layout).tobytes())
 
 
 def check_count(actual: int, promised: int, what: str = "points") -> None:

@@ -10,8 +10,7 @@ from eigenlens.cloud.points import Cloud, moved
 from eigenlens.core.errors import InputError, require
 from eigenlens.core.memory import require_memory
 from eigenlens.core.typing import Array
-from eigenlens.io.clouds.columns import AXES, check_count, from_columns
-from eigenlens.io.clouds.headings import typed
+from eigenlens.io.clouds.columns import AXES, check_count, from_columns, typed
 
 _CARTESIAN = "cartesianX", "cartesianY", "cartesianZ"
 _SPHERICAL = "sphericalRange", "sphericalAzimuth", "sphericalElevation"

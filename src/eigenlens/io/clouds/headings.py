@@ -6,7 +6,7 @@ from eigenlens.cloud.points import COLORS, NORMALS
 from eigenlens.core.errors import InputError
 from eigenlens.core.typing import Array
 from eigenlens.core.wording import listed
-from eigenlens.io.clouds.columns import AXES
+from eigenlens.io.clouds.columns import AXES, whole_within
 
 _LONGITUDE, _LATITUDE = ("longitude", "lon", "long", "lng"), ("latitude", "lat")
 # What a heading may call each column, in lower case and best first.
@@ -36,7 +36,8 @@ def column_names(
             return given, []
     if numeric[:3] != [0, 1, 2]:
         raise _unclear("the first point does not begin with three numbers")
-    if len(numeric) > 3 and len(values) > 2 and _counts_up(values[:, 0]):
+    counted = np.rint(values[0, 0]) + np.arange(len(values))
+    if len(numeric) > 3 and len(values) > 2 and (values[:, 0] == counted).all():
         raise _unclear("the first column counts up like point numbers")
     names[:3] = AXES
     _recognise(names, values, numeric[3:])
@@ -55,15 +56,6 @@ def names_degrees(heading: list[str], names: list[str]) -> bool:
     return any(old.lower() in _LONGITUDE + _LATITUDE and new in AXES for old, new in pairs)
 
 
-def typed(name: str, values: Array) -> Array:
-    """Whole-numbered colours as bytes, or as 16 bits if they need them; all else as it is."""
-    if name in (*COLORS, "alpha"):
-        for kind in (np.uint8, np.uint16):
-            if _whole_up_to(values, np.iinfo(kind).max):
-                return values.astype(kind)
-    return values
-
-
 def _adopt(wanted: tuple[str, ...], names: list[str]) -> bool:
     """Give three columns their usual names, if the heading has all three."""
     lower = [name.lower() for name in names]
@@ -77,7 +69,7 @@ def _adopt(wanted: tuple[str, ...], names: list[str]) -> bool:
 
 def _recognise(names: list[str], values: Array, others: list[int]) -> None:
     """Name runs of three unit-length columns as normals, and of three bytes as colours."""
-    for group, fits in ((NORMALS, _unit_length), (COLORS, lambda x: _whole_up_to(x, 255))):
+    for group, fits in ((NORMALS, _unit_length), (COLORS, lambda x: whole_within(x, 0, 255))):
         # From the right, since an intensity often stands between z and the colours.
         for start in reversed(others):
             run = [start, start + 1, start + 2]
@@ -91,14 +83,6 @@ def _unit_length(vectors: Array) -> bool:
     lengths = np.linalg.norm(vectors, axis=1)
     given = lengths[lengths > 0]
     return bool(len(given) and (np.abs(given - 1) < _UNIT).all())
-
-
-def _whole_up_to(values: Array, most: int) -> bool:
-    return bool(((values >= 0) & (values <= most) & (values == np.rint(values))).all())
-
-
-def _counts_up(values: Array) -> bool:
-    return bool(values[0] == np.rint(values[0]) and (values[1:] == values[:-1] + 1).all())
 
 
 def _unclear(why: str) -> InputError:

@@ -12,14 +12,7 @@ from eigenlens.cloud.points import COLORS, NORMALS, WITHHELD, Cloud
 from eigenlens.core.errors import InputError, require
 from eigenlens.core.memory import require_memory
 from eigenlens.core.typing import Array
-from eigenlens.io.clouds.columns import (
-    EXACT,
-    byte_colors,
-    check_count,
-    flattened,
-    storable,
-    usual_names,
-)
+from eigenlens.io.clouds import columns
 from eigenlens.io.clouds.las_check import check_extended, check_points, check_records
 
 # LAS has no NaN. Such a point is stored as withheld, with this field set, and so keeps its place.
@@ -46,25 +39,26 @@ def read(path: Path) -> Cloud:
         check_points(content, header)
         size = promised * (2 * header.point_format.size + 60)
         require_memory(size, f"reading {path}", "split the cloud into tiles")
-        data = reader.read()
+        try:
+            data = reader.read()
+        except BaseException as error:  # A panic in lazrs is no Exception.
+            raise ValueError(error) if "Panic" in type(error).__name__ else error from None
         start = header.start_of_waveform_data_packet_record
         if header.version.minor == 3 and header.offset_to_point_data <= start < len(content):
             check_extended(content, start, 1)
             file.seek(start)  # laspy reads extended records only from LAS 1.4.
             header.evlrs = laspy.vlrs.vlrlist.VLRList.read_from(file, 1, extended=True)
-    check_count(len(data.points), promised)
+    columns.check_count(len(data.points), promised)
     points = np.column_stack([data.x, data.y, data.z])
     names = [name for name in data.point_format.dimension_names if name not in ("X", "Y", "Z")]
     fields = {usual: np.array(data[name]) for usual, name in _field_names(names).items()}
     if _NOT_FINITE in fields:
         points[fields.pop(_NOT_FINITE) > 0] = np.nan
-    if all(
-        name in fields and not (fields[name] % np.uint16(_BYTE_TO_WORD)).any() for name in COLORS
-    ):
+    if all(x in fields and not (fields[x] % np.uint16(_BYTE_TO_WORD)).any() for x in COLORS):
         fields |= {name: (fields[name] // _BYTE_TO_WORD).astype(np.uint8) for name in COLORS}
     for name in data.point_format.standard_dimension_names:
-        if name + EXACT in fields:
-            fields[name] = fields.pop(name + EXACT)
+        if name + columns.EXACT in fields:
+            fields[name] = fields.pop(name + columns.EXACT)
     # The specification says that a withheld point is as good as deleted.
     withheld, notes = (fields["withheld"] > 0) & np.isfinite(points[:, 0]), []
     if withheld.any():
@@ -88,10 +82,8 @@ def write(path: Path, cloud: Cloud, encoding: str) -> None:
         fields[_NOT_FINITE] = (~valid).astype(np.uint8)
     steps = _onto_grid(header, points, valid)
     # Returns are counted from 1.
-    fields = (
-        dict.fromkeys(("return_number", "number_of_returns"), np.ones(len(cloud), "u1")) | fields
-    )
-    fields = _declare(laspy, header, storable(fields, keep=names.values()))
+    returns = dict.fromkeys(("return_number", "number_of_returns"), np.ones(len(cloud), "u1"))
+    fields = _declare(laspy, header, columns.storable(returns | fields, keep=names.values()))
     data = laspy.LasData(header, laspy.ScaleAwarePointRecord.zeros(len(cloud), header=header))
     data.X, data.Y, data.Z = steps
     for name, values in fields.items():
@@ -141,7 +133,7 @@ def own_header(cloud: Cloud) -> Any:
 
 def _field_names(dimensions: list[str]) -> dict[str, str]:
     """The dimension behind each field. Only normals go by other names here."""
-    usual = usual_names(dimensions)
+    usual = columns.usual_names(dimensions)
     return {key if key in NORMALS else name: name for key, name in usual.items()}
 
 
@@ -158,11 +150,8 @@ def _writable(laspy: Any, record: Any) -> Any:
 
 def _in_ascii(text: str | bytes) -> str:
     """laspy reads a name with accents, and cannot write it."""
-    return (
-        (text if isinstance(text, str) else text.decode("latin-1"))
-        .encode("ascii", "replace")
-        .decode()
-    )
+    text = text if isinstance(text, str) else text.decode("latin-1")
+    return text.encode("ascii", "replace").decode()
 
 
 def _onto_grid(header: Any, points: Array, valid: Array) -> Array:
@@ -172,7 +161,8 @@ def _onto_grid(header: Any, points: Array, valid: Array) -> Array:
     rows = points.T.copy()
     # Anywhere but on a valid point, the others would stretch the header's bounds.
     rows[:, ~valid] = points[valid.argmax(), :, None]
-    if not all(map(_on_grid, rows, header.offsets, header.scales)):
+    steps = ((x - at) / by for x, at, by in zip(rows, header.offsets, header.scales, strict=True))
+    if not all(columns.whole_within(x, -_MOST_STEPS, _MOST_STEPS, _OFF_GRID) for x in steps):
         low, high = rows.min(axis=1), rows.max(axis=1)
         unit = 10 ** np.floor(np.log10((high - low).max() or 1.0) - 2)
         header.offsets = np.rint((low + high) / 2 / unit) * unit
@@ -183,33 +173,25 @@ def _onto_grid(header: Any, points: Array, valid: Array) -> Array:
     return np.rint(rows, out=rows).astype(np.int32)
 
 
-def _on_grid(values: Array, offset: float, scale: float) -> bool:
-    steps = (values - offset) / scale
-    return bool(
-        np.abs(steps).max() <= _MOST_STEPS and np.abs(steps - np.rint(steps)).max() <= _OFF_GRID
-    )
-
-
 def _declare(laspy: Any, header: Any, fields: dict[str, Array]) -> dict[str, Array]:
     """Give each field a dimension that holds it exactly. Returns them under those names."""
     layout = header.point_format
     standard = {x.name: x for x in layout.standard_dimensions}
-    kept = [
-        x.name for x in layout.extra_dimensions if x.name in fields and _suits(fields[x.name], x)
-    ]
+    given = (x for x in layout.extra_dimensions if x.name in fields)
+    kept = [x.name for x in given if _suits(fields[x.name], x)]
     described = {x.format_name(): x for x in _descriptions(header) if x.format_name() in kept}
     header.remove_extra_dims([name for name in layout.extra_dimension_names if name not in kept])
     declared, extras = {name: fields[name] for name in kept}, []
     fields = {name: values for name, values in fields.items() if name not in kept}
     if "red" in standard and "red" in fields and fields["red"].dtype != np.uint16:
-        fields = byte_colors(fields)
-    for name, values in flattened(fields).items():
+        fields = columns.byte_colors(fields)
+    for name, values in columns.flattened(fields).items():
         if name in COLORS and name in standard and values.dtype == np.uint8:
             values = values.astype(np.uint16) * _BYTE_TO_WORD
         if name in standard and name not in ("X", "Y", "Z") and _fits(values, standard[name]):
             declared[name] = values.astype(standard[name].dtype or np.uint8)
             continue
-        key = name + EXACT if name in standard else name
+        key = name + columns.EXACT if name in standard else name
         if len(key) > _LONGEST_NAME:
             raise InputError(f'LAS allows {_LONGEST_NAME} letters in a name; shorten "{name}"')
         declared[key] = values
@@ -242,12 +224,10 @@ def _suits(values: Array, dimension: Any) -> bool:
     steps = (values - dimension.offsets) / dimension.scales
     if dimension.dtype.base.kind == "f":
         return True
-    inside = (steps > dimension.min - 0.5) & (steps < dimension.max + 0.5)
-    return bool((inside & (np.abs(steps - np.rint(steps)) <= _OFF_GRID)).all())
+    return columns.whole_within(steps, dimension.min, dimension.max, _OFF_GRID)
 
 
 def _fits(values: Array, dimension: Any) -> bool:
     if dimension.dtype is not None and dimension.dtype.kind == "f":
         return bool(np.can_cast(values.dtype, dimension.dtype))
-    inside = (values >= dimension.min) & (values <= dimension.max)
-    return bool((inside & (values == np.rint(values))).all())
+    return columns.whole_within(values, dimension.min, dimension.max)

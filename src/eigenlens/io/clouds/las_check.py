@@ -6,7 +6,6 @@ for so much memory that the process is ended.
 
 import math
 import struct
-from collections.abc import Iterator
 from mmap import mmap
 from typing import Any
 
@@ -18,7 +17,7 @@ _MINOR, _POINTS, _EXTENDED = 25, 96, 235
 # The bytes before a record's contents, and where among them an extended one gives its length.
 _RECORD, _EXTENDED_RECORD, _LENGTH = 54, 60, 20
 # LASzip's compressors that work in chunks; the second also parts each chunk into layers.
-_CHUNKED, _LAYERED = 2, 3
+_CHUNKED = 2, 3
 # For each type of LASzip item, its bytes and layers. Extra bytes (0 and 14) have a layer each.
 _ITEMS = {6: (20, 0), 7: (8, 0), 8: (6, 0), 9: (29, 0)}
 _ITEMS |= {10: (30, 9), 11: (6, 1), 12: (8, 2), 13: (29, 1)}
@@ -60,11 +59,16 @@ def check_points(content: mmap, header: Any) -> None:
 
 
 def _check_chunks(content: mmap, header: Any) -> None:
-    settings = header.vlrs.get("LasZipVlr")[0].record_data
-    compressor, chunk_size = struct.unpack_from("<H10xI", settings)
-    items, width = list(_items(settings)), header.point_format.size
-    check_count(sum(size for size, _ in items), width, "bytes a point")
-    if compressor not in (_CHUNKED, _LAYERED):
+    settings = (record := header.vlrs.get("LasZipVlr")[0]).record_data
+    compressor, chunk_size, count = struct.unpack_from("<H10xI16xH", settings)
+    width, layers, items = header.point_format.size, 0, settings[34 : 34 + 6 * count]
+    for kind, size in (parts := list(struct.iter_unpack("<HH2x", items))):
+        expected, own = _ITEMS.get(kind, (size, size if kind else 0))
+        check_count(size, expected, "bytes in a part of a point")
+        layers += own
+    check_count(sum(size for _, size in parts), width, "bytes a point")
+    if compressor not in _CHUNKED:  # lazrs panics unless all the points are called one chunk.
+        record.record_data = settings[:12] + struct.pack("<I", header.point_count) + settings[16:]
         return
     start = header.offset_to_point_data
     (table,) = struct.unpack_from("<q", content, start)
@@ -76,18 +80,9 @@ def _check_chunks(content: mmap, header: Any) -> None:
     if chunks > table - start or header.point_count > chunks * chunk_size:
         raise ValueError(f"{chunks:,} chunks do not fit its {header.point_count:,} points")
     # A chunk of layers is one whole point, a count, the size of each layer, and the layers.
-    layers, end = sum(count for _, count in items), start + 8
+    end = start + 8
     while layers and end < table:
         sizes = struct.unpack_from(f"<{layers}I", content, end + width + 4)
         end += width + 4 + 4 * layers + sum(sizes)
     if end > table:
         raise ValueError("its chunks do not fit in it")
-
-
-def _items(settings: bytes) -> Iterator[tuple[int, int]]:
-    """The bytes and layers of each part of a point."""
-    (count,) = struct.unpack_from("<H", settings, 32)
-    for kind, size in struct.iter_unpack("<HH2x", settings[34 : 34 + 6 * count]):
-        expected, layers = _ITEMS.get(kind, (size, size if kind else 0))
-        check_count(size, expected, "bytes in a part of a point")
-        yield size, layers

@@ -3,7 +3,6 @@
 import io
 import re
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -23,23 +22,17 @@ def read_obj(path: Path) -> Cloud:
     if not vertices:
         raise ValueError("it has no vertices")
     text = io.StringIO(b"".join(b"v %s\n" % b" ".join(x.split()) for x in vertices).decode())
-    loaded = _trimesh().load(text, file_type="obj", process=False)
+    loaded = require("trimesh", "cloud").load(text, file_type="obj", process=False)
     check_count(len(loaded.vertices), len(vertices))
-    colors = (
-        dict(zip(COLORS, np.array(loaded.colors).T, strict=False)) if len(loaded.colors) else {}
-    )
+    colors = dict(zip(COLORS, np.array(loaded.colors).T, strict=False))
     return Cloud(np.array(loaded.vertices), colors, notes=(_FACES,) if b"\nf " in data else ())
 
 
 def read_stl(path: Path) -> Cloud:
     """Each corner once, however many triangles meet there."""
-    corners = np.array(_trimesh().load_mesh(path, process=False).vertices)
+    corners = np.array(require("trimesh", "cloud").load_mesh(path, process=False).vertices)
     if not len(corners):
         raise ValueError("it has no whole list of triangles")
     corners = corners[distinct_rows(corners)[0]]
     single = corners.astype(np.float32)
     return Cloud(single if (single == corners).all() else corners, notes=(_FACES,))
-
-
-def _trimesh() -> Any:
-    return require("trimesh", "cloud")

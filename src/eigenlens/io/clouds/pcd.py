@@ -1,9 +1,8 @@
 """PCD, the Point Cloud Library's format: a text header, then text, binary or LZF-packed points."""
 
+import io
 import struct
 import warnings
-from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -13,18 +12,8 @@ from eigenlens.cloud.points import COLORS, NORMALS, Cloud
 from eigenlens.core.errors import InputError, require
 from eigenlens.core.memory import require_memory
 from eigenlens.core.typing import Array
-from eigenlens.io.clouds.columns import (
-    AXES,
-    as_declared,
-    byte_colors,
-    check_count,
-    check_padding,
-    flattened,
-    from_columns,
-    to_columns,
-    write_records,
-    write_rows,
-)
+from eigenlens.io.clouds import columns
+from eigenlens.io.clouds.columns import AXES, check_count
 
 # A header must give a viewpoint, and most programs put the origin. These remarks say if it is true.
 _SENSOR, _NO_SENSOR = "# The viewpoint is the sensor.", "# The sensor's position is not known."
@@ -40,67 +29,61 @@ _WIDEST_POINT = 2**16
 _PCL_NAMES = {name: f"normal_{axis}" for name, axis in zip(NORMALS, AXES, strict=True)}
 
 
-@dataclass(frozen=True)
-class _Header:
-    """``layout`` is the type of one point; a field of several values is a subarray."""
-
-    layout: Any
-    points: int
-    height: int
-    viewpoint: tuple[float, ...]
-    encoding: str
-
-
 def read(path: Path) -> Cloud:
     """Read any of the three encodings. Packed colours become red, green and blue."""
     with path.open("rb") as file:
         lines = _header_lines(file)
-        header = _parse_header(lines)
-        if header.encoding == "ascii":
-            columns = _read_text(file, header.layout, path.stat().st_size)
-        elif header.encoding == "binary":
-            columns = _read_binary(file.read(), header.layout, header.points)
-        else:
-            columns = _read_compressed(file.read(), header.layout, header.points)
-    check_count(len(columns[header.layout.names[0]]), header.points)
-    position, orientation = header.viewpoint[:3], header.viewpoint[3:]
-    depth_image = 1 < header.height < header.points
-    given = any(position) or any(orientation[1:]) or depth_image or _SENSOR in lines
-    return from_columns(
-        _unpacked({name: x for name, x in columns.items() if not name.startswith(_PADDING)}),
+        header = {words[0].upper(): words[1:] for words in map(str.split, lines) if len(words) > 1}
+        if absent := [x for x in ("FIELDS", "SIZE", "TYPE", "POINTS", "DATA") if x not in header]:
+            raise ValueError(f"its header has no {absent[0]}")
+        size, encoding, layout = int(header["POINTS"][0]), header["DATA"][0], _layout(header)
+        width, height = int(header.get("WIDTH", [size])[0]), int(header.get("HEIGHT", [1])[0])
+        pose = tuple(map(float, header.get("VIEWPOINT", [0, 0, 0, *Cloud.orientation])))
+        if min(size, width, height) < 0 or len(pose) != 7 or encoding not in _READERS:
+            raise ValueError("its POINTS, WIDTH, HEIGHT, VIEWPOINT or DATA is impossible")
+        table = _READERS[encoding](file.read(), layout, size)
+    height, position, orientation = (
+        height if size and width * height == size else 1,
+        pose[:3],
+        pose[3:],
+    )
+    given = any(position) or any(orientation[1:]) or 1 < height < size or _SENSOR in lines
+    return columns.from_columns(
+        _unpacked(table),
         viewpoint=np.array(position) if given and _NO_SENSOR not in lines else None,
         orientation=orientation if any(orientation) else Cloud.orientation,
-        height=header.height,
+        height=height,
     )
 
 
 def write(path: Path, cloud: Cloud, encoding: str) -> None:
     """Write under PCL's field names, with 8-bit colours packed as it expects."""
-    columns = _packed(byte_colors(to_columns(cloud, narrow=True)))
+    table = _packed(columns.byte_colors(columns.to_columns(cloud, narrow=True)))
     height = cloud.height if len(cloud) % cloud.height == 0 else 1
     sensor = np.zeros(3) if cloud.viewpoint is None else cloud.viewpoint
-    entries: dict[str, Sequence[object]] = {
+    entries: dict[str, list[Any]] = {
         "VERSION": ["0.7"],
-        "FIELDS": [_PCL_NAMES.get(name, name) for name in columns],
-        "SIZE": [values.itemsize for values in columns.values()],
-        "TYPE": [values.dtype.kind.upper() for values in columns.values()],
-        "COUNT": [values.shape[1] if values.ndim > 1 else 1 for values in columns.values()],
+        "FIELDS": [_PCL_NAMES.get(name, name) for name in table],
+        "SIZE": [values.itemsize for values in table.values()],
+        "TYPE": [values.dtype.kind.upper() for values in table.values()],
+        "COUNT": [values.shape[1] if values.ndim > 1 else 1 for values in table.values()],
         "WIDTH": [len(cloud) // height],
         "HEIGHT": [height],
         "VIEWPOINT": [float(value) for value in (*sensor, *cloud.orientation)],
         "POINTS": [len(cloud)],
         "DATA": [encoding],
     }
-    with path.open("wb") as file:
-        file.write(f"{_NO_SENSOR if cloud.viewpoint is None else _SENSOR}\n".encode())
-        for key, values in entries.items():
-            file.write(f"{key} {' '.join(map(str, values))}\n".encode())
-        if encoding == "ascii":
-            write_rows(file, flattened(columns | dict(zip(AXES, cloud.points.T, strict=True))))
-        elif encoding == "binary":
-            write_records(file, flattened(columns))
-        else:
-            file.write(_compressed(b"".join(values.tobytes() for values in columns.values())))
+    header = f"{_NO_SENSOR if cloud.viewpoint is None else _SENSOR}\n"
+    header += "".join(f"{key} {' '.join(map(str, values))}\n" for key, values in entries.items())
+    if encoding == "binary_compressed":
+        path.write_bytes(
+            header.encode() + _compressed(b"".join(x.tobytes() for x in table.values()))
+        )
+    elif encoding == "binary":
+        columns.write_table(path, header, columns.flattened(table), "")
+    else:
+        table |= zip(AXES, cloud.points.T, strict=True)
+        columns.write_table(path, header, columns.flattened(table), " ")
 
 
 def _header_lines(file: BinaryIO) -> list[str]:
@@ -112,21 +95,6 @@ def _header_lines(file: BinaryIO) -> list[str]:
     raise InputError("it has no whole PCD header; export or copy it again")
 
 
-def _parse_header(lines: list[str]) -> _Header:
-    entries = {words[0].upper(): words[1:] for words in map(str.split, lines) if len(words) > 1}
-    if absent := [x for x in ("FIELDS", "SIZE", "TYPE", "POINTS", "DATA") if x not in entries]:
-        raise ValueError(f"its header has no {absent[0]}")
-    points, encoding = int(entries["POINTS"][0]), entries["DATA"][0]
-    width, height = int(entries.get("WIDTH", [points])[0]), int(entries.get("HEIGHT", [1])[0])
-    viewpoint = tuple(map(float, entries.get("VIEWPOINT", [0, 0, 0, *Cloud.orientation])))
-    if min(points, width, height) < 0 or len(viewpoint) != 7:
-        raise ValueError("its POINTS, WIDTH, HEIGHT or VIEWPOINT is impossible")
-    if encoding not in ("ascii", "binary", "binary_compressed"):
-        raise ValueError(f"its DATA is {encoding!r}")
-    rows = height if points and width * height == points else 1
-    return _Header(_layout(entries), points, rows, viewpoint, encoding)
-
-
 def _layout(entries: dict[str, list[str]]) -> Any:
     names, kinds, sizes = entries["FIELDS"], entries["TYPE"], entries["SIZE"]
     counts = [int(count) for count in entries.get("COUNT", ["1"] * len(names))]
@@ -135,17 +103,13 @@ def _layout(entries: dict[str, list[str]]) -> Any:
     if min(counts) < 1 or not set(kinds) <= set("FIU"):
         raise ValueError("it has a COUNT below 1, or a TYPE that is not F, I or U")
     names = [f"{_PADDING}{i}" if name == "_" else name for i, name in enumerate(names)]
-    return np.dtype(
-        [
-            (name, f"<{kind.lower()}{int(size)}", (count,) if count > 1 else ())
-            for name, kind, size, count in zip(names, kinds, sizes, counts, strict=True)
-        ]
-    )
+    types = [f"<{kind.lower()}{int(size)}" for kind, size in zip(kinds, sizes, strict=True)]
+    return np.dtype(list(zip(names, types, [(x,) if x > 1 else () for x in counts], strict=True)))
 
 
 def _read_binary(data: bytes, layout: Any, size: int) -> dict[str, Array]:
     check_count(min(len(data) // layout.itemsize, size), size)
-    check_padding(data[size * layout.itemsize :])
+    columns.check_padding(data[size * layout.itemsize :])
     rows = np.frombuffer(data, layout, size)
     return {name: rows[name] for name in layout.names}
 
@@ -160,27 +124,27 @@ def _read_compressed(data: bytes, layout: Any, size: int) -> dict[str, Array]:
     require_memory(3 * whole, f"reading {size:,} points", "split the cloud into tiles")
     raw = require("lzf", "cloud").decompress(body, whole) if size else b""
     check_count(len(raw or b""), whole, "bytes of points")
-    return {
-        name: np.frombuffer(raw, kind, size, at * size)
-        for name, (kind, at) in layout.fields.items()
-    }
+    return {x: np.frombuffer(raw, kind, size, at * size) for x, (kind, at) in layout.fields.items()}
 
 
-def _read_text(file: BinaryIO, layout: Any, file_size: int) -> dict[str, Array]:
+def _read_text(data: bytes, layout: Any, size: int) -> dict[str, Array]:
     declared = {name: layout[name].base for name in layout.names}
-    if layout.itemsize > _WIDEST_POINT + 8 * file_size:
+    if layout.itemsize > _WIDEST_POINT + 8 * len(data):
         raise ValueError("its header gives a point more values than the file holds")
     wide = [
-        (name, "f8" if x.kind == "f" else x, layout[name].shape) for name, x in declared.items()
+        (x, "f8" if kind.kind == "f" else kind, layout[x].shape) for x, kind in declared.items()
     ]
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # No rows is no fault.
-        rows = np.loadtxt(file, wide, ndmin=1)
-    columns = {name: rows[name] for name in layout.names}
-    for name in {"rgb", "rgba"} & set(columns):
+        rows = np.loadtxt(io.BytesIO(data), wide, ndmin=1)
+    check_count(len(rows), size)
+    for name in {"rgb", "rgba"} & set(declared):
         # Some versions of PCL declare a float and print its bits as a whole number.
-        if (columns[name] == np.floor(columns[name])).all() and columns[name].min(initial=0) >= 0:
+        if columns.whole_within(rows[name], 0, np.inf):
             declared[name] = np.uint32
-    return as_declared(columns, declared)
+    return columns.as_declared({name: rows[name] for name in declared}, declared)
+
+
+_READERS = {"ascii": _read_text, "binary": _read_binary, "binary_compressed": _read_compressed}
 
 
 def _compressed(raw: bytes) -> bytes:
@@ -192,26 +156,23 @@ def _compressed(raw: bytes) -> bytes:
     return struct.pack("<II", len(packed), len(raw)) + packed
 
 
-def _unpacked(columns: dict[str, Array]) -> dict[str, Array]:
+def _unpacked(table: dict[str, Array]) -> dict[str, Array]:
     fields: dict[str, Array] = {}
-    for name, values in columns.items():
+    for name, values in table.items():
         if name in ("rgb", "rgba") and values.itemsize == 4 and values.ndim == 1:
             channels = list(_SHIFTS)[: len(name)]
             fields |= {x: (values.view(np.uint32) >> _SHIFTS[x]).astype(np.uint8) for x in channels}
-        else:
+        elif not name.startswith(_PADDING):
             fields[name] = values
     return fields
 
 
-def _packed(columns: dict[str, Array]) -> dict[str, Array]:
+def _packed(table: dict[str, Array]) -> dict[str, Array]:
     """Colours that fit in a byte each become one field."""
-    channels = [name for name in _SHIFTS if name in columns and _fits_byte(columns[name])]
+    whole = (x for x in _SHIFTS if x in table and table[x].ndim == 1 and table[x].dtype.kind != "f")
+    channels = [name for name in whole if columns.whole_within(table[name], 0, 255)]
     if tuple(channels[:3]) != COLORS:
-        return columns
-    packed = sum(columns[name].astype(np.uint32) << _SHIFTS[name] for name in channels)
-    rest = {name: values for name, values in columns.items() if name not in channels}
+        return table
+    packed = sum(table[name].astype(np.uint32) << _SHIFTS[name] for name in channels)
+    rest = {name: values for name, values in table.items() if name not in channels}
     return {**rest, "rgba"[: len(channels)]: np.asarray(packed)}
-
-
-def _fits_byte(values: Array) -> bool:
-    return values.ndim == 1 and values.dtype.kind in "iu" and (values == values.astype("u1")).all()

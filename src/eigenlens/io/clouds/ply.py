@@ -5,10 +5,9 @@ that mix triangles with quads. Its writer rounds too, and drops fields.
 """
 
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
@@ -16,17 +15,8 @@ from eigenlens.cloud.points import Cloud
 from eigenlens.core.errors import InputError
 from eigenlens.core.typing import Array
 from eigenlens.core.wording import listed
-from eigenlens.io.clouds.columns import (
-    as_declared,
-    byte_colors,
-    check_count,
-    check_padding,
-    flattened,
-    from_columns,
-    to_columns,
-    write_records,
-    write_rows,
-)
+from eigenlens.io.clouds import columns
+from eigenlens.io.clouds.columns import check_count
 
 _TYPE_NAMES = {
     **{"i1": "char", "u1": "uchar", "i2": "short", "u2": "ushort", "i4": "int", "u4": "uint"},
@@ -37,7 +27,6 @@ _TYPES = {name: code for code, name in _TYPE_NAMES.items()}
 _TYPES |= {np.dtype(code).name: code for code in (*_TYPE_NAMES, "i8", "u8", "f2")}
 _HEADER = re.compile(rb"(?:\xef\xbb\xbf)?ply\s.*?^end_header[ \t\r]*\n", re.S | re.M | re.I)
 _BYTE_ORDERS = {"ascii": "", "binary_little_endian": "<", "binary_big_endian": ">"}
-_Endian = Literal["little", "big"]
 
 
 @dataclass(frozen=True)
@@ -61,32 +50,25 @@ def read(path: Path) -> Cloud:
     order, elements = _parse_header(header[0].decode("utf-8", "replace"))
     if (vertex := elements.get("vertex")) is None:
         raise InputError('its header has no "element vertex"; is it a point cloud?')
-    if order:
-        columns = _binary_columns(data, header.end(), elements, order)
-    else:
-        columns = _text_columns(data[header.end() :], elements)
+    body = memoryview(data)[header.end() :]
+    table = _binary_columns(body, elements) if order else _text_columns(bytes(body), elements)
     others = [name for name, element in elements.items() if element.size and name != "vertex"]
     note = f"the points were read, but not {listed([*others, *vertex.lengths])}."
-    return from_columns(columns, notes=(note,) if others or vertex.lengths else ())
+    return columns.from_columns(table, notes=(note,) if others or vertex.lengths else ())
 
 
 def write(path: Path, cloud: Cloud, encoding: str) -> None:
     """Write the points as vertices, and every field as a property."""
-    columns = flattened(byte_colors(to_columns(cloud, narrow=encoding == "binary")))
-    columns = {name: _in_ply_type(name, values) for name, values in columns.items()}
+    text = encoding == "ascii"
+    table = columns.flattened(columns.byte_colors(columns.to_columns(cloud, narrow=not text)))
+    table = {name: _in_ply_type(name, values) for name, values in table.items()}
     header = [
-        "ply",
-        f"format {'ascii' if encoding == 'ascii' else 'binary_little_endian'} 1.0",
+        f"ply\nformat {'ascii' if text else 'binary_little_endian'} 1.0",
         f"element vertex {len(cloud)}",
-        *(f"property {_TYPE_NAMES[x.dtype.str[1:]]} {name}" for name, x in columns.items()),
+        *(f"property {_TYPE_NAMES[x.dtype.str[1:]]} {name}" for name, x in table.items()),
         "end_header\n",
     ]
-    with path.open("wb") as file:
-        file.write("\n".join(header).encode())
-        if encoding == "ascii":
-            write_rows(file, columns)
-        else:
-            write_records(file, columns)
+    columns.write_table(path, "\n".join(header), table, " " if text else "")
 
 
 def _parse_header(header: str) -> tuple[str, dict[str, _Element]]:
@@ -110,56 +92,41 @@ def _parse_header(header: str) -> tuple[str, dict[str, _Element]]:
     return order, elements
 
 
-def _binary_columns(
-    data: bytes, offset: int, elements: dict[str, _Element], order: str
-) -> dict[str, Array]:
+def _binary_columns(data: memoryview, elements: dict[str, _Element]) -> dict[str, Array]:
     """Every element is measured, so that a file which ends among its faces is refused too."""
     for name, element in elements.items():
-        layout, start = element.scalars, offset
-        if element.lengths:
-            scalars, offset, n_read = _walk_lists(data, offset, element, order)
-        else:
-            offset += element.size * layout.itemsize
-            scalars = memoryview(data)[start:offset]
-            n_read = len(scalars) // layout.itemsize if layout.itemsize else element.size
+        scalars, end, n_read = _binary_rows(data, element)
         check_count(n_read, element.size, "points" if name == "vertex" else f'"{name}" rows')
         if name == "vertex":
-            rows = np.frombuffer(scalars, layout)
-    check_padding(data[offset:])
+            rows = np.frombuffer(scalars, element.scalars)
+        data = data[end:]
+    columns.check_padding(bytes(data))
     return {name: rows[name] for name in rows.dtype.names or ()}
 
 
-def _walk_lists(data: bytes, offset: int, element: _Element, order: str) -> tuple[Any, int, int]:
-    """Rows of varying length: the bytes outside their lists, their end, and how many are whole."""
-    endian: _Endian = "little" if order == "<" else "big"
-    widths = [
-        (element.lengths[name].itemsize if name in element.lengths else 0, kind.itemsize)
-        for name, kind in element.types.items()
-    ]
-    scalars = bytearray()
-    if len(widths) == 1 and (end := _even_end(data, offset, element.size, *widths[0], endian)):
-        return scalars, end, element.size
+def _binary_rows(data: memoryview, element: _Element) -> tuple[Any, int, int]:
+    """The bytes outside the rows' lists, the end of the rows, and how many are whole."""
+    if not element.lengths:
+        end = element.size * (width := element.scalars.itemsize)
+        return data[:end], end, len(data[:end]) // width if width else element.size
+    scalars, end = bytearray(), 0
     for row in range(element.size):
-        for prefix, width in widths:
-            if prefix:
-                offset += prefix + width * int.from_bytes(data[offset : offset + prefix], endian)
-            else:
-                scalars += data[offset : offset + width]
-                offset += width
-        if offset > len(data):
-            return scalars, offset, row
-    return scalars, offset, element.size
-
-
-def _even_end(
-    data: bytes, offset: int, size: int, prefix: int, width: int, endian: _Endian
-) -> int | None:
-    """The end of ``size`` lists if all are as long as the first, as a triangle mesh's faces are."""
-    step = prefix + width * int.from_bytes(data[offset : offset + prefix], endian)
-    if (end := offset + size * step) > len(data):
-        return None
-    lengths = (data[offset + byte : end : step] for byte in range(prefix))
-    return end if all(x == x[:1] * size for x in lengths) else None
+        for name, kind in element.types.items():
+            if (length := element.lengths.get(name)) is None:
+                scalars += data[end : (end := end + kind.itemsize)]
+                continue
+            count = data[end : (end := end + length.itemsize)]
+            end += kind.itemsize * int.from_bytes(
+                count, "big" if length.str[0] == ">" else "little"
+            )
+        if end > len(data):
+            return scalars, end, row
+        # A triangle mesh's faces are all as long as the first, and need no walk.
+        if not (row or scalars) and len(element.types) == 1 and end * element.size <= len(data):
+            rows = np.frombuffer(data, np.uint8, end * element.size).reshape(-1, end)
+            if (rows[:, : len(count)] == count).all():
+                return scalars, rows.size, element.size
+    return scalars, end, element.size
 
 
 def _text_columns(body: bytes, elements: dict[str, _Element]) -> dict[str, Array]:
@@ -168,21 +135,19 @@ def _text_columns(body: bytes, elements: dict[str, _Element]) -> dict[str, Array
     vertex, start = elements["vertex"], sum(sizes[: list(elements).index("vertex")])
     names, lines = vertex.scalars.names or (), lines[start : start + vertex.size]
     if vertex.lengths:
-        lines = [b" ".join(_without_lists(line.split(), vertex)) for line in lines]
+        lines = [_without_lists(line.split(), vertex) for line in lines]
     values = np.loadtxt(lines, comments=None, ndmin=2) if lines else np.empty((0, len(names)))
     check_count(values.shape[1], len(names), "values a point")
-    return as_declared(dict(zip(names, values.T, strict=True)), vertex.types)
+    return columns.as_declared(dict(zip(names, values.T, strict=True)), vertex.types)
 
 
-def _without_lists(cells: list[bytes], element: _Element) -> Iterator[bytes]:
-    position = 0
+def _without_lists(cells: list[bytes], element: _Element) -> bytes:
+    kept, end = [], 0
     for name in element.types:
-        if name in element.lengths:
-            position += int(cells[position])
-        else:
-            yield cells[position]
-        position += 1
-    check_count(len(cells), position, "values in a line")
+        kept += [] if name in element.lengths else [cells[end]]
+        end += 1 + (int(cells[end]) if name in element.lengths else 0)
+    check_count(len(cells), end, "values in a line")
+    return b" ".join(kept)
 
 
 def _in_ply_type(name: str, values: Array) -> Array:

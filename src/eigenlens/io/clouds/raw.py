@@ -66,11 +66,8 @@ def read_npy(path: Path) -> Cloud:
         return from_columns({name: rows[name] for name in rows.dtype.names})
     if rows.ndim == 3 and rows.shape[2] == 3:
         return as_cloud(rows.copy())
-    if (
-        rows.ndim != 2
-        or not 3 <= rows.shape[1] < path.stat().st_size
-        or len(rows) == 3 < rows.shape[1]
-    ):
+    width = rows.shape[1] if rows.ndim == 2 else 0
+    if not 3 <= width < path.stat().st_size or len(rows) == 3 < width:
         raise InputError(f"it holds shape {rows.shape}; save a row per point: x, y, z, ...")
     fields = {f"column_{number}": values.copy() for number, values in enumerate(rows.T[3:], 4)}
     return Cloud(rows[:, :3].copy(), fields)

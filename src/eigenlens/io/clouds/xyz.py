@@ -12,16 +12,10 @@ import numpy as np
 from eigenlens.cloud.points import Cloud
 from eigenlens.core.errors import InputError
 from eigenlens.core.typing import Array
-from eigenlens.io.clouds.columns import (
-    AXES,
-    check_count,
-    flattened,
-    from_columns,
-    to_columns,
-    write_rows,
-)
+from eigenlens.io.clouds import columns
+from eigenlens.io.clouds.columns import AXES
 from eigenlens.io.clouds.crs import DEGREES
-from eigenlens.io.clouds.headings import column_names, names_axes, names_degrees, typed
+from eigenlens.io.clouds.headings import column_names, names_axes, names_degrees
 
 # A .pts file gives its count on a line of its own, at most a title or a heading from the top.
 _COUNT = re.compile(rb"\A(.*\n)??[ \t]*(\d+)[ \t]*\r?\n")
@@ -54,12 +48,12 @@ def read(path: Path) -> Cloud:
     if values.shape[1] < len(AXES):
         raise InputError("it has no lines of three numbers; each needs x, y and z")
     if text.count is not None:
-        check_count(len(values), text.count)
+        columns.check_count(len(values), text.count)
     heading = text.heading and [_UNIT.sub("", name) for name in text.heading]
     wordy = [place for place in text.words if np.isnan(values[:, place]).all()]
     numeric = [place for place in range(values.shape[1]) if place not in wordy]
     names, notes = column_names(heading, values, numeric)
-    columns = {name: typed(name, column) for name, column in zip(names, values.T, strict=True)}
+    fields = {name: columns.typed(name, x) for name, x in zip(names, values.T, strict=True)}
     for place, (line, word) in text.words.items():
         if (name := names[place]) in AXES:
             raise InputError(
@@ -67,19 +61,19 @@ def read(path: Path) -> Cloud:
                 "(write nan for a missing value)"
             )
         if place in wordy:
-            del columns[name]
+            del fields[name]
         notes.append(f'text in "{name}" {"was left out" if place in wordy else "became NaN"}.')
     mixed = DEGREES if names_degrees(heading or [], names) else ""
-    return from_columns(columns, notes=(*notes, *text.notes), mixed_units=mixed)
+    return columns.from_columns(fields, notes=(*notes, *text.notes), mixed_units=mixed)
 
 
 def write(path: Path, cloud: Cloud, encoding: str) -> None:
     """Write every digit. A heading names the fields; in XYZ it is a comment, which readers skip."""
-    columns, csv = flattened(to_columns(cloud, narrow=False)), path.suffix.lower() == ".csv"
-    with path.open("wb") as file:
-        if csv or tuple(columns) != AXES or not len(cloud):
-            file.write(f"{','.join(columns) if csv else ' '.join(['#', *columns])}\n".encode())
-        write_rows(file, columns, "," if csv else " ")
+    table = columns.flattened(columns.to_columns(cloud, narrow=False))
+    csv = path.suffix.lower() == ".csv"
+    heading = ",".join(table) if csv else " ".join(["#", *table])
+    bare = not csv and tuple(table) == AXES and len(cloud)
+    columns.write_table(path, "" if bare else f"{heading}\n", table, "," if csv else " ")
 
 
 def _plain(path: Path, encoding: str = "utf-8-sig") -> _Text | None:
@@ -94,12 +88,7 @@ def _plain(path: Path, encoding: str = "utf-8-sig") -> _Text | None:
             return _Text(np.empty((0, len(cells))), cells) if named and not file.read(1) else None
         skipped = int(named or count is not None)
         values = np.loadtxt(
-            path,
-            delimiter=separator,
-            skiprows=skipped,
-            comments=None,
-            ndmin=2,
-            encoding=encoding,
+            path, delimiter=separator, skiprows=skipped, comments=None, ndmin=2, encoding=encoding
         )
         if not named or len(cells) == values.shape[1]:
             return _Text(values, cells if named else None, count)

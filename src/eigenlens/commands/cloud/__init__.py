@@ -1,1 +1,0 @@
-"""The reports on point clouds."""
