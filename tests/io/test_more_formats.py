@@ -22,7 +22,7 @@ import eigenlens as el
 from tests.io.exports import COUNTS, MATRIX
 
 NUMBERS = pd.DataFrame(MATRIX, columns=list("abcd"))
-FRAME = NUMBERS.assign(place=[str(90210 + 7 * (row % 3)) for row in range(16)])
+FRAME = NUMBERS.assign(place=pd.Series([str(90210 + 7 * (x % 3)) for x in range(16)], dtype=object))
 WRITERS = {
     "parquet": lambda frame, path: frame.to_parquet(path),
     "feather": lambda frame, path: frame.to_feather(path),

@@ -10,8 +10,7 @@ from numpy.testing import assert_array_equal
 from pyarrow import parquet
 
 import eigenlens as el
-from eigenlens.io.tables.formats import typed
-from eigenlens.io.tables.scan import parquet as scan_parquet
+from eigenlens.io.tables.formats import columnar, typed
 from eigenlens.sources.containers import stored
 
 MATRIX = np.random.default_rng(0).normal(size=(500, 7))
@@ -22,7 +21,7 @@ FRAME = pd.DataFrame(MATRIX, columns=list("abcdefg"))
 def _narrow_strips(monkeypatch):
     monkeypatch.setattr(typed, "_STRIP_CELLS", 140)
     monkeypatch.setattr(stored, "_MOST_ROWS", 70)
-    monkeypatch.setattr(scan_parquet, "_WHOLE_COLUMN", 0)
+    monkeypatch.setattr(columnar, "_WHOLE_COLUMN", 0)
 
 
 def scanned(path, **options):

@@ -80,8 +80,8 @@ def test_a_frame_of_vectors_reads_like_its_file(tmp_path, load):
 def test_a_compressed_batch_is_unpacked_once_in_a_pass(tmp_path, monkeypatch):
     monkeypatch.setattr(stored, "_MOST_ROWS", 20)
     scan, unpacked = el.scan_table(write(tmp_path / "e.feather"), no_id=True), []
-    unpack = scan.reader._table
-    monkeypatch.setattr(scan.reader, "_table", lambda x: unpacked.append(x) or unpack(x))
+    unpack = scan.reader.arrow.table
+    monkeypatch.setattr(scan.reader.arrow, "table", lambda x: unpacked.append(x) or unpack(x))
     assert_array_equal(pd.concat(block.values for block in scan.blocks()), VECTORS)
     assert unpacked == [(0,), (1,), (2,)]
 

@@ -2,9 +2,7 @@
 
 import pytest
 
-from eigenlens.io.tables.formats import delimited
-from eigenlens.io.tables.scan import parquet as scan_parquet
-from eigenlens.io.tables.scan import text as scan_text
+from eigenlens.io.tables.formats import columnar, delimited
 from eigenlens.sources import learning
 from eigenlens.sources.containers import chunked, device, stored
 
@@ -18,9 +16,8 @@ def _small_blocks(monkeypatch):
     monkeypatch.setattr(chunked, "PANEL_BYTES", 2**18)
     monkeypatch.setattr(learning, "_SORTED_ROWS", 0)
     monkeypatch.setattr(device, "_CPU_TILE_BYTES", 2**16)
-    monkeypatch.setattr(delimited, "BLOCK_BYTES", 2**11)
-    monkeypatch.setattr(scan_parquet, "_WHOLE_COLUMN", 0)
-    monkeypatch.setattr(scan_text, "CHUNK_BYTES", 2**13)
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 2**13)
+    monkeypatch.setattr(columnar, "_WHOLE_COLUMN", 0)
 
 
 @pytest.fixture

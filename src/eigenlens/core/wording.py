@@ -4,8 +4,9 @@ import os
 import re
 import shlex
 import subprocess
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from numbers import Integral
+from typing import Any
 
 #: A message names this many items and counts the rest.
 MOST_NAMED = 5
@@ -48,9 +49,13 @@ def in_words(parts: Iterable[str]) -> str:
 
 def listed(labels: Iterable[object], most: int = MOST_NAMED) -> str:
     """``'"a", "b" and 3 more'``."""
-    labels = list(labels)
-    shown = ", ".join(quoted(label) for label in labels[:most])
-    return shown if len(labels) <= most else f"{shown} and {len(labels) - most:,} more"
+    return first_few(list(labels), most, quoted)
+
+
+def first_few(items: Sequence[Any], most: int = MOST_NAMED, say: Callable[[Any], str] = str) -> str:
+    """``"a, b and 3 more"``."""
+    shown = ", ".join(map(say, items[:most]))
+    return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"
 
 
 def shell_word(word: str) -> str:

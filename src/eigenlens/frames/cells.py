@@ -3,10 +3,11 @@
 import copy
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import lru_cache
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -16,12 +17,13 @@ import pyarrow.compute as pc
 
 from eigenlens.core.errors import InputError
 from eigenlens.core.typing import Array
+from eigenlens.frames.options import Options
 from eigenlens.frames.vocabulary import LEVEL_WORDS, MISSING_WORDS
 
 _GAP = "[ '’\u00a0\u2009\u202f]"
 _FULL_WIDTH = str.maketrans("０１２３４５６７８９．－", "0123456789.-")
 ONE_DIGIT = str.maketrans("023456789", "111111111")
-# The decimal mark is inferred from this many cells, evenly spread.
+# The decimal mark is inferred from this many cells with each mark.
 _MOST_PROOFS = 500
 _FEW_CELLS = 2000
 _EXPONENT = r"(?:[eE][+-]?\d+|[dD][+-]\d+)?"
@@ -57,12 +59,6 @@ class Kind(IntEnum):
     TEXT = 5
 
 
-class Exact(str):
-    """A number that its file has typed, spelt as Python does whatever the notation of the text."""
-
-    __slots__ = ()
-
-
 _IS_NUMBER = np.isin(list(Kind), (Kind.INTEGER, Kind.NUMBER))
 
 
@@ -78,25 +74,22 @@ class Notation:
     grouped: bool = False
     missing: frozenset[str] = MISSING_WORDS
 
-    def learn(self, cells: Iterable[str]) -> "Notation":
+    @classmethod
+    def of(cls, options: Options) -> "Notation":
+        """What the flags say about numbers."""
+        missing = MISSING_WORDS.union(word.strip().lower() for word in options.missing)
+        return cls(options.decimal, options.decimal is not None, missing)
+
+    def learn(self, cells: Sequence[str]) -> "Notation":
         """This notation, with the decimal mark that most of these cells can only be read by."""
         if self.decimal is not None:
             return self
-        cells = list(cells)
-        points, commas = [c for c in cells if "." in c], [c for c in cells if "," in c]
-        if not commas:
-            proofs = (
-                c for c in points if _NUMBER["."].fullmatch(c) and not EITHER_MARK.fullmatch(c)
-            )
-            if next(proofs, None):
-                return Notation(".", False, self.missing)
-        step = 1 + (len(points) + len(commas)) // _MOST_PROOFS
+        commas, points = [x for x in cells if "," in x], (x for x in cells if "." in x)
+        proofs = [
+            [*islice(filter(_is_proof, x), _MOST_PROOFS if commas else 1)] for x in (commas, points)
+        ]
         both = [cell for cell in commas if "." in cell][:_MOST_PROOFS]
-        marked = points[::step] + commas[::step] + both
-        plain = [cell for cell in marked if not EITHER_MARK.fullmatch(cell)]
-        by_mark = {
-            mark: list(filter(pattern.fullmatch, plain)) for mark, pattern in _NUMBER.items()
-        }
+        by_mark = {k: [*filter(x.fullmatch, chain(both, *proofs))] for k, x in _NUMBER.items()}
         if not any(by_mark.values()):
             return self
         decimal, group = ",." if len(by_mark[","]) > len(by_mark["."]) else ".,"
@@ -106,7 +99,7 @@ class Notation:
         """The cell's number, NaN if it is missing, or None if it is neither."""
         if cell.lower() in self.missing:
             return np.nan
-        if type(cell) is Exact or (cell.isdecimal() and cell.isascii()):
+        if cell.isdecimal() and cell.isascii():
             return float(cell)
         cell = cell.translate(_FULL_WIDTH)
         if re.fullmatch(_INFINITY, cell):
@@ -137,6 +130,15 @@ class Notation:
         return np.frombuffer(bytes(map(kinds.__getitem__, shapes)), np.int8)
 
 
+def _is_proof(cell: str) -> bool:
+    return not EITHER_MARK.fullmatch(cell) and any(x.fullmatch(cell) for x in _NUMBER.values())
+
+
+def shape_of(cell: str) -> str:
+    """``"Plot 12"`` is ``"Aa 9"``."""
+    return re.sub("[a-z]+", "a", re.sub("[A-Z]+", "A", re.sub(r"\d+", "9", cell)))
+
+
 @lru_cache(4096)
 def _kind(cell: str, missing: frozenset[str]) -> Kind:
     if cell.lower() in missing:
@@ -159,11 +161,16 @@ def to_numbers(cells: Any, notation: Notation) -> tuple[Array, Array]:
         simple = pc.replace_substring(simple, ",", ".")
     numbers = np.array(pc.cast(simple, pa.float64()))
     others = np.flatnonzero(np.asarray(pc.invert(plain.fill_null(True))))
-    spelt = pc.dictionary_encode(cells.take(others))
-    meanings = [notation.read(cell) for cell in spelt.dictionary.to_pylist()]
-    codes = np.asarray(spelt.indices)
-    numbers[others] = np.array(meanings, float)[codes]
-    return numbers, others[np.array([each is None for each in meanings], bool)[codes]]
+    numbers[others], bad = interpret(cells.take(others), notation.read)
+    return numbers, others[bad]
+
+
+def interpret(cells: Any, meaning: Callable[[str], float | None]) -> tuple[Array, Array]:
+    """The same by any ``meaning``, which is asked once for each spelling."""
+    spelt = pc.dictionary_encode(cells)
+    meanings, codes = [*map(meaning, spelt.dictionary.to_pylist())], np.asarray(spelt.indices)
+    bad = np.array([each is None for each in meanings], bool)
+    return np.array(meanings, float)[codes], np.flatnonzero(bad[codes])
 
 
 def without_codes(numbers: Any, missing: Iterable[str]) -> Any:

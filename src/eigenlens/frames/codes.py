@@ -1,6 +1,5 @@
 """Numbers that say which or when, not how much. A name suggests it, and the values confirm it."""
 
-import re
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -27,32 +26,25 @@ def find_codes(
     names: Sequence[str], places: Sequence[int], cells: Callable[[int], Sequence[str]]
 ) -> set[int]:
     """Which of these columns, or rows, of numbers hold IDs, classes, flags, dates or a clock."""
-    codes: set[int] = set()
-    parts: dict[int, words.CalendarPart] = {}
-    unsorted_years = set()
+    codes, parts = set(), set()
     for place in places:
         name = words.plain_name(names[place])
         if not words.may_name_codes(name) or not len(values := numbers_in(cells(place))):
             continue
-        if words.DATE_NAME.fullmatch(name) or (words.names_a_clock(name) and _ticks(values, place)):
+        top, low, high = words.calendar_part(name), values.min(), values.max()
+        fits = top and ((low >= 0 and high <= top) or _SERIALS[0] < low <= high < _SERIALS[1])
+        if fits and not (values % 1).any():
+            parts.add(place)
+        elif words.DATE_NAME.fullmatch(name) or (not top and _are_codes(name, values)):
             codes.add(place)
-        elif (values != np.rint(values)).any():
-            continue
-        elif (part := words.calendar_part(name)) is None:
-            codes |= {place} if _are_codes(name, values) else set()
-        elif part.alone and _SERIALS[0] < values.min() and values.max() < _SERIALS[1]:
+        if words.names_a_clock(name) and _ticks(values, place):
             codes.add(place)
-        elif part.low <= values.min() and values.max() <= part.high:
-            parts[place] = part
-            unsorted_years |= {place} if part is words.YEAR and any(np.diff(values) < 0) else set()
-    dated = len(parts) + sum(words.calendar_part(names[place]) is not None for place in codes)
-    codes |= {place for place, part in parts.items() if part.alone or dated >= _FEWEST_PARTS}
+    short = {place for place in parts if words.SHORT_CALENDAR_NAME.fullmatch(names[place])}
+    codes |= parts if len(parts) >= _FEWEST_PARTS else parts - short
     # The time of day follows the date, under a name such as MST.
-    if len(parts) > 1 and (place := max(parts) + 1) in places:
-        values = numbers_in(cells(place))
-        codes |= {place} if counts_up(values) else set()
-    # With nothing else that tells rows apart, years in no order may be those of manufacture.
-    return set() if codes == unsorted_years and len(places) == len(names) else codes
+    if len(parts) > 1 and (place := max(parts) + 1) in places and counts_rows(cells(place)):
+        codes.add(place)
+    return codes
 
 
 def is_axis(name: str, cells: Sequence[str], named_only: bool) -> bool:
@@ -61,21 +53,23 @@ def is_axis(name: str, cells: Sequence[str], named_only: bool) -> bool:
     if named_only and not named:
         return False
     values = numbers_in(cells)
-    if len(values) < FEWEST_ON_AXIS or not runs_one_way(values):
-        return False
-    return named or _is_smooth(values)
+    return len(values) >= FEWEST_ON_AXIS and runs_one_way(values) and (named or _is_smooth(values))
+
+
+def counts_rows(cells: Sequence[str]) -> bool:
+    """Whether the cells count up. The last may be a total's, with a word in its place."""
+    cells = cells if cells[-1].isdecimal() else cells[:-1]
+    digits = all(cell.isdecimal() and len(cell) < 19 for cell in cells)
+    return bool(cells) and digits and counts_up(np.array([*map(int, cells)]))
 
 
 def counts_up(values: Array) -> bool:
-    """Whether whole numbers go up by one: in every row or, if there are many, in most."""
-    if not len(values) or (values % 1).any():
-        return False
+    """Whether numbers go up by one: in every row or, if there are many, in most."""
     steps = np.diff(values)
     if len(values) >= _FEWEST_WITH_GAPS:
         return bool(steps.min() > 0 and np.median(steps) == 1)
-    return len(values) >= (_FEWEST_FROM_ONE if values[0] <= 1 else FEWEST_ON_AXIS) and all(
-        steps == 1
-    )
+    fewest = _FEWEST_FROM_ONE if values[0] <= 1 else FEWEST_ON_AXIS
+    return len(values) >= fewest and all(steps == 1)
 
 
 def runs_one_way(values: Array) -> bool:
@@ -86,22 +80,24 @@ def runs_one_way(values: Array) -> bool:
 
 def numbers_in(cells: Sequence[str]) -> Array:
     """The cells that are finite numbers."""
-    distinct = set(cells)
-    notation = Notation().learn(distinct)
-    meanings = {cell: notation.read(cell) for cell in distinct}
+    notation = Notation().learn(cells)
+    meanings = {cell: notation.read(cell) for cell in set(cells)}
     values = np.array([meanings[cell] for cell in cells], float)
     return values[np.isfinite(values)]
 
 
 def _are_codes(name: str, values: Array) -> bool:
+    levels = np.unique(values)
+    if (levels % 1).any():
+        return len(levels) == 1 < len(values) and bool(words.SURE_CODE.fullmatch(name))
     if words.SURE_CODE.fullmatch(name) or words.names_a_subject(name):
         return True
     if words.ID_LIKE.fullmatch(name) and len(values) >= FEWEST_ON_AXIS and runs_one_way(values):
         return True
     # Years of "school" and miles in the "city" do not number a few levels from 0 or 1.
-    levels = np.unique(values)
     numbered = abs(levels[0]) <= 1 and np.ptp(levels) < 2 * len(levels)
-    return bool(words.names_a_code(name) and numbered and len(levels) <= max(len(values) / 2, 2))
+    few = len(levels) <= max(len(values) / 2, 2) or counts_up(values)
+    return bool(words.names_a_code(name) and numbered and few)
 
 
 def _ticks(values: Array, place: int) -> bool:
@@ -113,8 +109,3 @@ def _ticks(values: Array, place: int) -> bool:
 def _is_smooth(values: Array) -> bool:
     steps = np.diff(values)
     return bool(np.mean(np.abs(np.diff(steps)) < _SMOOTH * np.abs(steps[1:])) >= _NEARLY_ALL)
-
-
-def shape_of(cell: str) -> str:
-    """``"Plot 12"`` is ``"Aa 9"``."""
-    return re.sub("[a-z]+", "a", re.sub("[A-Z]+", "A", re.sub(r"\d+", "9", cell)))

@@ -12,7 +12,7 @@ from eigenlens.core.threads import read_ahead
 from eigenlens.core.typing import Array
 from eigenlens.core.wording import MOST_NAMED, in_words, listed, quoted, shell_word
 from eigenlens.frames import vocabulary as words
-from eigenlens.frames.codes import shape_of
+from eigenlens.frames.cells import shape_of
 from eigenlens.frames.lookup import find_all
 from eigenlens.frames.options import Options
 from eigenlens.frames.table import Table, is_sparse
@@ -112,7 +112,7 @@ def refuse_mixed_samples(table: Table, options: Options) -> None:
     meant = {table.header[place] for place in find_all(options.numeric, table.header)}
     values = values.iloc[:: 1 + len(values) // _MOST_FEATURES].dropna(axis=1, how="all")
     if families := _families(values, meant):
-        ways = [f"--columns {shell_word(x)} ({len(names)})" for x, names in families.items()]
+        ways = [f"--columns {shell_word(x)} ({count})" for x, count in families.items()]
         raise InputError(
             "the columns hold more than one quantity, so they cannot all be samples; choose "
             f"{' or '.join(ways[:_MOST_FAMILIES])}, or pass --columns : to take them all"
@@ -125,8 +125,8 @@ def refuse_mixed_samples(table: Table, options: Options) -> None:
         )
 
 
-def _families(values: pd.DataFrame, meant: Collection[str]) -> dict[str, list[str]]:
-    """Patterns for the names that share a beginning or an end, with the richest values first."""
+def _families(values: pd.DataFrame, meant: Collection[str]) -> dict[str, int]:
+    """Patterns for names that share a beginning or an end, with their counts; the best first."""
     members: dict[str, dict[str, str]] = defaultdict(dict)
     for name in values.columns:
         for cut in (mark.end() for mark in re.finditer(r"[ _.:|(\[-]+", name)):
@@ -134,37 +134,28 @@ def _families(values: pd.DataFrame, meant: Collection[str]) -> dict[str, list[st
             members[f"*{name[cut - 1 :]}"][name] = name[: cut - 1]
     # Of the patterns that match the same names, the longest says the most.
     shared = sorted((x for x in members if len(members[x]) > 1), key=len)
-    longest = {(frozenset(members[x]), words.names_a_quantity(x)): x for x in shared}
+    longest = {(frozenset(members[x]), bool(words.QUANTITY.search(x))): x for x in shared}
     patterns = list(longest.values())
     twins: dict[frozenset[str], list[str]] = defaultdict(list)
     for pattern in patterns:
         twins[frozenset(members[pattern].values())].append(pattern)
     sizes = values.abs().where(values != 0).median()
-    found = [x for x in patterns if words.names_a_quantity(x)]
+    found = list(filter(words.QUANTITY.search, patterns))
     for group in (group for group in twins.values() if len(group) > 1):
         typical = np.array([sizes[list(members[x])].max() for x in group])
         if typical.max() > _OTHER_QUANTITY * typical.min():
             found += group
     # "LFQ intensity WT *" is only a part of "LFQ intensity *".
     names = {x: set(members[x]) for x in found}
-    whole = [
-        x
-        for x in names
-        if not any(
-            names[x] < names[y] and words.quantities(x) == words.quantities(y) for y in names
-        )
-    ]
+    said = {
+        x: {*words.QUANTITY.findall(x.lower()), *words.QUALIFIER.findall(x.lower())} for x in names
+    }
+    whole = [x for x in names if not any(names[x] < names[y] and said[x] == said[y] for y in names)]
     whole = [x for x in whole if len(names[x]) < values.shape[1] - len(meant)]
     levels, usual = values.nunique(), max((len(names[x]) for x in whole), default=0) / 2
-
-    def rank(x: str) -> tuple[bool, bool, float]:
-        return (
-            not words.PREFERRED.search(x),
-            len(names[x]) < usual,
-            -levels[list(names[x])].median(),
-        )
-
-    return {x: list(members[x]) for x in sorted(whole, key=rank)}
+    whole.sort(key=lambda x: -levels[list(names[x])].median())
+    whole.sort(key=lambda x: (not words.PREFERRED.search(x), len(names[x]) < usual))
+    return {x: len(names[x]) for x in whole}
 
 
 def _strays(values: pd.DataFrame) -> list[str]:

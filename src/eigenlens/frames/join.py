@@ -14,7 +14,7 @@ from eigenlens.core.typing import Data
 from eigenlens.core.wording import counted, listed
 from eigenlens.frames.cells import Notation, to_label
 from eigenlens.frames.kinds import as_pandas, frame_kind
-from eigenlens.frames.selection import as_ids
+from eigenlens.frames.table import as_ids, has_ids
 from eigenlens.frames.vocabulary import ID_LIKE
 
 
@@ -64,8 +64,9 @@ def join_sheet(
         note = f'IDs were matched without what they all share: "{text[0]}" as "{ours[0]}".'
         return replace(joined, notes=[note, *joined.notes])
     first = int(ids.name == "row")
-    numbers = ids.dtype.kind in "iu" and ids.name in (None, "row")
-    if numbers and not is_numbering(ids) and first <= ids.min() <= ids.max() < first + len(frame):
+    if not (has_ids(ids) or is_numbering(ids)) and first <= ids.min() <= ids.max() < first + len(
+        frame
+    ):
         # Some rows of a table without IDs, under their numbers in it.
         return Joined(frame.iloc[ids - first].set_axis(ids), "by row number", rows, [])
     own = next((values for key, values in keys.items() if _identifies(frame, key)), None)
@@ -96,19 +97,16 @@ def as_frame(sheet: Data, what: str) -> pd.DataFrame:
 
 def is_numbering(index: pd.Index) -> bool:
     """Whether an index only counts the rows: from 0 as pandas does, or from 1 as a file's do."""
-    if index.name not in (None, "row") or index.dtype.kind not in "iu":
-        return False
     first = int(index.name == "row")
-    return bool(index.equals(pd.RangeIndex(first, first + len(index))))
+    return not has_ids(index) and bool(index.equals(pd.RangeIndex(first, first + len(index))))
 
 
 def candidate_ids(sheet: pd.DataFrame, ids: pd.Index) -> dict[Any, pd.Index]:
     """What could be the sheet's IDs, as text: its index, under None, and some of its columns."""
     keys: dict[Any, pd.Index] = {} if is_numbering(sheet.index) else {None: as_ids(sheet.index)}
-    real_ids = ids.dtype.kind not in "iu" or ids.name not in (None, "row")
     for place, (name, cells) in enumerate(sheet.items()):
         # An age or a dose may equal a numeric ID by chance.
-        leads = place == 0 and not keys and real_ids and cells.is_unique
+        leads = place == 0 and not keys and has_ids(ids) and cells.is_unique
         named = name == ids.name or (sheet.shape[1] > 1 and ID_LIKE.fullmatch(str(name)))
         # A lone column is the label itself, unless it has the name of the data's IDs.
         if named or (sheet.shape[1] > 1 and (cells.dtype.kind not in "iuf" or leads)):

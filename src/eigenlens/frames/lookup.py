@@ -9,7 +9,7 @@ import pandas as pd
 
 from eigenlens.core.errors import InputError
 from eigenlens.core.typing import Array
-from eigenlens.core.wording import listed
+from eigenlens.core.wording import listed, shell_word
 from eigenlens.frames.vocabulary import DESCRIBED, plain_name
 
 
@@ -54,6 +54,21 @@ def position(name: str, names: Sequence[str]) -> int | None:
     return int(name) - 1 if counts else None
 
 
+def locate(name: str, names: Sequence[str], flag: str, noun: str = "column") -> int:
+    """The ``position`` of a name that a flag gave, which must have one."""
+    if (place := position(name, names)) is None:
+        raise unknown(flag, name, names, noun)
+    return place
+
+
+def choose_key(key: str | None, ways: Sequence[str], noun: str) -> str:
+    """The one of several things in a file that ``--key`` names, or the only one."""
+    if key is None and len(ways) > 1:
+        flags = " or ".join(f"--key {shell_word(name)}" for name in ways[:10])
+        raise InputError(f"there are several {noun}s; choose one with {flags}")
+    return ways[0 if key is None else locate(key, ways, "--key", noun)]
+
+
 def unknown(flag: str, name: str, names: Iterable[object], noun: str = "column") -> InputError:
     """The error for a flag that names something absent."""
     known = [str(each) for each in names]
@@ -63,12 +78,15 @@ def unknown(flag: str, name: str, names: Iterable[object], noun: str = "column")
 
 
 def deduplicate_names(names: pd.Index, rule: str, noun: str) -> tuple[pd.Index, Array, list[str]]:
-    """Names after ``--duplicates``, a mask of those to keep, and a note if any was repeated."""
+    """Names after ``--duplicates``, a mask of those to keep, and a note if any was repeated.
+
+    Symbols repeat in the standard references of genes, so a "feature name" is no reason to stop.
+    """
     if names.is_unique:
         return names, np.ones(len(names), bool), []
     repeats = names.duplicated()
     which = listed(names[repeats].unique())
-    if rule == "error":
+    if rule == "error" and noun != "feature name":
         raise InputError(
             f"the {noun} {which} is repeated; pass --duplicates rename to number the repeats, or "
             "--duplicates first to leave them out"

@@ -1,18 +1,16 @@
 """``--order``: answers such as low, mid and high, as ordered labels or as scores from 1."""
 
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-import pyarrow.compute as pc
 
 from eigenlens.core.errors import InputError
 from eigenlens.core.typing import Array
 from eigenlens.core.wording import listed
+from eigenlens.frames.cells import interpret
 from eigenlens.frames.lookup import find, position
-from eigenlens.frames.table import Table
 
 Levels = tuple[str, ...]
 
@@ -46,9 +44,8 @@ def scored_columns(
 ) -> dict[int, Levels]:
     """The levels of each column that is scored. One that is named alone must be ``measured``."""
     scales: dict[int, Levels] = {}
-    named: dict[int, Levels | None] = {}
-    for text in orders:
-        columns, levels = Order.of(text)
+    named: dict[int, Levels] = {}
+    for columns, levels in map(Order.of, orders):
         if columns is None:
             keys = {*map(_key, levels)}
             given = ({*map(_key, answers(place))} for place in range(len(names)))
@@ -60,48 +57,33 @@ def scored_columns(
                 )
             scales = dict.fromkeys(fitting, levels) | scales
         elif (place := position(columns, names)) is not None:
-            named[place] = levels if place in measured else None
+            named[place] = levels if place in measured else ()
         else:
             scales |= dict.fromkeys(find(columns, names) or (), levels)
-    return {place: levels for place, levels in {**scales, **named}.items() if levels}
+    return {place: levels for place, levels in (scales | named).items() if levels}
 
 
 def to_scores(cells: Any, levels: Levels, missing: Collection[str]) -> tuple[Array, Array]:
     """The scores of an Arrow array of text, and the positions of the answers that have none."""
-    spelt = pc.dictionary_encode(cells.fill_null(""))
     scores = dict.fromkeys(missing, np.nan) | {_key(x): n for n, x in enumerate(levels, 1)}
-    meanings = [scores.get(_key(answer), 0) for answer in spelt.dictionary.to_pylist()]
-    numbers = np.array(meanings, float)[np.asarray(spelt.indices)]
-    unknown = np.flatnonzero(numbers == 0)
-    numbers[unknown] = np.nan
-    return numbers, unknown
+    return interpret(cells.fill_null(""), lambda answer: scores.get(_key(answer)))
 
 
-def order_labels(table: Table, orders: tuple[str, ...]) -> tuple[Table, tuple[str, ...]]:
-    """Make ordered categories of the labels that are named; hand back orders that name nothing."""
-    left = []
-    for text in orders:
-        columns, levels = Order.of(text)
-        place = None if columns is None else position(columns, table.header)
-        name = columns if place is None else table.header[place]
-        if name in table.labels:
-            labels = table.labels.assign(**{str(name): _categories(table.labels[name], levels)})
-            table = replace(table, labels=labels)
-        elif columns is not None and find(columns, table.header) is None:
-            left.append(text)
-    return table, tuple(left)
-
-
-def _categories(cells: pd.Series, levels: Levels) -> pd.Categorical:
+def in_order(cells: pd.Series, levels: Sequence[Any]) -> pd.Categorical:
+    """A label as ordered categories."""
     codes, distinct = pd.factorize(cells)
     places = {_key(level): place for place, level in enumerate(levels)}
+    if len(places) < len(levels):
+        raise InputError(
+            f'the order of "{cells.name}" repeats a value: {listed(levels)}; list each once'
+        )
     if unknown := [value for value in distinct if _key(value) not in places]:
         raise InputError(
             f'column "{cells.name}" holds {listed(unknown)}, which its order ({listed(levels)}) '
-            "lacks; add to --order or correct the spelling"
+            "lacks; add to the order or correct the spelling"
         )
     ranks = np.array([*(places[_key(value)] for value in distinct), -1])
-    return pd.Categorical.from_codes(ranks[codes], levels, ordered=True)
+    return pd.Categorical.from_codes(ranks[codes], list(levels), ordered=True)
 
 
 def _key(level: Any) -> str:

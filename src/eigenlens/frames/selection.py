@@ -4,19 +4,48 @@ A flag that names nothing in the table is handed back, since it may name somethi
 transposed or joined to its metadata.
 """
 
+import operator
+import re
+from collections.abc import Collection
 from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
-from eigenlens.core.wording import listed
-from eigenlens.frames.lookup import deduplicate_names, find, position, unknown
+from eigenlens.core.errors import InputError
+from eigenlens.core.typing import Array
+from eigenlens.core.wording import counted, listed
+from eigenlens.frames.cells import Notation, to_label
+from eigenlens.frames.lookup import find, position, unknown
 from eigenlens.frames.options import Options
-from eigenlens.frames.scales import Order, order_labels
+from eigenlens.frames.scales import Order, in_order
 from eigenlens.frames.table import Table, is_sparse
-from eigenlens.frames.where import Condition, keep_where
 
 _CHOOSING = ("where", "drop_row", "label", "order", "columns", "exclude")
+_COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+
+
+class Condition(NamedTuple):
+    """``COL``, a sign such as ``=`` or ``<=``, and ``VALUE``."""
+
+    name: str
+    sign: str
+    value: str
+
+    @classmethod
+    def of(cls, text: str, names: Collection[Any] = ()) -> "Condition":
+        """Split at the first sign that follows one of ``names``, which may hold signs too."""
+        splits = [
+            cls(text[: x.start()].strip(), x[0].replace("==", "="), text[x.end() :].strip())
+            for x in re.finditer(r"(?s)(?<=.)(?:!=|[=<>]=?)", text)
+        ]
+        if not splits:
+            raise InputError(
+                f'--where is "{text}"; write COL=VALUE, or use !=, <, <=, > or >= within quotes'
+            )
+        return next((split for split in splits if split.name in names), splits[0])
 
 
 def choose(table: Table, options: Options, partial: bool = False) -> tuple[Table, Options]:
@@ -24,107 +53,129 @@ def choose(table: Table, options: Options, partial: bool = False) -> tuple[Table
 
     A ``partial`` table is one block of many, and may be left without rows.
     """
-    if not any(getattr(options, name) for name in _CHOOSING):
+    if not any(getattr(options, flag) for flag in _CHOOSING):
         return table, options
-    table, where = keep_where(table, options.where, partial)
-    table, drop_row = _drop_rows(table, options.drop_row)
-    table, label = _move_to_labels(table, options.label)
-    table, order = order_labels(table, options.order)
-    table, columns = _keep_columns(table, options.columns)
-    table, exclude = _exclude(table, options.exclude)
-    options = replace(options, where=where, drop_row=drop_row, label=label, order=order)
-    return table, replace(options, columns=columns, exclude=exclude)
-
-
-def choose_in_block(table: Table, options: Options) -> tuple[Table, tuple[str, ...]]:
-    """One block of many after the flags, without notes on them; the IDs to drop that it lacks."""
-    chosen, left = choose(table, options, partial=True)
-    refuse_unused(table, replace(left, drop_row=()))
-    return replace(chosen, notes=table.notes), left.drop_row
-
-
-def refuse_unused(table: Table, options: Options, header: tuple[str, ...] = ()) -> None:
-    """Raise for the first flag that still names nothing. ``header`` has more names to suggest."""
-    if not any(getattr(options, name) for name in _CHOOSING):
-        return
-    described = [*table.labels.columns, *table.annotations.columns]
-    names = list(dict.fromkeys([*table.header, *described, *header]))
-    for condition in options.where:
-        raise unknown("--where", Condition.of(condition).name, names)
-    for order in options.order:
-        raise unknown("--order", str(Order.of(order).columns), names)
-    for row in options.drop_row:
-        raise unknown("--drop-row", row, table.values.index, "row ID")
+    left: dict[str, Any] = {}
+    table, left["where"] = _keep_where(table, options.where, partial)
+    if options.drop_row:
+        ids = table.values.index.astype(str)
+        left["drop_row"] = tuple(each for each in options.drop_row if each not in ids)
+        if (dropped := ids.isin(options.drop_row)).any():
+            note = f"Left out by --drop-row: {listed(ids[dropped])}."
+            table = table.with_rows(~dropped).noting(note)
     for flag in ("label", "columns", "exclude"):
-        for spec in getattr(options, flag):
+        found = {spec: find(spec, table.header) for spec in getattr(options, flag)}
+        left[flag] = tuple(spec for spec, places in found.items() if places is None)
+        if names := [table.header[place] for places in found.values() for place in places or ()]:
+            table = _choose_columns(table, flag, names)
+    left["order"] = ()
+    for text in options.order:
+        spec, levels = Order.of(text)
+        place = position(spec or "", table.header)
+        if (name := spec if place is None else table.header[place]) in table.labels:
+            ordered = {str(name): in_order(table.labels[name], levels)}
+            table = replace(table, labels=table.labels.assign(**ordered))
+        elif spec is not None and find(spec, table.header) is None:
+            left["order"] += (text,)
+    return table, replace(options, **left)
+
+
+def refuse_unused(table: Table, left: Options, header: tuple[str, ...] = ()) -> None:
+    """Raise for the first flag that still names nothing. ``header`` has more names to suggest."""
+    for flag, spec in [(x, spec) for x in _CHOOSING for spec in getattr(left, x)]:
+        names = list(dict.fromkeys([*table.header, *table.labels, *table.annotations, *header]))
+        if flag == "drop_row":
+            raise unknown("--drop-row", spec, table.values.index, "row ID")
+        if flag in ("where", "order"):
+            absent = [str((Condition if flag == "where" else Order).of(spec)[0])]
+        else:
             absent = [end for end in spec.split(":") if end and position(end, names) is None]
-            raise unknown(f"--{flag}", absent[0] if len(absent) == 1 else spec, names)
+        raise unknown(f"--{flag}", absent[0] if len(absent) == 1 else spec, names)
 
 
-def with_id_column(table: Table, options: Options) -> Table:
-    """Make the column under ``--id`` the ID, for formats that bring no such column."""
-    place = None if options.id is None else position(options.id, table.header)
-    if options.id is not None and place is None:
-        raise unknown("--id", options.id, table.header)
-    if place is None:
-        return table
-    name = table.header[place]
-    cells = table.labels[name] if name in table.labels else table.values[name]
-    ids = pd.Index(as_ids(cells), name=name)
-    ids, keep, notes = deduplicate_names(ids, options.duplicates, "ID")
-    table = replace(table, labels=table.labels.drop(columns=name, errors="ignore"))
-    table = table.with_columns(table.values.columns != name)
-    return table.with_ids(ids).with_rows(keep).noting(*notes)
-
-
-def as_ids(cells: pd.Series | pd.Index) -> pd.Index:
-    """Cells as text, with whole numbers as they would be typed."""
-    ids = pd.Index(np.asarray(cells)).astype(str)
-    return ids.str.removesuffix(".0") if cells.dtype.kind == "f" else ids
-
-
-def _drop_rows(table: Table, ids: tuple[str, ...]) -> tuple[Table, tuple[str, ...]]:
-    if not ids:
-        return table, ()
-    known = table.values.index.astype(str)
-    dropped = known.isin(ids)
-    if dropped.any():
-        note = f"Left out by --drop-row: {listed(known[dropped])}."
-        table = table.with_rows(~dropped).noting(note)
-    return table, tuple(each for each in ids if each not in known)
-
-
-def _named(table: Table, specs: tuple[str, ...]) -> tuple[list[str], tuple[str, ...]]:
-    """The columns that these values of a flag stand for, and the values that stand for none."""
-    positions = {spec: find(spec, table.header) for spec in specs}
-    names = [table.header[place] for places in positions.values() for place in places or ()]
-    return names, tuple(spec for spec, places in positions.items() if places is None)
-
-
-def _move_to_labels(table: Table, specs: tuple[str, ...]) -> tuple[Table, tuple[str, ...]]:
-    names, left = _named(table, specs)
-    moved = table.values.columns.isin(names)
-    if moved.any():
-        columns = table.values.loc[:, moved]
-        columns = columns.sparse.to_dense() if is_sparse(columns) else columns
-        labels = pd.concat([table.labels, columns], axis=1)
-        table = replace(table, labels=labels).with_columns(~moved)
-    return table, left
-
-
-def _keep_columns(table: Table, specs: tuple[str, ...]) -> tuple[Table, tuple[str, ...]]:
-    names, left = _named(table, specs)
-    keep = table.values.columns.isin(names)
-    if names and not keep.all():
-        note = f"Left out, as not in --columns: {listed(table.values.columns[~keep])}."
-        table = table.with_columns(keep).noting(note)
-    return table, left
-
-
-def _exclude(table: Table, specs: tuple[str, ...]) -> tuple[Table, tuple[str, ...]]:
-    names, left = _named(table, specs)
-    if names := [name for name in names if name in table.values or name in table.labels]:
-        table = replace(table, labels=table.labels.drop(columns=names, errors="ignore"))
-        table = table.with_columns(~table.values.columns.isin(names))
+def _choose_columns(table: Table, flag: str, names: list[str]) -> Table:
+    values, labels = table.values, table.labels
+    named = values.columns.isin(names)
+    if flag == "columns":
+        note = f"Left out, as not in --columns: {listed(values.columns[~named])}."
+        return table if named.all() else table.with_columns(named).noting(note)
+    if flag == "label" and named.any():
+        moved = values.loc[:, named]
+        labels = pd.concat([labels, moved.sparse.to_dense() if is_sparse(moved) else moved], axis=1)
+    if flag == "exclude" and (names := [x for x in names if x in values or x in labels]):
+        labels = labels.drop(columns=names, errors="ignore")
         table = table.noting(f"Left out by --exclude: {listed(names)}.")
-    return table, left
+    return replace(table, labels=labels).with_columns(~named)
+
+
+def _keep_where(
+    table: Table, texts: tuple[str, ...], partial: bool
+) -> tuple[Table, tuple[str, ...]]:
+    """Values that one column must equal are alternatives; all else must hold together."""
+    names = {*table.labels, *table.values, *table.annotations, table.values.index.name}
+    conditions = {text: Condition.of(text, names) for text in texts}
+    for name, sign in dict.fromkeys(x[:2] for x in conditions.values() if x.name in names):
+        group = {text: x for text, x in conditions.items() if x[:2] == (name, sign)}
+        frame = next(
+            (x for x in (table.labels, table.values, table.annotations) if name in x), None
+        )
+        cells = table.values.index.to_series() if frame is None else frame[name]
+        if sign in _COMPARISONS:
+            keep = np.all([_compares(cells, each) for each in group.values()], axis=0)
+        else:
+            keep = np.any([_equals(cells, x.value) for x in group.values()], 0) == (sign == "=")
+        said = " ".join(f"--where {text}" for text in group)
+        if not keep.any() and not partial:
+            raise InputError(f'{said} leaves nothing; "{name}" has {listed(cells.unique(), 10)}')
+        noun = "column" if frame is table.annotations else "row"
+        table = table.with_columns(keep) if noun == "column" else table.with_rows(keep)
+        table = table.noting(
+            f"Left out {counted(int((~keep).sum()), noun)} of {len(keep):,} by {said}."
+        )
+    return table, tuple(text for text, x in conditions.items() if x.name not in names)
+
+
+def _equals(cells: pd.Series, value: str) -> Array:
+    if not value:
+        return np.asarray(cells.isna())
+    if cells.dtype.kind in "iuf":
+        return np.asarray(np.asarray(cells) == float(pd.to_numeric(value, errors="coerce")))
+    if cells.dtype.kind == "M":
+        return np.asarray(cells == pd.to_datetime(value, errors="coerce"))
+    if value.lower() in ("true", "false"):
+        return np.asarray(cells.astype(str).str.lower() == value.lower())
+    return np.asarray(cells.astype(str) == value)
+
+
+def _compares(cells: pd.Series, condition: Condition) -> Array:
+    """A missing cell meets no comparison."""
+    name, sign, value = condition
+    if cells.isna().all():
+        return np.zeros(len(cells), bool)
+    if cells.dtype.kind not in "iufM":  # IDs are text, whatever they spell.
+        text = pa.array(cells.astype("string"), pa.string(), from_pandas=True)
+        cells = pd.Series(to_label(text, Notation()))
+    if cells.dtype.kind not in "iufM":
+        raise InputError(
+            f'--where {name}{sign}{value} compares numbers or times, and "{name}" has '
+            f"{listed(cells.dropna().unique())}; use = or !=, or write dates as 2024-01-31"
+        )
+    try:
+        if cells.dtype.kind == "M":
+            return np.asarray(_COMPARISONS[sign](cells, _time(value, sign, cells.dt.tz)))
+        return np.asarray(_COMPARISONS[sign](cells.to_numpy(na_value=np.nan), float(value)), bool)
+    except ValueError:
+        example = "a time such as 2024-01-31 14:30" if cells.dtype.kind == "M" else "a number"
+        raise InputError(f'--where compares "{name}" with "{value}"; give {example}') from None
+
+
+def _time(value: str, sign: str, zone: Any) -> pd.Timestamp:
+    """A day, a month or a year stands for all of it, as in pandas' slices."""
+    if not re.match(r"\d{4}(-|$)", value):
+        raise ValueError(value)
+    time = pd.Timestamp(value)
+    if time.tz is not None:
+        return time.tz_convert(zone)
+    if sign in ("<=", ">") and ":" not in value:
+        time = pd.Period(value).end_time
+    return time.tz_localize(zone)

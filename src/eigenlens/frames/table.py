@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from eigenlens.core.errors import InputError
@@ -137,9 +138,20 @@ def numbered_rows(count: int, first: int = 1) -> pd.Index:
     return pd.RangeIndex(first, first + count, name="row")
 
 
-def numbered_columns(count: int) -> list[str]:
-    """The names of columns that have none."""
-    return [f"V{number}" for number in range(1, count + 1)]
+def has_ids(index: pd.Index) -> bool:
+    """Whether an index is more than row numbers: pandas' own, or those of a file."""
+    return index.dtype.kind not in "iu" or index.name not in (None, "row")
+
+
+def as_ids(cells: pd.Series | pd.Index) -> pd.Index:
+    """Cells as text, with whole numbers as they would be typed."""
+    ids = pd.Index(np.asarray(cells)).astype(str)
+    return ids.str.removesuffix(".0") if cells.dtype.kind == "f" else ids
+
+
+def numbered_columns(count: int, samples: bool = False) -> list[str]:
+    """The names of columns that have none. If they are ``samples``, V1 is the first row."""
+    return [f"{'' if samples else 'V'}{number}" for number in range(1, count + 1)]
 
 
 def is_sparse(frame: pd.DataFrame) -> bool:

@@ -10,14 +10,9 @@ import pandas as pd
 from eigenlens.core.errors import InputError
 from eigenlens.core.typing import Array
 from eigenlens.core.wording import listed
+from eigenlens.frames import vocabulary as words
 from eigenlens.frames.join import is_numbering
-from eigenlens.frames.vocabulary import (
-    names_a_batch,
-    names_a_clock,
-    names_a_code,
-    names_an_id,
-    names_technical,
-)
+from eigenlens.frames.scales import in_order
 
 #: For some columns, their values from first to last.
 Order: TypeAlias = Mapping[Any, Sequence[Any]]
@@ -51,11 +46,11 @@ def read_variables(frame: pd.DataFrame, order: Order | None) -> tuple[list[Varia
     variables: list[Variable] = []
     skipped: dict[str, list[Any]] = {}
     for name, cells in frame.items():
-        variable = _declared(name, cells, order[name]) if name in order else _read(name, cells)
+        variable = _read(name, pd.Series(in_order(cells, order[name])) if name in order else cells)
         if reason := _unusable(variable):
             skipped.setdefault(reason, []).append(name)
         else:
-            technical = variable.technical or names_technical(name)
+            technical = variable.technical or words.names_technical(name)
             variables.append(replace(variable, technical=technical))
     return variables, [f"Not tested, {why}: {listed(names)}." for why, names in skipped.items()]
 
@@ -64,7 +59,7 @@ def sample_ids(frame: pd.DataFrame) -> pd.Index:
     """The sheet's index or, where that is only a count, its first column of IDs."""
     if is_numbering(frame.index):
         for name, cells in frame.items():
-            if names_an_id(name) and cells.is_unique:
+            if words.names_an_id(name) and cells.is_unique:
                 return pd.Index(cells)
     return frame.index
 
@@ -84,41 +79,19 @@ def _checked_order(order: Order | None, frame: pd.DataFrame) -> Order:
     return order
 
 
-def _declared(name: Any, cells: pd.Series, levels: Sequence[Any]) -> Variable:
-    codes, distinct = pd.factorize(cells)
-    places = {_as_key(level): place for place, level in enumerate(levels)}
-    if len(places) < len(levels):
-        raise InputError(f'the order of "{name}" repeats a value: {listed(levels)}; list each once')
-    if unknown := [value for value in distinct if _as_key(value) not in places]:
-        raise InputError(
-            f'column "{name}" holds {listed(unknown)}, which its order ({listed(levels)}) lacks; '
-            "add to the order or correct the spelling"
-        )
-    values = np.array([*(places[_as_key(value)] for value in distinct), np.nan])
-    return Variable(name, "ordered", values[codes])
-
-
-def _as_key(value: Any) -> str:
-    """A level as text, so that an order typed on the command line fits a column of numbers."""
-    return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value)
-
-
 def _read(name: Any, cells: pd.Series) -> Variable:
     if isinstance(cells.dtype, pd.CategoricalDtype):
         return _coded(name, "ordered" if cells.dtype.ordered else "unordered", cells.cat.codes)
-    if cells.dtype.kind == "O" and not isinstance(cells.dtype, pd.PeriodDtype):
-        cells = _parsed(cells)
-    if cells.dtype.kind in "Mm" or isinstance(cells.dtype, pd.PeriodDtype):
+    if isinstance(cells.dtype, pd.PeriodDtype):
+        cells = cells.dt.to_timestamp()
+    cells = _parsed(cells) if cells.dtype.kind == "O" else cells
+    if cells.dtype.kind in "Mm":
         dated = _coded(name, "ordered", pd.factorize(cells, sort=True)[0])
-        return replace(dated, technical=cells.dtype.kind != "m")
+        return replace(dated, technical=cells.dtype.kind == "M")
     if cells.dtype.kind in "iuf":
         values = cells.to_numpy(float, na_value=np.nan)
-        values = np.where(np.isfinite(values), values, np.nan)
-        coded = names_a_code(name) and not (names_a_clock(name) or names_a_batch(name))
-        if not (
-            _numbers_a_batch(name, values) or names_an_id(name) or (coded and _are_codes(values))
-        ):
-            return Variable(name, "numeric", values)
+        if not _are_codes(name, values[finite := np.isfinite(values)]):
+            return Variable(name, "numeric", np.where(finite, values, np.nan))
     return _coded(name, "unordered", pd.factorize(cells)[0])
 
 
@@ -141,13 +114,14 @@ def _parsed(cells: pd.Series) -> pd.Series:
     return parsed if parsed.count() == cells.count() else cells
 
 
-def _numbers_a_batch(name: Any, values: Array) -> bool:
-    if not names_a_batch(name):
-        return False
-    observed = values[~np.isnan(values)]
-    return bool(
-        (observed == observed.round()).all() and 2 * len(np.unique(observed)) <= len(observed)
-    )
+def _are_codes(name: Any, values: Array) -> bool:
+    """Whether numbers only name groups. Up to three levels may be a scale, such as 0, 1, 2."""
+    if not words.names_a_code(name) or words.names_an_id(name):
+        return words.names_an_id(name)
+    levels = np.unique(values)
+    if words.names_a_batch(name):
+        return 2 * len(levels) <= len(values) and not (levels % 1).any()
+    return len(levels) > 3 and not (words.names_a_clock(name) or (levels % 1).any())
 
 
 def _coded(name: Any, kind: Kind, codes: Any) -> Variable:
@@ -164,9 +138,3 @@ def _unusable(variable: Variable) -> str | None:
     if variable.kind == "unordered" and len(np.unique(observed)) > _ID_SHARE * len(observed):
         return "being different in nearly every row, like an ID"
     return None
-
-
-def _are_codes(values: Array) -> bool:
-    """Whole numbers with more levels than a scale such as 0, 1, 2 has."""
-    levels = np.unique(values[~np.isnan(values)])
-    return len(levels) > 3 and bool((levels == np.rint(levels)).all())

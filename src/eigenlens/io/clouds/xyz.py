@@ -131,7 +131,7 @@ def _as_table(path: Path) -> _Text:
                 f"{len(layout.roles.names)} cells; name every column, and keep separators out of "
                 "the numbers"
             )
-    words = {x.column: (int(block.lines[x.row]), x.text) for x in reversed(block.bad_cells)}
+    words = {layout.columns.get_loc(x.column): (x.line, x.text) for x in reversed(block.bad_cells)}
     for line, word in words.values():
         if EITHER_MARK.fullmatch(word):
             raise InputError(

@@ -14,7 +14,7 @@ from eigenlens.core.progress import track
 from eigenlens.core.typing import Array
 from eigenlens.image.photos import Photo, Photos, Size, with_channels
 from eigenlens.io.images.stills import check_pixels
-from eigenlens.io.tables.scan.reader import SequentialChunks
+from eigenlens.io.tables.formats.reader import SequentialChunks
 
 #: Frames a second, where the source states none.
 USUAL_RATE = 25.0

@@ -13,26 +13,14 @@ from eigenlens.core.wording import counted, listed
 from eigenlens.frames.join import as_frame, candidate_ids, is_numbering, join_sheet
 from eigenlens.frames.options import Options
 from eigenlens.frames.table import Table
-from eigenlens.io.tables.formats.dispatch import read_raw
+from eigenlens.io.tables.formats.dispatch import read_whole
 
 
 def join_metadata(table: Table, metadata: Any, *, partial: bool = False) -> Table:
     """Add the columns of a sample sheet to the table's labels.
 
-    Parameters
-    ----------
-    table
-        The measurements.
-    metadata
-        A path (``book.xlsx:SHEET`` for one sheet of several), a Table, or what ``join_sheet``
-        takes.
-    partial
-        The table holds only some of a file's rows, so the sheet's other IDs are no mismatch.
-
-    Returns
-    -------
-    Table
-        With the new labels, and notes that list the IDs found on one side only.
+    The sheet is a path (``book.xlsx:SHEET`` for one sheet of several), a Table, or what
+    ``join_sheet`` takes. A ``partial`` table holds only some of a file's rows.
     """
     sheet, name = _sheet(metadata)
     ids = table.values.index
@@ -55,9 +43,8 @@ def _sheet(metadata: Any) -> tuple[pd.DataFrame, str]:
     sheet = pd.concat([metadata.labels, metadata.values], axis=1)
     if is_numbering(sheet.index):  # The sheet's own line numbers are no IDs.
         sheet = sheet.reset_index(drop=True)
-    return sheet[
-        [name for name in metadata.header if name in sheet] or sheet.columns
-    ], metadata.name
+    in_order = [name for name in metadata.header if name in sheet]
+    return sheet[in_order or sheet.columns], metadata.name
 
 
 def read_sheet(path: Any) -> Table:
@@ -66,7 +53,7 @@ def read_sheet(path: Any) -> Table:
     book, _, sheet = str(path).rpartition(":")
     if book and not Path(path).exists() and Path(book).is_file():
         path, options = book, replace(options, sheet=sheet)
-    table = read_raw(path, options).table
+    table = read_whole(path, options)[0]
     return table if options.sheet is None else replace(table, name=f"{table.name}:{sheet}")
 
 

@@ -7,19 +7,14 @@ import numpy as np
 
 from eigenlens.core.errors import InputError, file_errors
 from eigenlens.core.wording import counted, listed
-from eigenlens.frames.doubts import refuse_long_table, refuse_missing_codes, refuse_mixed_samples
+from eigenlens.frames.doubts import refuse_long_table, refuse_mixed_samples
 from eigenlens.frames.options import Options
-from eigenlens.frames.pivot import long_options, pivot
+from eigenlens.frames.reshape import long_options, pivot, transpose
 from eigenlens.frames.selection import choose, refuse_unused
-from eigenlens.frames.table import Table, is_sparse, without_columns
-from eigenlens.frames.transpose import transpose
+from eigenlens.frames.table import Table, has_ids, is_sparse, without_columns
 from eigenlens.io.tables.formats.detect import Origin
-from eigenlens.io.tables.formats.dispatch import read_raw
-from eigenlens.io.tables.layout.assemble import RawTable
-from eigenlens.io.tables.layout.bad_cells import account_for
+from eigenlens.io.tables.formats.dispatch import read_whole
 from eigenlens.io.tables.metadata import join_metadata
-
-__all__ = ["Table", "read_table"]
 
 
 def read_table(path: Origin, *, metadata: Any = None, **options: Any) -> Table:
@@ -58,36 +53,24 @@ def read_table(path: Origin, *, metadata: Any = None, **options: Any) -> Table:
     ({'A': 7.2, 'B': 6.9}, ['site'])
     """
     given = Options.of(options)
-    raw = read_raw(path, long_options(given) if given.pivot else given)
-    table, left = raw.table, given
-    if given.samples_in_columns or given.pivot:
+    table, check = read_whole(path, long_options(given) if given.pivot else given)
+    header, left = table.header, given
+    if reshaped := given.samples_in_columns or given.pivot:
         with file_errors(table.name, damage=False):
             table, left = choose(table, left)
-            table = _reshaped(raw, table, given)
-            raw = replace(raw, errors=(), coded=False)
+            if given.pivot:
+                table = pivot(check(table), given)
+            else:
+                refuse_mixed_samples(table, given)
+                table = transpose(_without_empty_columns(check(table)))
     if metadata is not None:
         table = join_metadata(table, metadata)
     with file_errors(table.name, damage=False):
         table, left = choose(table, left)
-        refuse_unused(table, left, raw.table.header)
-        table = _checked(raw, table, given)
+        refuse_unused(table, left, header)
+        table = table if reshaped else check(table)
         refuse_long_table(table, given)
         return _stated(table if given.features else _without_empty_columns(table))
-
-
-def _checked(raw: RawTable, table: Table, options: Options) -> Table:
-    """What is left of the raw table, unless its cells are in doubt."""
-    table = account_for(raw.errors, table, options)
-    if raw.coded and not is_sparse(table.values):
-        refuse_missing_codes(table.values.to_numpy(), table.values.columns, options)
-    return table
-
-
-def _reshaped(raw: RawTable, table: Table, options: Options) -> Table:
-    if options.pivot:
-        return pivot(_checked(raw, table, options), options)
-    refuse_mixed_samples(table, options)
-    return transpose(_without_empty_columns(_checked(raw, table, options)))
 
 
 def _without_empty_columns(table: Table) -> Table:
@@ -107,7 +90,7 @@ def _stated(table: Table) -> Table:
         raise InputError("no row is left; check the file, --where and --drop-row")
     notes = [f"Read {counted(len(values), 'row')} and {counted(values.shape[1], 'numeric column')}"]
     notes[0] += f" from {table.name}" + (f": {listed(values.columns)}." if values.size else ".")
-    if values.index.dtype.kind not in "iu" or values.index.name not in (None, "row"):
+    if has_ids(values.index):
         column = f' from column "{values.index.name}"' if values.index.name in table.header else ""
         notes.append(
             f"Row IDs{column}: {listed(values.index[:2])}{', …' if len(values) > 2 else ''}"

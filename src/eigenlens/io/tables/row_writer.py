@@ -14,8 +14,8 @@ import pyarrow as pa
 from eigenlens.core.atomic import atomic_path
 from eigenlens.core.errors import InputError
 from eigenlens.io.tables.csv_writer import csv_blocks
+from eigenlens.io.tables.formats.detect import PARQUET_SUFFIXES, parquet_files
 
-_PARQUET_SUFFIXES = (".parquet", ".parq", ".pq")
 # A file with one of these names would not hold what it promises.
 _OTHER_SUFFIXES = (
     *(".gz", ".tsv", ".xls", ".xlsx", ".mat", ".npz", ".h5", ".h5ad", ".hdf5"),
@@ -56,7 +56,7 @@ def row_blocks(path: Path, form: RowFormat) -> Iterator[Write]:
     """A function that appends rows. The file appears when the block ends without an error."""
     suffix = path.suffix.lower()
     blocks: Callable[[Path, RowFormat], AbstractContextManager[Write]] = (
-        _parquet if suffix in _PARQUET_SUFFIXES else _npy if suffix == ".npy" else _csv
+        _parquet if suffix in PARQUET_SUFFIXES else _npy if suffix == ".npy" else _csv
     )
     with blocks(path, form) as write:
         yield lambda rows, beside: write(_in_type(rows, form.dtype), _renamed(beside, rows, form))
@@ -66,9 +66,7 @@ def stored_types(path: Path) -> dict[str, Any]:
     """The integer columns of a Parquet file or folder. Reading turns an ID among them into text."""
     from pyarrow import parquet
 
-    from eigenlens.io.tables.scan.parquet import parquet_files
-
-    if not (path.is_dir() or path.suffix.lower() in _PARQUET_SUFFIXES):
+    if not (path.is_dir() or path.suffix.lower() in PARQUET_SUFFIXES):
         return {}
     try:
         schema = parquet.read_schema(parquet_files(path)[0] if path.is_dir() else path)

@@ -2,26 +2,24 @@
 
 import re
 from dataclasses import replace
-from functools import partial
-from typing import IO
 
 from eigenlens.core.errors import InputError
 from eigenlens.frames.options import Options
 from eigenlens.frames.roles import Columns, decide_roles
-from eigenlens.io.tables.formats.delimited import BLOCK_BYTES
+from eigenlens.io.tables.formats.detect import Opened
 from eigenlens.io.tables.formats.text import Text, lines_of
-from eigenlens.io.tables.layout.assemble import RawTable, assemble
+from eigenlens.io.tables.layout.blocks import Contents
 from eigenlens.io.tables.layout.decide import take_head
 from eigenlens.io.tables.layout.records import Record
-from eigenlens.io.tables.layout.rows import Layout, read_records
+from eigenlens.io.tables.layout.rows import TextLayout, read_records
 
 # Weka's tokens: commas count as spaces, and a comment runs to the end of its line.
 _TOKEN = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|%.*|[{}]|[^\s,{}%]+""")
 
 
-def read_arff(stream: IO[bytes], options: Options) -> RawTable:
+def read(file: Opened, options: Options) -> Contents:
     """The file's instances. Only numeric attributes are measured, and weights are left out."""
-    blocks = Text(partial(stream.read, BLOCK_BYTES), options.encoding).blocks()
+    blocks = Text(file.stream.read, options.encoding).blocks()
     lines = [_tokens(line) for block in blocks for line in lines_of(block)]
     start = next((n for n, x in enumerate(lines, 1) if x and x[0].lower() == "@data"), 0)
     attributes = [x[1:] for x in lines[:start] if len(x) > 2 and x[0].lower() == "@attribute"]
@@ -41,11 +39,11 @@ def read_arff(stream: IO[bytes], options: Options) -> RawTable:
     options = replace(options, skip_rows=None)
     head = [cells for _, cells, _ in take_head(records, options) if len(cells) == len(names)]
     described = [p for p, kind in enumerate(kinds) if kind not in ("numeric", "real", "integer")]
-    roles = decide_roles(Columns.of_text(names, head, len(names), options, described), options)
+    roles = decide_roles(Columns.of_text(names, head, len(names), options), options, described)
     roles = replace(roles, verbatim=frozenset(p for p in described if kinds[p] == "string"))
     notes = ["The weights of the instances were left out."] if weighted else []
-    layout = Layout(roles, options, notes=(*notes, *roles.notes))
-    return assemble(read_records(records, layout), layout)
+    layout = TextLayout(roles, options, notes=(*notes, *roles.notes))
+    return layout, read_records(records, layout)
 
 
 def _tokens(line: str) -> list[str]:

@@ -1,10 +1,12 @@
-"""Files of arrays: NumPy's .npy and .npz, and MATLAB's .mat."""
+"""Files of arrays: NumPy's .npy and .npz, MATLAB's .mat, and Matrix Market."""
 
 import io
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
@@ -17,65 +19,75 @@ from eigenlens.core.errors import InputError
 from eigenlens.core.memory import require_memory
 from eigenlens.core.typing import Array
 from eigenlens.core.wording import listed, shell_word
-from eigenlens.frames.cells import without_codes
 from eigenlens.frames.lookup import unknown
 from eigenlens.frames.options import Options
-from eigenlens.frames.selection import as_ids
-from eigenlens.frames.table import Table, matrix_frame, numbered_columns, numbered_rows
+from eigenlens.frames.table import as_ids, numbered_columns, numbered_rows
 from eigenlens.frames.vocabulary import ID_SUFFIX
-from eigenlens.io.tables.formats.detect import opened
+from eigenlens.io.tables.formats.detect import Opened, opened
 from eigenlens.io.tables.formats.mat_check import check_mat
+from eigenlens.io.tables.formats.reader import MatrixReader, Reader
 from eigenlens.io.tables.formats.typed import read_typed
-from eigenlens.io.tables.layout.assemble import TOO_LARGE, RawTable
+from eigenlens.io.tables.layout.blocks import (
+    TOO_LARGE,
+    Contents,
+    Layout,
+    matrix_block,
+    matrix_layout,
+)
 
-# What a row and a column take in a frame at the least, even if they hold nothing.
-_ROW_BYTES, _COLUMN_BYTES = 1, 100
+# What a row and a column take in a table at the least, even if they hold nothing.
+_ROW_BYTES, _COLUMN_BYTES = 8, 100
 
 
-def read_npy(source: Path | IO[bytes], options: Options) -> RawTable:
-    """One array. A file is mapped and not copied; writing to the table leaves it as it is."""
-    array = np.load(source, mmap_mode="c" if isinstance(source, Path) else None)
-    return _raw_table(np.asarray(array), {}, options)
+def read(file: Opened, options: Options) -> Contents:
+    """A .npy file is mapped and not copied; writing to the table leaves it as it is."""
+    if file.format == "npy":
+        arrays = {"": np.asarray(np.load(file.path or file.stream, "c" if file.path else None))}
+    elif file.format == "npz":
+        arrays = _load_npz(file.stream, options.key)
+    else:
+        from scipy.io import loadmat, mmread
+
+        data = io.BytesIO(file.stream.read())
+        if file.format == "mtx":
+            return read_arrays({"": mmread(data, spmatrix=False)}, options)
+        check_mat(data.getvalue())
+        try:
+            arrays = _flattened(loadmat(data, struct_as_record=False, spmatrix=False))
+        except NotImplementedError:
+            raise InputError("this is MATLAB's format 7.3; save it again with save -v7") from None
+    return read_arrays(arrays, options)
 
 
-def read_npz(stream: IO[bytes], options: Options) -> RawTable:
-    """An array from an archive of them, or a sparse matrix that SciPy saved."""
+def scan(file: Opened, path: Path, options: Options, remote: bool) -> Reader:
+    """Each block of a .npy file is mapped on its own, so its pages leave memory with it."""
+    with _mapped(path) as array:
+        return MatrixReader(partial(_mapped, path), array_layout({"": array}, "", options))
+
+
+@contextmanager
+def _mapped(path: Path) -> Iterator[Any]:
+    yield np.load(path, mmap_mode="r")
+
+
+def _load_npz(stream: IO[bytes], key: str | None) -> dict[str, Any]:
     with np.load(stream) as archive:
         if {"format", "shape", "data"} <= set(archive.files):
             stream.seek(0)
-            return _raw_table(sparse.load_npz(stream), {}, options)
+            return {"": sparse.load_npz(stream)}
         arrays = {}
         for name in archive.files:
             try:
                 arrays[name] = np.asarray(archive[name])
             except ValueError as error:
                 # Pickled objects are never loaded, and need not stand in the way of the rest.
-                if "pickle" not in str(error) or name == options.key:
+                if "pickle" not in str(error) or name == key:
                     raise
-        return choose_array(arrays, options)
-
-
-def read_mat(stream: IO[bytes], options: Options) -> RawTable:
-    """An array from a MATLAB file. A field of a structure is called ``name.field``."""
-    from scipy.io import loadmat
-
-    check_mat(stream.read())
-    stream.seek(0)
-    try:
-        contents = loadmat(stream, struct_as_record=False)
-    except NotImplementedError:
-        raise InputError("this is MATLAB's format 7.3; save it again with save -v7") from None
-    return choose_array(_flattened(contents), options)
-
-
-def read_mtx(stream: IO[bytes], options: Options) -> RawTable:
-    """A Matrix Market file on its own."""
-    from scipy.io import mmread
-
-    return _raw_table(mmread(io.BytesIO(stream.read())), {}, options)
+        return arrays
 
 
 def _flattened(contents: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """A field of a MATLAB structure is called ``name.field``."""
     arrays: dict[str, Any] = {}
     for name, value in contents.items():
         if name.startswith("_") or not hasattr(value, "shape"):
@@ -83,107 +95,83 @@ def _flattened(contents: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
         if value.dtype.kind == "O" and value.size == 1 and hasattr(value.item(), "_fieldnames"):
             arrays |= _flattened(vars(value.item()), f"{prefix}{name}.")
         elif value.dtype.kind == "O":  # Each item of a cell array is an array itself.
-            items = [
-                cell.item() if np.size(cell) == 1 and hasattr(cell, "item") else ""
-                for cell in value.flat
-            ]
+            items = [x.item() if np.size(x) == 1 and hasattr(x, "item") else "" for x in value.flat]
             arrays[prefix + name] = np.array(items, object).reshape(value.shape)
         elif math.prod(value.shape) > 1:
             arrays[prefix + name] = value
     return arrays
 
 
-def array_key(arrays: Mapping[str, Any], options: Options) -> str:
+def array_key(arrays: Mapping[str, Any], key: str | None) -> str:
     """The name of the array under ``--key``, or of the only matrix."""
-    key = options.key
-    if key is None:
-        numeric = [name for name, array in arrays.items() if array.dtype.kind in "biufV"]
-        matrices = [name for name in numeric if sum(n > 1 for n in arrays[name].shape) > 1]
-        if len(candidates := matrices or numeric) != 1:
-            ways = (f"--key {shell_word(name)} {arrays[name].shape}" for name in candidates[:10])
-            raise InputError(
-                f"there are several arrays; choose one with {' or '.join(ways)}"
-                if candidates
-                else "there is no array of numbers; save the measurements as one matrix"
-            )
-        key = candidates[0]
-    elif key not in arrays:
+    if key is not None and key not in arrays:
         raise unknown("--key", key, arrays, "array")
-    return key
+    numeric = [
+        name for name, x in arrays.items() if x.dtype.kind in "biufV" and key in (None, name)
+    ]
+    matrices = [name for name in numeric if sum(n > 1 for n in arrays[name].shape) > 1] or numeric
+    if len(matrices) > 1:
+        ways = (f"--key {shell_word(name)} {arrays[name].shape}" for name in matrices[:10])
+        raise InputError(f"there are several arrays; choose one with {' or '.join(ways)}")
+    if not matrices or not arrays[matrices[0]].shape:
+        raise InputError("there is no array of real numbers; save the measurements as one matrix")
+    return matrices[0]
 
 
-def choose_array(arrays: Mapping[str, Any], options: Options, stand_in: Any = None) -> RawTable:
-    """That array or a ``stand_in``, with the vectors that describe it. They may be in a file."""
-    key = array_key(arrays, options)
-    array = arrays[key] if stand_in is None else stand_in
+def read_arrays(arrays: Mapping[str, Any], options: Options) -> Contents:
+    """That array, with the vectors that describe it. They may still be in a file."""
+    array = arrays[key := array_key(arrays, options.key)]
     if not (isinstance(array, np.ndarray) or sparse.issparse(array)):
         require_memory(array.size * array.dtype.itemsize, f'the array "{key}"', TOO_LARGE)
         array = np.asarray(array)
-    vectors = {
-        name: np.ravel(vector)
-        for name, vector in arrays.items()
-        if name != key
-        and not sparse.issparse(vector)
-        and vector.size == max(vector.shape, default=0)
-    }
-    raw = _raw_table(array, vectors, options)
-    values = raw.table.values
-    used = {key, *raw.table.labels, *raw.table.annotations, values.columns.name, values.index.name}
-    others = [name for name in arrays if name not in used]
-    note = f'Array "{key}"' + (f"; not read: {listed(others)}." if others else ".")
-    vector = None if raw.table.has_header else key
-    return replace(raw, table=replace(raw.table.noting(note), vector=vector))
-
-
-def _raw_table(array: Any, vectors: Mapping[str, Any], options: Options) -> RawTable:
     if array.dtype.names:
         records = pa.table({name: _plain(array[name].ravel()) for name in array.dtype.names})
         return read_typed(records, replace(options, key=None))
-    if array.dtype.kind not in "biuf" or not array.ndim:
-        raise InputError(
-            f"the array holds {array.dtype} in shape {array.shape}; save rows of real numbers"
-        )
-    notes = []
-    if array.ndim > 2:
-        notes.append(f"Each slice of shape {array.shape[1:]} was unrolled into a row.")
-    if array.ndim != 2:
-        array = array.reshape(len(array), math.prod(array.shape[1:]))
-    if not array.dtype.isnative or array.dtype.kind == "b":
-        array = array.astype("u1" if array.dtype.kind == "b" else array.dtype.newbyteorder("="))
-    array = without_codes(array, options.missing)
-    rows, columns = array.shape
-    require_memory(
+    rows, columns = array.shape[0], math.prod(array.shape[1:])
+    size, advice = (
         _ROW_BYTES * rows + _COLUMN_BYTES * columns,
-        f"a table of {rows:,} rows and {columns:,} columns",
         "load the array and fit it in Python",
     )
-    index, names = numbered_rows(rows), pd.Index(numbered_columns(columns))
-    if options.samples_in_columns:
-        names = names.str[1:]
-    vectors = {name: _plain(vector) for name, vector in vectors.items()}
-    labels = {name: vector for name, vector in vectors.items() if len(vector) == rows}
-    described = {k: v for k, v in vectors.items() if len(v) == columns and k not in labels}
-    for name, vector in described.items():
-        if vector.dtype.kind == "O" and len(set(vector)) == columns:
-            names = pd.Index(described.pop(name), name=name)
-            break
-    for name, vector in labels.items() if not (options.id or options.no_id) else ():
-        if ID_SUFFIX.fullmatch(name.removesuffix("s")) and pd.Index(vector).is_unique:
-            index = as_ids(pd.Index(labels.pop(name))).rename(name)
-            break
-    table = Table(
-        matrix_frame(array, index, names),
-        pd.DataFrame(labels, index),
-        tuple(notes),
-        annotations=pd.DataFrame(described, names),
-        has_header=names.name is not None,
+    require_memory(size, f"a table of {rows:,} rows and {columns:,} columns", advice)
+    array = array.astype(
+        "u1" if array.dtype.kind == "b" else array.dtype.newbyteorder("="), copy=False
     )
-    return RawTable(table)
+    return array_layout(arrays, key, options), matrix_block(array.reshape(rows, columns))
+
+
+def array_layout(arrays: Mapping[str, Any], key: str, options: Options) -> Layout:
+    """A vector as long as a column gives IDs or a label; as a row, names or an annotation."""
+    shape = arrays[key].shape
+    names = numbered_columns(math.prod(shape[1:]), options.samples_in_columns)
+    rows, columns = pd.DataFrame(index=numbered_rows(shape[0])), pd.DataFrame(index=names)
+    unused = []
+    for name, vector in ((name, x) for name, x in arrays.items() if name != key):
+        flat = not sparse.issparse(vector) and vector.size == max(vector.shape, default=0)
+        if not flat or vector.size not in (len(rows), len(columns)):
+            unused.append(name)
+            continue
+        frame, cells = (
+            rows if vector.size == len(rows) else columns,
+            pd.Index(_plain(np.ravel(vector))),
+        )
+        is_id = ID_SUFFIX.fullmatch(name.removesuffix("s")) and not (options.id or options.no_id)
+        names_them = is_id if frame is rows else cells.dtype.kind == "O"
+        if names_them and frame.index.name in (None, "row") and cells.is_unique:
+            frame.index = as_ids(cells).rename(name)
+        else:
+            frame[name] = cells.array
+    notes = [f"Each slice of shape {shape[1:]} was unrolled into a row."] if len(shape) > 2 else []
+    notes += (
+        [f'Array "{key}"' + (f"; not read: {listed(unused)}." if unused else ".")] if key else []
+    )
+    named = columns.index.name is not None
+    layout = matrix_layout(rows, columns, options, named)
+    return replace(layout, notes=tuple(notes), vector=None if named else key or None)
 
 
 def _plain(vector: Any) -> Any:
     if vector.dtype.kind in "biufM":
-        return vector.astype(vector.dtype.newbyteorder("="))
+        return vector.astype("f4" if vector.dtype == np.float16 else vector.dtype.newbyteorder("="))
     cells = (cell.decode(errors="replace") if isinstance(cell, bytes) else cell for cell in vector)
     return np.array([str(cell).strip() for cell in cells], object)
 

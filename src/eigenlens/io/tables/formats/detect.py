@@ -20,6 +20,7 @@ from eigenlens.core.wording import listed
 #: A path, ``"-"`` for standard input, or an open binary stream.
 Origin: TypeAlias = str | os.PathLike[str] | IO[bytes]
 
+PARQUET_SUFFIXES = (".parquet", ".parq", ".pq")
 _SAMPLE_BYTES = 2**23
 _PACKINGS: dict[bytes, Any] = {rb"\x1f\x8b": gzip, rb"BZh\d1AY": bz2, rb"\xfd7zXZ": lzma}
 _SIGNATURES = {
@@ -34,7 +35,7 @@ _SIGNATURES = {
     rb"ORC[^ -~].{0,40}\0|ORC\n\x0b": "orc",
     rb'(\xef\xbb\xbf)?\s*\{\s*"': "jsonl",
     rb"\$FL[23]": "sav",
-    rb"<stata_dta>|[\x68-\x73][\x01\x02]\x01\0": "dta",
+    rb"<stata_dta>|[\x68-\x73][\x01\x02]\x01": "dta",
     rb"\0{12}\xc2\xea\x81\x60": "sas7bdat",
     rb"HEADER RECORD\*{7}LIB": "xport",
     rb"RD[XA][23]\n|X\n\0\0\0": "r",
@@ -44,10 +45,10 @@ _SIGNATURES = {
 _SUFFIXES = {".arff": "arff", ".jsonl": "jsonl", ".mat": "mat", ".por": "por"}
 # What other commands read.
 _NO_TABLES = {
-    rb"(?s)PK\x03\x04.{26}eigenlens\.json": "a saved model; give it first to transform or monitor "
-    "check, or open it with el.load",
-    rb"ply\r?\nformat |(#.*\n)?VERSION .*\nFIELDS |LASF[^ -~]": "a point cloud; use eigenlens "
-    "cloud, or el.cloud.read",
+    rb"(?s)PK\x03\x04.{26}eigenlens\.json": "no table but a saved model; give it first to "
+    "transform or monitor check, or open it with el.load",
+    rb"ply\r?\nformat |(#.*\n)?VERSION .*\nFIELDS |LASF[^ -~]": "no table but a point cloud; "
+    "use eigenlens cloud, or el.cloud.read",
 }
 _UNPACK = "an archive ({}); unpack it, and give the table in it"
 _EXPORT = "{}, which is not read; export the table as CSV or Parquet"
@@ -94,16 +95,27 @@ def opened(origin: Origin) -> Iterator[Opened]:
     name = name_of(origin)
     with ExitStack() as stack:
         path, stream = None, origin
-        if isinstance(origin, str | os.PathLike):
-            if os.fspath(origin) == "-":
-                stream = sys.stdin.buffer
-            elif (path := Path(origin)).is_dir():
-                stream = io.BytesIO()
-            else:
-                stream = stack.enter_context(path.open("rb"))
+        if isinstance(origin, str | os.PathLike) and os.fspath(origin) == "-":
+            stream = sys.stdin.buffer
+        elif isinstance(origin, str | os.PathLike):
+            path = Path(origin)
+            stream = stream if path.is_dir() else stack.enter_context(path.open("rb"))
         with file_errors(name):
             folder = path is not None and path.is_dir()
             yield Opened("10x", io.BytesIO(), path) if folder else _identified(stream, path, name)
+
+
+def parquet_files(folder: Path) -> list[Path]:
+    """The Parquet files in and below a folder, with part 2 before part 10."""
+
+    def is_parquet(path: Path) -> bool:
+        if not path.is_file() or any(x[0] in "._" for x in path.relative_to(folder).parts):
+            return False
+        with path.open("rb") as file:
+            return path.suffix.lower() in PARQUET_SUFFIXES or file.read(4) == b"PAR1"
+
+    paths = filter(is_parquet, folder.rglob("*"))
+    return sorted(paths, key=lambda path: re.sub(r"\d+", lambda x: x[0].zfill(20), path.as_posix()))
 
 
 def _identified(stream: Any, path: Path | None, name: str) -> Opened:
@@ -120,10 +132,7 @@ def _identified(stream: Any, path: Path | None, name: str) -> Opened:
     if path is None or not path.is_file():
         path = None
         stream = stream if kind in ("text", "arff") else io.BytesIO(stream.read())
-    for signature, what in _NO_TABLES.items():
-        if re.match(signature, start):
-            raise InputError(f"this is no table but {what}")
-    for signature, what in _NOT_READ.items() if kind == "text" else ():
+    for signature, what in (_NO_TABLES | _NOT_READ if kind == "text" else _NO_TABLES).items():
         if re.match(signature, start):
             raise InputError(f"this is {what}")
     return Opened(_zipped(stream) if start[:2] == b"PK" and kind != "text" else kind, stream, path)

@@ -5,20 +5,21 @@ import re
 import zipfile
 from dataclasses import replace
 from datetime import date, time
+from itertools import compress, count
 from typing import IO, Any
 
 import python_calamine as calamine
 
 from eigenlens.core.errors import InputError
 from eigenlens.core.wording import listed
-from eigenlens.frames.cells import Exact
-from eigenlens.frames.lookup import position, unknown
+from eigenlens.frames.cells import Notation
+from eigenlens.frames.lookup import locate
 from eigenlens.frames.options import Options
-from eigenlens.io.tables.layout.assemble import RawTable, assemble
+from eigenlens.io.tables.formats.detect import Opened
+from eigenlens.io.tables.layout.blocks import Contents
 from eigenlens.io.tables.layout.decide import decide_layout, take_head
-from eigenlens.io.tables.layout.records import Record, is_lone
+from eigenlens.io.tables.layout.records import Record, chosen_lines, is_lone, refuse_second_table
 from eigenlens.io.tables.layout.rows import read_records
-from eigenlens.io.tables.layout.sections import chosen_section, refuse_second_table
 
 # A sheet without numbers in so many rows is a cover sheet.
 _HEAD_ROWS = 200
@@ -29,36 +30,44 @@ _LONGEST_GAP = 1000
 _ROW_NUMBER = re.compile(rb'(<(?:\w+:)?(?:row|c)\b[^>]*?\br="[A-Z]*)(\d+)')
 
 
-def read_workbook(stream: IO[bytes], options: Options) -> RawTable:
+def read(file: Opened, options: Options) -> Contents:
     """The chosen sheet, or else the first visible one with rows of numbers. Lines are rows."""
     try:
-        book = calamine.CalamineWorkbook.from_filelike(_without_long_gaps(stream))
-        name = _sheet_name(book, options.sheet)
+        book = calamine.CalamineWorkbook.from_filelike(_without_long_gaps(file.stream))
+        names = book.sheet_names
+        name = (
+            names[locate(options.sheet, names, "--sheet", "sheet")]
+            if options.sheet
+            else _sheet_of_data(book)
+        )
         rows = _rows(book, name)
     except calamine.CalamineError as error:
         raise InputError(
             f"this workbook is damaged or protected ({error}); save it again, without a password"
         ) from error
-    records = [Record(line, row or [""]) for line, row in enumerate(rows, 1)]
+    # Sheets and text files share one set of rules, so numbers get the decimal mark of the text.
+    mark = Notation.of(options).learn([x for row in rows for x in row if type(x) is str]).decimal
+    records = [
+        Record(line, [_spelt(x, mark) for x in row] or [""]) for line, row in enumerate(rows, 1)
+    ]
     if options.key is not None:
-        lines = chosen_section(records, options.key).lines
-        records = [record for record in records if record.line in lines]
+        lines = chosen_lines(records, options.key)
+        records = records[lines.start - 1 : lines.stop - 1]
     elif not options.keeps_every_row:
-        refuse_second_table(records[options.skip_rows or 0 :])
-    margin = min((_first_filled(record.cells) for record in records), default=0)
+        refuse_second_table(records[options.skip_rows :])
+    margin = min((next(compress(count(), x.cells), len(x.cells)) for x in records), default=0)
     records = [Record(line, cells[margin:] or [""]) for line, cells, _ in records]
-    layout = decide_layout(take_head(records, options), options, typed=True)
-    raw = assemble(read_records(records, layout, last=True), layout)
-    others = [other for other in book.sheet_names if other != name]
+    typed = [any(type(x) in (int, float) for x in column) for column in zip(*rows, strict=True)][
+        margin:
+    ]
+    texts = [place for place, numbers in enumerate(typed) if not numbers] if any(typed[1:]) else []
+    layout = decide_layout(take_head(records, options), options, texts=texts)
+    others = [other for other in names if other != name]
     note = f'Sheet "{name}"' + (f"; --sheet chooses among {listed(others)}." if others else ".")
-    return replace(raw, table=raw.table.noting(note))
+    return replace(layout, notes=(*layout.notes, note)), read_records(records, layout, last=True)
 
 
-def _sheet_name(book: Any, wanted: str | None) -> str:
-    if wanted is not None:
-        if (place := position(wanted, book.sheet_names)) is None:
-            raise unknown("--sheet", wanted, book.sheet_names, "sheet")
-        return str(book.sheet_names[place])
+def _sheet_of_data(book: Any) -> str:
     names = [
         str(sheet.name)
         for sheet in book.sheets_metadata
@@ -83,12 +92,11 @@ def _sheet_name(book: Any, wanted: str | None) -> str:
     return max(sizes, key=sizes.__getitem__)
 
 
-def _rows(book: Any, name: str) -> list[list[str]]:
+def _rows(book: Any, name: str) -> list[list[Any]]:
     """The cells as the sheet shows them: a merged label stands in each cell that it covers."""
     sheet = book.get_sheet_by_name(name, load_merged_cells=True)
     # By default an error such as #DIV/0! would arrive as a blank.
-    cells = sheet.to_python(skip_empty_area=False, preserve_errors=True)
-    rows = [[_spelt(cell) for cell in row] for row in cells]
+    rows: list[list[Any]] = sheet.to_python(skip_empty_area=False, preserve_errors=True)
     try:
         merged = sheet.merged_cell_ranges
     except calamine.MergedCellsNotSupported:
@@ -101,14 +109,9 @@ def _rows(book: Any, name: str) -> list[list[str]]:
     return rows
 
 
-def _first_filled(row: list[str]) -> int:
-    return next((place for place, cell in enumerate(row) if cell), len(row))
-
-
-def _spelt(cell: Any) -> str:
-    """Sheets and text files share one set of rules, but a number stays exactly what it is."""
+def _spelt(cell: Any, decimal: str | None) -> str:
     if type(cell) in (int, float):
-        return Exact(repr(cell).removesuffix(".0"))
+        return repr(cell).removesuffix(".0").replace(".", decimal or ".")
     if isinstance(cell, calamine.CellError):
         return str(cell.value)
     return cell.isoformat() if isinstance(cell, date | time) else str(cell).strip()

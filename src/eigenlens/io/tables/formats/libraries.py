@@ -1,9 +1,10 @@
-"""Formats that a library reads whole: Arrow's own, JSON Lines, SPSS, Stata, SAS and R."""
+"""Formats that a library reads whole: ORC, JSON Lines, SPSS, Stata, SAS and R."""
 
 import warnings
+from collections import Counter
 from dataclasses import replace
 from importlib import import_module
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,90 +12,82 @@ import pyarrow as pa
 
 from eigenlens.core.errors import InputError, require
 from eigenlens.core.wording import listed
-from eigenlens.frames.lookup import find_all, unknown
+from eigenlens.frames.lookup import choose_key, find_all
 from eigenlens.frames.options import Options
-from eigenlens.frames.table import numbered_rows
+from eigenlens.frames.table import numbered_columns, numbered_rows
+from eigenlens.io.tables.formats.detect import Opened
 from eigenlens.io.tables.formats.typed import read_typed
-from eigenlens.io.tables.layout.assemble import RawTable
-
-_ARROW_READERS = {
-    "feather": ("pyarrow.feather", "read_table"),
-    "orc": ("pyarrow.orc", "read_table"),
-    "jsonl": ("pyarrow.json", "read_json"),
-}
+from eigenlens.io.tables.layout.blocks import Contents
 
 
-def read_with_pyarrow(kind: str, stream: IO[bytes], options: Options) -> RawTable:
-    """A field of a nested JSON object is called ``name.field``."""
-    if kind == "arrow":
-        return read_typed(pa.ipc.open_stream(stream).read_all(), options)
-    module, reader = _ARROW_READERS[kind]
+def read(file: Opened, options: Options) -> Contents:
+    """The file's table."""
+    if file.format == "orc":
+        return read_typed(import_module("pyarrow.orc").read_table(file.stream), options)
+    return {"jsonl": _read_json, "r": _read_r}.get(file.format, _read_stat)(file, options)
+
+
+def _read_json(file: Opened, options: Options) -> Contents:
+    """A field of a nested object is called ``name.field``."""
     try:
-        table = getattr(import_module(module), reader)(stream)
+        table = import_module("pyarrow.json").read_json(file.stream)
     except pa.ArrowInvalid as error:
-        if kind != "jsonl":
-            raise
         raise InputError(
             f"this is JSON, but not JSON Lines with one type in each field ({error}); write one "
             "object to a line, or save the table as CSV"
         ) from error
-    while kind == "jsonl" and any(map(pa.types.is_struct, table.schema.types)):
+    while any(map(pa.types.is_struct, table.schema.types)):
         table = table.flatten()
     return read_typed(table, options)
 
 
-def read_with_readstat(kind: str, stream: IO[bytes], options: Options) -> RawTable:
-    """A variable whose values all have labels is a label, unless it is a scale or ordinal."""
-    reader = getattr(require("pyreadstat", "formats"), f"read_{kind}")
-    frame, about = reader(stream, **({"encoding": options.encoding} if options.encoding else {}))
-    names = list(frame.columns)
+def _read_stat(file: Opened, options: Options) -> Contents:
+    """A variable whose values all have labels is a label, unless it is ordinal.
+
+    SPSS calls any number a scale by default, so that counts only for items that share their labels.
+    """
+    reader = getattr(require("pyreadstat", "formats"), f"read_{file.format}")
+    frame, about = reader(
+        file.stream, **({"encoding": options.encoding} if options.encoding else {})
+    )
+    names, labels, measures = list(frame), about.variable_value_labels, about.variable_measure
     wanted = {names[place] for place in find_all((*options.numeric, *options.columns), names)}
+    uses = Counter(map(str, labels.values()))
     coded = [
         name
-        for name, labels in about.variable_value_labels.items()
-        if name not in {*wanted, *options.features}
-        and about.variable_measure.get(name) not in ("scale", "ordinal")
-        and frame[name].dropna().isin(list(labels)).all()
+        for name, levels in labels.items()
+        if name not in {*wanted, *options.features} and measures.get(name) != "ordinal"
+        if measures.get(name) != "scale" or uses[str(levels)] == 1
+        if frame[name].dropna().isin(list(levels)).all()
     ]
-    for name in coded:
-        frame[name] = frame[name].map(about.variable_value_labels[name])
-    raw = read_typed(pa.Table.from_pandas(frame), options)
+    frame = frame.assign(**{name: frame[name].map(labels[name]) for name in coded})
+    layout, parsed = read_typed(pa.Table.from_pandas(frame), options)
     note = f"Read as the labels of their values: {listed(coded)}; --numeric COLUMN measures one."
-    return replace(raw, table=raw.table.noting(note)) if coded else raw
+    return replace(layout, notes=(*layout.notes, note)) if coded else layout, parsed
 
 
-def read_r(stream: IO[bytes], options: Options) -> RawTable:
+def _read_r(file: Opened, options: Options) -> Contents:
     """The data frame or the matrix in an .rds or .RData file. No R code is run."""
-    rdata = require("rdata", "formats")
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # They are about classes of which only the data is read.
-        try:
-            data = stream.read()
+    rdata, data = require("rdata", "formats"), file.stream.read()
+    try:
+        # The warnings are about classes of which only the data is read.
+        with warnings.catch_warnings(action="ignore"):
             parsed = rdata.parser.parse_data(
                 data, extension=".rda" if data[:2] == b"RD" else ".rds"
             )
             contents = rdata.conversion.convert(
                 parsed, default_encoding=options.encoding or "utf-8"
             )
-        except NotImplementedError as error:
-            raise InputError(
-                f"this R object cannot be read ({error}); save a plain data frame or matrix"
-            ) from error
-    frames = _frames(contents, "")
-    key = options.key or (next(iter(frames)) if len(frames) == 1 else None)
-    if key is None:
+    except NotImplementedError as error:
         raise InputError(
-            f"there are several tables; choose one with {' or '.join(f'--key {x}' for x in frames)}"
-            if frames
-            else "this R object is no data frame or matrix; save one with saveRDS"
-        )
-    if key not in frames:
-        raise unknown("--key", key, frames, "table")
-    frame = frames[key].rename(columns=str)
-    numbers = numbered_rows(len(frame))
-    if frame.index.astype(str).equals(numbers.astype(str)):
+            f"this R object cannot be read ({error}); save a plain data frame"
+        ) from error
+    if not (frames := _frames(contents, "")):
+        raise InputError("this R object is no data frame or matrix; save one with saveRDS")
+    frame = frames[choose_key(options.key, list(frames), "table")].rename(columns=str)
+    if frame.index.astype(str).equals(numbered_rows(len(frame)).astype(str)):
         frame = frame.reset_index(drop=True)
-    return read_typed(pa.Table.from_pandas(frame), options)
+    return read_typed(pa.Table.from_pandas(frame), replace(options, key=None))
 
 
 def _frames(contents: Any, name: str) -> dict[str, pd.DataFrame]:
@@ -105,6 +98,7 @@ def _frames(contents: Any, name: str) -> dict[str, pd.DataFrame]:
     if getattr(contents, "ndim", 0) != 2:
         return {}
     if isinstance(contents, np.ndarray):
-        contents = pd.DataFrame(contents).rename(columns=lambda place: f"V{place + 1}")
-    frame = contents if isinstance(contents, pd.DataFrame) else contents.to_pandas()
-    return {name or "1": frame if frame is contents else frame.rename_axis(index=None)}
+        contents = pd.DataFrame(contents, columns=numbered_columns(contents.shape[1]))
+    elif not isinstance(contents, pd.DataFrame):
+        contents = contents.to_pandas().rename_axis(index=None)
+    return {name or "1": contents}

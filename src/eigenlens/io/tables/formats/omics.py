@@ -1,99 +1,126 @@
-"""Single-cell data: AnnData files and 10x Genomics folders. Sparse counts stay sparse."""
+"""Single-cell data: AnnData, and 10x Genomics' folders and files. Sparse counts stay sparse."""
 
 import warnings
+from dataclasses import replace
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from eigenlens.core.errors import InputError, require
 from eigenlens.core.wording import counted, listed
-from eigenlens.frames.cells import without_codes
-from eigenlens.frames.lookup import deduplicate_names, unknown
+from eigenlens.frames.lookup import choose_key, deduplicate_names, unknown
 from eigenlens.frames.options import Options
-from eigenlens.frames.table import Table, matrix_frame
-from eigenlens.frames.where import Condition
-from eigenlens.io.tables.layout.assemble import RawTable
+from eigenlens.frames.selection import Condition
+from eigenlens.io.tables.formats.detect import Opened
+from eigenlens.io.tables.formats.reader import UnscannableError
+from eigenlens.io.tables.layout.blocks import Contents, Layout, matrix_block, matrix_layout
 
 _GENES = "Gene Expression"
+# Cell Ranger's names for what describes a feature, since version 3 and before it.
+_FEATURES = {"features/id": "gene_id", "features/name": "gene", "features/feature_type": "type"}
+_FEATURES |= {"genes": "gene_id", "gene_names": "gene"}
 
 
-def read_h5ad(source: Path | IO[bytes], options: Options) -> RawTable:
+def read_h5ad(source: Any, options: Options) -> Contents:
     """Cells by genes from ``X``, ``raw`` or a layer. ``obs`` gives labels, ``var`` annotations."""
-    anndata = require("anndata", "omics")
-    with warnings.catch_warnings():
-        # They are about older layouts of the file, and about repeats, which get a note.
-        warnings.simplefilter("ignore")
-        data = anndata.read_h5ad(source)
-    return read_anndata(data, options)
+    # The warnings are about older layouts of the file, and about repeats, which get a note.
+    with warnings.catch_warnings(action="ignore"):
+        return read_anndata(require("anndata", "omics").read_h5ad(source), options)
 
 
-def read_anndata(data: Any, options: Options) -> RawTable:
+def read_anndata(data: Any, options: Options) -> Contents:
     """The same for an AnnData object."""
     data = data.to_memory() if data.isbacked else data
-    layers = {"X": data, "raw": data.raw}
-    matrices = {
-        name: each.X for name, each in layers.items() if getattr(each, "X", None) is not None
-    }
-    matrices |= {name: layer for name, layer in data.layers.items() if name}
-    key = (options.key or "X").replace("raw.X", "raw")
-    if key not in matrices:
-        raise unknown("--key", key, matrices, "layer")
-    genes = (data.raw if key == "raw" else data).var
-    others = [name for name in matrices if name != key]
-    note = f'Layer "{key}"' + (f"; --key chooses among {listed(others)}." if others else ".")
-    return RawTable(cell_table(matrices[key], data.obs, genes, options).noting(note))
+    layers = {"X": data.X, "raw": getattr(data.raw, "X", None), **data.layers}
+    key, note = _layer([name for name, x in layers.items() if name and x is not None], options)
+    return _contents(layers[key], data.obs, (data.raw if key == "raw" else data).var, options, note)
 
 
-def read_10x(folder: Path, options: Options) -> RawTable:
-    """Cells by genes, although the folder stores genes by cells. Genes go by their symbols."""
+def h5ad_layout(file: Any, options: Options) -> tuple[str, Layout]:
+    """Where that matrix is in an open file, and its layout."""
+    if options.duplicates == "first":
+        raise UnscannableError(
+            "--duplicates first needs the whole table; use rename, or read_table"
+        )
+    members = {"X": "X", "raw": "raw/X"} | {x: f"layers/{x}" for x in file.get("layers", ())}
+    key, note = _layer([name for name, member in members.items() if member in file], options)
+    load = require("anndata.io", "omics").read_elem
+    genes = load(file["raw/var" if key == "raw" else "var"])
+    return members[key], _layout(load(file["obs"]), genes, options, note)
+
+
+def read(file: Opened, options: Options) -> Contents:
+    """A 10x folder."""
     from scipy.io import mmread
 
-    counts = mmread(_member(folder, "matrix.mtx"))
-    barcodes = _columns(_member(folder, "barcodes.tsv"), ["barcode"])["barcode"]
-    genes = _columns(_member(folder, "features.tsv", "genes.tsv"), ["gene_id", "gene", "type"])
-    return counts_table(counts, barcodes, genes, options)
+    def columns(names: list[str], *files: str) -> pd.DataFrame:
+        path = _member(Path(str(file.path)), *files)
+        frame = pd.read_csv(path, sep="\t", header=None, dtype=str, keep_default_na=False)
+        return frame.iloc[:, : len(names)].set_axis(names[: frame.shape[1]], axis=1)
+
+    counts = mmread(_member(Path(str(file.path)), "matrix.mtx"), spmatrix=False)
+    genes = columns(["gene_id", "gene", "type"], "features.tsv", "genes.tsv")
+    return _counts(counts.tocsc(), columns(["id"], "barcodes.tsv")["id"], genes, options)
 
 
-def counts_table(counts: Any, barcodes: Any, genes: pd.DataFrame, options: Options) -> RawTable:
+def read_cell_ranger(file: Any, groups: list[str], options: Options) -> Contents:
+    """The counts in one of these groups of an open HDF5 file."""
+    group = file[choose_key(options.key, groups, "genome")]
+    parts = tuple(group[name][()] for name in ("data", "indices", "indptr"))
+    counts = sparse.csc_matrix(parts, tuple(group["shape"]))
+    counts.check_format()
+    genes = {
+        name: group[member].asstr()[()] for member, name in _FEATURES.items() if member in group
+    }
+    return _counts(counts, group["barcodes"].asstr()[()], pd.DataFrame(genes), options)
+
+
+def _counts(counts: Any, barcodes: Any, genes: pd.DataFrame, options: Options) -> Contents:
     """Cell Ranger's features by barcodes. Antibodies and guides are counted on another scale."""
     if counts.shape != (len(genes), len(barcodes)):
         raise InputError(
             f"the matrix has shape {counts.shape}, for {len(genes):,} features and "
             f"{len(barcodes):,} barcodes; use the three files of one run"
         )
-    name = options.id or ("gene" if "gene" in genes else "gene_id")
-    if name not in genes:
+    if (name := options.id or ("gene" if "gene" in genes else "gene_id")) not in genes:
         raise unknown("--id", name, genes)
-    cells = pd.DataFrame(index=pd.Index(barcodes, name="barcode"))
-    table = cell_table(counts.T.astype(np.float64), cells, genes.set_index(name), options)
-    table = table.noting("10x counts: the barcodes are the rows.")
-    types = table.annotations.get("type")
+    note, others = (
+        "10x counts: the barcodes are the rows.",
+        np.asarray(genes.get("type", _GENES) != _GENES),
+    )
     asked = options.features or any(Condition.of(text).name == "type" for text in options.where)
-    if types is None or asked or not 0 < (types == _GENES).sum() < len(types):
-        return RawTable(table)
-    others = types[types != _GENES]
-    note = (
-        f"Left out {counted(len(others), 'feature')} of the type {listed(others.unique())}; "
-        f'--where "type={others.iloc[0]}" reads those instead.'
+    if others.any() and not (asked or others.all()):
+        types, counts, genes = genes["type"][others], counts[~others], genes[~others]
+        note += (
+            f" Left out {counted(len(types), 'feature')} of the type {listed(types.unique())}; "
+            f'--where "type={types.iloc[0]}" reads those instead.'
+        )
+    cells = pd.DataFrame(index=pd.Index(barcodes, name="barcode"))
+    return _contents(counts.T.astype(np.float64), cells, genes.set_index(name), options, note)
+
+
+def _layer(names: list[str], options: Options) -> tuple[str, str]:
+    key = choose_key((options.key or "X").replace("raw.X", "raw"), names, "layer")
+    others = [name for name in names if name != key]
+    return key, f'Layer "{key}"' + (f"; --key chooses among {listed(others)}." if others else ".")
+
+
+def _contents(matrix: Any, cells: Any, genes: Any, options: Options, note: str) -> Contents:
+    layout = _layout(cells, genes, options, note)
+    whole = len(layout.columns) == len(genes)
+    return layout, matrix_block(matrix if whole else matrix[:, ~genes.index.duplicated()])
+
+
+def _layout(cells: pd.DataFrame, genes: pd.DataFrame, options: Options, note: str) -> Layout:
+    names, columns, notes = deduplicate_names(
+        genes.index.astype(str), options.duplicates, "feature name"
     )
-    return RawTable(table.with_columns(np.asarray(types == _GENES)).noting(note))
-
-
-def cell_table(matrix: Any, cells: pd.DataFrame, genes: pd.DataFrame, options: Options) -> Table:
-    """A matrix with the frames that describe its rows and its columns."""
-    # Symbols repeat in the standard references, so that is no reason to stop.
-    rule = "rename" if options.duplicates == "error" else options.duplicates
-    names, columns, notes = deduplicate_names(genes.index.astype(str), rule, "feature name")
     ids, rows, more = deduplicate_names(cells.index.astype(str), options.duplicates, "ID")
-    table = Table(
-        matrix_frame(without_codes(matrix, options.missing), ids, names),
-        cells.set_axis(ids),
-        (*notes, *more),
-        annotations=genes.set_axis(names),
-    )
-    return table.with_rows(rows).with_columns(columns)
+    layout = matrix_layout(cells.set_axis(ids), genes.set_axis(names).loc[columns], options)
+    return replace(layout, notes=(*notes, *more, note), dropped=1 + np.flatnonzero(~rows))
 
 
 def _member(folder: Path, *names: str) -> Path:
@@ -108,8 +135,3 @@ def _member(folder: Path, *names: str) -> Path:
             "Parquet files can only be scanned; see scan_table"
         )
     return paths[0]
-
-
-def _columns(path: Path, names: list[str]) -> pd.DataFrame:
-    frame = pd.read_csv(path, sep="\t", header=None, dtype=str, keep_default_na=False)
-    return frame.iloc[:, : len(names)].set_axis(names[: frame.shape[1]], axis=1)

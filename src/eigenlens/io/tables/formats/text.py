@@ -10,6 +10,7 @@ from functools import cache
 from itertools import dropwhile, repeat
 
 import charset_normalizer
+import clevercsv
 import numpy as np
 
 from eigenlens.core.errors import InputError
@@ -57,7 +58,16 @@ class Text:
         self._first = more = read()
         while more and len(self._first) < _SAMPLE_BYTES and not re.search(rb"[\r\n]", more):
             self._first += (more := read())
-        self.encoding = codecs.lookup(encoding or _encoding(self._first)).name
+        # The sample ends at a line end, after an even number of bytes, to split no character.
+        sample = self._first[:_SAMPLE_BYTES]
+        end = max(sample.rfind(b"\n"), sample.rfind(b"\r"), sample.rfind(b","))
+        found = encoding or _encoding(sample[: end + end % 2] if end > 1 else sample)
+        controls = len(sample) - len(sample.translate(None, _CONTROLS))
+        if not found or (
+            found != "utf_16" and not encoding and controls > 2 + _MOST_CONTROLS * len(sample)
+        ):
+            raise InputError(_NOT_TEXT)
+        self.encoding = codecs.lookup(found).name
 
     def blocks(self) -> Iterator[bytes]:
         """The blocks, as the bytes arrive."""
@@ -112,52 +122,45 @@ def occurrences(character: str, data: bytes | memoryview) -> int:
 
 def lines_of(block: bytes, live: bool = False) -> list[str]:
     """A block's lines. A file that began as plain ASCII may show its encoding only now."""
-    if block.isascii() and b"\r" not in block:
-        return io.StringIO(block.decode(), newline="\n").readlines()
-    encoding = _matching_encoding(block)
-    if encoding is None and not live:
+    if (encoding := _encoding(block)) is None and not live:
         raise InputError(_NOT_TEXT)
-    return [line.decode(encoding or "utf-8", "replace") + "\n" for line in block.splitlines()]
+    return io.StringIO(block.decode(encoding or "utf-8", "replace"), newline=None).readlines()
 
 
 def find_separator(lines: Sequence[str]) -> str:
-    """The separator that CleverCSV finds in the table's body, among the marks in most rows."""
+    """The separator that CleverCSV finds in an outline of the table's body."""
     rows = _sample(lines)
-    if rows and (declared := re.fullmatch(r'"?sep=([^"])"?\n', rows[0])):
-        return declared[1]
     if len(rows) > 1 and "," not in rows[0] and all(map(_LONE_NUMBER.fullmatch, rows[1:])):
-        return _ONE_COLUMN
-    marks = [mark for mark in _SEPARATORS if any(mark in row for row in rows[-_SAMPLE_LINES:])]
-    if len(marks) == 1 and marks != ["\t"] and all(marks[0] in row for row in rows):
-        return marks[0]
+        return _ONE_COLUMN  # Decimal commas under one name.
     shapes = (row[:_SAMPLE_WIDTH].translate(ONE_DIGIT) for row in rows[-_SAMPLE_LINES:])
-    body = _body([*map(cache(_outline), shapes)])
-    candidates = [mark for mark in _SEPARATORS if 2 * sum(mark in x for x in body) > len(body)]
-    if unambiguous := [mark for mark in candidates if mark in ";\t|"]:
-        # Beside these, spaces lie within names, and a comma between digits within a number.
-        commas = "," in candidates and "," in body[-1].replace("1,1", "")
-        candidates = [",", *unambiguous] if commas else unambiguous
-    if len(candidates) > 1:
-        import clevercsv  # Loading it would add a tenth to a command's time.
-
-        dialect = clevercsv.Detector().detect("\n".join(body), candidates, method="consistency")
-        candidates = [dialect.delimiter] if dialect and dialect.delimiter else []
-    return candidates[0] if candidates else _ONE_COLUMN
+    body = "\n".join(_body([*map(cache(_outline), shapes)]))
+    dialect = clevercsv.Detector().detect(body, _SEPARATORS, method="consistency")
+    return (dialect and dialect.delimiter) or _ONE_COLUMN
 
 
 def _sample(lines: Sequence[str]) -> list[str]:
     """The lines down to some way into the numbers, without comments and footnotes."""
     rows: list[str] = []
-    end = numeric = 0
-    for line in lines:
-        if line.strip(" \t\n,;|") and not line.startswith(("#", "!")):
-            rows.append(line)
-            start = line[:_SAMPLE_WIDTH].encode().translate(None, b' ",;|\t\n')
-            if len(start.translate(None, b"0123456789")) <= (1 - _DIGITS) * len(start):
-                end, numeric = len(rows), numeric + 1
-                if numeric == _DIGIT_LINES:
-                    break
-    return rows[:end] if numeric > 2 else rows[: 5 * _SAMPLE_LINES]
+    ends: list[int] = []
+    for line in (x for x in lines if x.strip(" \t\n,;|") and not x.startswith(("#", "!"))):
+        rows.append(line)
+        start = line[:_SAMPLE_WIDTH].encode().translate(None, b' ",;|\t\n')
+        if len(start.translate(None, b"0123456789")) <= (1 - _DIGITS) * len(start):
+            ends.append(len(rows))
+            if len(ends) == _DIGIT_LINES:
+                break
+    return rows[: ends[-1]] if len(ends) > 2 else rows[: 5 * _SAMPLE_LINES]
+
+
+def _outline(line: str) -> str:
+    """A line with 1 for each number and a for each word, which spares the detector most work."""
+    line = re.sub(r'"[^"]*"', "a", line.strip(" \n"))
+    # Decimal commas between spaces. A single one could part two cells, as in "plot 1,2".
+    if len(_COMMA_NUMBER.findall(line)) > 1:
+        line = _COMMA_NUMBER.sub("1", line)
+    line = re.sub(r"[^\d\s,;|.]+", "a", re.sub(r"[-+]?\d+(?:\.\d+)?(?:[eE][-+]?\d+)?", "1", line))
+    line = re.sub(r" (?=[,;|\t])|(?<=[,;|\t]) ", "", re.sub(" +", " ", line))
+    return line.replace(" ", "") if re.search("1[;|]1", line) else line  # They lie within names.
 
 
 def _body(rows: list[str]) -> list[str]:
@@ -216,31 +219,9 @@ def _quoted(lines: Sequence[str], number: int, separator: str) -> tuple[list[str
     return None, 1
 
 
-def _outline(line: str) -> str:
-    """A line with 1 for each number and a for each word, which spares the detector most work."""
-    line = re.sub(r'"[^"]*"', "a", line.strip(" \n"))
-    # Decimal commas between spaces. A single one could part two cells, as in "plot 1,2".
-    if len(_COMMA_NUMBER.findall(line)) > 1:
-        line = _COMMA_NUMBER.sub("1", line)
-    line = re.sub(r"[^\d\s,;|.]+", "a", re.sub(r"[-+]?\d+(?:\.\d+)?(?:[eE][-+]?\d+)?", "1", line))
-    return re.sub(r" (?=[,;|\t])|(?<=[,;|\t]) ", "", re.sub(" +", " ", line))
-
-
-def _encoding(start: bytes) -> str:
-    sample = start[:_SAMPLE_BYTES]
-    # Cut at a line end, after an even number of bytes, so that no character is split.
-    end = sample.rfind(b"\n") if b"\n" in sample else max(sample.rfind(b"\r"), sample.rfind(b","))
-    encoding = _matching_encoding(sample[: end + end % 2] if end > 1 else sample)
-    controls = 0 if encoding == "utf_16" else len(sample) - len(sample.translate(None, _CONTROLS))
-    if encoding is None or controls > 2 + _MOST_CONTROLS * len(sample):
-        raise InputError(_NOT_TEXT)
-    return encoding
-
-
-def _matching_encoding(data: bytes) -> str | None:
-    if data.isascii():  # Of our encodings, only UTF-16 differs there, and it starts with a mark.
-        return "utf_8"
-    # A table is no prose, so how untidy it looks must rule out no encoding.
-    matches = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=100)
+def _encoding(data: bytes) -> str | None:
+    """The first of our encodings that charset-normalizer finds possible."""
+    # A table is no prose, so how untidy it looks is hardly sampled, and rules out no encoding.
+    matches = charset_normalizer.from_bytes(data, 1, 8, threshold=100, cp_isolation=_ENCODINGS)
     possible = {name for match in matches for name in match.could_be_from_charset}
     return next((encoding for encoding in _ENCODINGS if encoding in possible), None)

@@ -1,32 +1,48 @@
-"""Deciding a table's layout from its first rows of text."""
+"""Deciding the layout of text or of a sheet: the names, the roles, and what the header adds."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import re
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
-from itertools import takewhile
+from itertools import accumulate, takewhile
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
 
 from eigenlens.core.errors import InputError
-from eigenlens.frames.cells import Exact, Kind, Notation, is_number
+from eigenlens.core.typing import Array
+from eigenlens.frames.cells import Kind, Notation, is_number, to_label
 from eigenlens.frames.options import WHITESPACE, Options
-from eigenlens.frames.roles import Columns, Row, decide_roles, given_notation
-from eigenlens.frames.vocabulary import SUMMARY_NAME
-from eigenlens.io.tables.layout.header import Heading, find_heading
-from eigenlens.io.tables.layout.names import column_facts
+from eigenlens.frames.roles import Columns, Roles, Row, decide_roles
+from eigenlens.frames.vocabulary import DESCRIBED, FILLER_NAME, SUMMARY_NAME
+from eigenlens.io.tables.layout.blocks import HEAD_CELLS, HEAD_ROWS, NO_ROWS, lines_named
+from eigenlens.io.tables.layout.head import Head, is_markup, is_units, tell_apart
 from eigenlens.io.tables.layout.records import (
     Record,
+    filled_length,
     is_comment,
     is_lone,
-    lines_named,
     padded,
     shortened,
 )
-from eigenlens.io.tables.layout.rows import (
-    HEAD_CELLS,
-    HEAD_ROWS,
-    NO_ROWS,
-    Layout,
-    fits_table,
-    is_remark,
-)
+from eigenlens.io.tables.layout.rows import TextLayout, fits_table, is_remark
+
+# A description is cut to this length in a name, and kept whole among the annotations.
+_LONGEST_DESCRIPTION = 40
+
+
+class _Heading(NamedTuple):
+    """The indexes of the header's rows, and those of them that add to the names."""
+
+    rows: range
+    names: Row | None
+    fields: int
+    width: int
+    others: Sequence[int] = ()
+    #: What the file declares: the leading columns that are no measurements, and its rows.
+    leading: int = 0
+    length: int | None = None
 
 
 def take_head(records: Iterable[Record], options: Options) -> list[Record]:
@@ -36,95 +52,201 @@ def take_head(records: Iterable[Record], options: Options) -> list[Record]:
     for record in records:
         if record.line > (options.skip_rows or 0) and any(record.cells):
             head.append(record)
-            cells += len(record.cells)
-            rows += not is_comment(record.cells)
+            cells, rows = cells + len(record.cells), rows + (not is_comment(record.cells))
             if cells > HEAD_CELLS and rows >= HEAD_ROWS:
                 break
     return head
 
 
 def decide_layout(
-    head: Sequence[Record], options: Options, separator: str = ",", typed: bool = False
-) -> Layout:
-    """Find the header and the role of each column."""
+    head: list[Record], options: Options, separator: str = ",", texts: Collection[int] = ()
+) -> TextLayout:
+    """Find the header and the role of each column. In a sheet's ``texts``, digits are labels."""
     if not head:
         raise InputError(NO_ROWS)
-    notation = given_notation(options)
-    heading = find_heading(head, notation, options, separator == WHITESPACE)
-    width, body = heading.width, [record.cells for record in head[heading.start :]]
-    header = head[heading.start - 1].cells if heading.names else None
-    body = [cells for cells in body if not (is_remark(cells, width, options) or cells == header)]
-    shortest = _trimmed_length(body, width, options) if heading.names else width
-    least = 1 if options.ragged == "pad" else shortest
-    rows = [padded(cells, width) for cells in body if fits_table(cells, width, least)]
+    head = _without_fillers(head)
+    heading = _declared(head, options) or _found(head, options, separator == WHITESPACE)
+    width, top, start = heading.width, heading.rows.start, heading.rows.stop
+    header = head[start - 1].cells if heading.names else None
+    body = [
+        x.cells
+        for x in head[start:]
+        if not (is_remark(x.cells, width, options) or x.cells == header)
+    ]
+    shortest = _trimmed_length(body, width) if heading.names else width
+    rows = [
+        padded(x, width) for x in body if fits_table(x, width, options.ragged == "pad" or shortest)
+    ]
     # Footnotes say nothing about the columns.
-    footnotes = sum(1 for _ in takewhile(lambda row: _is_footnote(row, notation), reversed(rows)))
-    rows = rows[: len(rows) - footnotes] or rows
-    described = {*range(heading.annotations), *_declared_labels(heading, rows, options, typed)}
-    roles = decide_roles(Columns.of_text(heading.names, rows, width, options, described), options)
-    if heading.rows is not None and roles.id is None and not options.no_id:
-        return decide_layout(head, replace(options, id="1"), separator, typed)
-    above = head[heading.start - 1] if heading.names else Record(head[heading.start].line - 1, [])
-    others = [padded(record.cells, width) for record in heading.others]
-    return Layout(
+    rows = rows[: len(rows) - len([*takewhile(_is_footnote, reversed(rows))])] or rows
+    others = [padded(head[index].cells, width) for index in heading.others]
+    declared = set(range(heading.leading))
+    declared |= {x for x in texts if x < width and "".join(row[x] for row in rows).isdecimal()}
+    for row in others if options.samples_in_columns else ():  # Averages beside the samples.
+        summaries = {place for place, cell in enumerate(row) if SUMMARY_NAME.fullmatch(cell)}
+        declared |= summaries if len(summaries) < sum(map(bool, row[1:])) else set()
+    columns = Columns.of_text(heading.names, rows, width, options)
+    roles = decide_roles(columns, options, declared)
+    if heading.length is not None and roles.id is None and not options.no_id:
+        roles = decide_roles(columns, replace(options, id="1"), declared)
+    return TextLayout(
         roles,
         options,
-        above.line + above.lines,
-        heading.fields,
         (*_heading_notes(head, heading, options), *roles.notes),
-        separator,
-        shortest,
-        header,
-        column_facts(others, roles, options.samples_in_columns),
-        heading.rows,
-        typed,
-        head[heading.top - 1].line,
+        annotations=_column_facts(others, roles, options.samples_in_columns) if others else None,
+        separator=separator,
+        first_line=head[start - 1].line + head[start - 1].lines if header else head[start].line,
+        fields=heading.fields,
+        shortest=shortest,
+        header=header,
+        declared=None if heading.length is None else (heading.length, head[top - 1].line),
     )
 
 
-def _is_footnote(row: Row, notation: Notation) -> bool:
-    return 2 * row.count("") > len(row) and not is_number(notation.kinds(row)).any()
+def _without_fillers(head: list[Record]) -> list[Record]:
+    """A header of several rows that went through R or pandas has X.1, X.2 in its first row."""
+    cells = ["" if FILLER_NAME.fullmatch(cell) else cell for cell in head[0].cells]
+    if len(head) < 3 or cells.count("") - head[0].cells.count("") < 2 or not any(cells):
+        return head
+    stacked = not is_number(Notation().kinds(head[1].cells)).any()
+    return [head[0]._replace(cells=cells), *head[1:]] if stacked else head
 
 
-def _trimmed_length(rows: Sequence[Row], width: int, options: Options) -> int:
+def _found(records: list[Record], options: Options, spaced: bool) -> _Heading:
+    head, turned = Head(records, options, spaced), options.samples_in_columns
+    rows, main = head.find_header()
+    if main is None:
+        return _Heading(rows, None, head.fields, head.unnamed_width())
+    width = len(own := head.names(main))
+    # Between the rows that label samples, a comment may announce the table.
+    used = [row for row in rows if row >= main or not is_lone(head.rows[row])]
+    cells = [own if row == main else padded(head.rows[row], width) for row in used]
+    names = _joined_names(cells, used.index(main), np.flatnonzero(head.numeric[:width]), turned)
+    rows = rows if turned or names != own else range(main, rows.stop)
+    others = [row for row in used if row > main or (turned and row < main)]
+    return _Heading(rows, names, max(head.fields, width), width, others)
+
+
+def _declared(records: list[Record], options: Options) -> _Heading | None:
+    """A table under its size: rows and columns, and perhaps those that describe them, as in GCT."""
+    top = int(is_lone(records[0].cells) and records[0].cells[0].startswith("#"))
+    if options.skip_rows is not None or len(records) < top + 3:
+        return None
+    sizes, first, second = (record.cells for record in records[top : top + 3])
+    counts = " ".join(sizes).split()
+    if len(counts) not in (2, 4) or not all(x.isdecimal() and len(x) < 12 for x in counts):
+        return None
+    count, columns, *extra = map(int, counts)
+    leading = (width := filled_length(first)) - columns
+    fits = leading == 1 + extra[0] if extra else leading in (1, 2)
+    if not fits or len(second) < width or (not top and len(sizes) >= width):
+        return None
+    if not top and is_number(Notation().kinds(first[leading:width])).all():
+        return _Heading(range(1, 1), None, len(first), width, (), leading, count)
+    rows = range(top + 1, min(top + 2 + (extra[1] if extra else 0), len(records)))
+    return _Heading(rows, first[:width], len(first), width, rows[1:], leading, count)
+
+
+def _joined_names(rows: list[Row], main: int, numeric: Array, turned: bool) -> Row:
+    """The names in row ``main``, joined to as many other rows as tell the measurements apart.
+
+    A row of descriptions below it is joined too, unless the columns are samples.
+    """
+    usable = [number for number, row in enumerate(rows) if number != main and not is_markup(row)]
+    used, names = [main], rows[main]
+    for number in sorted(usable, key=lambda number: abs(number - main)):
+        if tell_apart(names, numeric):
+            break
+        wider = _stacked([rows[each] for each in sorted([*used, number])], numeric)
+        if len(set(wider)) > len(set(names)) and any(wider[p] != names[p] for p in numeric):
+            used, names = [*used, number], wider
+    for row in rows[main + 1 :]:  # pandas writes the index's name on a row of its own.
+        if not any(row[place] for place in numeric) and (len(used) > 1 or not names[0]):
+            names = [cell or name for name, cell in zip(names, row, strict=True)]
+    if turned:
+        return names
+    for row in reversed(rows[:main]):
+        names = [name or cell for name, cell in zip(names, row, strict=True)]
+    below = (rows[number] for number in usable if number > main and number not in used)
+    descriptions = next(
+        (row for row in below if tell_apart(row, numeric) and not is_units(row)), []
+    )
+    return [*map(_described, names, descriptions)] or names
+
+
+def _stacked(rows: list[Row], numeric: Array) -> Row:
+    """A name above several columns is written over the first of them."""
+    spread: list[Row] = [[*accumulate(row, _or_left)] for row in rows[:-1]]
+    names = [next(filter(None, reversed(cells)), "") for cells in zip(*rows, strict=True)]
+    for place in numeric:
+        names[place] = " ".join(
+            dict.fromkeys(row[place] for row in [*spread, rows[-1]] if row[place])
+        )
+    return names
+
+
+def _or_left(left: str, cell: str) -> str:
+    return cell or left
+
+
+def _described(name: str, description: str) -> str:
+    letters = [re.sub(r"\W", "", text).lower() for text in (name, description)]
+    if not name or not description or letters[0] == letters[1]:
+        return name or description
+    short = " ".join(description.split())
+    if len(short) > _LONGEST_DESCRIPTION:
+        short = short[:_LONGEST_DESCRIPTION].rstrip() + "…"
+    return name + DESCRIBED + short
+
+
+def _column_facts(rows: list[Row], roles: Roles, turned: bool) -> pd.DataFrame:
+    """What the header's other rows say of each measurement, under a name for each row."""
+    measured, places, facts = roles.measurements, set(roles.measurements), {}
+    for number, row in enumerate(rows, 1):
+        cells = [row[place] for place in measured]
+        in_names = all(row[place] in roles.names[place] for place in measured)
+        if not any(cells) or is_markup(row) or (in_names and not (turned or is_units(row))):
+            continue
+        name = next((cell for place, cell in enumerate(row) if cell and place not in places), "")
+        first = next(place for place, cell in enumerate(row) if cell)
+        if not name and first > measured[0] and all(row[first : measured[-1]]):
+            name = row[first]  # It stands above a column that is empty.
+        keys = {cell.partition(": ")[0] for cell in cells if cell}
+        if len(keys) == 1 and ": " in cells[0]:  # Cells such as "group: a" name their row.
+            name, cells = keys.pop(), [cell.partition(": ")[2] for cell in cells]
+        elif not turned:
+            name = "unit" if is_units(row) else name if name.endswith(":") else ""
+        name = name.strip("!#: ") or f"{'label' if turned else 'header row'} {number}"
+        name = f"{name} ({number})" if name in facts else name
+        facts[name] = to_label(pa.array(cells, pa.string()), roles.notation)
+    return pd.DataFrame(facts, [roles.names[place] for place in measured])
+
+
+def _is_footnote(row: Row) -> bool:
+    return 2 * row.count("") > len(row) and not is_number(Notation().kinds(row)).any()
+
+
+def _trimmed_length(rows: list[Row], width: int) -> int:
     """Several rows that end before columns of text were trimmed, and are not broken."""
     short = [row for row in rows if len(row) < width and not is_lone(row)]
     if len(short) < 2 or not all(row[-1] for row in short):
         return width
     shortest = min(map(len, short))
-    kinds = given_notation(options).kinds([cell for row in rows for cell in row[shortest:]])
+    kinds = Notation().kinds([cell for row in rows for cell in row[shortest:]])
     return shortest if Kind.TEXT in kinds and not is_number(kinds).any() else width
 
 
-def _declared_labels(
-    heading: Heading, rows: Sequence[Row], options: Options, typed: bool
-) -> Iterator[int]:
-    """Averages beside the samples, and digits that a sheet holds as text beside true numbers."""
-    for record in heading.others if options.samples_in_columns else ():
-        cells = record.cells[: heading.width]
-        summaries = [place for place, cell in enumerate(cells) if SUMMARY_NAME.fullmatch(cell)]
-        yield from summaries if len(summaries) < sum(map(bool, cells[1:])) else ()
-    if typed and any(type(cell) is Exact for row in rows for cell in row[1:]):
-        for place, column in enumerate(zip(*rows, strict=True)):
-            if any(column) and all(type(x) is str and (x.isdecimal() or not x) for x in column):
-                yield place
+def _heading_notes(head: list[Record], heading: _Heading, options: Options) -> list[str]:
+    def quote(rows: Sequence[int]) -> str:
+        first = shortened(" ".join(filter(None, head[rows[0]].cells)))
+        return f"{lines_named([head[row].line for row in rows])} ({first})"
 
-
-def _heading_notes(head: Sequence[Record], heading: Heading, options: Options) -> list[str]:
-    def quote(records: Sequence[Record]) -> str:
-        first = shortened(" ".join(filter(None, records[0].cells)))
-        return f"{lines_named([record.line for record in records])} ({first})"
-
-    notes = []
-    if heading.top:
-        notes.append(f"Skipped {quote(head[: heading.top])} above the table; see --skip-rows.")
-    line = next(x.line for x in head[heading.top :] if x not in heading.others)
-    if options.header is None and heading.names is None:
+    top, names = heading.rows.start, heading.names
+    notes = [f"Skipped {quote(range(top))} above the table; see --skip-rows."] if top else []
+    line = next(head[row].line for row in range(top, len(head)) if row not in heading.others)
+    if options.header is None and names is None:
         notes.append(f"No header: line {line} is data; --header reads it as names.")
-    elif (
-        options.header is None
-        and is_number(given_notation(options).kinds(heading.names or ())).any()
-    ):
+    elif options.header is None and is_number(Notation().kinds(names or ())).any():
         notes.append(
             f"The numbers on line {line} are column names; --no-header reads them as data."
         )

@@ -1,4 +1,8 @@
-"""Which of a file's first rows look like names, like descriptions of the columns, or like data."""
+"""Telling titles, the rows of a header and the data apart, among the first rows of a file.
+
+The rows of the commonest length show which columns hold numbers. The header is the best row of
+words above those numbers, with the rows around it that describe the same columns.
+"""
 
 import re
 from collections import Counter
@@ -7,17 +11,17 @@ from itertools import chain, compress
 
 import numpy as np
 
+from eigenlens.core.errors import InputError
 from eigenlens.core.typing import Array
-from eigenlens.frames.cells import DATE_LIKE, ONE_DIGIT, Kind, Notation, is_number
-from eigenlens.frames.codes import FEWEST_ON_AXIS, counts_up, find_codes, runs_one_way, shape_of
+from eigenlens.frames.cells import DATE_LIKE, ONE_DIGIT, Kind, Notation, is_number, shape_of
+from eigenlens.frames.codes import FEWEST_ON_AXIS, counts_up, find_codes, runs_one_way
 from eigenlens.frames.options import Options
 from eigenlens.frames.roles import Row
-from eigenlens.frames.vocabulary import ID_LIKE
-from eigenlens.io.tables.layout.names import is_markup, is_units
+from eigenlens.frames.vocabulary import ID_LIKE, UNIT
 from eigenlens.io.tables.layout.records import Record, filled_length, is_comment, is_lone
 
 # A corner of the table is enough to tell an axis from measurements.
-MOST_ROWS, _MOST_COLUMNS = 50, 200
+_MOST_ROWS, _MOST_COLUMNS = 50, 200
 # An axis is evenly spaced to within this share of its step.
 _EVEN = 0.05
 # Lying this many ranges from the rows below, in nearly every column, is no chance either. The
@@ -25,36 +29,47 @@ _EVEN = 0.05
 _FAR, _FAR_FROM_FEW = 3, 30
 _YEARS = (1800, 2200)
 _SENTENCE = re.compile("[A-Z][a-z]+( [a-z]{2,})+")
-# Different words above so many columns of numbers are no failed readings.
+# Words above so many columns of numbers are no failed readings.
 _SURELY_WORDS = 3
 # Rows of numbers that a header may have above its names.
 _MOST_ABOVE = 10
 
 
 class Head:
-    """The first rows, and what each of their cells looks like."""
+    """The first rows that are not blank, and what each of their cells looks like.
 
-    def __init__(
-        self, records: Sequence[Record], notation: Notation, options: Options, spaced: bool
-    ) -> None:
-        self.records, self.notation, self.options, self.spaced = records, notation, options, spaced
+    Attributes
+    ----------
+    fields, used
+        The cells in a usual row, and those up to the last that any row fills.
+    numeric
+        The columns that hold numbers.
+    numbers
+        How many of those hold a number in each row.
+    first_full
+        The first row in which most do.
+    """
+
+    def __init__(self, records: Sequence[Record], options: Options, spaced: bool) -> None:
+        self.records, self.options, self.spaced = records, options, spaced
         self.rows = rows = [record.cells for record in records]
-        lengths = np.array([len(row) for row in rows])
-        starts, kinds = np.cumsum(lengths) - lengths, notation.kinds([*chain.from_iterable(rows)])
-        self.comments = np.array([is_comment(row) for row in rows])
+        self.notation, lengths = Notation.of(options), np.array([*map(len, rows)])
+        starts, kinds = np.cumsum(lengths) - lengths, self.notation.kinds([*chain(*rows)])
+        self.comments = np.array([*map(is_comment, rows)])
         with_numbers = np.logical_or.reduceat(is_number(kinds), starts)
-        votes: Counter[int] = Counter()
-        for row, comment, numbers in zip(rows, self.comments.tolist(), with_numbers, strict=True):
-            # A row with numbers outweighs several titles, and a long row outweighs a short one.
-            votes[len(row)] += 0 if comment else (1 + 3 * int(numbers)) * min(len(row), 3)
-        self.fields = max(votes, key=lambda length: (votes[length], length))
+        # A row with numbers outweighs several titles, and a long row outweighs a short one.
+        weights = ~self.comments * (1 + 3 * with_numbers) * np.minimum(lengths, 3)
+        votes = np.bincount(lengths, weights)
+        self.fields = len(votes) - 1 - int(votes[::-1].argmax())
         self.fits, columns = lengths == self.fields, np.arange(self.fields)
         within = columns < lengths[:, None]
         self.kinds = np.where(within, kinds[(starts[:, None] + columns) * within], Kind.BLANK)
-        data = self.fits & ~self.comments
-        body = self.kinds[
-            data if (data & with_numbers).any() else self.fits & (with_numbers | data)
-        ]
+        data = (
+            ~self.comments
+            if (self.fits & ~self.comments & with_numbers).any()
+            else with_numbers | ~self.comments
+        )
+        body = self.kinds[self.fits & data]
         body = body[min(int(is_number(body).any(axis=1).argmax()), 5) :] if len(body) else body
         numbers = is_number(body).sum(axis=0)
         self.numeric = (numbers > 0) & (numbers >= (body == Kind.TEXT).sum(axis=0))
@@ -62,65 +77,116 @@ class Head:
         self.numbers = is_number(self.kinds[:, self.numeric]).sum(axis=1)
         full = self.fits & (2 * self.numbers > self.numeric.sum()) & ~self.comments
         # Rows above the names may hold numbers too, such as each sample's batch.
-        early = range(min(int(full.argmax()) + _MOST_ABOVE, len(rows) - 1))
-        full[: next(filter(self._names_all, early), 0)] = False
-        some = self.fits & (self.numbers > 0)
-        first = int(full.argmax() if full.any() else some.argmax())
+        fewest = max(_SURELY_WORDS, int(self.numeric[1:].sum()))
+        early = np.flatnonzero(
+            (self.fits & (self.numbers == 0))[:-1][: full.argmax() + _MOST_ABOVE]
+        )
+        self._full = full
+        full[: next((row for row in early.tolist() if len(set(self._words(row))) >= fewest), 0)] = (
+            False
+        )
+        first = int((full if full.any() else self.fits & (self.numbers > 0)).argmax())
         # Rows may be longer than most, since some programs trim the empty cells at the end.
         whole = (lengths > self.fields) & (self.numbers == self.numeric.sum()) & ~self.comments
         while first and whole[first - 1] and self.numbers[first - 1]:
             first -= 1
         self.first_full = first
 
-    def named_row(self) -> int | None:
-        """The row of words above the data that reads most like column names, if there is one."""
+    def find_header(self) -> tuple[range, int | None]:
+        """The rows between the titles and the data, and which of them has the names, if any."""
         options = self.options
-        if options.header is False or options.skip_rows is not None:
-            return None
-        wanted = set(options.features)
-        for index, row in enumerate(self.rows[: self.first_full + 1]):
-            if wanted and wanted <= set(row):
+        told = options.header is False or options.skip_rows is not None
+        if (main := None if told else self._row_of_words()) is None:
+            main = 0 if options.skip_rows is not None else self._first_of_data()
+            named = True if options.header_rows else options.header
+            if not (self._is_header(main) if named is None else named):
+                return range(main, main), None
+        top, end = self._top_of_header(main), main + 1
+        if self.first_full <= main and self._full[end:].any():  # The names are numbers.
+            self.first_full = end + int(self._full[end:].argmax())
+        if options.header_rows:
+            main = max(top, end - options.header_rows)
+            return range(main, min(main + options.header_rows, len(self.rows))), main
+        while not options.keeps_every_row and self._is_subheading(end, main):
+            end += 1
+        return range(top, end), main
+
+    def names(self, index: int) -> Row:
+        """The row as a header, with a blank name for the row names that R leaves unnamed."""
+        row = list(self.rows[index])
+        if self.comments[index] and not (
+            self.fits[index] and row[0] == "#" and self._counts_rows(index)
+        ):
+            row[0] = row[0].lstrip("#%/! ")
+            row = row if row[0] else row[1:] or ["#"]
+        named = filled_length(row)
+        if named == self.used - 1 and len(row) < self.fields and self._has_row_names(index):
+            return ["", *row[:named]]
+        return row[: max(named, self.used)]
+
+    def unnamed_width(self) -> int:
+        """The columns of a headerless table. Blanks at the end count if a model needs them."""
+        words = int((~self.numeric & (self.kinds == Kind.TEXT).any(axis=0)).sum())
+        return max(self.used, min(self.fields, len(self.options.features) + words))
+
+    def _row_of_words(self) -> int | None:
+        """The row above the data that reads most like column names, if there is one."""
+        wanted = set(self.options.features)
+        for index, row in enumerate(self.rows[: self.first_full + 1] if wanted else ()):
+            if wanted <= set(row):
                 return index
         if not self.numeric.any():
-            filled = [sum(map(bool, row[1:])) * (not is_comment(row)) for row in self.rows]
-            usual = np.median([count for count in filled if count] or [0])
-            usable = (filled[i] >= usual and not self.comments[i] for i in range(len(filled)))
-            return next((index for index, good in enumerate(usable) if good), 0)
-        ranks = {index: self._rank(index) for index in range(self.first_full)}
-        best = max(ranks, key=lambda index: ranks[index], default=None)
-        if best is None or not ranks[best][0]:
+            filled = np.array([sum(map(bool, row[1:])) for row in self.rows]) * ~self.comments
+            usual = np.median(filled[filled > 0]) if filled.any() else 0
+            return int(((filled >= usual) & ~self.comments).argmax())
+        ranks = [*map(self._rank, range(self.first_full))]
+        if not ranks or not max(ranks)[0]:
             return None
+        best = top = ranks.index(max(ranks))
         # Of equally good rows that stand together, the first has the names.
-        top = best
-        while self._stands_on(top):
+        stacks = not (self.spaced or self.options.samples_in_columns) and self.used >= _SURELY_WORDS
+        while stacks and top and self.records[top].follows(self.records[top - 1]):
             top -= 1
         best = next(row for row in range(top, best + 1) if ranks[row][:-1] == ranks[best][:-1])
         # A comment names the columns only as the last word before the data, as NumPy writes it.
-        if self.comments[best] and (best != self.first_of_data() - 1 or self.is_header(best + 1)):
+        if self.comments[best] and (best != self._first_of_data() - 1 or self._is_header(best + 1)):
             return None
         return best
 
-    def rows_above(self, main: int) -> list[int]:
-        """The rows of the header above its names, from the first."""
-        rows: list[int] = []
-        for index in range(main - 1, -1, -1):
-            row, turned = self.rows[index], self.options.samples_in_columns
+    def _rank(self, index: int) -> tuple[int, ...]:
+        names = self.names(index)
+        cells = list(compress(names, self.numeric))
+        kinds = self.notation.kinds(cells)
+        words = list(compress(cells, (kinds != Kind.BLANK) & (kinds != Kind.STAND_IN)))
+        corner = int(self.numeric[0] and not any(names[:1]))
+        plausible = bool(2 * len(words) > self.numeric.sum() - corner and Kind.TEXT in kinds)
+        exact = self.used <= len(names) <= self.fields
+        adjacent = index == self.first_full - 1 and not self.comments[index]
+        plausible &= (exact or adjacent) and not self.rows[index][0].endswith(":")
+        # Between spaces, a sentence and a blank line are a title.
+        apart = not self.records[index + 1].follows(self.records[index])
+        plausible &= not (self.spaced and apart and _SENTENCE.fullmatch(" ".join(self.rows[index])))
+        like_data = self.numbers[index] > 0 or bool(self._like_ids(index))
+        objections = (self.comments[index], like_data, not exact, is_units(names), is_markup(names))
+        # Among equals, titles stand above the header; but one word could be an odd first cell.
+        order = index if self.numeric.sum() > 1 or self.fields == 1 else -index
+        return plausible, *(not x for x in objections), len(set(words)) + corner, order
+
+    def _top_of_header(self, main: int) -> int:
+        turned, top = self.options.samples_in_columns, main
+        for index in reversed(range(main)):
+            row = self.rows[index]
             if turned and self.comments[index] and is_lone(row):
                 continue
-            filled = np.count_nonzero(self.kinds[index, self.numeric])
-            fits = len(row) == len(self.rows[main]) and self.records[index + 1].follows(
-                self.records[index]
-            )
-            if (
-                not fits
-                or is_lone(row)
-                or (not filled if turned else self.numbers[index] or self.comments[index])
-            ):
+            fits = len(row) == len(self.rows[main]) and not is_lone(row)
+            words = not (self.numbers[index] or self.comments[index])
+            describes = self.kinds[index, self.numeric].any() if turned else words
+            if not (fits and describes and self.records[index + 1].follows(self.records[index])):
                 break
-            rows.insert(0, index)
-        return rows
+            top = index
+        return top
 
-    def first_of_data(self) -> int:
+    def _first_of_data(self) -> int:
         """The first full row of numbers, or an earlier row that has gaps but is no title."""
         first = self.first_full
         while first and not self.comments[first - 1]:
@@ -131,133 +197,90 @@ class Head:
             first -= 1
         return first
 
-    def names(self, index: int) -> Row:
-        """The row as a header, with a blank name for the row names that R leaves unnamed."""
-        row = list(self.rows[index])
-        if self.comments[index] and (
-            len(row) != self.fields or row[0] != "#" or not self._counts_rows(index)
-        ):
-            row[0] = row[0].lstrip("#%/! ")
-            row = row if row[0] else row[1:] or ["#"]
-        named = filled_length(row)
-        if named == self.used - 1 and len(row) < self.fields and self._has_row_names(index):
-            return ["", *row[:named]]
-        width = max(named, min(self.used, len(row)))
-        return row[:width]
-
-    def unnamed_width(self) -> int:
-        """The columns of a headerless table. Blanks at the end count if a model needs them."""
-        words = int((~self.numeric & (self.kinds == Kind.TEXT).any(axis=0)).sum())
-        return max(self.used, min(self.fields, len(self.options.features) + words))
-
-    def is_header(self, index: int) -> bool:
+    def _is_header(self, index: int) -> bool:
         """Whether a row that may hold numbers, such as wavelengths, names the columns."""
-        row, kinds = self.rows[index], self.kinds[index]
-        below = self.kinds[index + 1 :][self.fits[index + 1 :]]
-        words = int((kinds[self.numeric] == Kind.TEXT).sum())
+        row, kinds, words = self.rows[index], self.kinds[index], len(self._words(index))
         if not is_number(kinds).any():
             return bool(words) or not self.numeric.any()
         if ID_LIKE.fullmatch(row[0]) or words > self.numbers[index]:
             return True
         corner = not row[0] and self._has_row_names(index) and kinds[1 : self.used].all()
-        if corner and (not is_number(below[:, 0]).any() or self._counts_rows(index)):
+        firsts = self.kinds[index + 1 :, 0][self.fits[index + 1 :]]
+        if corner and (not is_number(firsts).any() or self._counts_rows(index)):
             return True
-        return self._is_axis(index, bool(words) or self._like_ids(index) is False)
-
-    def is_subheading(self, index: int, main: int) -> bool:
-        """Whether a row below the names describes the columns: their units, groups or codes."""
-        if index >= len(self.rows) - 1 or self.comments[index] or index > main + MOST_ROWS:
+        columns = np.flatnonzero(self.numeric & is_number(kinds))[:_MOST_COLUMNS]
+        rows = [row for row in self.rows[index:] if len(row) == self.fields][:_MOST_ROWS]
+        if len(columns) < 2 or len(rows) < 2:
             return False
-        row, turned = self.rows[index], self.options.samples_in_columns
-        texts = self.kinds[index, self.numeric] == Kind.TEXT
-        words = set(compress(compress(row, self.numeric), texts))
+        cells = [row[column] for row in rows for column in columns]
+        numbers = np.array([*map(self.notation.learn(cells).read, cells)], float)
+        numbers = numbers.reshape(len(rows), -1)
+        if runs_one_way(numbers[0]):
+            return _is_axis(numbers[0], numbers[1:], bool(words) or self._like_ids(index) is False)
+        codes = len(rows) == _MOST_ROWS and not (numbers[0] % 1).any()
+        if codes and not self.options.features and _far(numbers[0], numbers[1:]).mean() > 0.5:
+            raise InputError(
+                f"the numbers on line {self.records[index].line} are unlike those below; pass "
+                "--header if they are names, or --no-header if they were measured"
+            )
+        return False
+
+    def _is_subheading(self, index: int, main: int) -> bool:
+        """Whether a row below the names describes the columns: their units, groups or codes."""
+        if index >= len(self.rows) - 1 or self.comments[index] or index > main + _MOST_ROWS:
+            return False
+        row, words, turned = self.rows[index], self._words(index), self.options.samples_in_columns
         if self._is_caption(index) or is_markup(row):
             return True
         if self.numbers[index]:
+            # Numbers without an ID, such as years or doses, may tell repeated names apart.
+            needed = turned or not tell_apart(self.names(main), np.flatnonzero(self.numeric))
             cells = list(compress(row, self.numeric))
-            return (
-                turned
-                and not self.numeric[0]
-                and (
-                    (not row[0] and all(self._first_cells(index)))
-                    or bool(find_codes(["", row[0]], [1], lambda _: cells))
-                )
-            )
+            unnamed = not row[0] and all(self._first_cells(index))
+            coded = turned and find_codes(["", row[0]], [1], lambda _: cells)
+            return not self.numeric[0] and bool((needed and unnamed) or coded)
         if index >= self.first_full:
             return False
+        described = 2 * len(words) > self.numeric.sum()
         if turned:  # Groups may be named only above their first sample.
-            named = 2 * texts.sum() > self.numeric.sum()
-            return bool(named or (words and self.is_subheading(index + 1, main)))
+            return bool(described or (words and self._is_subheading(index + 1, main)))
         # Without an ID it is no sample, even if it has only dashes for units.
         if not row[0] and (not self.numeric[0] or self._counts_rows(index)):
             return True
-        like_ids = self._like_ids(index)
+        if like_ids := self._like_ids(index):
+            return False
+        if index > main + 1:  # Nothing shows that the header has ended.
+            return bool(words or is_lone(row))
         if is_lone(row) and self.kinds[index, 0] == Kind.TEXT and self.numeric[0]:
             return self._has_row_names(index)  # A caption above years or other numbered rows.
-        if not words or like_ids:
-            return False
-        described = 2 * texts.sum() > self.numeric.sum() and len(row) >= self.used
-        return is_units(row) or (described and (like_ids is False or len(words) >= _SURELY_WORDS))
-
-    def _names_all(self, index: int) -> bool:
-        """Whether a row has a word of its own above each of several columns of numbers."""
-        if self.numbers[index] or not self.fits[index]:
-            return False
-        texts = self.numeric & (self.kinds[index] == Kind.TEXT)
-        words = set(compress(self.rows[index], texts))
-        return len(words) >= max(_SURELY_WORDS, int(self.numeric[1:].sum()))
+        sure = like_ids is False or len(words) >= _SURELY_WORDS
+        if (words and is_units(row)) or (described and sure and len(row) >= self.used):
+            return True
+        return not described and self._is_subheading(index + 1, main)
 
     def _is_caption(self, index: int) -> bool:
         """Whether the first cell names its row, as "Transform:" does, or any word above dates."""
-        cell, below = self.rows[index][0], self._first_cells(index)[:MOST_ROWS]
+        cell, below = self.rows[index][0], self._first_cells(index)[:_MOST_ROWS]
         if not re.fullmatch(r"[^\W\d]\D*", cell) or self.kinds[index, 0] != Kind.TEXT:
             return False
         if cell.endswith(":"):
             return not any(other.endswith(":") for other in below[_SURELY_WORDS:])
         return 2 * sum(bool(DATE_LIKE.match(x)) for x in below) > len(below) > _SURELY_WORDS
 
-    def _stands_on(self, index: int) -> bool:
-        """Whether the row above may belong to the header too, and is no title or setting."""
-        if not index or self.spaced or self.numeric.sum() < _SURELY_WORDS:
-            return False
-        together = self.records[index].follows(self.records[index - 1])
-        return together and not self.options.samples_in_columns
+    def _words(self, index: int) -> Row:
+        return list(compress(self.rows[index], self.numeric & (self.kinds[index] == Kind.TEXT)))
 
-    def _rank(self, index: int) -> tuple[int, ...]:
-        names = self.names(index)
-        cells = [name for name, numeric in zip(names, self.numeric, strict=False) if numeric]
-        kinds = self.notation.kinds(cells)
-        words = list(compress(cells, (kinds != Kind.BLANK) & (kinds != Kind.STAND_IN)))
-        corner = int(self.numeric[0] and not any(names[:1]))
-        plausible = bool(2 * len(words) > self.numeric.sum() - corner and Kind.TEXT in kinds)
-        # Among equals, titles stand above the header; but one word could be an odd first cell.
-        order = index if self.numeric.sum() > 1 or self.fields == 1 else -index
-        exact = self.used <= len(names) <= self.fields
-        adjacent = index == self.first_full - 1 and not self.comments[index]
-        plausible &= (exact or adjacent) and not self.rows[index][0].endswith(":")
-        # Between spaces, a sentence and a blank line are a title.
-        apart = not self.records[index + 1].follows(self.records[index])
-        plausible &= not (self.spaced and apart and _SENTENCE.fullmatch(" ".join(self.rows[index])))
-        like_data = self.numbers[index] > 0 or bool(self._like_ids(index))
-        objections = (self.comments[index], like_data, not exact, is_units(names), is_markup(names))
-        return (
-            plausible,
-            *(not objection for objection in objections),
-            len(set(words)) + corner,
-            order,
-        )
+    def _first_cells(self, index: int) -> Row:
+        return [row[0] for row in self.rows[max(index + 1, self.first_full) :] if len(row) > 1]
 
     def _like_ids(self, index: int) -> bool | None:
         """Whether the first cell has the form that the IDs below share; None if they share none."""
-        below = self.rows[max(index + 1, self.first_full) :][:MOST_ROWS]
+        below = self.rows[max(index + 1, self.first_full) :][:_MOST_ROWS]
         firsts = {row[0].translate(ONE_DIGIT) for row in below if len(row) == self.fields}
         forms = set(map(shape_of, firsts))
         if self.numeric[0] or len(forms) != 1 or forms <= {"a", "Aa", ""}:
             return None
         return shape_of(self.rows[index][0]) in forms
-
-    def _first_cells(self, index: int) -> list[str]:
-        return [row[0] for row in self.rows[max(index + 1, self.first_full) :] if len(row) > 1]
 
     def _has_row_names(self, index: int) -> bool:
         cells = self._first_cells(index)
@@ -269,35 +292,38 @@ class Head:
         numbers = [int(cell) for cell in cells if cell.isdecimal() and len(cell) < 19]
         return len(numbers) == len(cells) > 1 and numbers == sorted(set(numbers))
 
-    def _is_axis(self, index: int, has_words: bool) -> bool:
-        """Whether the row's numbers run one way, and are unlike the rows below."""
-        columns = np.flatnonzero(self.numeric & is_number(self.kinds[index]))[:_MOST_COLUMNS]
-        rows = [row for row in self.rows[index:] if len(row) == self.fields][:MOST_ROWS]
-        cells = [[row[column] for column in columns] for row in rows]
-        notation = self.notation.learn(cell for row in cells for cell in row)
-        if len(columns) < 2 or len(rows) < 2:
-            return False
 
-        def numbers(row: Row) -> Array:
-            return np.array([notation.read(cell) for cell in row], float)
-
-        with np.errstate(all="ignore"):
-            first = numbers(cells[0])
-            return runs_one_way(first) and _is_apart(
-                first, np.array([*map(numbers, cells[1:])]), has_words
-            )
+def is_units(row: Row) -> bool:
+    """Whether most filled cells are units."""
+    cells = [cell for cell in row[:_MOST_COLUMNS] if cell]
+    return 2 * sum(bool(UNIT.fullmatch(cell)) for cell in cells) >= len(cells)
 
 
-def _is_apart(first: Array, below: Array, has_words: bool) -> bool:
+def is_markup(row: Row) -> bool:
+    """Whether a row is JSON, which is meant for a program."""
+    return all(cell.startswith("{") for cell in row if cell)
+
+
+def tell_apart(names: Row, places: Array) -> bool:
+    """Whether each of these columns has a name of its own."""
+    counts = Counter(names)
+    return all(names[x] and counts[names[x]] == 1 for x in places.tolist() if x < len(names))
+
+
+@np.errstate(all="ignore")
+def _far(first: Array, below: Array) -> Array:
+    low, high = np.fmin.reduce(below), np.fmax.reduce(below)
+    ranges = _FAR if len(below) > 3 else _FAR_FROM_FEW
+    return np.asarray(np.maximum(low - first, first - high) > ranges * (high - low))
+
+
+@np.errstate(all="ignore")
+def _is_axis(first: Array, below: Array, has_words: bool) -> bool:
     """Whether ``first``, which runs one way, is unlike the rows ``below``.
 
     ``has_words`` says that the row also has a word where the others have none, or a different one.
     """
-    steps = np.diff(first)
-    low, high = np.fmin.reduce(below), np.fmax.reduce(below)
-    outside = np.maximum(low - first, first - high)
-    far = outside > (high - low) * (_FAR if len(below) > 3 else _FAR_FROM_FEW)
-    if far.mean() > 0.9 and len(below) > 1 and (has_words or len(first) > 2):
+    if _far(first, below).mean() > 0.9 and len(below) > 1 and (has_words or len(first) > 2):
         return True
     whole = bool((first % 1 == 0).all())
     rounder = whole and 2 * np.count_nonzero(below % 1 > 0) > np.isfinite(below).sum()
@@ -305,7 +331,11 @@ def _is_apart(first: Array, below: Array, has_words: bool) -> bool:
         return bool(rounder and list(first) == [0, 1])  # What pandas calls unnamed columns.
     if not _evenly_spaced(first) or any(map(_evenly_spaced, below[:3])):
         return False
-    years = whole and _YEARS[0] < first.min() and first.max() < _YEARS[1] and abs(steps[0]) == 1
+    years = (
+        whole
+        and _YEARS[0] < first.min() < first.max() < _YEARS[1]
+        and abs(first[1] - first[0]) == 1
+    )
     return bool(len(first) >= FEWEST_ON_AXIS or has_words or rounder or years)
 
 

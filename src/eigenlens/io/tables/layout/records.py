@@ -1,14 +1,20 @@
-"""The rows of a text file or a sheet, before anything is known about them."""
+"""The rows of a text file or a sheet, and where one table ends among them and another begins."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import accumulate, compress, groupby, pairwise
 from typing import NamedTuple
 
-from eigenlens.core.wording import listed
+from eigenlens.core.errors import InputError
+from eigenlens.core.typing import Array
+from eigenlens.frames.cells import Kind, Notation, is_number
+from eigenlens.frames.lookup import locate
 from eigenlens.frames.roles import Row
 
-_MOST_QUOTED = 60
+_MOST_QUOTED, _MOST_LISTED = 60, 10
 _COMMENT = re.compile(r"(#|//|%|!)(?!\d|[A-Z/0]+[!?]$|N/?A$)|```")
+# Settings above a table may hold two numbers on a line, but not on so many lines running.
+_FEWEST_ROWS, _FEWEST_UNDER_NAMES = 3, 2
 
 
 class Record(NamedTuple):
@@ -24,11 +30,8 @@ class Record(NamedTuple):
 
 
 def is_comment(row: Row) -> bool:
-    """Whether a row starts with a comment sign. ``#12`` and ``#N/A`` are cells."""
-    if not _COMMENT.match(row[0]):
-        return False
-    # These start names too: "% fat", "# of cells".
-    return not (re.match(r"% ?\w|# of ", row[0]) and any(row[1:]))
+    """Whether a row starts with a comment sign. ``#12``, ``#N/A`` and ``% fat`` are cells."""
+    return bool(_COMMENT.match(row[0])) and not (re.match(r"% ?\w|# of ", row[0]) and any(row[1:]))
 
 
 def is_lone(row: Row) -> bool:
@@ -38,10 +41,7 @@ def is_lone(row: Row) -> bool:
 
 def filled_length(row: Row) -> int:
     """The row's length without blanks at its end."""
-    length = len(row)
-    while length and not row[length - 1]:
-        length -= 1
-    return length
+    return next((length for length in range(len(row), 0, -1) if row[length - 1]), 0)
 
 
 def padded(row: Row, width: int) -> Row:
@@ -54,6 +54,73 @@ def shortened(text: str) -> str:
     return f'"{text}"' if len(text) <= _MOST_QUOTED else f'"{text[:_MOST_QUOTED]}…"'
 
 
-def lines_named(lines: Sequence[int]) -> str:
-    """``"line 3"``, ``"lines 3, 8"``."""
-    return f"{'lines' if len(lines) > 1 else 'line'} {listed(lines)}"
+def refuse_second_table(records: Sequence[Record], whole: bool = True) -> None:
+    """Stop if another table begins among these records, which are ``whole`` or from the middle."""
+    if len(titles := _table_starts(records)) < 2:
+        return
+    ways = [
+        f"--key {number}" + (f" ({shortened(title)})" if title and (whole or number == 2) else "")
+        for number, title in enumerate([*titles.values()][: _MOST_LISTED if whole else 2], 1)
+    ]
+    below = (x for x in records if x.line >= [*titles][1] and any(x.cells) and not is_lone(x.cells))
+    raise InputError(
+        f"a second table starts on line {next(below).line:,}; choose one with {' or '.join(ways)}"
+        + (" and so on" if len(titles) > len(ways) else "")
+    )
+
+
+def chosen_lines(records: Sequence[Record], key: str) -> range:
+    """The lines of the table with this title or number."""
+    titles = _table_starts(records) or {1: ""}
+    names = [title or str(number) for number, title in enumerate(titles.values(), 1)]
+    return range(*[*pairwise([*titles, 2**62])][locate(key, names, "--key", "table")])
+
+
+def _table_starts(records: Sequence[Record]) -> dict[int, str]:
+    """The title, if any, of the table that starts on each line.
+
+    Two runs of numbers are two tables if a blank line or a title parts them, and the second has
+    names or another length; or if they differ in length, and each has names.
+    """
+    filled = [record for record in records if any(record.cells)]
+    pairs = list(enumerate(pairwise(filled), 1))
+    gaps = {n for n, (a, b) in pairs if not b.follows(a) or is_lone(b.cells) or is_comment(b.cells)}
+    steps = {number for number, (a, b) in pairs if len(a.cells) != len(b.cells)}
+    titles: dict[int, str] = {}
+    end, first, had_names = 0, [""], False
+    for rows, numeric in _runs(filled, gaps) if gaps or steps else ():
+        breaks = (gaps | steps if had_names else gaps).intersection(range(end, rows[0] + 1))
+        start, cells = min(breaks, default=rows[0]) if titles else 0, filled[rows[0]].cells
+        above = [record.cells for record in filled[start : rows[0]]]
+        named = any(_are_names(row, numeric) for row in above)
+        # Names may be numbers, such as years, and are then known by being repeated.
+        other = len(cells) != len(first) or (cells == first and not had_names)
+        if not titles or named or (other and breaks & gaps):
+            lone = ["", *("".join(row) for row in above if is_lone(row))]
+            titles[filled[start].line if start else 1], first, had_names = lone[-1], cells, named
+        end = rows[-1] + 1
+    return titles
+
+
+def _runs(records: Sequence[Record], gaps: set[int]) -> Iterator[tuple[list[int], Array]]:
+    """Consecutive records of one length with several numbers each, and where the last has them."""
+    numbers = [is_number(Notation().kinds(record.cells)) for record in records]
+    paragraphs = list(accumulate(number in gaps for number in range(len(records))))
+
+    def kind(number: int) -> tuple[bool, int, int]:
+        cells = records[number].cells
+        return numbers[number].sum() > 1 and not is_comment(cells), len(cells), paragraphs[number]
+
+    for rows in (list(group) for (data, *_), group in groupby(range(len(records)), kind) if data):
+        named = rows[0] and _are_names(records[rows[0] - 1].cells, numbers[rows[-1]])
+        if len(rows) >= (_FEWEST_UNDER_NAMES if named else _FEWEST_ROWS):
+            yield rows, numbers[rows[-1]]
+
+
+def _are_names(row: Row, numeric: Array) -> bool:
+    """Whether a row has different words above most of these columns of numbers."""
+    if is_comment(row) or abs(len(row) - len(numeric)) > 1:
+        return False
+    above = list(compress(row, numeric))
+    words = list(compress(above, Notation().kinds(above) == Kind.TEXT))
+    return len(set(words)) > 1 and 2 * len(words) > numeric.sum()

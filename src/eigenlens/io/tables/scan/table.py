@@ -1,28 +1,27 @@
 """A table in a file: a source for the estimators, and a run of small tables for all else."""
 
-import copy
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
-from typing import Any, TypeVar
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from eigenlens.core.errors import file_errors
+from eigenlens.core.errors import InputError, file_errors
 from eigenlens.core.parameters import check_int
 from eigenlens.core.progress import track
 from eigenlens.core.threads import read_ahead
 from eigenlens.core.typing import Array, Tile
-from eigenlens.core.wording import counted, listed
+from eigenlens.core.wording import MOST_NAMED, counted, listed
+from eigenlens.frames.doubts import column_ends, missing_codes, refuse_missing_codes
 from eigenlens.frames.kinds import Scan
-from eigenlens.frames.table import Table, without_columns
-from eigenlens.io.tables.layout.assemble import is_grouping
-from eigenlens.io.tables.layout.rows import ParsedBlock
-from eigenlens.io.tables.scan.blocks import BlockProcessor, BlockResult, ScanCounts, Stamps
-from eigenlens.io.tables.scan.matrix import MatrixReader
-from eigenlens.io.tables.scan.reader import Reader, SequentialChunks, TabularReader
-from eigenlens.io.tables.scan.survey import settle_blank_columns, settle_ids
+from eigenlens.frames.selection import choose, refuse_unused
+from eigenlens.frames.table import Table, is_sparse, without_columns
+from eigenlens.io.tables.formats.reader import Reader, SequentialChunks
+from eigenlens.io.tables.layout.blocks import ParsedBlock, block_table
+from eigenlens.io.tables.layout.checks import check_cells, late_labels, settle_ids
 from eigenlens.sources.containers.stored import Numbered, StoredSource
 from eigenlens.sources.sampling import random_positions
 from eigenlens.sources.source import Source
@@ -30,56 +29,86 @@ from eigenlens.sources.source import Source
 Result = TypeVar("Result")
 
 
+@dataclass
+class _Learnt:
+    """What passes have shown of the whole file."""
+
+    #: Each block's rows after the flags.
+    sizes: Sequence[int] | None = None
+    notes: Sequence[str] = ()
+    ids_settled: bool = False
+    #: Columns in which what looked like a missing code proved usual.
+    uncoded: set[str] = field(default_factory=set)
+
+
+class _Chosen(NamedTuple):
+    """A block after the flags; which of its lines are left; the IDs to drop that it lacks."""
+
+    table: Table
+    lines: Array
+    absent: tuple[str, ...]
+
+
 class ScannedTable(Scan):
-    """What ``scan_table`` returns. It holds no rows: each use reads the file again.
+    """What ``scan_table`` returns. Each use reads the file again, a block at a time.
 
     Attributes
     ----------
     columns : tuple of str
         The measurements.
-    head : Table
-        The first few rows, which show the columns and labels that every block has.
     name : str
     """
 
-    def __init__(self, reader: Reader, name: str, stamps: Stamps, client: Any = None) -> None:
-        self.reader, self.name, self.client, self._stamps = reader, name, client, stamps
+    def __init__(
+        self, reader: Reader, name: str, files: Sequence[Path] = (), client: Any = None
+    ) -> None:
+        self.reader, self.name, self.client = reader, name, client
+        self._stamps = {path: _stamp(path) for path in files}
+        self._learnt = _Learnt(None if self._filters else reader.counts)
         with file_errors(name):
-            self._empty = settle_blank_columns(reader)
-            first = without_columns(reader.table(reader.head(), 1)[0], self._empty)
-        self.columns = tuple(first.values.columns)
-        self._counts = ScanCounts(reader.counts, None if reader.filters else reader.counts)
-        self.head = self._processor().finished(replace(first, notes=()))
+            self._first = reader.head()
+            self._empty = () if reader.layout.options.features else self._settle_blank_columns()
+            table = self._chosen(self._first).table
+            self.columns = tuple(table.values.columns.difference(self._empty, sort=False))
+            self._refuse_codes(table.values, table.values.columns)
 
     def __repr__(self) -> str:
         return f"<ScannedTable {self.name}: {counted(len(self.columns), 'measurement')}>"
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A worker runs nothing elsewhere, and may have its own copy of the file."""
+        return vars(self) | ({} if self.client is None else {"client": None, "_stamps": {}})
+
+    @property
+    def head(self) -> Table:
+        """The first few rows, which show the columns and labels that every block has."""
+        return replace(self._finished(self._chosen(self._first).table), notes=(), empty=self._empty)
+
     @property
     def shape(self) -> tuple[int, int]:
         """Rows and measurements. Counting the rows takes a pass, unless one has been made."""
-        self._settle(for_numbers=True)
-        if self._counts.sizes is None:
-            self._go_through()
-        return sum(self._counts.sizes or ()), len(self.columns)
+        self._settle_ids(for_numbers=True)
+        return sum(self._sizes()), len(self.columns)
 
     @property
     def notes(self) -> tuple[str, ...]:
         """How the file is read. What lies below its head is added by ``blocks`` or ``sample``."""
-        known, labels = self._counts, self.head.labels.columns
-        rows = "" if known.sizes is None else f"{counted(sum(known.sizes), 'row')} and "
+        head, sizes, layout = self.head, self._learnt.sizes, self.reader.layout
+        rows = "" if sizes is None else f"{counted(sum(sizes), 'row')} and "
         notes = [
             f"Scanned {rows}{counted(len(self.columns), 'numeric column')} from {self.name}, "
             f"a block at a time: {listed(self.columns)}."
         ]
-        if len(labels):
+        if len(labels := head.labels.columns):
             notes.append(f"Kept as labels, not measured: {listed(labels)}.")
-        listed_already = {*self.columns, *labels, *self._empty}
-        if unused := [name for name in self.reader.names if name not in listed_already]:
+        if len(
+            unused := layout.columns.difference([*self.columns, *labels, *self._empty], sort=False)
+        ):
             notes.append(f"Left out: {listed(unused)}.")
-        notes += without_columns(self.head, self._empty).notes
-        if known.sizes and (dropped := sum(known.counts or ()) - sum(known.sizes)):
+        notes += without_columns(head, list(self._empty)).notes
+        if sizes and (dropped := sum(self.reader.counts or ()) - sum(sizes)):
             notes.append(f"Left out {counted(dropped, 'row')} by the flags.")
-        return (*notes, *self.reader.notes, *known.notes)
+        return (*notes, *layout.notes, *self._learnt.notes)
 
     def blocks(self) -> Iterator[Table]:
         """The rows in order, as tables that fit in memory.
@@ -104,14 +133,27 @@ class ScannedTable(Scan):
         object
             What ``work`` returned.
         """
-        self._settle()
-        seen = []
-        for result in track(self._results(work), f"Reading {self.name}", len(self.reader.chunks)):
-            seen.append(result._replace(result=None))
-            if result.size:
-                yield result.result
-        with file_errors(self.name):
-            self._counts.record(seen)
+        self._settle_ids()
+        counts, sizes, absent = [], [], set(self.reader.layout.options.drop_row)
+        notes: dict[str, None] = {}
+        for result, count, size, said, lacks in track(
+            self._results(work), f"Reading {self.name}", len(self.reader.chunks)
+        ):
+            counts.append(count)
+            sizes.append(size)
+            notes |= dict.fromkeys(said)
+            absent &= set(lacks)
+            if size:
+                yield result
+        if absent:
+            raise InputError(
+                f"{self.name}: --drop-row names {listed(sorted(absent))}, which no row is called"
+            )
+        if not any(sizes):
+            raise InputError(f"{self.name}: no row is left; check the file, --where and --drop-row")
+        more = ["Later blocks have more notes of these kinds."] if len(notes) > MOST_NAMED else []
+        self.reader.counts, self._learnt.sizes = counts, sizes
+        self._learnt.notes = [*notes][:MOST_NAMED] + more
 
     def sample(self, count: int) -> Table:
         """At most ``count`` rows, drawn at random in one pass, the same each time and in order.
@@ -124,11 +166,20 @@ class ScannedTable(Scan):
         -------
         Table
         """
-        count, random, reader = check_int("count", count), np.random.default_rng(0), self.reader
-        if isinstance(reader, MatrixReader) and not reader.filters:
-            self._stamps.check()
-            drawn = reader.table(self._drawn(count, random), 1)[0]
-            return replace(self._processor().finished(drawn), notes=self.notes)
+        count, random, layout = (
+            check_int("count", count),
+            np.random.default_rng(0),
+            self.reader.layout,
+        )
+        if (
+            layout.is_matrix
+            and layout.rows is not None
+            and not (layout.roles.texts or self._filters)
+        ):
+            self._settle_ids()
+            return replace(
+                self._finished(self._chosen(self._drawn(count, random)).table), notes=self.notes
+            )
         held: list[Table] = []
         keys, bar = np.empty(0), 1.0
         for block in self.blocks():
@@ -153,9 +204,8 @@ class ScannedTable(Scan):
         -------
         ScannedTable
         """
-        taken = copy.copy(self)
-        taken.columns = tuple(self.columns[position] for position in positions)
-        taken.head = taken._processor().finished(self.head)
+        taken = object.__new__(ScannedTable)
+        vars(taken).update(vars(self), columns=tuple(self.columns[x] for x in positions))
         return taken
 
     def source(self) -> Source:
@@ -165,33 +215,34 @@ class ScannedTable(Scan):
         -------
         Source
         """
-        self._settle(for_numbers=True)
-        reader, known = self.reader, self._counts
-        by_id = reader.options.drop_row or any(x.startswith("row") for x in reader.options.where)
-        if by_id and known.sizes is None:
-            self._go_through()  # To number the rows, and to refuse an ID that names none.
-        processor, chunks = self._processor(), Numbered(reader.chunks)
-        source: Any = StoredSource(
-            chunks,
-            processor.values,
-            len(self.columns),
-            reader.stored,
-            known.sizes,
-            reader.cost,
+        self._settle_ids(for_numbers=True)
+        reader, layout = self.reader, self.reader.layout
+        if layout.options.drop_row or any(x.startswith("row") for x in layout.options.where):
+            self._sizes()  # To number the rows, and to refuse an ID that names none.
+        plain = self.columns == tuple(layout.columns) and not (
+            self._filters or layout.options.missing
         )
-        plain = self.columns == reader.names and not (reader.filters or reader.options.missing)
-        source = source.with_(
+        source: Any = StoredSource(
+            Numbered(reader.chunks),
+            self._values,
+            len(self.columns),
+            np.dtype(layout.dtype),
+            self._learnt.sizes,
+            reader.cost,
             by_columns=reader.by_columns and plain,
             stored_cells=reader.stored_cells,
-            describe=processor.place,
+            describe=self._place,
+            mapper=None if self.client is None else self._map,
         )
-        if self.client is not None:
+        if self.client is not None and not isinstance(reader.chunks, SequentialChunks):
             from eigenlens.sources.containers.dask import on_cluster
 
-            source = source.with_(mapper=self._map)
-            if not isinstance(reader.chunks, SequentialChunks):
-                source = on_cluster(source, self.client)
+            source = on_cluster(source, self.client)
         return source.with_(names=self.columns)
+
+    @property
+    def _filters(self) -> bool:
+        return bool(self.reader.layout.options.where or self.reader.layout.options.drop_row)
 
     def _map(self, work: Callable[[Any], Result], items: Any) -> Iterator[Result]:
         if self.client is None:
@@ -200,66 +251,183 @@ class ScannedTable(Scan):
 
         return cluster_map(self.client, work, items)
 
-    def _go_through(self) -> None:
-        for _ in self.map(lambda _: None):
-            pass
+    def _sizes(self) -> Sequence[int]:
+        if self._learnt.sizes is None:
+            list(self.map(lambda _: None))
+        return self._learnt.sizes or ()
 
-    def _processor(self) -> BlockProcessor:
-        # A worker may have a copy of the file, and a folder has too many to check for each block.
-        single = self.client is None and len(getattr(self.reader, "files", ())) < 2
-        stamps = self._stamps if single else Stamps()
-        return BlockProcessor(self.reader, self.name, self.columns, self._counts.counts, stamps)
+    def _results(self, work: Callable[[Table], Any]) -> Iterator[tuple[Any, ...]]:
+        """Each block's result, its rows before and after the flags, notes, and ``absent``."""
 
-    def _settle(self, for_numbers: bool = False) -> None:
-        """Before a pass, check the file and, once, its IDs if they could matter."""
-        self._stamps.check()
-        reader = self.reader
-        if not isinstance(reader, TabularReader) or reader.numbered or self._counts.has_ids:
-            return
-        harmless = reader.options.duplicates == "rename" or is_grouping(reader.layout, 1, 1)
-        if for_numbers and harmless and not reader.filters:
-            return
-        with file_errors(self.name):
-            settle_ids(reader)
-            first = replace(reader.table(reader.head(), 1)[0], notes=(), empty=self.head.empty)
-        self.head, self._counts.has_ids = self._processor().finished(first), True
-        if len(reader.dropped):
-            self._counts.sizes = None
+        def process(parsed: ParsedBlock, first_row: int) -> tuple[Any, ...]:
+            with file_errors(self.name, damage=False):
+                table, lines, absent = self._chosen(parsed, first_row)
+                self._refuse_codes(table.values, table.values.columns)
+            try:
+                result = work(self._finished(table)) if len(lines) else None
+            except InputError as error:
+                if error.row is None or len(lines := lines[table.values.index == error.row]) != 1:
+                    raise
+                place = f"{self.name}, {self.reader.place(int(lines[0]))}"
+                raise type(error)(f"{place}: {error}", error.row) from error.__cause__
+            return result, len(parsed.lines), len(lines), table.notes, absent
 
-    def _results(self, work: Callable[[Table], Any]) -> Iterator[BlockResult]:
-        processor, chunks = self._processor(), Numbered(self.reader.chunks)
-        if self._counts.counts is not None or not self.reader.numbered:
+        reader, row = self.reader, 1
+        if reader.counts is not None or reader.layout.roles.id is not None:
+            chunks = Numbered(reader.chunks)
             yield from self._map(
-                lambda item: processor.process(
-                    work, processor.parsed(item), processor.first_row(item[0])
-                ),
-                chunks,
+                lambda x: process(self._parsed(x[1]), self._first_row(x[0])), chunks
             )
             return
-        row = 1  # A row's number is known only once all before it are parsed.
-        for parsed in self._map(processor.parsed, chunks):
-            yield processor.process(work, parsed, row)
+        for parsed in self._map(self._parsed, reader.chunks):
+            yield process(parsed, row)  # A row's number depends on all the rows before.
             row += len(parsed.lines)
+
+    def _parsed(self, chunk: Any, **more: Any) -> ParsedBlock:
+        if len(self._stamps) == 1:  # A folder has too many files to check for each block.
+            self._check_files()
+        with file_errors(self.name):
+            return self.reader.read(chunk, **more)
+
+    def _first_row(self, number: int) -> int:
+        """The number of a chunk's first row. If that is unknown, nothing depends on it."""
+        return 1 + sum((self.reader.counts or ())[:number])
+
+    def _chosen(self, parsed: ParsedBlock, first_row: int = 1) -> _Chosen:
+        options, whole = (
+            self.reader.layout.options,
+            block_table(parsed, self.reader.layout, first_row),
+        )
+        table, left = choose(whole, options, partial=True)
+        refuse_unused(whole, replace(left, drop_row=()))
+        ids = whole.values.index
+        table = check_cells(replace(table, notes=whole.notes), parsed, ids, options)
+        lines = parsed.lines[ids.isin(table.values.index)] if self._filters else parsed.lines
+        return _Chosen(table, lines, left.drop_row)
+
+    def _finished(self, table: Table) -> Table:
+        if tuple(table.values.columns) != self.columns:
+            names = list(self.columns)
+            table = replace(
+                table, values=table.values[names], annotations=table.annotations.loc[names]
+            )
+        return replace(table, name=self.name)
+
+    def _values(self, item: tuple[int, Any], **more: Any) -> Tile:
+        """The measurements of a chunk's chosen rows. No frame is built unless a flag needs one."""
+        parsed, layout = self._parsed(item[1], **more), self.reader.layout
+        with file_errors(self.name, damage=False):
+            numbers = parsed.numbers
+            if parsed.bad_cells or self._filters or layout.options.missing:
+                frame = self._finished(self._chosen(parsed, self._first_row(item[0])).table).values
+                numbers = frame.sparse.to_coo().tocsr() if is_sparse(frame) else frame.to_numpy()
+            elif self.columns != tuple(layout.columns):
+                numbers = numbers[:, layout.columns.get_indexer(self.columns)]
+            self._refuse_codes(numbers, self.columns)
+        return numbers
+
+    def _place(self, number: int, row: int) -> str:
+        """Where in the file one of a chunk's chosen rows is."""
+        lines = self._chosen(
+            self._parsed(self.reader.chunks[number]), self._first_row(number)
+        ).lines
+        return f"{self.reader.place(int(lines[row]))} of {self.name}"
 
     def _drawn(self, count: int, random: np.random.Generator) -> ParsedBlock:
         """Rows of a matrix are picked before they become a frame, which is slow if it is sparse."""
-        reader = self.reader
-        edges = np.cumsum([0, *(reader.counts or ())])
+        edges = np.cumsum([0, *self._sizes()])
         picks = random_positions(int(edges[-1]), count, random)
         cuts = np.searchsorted(picks, edges)
+        parts = list(
+            self._map(
+                lambda x: self._parsed(x[1]).take(picks[cuts[x[0]] : cuts[x[0] + 1]] - edges[x[0]]),
+                Numbered(self.reader.chunks, np.flatnonzero(np.diff(cuts)).tolist()),
+            )
+        )
+        stack = sparse.vstack if sparse.issparse(parts[0].numbers) else np.vstack
+        return ParsedBlock(
+            stack([x.numbers for x in parts]), [], np.concatenate([x.lines for x in parts])
+        )
 
-        def take(item: tuple[int, Any]) -> tuple[Tile, Array]:
-            parsed, rows = reader.read(item[1]), picks[cuts[item[0]] : cuts[item[0] + 1]]
-            return parsed.numbers[rows - edges[item[0]]], parsed.lines[rows - edges[item[0]]]
+    def _check_files(self) -> None:
+        if changed := [path for path, stamp in self._stamps.items() if _stamp(path) != stamp]:
+            raise InputError(
+                f"{changed[0].name} is not what it was when the scan began; a file must not change "
+                "while it is read, so scan it again"
+            )
 
-        chunks = Numbered(reader.chunks, np.flatnonzero(np.diff(cuts)).tolist())
-        numbers, lines = zip(*self._map(take, chunks), strict=True)
-        stack = sparse.vstack if sparse.issparse(numbers[0]) else np.vstack
-        return ParsedBlock(stack(numbers), [], np.concatenate(lines))
+    def _settle_ids(self, for_numbers: bool = False) -> None:
+        """Before a pass, check the files and, once, the IDs if they could matter."""
+        self._check_files()
+        reader, roles, rule = (
+            self.reader,
+            self.reader.layout.roles,
+            self.reader.layout.options.duplicates,
+        )
+        harmless = rule == "rename" or (rule == "error" and roles.id_is_guess)
+        if (
+            roles.id is None
+            or self._learnt.ids_settled
+            or (for_numbers and harmless and not self._filters)
+        ):
+            return
+        with file_errors(self.name):
+            reader.layout = settle_ids(reader.layout, reader.id_blocks)
+        self._first, self._learnt.ids_settled = self._first.without(reader.layout.dropped), True
+        if len(reader.layout.dropped):
+            reader.counts = self._learnt.sizes = None
+
+    def _settle_blank_columns(self) -> tuple[str, ...]:
+        """Make labels of the columns that hold only text further down, and name the empty ones."""
+        reader, layout = self.reader, self.reader.layout
+
+        def blank(parsed: ParsedBlock) -> set[str]:
+            values = self._chosen(replace(parsed, bad_cells=[])).table.values
+            return (
+                set()
+                if is_sparse(values)
+                else set(values.columns[np.isnan(values.to_numpy()).all(axis=0)])
+            )
+
+        empty, late = blank(self._first), set[str]()
+        for parsed in read_ahead(reader.read, reader.chunks) if empty else ():
+            if not (empty := empty & blank(parsed)):
+                return ()
+            late.update(late_labels(parsed, layout))
+        if (moved := layout.columns.isin(late & empty)).any():
+            places = np.array(layout.roles.measurements)
+            labels = (*layout.roles.labels, *places[moved].tolist())
+            roles = replace(
+                layout.roles, measurements=tuple(places[~moved].tolist()), labels=labels
+            )
+            annotations = None if layout.annotations is None else layout.annotations.loc[~moved]
+            reader.layout = replace(layout, roles=roles, annotations=annotations)
+            self._first = reader.head()
+        return tuple(layout.columns[layout.columns.isin(empty - late)])
+
+    def _refuse_codes(self, numbers: Any, columns: Sequence[str]) -> None:
+        """What looks like a code in one block may be usual in others, so a pass decides."""
+        layout = self.reader.layout
+        found = (
+            [] if layout.is_matrix else missing_codes(np.asarray(numbers), columns, layout.options)
+        )
+        if names := [*dict.fromkeys(x for _, x in found if x not in self._learnt.uncoded)]:
+            ends, row = [np.empty(0, layout.dtype)] * len(names), 1
+            for parsed in map(self.reader.read, self.reader.chunks):
+                block = self._chosen(parsed, row).table.values[names].to_numpy().T
+                ends = [column_ends(np.append(*pair)) for pair in zip(ends, block, strict=True)]
+                row += len(parsed.lines)
+            refuse_missing_codes(pd.DataFrame(ends).to_numpy().T, names, layout.options)
+            self._learnt.uncoded.update(names)
+
+
+def _stamp(path: Path) -> tuple[int, int, int]:
+    status = path.stat()
+    return status.st_size, status.st_mtime_ns, status.st_ino
 
 
 def _joined(tables: Sequence[Table]) -> Table:
     values, labels = (
-        pd.concat([getattr(x, name) for x in tables]) for name in ("values", "labels")
+        pd.concat([getattr(x, part) for x in tables]) for part in ("values", "labels")
     )
     return replace(tables[0], values=values, labels=labels)

@@ -1,0 +1,380 @@
+"""Parquet, a folder of it, and Arrow's own two formats. Each keeps its rows in *parts*.
+
+Small parts (row groups, record batches) share a block, which one thread reads. A large one is read
+in order, a block at a time, so that its size does not set the memory; threads share its columns.
+"""
+
+import itertools
+from collections import Counter, defaultdict, deque
+from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
+from dataclasses import replace
+from functools import cache, lru_cache, partial
+from pathlib import Path
+from typing import Any, NamedTuple
+from urllib.parse import unquote
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import feather, parquet
+
+from eigenlens.core.errors import InputError, file_errors
+from eigenlens.core.typing import Array
+from eigenlens.core.wording import listed
+from eigenlens.frames.options import Options
+from eigenlens.frames.vocabulary import names_a_summary
+from eigenlens.io.tables.formats.detect import Opened, parquet_files
+from eigenlens.io.tables.formats.reader import Reader, SequentialChunks, UnscannableError
+from eigenlens.io.tables.formats.typed import (
+    Fetch,
+    as_label,
+    head_rows,
+    read_columns,
+    read_typed,
+    typed_layout,
+)
+from eigenlens.io.tables.layout.blocks import NO_ROWS, Contents, ParsedBlock
+from eigenlens.sources.containers.stored import MAPPED, PACKED, block_rows
+
+# Columns that are not wanted whole are read through buffers of this size.
+_BUFFER_BYTES = 2**16
+# Opening a column costs as much as reading this many rows of it, so a shorter file is read once.
+_SHORT_ROWS = 4096
+# Lists are decoded this many entries at a time, which stay in the cache.
+_LIST_CELLS = 2**17
+# A part of up to this many blocks is read whole. So is one with this many values to a column,
+# which is less than Arrow holds for an open column.
+_WHOLE_BLOCKS, _WHOLE_COLUMN = 4, 2**15
+_VERSIONED = {
+    "_delta_log": "a Delta Lake",
+    "metadata/*.metadata.json": "an Iceberg",
+    ".hoodie": "a Hudi",
+}
+
+
+def read(file: Opened, options: Options) -> Contents:
+    """The whole file. Each column of Parquet goes straight to its place in the table."""
+    if file.format == "feather":
+        return read_typed(feather.read_table(file.stream), options)
+    if file.format == "arrow":
+        return read_typed(pa.ipc.open_stream(file.stream).read_all(), options)
+    stored = _Parquet(file.path or pa.py_buffer(file.stream.read()))
+    schema, parts, total = stored.schema, [*stored.sizes], stored.metadata.num_rows
+    # Arrow finds columns by name, so it cannot pick one of two with the same.
+    if total <= _SHORT_ROWS or len(set(schema.names)) < len(schema):
+        return read_typed(stored.open().read(), options)
+    head = stored.fetcher(parts, schema.names, head_rows(stored.width))
+    layout = typed_layout(schema, head, options, [(schema, total)])
+    return layout, read_columns(stored.fetcher(parts, schema.names), 1, total, layout)
+
+
+def size(file: Opened, path: Path) -> float:
+    """About the bytes that reading the file would take."""
+    if file.format == "parquet":
+        return 8.0 * (stored := _Parquet(path)).metadata.num_rows * stored.width
+    batches = pa.ipc.open_file(file.stream) if file.stream.read(6) == b"ARROW1" else None
+    return (
+        batches.num_record_batches * batches.get_batch(0).nbytes
+        if batches and batches.num_record_batches
+        else 0
+    )
+
+
+class _Parquet:
+    """A file's schema, the rows in each part, and the values in a row, lists included."""
+
+    def __init__(self, source: Any) -> None:
+        self.source = source
+        self.metadata = metadata = parquet.read_metadata(source)
+        self.schema, self.width = metadata.schema.to_arrow_schema(), metadata.num_columns
+        groups = [metadata.row_group(number) for number in range(metadata.num_row_groups)]
+        self.sizes = {number: x.num_rows for number, x in enumerate(groups) if x.num_rows}
+        self.nested = {
+            x.name for x in self.schema if x.type.num_fields or hasattr(x.type, "storage_type")
+        }
+        if self.nested and self.sizes:
+            group = groups[min(self.sizes)]
+            self.width = (
+                sum(group.column(x).num_values for x in range(self.width)) // group.num_rows
+            )
+
+    def open(self, buffer: int = 0) -> Any:
+        """It reads nothing ahead, so that threads can take different columns of it."""
+        options = {"pre_buffer": False, "buffer_size": buffer, "page_checksum_verification": True}
+        return parquet.ParquetFile(self.source, metadata=self.metadata, **options)
+
+    def fetcher(self, parts: Sequence[int], names: Sequence[str], rows: int = 0) -> Fetch:
+        """Gives columns of these parts. With ``rows``, asking for the same again gives the next."""
+        file = self.open(_BUFFER_BYTES if rows or self.nested else 0)
+
+        @cache
+        def pieces(*wanted: str) -> Iterator[Any]:
+            batches = file.iter_batches(rows, parts, wanted, use_threads=False)
+            return _rebatched(batches, rows, sum(self.sizes[part] for part in parts))
+
+        def fetch(places: Sequence[int]) -> Any:
+            if not (wanted := [names[place] for place in places]):
+                return []
+            if rows:
+                table = next(pieces(*wanted))
+            elif self.nested.isdisjoint(wanted):
+                table = file.read_row_groups(parts, wanted, use_threads=False)
+            else:  # Arrow holds two levels for each entry, so small batches take half the time.
+                step = max(_LIST_CELLS // self.width, 1)
+                table = pa.Table.from_batches(
+                    file.iter_batches(step, parts, wanted, use_threads=False)
+                )
+            return (table if table.num_columns == len(wanted) else table.select(wanted)).columns
+
+        return fetch
+
+
+def _rebatched(batches: Iterator[Any], rows: int, total: int) -> Iterator[Any]:
+    """Tables of exactly so many rows. Arrow's own batches may be shorter."""
+    held: list[Any] = []
+    for batch in batches:
+        table = pa.Table.from_batches([*held, batch])
+        while total and len(table) >= (count := min(rows, total)):
+            yield table[:count]
+            table, total = table[count:], total - count
+        held = table.to_batches() if len(table) else []
+    raise ValueError("it has fewer rows than it claims")
+
+
+class _Arrow:
+    """The same for Arrow. A part goes by its number in a file, and by its offset in a stream."""
+
+    def __init__(self, path: Path, is_stream: bool) -> None:
+        self.source, self.is_stream = str(path), is_stream
+        opener = pa.ipc.open_stream if is_stream else pa.ipc.open_file
+        with pa.OSFile(self.source) as file, pa.memory_map(self.source) as mapped:
+            self.schema = opener(mapped).schema
+            stored = opener(file, options=pa.ipc.IpcReadOptions(included_fields=[0]))
+            if is_stream:
+                sizes = dict(
+                    zip((file.tell() for _ in itertools.count()), map(len, stored), strict=False)
+                )
+            else:
+                sizes = {x: len(stored.get_batch(x)) for x in range(stored.num_record_batches)}
+        if is_stream and "dictionary<" in str(self.schema.types):
+            raise UnscannableError(
+                "an Arrow stream with categories can only be read whole; use read_table, or save "
+                "it as Feather"
+            )
+        self.sizes, self.width = (
+            {part: rows for part, rows in sizes.items() if rows},
+            len(self.schema),
+        )
+
+    def table(self, parts: Sequence[int]) -> Any:
+        """These parts, mapped anew, so that their pages leave memory with them."""
+        with pa.memory_map(self.source) as mapped:
+            if not self.is_stream:
+                return pa.Table.from_batches(map(pa.ipc.open_file(mapped).get_batch, parts))
+            messages = (pa.ipc.read_message(mapped) for _ in map(mapped.seek, parts))
+            return pa.Table.from_batches(
+                [pa.ipc.read_record_batch(x, self.schema) for x in messages]
+            )
+
+    def fetcher(self, parts: Sequence[int], names: Sequence[str], rows: int = 0) -> Fetch:
+        """As for Parquet. A compressed part is unpacked once."""
+        table = self.table(parts)
+        # Only what was unpacked lies in memory that can be written to.
+        packed = any(x.is_mutable for x in table.column(0).chunk(0).buffers() if x and x.size)
+        starts: dict[Any, Iterator[int]] = defaultdict(lambda: itertools.count(0, rows))
+
+        def fetch(places: Sequence[int]) -> Any:
+            chosen = (table if packed or not rows else self.table(parts)).select(places)
+            return chosen.slice(next(starts[tuple(places)]), rows or None).columns
+
+        return fetch
+
+
+@lru_cache(maxsize=2)
+def _parquet(path: Path, *_: int) -> _Parquet:
+    """Each block needs the footer, which is slow to parse. Its file's state is part of the key."""
+    return _Parquet(path)
+
+
+class _Chunk(NamedTuple):
+    """Parts of a file; or, with ``skip``, the ``rows`` of one that follow so many."""
+
+    path: Path
+    parts: tuple[int, ...]
+    line: int
+    rows: int
+    skip: int | None = None
+    first: bool = False
+    last: bool = False
+    parsed: ParsedBlock | None = None
+
+
+class ColumnarReader(Reader):
+    """Rows are numbered through all the files. Folders named ``key=value`` give a label."""
+
+    def __init__(self, root: Path, arrow: _Arrow | None, options: Options, remote: bool) -> None:
+        self.root, self.arrow, self.remote = root, arrow, remote
+        self.files = parquet_files(root) if root.is_dir() else [root]
+        parts = self._survey()
+        self.starts = np.cumsum([1, *(rows for _, rows in parts)]).tolist()
+        if not (filled := [x for x, (_, rows) in enumerate(parts) if rows]):
+            raise InputError(NO_ROWS)
+        stored = self._stored(path := self.files[filled[0]])
+        ends = np.cumsum([*stored.sizes.values()])
+        count = min(head_rows(stored.width), int(ends[-1]))
+        first = _Chunk(path, (*stored.sizes,)[: 1 + np.searchsorted(ends, count)], 1, count, 0)
+        keys = [pa.field(key, pa.string()) for key in self._keys(path)]
+        schema = pa.schema([*parts[0][0], *keys], parts[0][0].metadata) if keys else parts[0][0]
+        self.layout = layout = typed_layout(schema, next(self._fetches([first])), options, parts)
+        # One long column is decoded about as fast as it is copied.
+        self.cost = MAPPED if layout.vector and not arrow else PACKED
+        self.plan = plan = [chunk for number in filled for chunk in self._plan(number)]
+        plan[0] = plan[0]._replace(first=True)
+        plan[-1] = plan[-1]._replace(last=True)
+        texts = [x for x in layout.roles.texts if "string" in str(schema.field(x).type)]
+        unknown = texts and not layout.is_matrix and self._may_hold_summaries(texts)
+        self.counts = None if unknown else [chunk.rows for chunk in plan]
+        in_order = any(chunk.skip is not None for chunk in plan)
+        self.chunks = SequentialChunks(self._walk, len(plan)) if in_order else plan
+        self._held: list[ParsedBlock] = []
+
+    def head(self) -> ParsedBlock:
+        """A few rows of a wide part cost as much as all, so the part is kept for the first pass."""
+        chunk = self.plan[0]
+        if self.remote or chunk.skip is not None:
+            rows = min(chunk.rows, head_rows(len(self.layout.columns)))
+            chunk = chunk._replace(rows=rows, skip=0, last=False)
+        parsed = self.rows(chunk)
+        self._held += [parsed] if chunk.skip is None else []
+        head = self.read(chunk._replace(parsed=parsed)).take(
+            slice(head_rows(len(self.layout.columns)))
+        )
+        return replace(head, numbers=head.numbers.copy())
+
+    def rows(self, chunk: _Chunk) -> ParsedBlock:
+        if chunk.parsed is not None or (chunk.first and self._held):
+            return chunk.parsed or self._held.pop()
+        with self._naming(chunk.path):
+            return read_columns(next(self._fetches([chunk])), chunk.line, chunk.rows, self.layout)
+
+    def id_blocks(self) -> Iterator[tuple[Array, Any]]:
+        for chunk, fetch in zip(self.plan, self._fetches(self.plan), strict=True):
+            lines = np.arange(chunk.line, chunk.line + chunk.rows)
+            yield lines, as_label(*fetch(self.layout.roles.texts[:1]))
+
+    def place(self, line: int) -> str:
+        number = int(np.searchsorted(self.starts, line, side="right")) - 1
+        within = f" of {self.files[number].relative_to(self.root)}" if self.root.is_dir() else ""
+        return f"row {line - self.starts[number] + 1}{within}"
+
+    def _survey(self) -> list[tuple[Any, int]]:
+        """The schema and the length of each file, which must all be of one table."""
+        parts: list[tuple[Any, int]] = []
+        for path in self.files:
+            with self._naming(path):
+                stored = self._stored(path)
+            parts.append((stored.schema, sum(stored.sizes.values())))
+            self.names, names = parts[0][0].names, stored.schema.names
+            if not self.arrow and (repeats := [x for x, n in Counter(names).items() if n > 1]):
+                raise InputError(
+                    f"{path.name} repeats the column name {listed(repeats)}; rename them"
+                )
+            columns = sorted(set(names) ^ set(self.names))
+            if columns or list(self._keys(path)) != list(self._keys(self.files[0])):
+                how = (
+                    f"differ in the columns {listed(columns)}"
+                    if columns
+                    else "lie under different keys"
+                )
+                raise InputError(
+                    f"{path.relative_to(self.root)} and {self.files[0].relative_to(self.root)} "
+                    f"{how}; keep only files of one table in the folder"
+                )
+        return parts
+
+    def _plan(self, number: int) -> list[_Chunk]:
+        path, line = self.files[number], self.starts[number]
+        stored, count = self._stored(path), self.starts[number + 1] - line
+        width = max(stored.width, len(self.layout.roles.names))
+        step = block_rows((count, width), 8 * width)
+        # A list is held twice while it is stacked.
+        blocks = _WHOLE_BLOCKS // 2 if self.layout.vector else _WHOLE_BLOCKS
+        most = step if self.arrow else max(blocks * step, _WHOLE_COLUMN * len(self.names) // width)
+        plan: list[_Chunk] = []
+        for part, rows in stored.sizes.items():
+            if rows > most and not self.remote:
+                plan += [
+                    _Chunk(path, (part,), line + x, min(step, rows - x), x)
+                    for x in range(0, rows, step)
+                ]
+            elif plan and plan[-1].skip is None and plan[-1].rows + rows <= step:
+                plan[-1] = plan[-1]._replace(
+                    parts=(*plan[-1].parts, part), rows=plan[-1].rows + rows
+                )
+            else:
+                plan.append(_Chunk(path, (part,), line, rows))
+            line += rows
+        return plan
+
+    def _may_hold_summaries(self, texts: list[int]) -> bool:
+        """Whether the first row or the last is named like one. Only the text is read."""
+        top = next(self._fetches([self.plan[0]._replace(rows=1, skip=0)]))(texts)
+        end = self._fetches([x for x in self.plan if x[:2] == self.plan[-1][:2]])
+        (bottom,) = deque((fetch(texts) for fetch in end), 1)
+        return any(names_a_summary(str(x[-1].as_py()).strip()) for x in (*top, *bottom))
+
+    def _walk(self, start: int) -> Iterator[tuple[int, _Chunk]]:
+        while self.plan[start].skip:
+            start -= 1
+        fetches = self._fetches([chunk for chunk in self.plan[start:] if chunk.skip is not None])
+        usual = 0
+        for number, chunk in enumerate(self.plan[start:], start):
+            usual = usual if chunk.skip else chunk.rows
+            with file_errors(chunk.path.name):
+                parsed = (
+                    None
+                    if chunk.skip is None
+                    else read_columns(next(fetches), chunk.line, chunk.rows, self.layout, usual)
+                )
+            yield number, chunk._replace(parsed=parsed)
+
+    def _fetches(self, chunks: Sequence[_Chunk]) -> Iterator[Fetch]:
+        """For each of some consecutive chunks, what gives its columns, and those of its folders."""
+        for chunk in chunks:
+            if not chunk.skip:
+                rows = 0 if chunk.skip is None else chunk.rows
+                fetch = self._stored(chunk.path).fetcher(chunk.parts, self.names, rows)
+            keys = dict(enumerate(self._keys(chunk.path).values(), len(self.names)))
+            yield partial(_with_keys, fetch, keys, chunk.rows)
+
+    def _stored(self, path: Path) -> _Parquet | _Arrow:
+        return self.arrow or _parquet(path, path.stat().st_mtime_ns, path.stat().st_size)
+
+    def _keys(self, path: Path) -> dict[str, str]:
+        pairs = (folder.partition("=") for folder in path.relative_to(self.root).parts[:-1])
+        return {key: unquote(value) for key, _, value in pairs if value and key not in self.names}
+
+    def _naming(self, path: Path) -> Any:
+        """The caller names the root, so only a file within it needs naming."""
+        return nullcontext() if path == self.root else file_errors(path.name)
+
+
+def _with_keys(fetch: Fetch, keys: dict[int, str], rows: int, places: Sequence[int]) -> list[Any]:
+    stored = iter(fetch([place for place in places if place not in keys]))
+    return [
+        pa.chunked_array([pa.repeat(keys[x], rows)]) if x in keys else next(stored) for x in places
+    ]
+
+
+def scan(file: Opened, path: Path, options: Options, remote: bool) -> Reader:
+    """The reader of a file or a folder. A ``remote`` worker takes whole parts."""
+    for marker, kind in _VERSIONED.items() if path.is_dir() else ():
+        if any(path.glob(marker)):
+            raise InputError(
+                f"this is {kind} table, whose folder also keeps rows that were replaced or "
+                "deleted; export its present version as plain Parquet"
+            )
+    if file.format == "feather" and file.stream.read(6) != b"ARROW1":
+        raise UnscannableError("version 1 of Feather can only be read whole; use read_table")
+    arrow = None if file.format == "parquet" else _Arrow(path, file.format == "arrow")
+    return ColumnarReader(path, arrow, options, remote)

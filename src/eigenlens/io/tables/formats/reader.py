@@ -1,0 +1,154 @@
+"""What ``scan_table`` needs of a file format."""
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from eigenlens.core.errors import InputError
+from eigenlens.core.threads import read_ahead
+from eigenlens.core.typing import Array
+from eigenlens.core.wording import quoted
+from eigenlens.frames.options import Options
+from eigenlens.frames.selection import choose
+from eigenlens.frames.table import Table
+from eigenlens.io.tables.layout.blocks import NO_ROWS, Layout, ParsedBlock, matrix_block
+from eigenlens.io.tables.layout.checks import column_totals, without_summaries
+from eigenlens.sources.containers import stored
+
+_HEAD_ROWS = 2
+
+
+class UnscannableError(InputError):
+    """The file can be read, but only whole."""
+
+
+class Reader:
+    """Reads a file a chunk at a time. It holds no open file, so it can be sent to a worker."""
+
+    layout: Layout
+    #: What ``rows`` needs to know of each block. Except in a matrix, each says whether it is the
+    #: ``first``, and whether it is the ``last``.
+    chunks: Any
+    #: The rows that ``read`` gives for each chunk, if the file says.
+    counts: Sequence[int] | None = None
+    #: As in ``StoredSource``.
+    cost: float = stored.PARSED
+    stored_cells: float | None = None
+    by_columns = False
+    _totals: Array = np.empty((2, 0))
+
+    def rows(self, chunk: Any) -> ParsedBlock:
+        """The rows of a chunk as the file has them."""
+        raise NotImplementedError
+
+    def read(self, chunk: Any, **more: Any) -> ParsedBlock:
+        """The same without summaries and the lines that are dropped."""
+        parsed, layout = self.rows(chunk, **more), self.layout
+        if not layout.is_matrix:
+            parsed = without_summaries(parsed, layout, (chunk.first, chunk.last), self._all_totals)
+        return parsed.without(layout.dropped)
+
+    def head(self) -> ParsedBlock:
+        """The first few rows."""
+        return self.read(next(iter(self.chunks)))
+
+    def id_blocks(self) -> Iterator[tuple[Array, Any]]:
+        """The lines and the IDs of all rows, some at a time."""
+        return ((parsed.lines, parsed.texts[0]) for parsed in read_ahead(self.read, self.chunks))
+
+    def place(self, line: int) -> str:
+        """Words for one of a block's ``lines``."""
+        rows = self.layout.rows
+        return f"line {line}" if rows is None else f"row {quoted(rows.index[line - 1])}"
+
+    def _all_totals(self) -> Array:
+        """This takes a pass, but only a file with a row that is named like a total needs it."""
+        if self._totals.shape[1] != len(self.layout.columns):
+            self._totals = np.sum([column_totals(self.rows(x).numbers) for x in self.chunks], 0)
+        return self._totals
+
+
+class MatrixReader(Reader):
+    """A matrix that stays in its file, and can be sliced within the context ``open()``."""
+
+    def __init__(self, open_: Callable[[], AbstractContextManager[Any]], layout: Layout) -> None:
+        self.open, options = open_, layout.options
+        with open_() as matrix:
+            if (
+                len(matrix.shape) != 2
+                or matrix.dtype.kind not in "iuf"
+                or not matrix.dtype.isnative
+            ):
+                raise UnscannableError(
+                    f"the array holds {matrix.dtype} in shape {matrix.shape}; to be scanned it "
+                    "must be a matrix of numbers in this machine's byte order, so use read_table"
+                )
+            if not matrix.shape[0]:
+                raise InputError(NO_ROWS)
+            self.chunks, layout = stored.row_spans(matrix), replace(layout, dtype=matrix.dtype)
+            self.stored_cells, self.by_columns = (
+                stored.stored_cells(matrix),
+                stored.reads_columns(matrix),
+            )
+            self.cost = stored.MAPPED if isinstance(matrix, np.memmap) else stored.PACKED
+        if (
+            (rows := layout.rows) is not None
+            and (options.where or options.drop_row)
+            and not options.id
+        ):
+            # Flags on the rows' labels are settled here: a frame of sparse columns is slow to make.
+            flags = Options(where=options.where, drop_row=options.drop_row)
+            chosen, left = choose(Table(rows.iloc[:, :0], rows), flags)
+            dropped = np.union1d(
+                layout.dropped, 1 + np.flatnonzero(~rows.index.isin(chosen.labels.index))
+            )
+            options = replace(options, where=left.where, drop_row=left.drop_row)
+            layout = replace(
+                layout, options=options, dropped=dropped, notes=chosen.notes + layout.notes
+            )
+        self.layout, edges = layout, [0, *(span.stop for span in self.chunks)]
+        self.counts = np.diff(edges - np.searchsorted(layout.dropped, edges, "right")).tolist()
+
+    def rows(self, chunk: slice, columns: slice = slice(None)) -> ParsedBlock:
+        with self.open() as matrix:
+            numbers = stored.sliced(matrix, chunk, columns)
+        numbers = np.asarray(numbers) if isinstance(numbers, np.memmap) else numbers
+        return matrix_block(numbers, chunk.start)
+
+    def head(self) -> ParsedBlock:
+        dropped = self.layout.dropped
+        first = np.count_nonzero(dropped == np.arange(1, len(dropped) + 1))
+        return self.read(slice(first, min(first + _HEAD_ROWS, self.chunks[-1].stop)))
+
+
+class SequentialChunks:
+    """Chunks that can only be reached by going through the ones before.
+
+    ``walk(number)`` yields numbered chunks, starting at that number or earlier. ``count`` may be
+    an estimate. Each thread keeps its place, so asking for chunks in rising order takes one walk.
+    """
+
+    def __init__(self, walk: Callable[[int], Iterator[tuple[int, Any]]], count: int) -> None:
+        self.walk, self.count = walk, count
+        self._cursor = threading.local()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return SequentialChunks, (self.walk, self.count)
+
+    def __len__(self) -> int:
+        return self.count
+
+    def __iter__(self) -> Iterator[Any]:
+        return (chunk for _, chunk in self.walk(0))
+
+    def __getitem__(self, number: int) -> Any:
+        cursor = self._cursor
+        if getattr(cursor, "number", number + 1) > number:
+            cursor.walk, cursor.number = self.walk(number), -1
+        while cursor.number < number:
+            cursor.number, cursor.chunk = next(cursor.walk)
+        return cursor.chunk
