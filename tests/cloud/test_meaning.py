@@ -271,6 +271,8 @@ def test_meshes_give_each_vertex_once(tmp_path):
     (tmp_path / "a.obj").write_text(text + "usemtl a\nf 3 2 1\nusemtl b\nf 1//1 2//1 3//1\n")
     assert read("a.obj").points.tolist() == [[500000.123, 2, 3], [4, 5, 6], [7, 8, 9]]
     assert_array_equal(read("a.obj").colors, 255 * np.eye(3))
+    (tmp_path / "plain.obj").write_text("v 1 2 3\nv 4 5 6\n")
+    assert (len(read("plain.obj")), read("plain.obj").colors) == (2, None)
     for kind in ("stl_ascii", "stl"):
         trimesh.creation.box([3, 2, 1]).export("a.stl", kind)
         assert len(read("a.stl")) == 8

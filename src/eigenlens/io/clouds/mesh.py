@@ -24,7 +24,8 @@ def read_obj(path: Path) -> Cloud:
     text = io.StringIO(b"".join(b"v %s\n" % b" ".join(x.split()) for x in vertices).decode())
     loaded = require("trimesh", "cloud").load(text, file_type="obj", process=False)
     check_count(len(loaded.vertices), len(vertices))
-    colors = dict(zip(COLORS, np.array(loaded.colors).T, strict=False))
+    channels = np.array(loaded.colors).T if len(loaded.colors) else ()
+    colors = dict(zip(COLORS, channels, strict=False))
     return Cloud(np.array(loaded.vertices), colors, notes=(_FACES,) if b"\nf " in data else ())
 
 
