@@ -251,14 +251,15 @@ def rice(folder, _):
     photos, whole = table.labels["photo"], table.labels["label"] == "whole"
     rates = {}
     for photo in photos[whole].unique():
-        plan = plan_monitor(table.with_rows(whole & (photos != photo)), None, None, False)
-        monitor = el.Monitor(RATE, sides=plan.sides)
-        monitor.fit(plan.table.values, groups=plan.table.labels[plan.groups])
+        good, groups, sides = plan_monitor(table.with_rows(whole & (photos != photo)), None, None)
+        monitor = el.Monitor(RATE, sides=sides)
+        monitor.fit(good.values, groups=good.labels[groups])
         alarms = pd.Series(monitor.predict(table.values[monitor.features_]) < 0, photos.index)
         by_photo = alarms.groupby(photos).mean()
         rates[photo] = {"grains": (photos == photo).sum(), "alarms": by_photo[photo]}
         rates[photo] |= by_photo.filter(like="broken").to_dict()
     print((frame := pd.DataFrame(rates).T).round(3).to_string())
+    print(pd.DataFrame(table.values.attrs["counts"]).sum(axis=1).to_string())
     print(f"Whole grains that alarm: {np.average(frame['alarms'], weights=frame['grains']):.1%}")
     print(frame.filter(like="broken").mean().round(3).to_string())
 

@@ -150,8 +150,7 @@ def fit(
         if "photo" in getattr(opened, "labels", ()):  # Only then is the code for pictures loaded.
             from eigenlens.commands.image.measure import plan_monitor
 
-            plan = plan_monitor(opened, groups, model.sides, bool(reading.columns))
-            rows, groups, model.sides = plan.table, plan.groups, plan.sides
+            rows, groups, model.sides = plan_monitor(opened, groups, model.sides)
         report = fit_table(model, rows, groups, page is not None)
         model.reading_ = remembered(reading, table, opened)
     _publish(model, report, saved, page, json)

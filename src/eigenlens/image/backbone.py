@@ -15,7 +15,7 @@ import numpy as np
 
 from eigenlens.core.errors import InputError, file_errors, require, warn
 from eigenlens.core.parameters import check_int
-from eigenlens.core.saving import Saveable, saves
+from eigenlens.core.saving import Saveable
 from eigenlens.core.threads import parallel
 from eigenlens.core.typing import Array
 from eigenlens.image.photos import Photo, attempt, resized, unit_range, with_channels
@@ -47,8 +47,6 @@ class FeatureSpec(Saveable):
     digest: str
     layer: int
     resolution: int
-
-    saved = saves("name", "revision", "digest", "layer", "resolution")
 
     @property
     def title(self) -> str:

@@ -1,7 +1,7 @@
 """Visual inspection: alarms on photos that are unlike the good ones, at a rate that holds."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -37,6 +37,7 @@ class Inspection:
     fault: str = ""
 
 
+@dataclass(eq=False, repr=False)
 class ImageMonitor(OutlierMixin, Saveable, BaseEstimator):
     """Alarms on photos with a region that is unlike any in the good photos.
 
@@ -93,22 +94,13 @@ class ImageMonitor(OutlierMixin, Saveable, BaseEstimator):
         "modes_", "limit_", "calibration_", "held_out_scores_", "features_", "notes_", "cautions_"
     )
 
-    def __init__(
-        self,
-        false_alarm: float = 0.01,
-        *,
-        backbone: Any = BACKBONE,
-        layer: int | None = None,
-        resolution: int = RESOLUTION,
-        modes: int | str = "auto",
-        device: str | None = None,
-    ) -> None:
-        self.false_alarm = false_alarm
-        self.backbone = backbone
-        self.layer = layer
-        self.resolution = resolution
-        self.modes = modes
-        self.device = device
+    false_alarm: float = 0.01
+    _: KW_ONLY
+    backbone: Any = BACKBONE
+    layer: int | None = None
+    resolution: int = RESOLUTION
+    modes: int | str = "auto"
+    device: str | None = None
 
     def fit(self, X: Any, y: object = None, groups: Any = None) -> Self:
         """Learn what good photos look like, and set the limit.

@@ -2,14 +2,12 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from eigenlens.core.wording import counted, listed
+from eigenlens.core.wording import counted
 from eigenlens.frames.table import Table
 from eigenlens.image.objects import PHOTO, POSITION, measure, placement
 from eigenlens.io.tables.csv_writer import write_csv
@@ -20,20 +18,8 @@ from eigenlens.report.content import Finding, Grid, Report
 FOLDER = "folder"
 
 _SHOWN_PHOTOS = 20
-# A column follows the camera and the light when the photos differ by this share of its variance,
-# beyond chance. From this many photos on, the monitor can learn that spread as well.
-_PHOTO_SHARE, _ENOUGH_PHOTOS = 0.1, 20
 # An object this much longer than wide becomes rounder when it breaks.
 _ELONGATED = 2.0
-
-
-@dataclass(frozen=True, eq=False)
-class MonitorPlan:
-    """A table, the label by which its rows are held out, and the sides that may alarm."""
-
-    table: Any
-    groups: str | None
-    sides: dict[str, str] | None
 
 
 def write_measurements(sources: Sequence[Path], out: Path, scale: float, touching: str) -> Report:
@@ -72,10 +58,10 @@ def is_measured(table: Any) -> bool:
     return len(table.labels) > 0 and placement(table.labels[POSITION].iloc[0]) is not None
 
 
-def plan_monitor(table: Any, groups: str | None, sides: Any, chosen: bool) -> MonitorPlan:
-    """The defaults for measured objects. ``chosen`` says that the user has chosen the columns."""
+def plan_monitor(table: Any, groups: str | None, sides: Any) -> tuple[Any, str | None, Any]:
+    """The same three, with the defaults for measured objects and notes that say so."""
     if not is_measured(table):
-        return MonitorPlan(table, groups, sides)
+        return table, groups, sides
     values, photos, notes = table.values, table.labels[PHOTO], []
     count = photos.nunique()
     if groups is None and count >= FEWEST_GROUPS:
@@ -91,26 +77,4 @@ def plan_monitor(table: Any, groups: str | None, sides: Any, chosen: bool) -> Mo
         notes.append(
             '"aspect" alarms only when low, as when broken; --sides aspect=both undoes it.'
         )
-    if not chosen and 1 < count < _ENOUGH_PHOTOS:
-        # The aspect depends on neither distance nor light.
-        follows = (_between_photos(values, photos) > _PHOTO_SHARE) & ~values.columns.isin(
-            ["aspect", *(sides or ())]
-        )
-        if follows.any() and not follows.all():
-            table = table.with_columns(~follows)
-            notes.append(
-                f"Left out, because they change from photo to photo with the distance or the "
-                f"light: {listed(values.columns[follows], 9)}. Fix the camera and the lamp, or "
-                f"give {_ENOUGH_PHOTOS} photos; --columns '*' keeps them."
-            )
-    return MonitorPlan(table.noting(*notes), groups, sides)
-
-
-def _between_photos(values: pd.DataFrame, photos: pd.Series) -> Any:
-    """Each column's intraclass correlation, by one-way analysis of variance."""
-    by_photo, rows, count = values.groupby(photos.to_numpy()), len(values), photos.nunique()
-    means = by_photo.transform("mean")
-    within = ((values - means) ** 2).sum() / max(rows - count, 1)
-    between = ((means - values.mean()) ** 2).sum() / (count - 1)
-    size = (rows - np.square(by_photo.size()).sum() / rows) / (count - 1)
-    return ((between - within) / (between + (size - 1) * within)).fillna(0).to_numpy()
+    return table.noting(*notes), groups, sides
