@@ -85,26 +85,17 @@ class _Fold:
 
 
 def _row_folds(values: Array, order: Array, parts: int, centers: bool) -> list[_Fold]:
-    """Errors are quadratic in the rows, so each fold is first reduced to at most p + 1 of them."""
-    counts, means, cores = [], [], []
-    for fold in range(parts):
-        rows = values[np.sort(order[fold::parts])]
-        counts.append(len(rows))
-        means.append(rows.mean(axis=0) * centers)
-        cores.append(compact(rows - means[-1]))
-    folds = []
+    """Errors are quadratic in ``[1, row]``, so each fold is first reduced to p + 1 such rows."""
+    members = [values[np.sort(order[fold::parts])] for fold in range(parts)]
+    cores = [compact(np.column_stack([np.ones(len(rows)), rows])) for rows in members]
+    folds, whole = [], values.sum(axis=0)
     for fold in track(range(parts), "Cross-validating", parts):
-        others = [other for other in range(parts) if other != fold]
-        count = len(values) - counts[fold]
-        mean = sum(counts[other] * means[other] for other in others) / count
-        pieces = [
-            np.vstack([core, np.sqrt(size) * (middle - mean)])
-            for size, middle, core in zip(counts, means, cores, strict=True)
-        ]
-        training = np.vstack([pieces[other] for other in others]) / np.sqrt(count)
-        variances, components = _leading(training)
-        total = float(np.vdot(training, training))
-        folds.append(_Fold(pieces[fold], variances, components, total))
+        count = len(values) - len(members[fold])
+        mean = centers * (whole - members[fold].sum(axis=0)) / count
+        pieces = [core[:, 1:] - core[:, :1] * mean for core in cores]
+        held_out = pieces.pop(fold)
+        training = np.vstack(pieces) / np.sqrt(count)
+        folds.append(_Fold(held_out, *_leading(training), float(np.vdot(training, training))))
     return folds
 
 

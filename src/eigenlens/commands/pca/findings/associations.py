@@ -36,8 +36,8 @@ def association_findings(
         text = _association(rows, names[kept:])
         if (test := overall.get(variable)) and len(names) > 1:
             text += (
-                f" Over PC1 to {names[-1]} the label explains {test.r_squared:.0%} of the variance "
-                f"(PERMANOVA, p = {test.p_value:.2g})."
+                f" Over PC1 to {names[-1]} the label explains {test.r_squared:.0%} of their "
+                f"variance (PERMANOVA, p = {test.p_value:.2g})."
             )
         yield Finding("association", text, value=rows["effect"].iloc[0])
     if len(more := variables[_MOST_ASSOCIATIONS:]):
