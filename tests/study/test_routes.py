@@ -86,6 +86,14 @@ def test_missing_cells_change_little(table, with_missing_cells):
     assert holed.differences["high"][0] > whole.differences["difference"][0]
 
 
+def test_a_fitted_model_stands_for_its_recipe(with_missing_cells):
+    X, model = with_missing_cells, el.ProbabilisticPCA(2).fit(with_missing_cells)
+    given, fresh = (
+        el.compare_routes(X, {"own": x, "unit": "standardize"}) for x in (model, "center")
+    )
+    pd.testing.assert_frame_equal(given.agreement, fresh.agreement)
+
+
 @pytest.mark.parametrize("routes", ["center", [], ["centre"]])
 def test_bad_routes_are_refused(table, routes):
     with pytest.raises(el.InputError, match="cent"):

@@ -75,7 +75,7 @@ class RouteComparison:
 
 def compare_routes(
     X: Data,
-    routes: Sequence[str] | Mapping[str, str],
+    routes: Sequence[str] | Mapping[str, Any],
     metadata: Data | None = None,
     *,
     n_components: int = 2,
@@ -92,7 +92,8 @@ def compare_routes(
     X : array, sparse matrix or frame of shape (n, p)
         NaN marks a missing cell.
     routes : list of str, or dict
-        Recipes such as ``["center", "log1p+iqr"]``, or names for them.
+        Recipes such as ``["center", "log1p+iqr"]``, or names for them. A dict may hold a model
+        that was fitted to ``X`` in place of its recipe, which saves fitting it again.
     metadata, order, groups : optional
         As for ``associate``.
     n_components : int
@@ -119,9 +120,9 @@ def compare_routes(
     """
     if isinstance(routes, str) or not hasattr(routes, "__len__") or not len(routes):
         raise InputError(f'routes={routes!r} is no list of recipes; give ["center", "standardize"]')
-    recipes = dict(routes) if isinstance(routes, Mapping) else {route: route for route in routes}
-    for recipe in recipes.values():
-        Recipe.parse(recipe)
+    named = dict(routes) if isinstance(routes, Mapping) else {route: route for route in routes}
+    models = [route if hasattr(route, "recipe_") else None for route in named.values()]
+    recipes = [str(getattr(x, "recipe_", None) or Recipe.parse(x)) for x in named.values()]
     source = open_source(X, Recipe())
     k = min(check_int("n_components", n_components, 1), *source.shape)
     level = check_fraction("level", level)
@@ -134,7 +135,7 @@ def compare_routes(
         variables, skipped = read_variables(frame := joined.frame, order)
         notes = joined.notes + skipped
     groups = groups_in(frame, groups)
-    fits = [fit_for_resampling(X, k, recipe) for recipe in recipes.values()]
+    fits = [fit_for_resampling(X, k, *route) for route in zip(recipes, models, strict=True)]
     notes += fit_notes(fits[0])
     rows = random_positions(source.shape[0], MOST_ROWS)
     if len(rows) < source.shape[0]:
@@ -150,7 +151,7 @@ def compare_routes(
         # Axes and effects move together, so both are scaled here to the rows that were compared.
         share = 1 if fits[0].source.missing else drawn.share * len(codes) / len(rows)
         deviations = np.stack(each, axis=-1) * np.sqrt(min(share, 1))
-    names = pd.Index(list(recipes), name="route")
+    names = pd.Index(list(named), name="route")
     associations = [
         (route, variable.name, effect, EFFECT_NAMES[variable.kind])
         for route, of_route in zip(names, sizes.T, strict=True)

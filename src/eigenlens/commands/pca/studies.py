@@ -111,7 +111,7 @@ def run_studies(table: Table, settings: Settings, scan: ScannedTable | None = No
             notes += steady.notes
     if studied and values.shape[1] > 1:
         with _optional("The comparison of scalings", notes):
-            routes = _routes(table, settings, lowest, groups, resample)
+            routes = _routes(table, settings, model, lowest, groups, resample)
             notes += routes.notes
     tested = reading.scores.iloc[:, :studied]
     if table.labels.shape[1]:
@@ -208,7 +208,7 @@ def _with_later_scores(
 
 
 def _routes(
-    table: Table, settings: Settings, lowest: float, groups: Dependence, resample: bool
+    table: Table, settings: Settings, model: Any, lowest: float, groups: Dependence, resample: bool
 ) -> RouteComparison:
     """The chosen recipe beside the usual alternatives."""
     values, labels = table.values, table.labels.drop(columns=list(settings.adjust))
@@ -224,9 +224,12 @@ def _routes(
     if len(rows) < len(values):
         notes.append(f"Scalings were compared on a random {len(rows):,} rows.")
         values, labels, groups = values.iloc[rows], labels.iloc[rows], groups.take(rows)
+    named = {recipe: recipe for recipe in recipes}
+    if model.n_samples_ == len(values) and model.n_components_ > 1:
+        named[str(own)] = model
     routes = compare_routes(
         values,
-        list(dict.fromkeys(recipes)),
+        named,
         labels if labels.shape[1] else None,
         order={name: levels for name, levels in settings.order.items() if name in labels},
         groups=groups,
