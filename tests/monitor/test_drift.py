@@ -6,7 +6,7 @@ import pytest
 from scipy.signal import lfilter
 
 import eigenlens as el
-from benchmarks.monitor_cases import alarm_rate, simulate
+from benchmarks.monitor_cases import alarm_rate, first_cause_rate, simulate
 from eigenlens.core.errors import UnsupportedRateWarning
 from eigenlens.monitor.series import ewma, ewma_span
 from eigenlens.sources import tiles
@@ -88,6 +88,20 @@ def test_very_slow_rows_keep_the_rate_and_a_short_run_warns():
         with pytest.warns(UnsupportedRateWarning, match="still drifting|Slow, and so"):
             rates.append(alarm_rate(el.Monitor().fit(rows[500:1000]), rows[1000:]))
     assert np.median(rates) < 0.02
+
+
+def test_a_drift_that_shows_only_between_two_columns_is_found():
+    rows = np.random.default_rng(0).normal(size=(2000, 4))
+    rows[:, 1] = rows[:, 0] + 0.05 * rows[:, 1] + np.arange(2000) / 1000
+    monitor = el.Monitor().fit(rows[:500])
+    assert monitor.drifting_features_ == [0, 1]
+    assert alarm_rate(monitor, rows[500:]) < 0.03
+
+
+@pytest.mark.parametrize("seed", [0, 3])
+def test_the_true_cause_ranks_first_in_a_stationary_series(seed):
+    good, new = simulate(500, 10, "AR(0.9)", seed, new=200)
+    assert first_cause_rate(el.Monitor().fit(good), good, new) >= 0.95
 
 
 def test_independent_rows_are_judged_alone():

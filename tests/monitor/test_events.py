@@ -46,6 +46,12 @@ def test_sensors_that_moved_together_are_both_named(fitted):
     assert set(features[:2]) == {"flow", "pressure"}
 
 
+def test_a_value_beyond_its_range_is_called_by_that_side(fitted):
+    monitor, good, _ = fitted
+    rows = pd.DataFrame([good.mean()] * 10).assign(level=[44.0] * 9 + [60.0])
+    assert monitor.events(rows)["causes"][0].startswith("level high (60; normal")
+
+
 def test_dead_frozen_and_blank(fitted):
     monitor, _, new = fitted
     rows = new.copy()

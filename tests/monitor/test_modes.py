@@ -96,6 +96,22 @@ def test_a_named_side_alarms_about_as_a_cut_on_it_does(tmp_path):
     np.testing.assert_array_equal(by_position.predict(broken.to_numpy()), monitor.predict(broken))
 
 
+def test_a_named_side_finds_as_much_when_the_other_columns_differ_between_lots():
+    good, broken, lot = grains(1000, 0), grains(1000, 2, 0.8), np.arange(1000) % 4
+    good = good.assign(shade=good["shade"] + 4.0**lot, cracks=0)
+    monitor = el.Monitor(0.05, modes=1, sides={"length": "low", "cracks": "high"})
+    monitor.fit(good, groups=lot)
+    cut = (broken["length"] < good["length"].quantile(0.05)).mean()
+    assert alarm_rate(monitor, broken.assign(cracks=0)) > cut - 0.04
+    assert alarm_rate(monitor, good.assign(cracks=-1)) < 0.07
+    assert alarm_rate(monitor, good.assign(cracks=1)) == 1
+
+
+def test_a_few_gaussian_rows_make_no_modes():
+    fits = (el.Monitor(n_components=1).fit(simulate(40, 5, "Gaussian", x)[0]) for x in range(40))
+    assert {monitor.n_modes_ for monitor in fits} == {1}
+
+
 def test_a_skewed_column_does_not_hide_its_short_tail():
     random = np.random.default_rng(0)
     good = np.column_stack([random.lognormal(0, 1, 2000) + 5, random.normal(size=(2000, 3))])

@@ -15,7 +15,7 @@ from functools import cached_property
 
 import numpy as np
 
-from eigenlens.core.saving import Saveable, saves
+from eigenlens.core.saving import Saveable
 from eigenlens.core.typing import Array, Tile
 from eigenlens.monitor.covariance import ShrunkCovariance
 from eigenlens.monitor.drift import LOOKBACK, Drift
@@ -62,11 +62,6 @@ class AlarmRule(Saveable):
     change_score: float = 0.0
     change_distance: float = 0.0
     rounding: float = 0.0
-
-    saved = saves(
-        *("false_alarm", "statistic", "lags", "run", "max_missing"),
-        *("limit", "t2_limit", "spe_limit", "change_score", "change_distance", "rounding"),
-    )
 
     @property
     def history_rows(self) -> int:
@@ -118,8 +113,6 @@ class Smoothing(Saveable):
     usual: float
     mean: Mode
 
-    saved = saves("weight", "cap", "usual", "mean")
-
     def average(self, residuals: Array, distances: Array) -> Array:
         """The moving average of the capped residuals, which starts from the centre of ``mean``."""
         center = self.mean.center
@@ -169,7 +162,7 @@ class Baseline(Saveable):
         That of all the rows together, which gives T² and SPE.
     modes
         Empty if that covariance serves.
-    sides : (varying columns,) array or None
+    sides : (columns,) array or None
         −1 for a column that may alarm only when low, +1 only when high, and else 0.
     fences : (2, varying columns) array or None
         How far each level may go down, and up.
@@ -192,11 +185,6 @@ class Baseline(Saveable):
     medians: Array = field(default_factory=lambda: np.zeros(3))
     ranges: Array | None = None
     patience: Array | None = None
-
-    saved = saves(
-        *("covariance", "rule", "modes", "drift", "sides", "fences", "smoothing"),
-        *("weights", "medians", "ranges", "patience"),
-    )
 
     @cached_property
     def history_rows(self) -> int:
@@ -249,14 +237,15 @@ class Baseline(Saveable):
         unreadable = np.isnan(block[:, : levels.shape[1]]).all(axis=1)
         breaches = self._breaches(levels)
         block[unreadable] = self.mixture[0].center
-        statistics, nearest, steady, leverage = self._distances(block, levels)
+        sides = None if self.sides is None else self.sides[rows.varying]
+        statistics, nearest, steady, leverage = self._distances(block, levels, sides)
         charts, mean = np.zeros((3, len(block))), None
         charts[ROW] = rule.row_scores(statistics)
         if (smoothing := self.smoothing) is not None:
             average = smoothing.average(nearest.residuals, steady)
             # A cell that takes no part in its own row's distance takes none here.
             average[nearest.free[:, : levels.shape[1]]] = np.nan
-            mean = nearest_mode([smoothing.mean], average, self.sides)
+            mean = nearest_mode([smoothing.mean], average, sides)
             # Averaging shrinks the noise, but not the error of a slope.
             charts[MEAN] = mean.distances / (1 + leverage * (2 / smoothing.weight - 1))
             charts[SPREAD] = smoothing.spread(np.where(unreadable, np.nan, steady))
@@ -267,13 +256,15 @@ class Baseline(Saveable):
         statistics[SCORE] = rule.run_scores(np.where(unreadable | np.isnan(score), np.inf, score))
         return Judgement(statistics, charts, nearest, steady, mean, moves, breaches)
 
-    def _distances(self, block: Array, levels: Array) -> tuple[Array, Nearest, Array, Array]:
+    def _distances(
+        self, block: Array, levels: Array, sides: Array | None
+    ) -> tuple[Array, Nearest, Array, Array]:
         """The statistics, the nearest modes, the distances apart from trends, and the leverages."""
         filled, missing = self.whole.residuals(block)
         statistics, lags = self.covariance.distances(filled), self.rule.lags
         nearest = Nearest(np.zeros(len(block), int), statistics[DISTANCE], filled, missing)
-        if self.modes or self.sides is not None:
-            sides = None if self.sides is None else np.tile(self.sides, lags + 1)
+        if self.modes or sides is not None:
+            sides = None if sides is None else np.tile(sides, lags + 1)
             nearest = nearest_mode(self.mixture, block, sides)
             statistics[DISTANCE] = nearest.distances
         steady, leverage = nearest.distances.copy(), np.zeros(len(block))
@@ -307,4 +298,6 @@ class Baseline(Saveable):
         steps = tiles.dense(source.apply_steps(window)[:, constant])
         steps = steps - source.recipe.columns.center[constant]
         moved = np.abs(steps) > self.rule.tolerances(source.recipe, source.precision.itemsize)
+        if self.sides is not None:
+            moved &= steps * self.sides[constant] >= 0
         return np.where(moved, np.sign(steps), 0)

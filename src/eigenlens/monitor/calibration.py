@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from eigenlens.core.errors import InputError
-from eigenlens.core.saving import Saveable, saves
+from eigenlens.core.saving import Saveable
 from eigenlens.core.typing import Array
 from eigenlens.monitor.baseline import AlarmRule
 from eigenlens.monitor.covariance import LEAST_SHRINKAGE
@@ -58,8 +58,6 @@ class Calibration(Saveable):
     dependence: float
     held_out_rate: float
     false_alarm: float
-
-    saved = saves("method", "order", "n_rows", "dependence", "held_out_rate", "false_alarm")
 
     @property
     def effective_rows(self) -> float:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from eigenlens.core.saving import Saveable, saves
+from eigenlens.core.saving import Saveable
 from eigenlens.core.typing import Array
 from eigenlens.stats.covariance import SpikedCovariance
 from eigenlens.stats.distances import DISTANCE, SPE, T2, squared_residuals, statistic_weights
@@ -40,8 +40,6 @@ class ShrunkCovariance(Saveable):
     variances: Array
     shrinkage: float
     k: int
-
-    saved = saves("components", "variances", "shrinkage", "k")
 
     @cached_property
     def shrunk(self) -> SpikedCovariance:

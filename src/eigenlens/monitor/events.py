@@ -1,5 +1,6 @@
 """Events: a run of alarms, or sensors that died or froze, with its times and causes."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -117,9 +118,7 @@ class EventLog:
 
     def add(self, source: Source, stamps: pd.Index, review: Review) -> None:
         """Take the next rows, their labels, and what the monitor found in them."""
-        step = -(-_BLOCK_CELLS // source.width)
-        for start in range(0, len(stamps), step):
-            rows = slice(start, min(start + step, len(stamps)))
+        for rows in tiles.spans(len(stamps), 1 + _BLOCK_CELLS // source.width):
             part = Review(*(column[rows] for column in vars(review).values()))
             self._add(tiles.dense(source.read(rows)), stamps[rows], part)
 
@@ -233,10 +232,8 @@ def range_text(low: float, high: float) -> str:
 def _digits(value: float, low: float, high: float) -> str:
     """With enough digits to show where the value lies in a narrow range."""
     size, span = max(abs(low), abs(high)), high - low
-    digits = 3 + int(min(max(np.log10(size / span), 0), 9)) if span > 0 else 8
-    if 1e-5 < abs(value) < 1e12:
-        return np.format_float_positional(value, digits, fractional=False, trim="-")
-    return f"{value:.{digits}g}"
+    digits = 3 + int(min(max(math.log10(size / span), 0), 9)) if 0 < span < np.inf else 8
+    return f"{float(f'{value:.{digits}g}'):.12g}"  # The second format avoids an exponent.
 
 
 def _number(value: float) -> float | None:

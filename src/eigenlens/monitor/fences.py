@@ -33,7 +33,9 @@ def find_fences(fit: TrainingFit, baseline: Baseline) -> tuple[Array | None, flo
     """How far each varying column's level may go down and up, and the rate that this spends."""
     rate, width, spent = baseline.rule.false_alarm, len(fit.rows.spread), 0.0
     fences = np.ones((2, width)) * (_guards(fit, rate) if fit.order.serial else np.inf)
-    sides = np.array([[-1], [1]]) * (0 if baseline.sides is None else baseline.sides)
+    sides = np.array([[-1], [1]]) * (
+        0 if baseline.sides is None else baseline.sides[fit.rows.varying]
+    )
     if fit.count >= _FEWEST_ROWS and baseline.rule.run == 1:
         sample = fit.sample[:, :width]
         ordered = np.sort(sample, axis=0)

@@ -3,17 +3,20 @@
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+from scipy import special
 
 from eigenlens.core.linalg import safe_divide
+from eigenlens.core.progress import track
 from eigenlens.core.typing import Array, Tile
 from eigenlens.monitor.baseline import MEAN, ROW, SPREAD, Baseline, Smoothing
 from eigenlens.monitor.calibration import Calibration, checked_limit, set_limits
-from eigenlens.monitor.covariance import LEAST_SHRINKAGE
+from eigenlens.monitor.covariance import LEAST_SHRINKAGE, ShrunkCovariance
 from eigenlens.monitor.events import learn_patience
 from eigenlens.monitor.fences import find_fences
-from eigenlens.monitor.folds import make_folds
+from eigenlens.monitor.folds import Folds, make_folds
+from eigenlens.monitor.holdout import hold_out
 from eigenlens.monitor.mixture import Mode
-from eigenlens.monitor.modes import fit_modes, local_fit
+from eigenlens.monitor.partition import assign, find_cuts
 from eigenlens.monitor.rows import MonitorRows
 from eigenlens.monitor.sensors import RANGE_TAIL
 from eigenlens.monitor.series import ewma_span, runs
@@ -21,10 +24,13 @@ from eigenlens.monitor.training import Settings, TrainingFit
 from eigenlens.sources import tiles
 from eigenlens.sources.sampling import take
 from eigenlens.stats.autocorrelation import middle_stretch
+from eigenlens.stats.covariance import SpikedCovariance
 from eigenlens.stats.distances import DISTANCE
 from eigenlens.stats.limits import lognormal_outlier_cutoff
 from eigenlens.stats.quantiles import column_quantiles
 
+# Each mode is scaled so that this share of its held-out rows lies beyond the χ² quantile.
+_MODE_TAIL = 0.1
 # The newest row's weight in the moving mean, and the rows that calibrating it takes.
 _WEIGHT, _FEWEST_TO_SMOOTH = 0.2, 100
 # Each moving average gets this share of the distance's rate: it gives few independent scores.
@@ -65,7 +71,7 @@ class BaselineFit:
 def fit_baseline(fit: TrainingFit, settings: Settings) -> BaselineFit:
     """Learn the charts that the rows call for, and set their limit on held-out rows."""
     rule, rows, rate = settings.rule, fit.rows, settings.rule.false_alarm
-    modes, labels, distances = fit_modes(fit, settings.modes)
+    modes, labels, distances = _modes(fit, settings.modes)
     baseline = Baseline(fit.covariance, replace(rule, statistic="combined"), modes, rows.drift)
     nearest, fitted, steady = _in_sample(rows, baseline)
     # A row that is nearer to another mode than to its own has not been fitted there.
@@ -83,7 +89,7 @@ def fit_baseline(fit: TrainingFit, settings: Settings) -> BaselineFit:
     inflation, charts = distances / np.maximum(fitted, LEAST_SHRINKAGE), np.zeros((3, len(labels)))
     charts[ROW] = distances
     if settings.sides is not None:
-        baseline = replace(baseline, sides=settings.sides[rows.varying])
+        baseline = replace(baseline, sides=settings.sides)
         _, fitted, steady = _in_sample(rows, baseline)
         charts[ROW] = inflation * fitted
     if (weight := _weight(fit, settings.smoothing)) < 1:
@@ -106,6 +112,42 @@ def fit_baseline(fit: TrainingFit, settings: Settings) -> BaselineFit:
         baseline, rule=rule, weights=weights, medians=medians, ranges=ranges, patience=patience
     )
     return BaselineFit(fit, baseline, calibration, labels, distances, excursions & ~frozen, stuck)
+
+
+def _modes(fit: TrainingFit, wanted: int | None) -> tuple[tuple[Mode, ...], Array, Array]:
+    """The modes, largest first, and each row's mode and held-out distance there.
+
+    There are no modes if one is enough. A row that took no part has a distance of NaN.
+    """
+    rows, distances, cuts = fit.rows, fit.held_out[DISTANCE].copy(), []
+    if wanted != 1 and rows.source.recipe.centers:
+        groups = fit.order.groups
+        codes = np.arange(len(fit.sample)) if groups is None else groups[fit.chosen]
+        cuts = find_cuts(fit.sample, fit.covariance.components, wanted, codes)
+    if not cuts:
+        return (), np.zeros(len(distances), int), distances
+    labels = rows.map(lambda *window: assign(cuts, rows.block(*window))).astype(int)
+    labels = np.argsort(np.argsort(-np.bincount(labels[fit.used]), kind="stable"))[labels]
+    modes = []
+    for label in track(range(len(cuts) + 1), "Fitting the modes"):
+        own = fit.used & (labels == label)
+        center, covariance, held = _local_fit(rows, make_folds(own, fit.order, 0, rows.width, True))
+        scale = np.quantile(held[own], 1 - _MODE_TAIL) / special.chdtri(rows.width, _MODE_TAIL) or 1
+        modes.append(Mode.of(center, covariance, float(scale), float(own.sum() / fit.count)))
+        distances[own] = held[own] / scale
+    return tuple(modes), labels, distances
+
+
+def _local_fit(rows: MonitorRows, folds: Folds) -> tuple[Array, SpikedCovariance, Array]:
+    """The centre and shrunk covariance of the rows in the folds, and their held-out distances."""
+    held_out = hold_out(rows, folds, local=True)
+    if not held_out.variances.sum() > LEAST_SHRINKAGE**2:
+        # The rows are all alike, as at a standstill; any other row is far from them.
+        point = ShrunkCovariance(np.eye(1, rows.width), np.full(1, LEAST_SHRINKAGE), 1, 0)
+        return held_out.center, point.shrunk, np.where(folds.used, 0.0, np.nan)
+    shrinkage = held_out.best_shrinkage()
+    covariance = ShrunkCovariance(held_out.components, held_out.variances, shrinkage, 0)
+    return held_out.center, covariance.shrunk, held_out.statistics(shrinkage)[DISTANCE]
 
 
 def _in_sample(rows: MonitorRows, baseline: Baseline) -> Array:
@@ -179,7 +221,7 @@ def _smoothing(
     ).windowed(replace(baseline, smoothing=smoothing).history_rows)
     reach = max(fit.order.correlated_rows, ewma_span(weight) // 2)
     folds = make_folds(fit.used, replace(fit.order, correlated_rows=reach), 0, means.width)
-    center, covariance, held = local_fit(means, folds)
+    center, covariance, held = _local_fit(means, folds)
     fitted = means.map(lambda *window: covariance.mahalanobis(means.block(*window) - center))
     if drift is not None:
         spread = np.zeros((1 + len(covariance.variances), width))

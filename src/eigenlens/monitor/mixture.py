@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from eigenlens.core.saving import Saveable, saves
+from eigenlens.core.saving import Saveable
 from eigenlens.core.typing import Array
 from eigenlens.stats.covariance import SpikedCovariance
 
@@ -27,8 +27,6 @@ class Mode(Saveable):
     variances: Array
     noise: float
     share: float = 1.0
-
-    saved = saves("center", "components", "variances", "noise", "share")
 
     @classmethod
     def of(

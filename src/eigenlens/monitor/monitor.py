@@ -1,6 +1,7 @@
 """A detector of defects and faults, trained on good rows, whose false-alarm rate holds."""
 
 from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self, cast
 
 import numpy as np
@@ -39,6 +40,7 @@ _ERRORS = 2
 _LEAST_SMOOTHING = 0.01
 
 
+@dataclass(eq=False, repr=False)
 class Monitor(OutlierMixin, MonitorScoringMixin):
     """Alarms on rows that are unlike the good rows it was trained on.
 
@@ -126,42 +128,24 @@ class Monitor(OutlierMixin, MonitorScoringMixin):
     array([ 1, -1])
     """
 
-    saved = saves("calibration_", "n_samples_", "outliers_", "notes_", "cautions_", "reading_")
+    false_alarm: float = 0.01
+    _: KW_ONLY
+    modes: int | str = "auto"
+    sides: Mapping[Any, str] | None = None
+    drift: bool = True
+    smoothing: float | str = "auto"
+    n_components: int | float | str = "auto"
+    preprocess: str = "standardize"
+    row_order: str = "auto"
+    lags: int = 0
+    run: int = 1
+    robust: bool = False
+    statistic: str = "combined"
+    limits: str = "held-out"
+    shrinkage: float | str = "auto"
+    max_missing: float = 0.75
 
-    def __init__(
-        self,
-        false_alarm: float = 0.01,
-        *,
-        modes: int | str = "auto",
-        sides: Mapping[Any, str] | None = None,
-        drift: bool = True,
-        smoothing: float | str = "auto",
-        n_components: int | float | str = "auto",
-        preprocess: str = "standardize",
-        row_order: str = "auto",
-        lags: int = 0,
-        run: int = 1,
-        robust: bool = False,
-        statistic: str = "combined",
-        limits: str = "held-out",
-        shrinkage: float | str = "auto",
-        max_missing: float = 0.75,
-    ) -> None:
-        self.false_alarm = false_alarm
-        self.modes = modes
-        self.sides = sides
-        self.drift = drift
-        self.smoothing = smoothing
-        self.n_components = n_components
-        self.preprocess = preprocess
-        self.row_order = row_order
-        self.lags = lags
-        self.run = run
-        self.robust = robust
-        self.statistic = statistic
-        self.limits = limits
-        self.shrinkage = shrinkage
-        self.max_missing = max_missing
+    saved = saves("calibration_", "n_samples_", "outliers_", "notes_", "cautions_", "reading_")
 
     def fit(self, X: Data, y: object = None, groups: Data | None = None) -> Self:
         """Learn what good rows look like, and set the limit.

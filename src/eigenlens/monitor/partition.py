@@ -23,6 +23,8 @@ _APART = 1.8
 # With the centres at 0 and 1, the density between them must dip to this share of either peak.
 # So many rows are added to both, or a few would leave a gap by chance.
 _GRID, _BANDWIDTH, _DIP, _CHANCE = np.linspace(-0.3, 1.3, 17), 0.08, 0.33, 3
+# A cut without even this slight a dip is not refined.
+_FLAT = 0.9
 # A half that is nearer to this many rows of the other, for each of its own, would hide its faults.
 _MOST_TAKEN = 0.5
 # A sensor is coarsely rounded if this share of its values repeat another.
@@ -139,7 +141,10 @@ def _refined(white: Array, groups: Array, second: Array) -> tuple[Array, float, 
         if not _are_enough(groups, second):
             return None
         axis, places = _discriminant(white, second)
-        second = places > _valley(places)[0]
+        threshold, dip = _valley(places)
+        if dip > _FLAT:
+            return None
+        second = places > threshold
     if not _are_enough(groups, second):
         return None
     # Each side is cut into two contiguous folds, so a mode may be one stretch of the rows.
@@ -173,10 +178,8 @@ def _halves(*parts: Array) -> tuple[Array, Array]:
 
 
 def _are_enough(groups: Array, second: Array) -> bool:
-    return all(
-        len(x) >= _FEWEST_ROWS and len(np.unique(x)) >= _FEWEST_GROUPS
-        for x in (groups[second], groups[~second])
-    )
+    sizes = (np.bincount(groups[side]) for side in (second, ~second))
+    return all(x.sum() >= _FEWEST_ROWS and np.count_nonzero(x) >= _FEWEST_GROUPS for x in sizes)
 
 
 def _valley(places: Array) -> tuple[float, float]:

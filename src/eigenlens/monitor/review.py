@@ -17,6 +17,8 @@ from eigenlens.stats.recipe import Recipe
 # After the first cause, a feature is named if it has this share of the score, or of the first's.
 _LEAST_SHARE, _LEAST_OF_FIRST = 0.1, 0.5
 VERDICTS = np.array(["normal", "alarm", "unreadable"], object)
+# The statistics and modes of a window, and a function that explains some of its rows.
+_Judged = tuple[Array, Array, Callable[[Array], Array]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,8 +110,7 @@ class Reviewer:
         verdict, shares = 1 * (score > limit) + (score == np.inf), found[:, 5 + causes :]
         return Review(verdict, t2, spe, score, counts[:, 0], counts[:, 1], counts[:, 2:], shares)
 
-    def _judge(self, window: Tile, part: slice) -> tuple[Array, Array, Callable[[Array], Array]]:
-        """The statistics and modes of a window, and a function that explains some of its rows."""
+    def _judge(self, window: Tile, part: slice) -> _Judged:
         recipe, alone = self.rows.source.recipe, len(self._views) == 1
         if not alone or (plain := self.first.measure_plain(window, recipe)) is None:
             return self._judge_fully(window, part)
@@ -119,9 +120,7 @@ class Reviewer:
 
         return plain, np.zeros(len(window), int), explain
 
-    def _judge_fully(
-        self, window: Tile, part: slice
-    ) -> tuple[Array, Array, Callable[[Array], Array]]:
+    def _judge_fully(self, window: Tile, part: slice) -> _Judged:
         found = [baseline.judge(rows, window, part) for baseline, rows in self._views]
         limits = np.array(
             [[x.rule.t2_limit, x.rule.spe_limit, x.rule.limit] for x, _ in self._views]

@@ -75,7 +75,7 @@ def sensitivity(recipe: Recipe, baseline: Baseline) -> Array:
         power[alone] = safe_divide(sudden, room[ROW])[alone]
         power *= np.square(drift.gain)
     if (fences := baseline.fences) is not None:
-        sides = np.zeros(width) if baseline.sides is None else baseline.sides
+        sides = 0 if baseline.sides is None else baseline.sides[varying]
         power = np.maximum(power, np.where(sides, fences.min(axis=0), fences.max(axis=0)) ** -2)
     shifts = np.where(recipe.dropped(len(varying)), np.inf, 0)
     with np.errstate(divide="ignore"):

@@ -12,11 +12,10 @@ from eigenlens.core.parameters import check_count_or_fraction
 from eigenlens.core.typing import Array, Tile
 from eigenlens.monitor.baseline import AlarmRule
 from eigenlens.monitor.covariance import LEAST_SHRINKAGE, ShrunkCovariance
-from eigenlens.monitor.drift import LOOKBACK
+from eigenlens.monitor.drift import LOOKBACK, find_drift
 from eigenlens.monitor.folds import RowOrder, make_folds, read_order
 from eigenlens.monitor.holdout import HeldOut, hold_out
 from eigenlens.monitor.rows import MonitorRows
-from eigenlens.monitor.trends import find_drift
 from eigenlens.selection.evidence import Evidence
 from eigenlens.selection.sample import QUICK
 from eigenlens.solvers.robust.robpca import fit_resistant

@@ -18,6 +18,7 @@ from eigenlens.monitor.events import MOST_CAUSES, EventLog
 from eigenlens.monitor.monitor import Monitor
 from eigenlens.monitor.review import Review, Reviewer
 from eigenlens.monitor.stamps import row_stamps
+from eigenlens.sources import tiles
 from eigenlens.sources.open import open_source
 
 #: The summary lists this many alarms, and keeps this many notes, so that a stream may be endless.
@@ -145,9 +146,8 @@ class CheckAccumulator:
         if len(self.monitor.covariance_.variances) > 1:
             scores = self.monitor.project(values, 2, history=self._history)
             columns |= {name: column.to_numpy() for name, column in scores.items()}
-        places, step = review.features[:, :_CAUSES], 1 + _BLOCK_CELLS // values.shape[1]
-        own = np.empty(places.shape)
-        for rows in (slice(start, start + step) for start in range(0, len(values), step)):
+        own = np.empty((places := review.features[:, :_CAUSES]).shape)
+        for rows in tiles.spans(len(values), 1 + _BLOCK_CELLS // values.shape[1]):
             self.readings.add(cells := values.iloc[rows].to_numpy(float), stamps[rows])
             own[rows] = np.take_along_axis(cells, places[rows], axis=1)
         for rank in range(places.shape[1]):

@@ -74,15 +74,11 @@ def roles(monitor: Monitor) -> Array:
     """How the newest normal judges each column, in a few words."""
     recipe, baseline = monitor.baselines_[-1]
     varying = np.flatnonzero(~recipe.columns.constant)
-    words = np.where(recipe.dropped(monitor.n_features_in_), "not watched", "any change").astype(
-        object
-    )
-    words[varying] = "level"
+    words = np.full(monitor.n_features_in_, "any change", object)
+    words[varying], words[recipe.dropped(len(words))] = "level", "not watched"
     if (drift := baseline.drift) is not None:
         words[varying[drift.slopes.any(axis=0)]] = "relation to drifting columns"
         words[varying[drift.anchors]] = "changes"
     if baseline.sides is not None:
-        words[varying] += np.array(["", ", if high", ", if low"], object)[
-            baseline.sides.astype(int)
-        ]
+        words += np.array(["", ", if high", ", if low"], object)[baseline.sides.astype(int)]
     return words
