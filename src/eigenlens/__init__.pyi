@@ -5,8 +5,8 @@ from . import plot as plot
 from .adapt.adapted import Adapted as Adapted
 from .adapt.aligner import Aligner as Aligner
 from .adapt.covariance import CovarianceAligner as CovarianceAligner
-from .adapt.gap.gap import DomainGap as DomainGap
-from .adapt.gap.gap import domain_gap as domain_gap
+from .adapt.gap import DomainGap as DomainGap
+from .adapt.gap import domain_gap as domain_gap
 from .adapt.subspace import SubspaceAligner as SubspaceAligner
 from .adapt.whitener import Whitener as Whitener
 from .commands.pca.analyze import analyze as analyze

@@ -129,6 +129,8 @@ def office(shared_data, name):
 def test_photos_stored_by_class_are_no_time_series(shared_data):
     amazon, dslr, webcam = (office(shared_data, x)[0] for x in ("amazon", "dslr", "webcam"))
     assert el.domain_gap(amazon, webcam, n_permutations=19).block == 1
+    cameras = el.domain_gap(dslr, webcam, n_permutations=19)
+    assert (cameras.block, cameras.p_value) == (1, 0.05)
     shuffled = map(np.random.default_rng(0).permutation, (dslr, webcam))
     assert el.domain_gap(*shuffled, n_permutations=19).suggested_block == 1
 

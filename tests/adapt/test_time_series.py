@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 from scipy.signal import lfilter
 
 import eigenlens as el
-from eigenlens.adapt.gap.permutations import Permutations, block_codes
+from eigenlens.adapt.dependence import Units
+from eigenlens.adapt.permutations import Permutations
 from eigenlens.adapt.trial import held_out_trial
 
 
@@ -96,6 +97,6 @@ def test_independent_rows_need_no_runs_and_long_runs_are_refused():
 
 @given(st.integers(2, 60), st.integers(2, 60), st.integers(1, 12))
 def test_every_permutation_has_the_sizes_of_the_domains(rows, others, block):
-    units = block_codes((rows, others), block)
+    units = [Units(block=block)] * 2
     drawn = Permutations.draw((rows, others), 9, units, np.random.default_rng(0))
     assert (drawn.to_target(0, rows + others).sum(axis=1) == others).all()

@@ -26,6 +26,28 @@ def _offered(method: str) -> Callable[[Any], Any]:
     return available_if(lambda self: hasattr(getattr(self, "estimator_", _parts(self)[1]), method))
 
 
+def _on_target_rows(name: str) -> Any:
+    """The estimator's method of this name."""
+
+    def method(self: "Adapted", X: Data, **params: Any) -> Any:
+        """What the estimator's method of this name gives for target rows.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame of shape (n, p)
+        **params
+            Passed to the estimator.
+
+        Returns
+        -------
+        array
+        """
+        return self._call(name, X, **params)
+
+    method.__name__, method.__qualname__ = name, f"Adapted.{name}"
+    return _offered(name)(method)
+
+
 def _parts(model: Any) -> tuple[Any, Any]:
     """The aligner and the estimator, which may have been given alone."""
     if model.estimator is None and not hasattr(model.aligner, "transform_target"):
@@ -42,7 +64,8 @@ class Adapted(Saveable, MetaEstimatorMixin, BaseEstimator):
     Parameters
     ----------
     aligner : Aligner, CovarianceAligner or SubspaceAligner, optional
-        By default ``Aligner()``, which is given a classifier's labels.
+        By default ``Aligner()``. It is given a classifier's labels, and since only the classifier
+        sees its rows, ``extent="auto"`` then becomes ``"discriminant"``.
     estimator : any scikit-learn estimator, including a Pipeline
         With the default aligner it may come first: ``Adapted(estimator)``.
 
@@ -125,77 +148,12 @@ class Adapted(Saveable, MetaEstimatorMixin, BaseEstimator):
         rows = self._train(X, y, target, params)
         return _as_given(self.estimator_.transform(rows), X, "transform")
 
-    @_offered("predict")
-    def predict(self, X: Data, **params: Any) -> Any:
-        """The estimator's predictions for target rows.
-
-        Parameters
-        ----------
-        X : array, sparse matrix or frame of shape (n, p)
-        **params
-            Passed to the estimator's ``predict``.
-
-        Returns
-        -------
-        array of shape (n,)
-        """
-        return self._call("predict", X, **params)
-
-    @_offered("predict_proba")
-    def predict_proba(self, X: Data) -> Any:
-        """The class probabilities of target rows.
-
-        Parameters
-        ----------
-        X : array, sparse matrix or frame of shape (n, p)
-
-        Returns
-        -------
-        array of shape (n, classes)
-        """
-        return self._call("predict_proba", X)
-
-    @_offered("predict_log_proba")
-    def predict_log_proba(self, X: Data) -> Any:
-        """The logarithms of the class probabilities of target rows.
-
-        Parameters
-        ----------
-        X : array, sparse matrix or frame of shape (n, p)
-
-        Returns
-        -------
-        array of shape (n, classes)
-        """
-        return self._call("predict_log_proba", X)
-
-    @_offered("decision_function")
-    def decision_function(self, X: Data) -> Any:
-        """The decision values of target rows.
-
-        Parameters
-        ----------
-        X : array, sparse matrix or frame of shape (n, p)
-
-        Returns
-        -------
-        array of shape (n,) or (n, classes)
-        """
-        return self._call("decision_function", X)
-
-    @_offered("score_samples")
-    def score_samples(self, X: Data) -> Any:
-        """The estimator's score for each target row.
-
-        Parameters
-        ----------
-        X : array, sparse matrix or frame of shape (n, p)
-
-        Returns
-        -------
-        array of shape (n,)
-        """
-        return self._call("score_samples", X)
+    predict = _on_target_rows("predict")
+    predict_proba = _on_target_rows("predict_proba")
+    predict_log_proba = _on_target_rows("predict_log_proba")
+    decision_function = _on_target_rows("decision_function")
+    score_samples = _on_target_rows("score_samples")
+    transform = _on_target_rows("transform")
 
     @_offered("score")
     def score(self, X: Data, y: Data = None, sample_weight: Data = None) -> Any:
@@ -212,20 +170,6 @@ class Adapted(Saveable, MetaEstimatorMixin, BaseEstimator):
         """
         params = {} if sample_weight is None else {"sample_weight": sample_weight}
         return self._call("score", X, y, **params)
-
-    @_offered("transform")
-    def transform(self, X: Data) -> Any:
-        """The estimator's transform of target rows.
-
-        Parameters
-        ----------
-        X : array, sparse matrix or frame of shape (n, p)
-
-        Returns
-        -------
-        array of shape (n, outputs)
-        """
-        return self._call("transform", X)
 
     @_offered("get_feature_names_out")
     def get_feature_names_out(self, input_features: Data = None) -> Array:
@@ -263,10 +207,9 @@ class Adapted(Saveable, MetaEstimatorMixin, BaseEstimator):
     def __sklearn_tags__(self) -> Any:
         tags, estimator = super().__sklearn_tags__(), _parts(self)[1]
         inner = deepcopy(tags if estimator is None else get_tags(estimator))
-        for part in ("estimator_type", "target_tags", "classifier_tags", "regressor_tags"):
-            setattr(tags, part, getattr(inner, part))
-        tags.transformer_tags = inner.transformer_tags
-        tags.input_tags.sparse = True
+        for kind in ("target", "classifier", "regressor", "transformer"):
+            setattr(tags, f"{kind}_tags", getattr(inner, f"{kind}_tags"))
+        tags.estimator_type, tags.input_tags.sparse = inner.estimator_type, True
         return tags
 
     def _train(self, X: Data, y: Data, target: Data, params: dict[str, Any]) -> Data:
@@ -280,6 +223,8 @@ class Adapted(Saveable, MetaEstimatorMixin, BaseEstimator):
             )
         X, y = gathered(X) if is_batches(X) else X, to_host(y)
         aligner = clone(aligner).set_output(transform="default")
+        if is_classifier(estimator) and getattr(aligner, "extent", None) == "auto":
+            aligner.set_params(extent="discriminant")
         aligner.fit(X, y if is_classifier(estimator) else None, target=target)
         # The estimator sees names whenever it was trained on them, whatever it is given later.
         rows = labelled(aligner.transform(to_host(X)), X, list(aligner.get_feature_names_out()))
@@ -292,7 +237,9 @@ class Adapted(Saveable, MetaEstimatorMixin, BaseEstimator):
         ours = isinstance(self.estimator_, Model) and self.container_ is None
         rows = self.aligner_.transform_target(X if ours else to_host(X))
         if frame_kind(rows) != self.container_:
-            rows = _as_container(rows, self.container_, list(self.aligner_.get_feature_names_out()))
+            rows, names = np.asarray(rows), self.aligner_.get_feature_names_out()
+            if self.container_:
+                rows = frame_of(dict(zip(names, rows.T, strict=True)), self.container_)
         result = getattr(self.estimator_, method)(rows, *to_host(args), **params)
         return result if ours else _as_given(result, X, method)
 
@@ -304,10 +251,3 @@ def _as_given(result: Any, X: Data, method: str) -> Any:
     if is_tracked(X) and method not in ("predict", "score"):
         warn_no_gradient(f"Adapted.{method}", "its estimator works on NumPy arrays")
     return like_tensor(result, X, method == "transform")
-
-
-def _as_container(rows: Data, kind: str | None, names: list[str]) -> Data:
-    values = np.asarray(rows)
-    if kind is None:
-        return values
-    return frame_of(dict(zip(names, values.T, strict=True)), kind)

@@ -1,14 +1,15 @@
 """Moving each class of the source towards its own rows in the target, by one affine map.
 
 The target's classes are estimated by self-training, as in joint distribution adaptation (Long et
-al., 2013). The map acts on the discriminant directions, and shortens what is left.
+al., 2013). The map acts on the discriminant directions.
 """
+
+from collections.abc import Callable
 
 import numpy as np
 from scipy.special import softmax
 
-from eigenlens.adapt.evidence import class_means, nearest_distances, unit_rows
-from eigenlens.adapt.linear_map import LinearMap
+from eigenlens.core.linalg import safe_divide
 from eigenlens.core.typing import Array
 from eigenlens.models.pca import PCA
 
@@ -23,18 +24,17 @@ _NEIGHBOURS = 5
 _STEP = 0.5
 # Class means must classify the source nearly as well as its neighbours do, or they are not used.
 _MOST_ACCURACY_LOST = 0.2
-# What may be kept of the variation that does not tell the classes apart.
-_KEPT = (1.0, 0.75, 0.5)
 # Classes that lie this much closer together than others are not told apart by the map.
 _CLOSE_CLASSES = 1e-3
 
 
 def class_map(
     source: Array, members: Array, target: Array, shares: Array
-) -> tuple[LinearMap, Array] | None:
-    """The map and the offset to apply after it; None if class means do not describe the source.
+) -> Callable[[float], tuple[Array, Array]] | None:
+    """The map's matrix and offset, given how much it keeps of the other directions' length.
 
-    ``members`` has a 1 for each source row's class, and ``shares`` are the target's.
+    ``members`` has a 1 for each source row's class, and ``shares`` are the target's. The result is
+    None if class means do not describe the source.
     """
     pooled = np.vstack([source, target])
     model = PCA(min(_COMPONENTS, *pooled.shape)).set_output(transform="default").fit(pooled)
@@ -46,36 +46,31 @@ def class_map(
     if not _means_classify(scores[: len(source)], known, members):
         return None
     weights = _self_trained(known, members, unknown, shares)
-    centre = source.mean(axis=0)
+    centre, own = source.mean(axis=0), members.mean(axis=0)
     centred, means = source - centre, class_means(source, members) - centre
     # A class that is rare in the target is estimated mostly from its neighbours' strays.
-    counts = weights.sum(axis=0)
-    trust = np.minimum(counts / (len(target) * members.mean(axis=0)), 1)
+    trust = np.minimum(weights.mean(axis=0) / own, 1)
     moves = _STEP * trust[:, None] * (class_means(target, weights) - centre - means)
-    drift = members.mean(axis=0) @ moves
-    coordinates = _class_coordinates(centred, means)
+    # Ridge LDA reads a row as a mixture of the class means.
+    scatter, identity = centred.T @ centred, np.eye(len(centre))
+    directions = np.linalg.solve(scatter + scatter.trace() / min(centred.shape) * identity, means.T)
+    mixture = directions @ np.linalg.pinv(means @ directions, _CLOSE_CLASSES, hermitian=True)
 
-    def keeping(kept: float) -> LinearMap:
-        gains = moves - drift + (1 - kept) * means
-        return LinearMap((coordinates, gains), np.full(len(centre), kept))
+    def keeping(kept: float) -> tuple[Array, Array]:
+        matrix = kept * identity + mixture @ (moves - own @ moves + (1 - kept) * means)
+        return matrix, centre + own @ moves - centre @ matrix
 
-    def coverage(linear: LinearMap) -> float:
-        return float(nearest_distances(linear(centred), target - centre - drift).mean())
-
-    best = min(map(keeping, _KEPT), key=coverage)
-    return best, centre + drift - best(centre)
+    return keeping
 
 
-def _class_coordinates(centred: Array, means: Array) -> Array:
-    """The (p, classes) matrix that reads a row as a mixture of the class means, by ridge LDA."""
-    rows, columns = centred.shape
-    ridge = np.vdot(centred, centred) / min(rows, columns)
-    if columns <= rows:
-        directions = np.linalg.solve(centred.T @ centred + ridge * np.eye(columns), means.T)
-    else:
-        inner = np.linalg.solve(centred @ centred.T + ridge * np.eye(rows), centred @ means.T)
-        directions = means.T - centred.T @ inner
-    return directions @ np.linalg.pinv(means @ directions, _CLOSE_CLASSES, hermitian=True)
+def class_means(rows: Array, members: Array) -> Array:
+    """A mean for each column of ``members``, which holds the rows' weights."""
+    return safe_divide(members.T @ rows, members.sum(axis=0)[:, None])
+
+
+def unit_rows(rows: Array) -> Array:
+    """Each row over its length."""
+    return safe_divide(rows, np.linalg.norm(rows, axis=1, keepdims=True))
 
 
 def _scatter(rows: Array, weights: Array) -> tuple[Array, Array]:

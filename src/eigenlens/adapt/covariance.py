@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from eigenlens.adapt.affine import AffineAligner
+from eigenlens.adapt.base import AffineAligner
 from eigenlens.adapt.linear_map import LinearMap
 from eigenlens.adapt.pair import in_domain
 from eigenlens.adapt.shrinkage import (

@@ -1,43 +1,143 @@
-"""What two samples say about whether, and how far, one should be moved towards the other."""
+"""What two samples say about whether, and how far, one should be moved towards the other.
 
-from collections.abc import Iterable
+The rows are in random order, so that the first of them are a sample too.
+"""
+
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from eigenlens.adapt.classes import class_map, class_means, unit_rows
+from eigenlens.adapt.covariance import transport_map
+from eigenlens.adapt.shrinkage import estimate_covariance
 from eigenlens.core.typing import Array
+from eigenlens.sources.learning import open_training
+from eigenlens.stats.recipe import Recipe
 
+# Neighbours are sought among this many rows of each sample. Tests and votes use fewer: what they
+# then miss is too small to matter.
+_SEARCHED_ROWS, _TESTED_ROWS = 2000, 1000
 # A moment differs when none of these relabellings of the rows gives as large a difference: 0.5%.
 _PERMUTATIONS = 199
-# The test looks at this many rows of each sample. What it then misses is too small to matter.
-_TESTED_ROWS = 1000
-# A step is worse than the best when the paired difference exceeds this many standard errors.
+# Fewer rows cannot show a covariance or make a cluster, and a test needs twice as many.
+_FEWEST_ROWS = 10
+# With as many columns as rows, half of the way to the target's covariance did best on real shifts.
+_WIDE_SHARE = 0.5
+# Such a covariance is mostly noise. Without classes to mend that, it must bring rows this much
+# closer, per share of the way.
+_NOISY_GAIN = 0.06
+# One distance is longer than another when their paired difference exceeds this many errors.
 _ERRORS = 2.0
-# Class shares are read from this many neighbours of each target row, in this many rounds.
+# Without labels, this many clusters of the source stand in for its classes.
+_CLUSTERS = 8
+# Class shares are read from this many neighbours of each target row. They and the clusters are
+# found in this many rounds.
 _VOTERS, _ROUNDS = 5, 10
-# Under a real shift with equal shares, the votes were off by up to this total variation distance.
-_LEAST_SHARE_CHANGE = 0.2
+# Votes are off by about this total variation distance; twice that if a shift is ignored.
+_VOTE_ERROR = 0.1
 # Votes that nearly all go to one class show that the rows were too far apart to be matched.
 _COLLAPSE = 0.95
-# A test on fewer rows would miss a real shift.
-_ROWS_TO_CLEAR = 20
+# What a discriminant map may keep of the variation that does not tell the classes apart.
+_KEPT = (1.0, 0.75, 0.5)
 
 
-def moments_differ(source: Array, target: Array) -> tuple[bool, bool]:
-    """Whether the means differ, and the covariances. The rows are in random order.
+@dataclass(frozen=True, eq=False)
+class Move:
+    """``rows @ matrix + offset``. Directions that the samples lack are multiplied by ``gain``."""
+
+    extent: str
+    matrix: Array
+    offset: Array
+    gain: float = 1.0
+    share: float = 0.0
+    class_shares: Array | None = None
+
+    def __call__(self, rows: Array) -> Array:
+        return rows @ self.matrix + self.offset
+
+
+def supported_move(
+    source: Array, target: Array, labels: Array | None, ratio: float, discriminant: bool
+) -> Move:
+    """The furthest step that the samples support. ``labels`` are the source's class codes.
+
+    ``ratio`` is the target's spread over the source's, in the directions that the samples lack.
+    """
+    rows, others = source[:_SEARCHED_ROWS], target[:_SEARCHED_ROWS]
+    members = _clusters(rows) if labels is None else _members(labels[:_SEARCHED_ROWS])
+    like, centre, identity = source, source.mean(axis=0), np.eye(source.shape[1])
+    alone = _shares_alone(rows, members, others)
+    shares = _changed_shares(rows, members, others, labels is not None) if alone is None else alone
+    nothing = Move("nothing", identity, 0 * centre, class_shares=None if labels is None else shares)
+    if shares is not None:
+        like, centre = _at_shares(rows, members, shares), shares @ class_means(rows, members)
+    fewest = min(len(like), len(target))
+    means, covariances = _moments_differ(like, target)
+    covariances &= fewest >= _FEWEST_ROWS
+    if alone is not None or not (means or covariances):
+        return nothing
+    most = max(_WIDE_SHARE, 1 - len(centre) / fewest)
+    start = (
+        estimate_covariance(open_training(like, Recipe()), divisor=True) if covariances else None
+    )
+
+    def steps(goal: Array) -> list[Move]:
+        moves = [nothing, replace(nothing, extent="mean", offset=goal.mean(axis=0) - centre)]
+        if start is None:
+            return moves
+        end = estimate_covariance(open_training(goal, Recipe()), divisor=False)
+        change = transport_map(start.covariance, end.covariance, wide=False).matrix() - identity
+        for share in (most / 2, most):
+            matrix = identity + share * change
+            offset, gain = goal.mean(axis=0) - centre @ matrix, 1 + share * (ratio - 1)
+            moves.append(Move("covariance", matrix, offset, gain, share, nothing.class_shares))
+        return moves
+
+    # A target with other class shares is covered best by the source as it is, and a target with
+    # added noise by a source that has not been stretched to imitate the noise.
+    cost = _NOISY_GAIN * (1 - most) / _WIDE_SHARE * (labels is None)
+    distances = [_chamfer(x(rows), others[1::2]) * (1 + cost * x.share) for x in steps(target[::2])]
+    best = min(distances, key=np.mean)
+    chosen = max(step for step, each in enumerate(distances) if not _longer(each, best))
+    move = steps(target)[chosen] if chosen else nothing
+    if labels is None or not (chosen and covariances):
+        return move
+    return _with_classes(move, rows, members, others, _KEPT if discriminant else _KEPT[:1])
+
+
+def _with_classes(
+    move: Move, rows: Array, members: Array, others: Array, kept: tuple[float, ...]
+) -> Move:
+    shares = members.mean(axis=0) if move.class_shares is None else move.class_shares
+    if (keeping := class_map(move(rows), members, others, shares)) is None:
+        return move
+
+    def followed(share: float) -> Move:
+        matrix, offset = keeping(share)
+        extent, offset = "classes" if share == 1 else "discriminant", move.offset @ matrix + offset
+        gain = move.gain * share
+        return replace(move, extent=extent, matrix=move.matrix @ matrix, offset=offset, gain=gain)
+
+    return min(map(followed, kept), key=lambda each: _chamfer(each(rows), others).mean())
+
+
+def _moments_differ(source: Array, target: Array) -> tuple[bool, bool]:
+    """Whether the means differ, and the covariances.
 
     Both are permutation tests of the unbiased maximum mean discrepancy (Gretton et al., 2012), with
     a linear kernel, and with a quadratic one on rows less their own sample's mean. Heavy tails
     blunt the second, so it is also run on the rows' directions alone.
     """
     samples = source[:_TESTED_ROWS], target[:_TESTED_ROWS]
-    signs = np.concatenate(
-        [np.full(len(x), sign / len(x)) for x, sign in zip(samples, (1, -1), strict=True)]
-    )
+    sizes = np.array([len(x) for x in samples])
+    signs = np.repeat([1, -1] / sizes, sizes).astype(np.float32)
     others = np.random.default_rng(0).permuted(np.tile(signs, (_PERMUTATIONS, 1)), axis=1)
     labellings = np.vstack([signs, others])
 
     def exceeds(rows: Array, degree: int) -> bool:
-        kernel = (rows @ rows.T) ** degree
+        rows = rows.astype(np.float32)
+        kernel = rows @ rows.T.copy()
+        kernel **= degree
         np.fill_diagonal(kernel, 0)
         kernel -= kernel.sum(axis=1, keepdims=True) / (len(rows) - 1)
         np.fill_diagonal(kernel, 0)
@@ -49,77 +149,72 @@ def moments_differ(source: Array, target: Array) -> tuple[bool, bool]:
     return exceeds(pooled - pooled.mean(axis=0), 1), exceeds(own, 2) or exceeds(unit_rows(own), 2)
 
 
-def nearest_distances(source: Array, target: Array) -> Array:
-    """The distance from each target row to the nearest source row: the Chamfer distance's terms."""
-    nearest = source[_excess_squares(source, target).argmin(axis=1)]
-    return np.linalg.norm(target - nearest, axis=1)
+def _nearest(source: Array, target: Array) -> Array:
+    """The position of each target row's nearest source row."""
+    source, target = ((x - target.mean(axis=0)).astype(np.float32) for x in (source, target))
+    closeness = target @ source.T
+    closeness -= np.vecdot(source, source) / 2
+    return np.asarray(closeness.argmax(axis=1))
 
 
-def furthest_supported(candidates: Iterable[Array], target: Array) -> int:
-    """The last of these versions of the source that covers the target as well as any other.
-
-    A target with other class shares is covered best by the source as it is, and a target with added
-    noise by a source that has not been stretched to imitate the noise.
-    """
-    distances = np.array([nearest_distances(rows, target) for rows in candidates])
-    excess = distances - distances[distances.mean(axis=1).argmin()]
-    margin = _ERRORS * excess.std(axis=1) / np.sqrt(len(target))
-    return int(np.flatnonzero(excess.mean(axis=1) <= margin)[-1])
+def _chamfer(source: Array, target: Array) -> Array:
+    """The terms of the Chamfer distance: from each target row to the nearest source row."""
+    return np.linalg.norm(target - source[_nearest(source, target)], axis=1)
 
 
-def changed_shares(source: Array, members: Array, target: Array) -> Array | None:
-    """The target's class shares, if they plainly differ from the source's.
+def _longer(first: Array, second: Array) -> bool:
+    excess = first - second
+    return bool(excess.mean() > _ERRORS * excess.std() / np.sqrt(len(excess)))
 
-    ``members`` has a 1 for each source row's class. Shares and mean shift are estimated in turn,
-    since either would pass for the other. Neighbours are found by angle, which has fewer hubs.
-    """
-    own, means = members.mean(axis=0), class_means(source, members)
-    centre = source.mean(axis=0)
-    directions = unit_rows(source - centre)
-    products, shares = (target - target.mean(axis=0)) @ directions.T, own
-    voters = min(_VOTERS, len(source) // len(own))
+
+def _members(codes: Array) -> Array:
+    """A column for each class, with a 1 for each of its rows."""
+    return np.equal.outer(codes, np.unique(codes)).astype(float)
+
+
+def _clusters(rows: Array) -> Array:
+    """The members of k-means clusters of the rows' directions."""
+    directions = unit_rows(rows - rows.mean(axis=0))
+    centres = directions[: min(_CLUSTERS, len(rows) // _FEWEST_ROWS + 1)]
     for _ in range(_ROUNDS):
-        similarity = products + directions @ (shares @ means - centre)
-        nearest = np.argpartition(-similarity, voters - 1, axis=1)[:, :voters]
-        shares = members[nearest].mean(axis=(0, 1))
-    if not _shares_differ(shares, own) or shares.max() > _COLLAPSE:
-        return None
-    shifted = (source + (target.mean(axis=0) - x @ means) for x in (own, shares))
-    return shares if furthest_supported(shifted, target) else None
+        members = _members(_nearest(centres, directions))
+        centres = class_means(directions, members)
+    return members
 
 
-def _shares_differ(first: Array, second: Array) -> bool:
-    """Whether two sets of class shares differ by more than their estimates usually err."""
-    return bool(np.abs(first - second).sum() / 2 >= _LEAST_SHARE_CHANGE)
-
-
-def shares_alone(source: Array, members: Array, target: Array) -> Array | None:
-    """The target's class shares, if they differ from the source's and explain all the rest."""
-    shares = members[_excess_squares(source, target).argmin(axis=1)].mean(axis=0)
-    if not _shares_differ(shares, members.mean(axis=0)):
-        return None
-    like = at_shares(source, members, shares)
-    return shares if len(like) >= _ROWS_TO_CLEAR and not any(moments_differ(like, target)) else None
-
-
-def at_shares(rows: Array, members: Array, shares: Array) -> Array:
+def _at_shares(rows: Array, members: Array, shares: Array) -> Array:
     """A random part of the rows that has about these class shares."""
     odds = members @ (shares / members.mean(axis=0))
     return rows[np.random.default_rng(0).random(len(rows)) * odds.max() < odds]
 
 
-def _excess_squares(source: Array, target: Array) -> Array:
-    """Squared distances of shape (target rows, source rows), less a constant in each row."""
-    centre = target.mean(axis=0)
-    source = source - centre
-    return np.vecdot(source, source) - 2 * (target - centre) @ source.T
+def _shares_alone(source: Array, members: Array, target: Array) -> Array | None:
+    """The target's class shares, if they differ from the source's and explain all the rest."""
+    shares = members[_nearest(source, target)].mean(axis=0)
+    like = _at_shares(source, members, shares)
+    if np.abs(shares - members.mean(axis=0)).sum() / 2 < 2 * _VOTE_ERROR:
+        return None
+    return None if len(like) < 2 * _FEWEST_ROWS or any(_moments_differ(like, target)) else shares
 
 
-def class_means(rows: Array, members: Array) -> Array:
-    """A mean for each column of ``members``, which holds the rows' weights."""
-    return members.T @ rows / np.maximum(members.sum(axis=0), np.finfo(float).tiny)[:, None]
+def _changed_shares(source: Array, members: Array, target: Array, known: bool) -> Array | None:
+    """The target's class shares under a shift, if they plainly differ from the source's.
 
-
-def unit_rows(rows: Array) -> Array:
-    """Each row over its length."""
-    return rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), np.finfo(float).tiny)
+    Shares and mean shift are estimated in turn, since either would pass for the other. Neighbours
+    are found by angle, which has fewer hubs.
+    """
+    own, means, centre = members.mean(axis=0), class_means(source, members), source.mean(axis=0)
+    directions = unit_rows(source - centre)
+    products = np.float32((target - target.mean(axis=0))[:_TESTED_ROWS] @ directions.T)
+    shares, voters = own, min(_VOTERS, len(source) // len(own))
+    for _ in range(_ROUNDS):
+        similarity = products + np.float32(directions @ (shares @ means - centre))
+        nearest = np.argpartition(similarity, -voters, axis=1)[:, -voters:]
+        before, shares = shares, members[nearest].mean(axis=(0, 1))
+        if np.abs(shares - before).sum() < _VOTE_ERROR / _ROUNDS:
+            break
+    if np.abs(shares - own).sum() / 2 < _VOTE_ERROR or shares.max() > _COLLAPSE:
+        return None
+    plain, voted = (_chamfer(source - x @ means, target - target.mean(0)) for x in (own, shares))
+    # Clusters may be mere slices of one cloud, so their shares must prove themselves.
+    return shares if (not _longer(voted, plain) if known else _longer(plain, voted)) else None

@@ -38,11 +38,6 @@ class LinearMap(Saveable):
     saved = saves("factors", "diagonal", "following")
 
     @classmethod
-    def identity(cls, width: int) -> "LinearMap":
-        """The map that changes nothing."""
-        return cls((np.zeros((width, 0)), np.zeros((0, width))), np.ones(width))
-
-    @classmethod
     def power(cls, covariance: SpikedCovariance, exponent: float) -> "LinearMap":
         """The map by a symmetric power of a covariance."""
         power = covariance.power(exponent)
@@ -99,12 +94,6 @@ class LinearMap(Saveable):
     def then(self, other: "LinearMap") -> "LinearMap":
         """This map followed by ``other``."""
         return replace(self, following=self.following.then(other) if self.following else other)
-
-    def partly(self, share: float) -> "LinearMap":
-        """``share`` of the way from the identity to this map, which no other may follow."""
-        diagonal = np.zeros(self.shape[0]) if self.diagonal is None else self.diagonal
-        first, *rest = self.factors
-        return LinearMap((share * first, *rest), share * diagonal + (1 - share))
 
     def transposed(self) -> "LinearMap":
         """The map whose matrix is the transpose of this one's."""

@@ -84,6 +84,13 @@ def about_own_mean(domain: Source, shared: Recipe) -> Source:
     return domain.with_(recipe=replace(shared, learnt=own))
 
 
+def mean_shift(source: Source, target: Source) -> Array:
+    """The target's mean less the source's, after ``about_own_mean``, in preprocessed units."""
+    start, goal = source.recipe.columns, target.recipe.columns
+    low = goal.center_low - start.center_low
+    return (goal.center - start.center + low) * start.inverse_scale
+
+
 def most_components(pair: tuple[Source, Source], asked: object) -> int:
     """How many components to find in each domain, given the ``n_components`` that was asked."""
     rows, columns = min(domain.shape[0] for domain in pair), pair[0].shape[1]

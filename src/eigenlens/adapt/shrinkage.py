@@ -43,7 +43,9 @@ class Estimate:
     intensity: float = 0.0
 
 
-def estimate_covariance(source: Source, shrinkage: float | str, *, divisor: bool) -> Estimate:
+def estimate_covariance(
+    source: Source, shrinkage: float | str = "auto", *, divisor: bool
+) -> Estimate:
     """The covariance of the preprocessed rows.
 
     A ``divisor`` will whiten new rows, so ``"auto"`` keeps its variances at or above their

@@ -79,35 +79,6 @@ class SubspaceAligner(AffineMixin, BaseAligner, ComponentModel):
         """Where a source row of zeros goes."""
         return np.asarray(-self.coefficients_ @ self.recipe_.columns.center)
 
-    def transform(self, X: Data) -> Array:
-        """Source rows as scores on the target's components.
-
-        Parameters
-        ----------
-        X : array, sparse matrix or frame of shape (n, p)
-
-        Returns
-        -------
-        array of shape (n, k)
-        """
-        rows = self._open_rows(X, "source")
-        return products.scores(rows, self._projection())
-
-    def transform_target(self, X: Data) -> Data:
-        """The scores of target rows.
-
-        Parameters
-        ----------
-        X : array, sparse matrix or frame of shape (n, p)
-
-        Returns
-        -------
-        array or frame of shape (n, k)
-        """
-        rows = self._open_rows(X, "target")
-        scores = products.scores(rows, self.target_components_)
-        return self._target_output(scores, X)
-
     def to_target_units(self, X: Data) -> Array:
         """The rows of the target's subspace that have these scores.
 
@@ -119,13 +90,15 @@ class SubspaceAligner(AffineMixin, BaseAligner, ComponentModel):
         -------
         array of shape (n, p)
         """
-        rows = self._open_scores(X)
-        components = self.target_components_
-        rows = rows.with_(dtype=np.result_type(rows.precision, components))
-        undo = self.target_recipe_.undo
-        return map_rows(
-            rows, lambda tile: undo(tiles.dense(tile) @ components), components.shape[1]
-        )
+        rows, basis, recipe = self._open_scores(X), self.target_components_, self.target_recipe_
+        rows = rows.with_(dtype=np.result_type(rows.precision, basis))
+        return map_rows(rows, lambda tile: recipe.undo(tiles.dense(tile) @ basis), basis.shape[1])
+
+    def _moved(self, rows: Source) -> Array:
+        return products.scores(rows, self._projection())
+
+    def _comparable(self, rows: Source) -> Array:
+        return products.scores(rows, self.target_components_)
 
     def _align(self, source: Source, target: Source, y: Data) -> tuple[Recipe, Recipe]:
         asked = _DEFAULT_SHARE if self.n_components is None else self.n_components

@@ -8,17 +8,17 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.ensemble import ExtraTreesClassifier
 
-from eigenlens.adapt.block_length import BLOCK_LAGS, Block, block_length, pooled_groups
-from eigenlens.adapt.gap.gap import LEAST_PERMUTATIONS, DomainGap, domain_gap
-from eigenlens.adapt.pair import DOMAINS, Stacked, in_domain, open_pair
+from eigenlens.adapt.dependence import BLOCK_LAGS, Block, Units, dependent_units
+from eigenlens.adapt.gap import LEAST_PERMUTATIONS, DomainGap, domain_gap
+from eigenlens.adapt.pair import learn_together, open_pair
 from eigenlens.core.errors import InputError
+from eigenlens.core.linalg import safe_divide
 from eigenlens.core.memory import require_memory
 from eigenlens.core.typing import Array, Data
 from eigenlens.models.pca import PCA
 from eigenlens.sources import tiles
-from eigenlens.sources.learning import learn
+from eigenlens.sources.sampling import take
 from eigenlens.sources.source import Source
 from eigenlens.stats.dependence import one_row_each
 from eigenlens.stats.recipe import Recipe
@@ -27,8 +27,8 @@ from eigenlens.stats.recipe import Recipe
 _HELD_OUT_SHARE, _MOST_HELD_OUT = 1 / 3, 1500
 # Held-out rows of a time series lie this many decorrelation lags apart.
 _LAGS_APART = 2
-#: With fewer rows in a domain, too few could be held out to have a covariance worth comparing.
-LEAST_ROWS = 15
+# With fewer rows in a domain, too few could be held out to have a covariance worth comparing.
+_LEAST_ROWS = 15
 # Trees cut along columns. This many principal components let them see correlations too.
 _TREE_COMPONENTS = 16
 _TREES, _LEAF_ROWS, _FOLDS = 60, 2, 4
@@ -100,30 +100,14 @@ def held_out_trial(
     >>> bool(trial.before.accuracy > 0.95 > 0.65 > trial.after.accuracy)
     True
     """
-    recipe = Recipe.parse(aligner.preprocess)
-    pair = open_pair(source, target, recipe)
-    domains = []
-    for name, domain in zip(DOMAINS, pair, strict=True):
-        if domain.shape[0] < LEAST_ROWS:
-            raise InputError(
-                f"the {name} has {domain.shape[0]} rows, and holding some out needs {LEAST_ROWS}"
-            )
-        with in_domain(name):
-            domains.append(learn(domain))
-    pooled = learn(Stacked(*pair, recipe))
-    random = np.random.default_rng(0)
-    codes = pooled_groups(pair, groups, block)
-    units = (None, None) if codes is None else np.split(codes, [pair[0].shape[0]])
-    splits = [
-        _split(domain.shape[0], block_length(block, domain).block, each, random)
-        for domain, each in zip(domains, units, strict=True)
-    ]
-    (fit_source, held_source), (fit_target, held_target) = (
-        [values[positions] for positions in split]
-        for values, split in zip((_stepped(x, pooled.recipe) for x in domains), splits, strict=True)
-    )
-    labels = None if classes is None else np.asarray(classes)[splits[0][0]]
-    aligner = clone(aligner).set_params(preprocess=pooled.recipe.scaling)
+    pair = open_pair(source, target, Recipe.parse(aligner.preprocess))
+    recipe, random = learn_together(*pair), np.random.default_rng(0)
+    pooled, other = (domain.with_(recipe=recipe).in_float64() for domain in pair)
+    source_units, target_units = dependent_units((pooled, other), groups, block)
+    fitted, fit_source, held_source = _split(pooled, "source", source_units, random)
+    _, fit_target, held_target = _split(other, "target", target_units, random)
+    labels = None if classes is None else np.asarray(classes)[fitted]
+    aligner = clone(aligner).set_params(preprocess=Recipe.parse(aligner.preprocess).scaling)
     aligner.set_output(transform="default").fit(fit_source, labels, target=fit_target)
     moved = aligner.transform(held_source)
     if hasattr(aligner, "to_target_units"):
@@ -137,16 +121,15 @@ def held_out_trial(
     return HoldOutEvaluation(before, after, goal, float(chance))
 
 
-def classifier_accuracy(first: Array, second: Array) -> float:
+def _classifier_accuracy(first: Array, second: Array) -> float:
     """How often a forest, tested on rows that it has not seen, tells which sample a row is from."""
+    from sklearn.ensemble import ExtraTreesClassifier  # Slow to load, and --quick does without.
+
     count = min(len(first), len(second))
     rows = np.vstack([first[:count], second[:count]])
-    components = PCA(min(_TREE_COMPONENTS, *rows.shape), whiten=True).set_output(
-        transform="default"
-    )
-    spread = rows.std(axis=0)
+    components = PCA(min(_TREE_COMPONENTS, *rows.shape), whiten=True)
     # The forest works in float32, and takes values within 1e-7 for equal.
-    standard = (rows - rows.mean(axis=0)) / np.where(spread, spread, 1)
+    standard = safe_divide(rows - rows.mean(axis=0), rows.std(axis=0))
     features = np.hstack([standard, components.fit_transform(standard)])
     labels, folds = np.repeat([0, 1], count), np.tile(np.arange(count) % _FOLDS, 2)
     right = 0
@@ -157,38 +140,30 @@ def classifier_accuracy(first: Array, second: Array) -> float:
     return right / len(rows)
 
 
-def _stepped(domain: Source, shared: Recipe) -> Array:
-    """All the rows, after the shared steps."""
-    rows, columns = domain.shape
-    require_memory(16 * rows * columns, "a held-out trial", "pass fewer rows")
-    domain = domain.with_(recipe=shared.unlearnt())
-    return domain.map(
-        lambda tile, _: tiles.dense(domain.apply_steps(tile)),
-        (columns,),
-        np.float64 if shared.steps else domain.precision,
-        domain.tile_size(),
-    )
-
-
 def _split(
-    rows: int, block: int, groups: Array | None, random: np.random.Generator
-) -> tuple[Array, Array]:
-    """The positions of the rows to fit on and, in random order, of those held out."""
-    positions = np.arange(rows)
-    if groups is None and block > 1:
-        count = int(rows * _HELD_OUT_SHARE)
-        apart = positions[-count :: max(block * _LAGS_APART // BLOCK_LAGS, 1)]
-        return positions[:-count], random.permutation(apart[-_MOST_HELD_OUT:])
-    groups = positions if groups is None else groups
+    domain: Source, name: str, units: Units, random: np.random.Generator
+) -> tuple[Array, Array, Array]:
+    """The positions to fit on; after the steps, those rows and in random order the held-out ones."""
+    positions = np.arange(domain.shape[0])
+    groups = positions if units.groups is None else units.groups
     each = one_row_each(groups)
-    if len(each) < LEAST_ROWS:
+    if len(each) < _LEAST_ROWS:
+        kind = "rows" if units.groups is None else "groups"
         raise InputError(
-            f"a domain has {len(each)} groups, and holding some out needs {LEAST_ROWS}"
+            f"the {name} has {len(each)} {kind}, and holding some out needs {_LEAST_ROWS}"
         )
-    held = random.choice(each, min(int(len(each) * _HELD_OUT_SHARE), _MOST_HELD_OUT), replace=False)
-    return positions[~np.isin(groups, groups[held])], held
+    count = int(len(each) * _HELD_OUT_SHARE)
+    if units.block > 1:
+        apart = positions[-count :: max(units.block * _LAGS_APART // BLOCK_LAGS, 1)]
+        fitted, held = positions[:-count], random.permutation(apart[-_MOST_HELD_OUT:])
+    else:
+        held = random.choice(each, min(count, _MOST_HELD_OUT), replace=False)
+        fitted = positions[~np.isin(groups, groups[held])]
+    require_memory(16 * len(positions) * domain.width, "a held-out trial", "pass fewer rows")
+    rows = tiles.dense(take(domain, positions, domain.apply_steps))
+    return fitted, rows[fitted], rows[held]
 
 
 def _stage(rows: Array, goal: Array, k: int | None) -> StageResult:
     gap = domain_gap(rows, goal, k, n_permutations=LEAST_PERMUTATIONS, block=1)
-    return StageResult(rows, gap, classifier_accuracy(rows, goal))
+    return StageResult(rows, gap, _classifier_accuracy(rows, goal))

@@ -4,7 +4,7 @@ import math
 
 from eigenlens.adapt.aligner import Aligner
 from eigenlens.adapt.covariance import METHODS
-from eigenlens.adapt.gap.gap import DomainGap
+from eigenlens.adapt.gap import DomainGap
 from eigenlens.adapt.trial import HoldOutEvaluation
 from eigenlens.core.wording import counted, listed
 from eigenlens.report.content import Finding

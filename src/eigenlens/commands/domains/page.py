@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from eigenlens.adapt.gap.gap import DomainGap
+from eigenlens.adapt.gap import DomainGap
 from eigenlens.adapt.trial import HoldOutEvaluation
 from eigenlens.commands.domains.findings import LEVEL
 from eigenlens.core.typing import Array

@@ -10,7 +10,7 @@ import pandas as pd
 
 from eigenlens.adapt.aligner import Aligner
 from eigenlens.adapt.covariance import METHODS, CovarianceAligner
-from eigenlens.adapt.gap.gap import PERMUTATIONS, DomainGap, domain_gap
+from eigenlens.adapt.gap import PERMUTATIONS, DomainGap, domain_gap
 from eigenlens.adapt.pair import in_domain
 from eigenlens.adapt.subspace import SubspaceAligner
 from eigenlens.adapt.trial import HoldOutEvaluation, StageResult, held_out_trial

@@ -1,45 +1,38 @@
 """The gap between two domains, beside what sampling alone would give."""
 
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from eigenlens.adapt.block_length import Block, BlockLength, block_length, pooled_groups
-from eigenlens.adapt.gap.columns import feature_table, permuted_sums, permuted_totals
-from eigenlens.adapt.gap.covariances import PooledSample
-from eigenlens.adapt.gap.measures import (
-    Measure,
-    bures,
-    limit,
-    shift_fraction,
-    shift_measures,
-    shift_whitening,
-    variance_change,
-)
-from eigenlens.adapt.gap.permutations import Permutations, block_codes
+from eigenlens.adapt.dependence import Block, dependent_units
 from eigenlens.adapt.pair import (
     Stacked,
     about_own_mean,
     blaming_domain,
+    mean_shift,
     most_components,
     open_pair,
     shared_count,
 )
+from eigenlens.adapt.permutations import ColumnStats, Permutations, column_stats
+from eigenlens.adapt.permuted_covariances import covariance_stats, whitened_count
+from eigenlens.core.linalg import safe_divide
 from eigenlens.core.parameters import check_int, generator
 from eigenlens.core.typing import Array, Data
 from eigenlens.solvers.decompose import as_solved, decompose
 from eigenlens.sources.source import Source
 from eigenlens.stats.angles import principal_angles
 from eigenlens.stats.recipe import Recipe
-from eigenlens.stats.spectrum import Spectrum
-from eigenlens.stats.tests import overall_p_value
+from eigenlens.stats.spectrum import EPS, Spectrum
+from eigenlens.stats.tests import adjusted_p_values, overall_p_value, permutation_p_value
 
 #: The fewest permutations that can give a p-value of 0.05, and with it a 95% limit.
 LEAST_PERMUTATIONS = 19
 #: Enough that any one of the measures, on its own, can bring the overall p-value below 0.05.
 PERMUTATIONS = 199
+_LIMIT = 0.95
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +75,7 @@ class DomainGap:
     recipe: Recipe
     block: int
     suggested_block: int
-    n_groups: int | None = None
+    n_groups: int | None
 
     @property
     def n_components(self) -> int:
@@ -129,12 +122,12 @@ def domain_gap(
     source: Data,
     target: Data,
     n_components: int | float | None = None,
-    *,
     preprocess: str = "center",
+    *,
     n_permutations: int = PERMUTATIONS,
     groups: tuple[Data | None, Data | None] | None = None,
     block: Block = "auto",
-    random_state: Any = None,
+    random_state: Any = 0,
 ) -> DomainGap:
     """Measure how two samples differ in mean and covariance, and whether that is only noise.
 
@@ -156,8 +149,8 @@ def domain_gap(
     block : int or "auto"
         Permute blocks of this many consecutive rows. 1 takes the rows as independent. "auto"
         does so too, unless they move like a time series.
-    random_state : int, generator or None
-        The seed of the permutations. None is a fixed one.
+    random_state : int or generator
+        The seed of the permutations.
 
     Returns
     -------
@@ -187,64 +180,125 @@ def domain_gap(
     pair = about_own_mean(pair[0], pooled.recipe), about_own_mean(pair[1], pooled.recipe)
     spectra = [decompose(domain, min(domain.shape)) for domain in pair]
     k = shared_count(spectra, most, n_components)
-    sizes, repeats = (pair[0].shape[0], pair[1].shape[0]), pooled_groups(pair, groups, block)
-    blocks = block_length(block, *pair) if repeats is None else BlockLength(1, 1)
-    units = block_codes(sizes, blocks.block) if repeats is None else repeats
-    permutations = Permutations.draw(sizes, n_permutations, units, random)
-    pool = PooledSample(pooled, together, permutations, _mean_difference(pair))
-    gap = _measured(pair, spectra, pool, k, blocks)
-    return gap if repeats is None else replace(gap, n_groups=int(repeats.max()) + 1)
+    units = dependent_units(pair, groups, block)
+    permutations = Permutations.draw([x.shape[0] for x in pair], n_permutations, units, random)
 
-
-def _measured(
-    pair: tuple[Source, Source],
-    spectra: list[Spectrum],
-    pool: PooledSample,
-    k: int,
-    blocks: BlockLength,
-) -> DomainGap:
-    unit, shift = pool.rows.unit, pool.shift
-    sums, whitening = permuted_sums(pair, pool.permutations, unit), shift_whitening(pool)
-    spreads = permuted_totals(sums, shift / unit, whitening)
-    shifts = shift_measures(spreads, pool)
-    pool = replace(pool, removed=shift_fraction(shifts, pool))
-    if pool.removed:
-        spreads = permuted_totals(sums, shift * (1 - pool.removed) / unit, whitening)
-        shift_removed = shift_measures(spreads, pool)["mean_shift"]
-        shifts["mean_shift"] = replace(shifts["mean_shift"], permuted=shift_removed.permuted)
-    features, largest = feature_table(pair, sums, shift / unit, pool.removed)
-    del sums
-    tested = pool.tested(k)
-    baseline = pool.baseline(k, tested)
+    # The work is done on rows over this unit, whose squares cannot overflow.
+    unit, count = pooled.unit, whitened_count(pooled, together.rank)
+    shift = mean_shift(*pair) / unit
+    whitening = together.components[:count].T * (unit / np.sqrt(together.variances[:count]))
+    with_shift = column_stats(pair, permutations, unit, whitening)
+    raw = with_shift(shift)
+    plain, whitened = _shifts(raw, permutations, unit)
+    removed = _shift_fraction(plain, whitened, together.rank < min(permutations.sizes))
+    rest = with_shift(shift * (1 - removed)) if removed else raw
+    tested, baseline = covariance_stats(pooled, together, permutations, shift, removed, k)
     angles = np.degrees(principal_angles(*(spectrum.components[:k].T for spectrum in spectra)))
-    permuted_angles = np.degrees(baseline.angles)
+    permuted = np.degrees(baseline.angles)
+    change = 2 * safe_divide(np.abs(rest.variances[1] - rest.variances[0]), sum(rest.variances))
     measures = {
-        "mean_angle_deg": Measure(angles.mean(), permuted_angles.mean(1), tested.angles.mean(1)),
-        "mean_shift": shifts["mean_shift"],
-        "covariance_distance": Measure(
-            bures(spectra, unit), baseline.distance * unit, tested.distance
-        ),
-        "whitened_shift": shifts["whitened_shift"],
-        "whitened_covariance": Measure.of(tested.whitened),
-        "variance_change": Measure.of(variance_change(spreads)),
+        "mean_angle_deg": _Measure(angles.mean(), permuted.mean(1), tested.angles.mean(1)),
+        "mean_shift": plain._replace(null=_shifts(rest, permutations, unit)[0].null),
+        "covariance_distance": _Measure(_bures(spectra, unit), baseline.bures * unit, tested.bures),
+        "whitened_shift": whitened,
+        "whitened_covariance": _Measure(tested.whitened[0], tested.whitened[1:], tested.whitened),
+        "variance_change": _Measure(change[0], change[1:], change),
     }
-    table = [measure.row() for measure in measures.values()]
+    table = [
+        (x.value, x.null.mean(), _limit(x.null), permutation_p_value(x.statistic))
+        for x in measures.values()
+    ]
+    features, largest = _feature_table(pair, raw, rest)
+    grouped = any(each.groups is not None for each in units)
     return DomainGap(
         overall_p_value([largest, *(measure.statistic for measure in measures.values())]),
         angles,
-        permuted_angles.mean(axis=0),
-        limit(permuted_angles),
+        permuted.mean(axis=0),
+        _limit(permuted),
         pd.DataFrame(table, list(measures), ["value", "baseline", "limit", "p_value"]),
         features,
-        *pool.permutations.sizes,
-        len(pool.permutations) - 1,
-        pool.rows.recipe,
-        *blocks,
+        *permutations.sizes,
+        n_permutations,
+        pooled.recipe,
+        max(each.block for each in units),
+        max(each.suggested for each in units),
+        permutations.n_units if grouped else None,
     )
 
 
-def _mean_difference(pair: tuple[Source, Source]) -> Array:
+class _Measure(NamedTuple):
+    """An observed value, its null distribution, and the test statistic of every permutation."""
+
+    value: float
+    null: Array
+    statistic: Array
+
+
+def _limit(null: Array) -> Any:
+    return np.quantile(null, _LIMIT, axis=0, method="weibull")
+
+
+def _shifts(stats: ColumnStats, permutations: Permutations, unit: float) -> list[_Measure]:
+    """The Euclidean and the Mahalanobis distance between the means.
+
+    Each permutation is studentised, so that unequal spread is not taken for a shift.
+    """
+    n, m = permutations.sizes
+    # The pooled covariance holds the shift itself; Sherman and Morrison's formula takes it out.
+    pooled = np.square(stats.whitened_shift).sum(axis=1) / (n + m - 1)
+    whitened = pooled * (n + m - 2) / np.maximum(1 - pooled * n * m / (n + m), EPS)
+    error = stats.variances[0] / n + stats.variances[1] / m
+
+    def studentised(squares: Array, errors: Array, unit: float) -> _Measure:
+        errors = np.sqrt(np.maximum(errors, EPS**2 * squares))
+        statistic = safe_divide(np.sqrt(squares), errors)
+        return _Measure(np.sqrt(squares[0]) * unit, statistic[1:] * errors[0] * unit, statistic)
+
+    return [studentised(stats.squared_shift, error, unit), studentised(whitened, stats.error, 1)]
+
+
+def _shift_fraction(plain: _Measure, whitened: _Measure, tall: bool) -> float:
+    """The fraction of the mean shift to take out of the pool: 0 unless no permutation reaches it.
+
+    Left in, a real shift would count as variance and distort the other measures' baselines.
+    """
+    if all(x.statistic[0] <= x.statistic[1:].max() for x in (plain, whitened)):
+        return 0.0
+    # With few rows the shift spans a direction of its own, in every permutation. Removing all of it
+    # would make the observed labelling stand out, so the part expected from sampling stays.
+    return 1.0 if tall else max(1 - float(plain.null.mean() / plain.value), 0.0)
+
+
+def _bures(spectra: list[Spectrum], unit: float) -> float:
+    """From the loadings, so that nothing is squared twice."""
+    first, second = (np.sqrt(x.variances)[:, None] / unit * x.components for x in spectra)
+    fidelity = np.linalg.svd(first @ second.T, compute_uv=False).sum()
+    squared = np.square(first).sum() + np.square(second).sum() - 2 * fidelity
+    return float(np.sqrt(max(squared, 0))) * unit
+
+
+@np.errstate(all="ignore")
+def _feature_table(
+    pair: tuple[Source, Source], raw: ColumnStats, rest: ColumnStats
+) -> tuple[pd.DataFrame, Array]:
+    """A row per feature, most different first; and each permutation's largest statistic (max-T).
+
+    Shifts are tested as they are. Spreads and baselines come from ``rest``, which lacks the shift.
+    """
+    own = np.maximum(raw.observed[0], rest.observed[1])
+    largest, (shift, change) = np.maximum(raw.largest[0], rest.largest[1]), rest.usual
     source, target = (domain.recipe.columns for domain in pair)
-    return (
-        (target.center - source.center) + (target.center_low - source.center_low)
-    ) * source.inverse_scale
+    within = np.hypot(source.spread, target.spread) / np.sqrt(2)
+    table = {
+        "source_mean": source.center,
+        "target_mean": target.center,
+        "source_sd": source.spread,
+        "target_sd": target.spread,
+        "shift": (target.center - source.center) / within,
+        "shift_baseline": shift,
+        "sd_ratio": target.spread / source.spread,
+        "sd_ratio_baseline": (1 + change) / (1 - change),
+        "p_value": adjusted_p_values(own, largest),
+    }
+    names = pd.Index(pair[0].names or pair[1].names or range(len(within)), name="feature")
+    return pd.DataFrame(table, names).iloc[np.argsort(-own, kind="stable")], largest

@@ -1,1 +1,0 @@
-"""Permutation tests of the gap between two domains."""
