@@ -78,6 +78,38 @@ def test_it_helps_after_a_shift_also_with_other_class_shares(digits, classifier)
     assert gain(*rest) > max(gain(*rest, el.CovarianceAligner()), 0)
 
 
+def test_without_labels_a_shift_is_told_from_other_class_shares():
+    random, truth = np.random.default_rng(0), np.repeat([0, 1, 2], [240, 30, 30])
+    centres = 6 * np.eye(3, 5)
+    source = random.normal(size=(300, 5)) + centres[np.arange(300) % 3]
+    target = random.normal(size=(300, 5)) + centres[truth] + 4
+    moved = el.Aligner().fit_transform(source, target=target)
+    # Matching the means would be off by 2.8 in the first column.
+    assert_allclose(moved.mean(0) - source.mean(0), 4, atol=0.5)
+
+
+def test_a_glitch_in_the_target_moves_nothing():
+    source, target = np.random.default_rng(0).normal(size=(2, 500, 4))
+    target += 3
+    expected = source - source.mean(0) + target[1:].mean(0)
+    target[0, 2] = 1e5
+    assert_allclose(el.Aligner().fit_transform(source, target=target), expected, atol=1e-9)
+
+
+def test_only_a_classifier_gets_classes_that_are_drawn_together(digits):
+    source, labels, target, truth = digits
+
+    def spread(rows, classes):
+        return np.sqrt(pd.DataFrame(rows).groupby(classes).var().mean().sum())
+
+    plain = el.Aligner().fit(source, labels, target=hazy(target))
+    inner = el.Adapted(KNeighborsClassifier()).fit(source, labels, target=hazy(target)).aligner_
+    own, drawn = (spread(x.transform(source), labels) for x in (plain, inner))
+    # The source is wider, and goes most of the way.
+    assert 1 < own / spread(hazy(target), truth) < 1.3
+    assert (inner.extent_, drawn < 0.9 * own) == ("discriminant", True)
+
+
 def test_classes_that_means_cannot_tell_apart_are_left_whole():
     X, y = make_circles(600, noise=0.06, factor=0.5, random_state=0)
     model = el.Adapted(KNeighborsClassifier()).fit(X[:300], y[:300], target=2 * X[300:] + 1)

@@ -59,7 +59,9 @@ def by_sklearn(model, rows):
 
 
 def by_skl2onnx(model, rows):
-    converted = pytest.importorskip("skl2onnx").to_onnx(model.to_sklearn(), rows[:1])
+    converted = pytest.importorskip("skl2onnx", exc_type=ImportError).to_onnx(
+        model.to_sklearn(), rows[:1]
+    )
     return runtime.InferenceSession(converted.SerializeToString()).run(None, {"X": rows})[0]
 
 

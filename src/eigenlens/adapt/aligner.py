@@ -1,6 +1,6 @@
 """The default aligner: it moves the source only as far as the evidence supports."""
 
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -30,6 +30,7 @@ _GLITCH = 10
 ROWS_PER_CLASS = 3
 
 
+@dataclass(eq=False, repr=False)
 class Aligner(AffineAligner):
     """Moves source rows towards the target's, only as far as the evidence supports.
 
@@ -75,9 +76,9 @@ class Aligner(AffineAligner):
 
     saved = saves("destination_", "extent_", "covariance_share_", "class_shares_")
 
-    def __init__(self, extent: str = "auto", *, preprocess: str = "center") -> None:
-        self.extent = extent
-        self.preprocess = preprocess
+    extent: str = "auto"
+    _: KW_ONLY
+    preprocess: str = "center"
 
     def _align(self, source: Source, target: Source, y: Data) -> tuple[Recipe, Recipe]:
         check_choice("extent", self.extent, ("auto", "mean", "discriminant"))

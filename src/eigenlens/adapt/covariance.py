@@ -1,6 +1,6 @@
 """Giving source rows the target's mean and covariance."""
 
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 
 import numpy as np
 
@@ -23,6 +23,7 @@ from eigenlens.stats.recipe import Recipe
 METHODS = ("coral", "transport")
 
 
+@dataclass(eq=False, repr=False)
 class CovarianceAligner(AffineAligner):
     """Maps source rows so that they have the target's mean and covariance.
 
@@ -69,12 +70,10 @@ class CovarianceAligner(AffineAligner):
 
     saved = saves("source_shrinkage_", "target_shrinkage_", "source_rank_", "target_rank_")
 
-    def __init__(
-        self, shrinkage: float | str = "auto", *, method: str = "coral", preprocess: str = "center"
-    ) -> None:
-        self.shrinkage = shrinkage
-        self.method = method
-        self.preprocess = preprocess
+    shrinkage: float | str = "auto"
+    _: KW_ONLY
+    method: str = "coral"
+    preprocess: str = "center"
 
     def _align(self, source: Source, target: Source, y: Data) -> tuple[Recipe, Recipe]:
         check_shrinkage(self.shrinkage)

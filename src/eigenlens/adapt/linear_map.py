@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from eigenlens.core.memory import require_memory
-from eigenlens.core.saving import Saveable, saves
+from eigenlens.core.saving import Saveable
 from eigenlens.core.typing import Array, Tile
 from eigenlens.export.graph import Node
 from eigenlens.export.stages import Linear
@@ -34,8 +34,6 @@ class LinearMap(Saveable):
     factors: tuple[Array, ...]
     diagonal: Array | None = None
     following: "LinearMap | None" = None
-
-    saved = saves("factors", "diagonal", "following")
 
     @classmethod
     def power(cls, covariance: SpikedCovariance, exponent: float) -> "LinearMap":

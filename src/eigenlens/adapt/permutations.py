@@ -77,7 +77,7 @@ class ColumnStats(NamedTuple):
     ----------
     squared_shift, whitened_shift, variances, error
         For each permutation, sums over the columns: of the squared shift, the shift on the whitened
-        components, both groups' variances, and each shift's squared error over its column's scatter.
+        components, both groups' variances, and the shift's squared error over the scatter.
     largest : (2, permutations) array
         The largest statistic of any column.
     observed, usual : (2, columns) arrays

@@ -1,5 +1,7 @@
 """Aligning the source's leading subspace with the target's."""
 
+from dataclasses import KW_ONLY, dataclass
+
 import numpy as np
 
 from eigenlens.adapt.base import BaseAligner
@@ -20,6 +22,7 @@ from eigenlens.stats.recipe import Recipe
 _DEFAULT_SHARE, _MOST_COMPONENTS = 0.99, 512
 
 
+@dataclass(eq=False, repr=False)
 class SubspaceAligner(AffineMixin, BaseAligner, ComponentModel):
     """Expresses both domains in the target's leading components.
 
@@ -63,11 +66,9 @@ class SubspaceAligner(AffineMixin, BaseAligner, ComponentModel):
 
     saved = saves("source_components_", "target_components_", "alignment_", "angles_deg_")
 
-    def __init__(
-        self, n_components: int | float | None = None, *, preprocess: str = "center"
-    ) -> None:
-        self.n_components = n_components
-        self.preprocess = preprocess
+    n_components: int | float | None = None
+    _: KW_ONLY
+    preprocess: str = "center"
 
     @property
     def coefficients_(self) -> Array:

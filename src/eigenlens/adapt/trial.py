@@ -143,7 +143,7 @@ def _classifier_accuracy(first: Array, second: Array) -> float:
 def _split(
     domain: Source, name: str, units: Units, random: np.random.Generator
 ) -> tuple[Array, Array, Array]:
-    """The positions to fit on; after the steps, those rows and in random order the held-out ones."""
+    """The positions to fit on; and after the steps, those rows and the shuffled held-out ones."""
     positions = np.arange(domain.shape[0])
     groups = positions if units.groups is None else units.groups
     each = one_row_each(groups)

@@ -1,7 +1,7 @@
 """Whitening: uncorrelated columns of unit variance."""
 
 from collections.abc import Sequence
-from typing import Self
+from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 from sklearn.base import OneToOneFeatureMixin
@@ -21,6 +21,7 @@ from eigenlens.sources.source import Source
 from eigenlens.stats.covariance import SpikedCovariance
 
 
+@dataclass(eq=False, repr=False)
 class Whitener(AffineMixin, ComponentModel):
     """Decorrelates the columns and gives them unit variance.
 
@@ -67,18 +68,11 @@ class Whitener(AffineMixin, ComponentModel):
     saved = saves("components_", "explained_variance_", "noise_variance_", "rank_", "shrinkage_")
     _exported = "transform", "whitened"
 
-    def __init__(
-        self,
-        method: str = "zca",
-        *,
-        n_components: int | None = None,
-        shrinkage: float | str = 0.0,
-        preprocess: str = "center",
-    ) -> None:
-        self.method = method
-        self.n_components = n_components
-        self.shrinkage = shrinkage
-        self.preprocess = preprocess
+    method: str = "zca"
+    _: KW_ONLY
+    n_components: int | None = None
+    shrinkage: float | str = 0.0
+    preprocess: str = "center"
 
     @property
     def coefficients_(self) -> Array:
@@ -90,18 +84,7 @@ class Whitener(AffineMixin, ComponentModel):
         """Where a row of zeros goes."""
         return -self._power(-0.5)(self.mean_ * self.recipe_.columns.inverse_scale)
 
-    def fit(self, X: Data, y: object = None) -> Self:
-        """Find the covariance to whiten by.
-
-        Parameters
-        ----------
-        X : array, sparse matrix or frame of shape (n, p)
-        y : ignored
-
-        Returns
-        -------
-        self
-        """
+    def _fit(self, X: Data) -> None:
         check_choice("method", self.method, ("zca", "pca"))
         check_shrinkage(self.shrinkage)
         source = self._open_training(X, self.preprocess)
@@ -122,19 +105,8 @@ class Whitener(AffineMixin, ComponentModel):
         self.noise_variance_ = covariance.noise if self.n_components is None else 0.0
         self.shrinkage_ = estimate.intensity
         self._remember(source, estimate.recipe)
-        return self
 
-    def transform(self, X: Data) -> Array:
-        """The whitened rows.
-
-        Parameters
-        ----------
-        X : array, sparse matrix or frame of shape (n, p)
-
-        Returns
-        -------
-        array of shape (n, p) for ``"zca"``, or (n, k) for ``"pca"``
-        """
+    def _transform(self, X: Data) -> Array:
         source = self._open(X)
         whiten = self._power(-0.5, source).astype(source.dtype)
         return map_rows(source, lambda tile: whiten(source.preprocess(tile)), whiten.shape[1])

@@ -12,12 +12,11 @@ from contextlib import suppress
 from cyclopts import App, CycloptsError, Parameter
 
 from eigenlens import __version__
-from eigenlens.cli.adapt import adapt
 from eigenlens.cli.analyze import analyze
 from eigenlens.cli.cloud import cloud
+from eigenlens.cli.domains import adapt, gap
 from eigenlens.cli.export import export
 from eigenlens.cli.flags import shown_default
-from eigenlens.cli.gap import gap
 from eigenlens.cli.measure import measure
 from eigenlens.cli.monitor import monitor
 from eigenlens.cli.output import Bars

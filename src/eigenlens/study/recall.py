@@ -53,9 +53,9 @@ class NeighbourRecall:
 def neighbour_recall(
     X: Data,
     recall: float = 0.95,
+    preprocess: str | None = None,
     *,
     n_components: int | None = None,
-    preprocess: str | None = None,
     n_neighbours: int = NEIGHBOURS,
 ) -> NeighbourRecall:
     """Measure the recall of nearest neighbours against the number of components.

@@ -1,31 +1,30 @@
 """The sentences about a domain gap, and about what alignment left of it."""
 
 import math
+from typing import Any
 
-from eigenlens.adapt.aligner import Aligner
+import pandas as pd
+
 from eigenlens.adapt.covariance import METHODS
 from eigenlens.adapt.gap import DomainGap
 from eigenlens.adapt.trial import HoldOutEvaluation
 from eigenlens.core.wording import counted, listed
 from eigenlens.report.content import Finding
+from eigenlens.stats.row_steps import ROW_STEPS
 
 LEVEL = 0.05
 
 # A part of the gap, its words, and the measures that speak for it.
 _PARTS = (
-    ("subspace", "leading subspaces", ("mean_angle_deg",)),
-    ("means", "means", ("mean_shift", "whitened_shift")),
+    ("subspace", "leading subspaces", " on average", ["mean_angle_deg"]),
+    ("means", "means", "", ["mean_shift", "whitened_shift"]),
     (
         "covariances",
         "covariances",
-        ("covariance_distance", "whitened_covariance", "variance_change"),
+        " by the Bures distance",
+        ["covariance_distance", "whitened_covariance", "variance_change"],
     ),
 )
-_FIGURES = {
-    "subspace": "{} apart on average",
-    "means": "{} apart",
-    "covariances": "{} apart by the Bures distance",
-}
 
 
 def gap_findings(gap: DomainGap) -> list[Finding]:
@@ -87,18 +86,33 @@ def trial_findings(trial: HoldOutEvaluation, method: str) -> list[Finding]:
     return [distance, Finding("classifier", text, "caution" if left else "info", after.accuracy)]
 
 
-def extent_notes(aligner: Aligner) -> list[str]:
-    """How far the default aligner went."""
-    share = aligner.covariance_share_
-    moved = "The source's mean was moved to the target's"
-    moved += f", and its covariance {share:.0%} of the way." if share else ", its covariance not."
-    notes = ["The rows were written as they are." if aligner.extent_ == "nothing" else moved]
-    if aligner.class_shares_ is not None:
-        notes.append("The target seems to have other class shares, which was allowed for.")
-    if aligner.extent_ == "classes":
+def aligner_notes(aligner: Any, columns: pd.Index) -> list[str]:
+    """What the fitted aligner did to the rows."""
+    notes = ["The aligner learnt its recipe for each table apart, and wrote the target's units."]
+    if extent := getattr(aligner, "extent_", None):
+        share = aligner.covariance_share_
+        moved = "The source's mean was moved to the target's"
+        moved += (
+            f", and its covariance {share:.0%} of the way." if share else ", its covariance not."
+        )
+        notes = ["The rows were written as they are." if extent == "nothing" else moved]
+        if aligner.class_shares_ is not None:
+            notes.append("The target seems to have other class shares, which was allowed for.")
+        if extent in ("classes", "discriminant"):
+            drawn = " and drawn together, for a classifier" if extent == "discriminant" else ""
+            notes.append(f"Each class was then moved towards its own rows in the target{drawn}.")
+    if kept := [step for step in aligner.recipe_.steps if step in ROW_STEPS]:
         notes.append(
-            "Each class was then moved towards its own rows in the target, and may vary less than "
-            "they do. That suits training a classifier; --classes none leaves this step out."
+            f"The rows written stay normalised by {listed(kept)}; treat target rows alike before "
+            "comparing them."
+        )
+    flat = aligner.recipe_.columns.constant & ~aligner.target_recipe_.columns.constant
+    if count := getattr(aligner, "n_components_", None):
+        leading = counted(count, "component")
+        notes.append(f"The rows written vary only along the target's leading {leading}.")
+    elif flat.any():
+        notes.append(
+            f"Constant in the source, so short of the target's spread: {listed(columns[flat])}."
         )
     return notes
 
@@ -121,11 +135,11 @@ def _verdict(gap: DomainGap) -> Finding:
     return Finding("gap", text, value=gap.p_value)
 
 
-def _part(gap: DomainGap, topic: str, subject: str, names: tuple[str, ...]) -> Finding:
-    measures = gap.measures.loc[list(names)]
+def _part(gap: DomainGap, topic: str, subject: str, how: str, names: list[str]) -> Finding:
+    measures = gap.measures.loc[names]
     value, baseline = measures.iloc[0][["value", "baseline"]]
     number = "{:.1f}°" if topic == "subspace" else "{:.3g}"
-    figures = f"{_FIGURES[topic].format(number.format(value))}, against {number.format(baseline)}"
+    figures = f"{number.format(value)} apart{how}, against {number.format(baseline)}"
     # Bonferroni's rule, since any of the measures may speak for the part.
     significant = measures["p_value"] * len(names) <= LEVEL
     verdict = "differ" if significant.any() else "are within noise"

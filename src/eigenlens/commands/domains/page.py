@@ -37,30 +37,40 @@ _STILL = 1e-6
 _TERMINAL_FEATURES, _DRAWN_FEATURES, _DRAWN_COMPONENTS = 5, 15, 20
 
 
-def grids(gap: DomainGap, trial: HoldOutEvaluation | None) -> list[Grid]:
+def gap_grids(gap: DomainGap) -> list[Grid]:
     """The tables that both the terminal and the page show."""
-    tables = [
-        Grid(
-            ["Measure", "Value", "Baseline", "95% limit", "p"],
-            [(_MEASURES[name][0], *row) for name, *row in gap.measures.itertuples()],
-            f"The gap on all rows, with {counted(gap.n_components, 'component')}",
-            {"p": ".3f"},
-        ),
-        _feature_grid(gap),
+    measures = Grid(
+        ["Measure", "Value", "Baseline", "95% limit", "p"],
+        [(_MEASURES[name][0], *row) for name, *row in gap.measures.itertuples()],
+        f"The gap on all rows, with {counted(gap.n_components, 'component')}",
+        {"p": ".3f"},
+    )
+    top = gap.features.head(_TERMINAL_FEATURES)
+    shift, ratio = top[["shift_baseline", "sd_ratio_baseline"]].median()
+    shown = top[["source_mean", "target_mean", "shift", "sd_ratio", "p_value"]]
+    features = Grid(
+        ["Feature", "Source mean", "Target mean", "Shift (SD)", "SD ratio", "p"],
+        [(str(name), *row) for name, *row in shown.itertuples()],
+        "The features that differ most. Sampling alone gives shifts near "
+        f"{shift:.2f} and ratios near {ratio:.2f}",
+        {"Shift (SD)": "+.2f", "SD ratio": ".2f", "p": ".3f"},
+    )
+    return [measures, features]
+
+
+def trial_grid(trial: HoldOutEvaluation) -> Grid:
+    """The held-out rows' gap before and after."""
+    before, after = trial.before.gap.measures, trial.after.gap.measures
+    rows = [
+        (_MEASURES[x][0], before.at[x, "value"], after.at[x, "value"], after.at[x, "baseline"])
+        for x in _HELD_OUT_MEASURES
     ]
-    if trial is not None:
-        before, after = trial.before.gap.measures, trial.after.gap.measures
-        rows = [
-            (_MEASURES[x][0], before.at[x, "value"], after.at[x, "value"], after.at[x, "baseline"])
-            for x in _HELD_OUT_MEASURES
-        ]
-        rows.append(("Classifier's accuracy", trial.before.accuracy, trial.after.accuracy, 0.5))
-        caption = (
-            f"Alignment, on {len(trial.before.rows):,} source and {len(trial.target):,} target "
-            "rows that it was not fitted on"
-        )
-        tables.append(Grid(["Measure", "Before", "After", "Baseline"], rows, caption))
-    return tables
+    rows.append(("Classifier's accuracy", trial.before.accuracy, trial.after.accuracy, 0.5))
+    caption = (
+        f"Alignment, on {len(trial.before.rows):,} source and {len(trial.target):,} target rows "
+        "that it was not fitted on"
+    )
+    return Grid(["Measure", "Before", "After", "Baseline"], rows, caption)
 
 
 def sections(gap: DomainGap, trial: HoldOutEvaluation | None) -> list[Section]:
@@ -87,14 +97,11 @@ def sections(gap: DomainGap, trial: HoldOutEvaluation | None) -> list[Section]:
             wide=False,
         ),
     ]
+    how = f"in blocks of {gap.block:,}" if gap.block > 1 else "which takes them as independent"
+    how = "in sets of repeats" if gap.n_groups else how
     explained: list[str | Grid] = [
         "A baseline is what two samples of one distribution give at these sample sizes. It comes "
-        "from pooling the rows and permuting them at random"
-        + (
-            f", in blocks of {gap.block:,}."
-            if gap.block > 1
-            else ", which takes them as independent."
-        ),
+        f"from pooling the rows and permuting them at random, {how}.",
         Grid(["Measure", "Meaning"], list(_MEASURES.values())),
     ]
     return [
@@ -102,25 +109,6 @@ def sections(gap: DomainGap, trial: HoldOutEvaluation | None) -> list[Section]:
         Section("Where the gap lies", where),
         Section("How to read the figures", explained),
     ]
-
-
-def _feature_grid(gap: DomainGap) -> Grid:
-    columns = {
-        "source_mean": "Source mean",
-        "target_mean": "Target mean",
-        "shift": "Shift (SD)",
-        "sd_ratio": "SD ratio",
-        "p_value": "p",
-    }
-    top = gap.features.head(_TERMINAL_FEATURES)
-    shift, ratio = top[["shift_baseline", "sd_ratio_baseline"]].median()
-    caption = (
-        "The features that differ most. Sampling alone gives shifts near "
-        f"{shift:.2f} and ratios near {ratio:.2f}"
-    )
-    rows = [(str(name), *row) for name, *row in top[list(columns)].itertuples()]
-    formats = {"Shift (SD)": "+.2f", "SD ratio": ".2f", "p": ".3f"}
-    return Grid(["Feature", *columns.values()], rows, caption, formats)
 
 
 def _before_and_after(trial: HoldOutEvaluation) -> Section:
