@@ -31,6 +31,8 @@ _SAMPLE, _SIDE_SAMPLE = 4096, 20_000
 # A plane that faces +z, or a table, is preferred to the largest if it has this share of that one's
 # points. A table has that share of the cloud on it.
 _FLOOR_SHARE, _LOADED = 0.25, 0.005
+# A table is at least this high for its mean side. The tops of a heap of boxes are lower.
+_TABLE_HEIGHT = 0.4
 # A wall is at least this share of the support's width long. The sides that the support's points
 # lie on, as ±1, have at least this mean.
 _WALL_LENGTH, _ONE_SIDED = 0.8, 0.8
@@ -279,8 +281,9 @@ def _sample(cloud: Cloud, plane: Plane) -> Array:
 
 
 def _is_table(plane: Plane, floor: Plane, cloud: Cloud) -> bool:
-    """Whether a plane is level, above the floor, and has things on it."""
-    if abs(cosine := plane.normal @ floor.normal) < _FACING or floor.distances([plane.point]) < 0:
+    """Whether a plane is level, well above the floor, and has things on it."""
+    cosine, side = plane.normal @ floor.normal, np.sqrt(12 * np.prod(plane.eigenvalues[:2]) ** 0.5)
+    if abs(cosine) < _FACING or floor.distances([plane.point]) < _TABLE_HEIGHT * side:
         return False
     load = np.count_nonzero(cosine * plane.distances(_over(cloud, plane)) > 0)
     return bool(load > _LOADED * min(len(cloud), _SIDE_SAMPLE))
