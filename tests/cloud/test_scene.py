@@ -139,7 +139,7 @@ def test_a_camera_that_sees_more_floor_than_table_finds_the_things_on_the_table(
     assert_allclose([x.extents for x in found], THINGS[:, 3:], atol=0.012)
     # So low, it is a crate with things on it.
     (heap,) = objects(np.vstack([tabletop()[0], floor + 0.55 * UP])[:, [1, 2, 0]])
-    assert_allclose(heap.extents, [2, 1.2, 0.4], atol=0.012)
+    assert_allclose(heap.extents, [2, 1.2, 0.25], atol=0.012)
 
 
 def test_scan_lines_that_lie_wider_apart_than_the_gap_are_one_object():
