@@ -43,16 +43,16 @@ def measure_photo(photo: Photo, split: bool) -> tuple[pd.DataFrame, dict[str, in
     ]
     inner = [x for x in pieces if x.pixels.min() > 0 and (x.pixels.max(axis=1) + 1 < size).all()]
     usual = _usual_area(inner)
-    least = min(_SPECK_SHARE * usual, _LARGEST_SPECK * cover.size)
-    large = [x for x in inner if x.area >= max(least, _FEWEST_PIXELS / 2)]
+    least = max(min(_SPECK_SHARE * usual, _LARGEST_SPECK * cover.size), _FEWEST_PIXELS / 2)
+    large, specks = [x for x in inner if x.area >= least], sum(x.area < least for x in pieces)
     clumps = {x for x in large if split and x.concavities + (x.area > _PAIR_AREA * usual) > 1}
     singles = sorted((x for x in large if x not in clumps), key=lambda x: tuple(x.points.min(0)))
     mean = np.mean([x.area for x in singles] or [usual])
     counts = {
         "measured": len(singles),
         "touching": sum(max(round(x.pixels.shape[1] / mean), 1) for x in clumps),
-        "at_edge": len(pieces) - len(inner),
-        "specks": int(dust[1:].sum()) + len(inner) - len(large),
+        "at_edge": len(pieces) - specks - len(large),
+        "specks": int(dust[1:].sum()) + specks,
     }
     rows = [[*_geometry(x, photo.shape[1] / size[1]), *_colour(x, pixels, light)] for x in singles]
     frame = pd.DataFrame(rows, columns=[*_GEOMETRY, *_COLOURS, "chalkiness"], dtype=float)

@@ -41,17 +41,17 @@ _PLANE_HEIGHT = 520
 
 def spectrum_axis(loadings: pd.DataFrame, *, anyway: bool = False) -> pd.Series | None:
     """The columns' places, under the axis's title, if they lie along one as wavelengths do."""
+    values = loadings.to_numpy()[:, :3]
+    values = values - values.mean(axis=0)
+    smooth = (values[1:] * values[:-1]).sum() > _SMOOTH * (values * values).sum() > 0
+    if not (anyway or (smooth and len(values) >= _FEWEST_IN_SPECTRUM)):
+        return None
     names = loadings.index.astype(str)
     places = pd.to_numeric(names.str.extract(_PLACE)[0], errors="coerce")
     # Neighbours in a sorted list of genes can be alike too, but their names do not count along.
     if not (places.is_monotonic_increasing or places.is_monotonic_decreasing):
         counted = pd.Series(np.arange(1.0, len(names) + 1), name="Variable, in the table's order")
         return counted if anyway else None
-    values = loadings.to_numpy()[:, :3]
-    values = values - values.mean(axis=0)
-    smooth = (values[1:] * values[:-1]).sum() > _SMOOTH * (values * values).sum() > 0
-    if not (anyway or (smooth and len(names) >= _FEWEST_IN_SPECTRUM)):
-        return None
     known = (title for unit, title in _QUANTITIES.items() if names[:1].str.contains(unit, False)[0])
     return places.astype(float).rename(next(known, "Variable"))
 
