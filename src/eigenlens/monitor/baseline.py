@@ -41,14 +41,8 @@ _CHANGED_ROUNDINGS = 8
 class AlarmRule(Saveable):
     """From a row's statistics to its score, and the limits.
 
-    Attributes
-    ----------
-    t2_limit, spe_limit : float
-        What each statistic alone exceeds at the rate ``false_alarm``.
-    change_score, change_distance : float
-        What a constant column that moves adds to the score, and to the distance that is explained.
-    rounding : float
-        The relative precision in which the training rows were stored.
+    A constant column that moves adds ``change_score`` to the score, and ``change_distance`` to the
+    distance that is explained. ``rounding`` is the precision of the stored training rows.
     """
 
     false_alarm: float
@@ -94,18 +88,10 @@ class AlarmRule(Saveable):
 
 @dataclass(frozen=True, eq=False)
 class Smoothing(Saveable):
-    """The two moving averages.
+    """The moving averages: that of the residuals, which is distributed as ``mean``, and the spread.
 
-    Attributes
-    ----------
-    weight : float
-        That of the newest row in the mean. The spread has twice the memory.
-    cap : float
-        A row counts with at most this distance, so a spike leaves no trail (Huber's rule).
-    usual : float
-        The distance from which the spread's average starts.
-    mean : Mode
-        The distribution of the residuals' moving average.
+    The spread has twice the memory, and starts from the ``usual`` distance. A row counts with at
+    most the distance ``cap``, so a spike leaves no trail (Huber's rule).
     """
 
     weight: float
@@ -127,20 +113,10 @@ class Smoothing(Saveable):
 
 @dataclass(frozen=True, eq=False)
 class Judgement:
-    """What a baseline found in the rows of a window.
+    """What a baseline found in the rows of a window. An unreadable row scores infinity.
 
-    Attributes
-    ----------
-    statistics : (3, rows) array
-        T², SPE and the score. An unreadable row scores infinity.
-    charts : (3, rows) array
-        Not yet weighted.
-    steady : (rows,) array
-        The distance apart from any move along the trends.
-    mean : Nearest or None
-        The moving average of the residuals, about its own centre.
-    moves, breaches : (rows, columns) arrays or None
-        +1 or −1 where a constant column has moved, and where a varying one is beyond its fence.
+    The ``charts`` are not yet weighted. ``steady`` is the distance apart from the trends. ``moves``
+    of constant columns and ``breaches`` of fences are +1 or −1 in a cell, or None without any.
     """
 
     statistics: Array

@@ -25,16 +25,7 @@ _TRIANGLE_SIDE, _BAND_ROWS = 128, 48
 
 @dataclass(frozen=True, eq=False)
 class ShrunkCovariance(Saveable):
-    """Components and variances of the good rows, with the shrinkage that their number calls for.
-
-    Attributes
-    ----------
-    components : (r, width) array with orthonormal rows
-    variances : (r,) array, descending, not shrunk
-    shrinkage : float
-    k : int
-        How many components T² covers; SPE is the rest.
-    """
+    """The spectrum of the good rows, not yet shrunk. T² covers its first ``k`` components."""
 
     components: Array
     variances: Array

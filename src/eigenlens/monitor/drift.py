@@ -51,19 +51,11 @@ _MOST_COMMON = 8
 
 @dataclass(frozen=True, eq=False)
 class Drift(Saveable):
-    """The common trends of the preprocessed, varying columns.
+    """The common trends of the preprocessed, varying columns; the ``wandering`` ones have no range.
 
-    Attributes
-    ----------
-    anchors : int array
-    slopes : (anchors, columns) array
-        How each column moves with each anchor, which has a slope of 1 on itself.
-    inverse_scatter : (anchors, anchors) array
-        Over the training rows; zero for an anchor without followers.
-    gain : (columns,) array
-        Brings what is left of each column back to the spread that it had.
-    wandering : (columns,) boolean array
-        The columns without a normal range.
+    ``slopes`` says how each column moves with each anchor, which has a slope of 1 on itself.
+    ``inverse_scatter`` is that of the anchors with followers, over the training rows. ``gain``
+    brings what is left of each column back to the spread that it had.
     """
 
     anchors: Array

@@ -47,16 +47,10 @@ _FEWEST_IN_EXCURSION, _NOVELTY, _HIGH = 3, 2.5, 0.75
 
 @dataclass(frozen=True, eq=False)
 class BaselineFit:
-    """A baseline, and what its training rows showed.
+    """A baseline, with each training row's mode and held-out distance there, or NaN.
 
-    Attributes
-    ----------
-    labels, distances : (rows,) arrays
-        Each row's mode, and its held-out distance there; NaN if it took no part.
-    excursions : (rows,) boolean array
-        The rows that were fitted, but did not set the limit.
-    stuck
-        The column, start and stop of the longest freeze of a sensor.
+    The ``excursions`` were fitted, but did not set the limit. ``stuck`` holds the column, start and
+    stop of the longest freeze of a sensor.
     """
 
     training: TrainingFit

@@ -35,24 +35,11 @@ _EVEN_STEPS = 1e-6
 
 @dataclass(frozen=True, eq=False)
 class RowOrder:
-    """What the row order is taken to mean.
+    """What the row order is taken to mean. ``shuffled`` rows get random folds, not blocks.
 
-    Attributes
-    ----------
-    shuffled : bool
-        Folds are drawn at random, rather than cut as contiguous blocks.
-    correlated_rows : int
-        Over how many rows neighbours resemble each other; 0 for independent rows.
-    key : int or None
-        The column by which the rows are sorted.
-    counter : int or None
-        A column that counts the rows.
-    groups : (rows,) int array or None
-        Rows with one code are repeats, and share a fold.
-    serial : bool
-        The rows are known or seen to be a time series.
-    may_drift : bool
-        They are that, or nothing else accounts for their order.
+    Neighbours resemble each other over ``correlated_rows``. The rows are sorted by column ``key``,
+    and counted by column ``counter``. Those with one code in ``groups`` share a fold. ``serial``
+    rows are a time series; they ``may_drift``, as may those whose order nothing else explains.
     """
 
     shuffled: bool

@@ -23,18 +23,10 @@ _Judged = tuple[Array, Array, Callable[[Array], Array]]
 
 @dataclass(frozen=True, eq=False)
 class Review:
-    """An entry for each row.
+    """An entry for each row. ``verdict`` is a place in ``VERDICTS``, and ``missing`` counts cells.
 
-    Attributes
-    ----------
-    verdict
-        0 for a normal row, 1 for an alarm and 2 for an unreadable row.
-    missing
-        How many cells it lacks.
-    mode
-        Its nearest mode, counted through all the baselines.
-    features, shares : (rows, causes) arrays
-        The positions and signed shares of an alarm's leading features. A blank row has none.
+    The nearest ``mode`` is counted through all the baselines. ``features`` and signed ``shares``
+    have a column for each leading cause of an alarm; a blank row has none.
     """
 
     verdict: Array

@@ -17,19 +17,11 @@ _LARGEST = 1e140
 
 @dataclass(frozen=True, eq=False)
 class MonitorRows:
-    """A source with a learnt recipe, read in windows: each tile with the rows just before it.
+    """A source with a learnt recipe, read in windows: each tile with the rows ``before`` it.
 
     All that depends on earlier rows reaches back a fixed distance, so the verdict on a row is the
-    same however the rows are cut into tiles, files or calls.
-
-    Attributes
-    ----------
-    max_missing : float
-        A row that lacks a larger share of its cells is unreadable.
-    before : dict
-        The stored rows before each tile, by the position of its first row.
-    fills : (offsets, values) or None
-        Stand-ins for missing cells in reading order, and where each row's stand-ins start.
+    same however the rows are cut into tiles, files or calls. ``fills`` holds each row's offset into
+    the stand-ins for missing cells, and those in reading order.
     """
 
     source: Source

@@ -16,9 +16,7 @@ from eigenlens.monitor.drift import LOOKBACK, find_drift
 from eigenlens.monitor.folds import RowOrder, make_folds, read_order
 from eigenlens.monitor.holdout import HeldOut, hold_out
 from eigenlens.monitor.rows import MonitorRows
-from eigenlens.selection.evidence import Evidence
 from eigenlens.selection.sample import QUICK
-from eigenlens.solvers.robust.robpca import fit_resistant
 from eigenlens.sources import learning, tiles
 from eigenlens.sources.open import open_source
 from eigenlens.sources.sampling import random_positions
@@ -67,14 +65,8 @@ class Settings:
 class TrainingFit:
     """A shrunk covariance, and the training rows behind it.
 
-    Attributes
-    ----------
-    held_out : (3, rows) array
-        T², SPE and distance of each row under the fit without its fold; NaN unless it is ``used``.
-    missing : (rows,) array
-        How many cells each row lacks.
-    changes_are_common : bool
-        Whether good rows often change a column that was constant so far, as sparse counts do.
+    ``held_out`` has the T², SPE and distance of each ``used`` row under the fit without its fold.
+    ``changes_are_common`` if good rows often move a column that was constant, as sparse counts do.
     """
 
     rows: MonitorRows
@@ -145,6 +137,8 @@ def regular_rows(source: Source, settings: Settings) -> Array:
     A group of outliers masks itself by inflating the covariance, so the search starts from a
     resistant fit. From then on every row is scored by a fit that has not seen it.
     """
+    from eigenlens.solvers.robust.robpca import fit_resistant
+
     start = learning.learn(source.with_(recipe=source.recipe.unlearnt("standardize")))
     if start.reduce_tiles(
         lambda tile, _: np.isnan(start.preprocess(tile)).sum(), start.tile_size()
@@ -228,6 +222,8 @@ def _component_count(rows: MonitorRows, held_out: HeldOut, wanted: int | float |
     total = float(variances.sum())
     rank = int(np.sum(variances > LEAST_SHRINKAGE * total / rows.width))
     if wanted is None:
+        from eigenlens.selection.evidence import Evidence
+
         recipe = Recipe() if rows.source.recipe.centers else Recipe((), "uncentered")
         sample = rows.take(sample_of(held_out.folds.used, rows.width, QUICK.cells))
         evidence = Evidence.of(open_source(sample, recipe), quick=True, groups=Dependence())

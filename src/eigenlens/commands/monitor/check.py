@@ -35,21 +35,10 @@ _CAUSES = 3
 class CheckAccumulator:
     """The running account of a file or a stream, the same however it is cut into tables.
 
-    Alarms are counted by the ``labels``, or else by any with few values. ``keep`` is for a page;
-    the photos of measured objects are then sought from ``folder``.
-
-    Attributes
-    ----------
-    rows, alarms, unreadable, incomplete : int
-        Unreadable rows count as alarms too; incomplete ones were scored without some cells.
-    causes : Counter
-        How many alarms each feature leads, by its position and direction.
-    empty : Counter
-        How many readable rows lack each feature.
-    listed : list of dict
-        The first alarms.
-    primed : int
-        How many rows of history came before the first.
+    Alarms are counted by the ``labels``, or else by any with few values. Unreadable rows count as
+    alarms too. ``causes`` counts the alarms that each position and direction leads, ``empty`` the
+    readable rows that lack each feature, and ``primed`` the rows of history before the first.
+    ``keep`` is for a page; the photos of measured objects are then sought from ``folder``.
     """
 
     def __init__(

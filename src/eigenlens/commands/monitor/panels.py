@@ -27,14 +27,8 @@ _PAGE_BYTES, _ROW_BYTES, _EVENT_BYTES, _MOST_READINGS = 8_000_000, 110, 200, 300
 class Panels:
     """What the page carries of a finished check and its events.
 
-    Attributes
-    ----------
-    names, sensors : Catalogue
-        The rows' IDs, or their times if the IDs only count; and the monitor's columns.
-    places : (rows,) array
-        The rows' times, or else their numbers.
-    ranges : (modes + 1, sensors, 2) array
-        The normal ranges; the last spans those of all modes.
+    ``places`` are the rows' times, or else their numbers. ``ranges`` has each sensor's normal ends
+    in each mode, and last in all modes together.
     """
 
     def __init__(self, check: CheckAccumulator, events: Sequence[Event]) -> None:
