@@ -98,6 +98,18 @@ def test_a_drift_that_shows_only_between_two_columns_is_found():
     assert alarm_rate(monitor, rows[500:]) < 0.03
 
 
+def test_a_slight_creep_under_faster_movement_keeps_the_rate():
+    found = []
+    for seed in range(6):
+        random = np.random.default_rng(seed)
+        rows = lfilter([1], [1, -0.5], random.normal(size=(4000, 6)), axis=0)
+        rows += 0.018 * random.normal(size=rows.shape).cumsum(axis=0)
+        monitors = (el.Monitor(drift=drift).fit(rows[:2000]) for drift in (True, False))
+        found.append([alarm_rate(monitor, rows[2000:]) for monitor in monitors])
+    allowed, ignored = np.mean(found, axis=0)
+    assert allowed < 0.025 < ignored / 3
+
+
 @pytest.mark.parametrize("seed", [0, 3])
 def test_the_true_cause_ranks_first_in_a_stationary_series(seed):
     good, new = simulate(500, 10, "AR(0.9)", seed, new=200)

@@ -47,6 +47,11 @@ _MOST_ANCHORS, _LEAST_T, _DURBIN_WATSON = 3, 3.0, 1.35
 _TIGHT, _LEAST_FAST_T = 0.01, 5.0
 # So many common trends can be fitted to every column.
 _MOST_COMMON = 8
+# Fewer rows cannot tell creep from a process's own memory. The slowest cosines show it where they
+# hold so many times what the next do: in all columns together, or in one.
+_FEWEST_TO_CREEP, _JOINT_EXCESS, _SINGLE_EXCESS = 1000, 2, 4
+# One training run later, a random walk's mean square is this many times that in those cosines.
+_AHEAD = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,11 +125,34 @@ class Drift(Saveable):
     def ignoring(self, covariance: SpikedCovariance) -> SpikedCovariance:
         """The covariance under which a move along the trends costs nothing, at any lag."""
         trends = np.kron(np.eye(covariance.width // len(self.gain)), self.trends)
-        spikes = np.sqrt(np.maximum(covariance.variances - covariance.noise, 0))
-        size = np.sqrt(_UNBOUNDED * covariance.diagonal.sum())
-        factor = np.vstack([size * trends, covariance.components * spikes[:, None]])
-        _, singular, components = np.linalg.svd(factor, full_matrices=False)
-        return SpikedCovariance(components, singular**2 + covariance.noise, covariance.noise)
+        return widened(covariance, np.sqrt(_UNBOUNDED * covariance.diagonal.sum()) * trends)
+
+
+def widened(covariance: SpikedCovariance, directions: Array) -> SpikedCovariance:
+    """The covariance plus the outer product of each of these rows."""
+    spikes = np.sqrt(np.maximum(covariance.variances - covariance.noise, 0))
+    factor = np.vstack([directions, covariance.components * spikes[:, None]])
+    _, singular, components = np.linalg.svd(factor, full_matrices=False)
+    return SpikedCovariance(components, singular**2 + covariance.noise, covariance.noise)
+
+
+def find_creep(residuals: Array, covariance: SpikedCovariance) -> Array:
+    """Rows whose outer products add up to what slow movement may add in one more training run.
+
+    A stationary series has as much in its slowest cosines as in the next. An excess is taken for a
+    random walk: along each of those cosines' own direction, and in each column given the others.
+    """
+    if len(residuals) < _FEWEST_TO_CREEP:
+        return residuals[:0]
+    low = cosine_transform(residuals, _COSINES // 2) / np.sqrt(len(residuals))
+    precision, slowest, next_ = covariance.precision, slice(_SLOWEST), slice(_SLOW - 2, None)
+    sizes = covariance.mahalanobis(low)
+    jointly = safe_divide(sizes[slowest] - _JOINT_EXCESS * sizes[next_].mean(), sizes[slowest])
+    own = np.square(precision.times(low) / precision.diagonal)
+    singly = _SLOWEST * (own[slowest].mean(axis=0) - _SINGLE_EXCESS * own[next_].mean(axis=0))
+    axes = np.flatnonzero(singly > 0)[:, None] == np.arange(len(singly))
+    directions = np.vstack([low[slowest][jointly > 0], axes])
+    return directions * np.sqrt(_AHEAD * np.r_[jointly[jointly > 0], singly[singly > 0]])[:, None]
 
 
 def find_drift(levels: Array, serial: bool) -> Drift | None:

@@ -11,6 +11,7 @@ from eigenlens.core.typing import Array, Tile
 from eigenlens.monitor.baseline import MEAN, ROW, SPREAD, Baseline, Smoothing
 from eigenlens.monitor.calibration import Calibration, checked_limit, set_limits
 from eigenlens.monitor.covariance import LEAST_SHRINKAGE, ShrunkCovariance
+from eigenlens.monitor.drift import find_creep, widened
 from eigenlens.monitor.events import learn_patience
 from eigenlens.monitor.fences import find_fences
 from eigenlens.monitor.folds import Folds, make_folds
@@ -49,8 +50,8 @@ _FEWEST_IN_EXCURSION, _NOVELTY, _HIGH = 3, 2.5, 0.75
 class BaselineFit:
     """A baseline, with each training row's mode and held-out distance there, or NaN.
 
-    The ``excursions`` were fitted, but did not set the limit. ``stuck`` holds the column, start and
-    stop of the longest freeze of a sensor.
+    ``residuals`` are the sample's, from their modes. The ``excursions`` were fitted, but set no
+    limit. ``stuck`` holds the column, start and stop of the longest freeze of a sensor.
     """
 
     training: TrainingFit
@@ -58,6 +59,7 @@ class BaselineFit:
     calibration: Calibration
     labels: Array
     distances: Array
+    residuals: Array
     excursions: Array
     stuck: tuple[int, int, int] | None
 
@@ -105,7 +107,25 @@ def fit_baseline(fit: TrainingFit, settings: Settings) -> BaselineFit:
     baseline = replace(
         baseline, rule=rule, weights=weights, medians=medians, ranges=ranges, patience=patience
     )
-    return BaselineFit(fit, baseline, calibration, labels, distances, excursions & ~frozen, stuck)
+    centers = np.array([mode.center for mode in baseline.mixture])
+    residuals = fit.sample - centers[labels[fit.chosen]]
+    if settings.drift and fit.order.serial:
+        baseline = _with_creep(baseline, find_creep(residuals, baseline.steady_covariances[0]))
+    excursions &= ~frozen
+    return BaselineFit(fit, baseline, calibration, labels, distances, residuals, excursions, stuck)
+
+
+def _with_creep(baseline: Baseline, creep: Array) -> Baseline:
+    """Held-out rows lie among the fitted ones, and later rows beyond them: so the limit stays."""
+
+    def wider(mode: Mode) -> Mode:
+        covariance = widened(mode.covariance, creep[:, : len(mode.center)])
+        return Mode.of(mode.center, covariance, share=mode.share)
+
+    if not len(creep):
+        return baseline
+    smoothing = (own := baseline.smoothing) and replace(own, mean=wider(own.mean))
+    return replace(baseline, modes=tuple(map(wider, baseline.mixture)), smoothing=smoothing)
 
 
 def _modes(fit: TrainingFit, wanted: int | None) -> tuple[tuple[Mode, ...], Array, Array]:

@@ -40,7 +40,7 @@ def fit_notes(found: BaselineFit, outliers: Array) -> Iterator[str]:
     yield _METHODS[found.calibration.method].format(
         counted(found.calibration.n_rows, "held-out score")
     )
-    if baseline.modes:
+    if len(baseline.modes) > 1:
         yield (
             f"The rows fall into {len(baseline.modes)} operating modes, with "
             f"{in_words(f'{mode.share:.0%}' for mode in baseline.modes)} of them. "
@@ -174,8 +174,7 @@ def _costly_rows(found: BaselineFit, robust: bool) -> Iterator[str]:
 
 def _slow_columns(found: BaselineFit) -> Array:
     """Those that keep their level, but turned too seldom for their range to be known."""
-    fit, centers = found.training, np.array([mode.center for mode in found.baseline.mixture])
-    sample = (fit.sample - centers[found.labels[fit.chosen]])[:, : len(fit.rows.spread)]
+    sample = found.residuals[:, : len(found.training.rows.spread)]
     slow = independent_rows(sample) < min(_FEWEST_TURNS, len(sample) / _ROWS_PER_TURN)
     # The steps of a set point are no slow movement.
     moving = np.mean(np.diff(sample, axis=0) != 0, axis=0) > 1 / _ROWS_PER_TURN
