@@ -12,8 +12,8 @@ from eigenlens.monitor.baseline import Baseline
 from eigenlens.monitor.series import cosine_transform, independent_rows
 from eigenlens.monitor.training import TrainingFit
 
-# The shares of the rate that go to the named sides; and to fences that nobody asked for.
-_NAMED_SHARE, _UNNAMED_SHARE = 0.9, 0.25
+# The shares of the rate that go to the named sides; or else to short tails, which need little.
+_NAMED_SHARE, _SHORT_SHARE = 0.9, 0.03
 # A tail is fitted to at least this many rows, half of them distinct: counts of zero make no tail.
 _TAIL_ROWS = 10
 # A tail needs this many rows; one that nobody asked for, this many rows or groups.
@@ -21,8 +21,9 @@ _FEWEST_ROWS, _FEWEST_UNITS = 50, 200
 # A tail is short when its 97.5% point is less than this many standard deviations from the median,
 # where a Gaussian's is 1.96, and the opposite one is this many times as far.
 _QUANTILE, _SHORT, _LONGER = 0.975, 1.4, 1.5
-# A wandering column may go on for this many training runs, or rows, before its level alarms.
-_HORIZON_RUNS, _HORIZON_ROWS = 5, 5000
+# A wandering column may go on for this many training runs, or rows, before its level alarms at
+# this share of the rate.
+_HORIZON_RUNS, _HORIZON_ROWS, _WALK_SHARE = 5, 5000, 0.25
 # No fence of a series lies closer than this many times the largest training value.
 _MARGIN = 1.25
 # A line has 98.6% of its variance in the slowest cosine, and may reach any level.
@@ -46,7 +47,7 @@ def find_fences(fit: TrainingFit, baseline: Baseline) -> tuple[Array | None, flo
         units = fit.count if fit.order.groups is None else fit.order.groups.max() + 1
         # Several modes together make tails that none of them has.
         if not chosen.any() and not baseline.modes and units >= _FEWEST_UNITS:
-            chosen, share = usable & (sides == 0) & _is_short(sample, ordered), _UNNAMED_SHARE
+            chosen, share = usable & (sides == 0) & _is_short(sample, ordered), _SHORT_SHARE
         if chosen.any():
             spent = share * rate
             fences[chosen] = _exponential_tail(ordered[:, chosen], spent / chosen.sum())
@@ -78,7 +79,7 @@ def _guards(fit: TrainingFit, rate: float) -> Array:
         lambda tile, part: np.fmax.reduce(np.abs(rows.levels(tile)[fit.used[part]]), initial=0)
     )
     horizon = max(_HORIZON_RUNS, _HORIZON_ROWS / fit.count)
-    walk = -special.ndtri(_UNNAMED_SHARE * rate / 2) * np.sqrt(2 + 6 * horizon)
+    walk = -special.ndtri(_WALK_SHARE * rate / 2) * np.sqrt(2 + 6 * horizon)
     deviations = np.full(len(rows.spread), min(rate**-0.5, walk))
     if rows.drift is not None:
         levels = rows.gather(lambda tile, part: rows.levels(tile)[fit.chosen[part]])
