@@ -39,6 +39,13 @@ SAMPLES_IN_ROWS = {
     "word vectors with a quote": "16 4\n" + rows(['"', '"blue', *"cdefghijklmnop"], mark=" "),
     "quoted line ends": "id,a,b,c,d,text\n" + rows(end='"A ""{}"",\n\nand, 1,2,3\nmore"'),
     "a stray quote": "id,a,b,c,d,size\n" + rows(end=['"3 inch', *["big"] * 15]),
+    "prose between spaces": "Data of the column (a,b,c,d).\n(the last is late by 8 steps)\n\n"
+    + rows("", mark=" "),
+    "a cut-off and a count of OTUs": "label,Group,numOtus,a,b,c,d\n" + rows("0.03,S{},4"),
+    "places on a plate": "Row,Column,a,b,c,d,cycle number\n"
+    + rows([f"{n // 4},{n % 4}" for n in range(16)], end="1.000E+000"),
+    "a counter after a margin": "\tPt\ta\tb\tc\td\n" + rows("\t{}", **TABS),
+    "types under names that are numbers": "kind,400,402,404,406\nd,c,c,c,c\nclass\n" + rows("bone"),
     "a title between spaces": "Scan of site\n\n" + rows("", mark=" "),
 }
 SAMPLES_IN_COLUMNS = {
@@ -85,6 +92,8 @@ def test_header_rows_label_the_samples(read, case):
     ("header", "names"),
     [
         ("Price,Close,Close,Low,Low\nTicker,A,B,A,B\nDate,,,,\n", ["Close A", "Low B"]),
+        (",Old,Old,New,New\nDate,,,,\n,1990,2000,1990,2000\n", ["Old 1990", "New 2000"]),
+        ("X,Close,X.1,Low,X.2\nDate,A,B,A,B\n", ["Close A", "Low B"]),
         (",Close,,Low,\nDate,A,B,A,B\n", ["Close A", "Low B"]),
         (
             "Date,Q1,Q2,Q3,Q4\nStart,Tea,Rain,Maps,Dogs\n{1},{2},{3},{4},{5}\n",
@@ -139,7 +148,7 @@ def test_a_blank_is_a_sample(read):
     assert_array_equal(table.values, [*COUNTS.T, MATRIX[:, 0]])
 
 
-@pytest.mark.parametrize("spelling", ["{}.mzML Peak area", "LFQ intensity {}", "x/{}_sorted.bam"])
+@pytest.mark.parametrize("spelling", ["{}.mzML Peak area", "LFQ intensity {}", "x/{}_sorted.bam", "{}fb"])
 def test_what_all_names_share_does_not_stop_a_join(read, tmp_path, spelling):
     (tmp_path / "sheet.csv").write_text("sample,group\nb2,y\na1,w\nb1,x\na2,z\n")
     names = ",".join(map(spelling.format, ["a1", "a2", "b1", "b2"]))
@@ -159,3 +168,14 @@ def test_a_pivot_keeps_what_describes_the_samples_and_the_variables(read):
     assert_array_equal(table.values, [[7, 3], [np.nan, 4]])
     assert table.labels.to_dict() == {"lake": {"A": "up", "B": "low"}}
     assert table.annotations.to_dict() == {"unit": {"pH": "x", "Ca": "mg"}}
+
+
+@pytest.mark.parametrize(("name", "ids"), [("sample", "{}"), ("wine", "W {}")])
+def test_the_id_may_stand_in_the_last_column(read, name, ids):
+    table = read(f"a,b,c,d,{name}\n" + rows("", end=ids))
+    assert_array_equal(table.values, MATRIX)
+    assert list(table.values.index) == [ids.format(row) for row in range(16)]
+
+
+def test_a_few_rows_under_many_comments_keep_their_columns(read):
+    assert_array_equal(read("# a remark\n" * 90 + "# id,a,b,c,d\n" + rows()).values, MATRIX)

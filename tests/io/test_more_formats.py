@@ -67,6 +67,22 @@ def test_values_with_labels_are_labels(tmp_path):
     assert_array_equal(el.read_table(path, numeric="q").values, frame)
 
 
+def test_a_scale_with_labels_is_measured_only_as_one_of_several_items(tmp_path):
+    frame = NUMBERS.assign(q1=COUNTS[:, 0] % 2, q2=COUNTS[:, 1] % 2, home=COUNTS[:, 2] % 2)
+    levels = {"q1": {0: "no", 1: "yes"}, "q2": {0: "no", 1: "yes"}, "home": {0: "flat", 1: "house"}}
+    scales = dict.fromkeys(frame, "scale")
+    pyreadstat.write_sav(
+        frame, path := tmp_path / "t.sav", variable_value_labels=levels, variable_measure=scales
+    )
+    assert_array_equal(el.read_table(path).values, frame.drop(columns="home"))
+
+
+def test_stata_may_leave_any_byte_in_its_header(tmp_path):
+    NUMBERS.to_stata(stream := io.BytesIO(), write_index=False)
+    data = stream.getvalue()
+    assert_array_equal(el.read_table(io.BytesIO(data[:3] + b"\xbf" + data[4:])).values, MATRIX)
+
+
 @pytest.mark.parametrize("ids", [range(16), range(4, 36, 2)])
 def test_a_range_index_joins_a_sheet_by_id(tmp_path, ids):
     NUMBERS.set_axis(pd.RangeIndex.from_range(ids, "sample_id")).to_parquet(tmp_path / "t")

@@ -18,7 +18,7 @@ from eigenlens.frames.options import Options
 from tests.io.exports import COUNTS, MATRIX, rows
 
 WORD = r"""(?:"[^"]*"|'[^']*'|[^\s;]*[^\s,;]|,)"""
-FLAG = rf"--samples-in-columns|--header\b|--[a-z-]+[= ]{WORD}"
+FLAG = rf"--samples-in-columns|--(?:no-)?header\b|--[a-z-]+[= ]{WORD}"
 HEADER = "id,a,b,c,d\n"
 TURNED = "--samples-in-columns"
 
@@ -64,6 +64,7 @@ THOUSANDS = np.arange(1001, 1065).reshape(16, 4) * 7 % 900 + 1100
 LONG = pd.DataFrame(MATRIX, columns=list("abcd")).rename_axis("site").reset_index().melt("site")
 FAMILIES = "id,Score," + ",".join(f"{x} s{n}" for x in ("Peptides", "LFQ") for n in range(4))
 PEPTIDES, SHARES = COUNTS % 9, np.arange(160).reshape(40, 4) % 11
+CODES = [9425, 2018, 7008, 1000]
 SHORT = HEADER + rows(end="").replace(f",{MATRIX[2, 3]}\n", "\n")
 
 REFUSALS = {
@@ -108,6 +109,16 @@ REFUSALS = {
         f"Returns\n{HEADER}{rows()}\nFirms\n{HEADER}{rows(matrix=COUNTS)}",
         "a second table starts on line 21",
         [MATRIX, COUNTS],
+    ),
+    "two tables without a gap": Refusal(
+        f"{HEADER}{rows()}id,x,y\n{rows(matrix=COUNTS[:, :2])}",
+        "a second table starts on line 18",
+        [MATRIX, COUNTS[:, :2]],
+    ),
+    "a first row of codes": Refusal(
+        rows("", np.vstack([CODES, *[MATRIX] * 4])),
+        "unlike those below",
+        [np.vstack([MATRIX] * 4), np.vstack([CODES, *[MATRIX] * 4])],
     ),
     "fewer rows than declared": Refusal("20 4\n" + rows(mark=" "), "cut short", [MATRIX]),
     "a long table": Refusal(LONG.to_csv(index=False), "long", [MATRIX, LONG[["value"]]]),

@@ -134,7 +134,7 @@ def _trimmed(ids: pd.Index) -> list[tuple[pd.Index, int]]:
         return [(ids, 0)]
     first, shortest = ids[0], min(map(len, ids))
     starts = (x.end() for x in re.finditer(r"[\W_]|[^\W\d](?=\d)", first[:shortest]))
-    ends = (len(first) - x.start() for x in re.finditer(r"[\W_]", first))
+    ends = (len(first) - x.start() for x in re.finditer(r"[\W_]|(?<=\d)[^\W\d]", first))
     prefixes = takewhile(lambda size: ids.str.startswith(first[:size]).all(), starts)
     suffixes = takewhile(lambda size: ids.str.endswith(first[-size:]).all(), sorted(ends))
     cuts = product([0, *prefixes], [0, *suffixes])

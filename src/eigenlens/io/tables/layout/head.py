@@ -164,8 +164,8 @@ class Head:
         adjacent = index == self.first_full - 1 and not self.comments[index]
         plausible &= (exact or adjacent) and not self.rows[index][0].endswith(":")
         # Between spaces, a sentence and a blank line are a title.
-        apart = not self.records[index + 1].follows(self.records[index])
-        plausible &= not (self.spaced and apart and _SENTENCE.fullmatch(" ".join(self.rows[index])))
+        if self.spaced and not self.records[index + 1].follows(self.records[index]):
+            plausible &= exact and not _SENTENCE.fullmatch(" ".join(self.rows[index]))
         like_data = self.numbers[index] > 0 or bool(self._like_ids(index))
         objections = (self.comments[index], like_data, not exact, is_units(names), is_markup(names))
         # Among equals, titles stand above the header; but one word could be an odd first cell.
