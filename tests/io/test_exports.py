@@ -148,7 +148,9 @@ def test_a_blank_is_a_sample(read):
     assert_array_equal(table.values, [*COUNTS.T, MATRIX[:, 0]])
 
 
-@pytest.mark.parametrize("spelling", ["{}.mzML Peak area", "LFQ intensity {}", "x/{}_sorted.bam", "{}fb"])
+@pytest.mark.parametrize(
+    "spelling", ["{}.mzML Peak area", "LFQ intensity {}", "x/{}_sorted.bam", "{}fb"]
+)
 def test_what_all_names_share_does_not_stop_a_join(read, tmp_path, spelling):
     (tmp_path / "sheet.csv").write_text("sample,group\nb2,y\na1,w\nb1,x\na2,z\n")
     names = ",".join(map(spelling.format, ["a1", "a2", "b1", "b2"]))
@@ -179,3 +181,9 @@ def test_the_id_may_stand_in_the_last_column(read, name, ids):
 
 def test_a_few_rows_under_many_comments_keep_their_columns(read):
     assert_array_equal(read("# a remark\n" * 90 + "# id,a,b,c,d\n" + rows()).values, MATRIX)
+
+
+def test_the_rows_of_a_header_can_be_counted(read):
+    values = read("id,a,a,b,b\nrun,1,2,1,2\n" + rows(), header_rows=2).values
+    assert_array_equal(values, MATRIX)
+    assert list(values) == ["a 1", "a 2", "b 1", "b 2"]

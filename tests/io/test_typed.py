@@ -68,3 +68,20 @@ def test_files_under_different_keys_are_refused(tmp_path):
         FRAME.to_parquet(tmp_path / folder / "part.parquet")
     with pytest.raises(el.InputError, match="different keys"):
         el.scan_table(tmp_path)
+
+
+def test_a_long_file_is_read_a_few_columns_at_a_time(tmp_path, monkeypatch):
+    monkeypatch.setattr(columnar, "_SHORT_ROWS", 0)
+    frame = FRAME.set_axis(pd.Index([f"S{row}" for row in range(500)], name="id"))
+    frame.assign(tags=[[1]] * 500, site="x").to_parquet(tmp_path / "t", row_group_size=7)
+    table = el.read_table(tmp_path / "t")
+    pd.testing.assert_frame_equal(table.values, frame)
+    assert list(table.labels) == ["site"]
+
+
+def test_the_files_of_a_folder_keep_their_own_ranges_of_ids(tmp_path):
+    for start in 700, 0:
+        FRAME.set_axis(pd.RangeIndex(start, start + 500, name="id")).to_parquet(
+            tmp_path / f"{start}"
+        )
+    assert list(scanned(tmp_path).index) == [*range(500), *range(700, 1200)]

@@ -81,3 +81,11 @@ def test_a_file_counts_as_large_by_what_it_holds(tmp_path, monkeypatch, name):
         monkeypatch.setattr(scan, limit, 1_000_000)
     assert path.stat().st_size < 50_000
     assert scan.scan_if_large(path).shape == (100_000, 2)
+
+
+def test_a_column_that_holds_text_only_far_down_is_a_label(tmp_path):
+    lines = [f"S{row},{row % 7}.5,{'late' if row == 880 else ''},{row % 5}" for row in range(900)]
+    (path := tmp_path / "t.csv").write_text("\n".join(["id,a,remark,b", *lines]))
+    for table in el.read_table(path), el.scan_table(path).sample(900):
+        assert list(table.values) == ["a", "b"]
+        assert table.labels["remark"].dropna().to_dict() == {"S880": "late"}

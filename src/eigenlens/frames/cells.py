@@ -85,9 +85,8 @@ class Notation:
         if self.decimal is not None:
             return self
         commas, points = [x for x in cells if "," in x], (x for x in cells if "." in x)
-        proofs = [
-            [*islice(filter(_is_proof, x), _MOST_PROOFS if commas else 1)] for x in (commas, points)
-        ]
+        most = _MOST_PROOFS if commas else 1
+        proofs = [[*islice(filter(_is_proof, marked), most)] for marked in (commas, points)]
         both = [cell for cell in commas if "." in cell][:_MOST_PROOFS]
         by_mark = {k: [*filter(x.fullmatch, chain(both, *proofs))] for k, x in _NUMBER.items()}
         if not any(by_mark.values()):

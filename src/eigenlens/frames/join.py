@@ -4,7 +4,7 @@ import os
 import re
 from dataclasses import dataclass, replace
 from itertools import product, takewhile
-from typing import Any, Literal
+from typing import Any
 
 import pandas as pd
 import pyarrow as pa
@@ -23,7 +23,8 @@ class Joined:
     """A sheet with a row for each row of the data, how they were paired, and the mismatches."""
 
     frame: pd.DataFrame
-    how: Literal["by ID", "by row number"]
+    #: "by ID" or "by row number".
+    how: str
     matched: int
     notes: list[str]
 
@@ -48,9 +49,8 @@ def join_sheet(
     # IDs that happen to run from 0 are not the sheet's row numbers.
     named = ids.name is not None and is_numbering(frame.index) and frame.index.name != ids.name
     if frame.index.equals(ids) and not named and (ids.name != "row" or frame.index.name == "row"):
-        return Joined(
-            frame.set_axis(ids), "by row number" if is_numbering(ids) else "by ID", rows, []
-        )
+        how = "by row number" if is_numbering(ids) else "by ID"
+        return Joined(frame.set_axis(ids), how, rows, [])
     text, keys = as_ids(ids), candidate_ids(frame, ids)
     shared = {key: int(text.isin(values).sum()) for key, values in keys.items()}
     if any(shared.values()):
@@ -64,9 +64,8 @@ def join_sheet(
         note = f'IDs were matched without what they all share: "{text[0]}" as "{ours[0]}".'
         return replace(joined, notes=[note, *joined.notes])
     first = int(ids.name == "row")
-    if not (has_ids(ids) or is_numbering(ids)) and first <= ids.min() <= ids.max() < first + len(
-        frame
-    ):
+    numbers = not (has_ids(ids) or is_numbering(ids))
+    if numbers and first <= ids.min() <= ids.max() < first + len(frame):
         # Some rows of a table without IDs, under their numbers in it.
         return Joined(frame.iloc[ids - first].set_axis(ids), "by row number", rows, [])
     own = next((values for key, values in keys.items() if _identifies(frame, key)), None)
@@ -185,6 +184,5 @@ def _in_order(sheet: pd.DataFrame, ids: pd.Index, what: str) -> Joined:
     if is_numbering(ids) and is_numbering(sheet.index):
         return Joined(sheet, "by row number", len(ids), [])
     note = f"Only one of the data and {what} has IDs, so their rows were paired in order."
-    return Joined(
-        sheet if is_numbering(ids) else sheet.set_axis(ids), "by row number", len(ids), [note]
-    )
+    sheet = sheet if is_numbering(ids) else sheet.set_axis(ids)
+    return Joined(sheet, "by row number", len(ids), [note])

@@ -26,11 +26,8 @@ def find(spec: str, names: Sequence[str]) -> Sequence[int] | None:
             return range(min(first, last), max(first, last) + 1)
     pattern = spec.replace("[", "[[]")  # Names hold units in brackets.
     vector = f"{pattern}[[]*]"  # The entries of a vector column are called name[1], name[2], …
-    return [
-        place
-        for place, name in enumerate(names)
-        if fnmatchcase(name, pattern) or fnmatchcase(name, vector)
-    ] or None
+    matches = (fnmatchcase(name, pattern) or fnmatchcase(name, vector) for name in names)
+    return [place for place, match in enumerate(matches) if match] or None
 
 
 def find_all(specs: Iterable[str], names: Sequence[str], flag: str | None = None) -> set[int]:

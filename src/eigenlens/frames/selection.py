@@ -116,9 +116,8 @@ def _keep_where(
     conditions = {text: Condition.of(text, names) for text in texts}
     for name, sign in dict.fromkeys(x[:2] for x in conditions.values() if x.name in names):
         group = {text: x for text, x in conditions.items() if x[:2] == (name, sign)}
-        frame = next(
-            (x for x in (table.labels, table.values, table.annotations) if name in x), None
-        )
+        frames = (table.labels, table.values, table.annotations)
+        frame = next((frame for frame in frames if name in frame), None)
         cells = table.values.index.to_series() if frame is None else frame[name]
         if sign in _COMPARISONS:
             keep = np.all([_compares(cells, each) for each in group.values()], axis=0)
@@ -129,9 +128,8 @@ def _keep_where(
             raise InputError(f'{said} leaves nothing; "{name}" has {listed(cells.unique(), 10)}')
         noun = "column" if frame is table.annotations else "row"
         table = table.with_columns(keep) if noun == "column" else table.with_rows(keep)
-        table = table.noting(
-            f"Left out {counted(int((~keep).sum()), noun)} of {len(keep):,} by {said}."
-        )
+        note = f"Left out {counted(int((~keep).sum()), noun)} of {len(keep):,} by {said}."
+        table = table.noting(note)
     return table, tuple(text for text, x in conditions.items() if x.name not in names)
 
 

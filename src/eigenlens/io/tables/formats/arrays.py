@@ -27,13 +27,8 @@ from eigenlens.io.tables.formats.detect import Opened, opened
 from eigenlens.io.tables.formats.mat_check import check_mat
 from eigenlens.io.tables.formats.reader import MatrixReader, Reader
 from eigenlens.io.tables.formats.typed import read_typed
-from eigenlens.io.tables.layout.blocks import (
-    TOO_LARGE,
-    Contents,
-    Layout,
-    matrix_block,
-    matrix_layout,
-)
+from eigenlens.io.tables.layout import blocks
+from eigenlens.io.tables.layout.blocks import Contents, Layout
 
 # What a row and a column take in a table at the least, even if they hold nothing.
 _ROW_BYTES, _COLUMN_BYTES = 8, 100
@@ -106,9 +101,8 @@ def array_key(arrays: Mapping[str, Any], key: str | None) -> str:
     """The name of the array under ``--key``, or of the only matrix."""
     if key is not None and key not in arrays:
         raise unknown("--key", key, arrays, "array")
-    numeric = [
-        name for name, x in arrays.items() if x.dtype.kind in "biufV" and key in (None, name)
-    ]
+    asked = arrays if key is None else [key]
+    numeric = [name for name in asked if arrays[name].dtype.kind in "biufV"]
     matrices = [name for name in numeric if sum(n > 1 for n in arrays[name].shape) > 1] or numeric
     if len(matrices) > 1:
         ways = (f"--key {shell_word(name)} {arrays[name].shape}" for name in matrices[:10])
@@ -122,21 +116,17 @@ def read_arrays(arrays: Mapping[str, Any], options: Options) -> Contents:
     """That array, with the vectors that describe it. They may still be in a file."""
     array = arrays[key := array_key(arrays, options.key)]
     if not (isinstance(array, np.ndarray) or sparse.issparse(array)):
-        require_memory(array.size * array.dtype.itemsize, f'the array "{key}"', TOO_LARGE)
+        require_memory(array.size * array.dtype.itemsize, f'the array "{key}"', blocks.TOO_LARGE)
         array = np.asarray(array)
     if array.dtype.names:
         records = pa.table({name: _plain(array[name].ravel()) for name in array.dtype.names})
         return read_typed(records, replace(options, key=None))
     rows, columns = array.shape[0], math.prod(array.shape[1:])
-    size, advice = (
-        _ROW_BYTES * rows + _COLUMN_BYTES * columns,
-        "load the array and fit it in Python",
-    )
+    size, advice = _ROW_BYTES * rows + _COLUMN_BYTES * columns, "fit the array in Python"
     require_memory(size, f"a table of {rows:,} rows and {columns:,} columns", advice)
-    array = array.astype(
-        "u1" if array.dtype.kind == "b" else array.dtype.newbyteorder("="), copy=False
-    )
-    return array_layout(arrays, key, options), matrix_block(array.reshape(rows, columns))
+    native = "u1" if array.dtype.kind == "b" else array.dtype.newbyteorder("=")
+    array = array.astype(native, copy=False)
+    return array_layout(arrays, key, options), blocks.matrix_block(array.reshape(rows, columns))
 
 
 def array_layout(arrays: Mapping[str, Any], key: str, options: Options) -> Layout:
@@ -150,10 +140,8 @@ def array_layout(arrays: Mapping[str, Any], key: str, options: Options) -> Layou
         if not flat or vector.size not in (len(rows), len(columns)):
             unused.append(name)
             continue
-        frame, cells = (
-            rows if vector.size == len(rows) else columns,
-            pd.Index(_plain(np.ravel(vector))),
-        )
+        frame = rows if vector.size == len(rows) else columns
+        cells = pd.Index(_plain(np.ravel(vector)))
         is_id = ID_SUFFIX.fullmatch(name.removesuffix("s")) and not (options.id or options.no_id)
         names_them = is_id if frame is rows else cells.dtype.kind == "O"
         if names_them and frame.index.name in (None, "row") and cells.is_unique:
@@ -161,11 +149,10 @@ def array_layout(arrays: Mapping[str, Any], key: str, options: Options) -> Layou
         else:
             frame[name] = cells.array
     notes = [f"Each slice of shape {shape[1:]} was unrolled into a row."] if len(shape) > 2 else []
-    notes += (
-        [f'Array "{key}"' + (f"; not read: {listed(unused)}." if unused else ".")] if key else []
-    )
+    if key:
+        notes.append(f'Array "{key}"' + (f"; not read: {listed(unused)}." if unused else "."))
     named = columns.index.name is not None
-    layout = matrix_layout(rows, columns, options, named)
+    layout = blocks.matrix_layout(rows, columns, options, named)
     return replace(layout, notes=tuple(notes), vector=None if named else key or None)
 
 

@@ -26,9 +26,8 @@ def read_with_arrow(line: int, lines: int, data: bytes, layout: TextLayout) -> P
     roles, spaced = layout.roles, layout.separator == WHITESPACE
     if roles.scales or (spaced and b'"' in data):
         return None
-    data = (
-        b"".join([b" ".join(row.split()) + b"\n" for row in data.splitlines()]) if spaced else data
-    )
+    if spaced:
+        data = b"".join([b" ".join(row.split()) + b"\n" for row in data.splitlines()])
     try:
         numbers, cells = (_as_one_column if len(roles.names) > _WIDE else _as_columns)(data, layout)
     except pa.ArrowInvalid:
@@ -66,11 +65,8 @@ def _as_columns(data: bytes, layout: TextLayout) -> tuple[Array, list[Any]]:
     if not len(table):
         raise pa.ArrowInvalid("only blank lines")
     batch, count = table.combine_chunks().to_batches()[0], len(roles.measurements)
-    numbers = (
-        batch.select(range(count)).to_tensor(null_to_nan=True)
-        if count
-        else np.empty((len(batch), 0))
-    )
+    measured = batch.select(range(count))
+    numbers = measured.to_tensor(null_to_nan=True) if count else np.empty((len(batch), 0))
     return np.asarray(numbers), [batch.column(count + x) for x in range(len(roles.texts))]
 
 

@@ -1,22 +1,21 @@
-"""Parquet, a folder of it, and Arrow's own two formats. Each keeps its rows in *parts*.
+"""Parquet, a folder of it, and Arrow's own two formats.
 
 Small parts (row groups, record batches) share a block, which one thread reads. A large one is read
 in order, a block at a time, so that its size does not set the memory; threads share its columns.
 """
 
-import itertools
-from collections import Counter, defaultdict, deque
+from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
-from functools import cache, lru_cache, partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
-from pyarrow import feather, parquet
+from pyarrow import feather
 
 from eigenlens.core.errors import InputError, file_errors
 from eigenlens.core.typing import Array
@@ -24,6 +23,7 @@ from eigenlens.core.wording import listed
 from eigenlens.frames.options import Options
 from eigenlens.frames.vocabulary import names_a_summary
 from eigenlens.io.tables.formats.detect import Opened, parquet_files
+from eigenlens.io.tables.formats.parts import ArrowParts, ParquetParts
 from eigenlens.io.tables.formats.reader import Reader, SequentialChunks, UnscannableError
 from eigenlens.io.tables.formats.typed import (
     Fetch,
@@ -36,12 +36,8 @@ from eigenlens.io.tables.formats.typed import (
 from eigenlens.io.tables.layout.blocks import NO_ROWS, Contents, ParsedBlock
 from eigenlens.sources.containers.stored import MAPPED, PACKED, block_rows
 
-# Columns that are not wanted whole are read through buffers of this size.
-_BUFFER_BYTES = 2**16
 # Opening a column costs as much as reading this many rows of it, so a shorter file is read once.
 _SHORT_ROWS = 4096
-# Lists are decoded this many entries at a time, which stay in the cache.
-_LIST_CELLS = 2**17
 # A part of up to this many blocks is read whole. So is one with this many values to a column,
 # which is less than Arrow holds for an open column.
 _WHOLE_BLOCKS, _WHOLE_COLUMN = 4, 2**15
@@ -58,7 +54,7 @@ def read(file: Opened, options: Options) -> Contents:
         return read_typed(feather.read_table(file.stream), options)
     if file.format == "arrow":
         return read_typed(pa.ipc.open_stream(file.stream).read_all(), options)
-    stored = _Parquet(file.path or pa.py_buffer(file.stream.read()))
+    stored = ParquetParts(file.path or pa.py_buffer(file.stream.read()))
     schema, parts, total = stored.schema, [*stored.sizes], stored.metadata.num_rows
     # Arrow finds columns by name, so it cannot pick one of two with the same.
     if total <= _SHORT_ROWS or len(set(schema.names)) < len(schema):
@@ -71,129 +67,16 @@ def read(file: Opened, options: Options) -> Contents:
 def size(file: Opened, path: Path) -> float:
     """About the bytes that reading the file would take."""
     if file.format == "parquet":
-        return 8.0 * (stored := _Parquet(path)).metadata.num_rows * stored.width
+        return 8.0 * (stored := ParquetParts(path)).metadata.num_rows * stored.width
     batches = pa.ipc.open_file(file.stream) if file.stream.read(6) == b"ARROW1" else None
-    return (
-        batches.num_record_batches * batches.get_batch(0).nbytes
-        if batches and batches.num_record_batches
-        else 0
-    )
-
-
-class _Parquet:
-    """A file's schema, the rows in each part, and the values in a row, lists included."""
-
-    def __init__(self, source: Any) -> None:
-        self.source = source
-        self.metadata = metadata = parquet.read_metadata(source)
-        self.schema, self.width = metadata.schema.to_arrow_schema(), metadata.num_columns
-        groups = [metadata.row_group(number) for number in range(metadata.num_row_groups)]
-        self.sizes = {number: x.num_rows for number, x in enumerate(groups) if x.num_rows}
-        self.nested = {
-            x.name for x in self.schema if x.type.num_fields or hasattr(x.type, "storage_type")
-        }
-        if self.nested and self.sizes:
-            group = groups[min(self.sizes)]
-            self.width = (
-                sum(group.column(x).num_values for x in range(self.width)) // group.num_rows
-            )
-
-    def open(self, buffer: int = 0) -> Any:
-        """It reads nothing ahead, so that threads can take different columns of it."""
-        options = {"pre_buffer": False, "buffer_size": buffer, "page_checksum_verification": True}
-        return parquet.ParquetFile(self.source, metadata=self.metadata, **options)
-
-    def fetcher(self, parts: Sequence[int], names: Sequence[str], rows: int = 0) -> Fetch:
-        """Gives columns of these parts. With ``rows``, asking for the same again gives the next."""
-        file = self.open(_BUFFER_BYTES if rows or self.nested else 0)
-
-        @cache
-        def pieces(*wanted: str) -> Iterator[Any]:
-            batches = file.iter_batches(rows, parts, wanted, use_threads=False)
-            return _rebatched(batches, rows, sum(self.sizes[part] for part in parts))
-
-        def fetch(places: Sequence[int]) -> Any:
-            if not (wanted := [names[place] for place in places]):
-                return []
-            if rows:
-                table = next(pieces(*wanted))
-            elif self.nested.isdisjoint(wanted):
-                table = file.read_row_groups(parts, wanted, use_threads=False)
-            else:  # Arrow holds two levels for each entry, so small batches take half the time.
-                step = max(_LIST_CELLS // self.width, 1)
-                table = pa.Table.from_batches(
-                    file.iter_batches(step, parts, wanted, use_threads=False)
-                )
-            return (table if table.num_columns == len(wanted) else table.select(wanted)).columns
-
-        return fetch
-
-
-def _rebatched(batches: Iterator[Any], rows: int, total: int) -> Iterator[Any]:
-    """Tables of exactly so many rows. Arrow's own batches may be shorter."""
-    held: list[Any] = []
-    for batch in batches:
-        table = pa.Table.from_batches([*held, batch])
-        while total and len(table) >= (count := min(rows, total)):
-            yield table[:count]
-            table, total = table[count:], total - count
-        held = table.to_batches() if len(table) else []
-    raise ValueError("it has fewer rows than it claims")
-
-
-class _Arrow:
-    """The same for Arrow. A part goes by its number in a file, and by its offset in a stream."""
-
-    def __init__(self, path: Path, is_stream: bool) -> None:
-        self.source, self.is_stream = str(path), is_stream
-        opener = pa.ipc.open_stream if is_stream else pa.ipc.open_file
-        with pa.OSFile(self.source) as file, pa.memory_map(self.source) as mapped:
-            self.schema = opener(mapped).schema
-            stored = opener(file, options=pa.ipc.IpcReadOptions(included_fields=[0]))
-            if is_stream:
-                sizes = dict(
-                    zip((file.tell() for _ in itertools.count()), map(len, stored), strict=False)
-                )
-            else:
-                sizes = {x: len(stored.get_batch(x)) for x in range(stored.num_record_batches)}
-        if is_stream and "dictionary<" in str(self.schema.types):
-            raise UnscannableError(
-                "an Arrow stream with categories can only be read whole; use read_table, or save "
-                "it as Feather"
-            )
-        self.sizes, self.width = (
-            {part: rows for part, rows in sizes.items() if rows},
-            len(self.schema),
-        )
-
-    def table(self, parts: Sequence[int]) -> Any:
-        """These parts, mapped anew, so that their pages leave memory with them."""
-        with pa.memory_map(self.source) as mapped:
-            if not self.is_stream:
-                return pa.Table.from_batches(map(pa.ipc.open_file(mapped).get_batch, parts))
-            messages = (pa.ipc.read_message(mapped) for _ in map(mapped.seek, parts))
-            return pa.Table.from_batches(
-                [pa.ipc.read_record_batch(x, self.schema) for x in messages]
-            )
-
-    def fetcher(self, parts: Sequence[int], names: Sequence[str], rows: int = 0) -> Fetch:
-        """As for Parquet. A compressed part is unpacked once."""
-        table = self.table(parts)
-        # Only what was unpacked lies in memory that can be written to.
-        packed = any(x.is_mutable for x in table.column(0).chunk(0).buffers() if x and x.size)
-        starts: dict[Any, Iterator[int]] = defaultdict(lambda: itertools.count(0, rows))
-
-        def fetch(places: Sequence[int]) -> Any:
-            chosen = (table if packed or not rows else self.table(parts)).select(places)
-            return chosen.slice(next(starts[tuple(places)]), rows or None).columns
-
-        return fetch
+    count = batches.num_record_batches if batches else 0
+    return count * batches.get_batch(0).nbytes if batches and count else 0
 
 
 @lru_cache(maxsize=2)
-def _parquet(path: Path, *_: int) -> _Parquet:
+def _parquet(path: Path, *_: int) -> ParquetParts:
     """Each block needs the footer, which is slow to parse. Its file's state is part of the key."""
-    return _Parquet(path)
+    return ParquetParts(path)
 
 
 class _Chunk(NamedTuple):
@@ -212,7 +95,9 @@ class _Chunk(NamedTuple):
 class ColumnarReader(Reader):
     """Rows are numbered through all the files. Folders named ``key=value`` give a label."""
 
-    def __init__(self, root: Path, arrow: _Arrow | None, options: Options, remote: bool) -> None:
+    def __init__(
+        self, root: Path, arrow: ArrowParts | None, options: Options, remote: bool
+    ) -> None:
         self.root, self.arrow, self.remote = root, arrow, remote
         self.files = parquet_files(root) if root.is_dir() else [root]
         parts = self._survey()
@@ -241,14 +126,12 @@ class ColumnarReader(Reader):
     def head(self) -> ParsedBlock:
         """A few rows of a wide part cost as much as all, so the part is kept for the first pass."""
         chunk = self.plan[0]
+        rows = min(chunk.rows, head_rows(len(self.layout.columns)))
         if self.remote or chunk.skip is not None:
-            rows = min(chunk.rows, head_rows(len(self.layout.columns)))
             chunk = chunk._replace(rows=rows, skip=0, last=False)
         parsed = self.rows(chunk)
         self._held += [parsed] if chunk.skip is None else []
-        head = self.read(chunk._replace(parsed=parsed)).take(
-            slice(head_rows(len(self.layout.columns)))
-        )
+        head = self.read(chunk._replace(parsed=parsed)).take(slice(rows))
         return replace(head, numbers=head.numbers.copy())
 
     def rows(self, chunk: _Chunk) -> ParsedBlock:
@@ -282,9 +165,7 @@ class ColumnarReader(Reader):
             columns = sorted(set(names) ^ set(self.names))
             if columns or list(self._keys(path)) != list(self._keys(self.files[0])):
                 how = (
-                    f"differ in the columns {listed(columns)}"
-                    if columns
-                    else "lie under different keys"
+                    f"differ in the columns {listed(columns)}" if columns else "have different keys"
                 )
                 raise InputError(
                     f"{path.relative_to(self.root)} and {self.files[0].relative_to(self.root)} "
@@ -303,14 +184,11 @@ class ColumnarReader(Reader):
         plan: list[_Chunk] = []
         for part, rows in stored.sizes.items():
             if rows > most and not self.remote:
-                plan += [
-                    _Chunk(path, (part,), line + x, min(step, rows - x), x)
-                    for x in range(0, rows, step)
-                ]
+                cuts = ((skip, min(step, rows - skip)) for skip in range(0, rows, step))
+                plan += [_Chunk(path, (part,), line + skip, size, skip) for skip, size in cuts]
             elif plan and plan[-1].skip is None and plan[-1].rows + rows <= step:
-                plan[-1] = plan[-1]._replace(
-                    parts=(*plan[-1].parts, part), rows=plan[-1].rows + rows
-                )
+                last = plan.pop()
+                plan.append(last._replace(parts=(*last.parts, part), rows=last.rows + rows))
             else:
                 plan.append(_Chunk(path, (part,), line, rows))
             line += rows
@@ -330,13 +208,10 @@ class ColumnarReader(Reader):
         usual = 0
         for number, chunk in enumerate(self.plan[start:], start):
             usual = usual if chunk.skip else chunk.rows
-            with file_errors(chunk.path.name):
-                parsed = (
-                    None
-                    if chunk.skip is None
-                    else read_columns(next(fetches), chunk.line, chunk.rows, self.layout, usual)
-                )
-            yield number, chunk._replace(parsed=parsed)
+            if chunk.skip is not None:
+                with file_errors(chunk.path.name):
+                    parsed = read_columns(next(fetches), chunk.line, chunk.rows, self.layout, usual)
+            yield number, chunk if chunk.skip is None else chunk._replace(parsed=parsed)
 
     def _fetches(self, chunks: Sequence[_Chunk]) -> Iterator[Fetch]:
         """For each of some consecutive chunks, what gives its columns, and those of its folders."""
@@ -347,7 +222,7 @@ class ColumnarReader(Reader):
             keys = dict(enumerate(self._keys(chunk.path).values(), len(self.names)))
             yield partial(_with_keys, fetch, keys, chunk.rows)
 
-    def _stored(self, path: Path) -> _Parquet | _Arrow:
+    def _stored(self, path: Path) -> ParquetParts | ArrowParts:
         return self.arrow or _parquet(path, path.stat().st_mtime_ns, path.stat().st_size)
 
     def _keys(self, path: Path) -> dict[str, str]:
@@ -361,9 +236,8 @@ class ColumnarReader(Reader):
 
 def _with_keys(fetch: Fetch, keys: dict[int, str], rows: int, places: Sequence[int]) -> list[Any]:
     stored = iter(fetch([place for place in places if place not in keys]))
-    return [
-        pa.chunked_array([pa.repeat(keys[x], rows)]) if x in keys else next(stored) for x in places
-    ]
+    given = {x: pa.chunked_array([pa.repeat(keys[x], rows)]) for x in places if x in keys}
+    return [given[place] if place in given else next(stored) for place in places]
 
 
 def scan(file: Opened, path: Path, options: Options, remote: bool) -> Reader:
@@ -376,5 +250,5 @@ def scan(file: Opened, path: Path, options: Options, remote: bool) -> Reader:
             )
     if file.format == "feather" and file.stream.read(6) != b"ARROW1":
         raise UnscannableError("version 1 of Feather can only be read whole; use read_table")
-    arrow = None if file.format == "parquet" else _Arrow(path, file.format == "arrow")
+    arrow = None if file.format == "parquet" else ArrowParts(path, file.format == "arrow")
     return ColumnarReader(path, arrow, options, remote)

@@ -151,9 +151,8 @@ def _plain_layout(
         return None
     kinds = Notation.of(options).kinds([*chain(*rows)]).reshape(len(rows), -1)
     numeric, texts = is_number(kinds).all(axis=0), (kinds == Kind.TEXT).all(axis=0)
-    if (numeric | texts).all() and not any(
-        map(may_name_codes, compress(head[0].cells, np.ravel(numeric)))
-    ):
+    coded = any(map(may_name_codes, compress(head[0].cells, np.ravel(numeric))))
+    if (numeric | texts).all() and not coded:
         with suppress(InputError):
             layout = decide_layout(take_head(head, options), options, separator)
             roles = layout.roles
@@ -175,9 +174,8 @@ def _open_blocks(
         records = list(split_lines(lines, options.separator or find_separator(lines)))
         span = chosen_lines(records, options.key)
         # The lines above the table turn blank, and so keep their numbers.
-        blocks = iter(
-            ["".join(["\n" * (span.start - 1), *lines[span.start - 1 : span.stop - 1]]).encode()]
-        )
+        table = "\n" * (span.start - 1) + "".join(lines[span.start - 1 : span.stop - 1])
+        blocks = iter([table.encode()])
     start, lines = [], []
     for data in blocks:
         start += data.splitlines(keepends=True)
@@ -208,10 +206,8 @@ def _walk(path: Path, layout: TextLayout, _: int) -> Iterator[tuple[int, _Block]
 
 
 def _read_block(layout: TextLayout, block: _Block) -> ParsedBlock:
-    count, (declared, line) = (
-        block.line + block.lines - layout.first_line,
-        layout.declared or (0, 0),
-    )
+    declared, line = layout.declared or (0, 0)
+    count = block.line + block.lines - layout.first_line
     if block.last and count < declared:
         raise InputError(
             f"the file declares {declared:,} rows and has {count:,}, so it seems cut short; copy "

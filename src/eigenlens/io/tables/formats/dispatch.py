@@ -12,13 +12,8 @@ from eigenlens.frames.options import Options
 from eigenlens.frames.pixels import is_pictures, is_stack, picture_readers
 from eigenlens.frames.table import Table, is_sparse
 from eigenlens.io.tables.formats.detect import name_of, opened
+from eigenlens.io.tables.layout import checks
 from eigenlens.io.tables.layout.blocks import NO_ROWS, Layout, ParsedBlock, block_table
-from eigenlens.io.tables.layout.checks import (
-    check_cells,
-    late_labels,
-    settle_ids,
-    without_summaries,
-)
 
 #: A table before the flags choose, and the check of its cells, which is for after they have.
 Unchecked = tuple[Table, Callable[[Table], Table]]
@@ -44,10 +39,8 @@ def read_whole(origin: Any, options: Options) -> Unchecked:
     """Everything in a file, or in a table in memory."""
     if is_pictures(origin) or is_stack(origin) or options.image_size:
         return picture_readers().PictureReader(origin, options).whole(), lambda table: table
-    if not (
-        isinstance(origin, str | os.PathLike)
-        or (hasattr(origin, "read") and not hasattr(origin, "shape"))
-    ):
+    is_stream = hasattr(origin, "read") and not hasattr(origin, "shape")
+    if not (is_stream or isinstance(origin, str | os.PathLike)):
         from eigenlens.io.tables.formats.memory import read_in_memory
 
         with file_errors("the table", damage=False):
@@ -63,20 +56,20 @@ def read_whole(origin: Any, options: Options) -> Unchecked:
 
 def _assembled(layout: Layout, parsed: ParsedBlock, name: str) -> Unchecked:
     """The last rows can correct what the first rows suggested."""
-    if not len((parsed := without_summaries(parsed, layout).without(layout.dropped)).lines):
+    parsed = checks.without_summaries(parsed, layout).without(layout.dropped)
+    if not len(parsed.lines):
         raise InputError(NO_ROWS)
     table = block_table(parsed, layout)
-    if layout.roles.id is not None and (
-        not table.values.index.is_unique or "" in table.values.index
-    ):
-        layout = settle_ids(layout, lambda: [(parsed.lines, parsed.texts[0])])
+    ids = table.values.index
+    if layout.roles.id is not None and (not ids.is_unique or "" in ids):
+        layout = checks.settle_ids(layout, lambda: [(parsed.lines, parsed.texts[0])])
         table = block_table(parsed := parsed.without(layout.dropped), layout)
-    if late := late_labels(parsed, layout):
+    if late := checks.late_labels(parsed, layout):
         labels = table.labels.assign(**{name: cells.array for name, cells in late.items()})
         table = replace(table, labels=labels).with_columns(~layout.columns.isin(late))
 
     def check(chosen: Table) -> Table:
-        chosen = check_cells(chosen, parsed, table.values.index, layout.options)
+        chosen = checks.check_cells(chosen, parsed, table.values.index, layout.options)
         if not (layout.is_matrix or is_sparse(chosen.values)):
             refuse_missing_codes(chosen.values.to_numpy(), chosen.values.columns, layout.options)
         return chosen

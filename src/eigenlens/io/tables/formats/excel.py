@@ -34,12 +34,7 @@ def read(file: Opened, options: Options) -> Contents:
     """The chosen sheet, or else the first visible one with rows of numbers. Lines are rows."""
     try:
         book = calamine.CalamineWorkbook.from_filelike(_without_long_gaps(file.stream))
-        names = book.sheet_names
-        name = (
-            names[locate(options.sheet, names, "--sheet", "sheet")]
-            if options.sheet
-            else _sheet_of_data(book)
-        )
+        name = _sheet_name(book, options.sheet)
         rows = _rows(book, name)
     except calamine.CalamineError as error:
         raise InputError(
@@ -47,9 +42,8 @@ def read(file: Opened, options: Options) -> Contents:
         ) from error
     # Sheets and text files share one set of rules, so numbers get the decimal mark of the text.
     mark = Notation.of(options).learn([x for row in rows for x in row if type(x) is str]).decimal
-    records = [
-        Record(line, [_spelt(x, mark) for x in row] or [""]) for line, row in enumerate(rows, 1)
-    ]
+    spelt = ([_spelt(cell, mark) for cell in row] or [""] for row in rows)
+    records = [Record(line, cells) for line, cells in enumerate(spelt, 1)]
     if options.key is not None:
         lines = chosen_lines(records, options.key)
         records = records[lines.start - 1 : lines.stop - 1]
@@ -57,23 +51,20 @@ def read(file: Opened, options: Options) -> Contents:
         refuse_second_table(records[options.skip_rows :])
     margin = min((next(compress(count(), x.cells), len(x.cells)) for x in records), default=0)
     records = [Record(line, cells[margin:] or [""]) for line, cells, _ in records]
-    typed = [any(type(x) in (int, float) for x in column) for column in zip(*rows, strict=True)][
-        margin:
-    ]
+    columns = list(zip(*rows, strict=True))[margin:]
+    typed = [any(type(cell) in (int, float) for cell in column) for column in columns]
     texts = [place for place, numbers in enumerate(typed) if not numbers] if any(typed[1:]) else []
     layout = decide_layout(take_head(records, options), options, texts=texts)
-    others = [other for other in names if other != name]
+    others = [other for other in book.sheet_names if other != name]
     note = f'Sheet "{name}"' + (f"; --sheet chooses among {listed(others)}." if others else ".")
     return replace(layout, notes=(*layout.notes, note)), read_records(records, layout, last=True)
 
 
-def _sheet_of_data(book: Any) -> str:
-    names = [
-        str(sheet.name)
-        for sheet in book.sheets_metadata
-        if sheet.visible == calamine.SheetVisibleEnum.Visible
-        and sheet.typ == calamine.SheetTypeEnum.WorkSheet
-    ]
+def _sheet_name(book: Any, wanted: str | None) -> str:
+    shown = (calamine.SheetVisibleEnum.Visible, calamine.SheetTypeEnum.WorkSheet)
+    if wanted is not None:
+        return str(book.sheet_names[locate(wanted, book.sheet_names, "--sheet", "sheet")])
+    names = [str(x.name) for x in book.sheets_metadata if (x.visible, x.typ) == shown]
     if len(names) == 1:
         return names[0]
     sizes, numbers = {}, {}

@@ -53,9 +53,8 @@ def size(file: Opened, path: Path) -> float:
 @contextmanager
 def _open(kind: str, source: Any) -> Iterator[Any]:
     if kind == "hdf5":
-        with require("h5py", "omics" if str(source).endswith(".h5ad") else "formats").File(
-            source, "r"
-        ) as file:
+        extra = "omics" if str(source).endswith(".h5ad") else "formats"
+        with require("h5py", extra).File(source, "r") as file:
             yield file
         return
     if not isinstance(source, Path):
@@ -70,11 +69,8 @@ def _open(kind: str, source: Any) -> Iterator[Any]:
 def _member(kind: str, path: Path, name: str) -> Iterator[Any]:
     with _open(kind, path) as stored:
         member = stored[name]
-        yield (
-            member
-            if hasattr(member, "dtype")
-            else require("anndata.io", "omics").sparse_dataset(member)
-        )
+        dense = hasattr(member, "dtype")
+        yield member if dense else require("anndata.io", "omics").sparse_dataset(member)
 
 
 def _is_anndata(stored: Any) -> bool:

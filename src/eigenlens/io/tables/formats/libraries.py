@@ -47,9 +47,8 @@ def _read_stat(file: Opened, options: Options) -> Contents:
     SPSS calls any number a scale by default, so that counts only for items that share their labels.
     """
     reader = getattr(require("pyreadstat", "formats"), f"read_{file.format}")
-    frame, about = reader(
-        file.stream, **({"encoding": options.encoding} if options.encoding else {})
-    )
+    told = {"encoding": options.encoding} if options.encoding else {}
+    frame, about = reader(file.stream, **told)
     names, labels, measures = list(frame), about.variable_value_labels, about.variable_measure
     wanted = {names[place] for place in find_all((*options.numeric, *options.columns), names)}
     uses = Counter(map(str, labels.values()))
@@ -69,15 +68,12 @@ def _read_stat(file: Opened, options: Options) -> Contents:
 def _read_r(file: Opened, options: Options) -> Contents:
     """The data frame or the matrix in an .rds or .RData file. No R code is run."""
     rdata, data = require("rdata", "formats"), file.stream.read()
+    suffix, encoding = ".rda" if data[:2] == b"RD" else ".rds", options.encoding or "utf-8"
     try:
         # The warnings are about classes of which only the data is read.
         with warnings.catch_warnings(action="ignore"):
-            parsed = rdata.parser.parse_data(
-                data, extension=".rda" if data[:2] == b"RD" else ".rds"
-            )
-            contents = rdata.conversion.convert(
-                parsed, default_encoding=options.encoding or "utf-8"
-            )
+            parsed = rdata.parser.parse_data(data, extension=suffix)
+            contents = rdata.conversion.convert(parsed, default_encoding=encoding)
     except NotImplementedError as error:
         raise InputError(
             f"this R object cannot be read ({error}); save a plain data frame"

@@ -30,10 +30,9 @@ def read_in_memory(data: Data, options: Options) -> Contents:
     if frame_kind(data):
         return _read_frame(as_pandas(data), options, typed=frame_kind(data) != "pandas")
     source = open_source(data, Recipe())
-    rows, names = pd.RangeIndex(source.shape[0]), source.names or numbered_columns(source.width)
-    layout = matrix_layout(
-        pd.DataFrame(index=rows), pd.DataFrame(index=names), options, bool(source.names)
-    )
+    names = source.names or numbered_columns(source.width)
+    rows, columns = pd.DataFrame(index=range(source.shape[0])), pd.DataFrame(index=names)
+    layout = matrix_layout(rows, columns, options, named=bool(source.names))
     return layout, matrix_block(source.read(slice(None)))
 
 

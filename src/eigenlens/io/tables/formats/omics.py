@@ -72,9 +72,7 @@ def read_cell_ranger(file: Any, groups: list[str], options: Options) -> Contents
     parts = tuple(group[name][()] for name in ("data", "indices", "indptr"))
     counts = sparse.csc_matrix(parts, tuple(group["shape"]))
     counts.check_format()
-    genes = {
-        name: group[member].asstr()[()] for member, name in _FEATURES.items() if member in group
-    }
+    genes = {name: group[at].asstr()[()] for at, name in _FEATURES.items() if at in group}
     return _counts(counts, group["barcodes"].asstr()[()], pd.DataFrame(genes), options)
 
 
@@ -87,10 +85,8 @@ def _counts(counts: Any, barcodes: Any, genes: pd.DataFrame, options: Options) -
         )
     if (name := options.id or ("gene" if "gene" in genes else "gene_id")) not in genes:
         raise unknown("--id", name, genes)
-    note, others = (
-        "10x counts: the barcodes are the rows.",
-        np.asarray(genes.get("type", _GENES) != _GENES),
-    )
+    note = "10x counts: the barcodes are the rows."
+    others = np.asarray(genes.get("type", _GENES) != _GENES)
     asked = options.features or any(Condition.of(text).name == "type" for text in options.where)
     if others.any() and not (asked or others.all()):
         types, counts, genes = genes["type"][others], counts[~others], genes[~others]
@@ -115,10 +111,9 @@ def _contents(matrix: Any, cells: Any, genes: Any, options: Options, note: str) 
 
 
 def _layout(cells: pd.DataFrame, genes: pd.DataFrame, options: Options, note: str) -> Layout:
-    names, columns, notes = deduplicate_names(
-        genes.index.astype(str), options.duplicates, "feature name"
-    )
-    ids, rows, more = deduplicate_names(cells.index.astype(str), options.duplicates, "ID")
+    rule = options.duplicates
+    names, columns, notes = deduplicate_names(genes.index.astype(str), rule, "feature name")
+    ids, rows, more = deduplicate_names(cells.index.astype(str), rule, "ID")
     layout = matrix_layout(cells.set_axis(ids), genes.set_axis(names).loc[columns], options)
     return replace(layout, notes=(*notes, *more, note), dropped=1 + np.flatnonzero(~rows))
 

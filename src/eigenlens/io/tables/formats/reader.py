@@ -14,7 +14,7 @@ from eigenlens.core.typing import Array
 from eigenlens.core.wording import quoted
 from eigenlens.frames.options import Options
 from eigenlens.frames.selection import choose
-from eigenlens.frames.table import Table
+from eigenlens.frames.table import Table, has_ids
 from eigenlens.io.tables.layout.blocks import NO_ROWS, Layout, ParsedBlock, matrix_block
 from eigenlens.io.tables.layout.checks import column_totals, without_summaries
 from eigenlens.sources.containers import stored
@@ -76,42 +76,22 @@ class MatrixReader(Reader):
     """A matrix that stays in its file, and can be sliced within the context ``open()``."""
 
     def __init__(self, open_: Callable[[], AbstractContextManager[Any]], layout: Layout) -> None:
-        self.open, options = open_, layout.options
+        self.open = open_
         with open_() as matrix:
-            if (
-                len(matrix.shape) != 2
-                or matrix.dtype.kind not in "iuf"
-                or not matrix.dtype.isnative
-            ):
+            shape, dtype = matrix.shape, matrix.dtype
+            if len(shape) != 2 or dtype.kind not in "iuf" or not dtype.isnative:
                 raise UnscannableError(
-                    f"the array holds {matrix.dtype} in shape {matrix.shape}; to be scanned it "
-                    "must be a matrix of numbers in this machine's byte order, so use read_table"
+                    f"the array holds {dtype} in shape {shape}; to be scanned it must be a matrix "
+                    "of numbers in this machine's byte order, so use read_table"
                 )
-            if not matrix.shape[0]:
+            if not shape[0]:
                 raise InputError(NO_ROWS)
-            self.chunks, layout = stored.row_spans(matrix), replace(layout, dtype=matrix.dtype)
-            self.stored_cells, self.by_columns = (
-                stored.stored_cells(matrix),
-                stored.reads_columns(matrix),
-            )
+            self.chunks, self.by_columns = stored.row_spans(matrix), stored.reads_columns(matrix)
+            self.stored_cells = stored.stored_cells(matrix)
             self.cost = stored.MAPPED if isinstance(matrix, np.memmap) else stored.PACKED
-        if (
-            (rows := layout.rows) is not None
-            and (options.where or options.drop_row)
-            and not options.id
-        ):
-            # Flags on the rows' labels are settled here: a frame of sparse columns is slow to make.
-            flags = Options(where=options.where, drop_row=options.drop_row)
-            chosen, left = choose(Table(rows.iloc[:, :0], rows), flags)
-            dropped = np.union1d(
-                layout.dropped, 1 + np.flatnonzero(~rows.index.isin(chosen.labels.index))
-            )
-            options = replace(options, where=left.where, drop_row=left.drop_row)
-            layout = replace(
-                layout, options=options, dropped=dropped, notes=chosen.notes + layout.notes
-            )
-        self.layout, edges = layout, [0, *(span.stop for span in self.chunks)]
-        self.counts = np.diff(edges - np.searchsorted(layout.dropped, edges, "right")).tolist()
+        self.layout = _with_rows_chosen(replace(layout, dtype=dtype))
+        edges = [0, *(span.stop for span in self.chunks)]
+        self.counts = np.diff(edges - np.searchsorted(self.layout.dropped, edges, "right")).tolist()
 
     def rows(self, chunk: slice, columns: slice = slice(None)) -> ParsedBlock:
         with self.open() as matrix:
@@ -123,6 +103,19 @@ class MatrixReader(Reader):
         dropped = self.layout.dropped
         first = np.count_nonzero(dropped == np.arange(1, len(dropped) + 1))
         return self.read(slice(first, min(first + _HEAD_ROWS, self.chunks[-1].stop)))
+
+
+def _with_rows_chosen(layout: Layout) -> Layout:
+    """Settle the flags on the rows' labels at once: a frame of sparse columns is slow to make."""
+    rows, options = layout.rows, layout.options
+    if rows is None or not has_ids(rows.index) or options.id:
+        return layout
+    flags = Options(where=options.where, drop_row=options.drop_row)
+    chosen, left = choose(Table(rows.iloc[:, :0], rows), flags)
+    lines = 1 + np.flatnonzero(~rows.index.isin(chosen.labels.index)) if chosen.notes else ()
+    layout = replace(layout, options=replace(options, where=left.where, drop_row=left.drop_row))
+    dropped = np.union1d(layout.dropped, lines)
+    return replace(layout, dropped=dropped, notes=chosen.notes + layout.notes)
 
 
 class SequentialChunks:

@@ -63,9 +63,8 @@ class Text:
         end = max(sample.rfind(b"\n"), sample.rfind(b"\r"), sample.rfind(b","))
         found = encoding or _encoding(sample[: end + end % 2] if end > 1 else sample)
         controls = len(sample) - len(sample.translate(None, _CONTROLS))
-        if not found or (
-            found != "utf_16" and not encoding and controls > 2 + _MOST_CONTROLS * len(sample)
-        ):
+        binary = found != "utf_16" and controls > 2 + _MOST_CONTROLS * len(sample)
+        if not found or (binary and not encoding):
             raise InputError(_NOT_TEXT)
         self.encoding = codecs.lookup(found).name
 
@@ -167,11 +166,8 @@ def _body(rows: list[str]) -> list[str]:
     """The outlines from the first that holds a number on, with any header above but no title."""
     data = list(dropwhile(lambda row: "1" not in re.split("[ \t,;|]", row), rows)) or rows
     # A header has as many words as the rows, or one of their marks.
-    header = [
-        row
-        for row in rows[-len(data) - 1 : -len(data)]
-        if len(row.split()) == len(data[-1].split()) or set(row) & set(data[-1]) & set(",;\t|")
-    ]
+    above, marks = rows[-len(data) - 1 : -len(data)], set(",;\t|").intersection(*data[-1:])
+    header = [x for x in above if len(x.split()) == len(data[-1].split()) or marks & set(x)]
     body = [*header, *data]
     tabs = [row.rstrip("\t").count("\t") for row in body]
     # Between as many words in each row, uneven tabs are padding, as spaces are.

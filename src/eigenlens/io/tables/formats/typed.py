@@ -18,7 +18,7 @@ from eigenlens.core.wording import listed
 from eigenlens.frames.cells import to_text
 from eigenlens.frames.lookup import choose_key, unknown
 from eigenlens.frames.options import Options
-from eigenlens.frames.roles import Columns, decide_roles
+from eigenlens.frames.roles import Columns, Roles, decide_roles
 from eigenlens.frames.table import numbered_rows
 from eigenlens.frames.vocabulary import UNNAMED
 from eigenlens.io.tables.layout import blocks
@@ -62,70 +62,62 @@ def typed_layout(
     def first(place: int) -> Any:
         return next(iter(head([place])))[: head_rows(len(names))]
 
-    numeric = [_is_numeric(kind) for kind in types]
-    typed = {p for p, kind in enumerate(types) if not (numeric[p] or pa.types.is_null(kind))}
-    nested = {place for place in typed if not _is_flat(types[place])}
-    lists = {names[p]: first(p) for p in sorted(nested) if _holds_vectors(types[p])}
+    nested = [x for x, kind in enumerate(types) if not (_is_numeric(kind) or _is_flat(kind))]
+    lists = {names[place]: first(place) for place in nested if _holds_vectors(types[place])}
     vector, entries = _vector(lists, names, options)
-    left_out = [names[place] for place in sorted(nested) if names[place] != vector]
+    left_out = [names[place] for place in nested if names[place] != vector]
     if len(left_out) == len(names):
         raise InputError(f"{listed(left_out)} hold lists or bytes; give each value its own column")
-
-    stated, ids = schema.pandas_metadata or {}, _stored_range(parts)
-    index = [names.index(name) for name in stated.get("index_columns", ()) if name in names]
-    flags, free = options, not (options.id or options.no_id)
+    flags, ids = options, _stored_range(parts)
     if vector is not None:
         flags = Options(id=options.id, no_id=options.no_id, duplicates=options.duplicates)
-    if ids is not None and ids.name and (free or options.id == ids.name):
+    if ids is not None and ids.name and options.id in (None, ids.name):
         flags = replace(flags, id=None, no_id=True)
-    elif len(index) == 1 and free:
-        flags = replace(
-            flags, id=str(index[0] + 1) if names[index[0]] in UNNAMED else names[index[0]]
-        )
-    # Parquet keeps categories only if they are text. pandas records the others in its metadata.
-    levels = {
-        x["field_name"] for x in stated.get("columns", ()) if x["pandas_type"] == "categorical"
-    }
-    columns = Columns.of_types(
-        [f"{name}[]" if place in nested else name for place, name in enumerate(names)],
-        numeric,
-        lambda place: [""] * len(first(0)) if place in nested else spelt(first(place)),
-        flags,
-    )
-    declared = {*index, *typed, *(place for place, name in enumerate(names) if name in levels)}
-    roles = decide_roles(columns, flags, declared)
-    roles = replace(
-        roles,
-        measurements=tuple(x for x in roles.measurements if x not in nested),
-        labels=tuple(x for x in roles.labels if x not in nested),
-        id_is_guess=roles.id_is_guess or (free and roles.id in index),  # An index may repeat.
-        verbatim=frozenset({*index, *typed}),
-    )
+    roles = _roles(schema, first, nested, flags)
     measured = {names[place] for place in roles.measurements} if vector is None else {vector}
     if vector is not None:  # Beside a vector, each other column is a label or the ID.
-        labels, places = (
-            (*roles.labels, *roles.measurements),
-            range(len(names), len(names) + len(entries)),
-        )
-        roles = replace(
-            roles,
-            names=(*roles.names, *entries),
-            measurements=places,
-            labels=tuple(sorted(labels)),
-            notes=(),
-        )
+        roles = replace(roles, labels=tuple(sorted({*roles.labels, *roles.measurements})), notes=())
+        places = range(len(names), len(names) + len(entries))
+        roles = replace(roles, names=(*roles.names, *entries), measurements=places)
     rows = None
     if ids is not None and roles.id is None and not options.no_id:
         rows = pd.DataFrame(index=ids.rename(ids.name or "id"))
     elif ids is not None and ids.name:
         rows = pd.DataFrame({ids.name: ids.array}, numbered_rows(total))
-    stored = (zip(x.names, x.types, strict=True) for x, _ in parts)
-    kinds = {
-        getattr(kind, "value_type", kind).id for x in stored for name, kind in x if name in measured
-    }
+    stored = (field.type for each, _ in parts for field in each if field.name in measured)
+    kinds = {getattr(kind, "value_type", kind).id for kind in stored}
     dtype = np.dtype("f2" if kinds == {_HALF} else "f4" if kinds <= {_HALF, _SINGLE} else "f8")
     notes = [f"Left out, because they hold lists or bytes: {listed(left_out)}."] if left_out else []
-    return Layout(roles, options, (*notes, *roles.notes), rows, None, dtype, bool(vector), vector)
+    layout = Layout(roles, options, (*notes, *roles.notes), rows, dtype=dtype)
+    return replace(layout, is_matrix=vector is not None, vector=vector)
+
+
+def _roles(schema: Any, first: Callable[[int], Any], nested: list[int], flags: Options) -> Roles:
+    """Only numbers are measured. A ``nested`` column is called ``name[]``, and gets no role."""
+    names, types, stated = schema.names, schema.types, schema.pandas_metadata or {}
+    numeric = [*map(_is_numeric, types)]
+    typed = {x for x, kind in enumerate(types) if not (numeric[x] or pa.types.is_null(kind))}
+    index = [names.index(name) for name in stated.get("index_columns", ()) if name in names]
+    if indexed := len(index) == 1 and not (flags.id or flags.no_id):
+        name = names[index[0]]
+        flags = replace(flags, id=str(index[0] + 1) if name in UNNAMED else name)
+    # Parquet keeps categories only if they are text. pandas records the others in its metadata.
+    kinds = {x["field_name"]: x["pandas_type"] for x in stated.get("columns", ())}
+    levels = {place for place, name in enumerate(names) if kinds.get(name) == "categorical"}
+
+    def cells(place: int) -> list[str]:
+        return [""] * len(first(0)) if place in nested else spelt(first(place))
+
+    names = [f"{name}[]" if place in nested else name for place, name in enumerate(names)]
+    columns = Columns.of_types(names, numeric, cells, flags)
+    roles = decide_roles(columns, flags, {*index, *typed, *levels})
+    return replace(
+        roles,
+        measurements=tuple(place for place in roles.measurements if place not in nested),
+        labels=tuple(place for place in roles.labels if place not in nested),
+        id_is_guess=roles.id_is_guess or indexed,  # An index may repeat.
+        verbatim=frozenset({*index, *typed}),
+    )
 
 
 def _stored_range(parts: Sequence[tuple[Any, int]]) -> pd.Index | None:
@@ -200,11 +192,8 @@ def read_columns(
             if cells.type.id in _NUMBERS and place not in roles.scales:
                 numbers[:, column] = cells.to_numpy()
                 continue
-            cells = (
-                cells.cast(pa.int8())
-                if pa.types.is_boolean(cells.type) and place not in roles.scales
-                else cells
-            )
+            if pa.types.is_boolean(cells.type) and place not in roles.scales:
+                cells = cells.cast(pa.int8())
             cells = pc.utf8_trim_whitespace(cells.cast(pa.string())).combine_chunks()
             parsed, bad = blocks.parse_cells(cells, lines, [place], roles, layout.options.odd_cells)
             numbers[:, column] = parsed[:, 0]
@@ -218,10 +207,8 @@ def read_columns(
 
 def _stack(vectors: Any, numbers: Array, line: int) -> None:
     """Copy a column of lists into a matrix. A missing list gives a row of missing cells."""
-    vectors, width = (
-        vectors.cast(getattr(vectors.type, "storage_type", vectors.type)),
-        numbers.shape[1],
-    )
+    vectors = vectors.cast(getattr(vectors.type, "storage_type", vectors.type))
+    width = numbers.shape[1]
     lengths = pc.list_value_length(vectors).fill_null(width).to_numpy()
     if len(odd := np.flatnonzero(lengths != width)):
         raise InputError(
@@ -250,9 +237,8 @@ def _is_numeric(kind: Any) -> bool:
 
 
 def _is_flat(kind: Any) -> bool:
-    return not (
-        pa.types.is_nested(kind) or "binary" in str(kind) or isinstance(kind, pa.BaseExtensionType)
-    )
+    special = pa.types.is_nested(kind) or isinstance(kind, pa.BaseExtensionType)
+    return not special and "binary" not in str(kind)
 
 
 def _holds_vectors(kind: Any) -> bool:

@@ -77,7 +77,7 @@ class ParsedBlock:
     remarks: dict[str, list[int]] = field(default_factory=dict)
 
     def take(self, rows: slice | Array) -> "ParsedBlock":
-        """The rows in a slice, or under a mask."""
+        """The rows in a slice or under a mask; without texts, also at some positions."""
         texts = [x[rows] if isinstance(rows, slice) else x.filter(rows) for x in self.texts]
         return replace(self, numbers=self.numbers[rows], texts=texts, lines=self.lines[rows])
 
@@ -111,9 +111,8 @@ def parse_cells(
     count = len(places)
     for column, place in enumerate(places) if roles.scales else ():
         if levels := roles.scales.get(place):
-            numbers[column::count], odd = to_scores(
-                cells[column::count], levels, roles.notation.missing
-            )
+            answers, missing = cells[column::count], roles.notation.missing
+            numbers[column::count], odd = to_scores(answers, levels, missing)
             bad = np.union1d(bad[bad % count != column], odd * count + column)
     texts = cells.take(bad).to_pylist()
     if odd_cells in ("number", "infinite"):
@@ -127,18 +126,14 @@ def join_blocks(blocks: Iterator[ParsedBlock], expected: int) -> ParsedBlock:
     """Consecutive blocks as one. Each is copied as it comes, so the next can reuse its memory."""
     first = next(blocks)
     whole = ParsedBlock(first.numbers[:0], [], first.lines)
-    texts, lines, rows = [], [], 0
+    texts, lines, rows, width = [], [], 0, first.numbers.shape[1]
     for parsed in chain([first], blocks):
         end = rows + len(parsed.lines)
         if end > len(whole.numbers):
             needed = max(expected, end)
-            require_memory(
-                needed * parsed.numbers[0].nbytes, f"a table of {needed:,} rows", TOO_LARGE
-            )
+            require_memory(8 * needed * width, f"a table of {needed:,} rows", TOO_LARGE)
             # Spare rows are never touched, and so take no memory.
-            larger = np.empty(
-                (int(needed * (_SPARE if end <= expected else 2)), first.numbers.shape[1])
-            )
+            larger = np.empty((int(needed * (_SPARE if end <= expected else 2)), width))
             larger[:rows] = whole.numbers[:rows]
             whole.numbers = larger
         whole.numbers[rows:end], rows = parsed.numbers, end

@@ -108,9 +108,8 @@ def settle_ids(layout: Layout, blocks: Callable[[], Iterable[tuple[Array, Any]]]
     parts, row = [], 1
     for lines, ids in blocks():
         odd = np.flatnonzero(np.isin(_hashes(ids), np.append(repeats, blank)))
-        parts.append(
-            (lines[odd], row + odd, np.array(ids.take(odd).cast(pa.string()).fill_null("")))
-        )
+        spelt = ids.take(odd).cast(pa.string()).fill_null("")
+        parts.append((lines[odd], row + odd, np.array(spelt)))
         row += len(lines)
     lines, rows, given = map(np.concatenate, zip(*parts, strict=True))
     ids = pd.Index(np.where(unnamed := given == "", "row " + pd.Index(rows).astype(str), given))
@@ -132,14 +131,12 @@ def late_labels(parsed: ParsedBlock, layout: Layout) -> dict[str, pd.Series]:
     for line, column, text in parsed.bad_cells:
         if column in layout.roles.blank:
             texts.setdefault(column, {})[line] = text
-    return {
-        name: pd.Series(cells, dtype=object).reindex(parsed.lines)
-        for name, cells in texts.items()
-        if np.isnan(
-            parsed.numbers[~np.isin(parsed.lines, [*cells]), layout.columns.get_loc(name)]
-        ).all()
-        and (Notation().kinds([*cells.values()]) == Kind.TEXT).all()
-    }
+    late = {}
+    for name, cells in texts.items():
+        others = parsed.numbers[~np.isin(parsed.lines, [*cells]), layout.columns.get_loc(name)]
+        if np.isnan(others).all() and (Notation().kinds([*cells.values()]) == Kind.TEXT).all():
+            late[name] = pd.Series(cells, dtype=object).reindex(parsed.lines)
+    return late
 
 
 def check_cells(table: Table, parsed: ParsedBlock, ids: pd.Index, options: Options) -> Table:

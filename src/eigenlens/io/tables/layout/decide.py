@@ -68,15 +68,11 @@ def decide_layout(
     heading = _declared(head, options) or _found(head, options, separator == WHITESPACE)
     width, top, start = heading.width, heading.rows.start, heading.rows.stop
     header = head[start - 1].cells if heading.names else None
-    body = [
-        x.cells
-        for x in head[start:]
-        if not (is_remark(x.cells, width, options) or x.cells == header)
-    ]
+    body = [record.cells for record in head[start:] if record.cells != header]
+    body = [row for row in body if not is_remark(row, width, options)]
     shortest = _trimmed_length(body, width) if heading.names else width
-    rows = [
-        padded(x, width) for x in body if fits_table(x, width, options.ragged == "pad" or shortest)
-    ]
+    least = 1 if options.ragged == "pad" else shortest
+    rows = [padded(row, width) for row in body if fits_table(row, width, least)]
     # Footnotes say nothing about the columns.
     rows = rows[: len(rows) - len([*takewhile(_is_footnote, reversed(rows))])] or rows
     others = [padded(head[index].cells, width) for index in heading.others]
@@ -168,10 +164,8 @@ def _joined_names(rows: list[Row], main: int, numeric: Array, turned: bool) -> R
     for row in reversed(rows[:main]):
         names = [name or cell for name, cell in zip(names, row, strict=True)]
     below = (rows[number] for number in usable if number > main and number not in used)
-    descriptions = next(
-        (row for row in below if tell_apart(row, numeric) and not is_units(row)), []
-    )
-    return [*map(_described, names, descriptions)] or names
+    distinct = (row for row in below if tell_apart(row, numeric) and not is_units(row))
+    return [*map(_described, names, next(distinct, []))] or names
 
 
 def _stacked(rows: list[Row], numeric: Array) -> Row:
@@ -179,9 +173,8 @@ def _stacked(rows: list[Row], numeric: Array) -> Row:
     spread: list[Row] = [[*accumulate(row, _or_left)] for row in rows[:-1]]
     names = [next(filter(None, reversed(cells)), "") for cells in zip(*rows, strict=True)]
     for place in numeric:
-        names[place] = " ".join(
-            dict.fromkeys(row[place] for row in [*spread, rows[-1]] if row[place])
-        )
+        parts = (row[place] for row in [*spread, rows[-1]] if row[place])
+        names[place] = " ".join(dict.fromkeys(parts))
     return names
 
 
@@ -247,9 +240,8 @@ def _heading_notes(head: list[Record], heading: _Heading, options: Options) -> l
     if options.header is None and names is None:
         notes.append(f"No header: line {line} is data; --header reads it as names.")
     elif options.header is None and is_number(Notation().kinds(names or ())).any():
-        notes.append(
-            f"The numbers on line {line} are column names; --no-header reads them as data."
-        )
+        note = f"The numbers on line {line} are column names; --no-header reads them as data."
+        notes.append(note)
     if heading.others:
         fate = "Kept as labels" if options.samples_in_columns else "Read as part of the header"
         notes.append(f"{fate}: {quote(heading.others)}; see --header-rows.")

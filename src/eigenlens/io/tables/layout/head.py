@@ -64,12 +64,8 @@ class Head:
         self.fits, columns = lengths == self.fields, np.arange(self.fields)
         within = columns < lengths[:, None]
         self.kinds = np.where(within, kinds[(starts[:, None] + columns) * within], Kind.BLANK)
-        data = (
-            ~self.comments
-            if (self.fits & ~self.comments & with_numbers).any()
-            else with_numbers | ~self.comments
-        )
-        body = self.kinds[self.fits & data]
+        data = self.fits & ~self.comments
+        body = self.kinds[data if with_numbers[data].any() else data | (self.fits & with_numbers)]
         body = body[min(int(is_number(body).any(axis=1).argmax()), 5) :] if len(body) else body
         numbers = is_number(body).sum(axis=0)
         self.numeric = (numbers > 0) & (numbers >= (body == Kind.TEXT).sum(axis=0))
@@ -78,13 +74,10 @@ class Head:
         full = self.fits & (2 * self.numbers > self.numeric.sum()) & ~self.comments
         # Rows above the names may hold numbers too, such as each sample's batch.
         fewest = max(_SURELY_WORDS, int(self.numeric[1:].sum()))
-        early = np.flatnonzero(
-            (self.fits & (self.numbers == 0))[:-1][: full.argmax() + _MOST_ABOVE]
-        )
+        wordy = np.flatnonzero((self.fits & (self.numbers == 0))[:-1])
+        early = wordy[wordy < full.argmax() + _MOST_ABOVE].tolist()
         self._full = full
-        full[: next((row for row in early.tolist() if len(set(self._words(row))) >= fewest), 0)] = (
-            False
-        )
+        full[: next((row for row in early if len(set(self._words(row))) >= fewest), 0)] = False
         first = int((full if full.any() else self.fits & (self.numbers > 0)).argmax())
         # Rows may be longer than most, since some programs trim the empty cells at the end.
         whole = (lengths > self.fields) & (self.numbers == self.numeric.sum()) & ~self.comments
@@ -114,9 +107,8 @@ class Head:
     def names(self, index: int) -> Row:
         """The row as a header, with a blank name for the row names that R leaves unnamed."""
         row = list(self.rows[index])
-        if self.comments[index] and not (
-            self.fits[index] and row[0] == "#" and self._counts_rows(index)
-        ):
+        counter = self.fits[index] and row[0] == "#" and self._counts_rows(index)
+        if self.comments[index] and not counter:
             row[0] = row[0].lstrip("#%/! ")
             row = row if row[0] else row[1:] or ["#"]
         named = filled_length(row)
@@ -331,11 +323,8 @@ def _is_axis(first: Array, below: Array, has_words: bool) -> bool:
         return bool(rounder and list(first) == [0, 1])  # What pandas calls unnamed columns.
     if not _evenly_spaced(first) or any(map(_evenly_spaced, below[:3])):
         return False
-    years = (
-        whole
-        and _YEARS[0] < first.min() < first.max() < _YEARS[1]
-        and abs(first[1] - first[0]) == 1
-    )
+    yearly = whole and abs(first[1] - first[0]) == 1
+    years = yearly and _YEARS[0] < first.min() and first.max() < _YEARS[1]
     return bool(len(first) >= FEWEST_ON_AXIS or has_words or rounder or years)
 
 

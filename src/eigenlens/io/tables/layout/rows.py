@@ -124,9 +124,8 @@ def _regular_rows(
         else:
             remark = RAGGED[options.ragged]
             if options.ragged != "skip":
-                rows[line] = padded(
-                    cells[: width if options.ragged == "pad" else layout.roles.id == 0], width
-                )
+                kept = width if options.ragged == "pad" else int(layout.roles.id == 0)
+                rows[line] = padded(cells[:kept], width)
         if remark:
             remarks.setdefault(remark, []).append(line)
     return rows, remarks
@@ -134,11 +133,9 @@ def _regular_rows(
 
 def _ragged(line: int, cells: Row, layout: TextLayout) -> InputError:
     width = len(layout.roles.names)
-    remedy = (
-        "pass --ragged pad to fill it with missing cells"
-        if len(cells) < width
-        else "put quotes around cells that hold the separator, or give the right --separator"
-    )
+    remedy = "pass --ragged pad to fill it with missing cells"
+    if len(cells) > width:
+        remedy = "put quotes around cells that hold the separator, or give the right --separator"
     return InputError(
         f"line {line} has {counted(len(cells), 'cell')} and the "
         f"{'header' if layout.roles.has_header else 'table'} has {width:,}: "

@@ -59,28 +59,22 @@ def scan_table(path: str | os.PathLike[str], *, client: Any = None, **options: A
         raise UnscannableError("a scan may read its input twice, so it needs a file; save it first")
     path, given = path.absolute(), Options.of(options)
     if is_pictures(path):
-        return ScannedTable(
-            picture_readers().PictureReader(path, given), name_of(path), [path], client
-        )
+        reader = picture_readers().PictureReader(path, given)
+        return ScannedTable(reader, name_of(path), [path], client)
     with opened(path) as file:
         files = parquet_files(path) if path.is_dir() else []
         if path.is_dir() and not files:
             raise InputError("this folder holds no Parquet file; give a file, or such a folder")
         kind = "parquet" if files else file.format
-        whole = (
-            given.samples_in_columns
-            or given.pivot
-            or given.sheet
-            or (given.key and kind in ("text", "npy"))
-        )
+        one_of_several = given.sheet or (given.key and kind in ("text", "npy"))
+        whole = given.samples_in_columns or given.pivot or one_of_several
         if whole or kind not in _SCANNED or (file.path is None and kind != "text"):
             raise UnscannableError(
                 "this cannot be scanned; that takes one table of text, Parquet, Arrow, .npy, "
                 "safetensors, HDF5 or .h5ad with a row per sample. Convert it, or read it whole"
             )
-        reader = format_module(kind).scan(
-            replace(file, format=kind), path, given, client is not None
-        )
+        file = replace(file, format=kind)
+        reader = format_module(kind).scan(file, path, given, remote=client is not None)
     return ScannedTable(reader, name_of(path), [path, *files], client)
 
 

@@ -101,9 +101,8 @@ class ScannedTable(Scan):
         ]
         if len(labels := head.labels.columns):
             notes.append(f"Kept as labels, not measured: {listed(labels)}.")
-        if len(
-            unused := layout.columns.difference([*self.columns, *labels, *self._empty], sort=False)
-        ):
+        unused = layout.columns.difference([*self.columns, *labels, *self._empty], sort=False)
+        if len(unused):
             notes.append(f"Left out: {listed(unused)}.")
         notes += without_columns(head, list(self._empty)).notes
         if sizes and (dropped := sum(self.reader.counts or ()) - sum(sizes)):
@@ -136,9 +135,8 @@ class ScannedTable(Scan):
         self._settle_ids()
         counts, sizes, absent = [], [], set(self.reader.layout.options.drop_row)
         notes: dict[str, None] = {}
-        for result, count, size, said, lacks in track(
-            self._results(work), f"Reading {self.name}", len(self.reader.chunks)
-        ):
+        results = track(self._results(work), f"Reading {self.name}", len(self.reader.chunks))
+        for result, count, size, said, lacks in results:
             counts.append(count)
             sizes.append(size)
             notes |= dict.fromkeys(said)
@@ -166,20 +164,12 @@ class ScannedTable(Scan):
         -------
         Table
         """
-        count, random, layout = (
-            check_int("count", count),
-            np.random.default_rng(0),
-            self.reader.layout,
-        )
-        if (
-            layout.is_matrix
-            and layout.rows is not None
-            and not (layout.roles.texts or self._filters)
-        ):
+        count, random = check_int("count", count), np.random.default_rng(0)
+        layout = self.reader.layout
+        if layout.is_matrix and not (layout.roles.texts or layout.rows is None or self._filters):
             self._settle_ids()
-            return replace(
-                self._finished(self._chosen(self._drawn(count, random)).table), notes=self.notes
-            )
+            drawn = self._chosen(self._drawn(count, random)).table
+            return replace(self._finished(drawn), notes=self.notes)
         held: list[Table] = []
         keys, bar = np.empty(0), 1.0
         for block in self.blocks():
@@ -219,9 +209,7 @@ class ScannedTable(Scan):
         reader, layout = self.reader, self.reader.layout
         if layout.options.drop_row or any(x.startswith("row") for x in layout.options.where):
             self._sizes()  # To number the rows, and to refuse an ID that names none.
-        plain = self.columns == tuple(layout.columns) and not (
-            self._filters or layout.options.missing
-        )
+        changed = self._filters or layout.options.missing or self.columns != tuple(layout.columns)
         source: Any = StoredSource(
             Numbered(reader.chunks),
             self._values,
@@ -229,7 +217,7 @@ class ScannedTable(Scan):
             np.dtype(layout.dtype),
             self._learnt.sizes,
             reader.cost,
-            by_columns=reader.by_columns and plain,
+            by_columns=reader.by_columns and not changed,
             stored_cells=reader.stored_cells,
             describe=self._place,
             mapper=None if self.client is None else self._map,
@@ -275,9 +263,7 @@ class ScannedTable(Scan):
         reader, row = self.reader, 1
         if reader.counts is not None or reader.layout.roles.id is not None:
             chunks = Numbered(reader.chunks)
-            yield from self._map(
-                lambda x: process(self._parsed(x[1]), self._first_row(x[0])), chunks
-            )
+            yield from self._map(lambda x: process(self._parsed(x[1]), self._row(x[0])), chunks)
             return
         for parsed in self._map(self._parsed, reader.chunks):
             yield process(parsed, row)  # A row's number depends on all the rows before.
@@ -289,15 +275,13 @@ class ScannedTable(Scan):
         with file_errors(self.name):
             return self.reader.read(chunk, **more)
 
-    def _first_row(self, number: int) -> int:
+    def _row(self, number: int) -> int:
         """The number of a chunk's first row. If that is unknown, nothing depends on it."""
         return 1 + sum((self.reader.counts or ())[:number])
 
     def _chosen(self, parsed: ParsedBlock, first_row: int = 1) -> _Chosen:
-        options, whole = (
-            self.reader.layout.options,
-            block_table(parsed, self.reader.layout, first_row),
-        )
+        whole = block_table(parsed, self.reader.layout, first_row)
+        options = self.reader.layout.options
         table, left = choose(whole, options, partial=True)
         refuse_unused(whole, replace(left, drop_row=()))
         ids = whole.values.index
@@ -308,9 +292,8 @@ class ScannedTable(Scan):
     def _finished(self, table: Table) -> Table:
         if tuple(table.values.columns) != self.columns:
             names = list(self.columns)
-            table = replace(
-                table, values=table.values[names], annotations=table.annotations.loc[names]
-            )
+            annotations = table.annotations.loc[names]
+            table = replace(table, values=table.values[names], annotations=annotations)
         return replace(table, name=self.name)
 
     def _values(self, item: tuple[int, Any], **more: Any) -> Tile:
@@ -319,7 +302,7 @@ class ScannedTable(Scan):
         with file_errors(self.name, damage=False):
             numbers = parsed.numbers
             if parsed.bad_cells or self._filters or layout.options.missing:
-                frame = self._finished(self._chosen(parsed, self._first_row(item[0])).table).values
+                frame = self._finished(self._chosen(parsed, self._row(item[0])).table).values
                 numbers = frame.sparse.to_coo().tocsr() if is_sparse(frame) else frame.to_numpy()
             elif self.columns != tuple(layout.columns):
                 numbers = numbers[:, layout.columns.get_indexer(self.columns)]
@@ -328,9 +311,7 @@ class ScannedTable(Scan):
 
     def _place(self, number: int, row: int) -> str:
         """Where in the file one of a chunk's chosen rows is."""
-        lines = self._chosen(
-            self._parsed(self.reader.chunks[number]), self._first_row(number)
-        ).lines
+        lines = self._chosen(self._parsed(self.reader.chunks[number]), self._row(number)).lines
         return f"{self.reader.place(int(lines[row]))} of {self.name}"
 
     def _drawn(self, count: int, random: np.random.Generator) -> ParsedBlock:
@@ -338,16 +319,16 @@ class ScannedTable(Scan):
         edges = np.cumsum([0, *self._sizes()])
         picks = random_positions(int(edges[-1]), count, random)
         cuts = np.searchsorted(picks, edges)
-        parts = list(
-            self._map(
-                lambda x: self._parsed(x[1]).take(picks[cuts[x[0]] : cuts[x[0] + 1]] - edges[x[0]]),
-                Numbered(self.reader.chunks, np.flatnonzero(np.diff(cuts)).tolist()),
-            )
-        )
+
+        def take(item: tuple[int, Any]) -> ParsedBlock:
+            number, chunk = item
+            return self._parsed(chunk).take(picks[cuts[number] : cuts[number + 1]] - edges[number])
+
+        needed = np.flatnonzero(np.diff(cuts)).tolist()
+        parts = list(self._map(take, Numbered(self.reader.chunks, needed)))
         stack = sparse.vstack if sparse.issparse(parts[0].numbers) else np.vstack
-        return ParsedBlock(
-            stack([x.numbers for x in parts]), [], np.concatenate([x.lines for x in parts])
-        )
+        lines = np.concatenate([part.lines for part in parts])
+        return ParsedBlock(stack([part.numbers for part in parts]), [], lines)
 
     def _check_files(self) -> None:
         if changed := [path for path, stamp in self._stamps.items() if _stamp(path) != stamp]:
