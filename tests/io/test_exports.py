@@ -187,3 +187,11 @@ def test_the_rows_of_a_header_can_be_counted(read):
     values = read("id,a,a,b,b\nrun,1,2,1,2\n" + rows(), header_rows=2).values
     assert_array_equal(values, MATRIX)
     assert list(values) == ["a 1", "a 2", "b 1", "b 2"]
+
+
+def test_an_axis_may_be_given_in_two_units(read):
+    waves, spectra = 14730.82 - 327.35 * np.arange(12), np.tile(MATRIX / 1000, 3)
+    axes = rows(["Sample/cm-1", "Sample/nm"], [waves.round(2), (1e7 / waves).round(-2)], mark=";")
+    values = read(axes + rows("honey {}", spectra, mark=";")).values
+    assert_array_equal(values, spectra)
+    assert values.columns[0] == "14730.82"

@@ -3,6 +3,8 @@
 import io
 import math
 import os
+import threading
+import weakref
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
@@ -29,6 +31,7 @@ from eigenlens.io.tables.formats.reader import MatrixReader, Reader
 from eigenlens.io.tables.formats.typed import read_typed
 from eigenlens.io.tables.layout import blocks
 from eigenlens.io.tables.layout.blocks import Contents, Layout
+from eigenlens.sources.containers.dense import DenseSource
 
 # What a row and a column take in a table at the least, even if they hold nothing.
 _ROW_BYTES, _COLUMN_BYTES = 8, 100
@@ -57,7 +60,45 @@ def read(file: Opened, options: Options) -> Contents:
 def scan(file: Opened, path: Path, options: Options, remote: bool) -> Reader:
     """Each block of a .npy file is mapped on its own, so its pages leave memory with it."""
     with _mapped(path) as array:
-        return MatrixReader(partial(_mapped, path), array_layout({"": array}, "", options))
+        return _NpyReader(partial(_mapped, path), array_layout({"": array}, "", options))
+
+
+class _NpyReader(MatrixReader):
+    def cells(self, parsed: blocks.ParsedBlock) -> Any:
+        with self.open() as array:
+            if not array.flags.c_contiguous or parsed.numbers.shape[1] < array.shape[1]:
+                return parsed.numbers
+            start = array.offset + (int(parsed.lines[0]) - 1) * array.strides[0]
+            return _RowsInFile(parsed.numbers, Path(array.filename), start)
+
+
+class _RowsInFile(DenseSource):
+    """Mapped rows whose tiles are read instead, which from a disk is twice as fast as faulting."""
+
+    file: Any
+    offset: int
+    lock: Any
+
+    def __init__(self, mapped: Array, path: Path, offset: int) -> None:
+        # One open file for all the tiles lets the system read ahead while they are multiplied.
+        file = path.open("rb")
+        super().__init__(mapped, file=file, offset=offset, lock=threading.Lock())
+        weakref.finalize(mapped, file.close)
+
+    def read(self, rows: slice) -> Array:
+        wanted = range(self.shape[0])[rows]
+        if wanted.step != 1:
+            return super().read(rows)
+        out = np.empty((len(wanted), self.width), self.values.dtype)
+        with self.lock:
+            self.file.seek(self.offset + wanted.start * self.width * out.itemsize)
+            if self.file.readinto(out.data) != out.nbytes:
+                raise InputError(f"{self.file.name} must not change while it is read")
+        return out
+
+    def guess_rows(self, count: int) -> Array:
+        """The first rows: seeking would stop the reading ahead, and a poor guess is corrected."""
+        return self.read(slice(count))
 
 
 @contextmanager

@@ -56,6 +56,10 @@ class Reader:
         """The first few rows."""
         return self.read(next(iter(self.chunks)))
 
+    def cells(self, parsed: ParsedBlock) -> Any:
+        """What the solvers get of a block that no flag changes."""
+        return parsed.numbers
+
     def id_blocks(self) -> Iterator[tuple[Array, Any]]:
         """The lines and the IDs of all rows, some at a time."""
         return ((parsed.lines, parsed.texts[0]) for parsed in read_ahead(self.read, self.chunks))

@@ -164,7 +164,8 @@ def _joined_names(rows: list[Row], main: int, numeric: Array, turned: bool) -> R
     for row in reversed(rows[:main]):
         names = [name or cell for name, cell in zip(names, row, strict=True)]
     below = (rows[number] for number in usable if number > main and number not in used)
-    distinct = (row for row in below if tell_apart(row, numeric) and not is_units(row))
+    worded = (row for row in below if not is_number(Notation().kinds(row)).any())
+    distinct = (row for row in worded if tell_apart(row, numeric) and not is_units(row))
     return [*map(_described, names, next(distinct, []))] or names
 
 

@@ -31,8 +31,8 @@ _YEARS = (1800, 2200)
 _SENTENCE = re.compile("[A-Z][a-z]+( [a-z]{2,})+")
 # Words above so many columns of numbers are no failed readings.
 _SURELY_WORDS = 3
-# Rows of numbers that a header may have above its names.
-_MOST_ABOVE = 10
+# Rows of numbers that a header may have above its names; and axes, as one in each unit.
+_MOST_ABOVE, _MOST_AXES = 10, 3
 
 
 class Head:
@@ -200,22 +200,27 @@ class Head:
         firsts = self.kinds[index + 1 :, 0][self.fits[index + 1 :]]
         if corner and (not is_number(firsts).any() or self._counts_rows(index)):
             return True
-        columns = np.flatnonzero(self.numeric & is_number(kinds))[:_MOST_COLUMNS]
-        rows = [row for row in self.rows[index:] if len(row) == self.fields][:_MOST_ROWS]
-        if len(columns) < 2 or len(rows) < 2:
+        first, below = self._numbers(index)
+        if len(first) < 2 or not len(below):
             return False
-        cells = [row[column] for row in rows for column in columns]
-        numbers = np.array([*map(self.notation.learn(cells).read, cells)], float)
-        numbers = numbers.reshape(len(rows), -1)
-        if runs_one_way(numbers[0]):
-            return _is_axis(numbers[0], numbers[1:], bool(words) or self._like_ids(index) is False)
-        codes = len(rows) == _MOST_ROWS and not (numbers[0] % 1).any()
-        if codes and not self.options.features and _far(numbers[0], numbers[1:]).mean() > 0.5:
+        if runs_one_way(first):
+            return _is_axis(first, below, bool(words) or self._like_ids(index) is False)
+        codes = len(below) > _MOST_ROWS / 2 and not (first % 1).any()
+        if codes and not self.options.features and _far(first, below).mean() > 0.5:
             raise InputError(
                 f"the numbers on line {self.records[index].line} are unlike those below; pass "
                 "--header if they are names, or --no-header if they were measured"
             )
         return False
+
+    def _numbers(self, index: int) -> tuple[Array, Array]:
+        """A row's numbers, and those below them. The nearest rows may be axes too."""
+        columns = np.flatnonzero(self.numeric & is_number(self.kinds[index]))[:_MOST_COLUMNS]
+        first, *below = list(compress(self.rows[index:], self.fits[index:]))[:_MOST_ROWS] or [[]]
+        rows = [first, *below[_MOST_AXES - 1 if len(below) > _MOST_ABOVE else 0 :]]
+        cells = [row[column] for row in rows if row for column in columns]
+        numbers = np.array([*map(self.notation.learn(cells).read, cells)], float)
+        return numbers[: len(columns)], numbers[len(columns) :].reshape(len(rows) - 1, len(columns))
 
     def _is_subheading(self, index: int, main: int) -> bool:
         """Whether a row below the names describes the columns: their units, groups or codes."""
@@ -224,6 +229,12 @@ class Head:
         row, words, turned = self.rows[index], self._words(index), self.options.samples_in_columns
         if self._is_caption(index) or is_markup(row):
             return True
+        if self.numbers[index] and self.numbers[main] >= FEWEST_ON_AXIS:
+            first, below = self._numbers(index)
+            steps = np.diff(first)  # Rounding may leave an axis with ties.
+            axis = all(steps >= 0) != all(steps <= 0) and len(below) > 1
+            if axis and _far(first, below).all():
+                return True
         if self.numbers[index]:
             # Numbers without an ID, such as years or doses, may tell repeated names apart.
             needed = turned or not tell_apart(self.names(main), np.flatnonzero(self.numeric))

@@ -300,12 +300,13 @@ class ScannedTable(Scan):
         """The measurements of a chunk's chosen rows. No frame is built unless a flag needs one."""
         parsed, layout = self._parsed(item[1], **more), self.reader.layout
         with file_errors(self.name, damage=False):
-            numbers = parsed.numbers
             if parsed.bad_cells or self._filters or layout.options.missing:
                 frame = self._finished(self._chosen(parsed, self._row(item[0])).table).values
                 numbers = frame.sparse.to_coo().tocsr() if is_sparse(frame) else frame.to_numpy()
             elif self.columns != tuple(layout.columns):
-                numbers = numbers[:, layout.columns.get_indexer(self.columns)]
+                numbers = parsed.numbers[:, layout.columns.get_indexer(self.columns)]
+            else:
+                numbers = self.reader.cells(parsed)
             self._refuse_codes(numbers, self.columns)
         return numbers
 
