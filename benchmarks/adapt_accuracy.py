@@ -1,6 +1,6 @@
 """Accuracy on real shifts: the aligners against doing nothing, and against skada's defaults.
 
-python benchmarks/adapt_accuracy.py [held-out|tuning] [--only NAME ...]
+python benchmarks/adapt_accuracy.py [held-out|tuning|skewed] [--only NAME ...]
 
 See shifts.py for the data. A peer that fails on a shift is scored there as doing nothing.
 """
@@ -48,6 +48,7 @@ def skada(name):
 
 METHODS = {
     "nothing": lambda source, _, target: (source, target),
+    "Adapted": ours(el.Aligner("discriminant")),
     "Aligner": ours(el.Aligner()),
     "Aligner, no labels": ours(el.Aligner(), labelled=False),
     "mean": ours(el.Aligner("mean")),
@@ -71,12 +72,14 @@ def measure(align, name):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", nargs="?", default="held-out", choices=["held-out", "tuning"])
+    parser.add_argument("part", nargs="?", default="held-out", choices=["held-out", "tuning", "skewed"])
     parser.add_argument("--only", nargs="+", default=list(METHODS))
     arguments = parser.parse_args()
     shifted, unshifted = shifts.HELD_OUT, shifts.HELD_OUT_UNSHIFTED
     if arguments.part == "tuning":
         shifted, unshifted = shifts.TUNING, shifts.TUNING_UNSHIFTED
+    if arguments.part == "skewed":
+        shifted = [f"{name}, skewed" for name in shifted]
     warnings.simplefilter("ignore")
     header = "Method", "Linear", "Neighbours", "Worst change", "Worst, unshifted", "CPU seconds"
     print_row(header)

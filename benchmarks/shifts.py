@@ -39,6 +39,9 @@ HELD_OUT_UNSHIFTED = ["network: mnist > same", "network: mnist > shares", "pixel
 
 def shift(name):
     """The source's rows and labels, then the target's."""
+    if name.endswith(", skewed"):
+        source, labels, target, truth = shift(name.removesuffix(", skewed"))
+        return source, labels, *skewed(target, truth)
     features, pair = name.split(": ")
     start, end = pair.split(" > ")
     if features == "surf":
@@ -54,9 +57,14 @@ def shift(name):
         changed = f"{start}-{end}" if end in CHANGES else f"{end if end in SETS else start}-1"
         source, target = network(source, f"{start}-0"), network(target, changed)
     if end == "shares":
-        kept = (truth < 0.3 * (truth.max() + 1)) | (np.arange(len(truth)) % 8 == 0)
-        target, truth = target[kept], truth[kept]
+        target, truth = skewed(target, truth)
     return source.reshape(len(source), -1), labels, target.reshape(len(target), -1), truth
+
+
+def skewed(target, truth):
+    """All rows of the first classes, and an eighth of the others."""
+    kept = (truth < 0.3 * (truth.max() + 1)) | (np.arange(len(truth)) % 8 == 0)
+    return target[kept], truth[kept]
 
 
 def surf(letter):

@@ -25,7 +25,7 @@ _SAMPLE_CELLS, _LEAST_SAMPLE_ROWS = 2**24, 200
 # It acts on this many components of both domains. All other directions share one gain.
 _COMPONENTS = 256
 # A row this many times as far from the median as most is a glitch, and would rule the moments.
-_GLITCH = 10
+_GLITCH = 20
 #: Labels with fewer rows to a class, on average, are taken for measurements and not used.
 ROWS_PER_CLASS = 3
 

@@ -1,23 +1,21 @@
 """Opening two domains so that their columns correspond, and seeing them as one table."""
 
 import math
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from eigenlens.core.errors import InputError
 from eigenlens.core.parameters import check_count_or_fraction
-from eigenlens.core.typing import Array, Data, Tile
+from eigenlens.core.typing import Array, Data
 from eigenlens.core.wording import counted
 from eigenlens.frames.columns import match_columns
 from eigenlens.frames.kinds import frame_names
-from eigenlens.sources import tiles
-from eigenlens.sources.containers.chunked import moved
+from eigenlens.sources.containers.chunked import Job, PartedSource, Results
 from eigenlens.sources.learning import learn, open_training
-from eigenlens.sources.source import Result, Source
+from eigenlens.sources.source import Source
 from eigenlens.stats.recipe import Recipe
 from eigenlens.stats.spectrum import Spectrum, count_for_share
 
@@ -33,10 +31,12 @@ _ROWS_PER_COMPONENT = 5
 
 def open_pair(source: Data, target: Data, recipe: Recipe) -> tuple[Source, Source]:
     """Both domains, with the target's columns in the source's order. No cell is read yet."""
-    first = _open_domain(source, recipe, "source")
+    with in_domain("source"):
+        first = open_training(source, recipe)
     if first.names is not None and (given := frame_names(target)) is not None:
         target = match_columns(target, given, list(first.names), "the target", "of the source")
-    second = _open_domain(target, recipe, "target")
+    with in_domain("target"):
+        second = open_training(target, recipe)
     if first.shape[1] != second.shape[1]:
         raise InputError(
             f"the source has {counted(first.shape[1], 'column')} and the target has "
@@ -76,11 +76,8 @@ def learn_together(source: Source, target: Source) -> Recipe:
 def about_own_mean(domain: Source, shared: Recipe) -> Source:
     """The domain with the shared steps and scales, centred on its own mean."""
     domain = learn(domain.with_(recipe=shared.unlearnt("center")).in_float64())
-    own = replace(
-        domain.recipe.columns,
-        scale=shared.columns.scale,
-        inverse_scale=shared.columns.inverse_scale,
-    )
+    scale, inverse = shared.columns.scale, shared.columns.inverse_scale
+    own = replace(domain.recipe.columns, scale=scale, inverse_scale=inverse)
     return domain.with_(recipe=replace(shared, learnt=own))
 
 
@@ -116,67 +113,25 @@ def shared_count(spectra: list[Spectrum], most: int, asked: float | None) -> int
     return int(asked)
 
 
-class Stacked(Source):
-    """The source's rows followed by the target's. Only a tile at a time is copied."""
+class Stacked(PartedSource):
+    """The source's rows followed by the target's. Neither is copied."""
 
     parts: tuple[Source, Source]
 
     def __init__(self, first: Source, second: Source, recipe: Recipe) -> None:
         # The coarser type says what is rounding; the arithmetic must still hold the finer one.
         coarser = min(first.precision, second.precision, key=lambda dtype: dtype.itemsize)
+        sizes, resident = (first.shape[0], second.shape[0]), first.resident and second.resident
+        fields = {"recipe": recipe, "resident": resident, "names": first.names}
         super().__init__(
-            (first.shape[0] + second.shape[0], first.shape[1]),
-            coarser,
-            dtype=np.dtype(np.float64),
-            parts=(first, second),
-            recipe=recipe,
-            resident=first.resident and second.resident,
-            names=first.names,
+            first.width, coarser, sizes, dtype=np.dtype(float), parts=(first, second), **fields
         )
 
-    def read(self, rows: slice) -> Array:
-        first, second = self.parts
-        wanted, edge = range(self.shape[0])[rows], first.shape[0]
-        before = len(range(wanted.start, min(wanted.stop, edge), wanted.step))
-        pieces = [
-            tiles.dense(part.read(slice(span.start - start, span[-1] + 1 - start, span.step)))
-            for part, span, start in ((first, wanted[:before], 0), (second, wanted[before:], edge))
-            if span
-        ]
-        return pieces[0] if len(pieces) == 1 else np.vstack(pieces)
+    def run(self, job: Job, numbers: Sequence[int] | None = None) -> Results:
+        return nullcontext(job(self.parts[x], x) for x in ((0, 1) if numbers is None else numbers))
+
+    def part(self, block: Source, number: int) -> Source:
+        return block.with_(recipe=self.recipe, dtype=self.dtype)
 
     def read_columns(self, columns: slice) -> Array:
         return np.vstack([part.read_columns(columns) for part in self.parts])
-
-    def reduce_tiles(
-        self,
-        work: Callable[[Tile, slice], Result],
-        tile_size: int,
-        merge: Callable[[Any, Any], Any] = tiles.add,
-    ) -> Result:
-        first, second = (
-            part.reduce_tiles(each, tile_size, merge) for part, each in self._shares(work)
-        )
-        with np.errstate(all="ignore"):
-            merged: Result = merge(first, second)
-        return merged
-
-    def map(
-        self, work: Callable[[Tile, slice], Any], shape: tuple[int, ...], dtype: Any, tile_size: int
-    ) -> Array:
-        results = [part.map(each, shape, dtype, tile_size) for part, each in self._shares(work)]
-        return np.concatenate(results)
-
-    def _shares(self, work: Callable[[Tile, slice], Any]) -> list[tuple[Source, Any]]:
-        """Each domain, with ``work`` adapted to it: dense tiles, at their place in the stack."""
-
-        def on_dense(tile: Tile, rows: slice) -> Any:
-            return work(tiles.dense(tile), rows)
-
-        first, second = self.parts
-        return [(first, on_dense), (second, moved(on_dense, first.shape[0]))]
-
-
-def _open_domain(X: Data, recipe: Recipe, name: str) -> Source:
-    with in_domain(name):
-        return open_training(X, recipe)

@@ -124,6 +124,7 @@ def held_out_trial(
 def _classifier_accuracy(first: Array, second: Array) -> float:
     """How often a forest, tested on rows that it has not seen, tells which sample a row is from."""
     from sklearn.ensemble import ExtraTreesClassifier  # Slow to load, and --quick does without.
+    from sklearn.model_selection import cross_val_predict
 
     count = min(len(first), len(second))
     rows = np.vstack([first[:count], second[:count]])
@@ -131,13 +132,9 @@ def _classifier_accuracy(first: Array, second: Array) -> float:
     # The forest works in float32, and takes values within 1e-7 for equal.
     standard = safe_divide(rows - rows.mean(axis=0), rows.std(axis=0))
     features = np.hstack([standard, components.fit_transform(standard)])
-    labels, folds = np.repeat([0, 1], count), np.tile(np.arange(count) % _FOLDS, 2)
-    right = 0
-    for fold in range(_FOLDS):
-        forest = ExtraTreesClassifier(_TREES, min_samples_leaf=_LEAF_ROWS, random_state=fold)
-        forest.fit(features[folds != fold], labels[folds != fold])
-        right += int(np.sum(forest.predict(features[folds == fold]) == labels[folds == fold]))
-    return right / len(rows)
+    labels = np.repeat([0, 1], count)
+    forest = ExtraTreesClassifier(_TREES, min_samples_leaf=_LEAF_ROWS, random_state=0)
+    return float(np.mean(cross_val_predict(forest, features, labels, cv=_FOLDS) == labels))
 
 
 def _split(

@@ -2,7 +2,7 @@
 
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from eigenlens.cli.cluster import SchedulerFlag, open_table
 from eigenlens.cli.output import JsonFlag, protect_inputs, show
@@ -52,23 +52,18 @@ def transform(
     dtype
         The precision of the results. By default, that of the table.
     """
-    from eigenlens.commands.transform import (
-        Output,
-        measured_features,
-        method_for,
-        write_transformed,
-    )
+    from eigenlens.commands.transform import measured_features, method_for, write_transformed
     from eigenlens.io.models.file import load
     from eigenlens.io.tables.row_writer import check_row_file, stored_types
 
-    asked: dict[Output, bool] = {
+    asked: dict[Any, bool] = {
         "reconstructions": reconstruct,
         "residuals": residuals,
         "imputed values": impute,
     }
     if sum(asked.values()) > 1:
         raise InputError("--reconstruct, --residuals and --impute exclude each other; give one")
-    output: Output = next((name for name, given in asked.items() if given), "scores")
+    output: Any = next((name for name, given in asked.items() if given), "scores")
     protect_inputs([out], model, table, metadata)
     check_row_file(out)
     if out.suffix.lower() == ".npy" and (keep_labels or distances):
@@ -84,14 +79,7 @@ def transform(
             opened = reading.read(table, metadata=metadata, categories=True, **more)
         else:
             raise InputError("these labels are read on one machine; leave out --scheduler")
-        report = write_transformed(
-            fitted,
-            opened,
-            output,
-            out,
-            keep_labels=keep_labels,
-            distances=distances,
-            dtype=dtype,
-            types=stored_types(table),
-        )
+        beside = {"keep_labels": keep_labels, "distances": distances}
+        types = stored_types(table)
+        report = write_transformed(fitted, opened, output, out, **beside, dtype=dtype, types=types)
     show(report, json, [out])

@@ -1,8 +1,7 @@
 """Applying a saved model to a new table."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Mapping
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -12,6 +11,7 @@ import pandas as pd
 
 from eigenlens.core.errors import InputError, MissingCellsError
 from eigenlens.core.threads import single_blas
+from eigenlens.core.typing import Array
 from eigenlens.core.wording import component_names, counted, in_words, listed, quoted
 from eigenlens.frames.columns import absent_columns, match_table, model_features
 from eigenlens.frames.table import Table, is_sparse
@@ -33,30 +33,8 @@ _METHODS = {
     "imputed values": ("impute", "fit one with eigenlens analyze --method pca"),
 }
 
-
 # Shrinkage is mentioned for this many components, where it passes this factor.
 _NAMED_COMPONENTS, _NOTICEABLE = 3, 0.9
-
-
-@dataclass(frozen=True, eq=False)
-class Transformed:
-    """A row of results for each row of a table.
-
-    Attributes
-    ----------
-    beside
-        The distances and the labels, if they were asked for.
-    notes
-        How the columns were matched.
-    missing_cells, incomplete_rows
-        What the model had to estimate.
-    """
-
-    rows: pd.DataFrame
-    beside: pd.DataFrame
-    notes: tuple[str, ...]
-    missing_cells: int
-    incomplete_rows: int
 
 
 def write_transformed(
@@ -71,38 +49,34 @@ def write_transformed(
     types: Mapping[str, Any] | None = None,
 ) -> Report:
     """Write ``output`` for each row, by the suffix, and block by block if the table is scanned."""
-    work = partial(
-        transform_table, model, output=output, keep_labels=keep_labels, distances=distances
-    )
-    rows = cells = incomplete = 0
+    whole = isinstance(table, Table)
     form = row_format(table if isinstance(table, Table) else table.head, dtype, types)
-    with row_blocks(path, form) as write, each_block(table, work) as blocks:
-        for block in blocks:
-            write(block.rows, block.beside)
-            rows += len(block.rows)
-            cells, incomplete = cells + block.missing_cells, incomplete + block.incomplete_rows
-    notes = [*table.notes, *block.notes]
+    work = partial(_transformed, model, output, keep_labels, distances)
+    count = cells = incomplete = 0
+    with row_blocks(path, form) as write, nullcontext() if whole else single_blas():
+        for block in [work(table)] if isinstance(table, Table) else table.map(work):
+            rows, beside, matching, missing = block
+            write(rows, beside)
+            count, cells = count + len(rows), cells + int(missing.sum())
+            incomplete += int(np.count_nonzero(missing))
+    notes = [*table.notes, *matching]
     if cells:
         where = f"{counted(cells, 'cell')} in {counted(incomplete, 'row')}"
         notes.append(f"Missing, so estimated from the rest of their row: {where}.")
     if output == "scores" and (shrunk := _shrinkage_note(model)):
         notes.append(shrunk)
     summary = {
-        "n_samples": rows,
+        "n_samples": count,
         "model": type(model).__name__,
         "output": output,
-        "columns": [str(name) for name in (*block.rows.columns, *block.beside.columns)],
+        "columns": [str(name) for name in (*rows.columns, *beside.columns)],
         "n_missing": cells,
     }
-    subtitle = f"{counted(rows, 'row')}, {counted(block.rows.shape[1], 'column')}"
     # An aligner or a ZCA whitener gives the same columns back, which are no scores.
-    moved = output == "scores" and list(block.rows.columns[:1]) != component_names(1)
-    return Report(
-        f"{'Transformed rows' if moved else output.capitalize()} of {table.name}",
-        subtitle,
-        summary,
-        notes=notes,
-    )
+    moved = output == "scores" and list(rows.columns[:1]) != component_names(1)
+    title = f"{'Transformed rows' if moved else output.capitalize()} of {table.name}"
+    subtitle = f"{counted(count, 'row')}, {counted(rows.shape[1], 'column')}"
+    return Report(title, subtitle, summary, notes=notes)
 
 
 def row_format(
@@ -119,38 +93,30 @@ def row_format(
     return RowFormat(dtype or (own if floats else None), vector, types or {})
 
 
-@contextmanager
-def each_block(
-    table: "Table | ScannedTable", work: Callable[[Table], Transformed]
-) -> Iterator[Iterable[Transformed]]:
-    """``work`` on a whole table, or on several blocks of a scanned one at a time."""
-    if isinstance(table, Table):
-        yield [work(table)]
-        return
-    with single_blas():
-        yield table.map(work)
-
-
-def transform_table(
-    model: Any,
-    table: Table,
-    output: Output = "scores",
-    *,
-    keep_labels: bool = False,
-    distances: bool = False,
-) -> Transformed:
-    """Match the table's columns to the model's, and compute ``output`` for each row."""
-    labels = _needed_labels(model, table)
-    features = measured_features(model)
+def _transformed(
+    model: Any, output: Output, keep_labels: bool, distances: bool, table: Table
+) -> tuple[pd.DataFrame, pd.DataFrame, list[str], Array]:
+    """The results, what goes beside them, notes on matching, and each row's missing cells."""
+    labels, features = _needed_labels(model, table), measured_features(model)
     values = table.values.iloc[:, :0] if features == [] else match_table(table, features)
     missing = np.zeros((0, 0), bool) if is_sparse(values) else values.isna().to_numpy()
     given = pd.concat([values, labels], axis=1) if labels.shape[1] else values
     incomplete = missing.any()
     try:
-        applied = (taking_missing(model) if incomplete else None) or model
-        rows = _labelled(method_for(applied, output)(given), values, model, output)
+        result = method_for((incomplete and taking_missing(model)) or model, output)(given)
     except MissingCellsError:
-        raise _cannot_take(missing, values, table, model) from None
+        row, column = np.unravel_index(missing.argmax(), missing.shape)
+        raise InputError(
+            f"{table.name} has {counted(int(missing.sum()), 'missing cell')} (first in row "
+            f"{quoted(values.index[row])}, column {quoted(values.columns[column])}), and a "
+            f"{type(model).__name__} model needs complete rows. Leave those rows out with "
+            "--drop-row, or fit a model that takes them: eigenlens analyze --method pca",
+            values.index[row],
+        ) from None
+    names = model.get_feature_names_out() if output == "scores" else values.columns
+    rows = pd.DataFrame(
+        np.asarray(result).reshape(len(values), -1), values.index, names, copy=False
+    )
     notes = []
     if not table.has_header or not set(given.columns) & set(table.header):
         if table.has_header and output != "scores" and table.values.shape == rows.shape:
@@ -160,26 +126,27 @@ def transform_table(
         notes.append(f"Not in the model, so not used: {listed(unused)}.")
     beside = _distances(model, given) if distances else table.labels.iloc[:, :0]
     beside = with_labels(beside, table.labels) if keep_labels else beside
-    missing = missing[missing.any(axis=1)] if incomplete else missing[:0]
-    return Transformed(rows, beside, tuple(notes), int(missing.sum()), len(missing))
+    return rows, beside, notes, (missing if incomplete else missing[:0]).sum(axis=1)
 
 
 def measured_features(model: Any) -> list[str] | int:
     """The columns that the model needs as numbers, or their count."""
-    if not hasattr(model, "levels_") or not hasattr(model, "feature_names_in_"):
-        return model_features(model)
-    return [
-        name for name in model.measurements_ if name not in (getattr(model, "order", None) or ())
-    ]
+    features, labels = model_features(model), _label_names(model)
+    return features if isinstance(features, int) else [x for x in features if x not in labels]
+
+
+def _label_names(model: Any) -> list[str]:
+    return (
+        [*model.levels_, *(getattr(model, "order", None) or ())]
+        if hasattr(model, "levels_")
+        else []
+    )
 
 
 def _needed_labels(model: Any, table: Table) -> pd.DataFrame:
     """The model's other columns, whatever the reader took them for."""
-    names = [*getattr(model, "levels_", ()), *(getattr(model, "order", None) or ())] * hasattr(
-        model, "levels_"
-    )
-    ids = table.values.index
-    known = {ids.name: ids, **dict.fromkeys(table.empty, np.nan)} if names else {}
+    names, ids = _label_names(model), table.values.index
+    known = {ids.name: ids, **dict.fromkeys(table.empty, np.nan)}
     known |= {name: x[name] for x in (table.values, table.labels) for name in names if name in x}
     if absent := [name for name in names if name not in known]:
         advice = "add them, or give the sample sheet with --metadata"
@@ -201,23 +168,6 @@ def method_for(model: Any, output: Output) -> Any:
     if not hasattr(model, name):
         raise InputError(f"this model is a {type(model).__name__} and gives no {output}; {way_out}")
     return getattr(model, name)
-
-
-def _labelled(result: Any, values: pd.DataFrame, model: Any, output: Output) -> pd.DataFrame:
-    matrix = np.asarray(result).reshape(len(values), -1)
-    names = model.get_feature_names_out() if output == "scores" else values.columns
-    return pd.DataFrame(matrix, values.index, names, copy=False)
-
-
-def _cannot_take(missing: Any, values: pd.DataFrame, table: Table, model: Any) -> InputError:
-    row, column = np.unravel_index(missing.argmax(), missing.shape)
-    return InputError(
-        f"{table.name} has {counted(int(missing.sum()), 'missing cell')} (first in row "
-        f"{quoted(values.index[row])}, column {quoted(values.columns[column])}), and a "
-        f"{type(model).__name__} model needs complete rows. Leave those rows out with --drop-row, "
-        "or fit a model that takes them: eigenlens analyze --method pca",
-        values.index[row],
-    )
 
 
 def _distances(model: Any, values: pd.DataFrame) -> pd.DataFrame:

@@ -95,10 +95,6 @@ class Node:
         """Each row's sum, as one column."""
         return self.apply("ReduceSum")
 
-    def largest(self) -> "Node":
-        """Each row's maximum, as one column."""
-        return self.apply("ReduceMax")
-
     def squares(self) -> "Node":
         """Each row's sum of squares, as one column."""
         return (self * self).total()

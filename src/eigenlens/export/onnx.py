@@ -1,20 +1,18 @@
 """A program as an ONNX model."""
 
 import json
-import os
 from typing import Any
 
 import numpy as np
 
 from eigenlens import __version__
-from eigenlens.core.atomic import atomic_path
 from eigenlens.core.errors import TooLargeError, require
 from eigenlens.export.graph import INPUT
 from eigenlens.export.stages import Program
 
-# The oldest versions in which both reductions take their axes as an input: ONNX Runtime 1.14.
+# Versions that ONNX Runtime has read since 1.14. In them a sum takes its axes as an input.
 _OPSET, _IR_VERSION = 18, 8
-_ALONG_COLUMNS = ("ReduceSum", "ReduceMax", "Squeeze")
+_ALONG_COLUMNS = ("ReduceSum", "Squeeze")
 # Protocol buffers hold at most 2 GiB.
 _LARGEST_BYTES = 2e9
 
@@ -58,9 +56,3 @@ def onnx_model(program: Program, dtype: str) -> Any:
     facts = {"columns": program.columns, "limit": program.limit}
     helper.set_model_props(model, {k: json.dumps(x) for k, x in facts.items() if x is not None})
     return onnx.shape_inference.infer_shapes(model, strict_mode=True)
-
-
-def write_onnx(model: Any, path: str | os.PathLike[str]) -> None:
-    """Write the file whole or not at all."""
-    with atomic_path(path) as temporary:
-        temporary.write_bytes(model.SerializeToString())

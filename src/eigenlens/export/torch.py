@@ -58,8 +58,6 @@ def _run(graph: Graph, rows: Any, constant: Callable[[str, Any], Any]) -> Any:
                 result = first.index_select(-1, rest[0])
             case "ReduceSum":
                 result = first.sum(-1, keepdim=True)
-            case "ReduceMax":
-                result = first.amax(-1, keepdim=True)
             case "Squeeze":
                 result = first.squeeze(-1)
             case kind:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from eigenlens.core.atomic import atomic_path
 from eigenlens.core.parameters import check_choice
 from eigenlens.export.stages import NotExportableError, Program, Stage
 
@@ -64,12 +65,13 @@ class ExportMixin:
         onnx.ModelProto
             Its metadata has the ``columns`` and a monitor's ``limit``, as JSON.
         """
-        from eigenlens.export.onnx import onnx_model, write_onnx
+        from eigenlens.export.onnx import onnx_model
 
         check_choice("dtype", dtype, ("float32", "float64"))
         model = onnx_model(self._program(self._exported[0]), dtype)
         if path is not None:
-            write_onnx(model, path)
+            with atomic_path(path) as temporary:
+                temporary.write_bytes(model.SerializeToString())
         return model
 
     def _program(self: Any, method: str) -> Program:

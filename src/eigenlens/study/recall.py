@@ -1,5 +1,6 @@
 """How many of each row's nearest neighbours are still its nearest after a reduction."""
 
+from bisect import bisect_left
 from dataclasses import dataclass
 from functools import cache
 
@@ -69,10 +70,10 @@ def neighbour_recall(
     X : array, sparse matrix, frame or scanned table of shape (n, p)
     recall : float
         The recall that ``k`` must reach, with 95% confidence.
-    n_components : int, optional
-        A further count to measure.
     preprocess : str, optional
         The recipe. By default ``"uncentered"`` for unit vectors, else ``"center"``.
+    n_components : int, optional
+        A further count to measure.
     n_neighbours : int
 
     Returns
@@ -103,9 +104,8 @@ def neighbour_recall(
     true = _closeness(rows if cosine else rows - rows.mean(axis=0), held, cosine)
     # A row that ties with the last neighbour, as a copy of it does, is as good as that one.
     bar = np.partition(true, -count, axis=1)[:, [-count]]
-    near = true >= bar - _TIE_ROUNDINGS * np.finfo(true.dtype).eps * np.abs(true).max(
-        axis=1, keepdims=True
-    )
+    rounding = np.finfo(true.dtype).eps * np.abs(true).max(axis=1, keepdims=True)
+    near = true >= bar - _TIE_ROUNDINGS * rounding
     del true
 
     @cache
@@ -120,10 +120,9 @@ def neighbour_recall(
     most = scores.shape[1]
     counts = sorted({max(round(share * most), 1) for share in _SHARES})
     high = next(filter(reaches, counts), None)
-    low = max((k for k in counts if high and k < high), default=0)
-    while high and high - low > 1:
-        middle = (low + high) // 2
-        low, high = (low, middle) if reaches(middle) else (middle, high)
+    if high:
+        low = max((k for k in counts if k < high), default=0)
+        high = bisect_left(range(high), True, low + 1, key=reaches)
     counts = sorted({*counts, high or most, min(n_components or most, most)})
     curve = pd.DataFrame(map(measured, counts), pd.Index(counts, name="k"), ["recall", "error"])
     curve["bytes"] = curve.index * source.precision.itemsize
