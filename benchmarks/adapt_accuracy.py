@@ -72,7 +72,9 @@ def measure(align, name):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", nargs="?", default="held-out", choices=["held-out", "tuning", "skewed"])
+    parser.add_argument(
+        "part", nargs="?", default="held-out", choices=["held-out", "tuning", "skewed"]
+    )
     parser.add_argument("--only", nargs="+", default=list(METHODS))
     arguments = parser.parse_args()
     shifted, unshifted = shifts.HELD_OUT, shifts.HELD_OUT_UNSHIFTED

@@ -88,6 +88,13 @@ def test_without_labels_a_shift_is_told_from_other_class_shares():
     assert_allclose(moved.mean(0) - source.mean(0), 4, atol=0.5)
 
 
+def test_a_shift_along_a_quiet_direction_is_found():
+    random = np.random.default_rng(0)
+    source, target = (random.normal(size=(n, 6)) * [10, 8, 1, 1, 1, 1] for n in (400, 30))
+    target[:, 5] += 3
+    assert el.Aligner().fit_transform(source, target=target)[:, 5].mean() > 2.5
+
+
 def test_a_glitch_in_the_target_moves_nothing():
     source, target = np.random.default_rng(0).normal(size=(2, 500, 4))
     target += 3

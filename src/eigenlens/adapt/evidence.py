@@ -1,6 +1,7 @@
 """What two samples say about whether, and how far, one should be moved towards the other.
 
-The rows are in random order, so that the first of them are a sample too.
+The columns are principal components of both. The rows are in random order, so that the first of
+them are a sample too.
 """
 
 from dataclasses import dataclass, replace
@@ -9,7 +10,9 @@ import numpy as np
 
 from eigenlens.adapt.classes import class_map, class_means, unit_rows
 from eigenlens.adapt.covariance import transport_map
+from eigenlens.adapt.permuted_covariances import ROWS_PER_WHITENED
 from eigenlens.adapt.shrinkage import estimate_covariance
+from eigenlens.core.linalg import safe_divide
 from eigenlens.core.typing import Array
 from eigenlens.sources.learning import open_training
 from eigenlens.stats.recipe import Recipe
@@ -28,7 +31,7 @@ _WIDE_SHARE = 0.5
 _NOISY_GAIN = 0.06
 # One distance is longer than another when their paired difference exceeds this many errors.
 _ERRORS = 2.0
-# Without labels, this many clusters of the source stand in for its classes.
+# This many clusters of the source stand in for its classes, or for the kinds within them.
 _CLUSTERS = 8
 # Class shares are read from this many neighbours of each target row. They and the clusters are
 # found in this many rounds.
@@ -64,13 +67,15 @@ def supported_move(
     ``ratio`` is the target's spread over the source's, in the directions that the samples lack.
     """
     rows, others = source[:_SEARCHED_ROWS], target[:_SEARCHED_ROWS]
-    members = _clusters(rows) if labels is None else _members(labels[:_SEARCHED_ROWS])
+    classes = None if labels is None else _members(labels[:_SEARCHED_ROWS])
+    partitions = [_clusters(rows)] if classes is None else [classes, _clusters(rows)]
     like, centre, identity = source, source.mean(axis=0), np.eye(source.shape[1])
-    alone = _shares_alone(rows, members, others)
-    shares = _changed_shares(rows, members, others, labels is not None) if alone is None else alone
-    nothing = Move("nothing", identity, 0 * centre, class_shares=None if labels is None else shares)
-    if shares is not None:
-        like, centre = _at_shares(rows, members, shares), shares @ class_means(rows, members)
+    nothing = Move("nothing", identity, 0 * centre)
+    alone = _weights_alone(rows, partitions[0], others)
+    weights = _weights_under_shift(rows, partitions, others) if alone is None else alone
+    if weights is not None:
+        like, centre = _resampled(rows, weights), weights @ rows
+        nothing = replace(nothing, class_shares=None if classes is None else weights @ classes)
     fewest = min(len(like), len(target))
     means, covariances = _moments_differ(like, target)
     covariances &= fewest >= _FEWEST_ROWS
@@ -100,9 +105,9 @@ def supported_move(
     best = min(distances, key=np.mean)
     chosen = max(step for step, each in enumerate(distances) if not _longer(each, best))
     move = steps(target)[chosen] if chosen else nothing
-    if labels is None or not (chosen and covariances):
+    if classes is None or not (chosen and covariances):
         return move
-    return _with_classes(move, rows, members, others, _KEPT if discriminant else _KEPT[:1])
+    return _with_classes(move, rows, classes, others, _KEPT if discriminant else _KEPT[:1])
 
 
 def _with_classes(
@@ -125,8 +130,9 @@ def _moments_differ(source: Array, target: Array) -> tuple[bool, bool]:
     """Whether the means differ, and the covariances.
 
     Both are permutation tests of the unbiased maximum mean discrepancy (Gretton et al., 2012), with
-    a linear kernel, and with a quadratic one on rows less their own sample's mean. Heavy tails
-    blunt the second, so it is also run on the rows' directions alone.
+    a linear kernel, and with a quadratic one on rows less their own sample's mean. The first
+    is also run on whitened components, to see quiet directions. Heavy tails blunt the second, so
+    it is also run on the rows' directions alone.
     """
     samples = source[:_TESTED_ROWS], target[:_TESTED_ROWS]
     sizes = np.array([len(x) for x in samples])
@@ -146,7 +152,10 @@ def _moments_differ(source: Array, target: Array) -> tuple[bool, bool]:
 
     pooled = np.vstack(samples)
     own = np.vstack([x - x.mean(axis=0) for x in samples])
-    return exceeds(pooled - pooled.mean(axis=0), 1), exceeds(own, 2) or exceeds(unit_rows(own), 2)
+    pooled -= pooled.mean(axis=0)
+    whitened = safe_divide(pooled, pooled.std(axis=0))[:, : len(pooled) // ROWS_PER_WHITENED]
+    means = exceeds(pooled, 1) or exceeds(whitened, 1)
+    return means, exceeds(own, 2) or exceeds(unit_rows(own), 2)
 
 
 def _nearest(source: Array, target: Array) -> Array:
@@ -182,39 +191,50 @@ def _clusters(rows: Array) -> Array:
     return members
 
 
-def _at_shares(rows: Array, members: Array, shares: Array) -> Array:
-    """A random part of the rows that has about these class shares."""
-    odds = members @ (shares / members.mean(axis=0))
-    return rows[np.random.default_rng(0).random(len(rows)) * odds.max() < odds]
+def _resampled(rows: Array, weights: Array) -> Array:
+    """A random part of the rows, each kept in proportion to its weight."""
+    return rows[np.random.default_rng(0).random(len(rows)) * weights.max() < weights]
 
 
-def _shares_alone(source: Array, members: Array, target: Array) -> Array | None:
-    """The target's class shares, if they differ from the source's and explain all the rest."""
+def _weights(members: Array, shares: Array, least: float) -> Array | None:
+    """Row weights that give the classes these shares, if that changes them by ``least``."""
+    changed = np.abs(shares - members.mean(axis=0)).sum() / 2 >= least
+    return members @ (shares / members.sum(axis=0)) if changed else None
+
+
+def _weights_alone(source: Array, members: Array, target: Array) -> Array | None:
+    """The source's weights at the target's class shares, if those explain all the difference."""
     shares = members[_nearest(source, target)].mean(axis=0)
-    like = _at_shares(source, members, shares)
-    if np.abs(shares - members.mean(axis=0)).sum() / 2 < 2 * _VOTE_ERROR:
+    if (weights := _weights(members, shares, 2 * _VOTE_ERROR)) is None:
         return None
-    return None if len(like) < 2 * _FEWEST_ROWS or any(_moments_differ(like, target)) else shares
+    like = _resampled(source, weights)
+    return None if len(like) < 2 * _FEWEST_ROWS or any(_moments_differ(like, target)) else weights
 
 
-def _changed_shares(source: Array, members: Array, target: Array, known: bool) -> Array | None:
-    """The target's class shares under a shift, if they plainly differ from the source's.
+def _weights_under_shift(source: Array, partitions: list[Array], target: Array) -> Array | None:
+    """The source's weights at the target's shares, in the partition that then covers it best.
 
     Shares and mean shift are estimated in turn, since either would pass for the other. Neighbours
     are found by angle, which has fewer hubs.
     """
-    own, means, centre = members.mean(axis=0), class_means(source, members), source.mean(axis=0)
-    directions = unit_rows(source - centre)
-    products = np.float32((target - target.mean(axis=0))[:_TESTED_ROWS] @ directions.T)
-    shares, voters = own, min(_VOTERS, len(source) // len(own))
-    for _ in range(_ROUNDS):
-        similarity = products + np.float32(directions @ (shares @ means - centre))
-        nearest = np.argpartition(similarity, -voters, axis=1)[:, -voters:]
-        before, shares = shares, members[nearest].mean(axis=(0, 1))
-        if np.abs(shares - before).sum() < _VOTE_ERROR / _ROUNDS:
-            break
-    if np.abs(shares - own).sum() / 2 < _VOTE_ERROR or shares.max() > _COLLAPSE:
+    source, target = source - source.mean(axis=0), target - target.mean(axis=0)
+    directions, found = unit_rows(source), []
+    products = np.float32(target[:_TESTED_ROWS] @ directions.T)
+    for members in partitions:
+        shares, means = members.mean(axis=0), class_means(source, members)
+        voters = min(_VOTERS, len(source) // len(shares))
+        for _ in range(_ROUNDS):
+            similarity = products + np.float32(directions @ (shares @ means))
+            nearest = np.argpartition(similarity, -voters, axis=1)[:, -voters:]
+            before, shares = shares, members[nearest].mean(axis=(0, 1))
+            if np.abs(shares - before).sum() < _VOTE_ERROR / _ROUNDS:
+                break
+        weights = _weights(members, shares, _VOTE_ERROR)
+        if weights is not None and shares.max() <= _COLLAPSE:
+            found.append((weights, _chamfer(source - weights @ source, target)))
+    if not found:
         return None
-    plain, voted = (_chamfer(source - x @ means, target - target.mean(0)) for x in (own, shares))
-    # Clusters may be mere slices of one cloud, so their shares must prove themselves.
-    return shares if (not _longer(voted, plain) if known else _longer(plain, voted)) else None
+    (weights, voted), plain = min(found, key=lambda x: x[1].mean()), _chamfer(source, target)
+    # Without classes, the clusters may be mere slices of one cloud, and must prove themselves.
+    accepted = _longer(plain, voted) if len(partitions) == 1 else not _longer(voted, plain)
+    return weights if accepted else None

@@ -25,9 +25,9 @@ _TESTED_COMPONENTS = 64
 # Where there are more components, the baselines come from this many permutations on all of them:
 # the fewest whose maximum is a 95% limit.
 _FULL_PERMUTATIONS = 19
-# Whitening takes one direction for every this many pooled rows. With as many directions as rows,
-# the statistic would be the same for all permutations.
-_ROWS_PER_WHITENED = 4
+#: Whitening takes one direction for every this many pooled rows. With as many directions as rows,
+#: the statistic would be the same for all permutations.
+ROWS_PER_WHITENED = 4
 # Angles come from their cosines, which cannot tell smaller ones than this from zero.
 _ANGLE_DECIMALS = 6
 # Below this many components, a permutation takes less time than handing it to a thread.
@@ -102,7 +102,7 @@ def covariance_stats(
 
 def whitened_count(pooled: Source, rank: int) -> int:
     """How many directions the whitened measures cover."""
-    return max(1, min(_TESTED_COMPONENTS, rank, pooled.shape[0] // _ROWS_PER_WHITENED))
+    return max(1, min(_TESTED_COMPONENTS, rank, pooled.shape[0] // ROWS_PER_WHITENED))
 
 
 def _compare(
