@@ -24,6 +24,8 @@ _PARALLEL = np.cos(np.radians(0.5))
 _MOST_CORNERS = 1000
 # Turns tried in each round, and their first and last size in radians.
 _TURNS, _FIRST_TURN, _LAST_TURN, _MOST_ROUNDS = 48, 0.2, 1e-7, 120
+# Products taken at a time; they stay in cache.
+_BLOCK = 2**18
 _OCTANTS = np.array([[1, 0], [1, 1], [0, 1], [-1, 1], [-1, 0], [-1, -1], [0, -1], [1, -1]], float)
 
 
@@ -186,7 +188,9 @@ def _tightest(local: Array, principal: Axes) -> Array:
 
 
 def _volumes(points: Array, frames: Array) -> Any:
-    return np.ptp(points @ frames.reshape(-1, 3).T, axis=0).reshape(frames.shape[:-1]).prod(axis=-1)
+    blocks = np.array_split(frames.reshape(-1, 3), 1 + frames.size * len(points) // _BLOCK)
+    extents = np.concatenate([np.ptp(points @ axes.T, axis=0) for axes in blocks])
+    return extents.reshape(frames.shape[:-1]).prod(axis=-1)
 
 
 def _calipers(points: Array, frame: Array) -> Array:

@@ -77,8 +77,9 @@ def typed(name: str, values: Array) -> Array:
 
 def whole_within(values: Array, least: float, most: float, slack: float = 0.0) -> bool:
     """Whether all are whole numbers in this range, give or take ``slack``."""
-    whole = np.rint(values)
-    return bool(((whole >= least) & (whole <= most) & (np.abs(values - whole) <= slack)).all())
+    inside = not values.size or least - slack <= values.min() <= values.max() <= most + slack
+    exact = values.dtype.kind != "f"
+    return bool(inside and (exact or np.abs(values - np.rint(values)).max(initial=0) <= slack))
 
 
 def as_declared(columns: dict[str, Array], declared: Mapping[str, Any]) -> dict[str, Array]:
