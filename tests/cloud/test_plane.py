@@ -116,6 +116,11 @@ def test_the_road_lies_at_the_published_height_under_the_kitti_scanner(shared_da
     assert fit_plane(scan).thick
 
 
+def test_the_whole_ground_is_found_under_a_forest(shared_data):
+    forest = el.cloud.read(shared_data / "point_clouds" / "Megaplot.laz")
+    assert fit_plane(forest, robust=True).inliers[forest.fields["classification"] == 2].all()
+
+
 def test_the_table_is_found_under_the_mug(shared_data):
     scene = el.cloud.read(shared_data / "point_clouds" / "table_scene_mug_stereo_textured.pcd")
     table = fit_plane(scene, robust=True)

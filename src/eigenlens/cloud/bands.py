@@ -74,15 +74,13 @@ class Band:
         """Which points lie in the band."""
         return self.distances(points) <= self.threshold
 
-    def refined(
-        self, points: Array, precision: float, adapt: bool, refits: int = _MOST_REFITS
-    ) -> "Band | None":
+    def refined(self, points: Array, precision: float, adapt: bool) -> "Band | None":
         """Refit to the band's points until they settle. None if they define no plane.
 
         With ``adapt``, the threshold follows their noise.
         """
         band, inside, fewest = self, self.holds(points), fewest_inliers(len(points))
-        for _ in range(refits):
+        for _ in range(_MOST_REFITS):
             if np.count_nonzero(inside) < 3:
                 return None
             axes = principal_axes(points.compress(inside, axis=0), precision)

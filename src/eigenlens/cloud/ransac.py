@@ -34,8 +34,6 @@ _SWALLOWED = 0.7
 # A band is flat when its thickness is under this share of its width. A sheet within it is a surface
 # of its own if it is this many times denser than the rest, and holds this share of the points.
 _FLAT, _DENSER, _SUBSTANTIAL = 0.05, 8.0, 0.12
-# Refits on all points, which start close to their answer.
-_LAST_REFITS = 3
 # In scenes: strays are drawn in to here, so that their squares fit in float32.
 _FARTHEST = 1e9
 
@@ -61,7 +59,7 @@ def dominant_plane(
         best = _dominant(real or bands[:1], sample)
     else:
         best = max(real or bands, key=lambda band: np.count_nonzero(band.holds(sample)))
-    return best.refined(points, precision, adapt=False, refits=_LAST_REFITS) or best, bool(real)
+    return best.refined(points, precision, adapt=False) or best, bool(real)
 
 
 class _Search:

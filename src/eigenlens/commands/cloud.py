@@ -23,7 +23,7 @@ _DOUBTS = {
     "to the part that they share, and check that their units agree.",
     "symmetry": "A different pose fits about as well: the shape is symmetric or repeats itself.",
     "sliding": "The shape does not fix the whole pose. Without leaving the target, the source can",
-    "mirror": "The source's mirror image fits far better, so one cloud is left-handed. Check "
+    "mirror": "The source's mirror image fits far better, so one cloud may be left-handed. Check "
     "whether two of its axes are swapped, or one is reversed.",
     "initial": "A pose far from the initial one fits better. Leave out --initial to find it.",
 }

@@ -11,7 +11,7 @@ from eigenlens.cloud.points import Cloud, Points, as_cloud
 from eigenlens.core.atomic import atomic_path
 from eigenlens.core.errors import InputError, file_errors
 from eigenlens.core.memory import require_memory
-from eigenlens.io.clouds import crs, e57, las, mesh, pcd, ply, raw, xyz
+from eigenlens.io.clouds import crs, e57, las, pcd, ply, raw, xyz
 
 _READERS: dict[str, Callable[[Path], Cloud]] = {
     ".ply": ply.read,
@@ -19,8 +19,8 @@ _READERS: dict[str, Callable[[Path], Cloud]] = {
     **dict.fromkeys((".las", ".laz"), las.read),
     **dict.fromkeys((".xyz", ".xyzn", ".xyzrgb", ".txt", ".csv", ".tsv", ".asc", ".pts"), xyz.read),
     ".e57": e57.read,
-    ".obj": mesh.read_obj,
-    ".stl": mesh.read_stl,
+    ".obj": raw.read_obj,
+    ".stl": raw.read_stl,
     ".bin": raw.read_bin,
     ".npy": raw.read_npy,
 }

@@ -1,15 +1,18 @@
-"""Files that are bare arrays: scans as in KITTI, NumPy's own format, and poses."""
+"""Files with no header for a cloud: scans as in KITTI, NumPy arrays, mesh vertices, and poses."""
 
+import io
 import json
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
-from eigenlens.cloud.points import Cloud, as_cloud
-from eigenlens.core.errors import InputError, file_errors
+from eigenlens.cloud.geometry import distinct_rows
+from eigenlens.cloud.points import COLORS, Cloud, as_cloud
+from eigenlens.core.errors import InputError, file_errors, require
 from eigenlens.core.typing import Array
-from eigenlens.io.clouds.columns import AXES, from_columns
+from eigenlens.io.clouds.columns import AXES, check_count, from_columns
 
 #: The values of a point: how many, or their names in a list or between commas.
 Fields = int | str | Sequence[str] | None
@@ -22,6 +25,8 @@ _WIDTHS, _SAMPLE = range(3, 13), 2**15
 _SMOOTHER, _ERRORS, _RANK_SPREAD = 0.9, 3.0, 0.24
 # The halves of float64 numbers, read as float32, often pass this.
 _ABSURD = 1e25
+_VERTEX = re.compile(rb"(?:^|\r)(?:\xef\xbb\xbf)?[ \t]*v[ \t]+([^#\r\n]*)", re.M)
+_FACES = "the points were read, but not the faces."
 
 
 def read_bin(path: Path, fields: Fields = None) -> Cloud:
@@ -71,6 +76,30 @@ def read_npy(path: Path) -> Cloud:
         raise InputError(f"it holds shape {rows.shape}; save a row per point: x, y, z, ...")
     fields = {f"column_{number}": values.copy() for number, values in enumerate(rows.T[3:], 4)}
     return Cloud(rows[:, :3].copy(), fields)
+
+
+def read_obj(path: Path) -> Cloud:
+    """Every vertex once, in order, with its colour if it has one."""
+    # Given faces too, trimesh would split, repeat and drop vertices to suit their materials.
+    vertices = _VERTEX.findall(data := path.read_bytes())
+    if not vertices:
+        raise ValueError("it has no vertices")
+    text = io.StringIO(b"".join(b"v %s\n" % b" ".join(x.split()) for x in vertices).decode())
+    loaded = require("trimesh", "cloud").load(text, file_type="obj", process=False)
+    check_count(len(loaded.vertices), len(vertices))
+    channels = np.array(loaded.colors).T if len(loaded.colors) else ()
+    colors = dict(zip(COLORS, channels, strict=False))
+    return Cloud(np.array(loaded.vertices), colors, notes=(_FACES,) if b"\nf " in data else ())
+
+
+def read_stl(path: Path) -> Cloud:
+    """Each corner once, however many triangles meet there."""
+    corners = np.array(require("trimesh", "cloud").load_mesh(path, process=False).vertices)
+    if not len(corners):
+        raise ValueError("it has no whole list of triangles")
+    corners = corners[distinct_rows(corners)[0]]
+    single = corners.astype(np.float32)
+    return Cloud(single if (single == corners).all() else corners, notes=(_FACES,))
 
 
 def _names(fields: int | str | Sequence[str], most: int) -> Sequence[str]:

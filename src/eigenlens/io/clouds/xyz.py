@@ -9,13 +9,13 @@ from pathlib import Path
 
 import numpy as np
 
-from eigenlens.cloud.points import Cloud
+from eigenlens.cloud.points import COLORS, NORMALS, Cloud
 from eigenlens.core.errors import InputError
 from eigenlens.core.typing import Array
+from eigenlens.core.wording import listed
 from eigenlens.io.clouds import columns
 from eigenlens.io.clouds.columns import AXES
 from eigenlens.io.clouds.crs import DEGREES
-from eigenlens.io.clouds.headings import column_names, names_axes, names_degrees
 
 # A .pts file gives its count on a line of its own, at most a title or a heading from the top.
 _COUNT = re.compile(rb"\A(.*\n)??[ \t]*(\d+)[ \t]*\r?\n")
@@ -25,6 +25,16 @@ _COUNTS = re.compile(rb"^[ \t]*(\d+)[ \t]*(?=\r?$)", re.M)
 _DASHES = re.compile(r'^(.*)\n((?=.*[-–—])[-–—=+,;|:"()\[\] \t]+)\r?$', re.M)
 _TOP = 4096
 _UNIT = re.compile(r"\s*[(\[].*?[)\]]")
+_LONGITUDE, _LATITUDE = ("longitude", "lon", "long", "lng"), ("latitude", "lat")
+# What a heading may call each column, in lower case and best first.
+_SPELLINGS = {
+    "x": ("x", "easting", "east", "e", *_LONGITUDE),
+    "y": ("y", "northing", "north", "n", *_LATITUDE),
+    "z": ("z", "elevation", "height", "elev", "h", "altitude", "alt"),
+    **{color: (color, color[0]) for color in COLORS},
+}
+# Three columns are normals if their length is this close to 1; text often has few digits.
+_UNIT_LENGTH = 0.02
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +62,7 @@ def read(path: Path) -> Cloud:
     heading = text.heading and [_UNIT.sub("", name) for name in text.heading]
     wordy = [place for place in text.words if np.isnan(values[:, place]).all()]
     numeric = [place for place in range(values.shape[1]) if place not in wordy]
-    names, notes = column_names(heading, values, numeric)
+    names, notes = _column_names(heading, values, numeric)
     fields = {name: columns.typed(name, x) for name, x in zip(names, values.T, strict=True)}
     for place, (line, word) in text.words.items():
         if (name := names[place]) in AXES:
@@ -63,7 +73,8 @@ def read(path: Path) -> Cloud:
         if place in wordy:
             del fields[name]
         notes.append(f'text in "{name}" {"was left out" if place in wordy else "became NaN"}.')
-    mixed = DEGREES if names_degrees(heading or [], names) else ""
+    headed = [old.lower() for old, new in zip(heading or [], names, strict=False) if new in AXES]
+    mixed = DEGREES if set(headed) & {*_LONGITUDE, *_LATITUDE} else ""
     return columns.from_columns(fields, notes=(*notes, *text.notes), mixed_units=mixed)
 
 
@@ -82,7 +93,7 @@ def _plain(path: Path, encoding: str = "utf-8-sig") -> _Text | None:
         first, second = file.readline(), file.readline()
         separator = "," if "," in first + second else None
         cells = [cell.strip() for cell in first.lstrip("#/ ").split(separator)]
-        named = all(cell[:1].isalpha() for cell in cells) and names_axes(cells)
+        named = all(cell[:1].isalpha() for cell in cells) and _names_axes(cells)
         count = int(first) if first.strip().isdecimal() else None
         if not second.strip() and (named or not first.strip()):
             return _Text(np.empty((0, len(cells))), cells) if named and not file.read(1) else None
@@ -112,7 +123,7 @@ def _as_table(path: Path) -> _Text:
     if _COUNT.match(data):
         count, data = sum(map(int, _COUNTS.findall(data))), _COUNTS.sub(b"", data)
     top = data[:_TOP].decode(errors="ignore")
-    if (ruled := _DASHES.search(top)) and names_axes(re.findall(r"\w+", _UNIT.sub("", ruled[1]))):
+    if (ruled := _DASHES.search(top)) and _names_axes(re.findall(r"\w+", _UNIT.sub("", ruled[1]))):
         start, stop = (len(top[:end].encode()) for end in ruled.span(2))
         data = data[:start] + data[stop:]
     options = Options(no_id=True, numeric=(":",), ragged="skip", duplicates="rename")
@@ -125,7 +136,7 @@ def _as_table(path: Path) -> _Text:
         )
     for above in () if layout.roles.has_header else data.split(b"\n", layout.first_line - 1)[:-1]:
         names = re.split(r"[\s,;|]+", above.decode(errors="replace").strip())
-        if names_axes(names[:3]) and len(names) != len(layout.roles.names):
+        if _names_axes(names[:3]) and len(names) != len(layout.roles.names):
             raise InputError(
                 f"the heading names {len(names)} columns and the first point has "
                 f"{len(layout.roles.names)} cells; name every column, and keep separators out of "
@@ -145,3 +156,72 @@ def _as_table(path: Path) -> _Text:
         notes.append("commas were read as decimal marks.")
     heading = list(layout.roles.names) if layout.roles.has_header else None
     return _Text(block.numbers, heading, count, words, tuple(notes))
+
+
+def _column_names(
+    heading: list[str] | None, values: Array, numeric: list[int]
+) -> tuple[list[str], list[str]]:
+    """A distinct name for every column, and notes on what was assumed."""
+    names = [f"column_{number}" for number in range(1, values.shape[1] + 1)]
+    if heading is not None:
+        given = [
+            x if x and heading.count(x) == 1 else y for x, y in zip(heading, names, strict=True)
+        ]
+        if _adopt(AXES, given):
+            _adopt(COLORS, given)
+            if words := [x for i, x in enumerate(given) if x in AXES and i not in numeric]:
+                raise InputError(f"the first point has no number for {listed(words)}; mend it")
+            return given, []
+    if numeric[:3] != [0, 1, 2]:
+        raise _unclear("the first point does not begin with three numbers")
+    counted = np.rint(values[0, 0]) + np.arange(len(values))
+    if len(numeric) > 3 and len(values) > 2 and (values[:, 0] == counted).all():
+        raise _unclear("the first column counts up like point numbers")
+    names[:3] = AXES
+    _recognise(names, values, numeric[3:])
+    notes = [f"the columns were read as {', '.join(names)}."]
+    return names, notes if heading is not None or len(names) > 3 else []
+
+
+def _names_axes(heading: list[str]) -> bool:
+    """Whether a heading says which columns are x, y and z."""
+    return _adopt(AXES, list(heading))
+
+
+def _adopt(wanted: tuple[str, ...], names: list[str]) -> bool:
+    """Give three columns their usual names, if the heading has all three."""
+    lower = [name.lower() for name in names]
+    matches = [next((lower.index(x) for x in _SPELLINGS[y] if x in lower), None) for y in wanted]
+    positions = [position for position in matches if position is not None]
+    if len(positions) == len(wanted):
+        for position, name in zip(positions, wanted, strict=True):
+            names[position] = name
+    return len(positions) == len(wanted)
+
+
+def _recognise(names: list[str], values: Array, others: list[int]) -> None:
+    """Name runs of three unit-length columns as normals, and of three bytes as colours."""
+    for group, fits in (
+        (NORMALS, _unit_length),
+        (COLORS, lambda x: columns.whole_within(x, 0, 255)),
+    ):
+        # From the right, since an intensity often stands between z and the colours.
+        for start in reversed(others):
+            run = [start, start + 1, start + 2]
+            if set(run) <= set(others) and fits(values[:, run]):
+                names[start : start + 3] = group
+                others = [position for position in others if position not in run]
+                break
+
+
+def _unit_length(vectors: Array) -> bool:
+    lengths = np.linalg.norm(vectors, axis=1)
+    given = lengths[lengths > 0]
+    return bool(len(given) and (np.abs(given - 1) < _UNIT_LENGTH).all())
+
+
+def _unclear(why: str) -> InputError:
+    return InputError(
+        f"cannot tell which columns are x, y and z: {why}; add a first line that names "
+        "every column, such as: id x y z"
+    )
