@@ -101,7 +101,7 @@ def solve_kernel(
         values, vectors = values[::-1][:k], np.array(vectors.T[::-1][:k], order="C")
         solver, errors = "dense", np.full(k, EPS * abs(values[0]))
     else:
-        values, vectors, solver, errors = pairs.values, pairs.vectors, "krylov", pairs.errors
+        (values, vectors, errors), solver = pairs, "krylov"
     values = _clip_eigenvalues(values, noise, itemsize)
     fix_signs(vectors)
     coefficients = _centred(vectors).T * _inverse_roots(values)
@@ -208,20 +208,26 @@ def solve_landmarks(
     fix_signs(vectors.T)
     coefficients *= np.where(before * vectors[largest] < 0, -1, 1)
     features = to_landmarks(probes) - moments.mean
-    missed = _double_centred(kernel(probes, probes)) - _double_centred(
-        (part := features @ basis) @ part.T
-    )
-    # An eigenvalue falls short by uᵀEu, for the missed part E of the kernel. Pairs of distinct
-    # probes estimate E's off-diagonal sum without bias; its diagonal counts once per row.
-    units = _centred((features @ coefficients)[:, values > 0].T)
+    within = features @ basis
+    missed = _double_centred(kernel(probes, probes) - within @ within.T)
+    error = _value_error(missed, (features @ coefficients)[:, values > 0], values[values > 0], rows)
+    trace = float(spectrum.sum() + rows * max(missed.diagonal().mean(), 0))
+    offsets = moments.mean @ coefficients
+    return KernelSpectrum(values, vectors, coefficients, offsets, trace, "landmarks", error)
+
+
+def _value_error(missed: Array, scores: Array, values: Array, rows: int) -> float:
+    """The worst relative shortfall of an eigenvalue: uᵀEu / λ, for the missed part E of the kernel.
+
+    Pairs of distinct probes estimate E's off-diagonal sum without bias. Its diagonal counts once
+    per row, so it matters far less among all the rows than it would among the probes.
+    """
+    units = _centred(scores.T)
     units *= _inverse_roots(np.vecdot(units, units))[:, None]
     own = np.square(units) @ missed.diagonal()
     pairs = np.vecdot(units @ missed, units) - own
     shortfall = np.abs(pairs) * (rows - 1) / max(len(missed) - 1, 1) + np.abs(own)
-    error = float((shortfall / (values[values > 0] + shortfall)).max(initial=0))
-    trace = float(spectrum.sum() + rows * max(missed.diagonal().mean(), 0))
-    offsets = moments.mean @ coefficients
-    return KernelSpectrum(values, vectors, coefficients, offsets, trace, "landmarks", error)
+    return float((shortfall / (values + shortfall)).max(initial=0))
 
 
 def _double_centred(matrix: Array) -> Array:

@@ -21,7 +21,6 @@ SHIFT_FREE = ("linear", "rbf", "laplacian")
 #: Each rule sets gamma to one over this quantile of the distances between distinct rows.
 BANDWIDTH_RULES = {"auto": 0.25, "median": 0.5}
 
-
 # Without any ridge the system is singular; this share of its diagonal keeps it solvable.
 _LEAST_RIDGE = 1e-10
 
