@@ -123,3 +123,11 @@ def test_a_saved_model_imputes_the_same(fitted, tmp_path):
     model, X = fitted
     el.save(model, tmp_path / "model.npz")
     np.testing.assert_array_equal(el.load(tmp_path / "model.npz").impute(X), model.impute(X))
+
+
+def test_rows_that_lack_the_same_cells_are_filled_as_each_alone():
+    truth = table(200, 30, 12)[1]
+    X = truth[:12].copy()
+    X[1::3, 4:9] = X[2::3, 20] = np.nan
+    model = el.ProbabilisticPCA(12).fit(truth)
+    np.testing.assert_allclose(model.impute(X), [model.impute(row[None])[0] for row in X])

@@ -23,6 +23,8 @@ from eigenlens.stats.covariance import SpikedCovariance
 NOISE_FLOOR = 1e-10
 # Beyond this size, LAPACK on one matrix at a time beats sweeping the whole stack.
 _LARGEST_SWEPT = 16
+# Beyond this many factors, it pays to find the rows that lack the same cells and share a system.
+_LARGEST_UNSHARED = 7
 # A piece of the stack and its update stay in cache for all the sweeps.
 _SWEPT_CELLS = 2**16
 
@@ -40,6 +42,15 @@ class ObservedCells:
         values = np.multiply(block, 1 / unit, dtype=np.float64, order="C")
         observed = values == values
         return cls(np.where(observed, values, 0), observed.astype(np.float64))
+
+    @cached_property
+    def patterns(self) -> tuple[Array, Any]:
+        """The distinct rows of ``observed``, and each row's place among them; if they are few."""
+        bits = np.packbits(self.observed > 0, axis=1)
+        keys = bits.view(f"V{bits.shape[1]}").ravel()
+        _, first, places = np.unique(keys, return_index=True, return_inverse=True)
+        few = 2 * len(first) <= len(keys)
+        return (self.observed[first], places) if few else (self.observed, slice(None))
 
 
 class LatentPosterior(NamedTuple):
@@ -126,12 +137,13 @@ class PPCAParams(Saveable):
 
     def _posterior(self, cells: ObservedCells) -> tuple[Array, Array, Array]:
         """The latent means, their covariances, and the log determinants of their precisions."""
-        k, scaled, observed = self.depth, self.weights / self.noise, cells.observed.T
-        doubts = 0 if self.uncertainty is None else (self.uncertainty / self.noise) @ observed
-        precisions = unpacked(self._pairs @ observed, k)
+        k, scaled = self.depth, self.weights / self.noise
+        seen, places = cells.patterns if k > _LARGEST_UNSHARED else (cells.observed, slice(None))
+        doubts = 0 if self.uncertainty is None else (self.uncertainty / self.noise) @ seen.T
+        precisions = unpacked(self._pairs @ seen.T, k)
         precisions[np.arange(k), np.arange(k)] += 1 + doubts
-        covariances, log_determinants = inverted(precisions)
-        projections = scaled @ cells.values.T - (scaled * self.mean) @ observed
+        covariances, log_determinants = (each[..., places] for each in inverted(precisions))
+        projections = scaled @ cells.values.T - (scaled * self.mean) @ cells.observed.T
         return np.einsum("abi,bi->ai", covariances, projections), covariances, log_determinants
 
     @cached_property
@@ -144,11 +156,6 @@ class PPCAParams(Saveable):
         """The factor form of a covariance. A variance below the noise gives a weight of zero."""
         excess = np.maximum(covariance.variances - covariance.noise, 0)
         return cls(mean, covariance.components * np.sqrt(excess)[:, None], covariance.noise)
-
-
-def pass_cost(rows: int, width: int, k: int) -> float:
-    """The work of one EM step, in about nanoseconds: products, then small inverses."""
-    return rows * width * (12 + k * k / 6) + (rows + width) * (k + 1) ** 2 * 2 * min(k + 1, 24)
 
 
 @lru_cache(maxsize=64)

@@ -24,7 +24,6 @@ from eigenlens.stats.ppca import (
     ObservedCells,
     PPCAParams,
     inverted,
-    pass_cost,
     triangle,
     unpacked,
 )
@@ -78,8 +77,11 @@ def fit_factors(block: Array, stopping: Stopping) -> Fit[PPCAParams]:
 @np.errstate(all="ignore")
 def rough_fit(block: Array, k: int) -> Fit[PPCAParams]:
     """A fit of up to ``k`` factors that is good enough to compare counts, at a bounded cost."""
-    passes = np.clip(_ROUGH_COST / pass_cost(len(block), block.shape[1], k), *_ROUGH_PASSES)
-    sweep = held_sweep(block, ObservedCells.of, posterior_tile_size(block.shape[1], k))
+    rows, width = block.shape
+    # The work of one step, in about nanoseconds: products, then small inverses.
+    cost = rows * width * (12 + k * k / 6) + (rows + width) * (k + 1) ** 2 * 2 * min(k + 1, 24)
+    passes = np.clip(_ROUGH_COST / cost, *_ROUGH_PASSES)
+    sweep = held_sweep(block, ObservedCells.of, posterior_tile_size(width, k))
     start = _with_more_factors(block, _no_factors(block), k)
     with single_blas():
         return refine(sweep, start, Stopping(_ROUGH_TOLERANCE, int(passes)))
