@@ -1,4 +1,4 @@
-"""The product has one interface: a name keeps its meaning, and a command loads only what it uses."""
+"""One interface: a name keeps its meaning, and a command loads only what it uses."""
 
 import inspect
 import subprocess
