@@ -42,9 +42,8 @@ _STEPS, _SERIAL_STEPS = (12, 0.0), (2, 0.1)
 # A relation takes up to three anchors, each at this many standard errors. It holds if the
 # Durbin–Watson statistic of its residuals, 2 for white noise, is far above a spurious one's.
 _MOST_ANCHORS, _LEAST_T, _DURBIN_WATSON = 3, 3.0, 1.35
-# Any two trends look related. A relation must leave less than this share of the variance, or hold
-# at this many standard errors without the slowest cosines.
-_TIGHT, _LEAST_FAST_T = 0.01, 5.0
+# A relation must leave less than this share of the variance: loose ones change with the season.
+_TIGHT = 0.01
 # So many common trends can be fitted to every column.
 _MOST_COMMON = 8
 # Fewer rows cannot tell creep from a process's own memory. The slowest cosines show it where they
@@ -272,7 +271,7 @@ def _triangular_form(low: Array, wandering: Array) -> tuple[Array, Array]:
 def _followed(column: Array, anchors: Array) -> list[int]:
     """The anchors that leave the column stationary, by forward selection (Engle–Granger)."""
     chosen: list[int] = []
-    residual, total = column, column @ column
+    residual = column
     for _ in range(min(_MOST_ANCHORS, anchors.shape[1])):
         squares = np.vecdot(anchors.T, anchors.T)
         gains = safe_divide(np.square(residual @ anchors), squares)
@@ -285,12 +284,9 @@ def _followed(column: Array, anchors: Array) -> list[int]:
             residual - unit * (unit @ residual),
             anchors - np.outer(unit, unit @ anchors),
         )
-        own, left = np.square([column, residual])[:, _SLOWEST:].sum(axis=1)
-        if residual @ residual < _RIDGE * total:
-            return chosen
-        if _durbin_watson(residual) >= _DURBIN_WATSON:
-            fast = own - left > _LEAST_FAST_T**2 * left / _COSINES
-            return chosen if fast or residual @ residual < _TIGHT * total else []
+        left = residual @ residual / (column @ column)
+        if left < _RIDGE or _durbin_watson(residual) >= _DURBIN_WATSON:
+            return chosen if left < _TIGHT else []
     return []
 
 
