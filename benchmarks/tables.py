@@ -85,7 +85,7 @@ def read(frame, folder):
 
 def parquet(frame, folder):
     path = folder / "table.parquet"
-    for table in frame, measurements(20_000, 1000):
+    for table in frame, measurements(20_000, 1000), measurements(100, 10_000):
         table.to_parquet(path)
         size = f"{len(table):,} x {table.shape[1]:,}, Parquet"
         peer = measure(lambda: pd.read_parquet(path), 1)

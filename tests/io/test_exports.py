@@ -46,6 +46,7 @@ SAMPLES_IN_ROWS = {
     + rows([f"{n // 4},{n % 4}" for n in range(16)], end="1.000E+000"),
     "a counter after a margin": "\tPt\ta\tb\tc\td\n" + rows("\t{}", **TABS),
     "types under names that are numbers": "kind,400,402,404,406\nd,c,c,c,c\nclass\n" + rows("bone"),
+    "settings between spaces": "place= 4410N , 9231W\nnote=\ndata=\n" + rows("", mark=" "),
     "a title between spaces": "Scan of site\n\n" + rows("", mark=" "),
 }
 SAMPLES_IN_COLUMNS = {
@@ -195,3 +196,8 @@ def test_an_axis_may_be_given_in_two_units(read):
     values = read(axes + rows("honey {}", spectra, mark=";")).values
     assert_array_equal(values, spectra)
     assert values.columns[0] == "14730.82"
+
+
+def test_an_axis_may_step_back_between_two_detectors(read):
+    waves, spectra = np.r_[400:1000:2, 980:1580:2][:592] + 0.5, np.tile(COUNTS, (37, 1))
+    assert_array_equal(read(rows(waves, spectra), samples_in_columns=True).values, spectra.T)

@@ -16,6 +16,8 @@ _FEWEST_FROM_ONE = 3
 _FEWEST_WITH_GAPS = 15
 # Along an axis, nearly every step is within this share of the step before it.
 _SMOOTH, _NEARLY_ALL = 0.25, 0.9
+# An axis steps back only where the ranges of two detectors overlap.
+_ONE_WAY = 0.99
 # Parts of a date under such short names as MM and hh count if there are this many.
 _FEWEST_PARTS = 3
 # A spreadsheet's numbers for the days from 1970 to 2100.
@@ -53,7 +55,9 @@ def is_axis(name: str, cells: Sequence[str], named_only: bool) -> bool:
     if named_only and not named:
         return False
     values = numbers_in(cells)
-    return len(values) >= FEWEST_ON_AXIS and runs_one_way(values) and (named or _is_smooth(values))
+    if len(values) < FEWEST_ON_AXIS or abs(np.sign(np.diff(values)).mean()) < _ONE_WAY:
+        return False
+    return named or _is_smooth(values)
 
 
 def counts_rows(cells: Sequence[str]) -> bool:

@@ -10,7 +10,6 @@ from functools import cache
 from itertools import dropwhile, repeat
 
 import charset_normalizer
-import clevercsv
 import numpy as np
 
 from eigenlens.core.errors import InputError
@@ -128,6 +127,8 @@ def lines_of(block: bytes, live: bool = False) -> list[str]:
 
 def find_separator(lines: Sequence[str]) -> str:
     """The separator that CleverCSV finds in an outline of the table's body."""
+    import clevercsv  # It takes a tenth of a second to load, which --separator spares.
+
     rows = _sample(lines)
     if len(rows) > 1 and "," not in rows[0] and all(map(_LONE_NUMBER.fullmatch, rows[1:])):
         return _ONE_COLUMN  # Decimal commas under one name.

@@ -154,7 +154,8 @@ class Head:
         plausible = bool(2 * len(words) > self.numeric.sum() - corner and Kind.TEXT in kinds)
         exact = self.used <= len(names) <= self.fields
         adjacent = index == self.first_full - 1 and not self.comments[index]
-        plausible &= (exact or adjacent) and not self.rows[index][0].endswith(":")
+        setting = self.rows[index][0].endswith(":") or any(x.endswith("=") for x in names[:3])
+        plausible &= (exact or adjacent) and not setting
         # Between spaces, a sentence and a blank line are a title.
         if self.spaced and not self.records[index + 1].follows(self.records[index]):
             plausible &= exact and not _SENTENCE.fullmatch(" ".join(self.rows[index]))
