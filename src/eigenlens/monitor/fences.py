@@ -62,7 +62,7 @@ def _is_short(sample: Array, ordered: Array) -> Array:
 
 
 def _exponential_tail(ordered: Array, rate: float) -> Array:
-    """The upper quantile of each ascending column, extrapolated (Breiman et al., 1990)."""
+    """The upper quantile of each ascending column, extrapolated along an exponential tail."""
     size = min(max(round(rate * len(ordered)), _TAIL_ROWS), len(ordered) - 1)
     threshold = ordered[-size - 1]
     excess = ordered[-size:].mean(axis=0) - threshold

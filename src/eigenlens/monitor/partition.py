@@ -124,7 +124,7 @@ def _offers(mode: int, sample: Array, points: Array, basis: Array, groups: Array
 
 
 def _clearest_gaps(views: Array) -> tuple[Array, Array]:
-    """Each column's minimum-error threshold (Kittler and Illingworth, 1986), after its gain."""
+    """Each column's minimum-error threshold, after its gain."""
     ordered, count = np.sort(views, axis=0), len(views)
     share = np.arange(1, count)[:, None] / count
     sums = np.cumsum(ordered - ordered.mean(axis=0), axis=0)[:-1] / count
