@@ -4,7 +4,7 @@ The work is done on the pooled rows' principal components. Those do not depend o
 keeping only the leading ones leaves a permutation test exact.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -32,6 +32,10 @@ ROWS_PER_WHITENED = 4
 _ANGLE_DECIMALS = 6
 # Below this many components, a permutation takes less time than handing it to a thread.
 _THREADED_COMPONENTS = 32
+# A large group is summed in parts of this many rows, which stay in the cache.
+_CACHED_ROWS = 1024
+
+_Scores = Callable[[Array], Iterator[Array]]
 
 
 class CovarianceStats(NamedTuple):
@@ -61,17 +65,14 @@ def covariance_stats(
     rounding = EPS * scatter[0, 0] / (n + m - 1)
     scatter -= np.outer(shift, shift * (1 - (1 - removed) ** 2) * n * m / (n + m))
 
-    def measure(
-        which: range, scores: Callable[[Array], Array], whitening: Array
-    ) -> CovarianceStats:
+    steps = np.outer([m, -n], shift * removed / (n + m))
+
+    def measure(which: range, scores: _Scores, whitening: Array) -> CovarianceStats:
         size = len(whitening)
 
         def one(permutation: int) -> tuple[Array, float, float]:
-            group = permutations.smaller_group(permutation)
-            picked, edge = scores(group), np.searchsorted(group, n)
-            picked[:edge] += shift[:size] * (removed * m / (n + m))
-            picked[edge:] -= shift[:size] * (removed * n / (n + m))
-            return _compare(picked, scatter[:size, :size], n + m, k, whitening)
+            parts = scores(permutations.smaller_group(permutation))
+            return _compare(parts, scatter[:size, :size], n + m, k, whitening)
 
         if size >= _THREADED_COMPONENTS:
             results = ordered_map(one, which, "Permuting the rows")
@@ -82,19 +83,27 @@ def covariance_stats(
     size = min(max(_TESTED_COMPONENTS, 3 * k), spectrum.rank)
     require_memory(8 * (n + m) * size, "the pooled scores", "pass fewer rows")
     scores = products.project(pooled, basis[:size], np.float64)
+    scores[:n] += steps[0, :size]
+    scores[n:] += steps[1, :size]
     variances, directions = np.linalg.eigh(scatter[:size, :size] / (n + m - 1))
     kept = variances > size * rounding
     kept[: -whitened_count(pooled, size)] = False
     whitening = directions[:, kept] / np.sqrt(variances[kept])
-    tested = measure(range(count), lambda group: scores.take(group, axis=0), whitening)
+
+    def leading_scores(group: Array) -> Iterator[Array]:
+        parts = np.array_split(group, 1 + len(group) // max(_CACHED_ROWS, size))
+        return (scores.take(part, axis=0) for part in parts)
+
+    tested = measure(range(count), leading_scores, whitening)
     if size == spectrum.rank:
         return tested, CovarianceStats(*(each[1:] for each in tested))
     require_memory(32 * min(n, m) * pooled.width, "permuting the rows", "pass fewer rows")
 
-    def all_scores(group: Array) -> Array:
+    def all_scores(group: Array) -> Iterator[Array]:
         # Few rows of a tile are picked, so tiles are as long as they may be.
         tile_size = pooled.tile_size(n + m)
-        return take(pooled, group, lambda tile: pooled.preprocess(tile) @ basis.T, tile_size)
+        picked = take(pooled, group, lambda tile: pooled.preprocess(tile) @ basis.T, tile_size)
+        yield picked + steps[(group >= n).astype(int)]
 
     which = range(1, min(_FULL_PERMUTATIONS + 1, count))
     return tested, measure(which, all_scores, np.empty((spectrum.rank, 0)))
@@ -106,19 +115,23 @@ def whitened_count(pooled: Source, rank: int) -> int:
 
 
 def _compare(
-    group: Array, scatter: Array, rows: int, k: int, whitening: Array
+    parts: Iterator[Array], scatter: Array, rows: int, k: int, whitening: Array
 ) -> tuple[Array, float, float]:
     """One group against the rest of ``rows`` rows, which sum to zero and have this scatter."""
-    count, size = group.shape
-    mean = group.mean(axis=0)
-    group -= mean
-    own = group.T @ group
+    count, size = 0, len(scatter)
+    total, own = np.zeros(size), np.zeros_like(scatter)
+    for group in parts:
+        count, total = count + len(group), total + np.ones(len(group)) @ group
+        own += group.T @ group
+    mean = total / count
+    own -= np.outer(total, mean)
     rest = scatter - own
     rest -= np.outer(mean * (count * rows / (rows - count)), mean)
     rest /= rows - count - 1
     own /= count - 1
     if count < size:
         # The small Gram matrix turns the rows into the components times their deviations.
+        group = group - mean
         root = np.linalg.eigh(group @ group.T)[1].T[::-1] @ group / np.sqrt(count - 1)
         leading = np.linalg.qr(root[:k].T)[0].T
     else:
