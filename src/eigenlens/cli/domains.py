@@ -25,7 +25,7 @@ _FEATURES_FILE = "features.csv"
 _COLUMN_FLAGS = ("label", "numeric", "columns", "exclude")
 
 
-@Parameter(name="*", group="The gap and the aligner")
+@Parameter(name="*", group="Comparing the tables")
 @dataclass(frozen=True)
 class Comparing:
     """The flags of both commands.
