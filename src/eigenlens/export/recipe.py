@@ -7,7 +7,7 @@ import numpy as np
 from eigenlens.core.memory import require_memory
 from eigenlens.core.typing import Array
 from eigenlens.export.graph import Node
-from eigenlens.export.stages import Formula, Linear, NotExportableError, Scale, Select, Stage
+from eigenlens.export.stages import Formula, Linear, NotExportableError, Scale, Stage
 from eigenlens.stats.column_steps import SELECTIONS, arguments_of, differentiates, name_of, savgol
 from eigenlens.stats.recipe import SCALINGS, Recipe
 
@@ -29,7 +29,7 @@ def step_stages(recipe: Recipe, width: int) -> list[Stage]:
     stages: list[Stage] = []
     for step, learnt in zip(recipe.steps, recipe.step_values, strict=True):
         if name_of(step) in SELECTIONS:
-            stages.append(Select(kept := np.flatnonzero(learnt.reference[0])))
+            stages.append(_narrowing(kept := np.flatnonzero(learnt.reference[0]), width))
             width = len(kept)
         else:
             stages += _step(step, learnt.reference, width)
@@ -49,7 +49,7 @@ def undoing(recipe: Recipe) -> list[Stage]:
     columns, kept = recipe.columns, recipe.kept
     stages: list[Stage] = [Scale(gain=columns.scale), Scale(-columns.center)]
     if not isinstance(kept, slice):
-        stages.append(Select(kept))
+        stages.append(_narrowing(kept, len(columns.center)))
     for step, learnt in reversed(list(zip(recipe.steps, recipe.step_values, strict=True))):
         reference = learnt.reference
         if differentiates(step):
@@ -97,6 +97,10 @@ def _step(step: str, reference: Array, width: int) -> list[Stage]:
 def _identity(width: int) -> Array:
     require_memory(16 * width**2, f"a {width:,} x {width:,} matrix", "use to_onnx or to_torch")
     return np.eye(width)
+
+
+def _narrowing(kept: Array, width: int) -> Linear:
+    return Linear(lambda: np.equal.outer(np.arange(width), kept) * 1.0, lambda x: x.columns(kept))
 
 
 def _widening(kept: Array) -> Linear:

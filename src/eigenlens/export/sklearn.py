@@ -16,7 +16,6 @@ from eigenlens.export.stages import (
     Program,
     Project,
     Scale,
-    Select,
     Stage,
 )
 
@@ -34,7 +33,7 @@ def sklearn_pipeline(program: Program) -> Pipeline:
         for step in _steps(stage, width):
             step.n_features_in_ = width
             steps.append(step)
-        if isinstance(stage, Select | Linear):
+        if isinstance(stage, Linear):
             width = len(steps[-1].components_)
     if program.columns is not None:
         steps[0].feature_names_in_ = np.array(program.columns, dtype=object)
@@ -45,8 +44,6 @@ def _steps(stage: Stage, width: int) -> list[Any]:
     match stage:
         case Scale(center, gain):
             return [_scaler(width, center, gain)]
-        case Select(positions):
-            return _steps(Linear.of(np.equal.outer(np.arange(width), positions) * 1.0), width)
         case Project(fitted=dict(attributes)):
             return [_fitted(PCA(attributes["n_components_"]), **attributes)]
         case Linear(matrix):

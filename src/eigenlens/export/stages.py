@@ -47,7 +47,7 @@ class Program:
 
     def graph(self, double: bool) -> Graph:
         """In float64 if that is asked for, or if float32 would lose more than its own rounding."""
-        affine = all(isinstance(x, Scale | Linear | Select) for x in self.stages)
+        affine = all(isinstance(x, Scale | Linear) for x in self.stages)
         dtype = np.float32 if affine and not double else np.float64
         return Graph.of(lambda rows: through(self.stages, rows), dtype)
 
@@ -70,16 +70,6 @@ class Scale:
         low = np.subtract(self.center, high, dtype=float)
         rows = rows - high - low if low.any() else rows - high if high.any() else rows
         return rows * self.gain if np.any(self.gain != 1) else rows
-
-
-@dataclass(frozen=True, eq=False)
-class Select:
-    """The columns at these positions."""
-
-    positions: Array
-
-    def __call__(self, rows: Node) -> Node:
-        return rows.columns(self.positions)
 
 
 @dataclass(frozen=True, eq=False)
