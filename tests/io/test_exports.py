@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
+import eigenlens as el
 from tests.io.exports import COUNTS, DAYS, MATRIX, rows
 
 TABS = {"mark": "\t"}
@@ -39,6 +40,13 @@ SAMPLES_IN_ROWS = {
     "word vectors with a quote": "16 4\n" + rows(['"', '"blue', *"cdefghijklmnop"], mark=" "),
     "quoted line ends": "id,a,b,c,d,text\n" + rows(end='"A ""{}"",\n\nand, 1,2,3\nmore"'),
     "a stray quote": "id,a,b,c,d,size\n" + rows(end=['"3 inch', *["big"] * 15]),
+    "words that open and close a quote": rows(['"We', *"bcd", 'it,"', *"fghijklmnop"], mark=" "),
+    "an inch mark that closes a stray quote": "id\ta\tb\tc\td\tsize\n"
+    + rows(end=['"big', "small", '5"', *["big"] * 13], **TABS),
+    "intervals": "id,a,b,c,d,bin\n" + rows(end='"[0.5, 1.5]"'),
+    "a total in Korean": "구,a,b,c,d\n" + rows("합계", [MATRIX.sum(axis=0)]) + rows(),
+    "days under an unknown name": "MESS_DATUM_WOZ,a,b,c,d\n" + rows([20240131, 20231201] * 8),
+    "Unix times under an unknown name": "ts,a,b,c,d\n" + rows(1_700_000_000 + 60 * np.arange(16)),
     "prose between spaces": "Data of the column (a,b,c,d).\n(the last is late by 8 steps)\n\n"
     + rows("", mark=" "),
     "a cut-off and a count of OTUs": "label,Group,numOtus,a,b,c,d\n" + rows("0.03,S{},4"),
@@ -65,6 +73,8 @@ SAMPLES_IN_COLUMNS = {
 WITH_CLASSES = {
     "above the header": ",Class,a,a,b,b,NA\n,Batch ID,1,1,1,1,Average\nID,Mz,s1,s2,s3,s4,a\n"
     + rows("{0},1{0}.5", COUNTS, end="7.5"),
+    "beside a corner": ",,file,s1,s2,s3,s4\n,,box,7,7,8,8\n,,Class,a,a,b,b\nname,quant,key,,,,\n"
+    + rows("g{0},1{0}.5,K", COUNTS),
     "in comments": '!Series_title\t"demo"\n\n!Sample_characteristics\t"Class: a"\t"Class: a"\t'
     '"Class: b"\t"Class: b"\n!table_begin\nID_REF\ts1\ts2\ts3\ts4\n' + GENES + "!table_end\n",
     "declared": "#1.3\n16\t4\t1\t1\nid\tquality\ts1\ts2\ts3\ts4\nClass\tna\ta\ta\tb\tb\n"
@@ -141,6 +151,44 @@ def test_a_row_that_is_nearly_empty_starts_no_second_table(read):
 def test_a_lone_column_of_counts_is_a_sample(read):
     table = read("feature,count\n" + rows(matrix=COUNTS[:, :1]), samples_in_columns=True)
     assert_array_equal(table.values, COUNTS[:, :1].T)
+
+
+def test_ages_above_many_features_describe_the_samples(read):
+    text = "Sample,s1,s2,s3,s4\nGroup,a,a,b,b\nAge,61,45,70,52\n"
+    many = text + rows("g{}", counts := np.tile(COUNTS, (4, 1)))
+    table = read(many, samples_in_columns=True)
+    assert_array_equal(table.values, counts.T)
+    assert table.labels.to_dict("list") == {"Group": list("aabb"), "Age": [61, 45, 70, 52]}
+    assert "Age" in read(many, samples_in_columns=True, header_rows=2).values
+    assert "Age" in read(text + rows("g{}", COUNTS), samples_in_columns=True).values
+
+
+def test_a_growing_population_is_no_clock(read):
+    people = 1_000_000_000 + 15_000_000 * np.arange(16)
+    assert "China" in read("China,a,b,c,d\n" + rows(people)).values
+
+
+def test_annotations_that_rank_like_the_samples_are_named_with_the_others(read):
+    text = "id,AQ,CCS,s1,s2,s3,s4\n" + rows(
+        [f"g{n},{n}.5,{n * 7 % 3}.5" for n in range(16)], COUNTS
+    )
+    with pytest.raises(el.InputError, match="pass --label AQ --label CCS,"):
+        read(text, samples_in_columns=True)
+
+
+def test_a_chosen_table_leaves_the_settings_above_it_behind(read):
+    settings = "[Header]\n" + "".join(f"Setting {n}\t{n}\n" for n in range(60))
+    peaks = "\n[Peaks]\nid\ta\tb\tc\td\n" + rows(matrix=MATRIX[:3], **TABS)
+    assert_array_equal(read(settings + peaks + peaks, key="1").values, MATRIX[:3])
+
+
+def test_a_narrow_table_below_a_wide_one_is_a_second_table_in_padded_rows(read):
+    wide = np.tile(MATRIX, 2)
+    text = "id,a,b,c,d,e,f,g,h\n" + rows(matrix=wide) + "Results,,,,,,,,\n"
+    text += rows(matrix=MATRIX[:4, :2], end=",,,,,")
+    with pytest.raises(el.InputError, match="--key 1"):
+        read(text)
+    assert_array_equal(read(text, key="1").values, wide)
 
 
 def test_a_blank_is_a_sample(read):

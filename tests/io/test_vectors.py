@@ -111,3 +111,35 @@ def test_a_missing_vector_is_a_missing_row_and_a_short_one_is_named(tmp_path):
     parquet.write_table(pa.table({"v": [[1.0, 2.0], [4.0], [3.0, 5.0]]}), path)
     with pytest.raises(el.InputError, match="row 2 has 1 entries"):
         el.read_table(path, key="v")
+
+
+WIDE = np.random.default_rng(1).normal(size=(80, 40)).round(6)
+
+
+@pytest.mark.parametrize("separator", [",", "\t", ";"])
+@pytest.mark.parametrize("cells", [WIDE.tolist(), list(WIDE)], ids=["lists", "arrays"])
+def test_vectors_that_pandas_printed_into_a_csv_file_are_the_data(tmp_path, cells, separator):
+    frame = pd.DataFrame({"text": "a, b", "tokens": TOKENS[:80], "embedding": cells})
+    frame.to_csv(path := tmp_path / "rows.csv", sep=separator)
+    for table in el.read_table(path), el.read_table(pd.read_csv(path, sep=separator)):
+        assert_array_equal(table.values, WIDE)
+        assert table.vector == "embedding"
+        assert table.labels.to_dict("list") == frame[["text", "tokens"]].to_dict("list")
+    assert list(el.read_table(path, columns="tokens").values) == ["tokens"]
+    assert_array_equal(el.read_table(path, features=list(table.values)).values, WIDE)
+    with pytest.raises(el.InputError, match="use read_table"):
+        el.scan_table(path)
+
+
+def test_a_key_chooses_among_printed_vectors(read):
+    text = pd.DataFrame({"title": WIDE.tolist(), "body": (-WIDE).tolist()}).to_csv(index=False)
+    with pytest.raises(el.InputError, match="--key"):
+        read(text)
+    assert_array_equal(read(text, key="body").values, -WIDE)
+
+
+def test_vectors_that_numpy_shortened_do_not_pass_for_data(read):
+    text = pd.DataFrame({"n": TOKENS[:80], "embedding": list(np.tile(WIDE, 30))}).to_csv()
+    with pytest.raises(el.InputError, match="--exclude embedding"):
+        read(text)
+    assert list(read(text, exclude="embedding").values) == ["n"]

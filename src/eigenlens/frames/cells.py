@@ -44,6 +44,8 @@ _KIND = re.compile(
     r"|(?i:n\.? ?[dq]\.?|[<b]? ?l?lo[dq]|bdl))"
 )
 _NUMBER_INSIDE = re.compile(rf"[+\-−]?[.,]?\d(?:[.,\d]*\d|{_GAP}\d{{3}})*(?:[eE][+-]?\d+)?")
+#: A vector as Python or NumPy prints it. Four numbers or fewer are an interval, a point or a box.
+NUMBER_LIST = re.compile(r"\[\s*(?:(?:[-+\d.eE]++|nan)[,\s]++){4}[-+\d.eEna,\s]+\]")
 _DAYS = ("%Y/%m/%d", "%d.%m.%Y", "%d/%m/%Y", "%m/%d/%Y", "%d %b %Y", "%d-%b-%Y")
 DATE_LIKE = re.compile(r"\d{1,4}[-/. ]\w{1,3}[-/. ]\d{2,4}(?P<time>[ T]\d\d?:\d\d(?P<s>:\d\d)?)?")
 

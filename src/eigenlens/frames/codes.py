@@ -1,5 +1,6 @@
 """Numbers that say which or when, not how much. A name suggests it, and the values confirm it."""
 
+import re
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -22,13 +23,17 @@ _ONE_WAY = 0.99
 _FEWEST_PARTS = 3
 # A spreadsheet's numbers for the days from 1970 to 2100.
 _SERIALS = (25_569, 73_051)
+# Dates under unknown names are sought in so many leading columns of numbers.
+_DATE_PLACES, _DAY_SECONDS = 2, 86_400
+_COMPACT_DATE = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(\d\d){0,3}")
+_UNIX_TIME = re.compile(r"1\d{9}(\d{3})?([.,]\d+)?")
 
 
 def find_codes(
     names: Sequence[str], places: Sequence[int], cells: Callable[[int], Sequence[str]]
 ) -> set[int]:
     """Which of these columns, or rows, of numbers hold IDs, classes, flags, dates or a clock."""
-    codes, parts = set(), set()
+    codes, parts = {place for place in places[:_DATE_PLACES] if _are_dates(cells(place))}, set()
     for place in places:
         name = words.plain_name(names[place])
         if not words.may_name_codes(name) or not len(values := numbers_in(cells(place))):
@@ -88,6 +93,15 @@ def numbers_in(cells: Sequence[str]) -> Array:
     meanings = {cell: notation.read(cell) for cell in set(cells)}
     values = np.array([meanings[cell] for cell in cells], float)
     return values[np.isfinite(values)]
+
+
+def _are_dates(cells: Sequence[str]) -> bool:
+    """Under any name: days such as 20240131, or Unix times that rise by at most a day."""
+    if len(cells) < FEWEST_ON_AXIS or not _UNIX_TIME.fullmatch(cells[0]):
+        return len(cells) >= FEWEST_ON_AXIS and all(map(_COMPACT_DATE.fullmatch, cells))
+    steps = np.diff(values := numbers_in(cells))
+    day = _DAY_SECONDS * (1000 if values[0] > 1e12 else 1)
+    return bool(len(steps) and steps.min() >= 0 and 0 < np.median(steps) <= day)
 
 
 def _are_codes(name: str, values: Array) -> bool:

@@ -182,7 +182,11 @@ def _strays(values: pd.DataFrame) -> list[str]:
     outer = alike.drop(alike.index[usual[0] : usual[-1] + 1])
     # A blank is unlike the samples too, but is named as they are: "blank.mzML Peak area".
     shared = set.intersection(*(_words(name) for name in values.columns[usual]))
-    return [x for x in outer.index[outer < _UNLIKE] if 2 * len(shared & _words(x)) <= len(shared)]
+    foreign = [x for x in outer.index if 2 * len(shared & _words(x)) <= len(shared)]
+    unlike = alike.index.isin(foreign) & (alike < _UNLIKE).to_numpy()
+    # Annotations stand together, so those before the last are annotations however they rank.
+    unlike[: np.flatnonzero(unlike[: usual[0]]).max(initial=0)] = True
+    return list(alike.index[unlike & alike.index.isin(foreign)])
 
 
 def _words(name: str) -> set[str]:

@@ -1,6 +1,7 @@
 """Giving each sample a row, where a file has a column for each, or a row for each of its values."""
 
 from dataclasses import replace
+from itertools import takewhile
 
 import numpy as np
 import pandas as pd
@@ -12,13 +13,18 @@ from eigenlens.core.wording import counted, first_few, listed, quoted
 from eigenlens.frames.lookup import locate
 from eigenlens.frames.options import Options
 from eigenlens.frames.table import Table, as_ids, has_ids, is_sparse, matrix_frame
+from eigenlens.frames.vocabulary import TRAIT_NAME
 
 # Counts are small below this many for each sample.
 _SMALL_COUNT = 10
+# Among fewer features than this, an age or a weight is one of them.
+_MANY_FEATURES = 50
 
 
-def transpose(table: Table) -> Table:
+def transpose(table: Table, options: Options) -> Table:
     """Rows become features and their labels annotations; columns become samples."""
+    if len(table.values) >= _MANY_FEATURES and not (options.header_rows or options.features):
+        table = _with_traits_annotated(table)
     values, named = table.values, has_ids(table.values.index)
     features = values.index.astype(str) if named else pd.Index([f"V{row}" for row in values.index])
     samples = values.columns.rename("sample")
@@ -34,6 +40,16 @@ def transpose(table: Table) -> Table:
         table.labels.set_axis(features),
         named,
     )
+
+
+def _with_traits_annotated(table: Table) -> Table:
+    """First rows such as Age and BMI describe the samples, as the header's rows do."""
+    names = [*takewhile(TRAIT_NAME.fullmatch, map(str, table.values.index))]
+    if not names or is_sparse(table.values):
+        return table
+    facts = pd.concat([table.annotations, table.values.iloc[: len(names)].T], axis=1)
+    table = replace(table, annotations=facts).with_rows(np.arange(len(table.values)) >= len(names))
+    return table.noting(f"Taken to describe the samples: {listed(names)}; see --header-rows.")
 
 
 def _repeated_features(matrix: Array, names: pd.Index) -> list[str]:

@@ -79,6 +79,11 @@ _ANNOTATION_NAME = re.compile(
     r"|npeaks|basemean|lfcse|log2?[ _.]?(fc|cpm|fold[ _.]?change)|[pq][ _.-]?val(ue)?|padj|fdr"
     rf"|length|pubchem.*|tax(onomy)?[ _.]?id){_IN_UNITS}"
 )
+#: Numbers that describe a sample, in the rows above the features of an omics table.
+TRAIT_NAME = re.compile(
+    r"(?i)(age|bmi|(body[ _.]?)?weight|height|dose|time([ _.]?point)?"
+    rf"|((injection|run)[ _.]?)?order){_IN_UNITS}"
+)
 UNIT = re.compile(
     r"[(\[].*[)\]]|.*[%°/].*|[kcdmµμunMG]?(?:g|m|[lL]|s|mol|M|V|W|Pa|Hz|bar)[23²³]?"
     r"|(?i:pp[mb]|units?|min|h|deg ?[CF]?|rpm|a\.?u\.?|counts?|years?|days?|eur|usd)"
@@ -103,7 +108,9 @@ VARIABLE_NAME = re.compile(
 
 #: A row that may add up or average the others.
 TOTAL_NAME = re.compile(
-    r"(?i)((grand )?totals?|totaal|totale|sum|summe|gesamt|insgesamt|mean|average|avg):?"
+    r"(?i)((grand )?totals?|totaal|total[et]|sum|summe|gesamt|insgesamt|ensemble|razem|ogółem"
+    r"|celkem|yhteensä|i alt|toplam|итого|всего|[合総總总]?[計计]|総数|全国|[합총]?계|전국"
+    r"|mean|average|avg):?"
 )
 #: Any statistic of the other rows or columns.
 SUMMARY_NAME = re.compile(

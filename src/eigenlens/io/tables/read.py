@@ -62,7 +62,7 @@ def read_table(path: Origin, *, metadata: Any = None, **options: Any) -> Table:
                 table = pivot(check(table), given)
             else:
                 refuse_mixed_samples(table, given)
-                table = transpose(_without_empty_columns(check(table)))
+                table = transpose(_without_empty_columns(check(table)), given)
     if metadata is not None:
         table = join_metadata(table, metadata)
     with file_errors(table.name, damage=False):

@@ -12,6 +12,7 @@ from eigenlens.frames.options import Options
 from eigenlens.frames.pixels import is_pictures, is_stack, picture_readers
 from eigenlens.frames.table import Table, is_sparse
 from eigenlens.io.tables.formats.detect import name_of, opened
+from eigenlens.io.tables.formats.vectors import with_printed_vector
 from eigenlens.io.tables.layout import checks
 from eigenlens.io.tables.layout.blocks import NO_ROWS, Layout, ParsedBlock, block_table
 
@@ -56,6 +57,7 @@ def read_whole(origin: Any, options: Options) -> Unchecked:
 
 def _assembled(layout: Layout, parsed: ParsedBlock, name: str) -> Unchecked:
     """The last rows can correct what the first rows suggested."""
+    layout, parsed = with_printed_vector(layout, parsed)
     parsed = checks.without_summaries(parsed, layout).without(layout.dropped)
     if not len(parsed.lines):
         raise InputError(NO_ROWS)

@@ -13,7 +13,7 @@ import charset_normalizer
 import numpy as np
 
 from eigenlens.core.errors import InputError
-from eigenlens.frames.cells import ONE_DIGIT
+from eigenlens.frames.cells import NUMBER_LIST, ONE_DIGIT, Notation, is_number
 from eigenlens.frames.options import WHITESPACE
 from eigenlens.io.tables.layout.records import Record
 
@@ -129,6 +129,8 @@ def find_separator(lines: Sequence[str]) -> str:
     """The separator that CleverCSV finds in an outline of the table's body."""
     import clevercsv  # It takes a tenth of a second to load, which --separator spares.
 
+    if any("[" in line for line in lines[1:3]):  # A vector is one cell, and may take many lines.
+        lines = NUMBER_LIST.sub("a", "".join(lines)).split("\n")
     rows = _sample(lines)
     if len(rows) > 1 and "," not in rows[0] and all(map(_LONE_NUMBER.fullmatch, rows[1:])):
         return _ONE_COLUMN  # Decimal commas under one name.
@@ -206,14 +208,24 @@ def _quoted(lines: Sequence[str], number: int, separator: str) -> tuple[list[str
     with suppress(csv.Error):
         reader = csv.reader(following, delimiter=separator, skipinitialspace=True, strict=True)
         cells = next(reader)
-        # A quote on its own, as a ditto mark or as a word, is closed by the next such.
-        alone = reader.line_num > 1 and '"' in first.rstrip().split(separator)
-        if not (alone and first.count(separator) == lines[number + 1].count(separator)):
+        spanned = lines[number : number + reader.line_num]
+        if len(spanned) == 1 or not _are_rows(spanned, separator):
             return cells, reader.line_num
     with suppress(csv.Error):  # Text may follow a closing quote: "A" , or "A"B.
         if first.count('"') % 2 == 0:
             return next(csv.reader([first], delimiter=separator, skipinitialspace=True)), 1
     return None, 1
+
+
+def _are_rows(lines: Sequence[str], separator: str) -> bool:
+    """Whether each line is a row by itself, so that the quotes around them are strays."""
+    mark = None if separator == WHITESPACE else separator
+    first, *others = ([*map(str.strip, line.split(mark))] for line in lines if line.strip())
+    if any(len(row) != len(first) for row in others):
+        return False
+    # A quote on its own is a ditto mark or a word. Other rows have numbers in the same columns.
+    numbers = [is_number(Notation().kinds(row)) for row in (first, *others)]
+    return '"' in first or bool((2 * np.sum(numbers, axis=0) > len(numbers)).any())
 
 
 def _encoding(data: bytes) -> str | None:

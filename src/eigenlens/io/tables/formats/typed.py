@@ -13,14 +13,13 @@ import pyarrow.compute as pc
 from eigenlens.core.errors import InputError
 from eigenlens.core.memory import require_memory
 from eigenlens.core.threads import read_ahead
-from eigenlens.core.typing import Array
 from eigenlens.core.wording import listed
 from eigenlens.frames.cells import to_text
-from eigenlens.frames.lookup import choose_key, unknown
 from eigenlens.frames.options import Options
 from eigenlens.frames.roles import Columns, Roles, decide_roles
 from eigenlens.frames.table import numbered_rows
 from eigenlens.frames.vocabulary import UNNAMED
+from eigenlens.io.tables.formats.vectors import choose_vector, stack_vectors
 from eigenlens.io.tables.layout import blocks
 from eigenlens.io.tables.layout.blocks import BadCell, Contents, Layout, ParsedBlock
 
@@ -64,7 +63,7 @@ def typed_layout(
 
     nested = [x for x, kind in enumerate(types) if not (_is_numeric(kind) or _is_flat(kind))]
     lists = {names[place]: first(place) for place in nested if _holds_vectors(types[place])}
-    vector, entries = _vector(lists, names, options)
+    vector, entries = choose_vector(lists, names, options)
     left_out = [names[place] for place in nested if names[place] != vector]
     if len(left_out) == len(names):
         raise InputError(f"{listed(left_out)} hold lists or bytes; give each value its own column")
@@ -135,29 +134,6 @@ def _stored_range(parts: Sequence[tuple[Any, int]]) -> pd.Index | None:
     return spans[0].append(spans[1:])
 
 
-def _vector(
-    lists: dict[str, Any], names: list[str], options: Options
-) -> tuple[str | None, list[str]]:
-    """The column of lists that holds the measurements, if one does, and a name for each entry."""
-    asked = {options.key, *options.numeric, *options.columns}
-    asked |= {name.removesuffix("[1]") for name in options.features[:1]}
-    widths = {}
-    for name, cells in lists.items():
-        cells = cells.cast(kind := getattr(cells.type, "storage_type", cells.type))
-        lengths = pc.unique(pc.list_value_length(cells)).drop_null().to_pylist()
-        # Lists of whole numbers are mostly tokens or tags.
-        reals = pa.types.is_floating(kind.value_type) or pa.types.is_fixed_size_list(kind)
-        if lengths and (name in asked or (reals and len(lengths) == 1 < lengths[0])):
-            widths[name] = lengths[0]
-    if options.key is not None and options.key not in widths:
-        raise unknown("--key", options.key, widths, "vector column")
-    others = options.columns or set(options.features) & set(names)
-    if not (chosen := [name for name in widths if name in asked] or [*(() if others else widths)]):
-        return None, []
-    name = choose_key(None, chosen, "vector column")
-    return name, [f"{name}[{number}]" for number in range(1, widths[name] + 1)]
-
-
 def spelt(cells: Any) -> list[str]:
     """An Arrow column as a text file would hold it."""
     texts = pc.utf8_trim_whitespace(cells.cast(pa.string())).fill_null("").to_pylist()
@@ -181,7 +157,7 @@ def read_columns(
     numbers = np.empty((count, width), layout.dtype, order="C" if layout.vector else "F")
     if layout.vector is not None:
         (vectors,) = fetch([roles.names.index(f"{layout.vector}[]")])
-        _stack(vectors, numbers, line)
+        stack_vectors(vectors, numbers, line)
         return ParsedBlock(numbers, texts, lines)
 
     def fill(start: int) -> list[BadCell]:
@@ -203,24 +179,6 @@ def read_columns(
     step = max(1, _STRIP_CELLS // max(usual or count, 1))
     bad_cells = [cell for cells in read_ahead(fill, range(0, width, step)) for cell in cells]
     return ParsedBlock(numbers, texts, lines, sorted(bad_cells, key=lambda cell: cell.line))
-
-
-def _stack(vectors: Any, numbers: Array, line: int) -> None:
-    """Copy a column of lists into a matrix. A missing list gives a row of missing cells."""
-    vectors = vectors.cast(getattr(vectors.type, "storage_type", vectors.type))
-    width = numbers.shape[1]
-    lengths = pc.list_value_length(vectors).fill_null(width).to_numpy()
-    if len(odd := np.flatnonzero(lengths != width)):
-        raise InputError(
-            f"the vector in row {line + odd[0]:,} has {lengths[odd[0]]:,} entries and others have "
-            f"{width:,}; give them all one length"
-        )
-    for chunk in vectors.chunks:
-        rows, numbers = numbers[: len(chunk)], numbers[len(chunk) :]
-        if chunk.null_count:
-            rows[:] = np.nan
-        entries = chunk.flatten().to_numpy(zero_copy_only=False).reshape(-1, width)
-        rows[np.asarray(chunk.is_valid()) if chunk.null_count else slice(None)] = entries
 
 
 def as_label(column: Any) -> Any:

@@ -120,7 +120,10 @@ def _found(records: list[Record], options: Options, spaced: bool) -> _Heading:
     names = _joined_names(cells, used.index(main), np.flatnonzero(head.numeric[:width]), turned)
     rows = rows if turned or names != own else range(main, rows.stop)
     others = [row for row in used if row > main or (turned and row < main)]
-    return _Heading(rows, names, max(head.fields, width), width, others)
+    # Columns that the row of the samples' names leaves blank describe the features.
+    leading = next((place for place, name in enumerate(own) if name), 0) if turned and others else 0
+    names[:leading] = [x or y for x, y in zip(names[:leading], cells[-1], strict=False)]
+    return _Heading(rows, names, max(head.fields, width), width, others, leading)
 
 
 def _declared(records: list[Record], options: Options) -> _Heading | None:

@@ -78,6 +78,8 @@ class Head:
         early = wordy[wordy < full.argmax() + _MOST_ABOVE].tolist()
         self._full = full
         full[: next((row for row in early if len(set(self._words(row))) >= fewest), 0)] = False
+        if options.samples_in_columns and not self.numeric[0]:  # Features have names.
+            full[: next((number for number, row in enumerate(rows) if row[0]), 0)] = False
         first = int((full if full.any() else self.fits & (self.numbers > 0)).argmax())
         # Rows may be longer than most, since some programs trim the empty cells at the end.
         whole = (lengths > self.fields) & (self.numbers == self.numeric.sum()) & ~self.comments
@@ -247,7 +249,8 @@ class Head:
             return False
         described = 2 * len(words) > self.numeric.sum()
         if turned:  # Groups may be named only above their first sample.
-            return bool(described or (words and self._is_subheading(index + 1, main)))
+            corner = words and not any(self.rows[main][:2])  # It names the features' columns.
+            return bool(described or corner or (words and self._is_subheading(index + 1, main)))
         # Without an ID it is no sample, even if it has only dashes for units.
         if not row[0] and (not self.numeric[0] or self._counts_rows(index)):
             return True

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from eigenlens.core.errors import InputError
 from eigenlens.core.typing import Array
-from eigenlens.frames.cells import Kind, Notation, is_number
+from eigenlens.frames.cells import NUMBER_LIST, Kind, Notation, is_number
 from eigenlens.frames.lookup import locate
 from eigenlens.frames.roles import Row
 
@@ -54,52 +54,70 @@ def shortened(text: str) -> str:
     return f'"{text}"' if len(text) <= _MOST_QUOTED else f'"{text[:_MOST_QUOTED]}…"'
 
 
+class _Table(NamedTuple):
+    """The line after the table before it, the first line of its own heading, and its title."""
+
+    start: int
+    heading: int
+    title: str
+
+
 def refuse_second_table(records: Sequence[Record], whole: bool = True) -> None:
     """Stop if another table begins among these records, which are ``whole`` or from the middle."""
-    if len(titles := _table_starts(records)) < 2:
+    if len(tables := _tables(records)) < 2:
         return
     ways = [
         f"--key {number}" + (f" ({shortened(title)})" if title and (whole or number == 2) else "")
-        for number, title in enumerate([*titles.values()][: _MOST_LISTED if whole else 2], 1)
+        for number, (*_, title) in enumerate(tables[: _MOST_LISTED if whole else 2], 1)
     ]
-    below = (x for x in records if x.line >= [*titles][1] and any(x.cells) and not is_lone(x.cells))
+    below = (x for x in records if x.line >= tables[1].start and any(x.cells))
     raise InputError(
-        f"a second table starts on line {next(below).line:,}; choose one with {' or '.join(ways)}"
-        + (" and so on" if len(titles) > len(ways) else "")
+        f"a second table starts on line {next(x.line for x in below if not is_lone(x.cells)):,}; "
+        f"choose one with {' or '.join(ways)}{' and so on' * (len(tables) > len(ways))}"
     )
 
 
 def chosen_lines(records: Sequence[Record], key: str) -> range:
-    """The lines of the table with this title or number."""
-    titles = _table_starts(records) or {1: ""}
-    names = [title or str(number) for number, title in enumerate(titles.values(), 1)]
-    return range(*[*pairwise([*titles, 2**62])][locate(key, names, "--key", "table")])
+    """The lines of the table with this title or number. A key may also name a column of vectors."""
+    tables = _tables(records) or [_Table(1, 1, "")]
+    if any(key in a.cells and any(map(NUMBER_LIST.match, b.cells)) for a, b in pairwise(records)):
+        return range(1, 2**62)
+    names = [table.title or str(number) for number, table in enumerate(tables, 1)]
+    chosen, *later = tables[locate(key, names, "--key", "table") :]
+    return range(chosen.heading, later[0].start if later else 2**62)
 
 
-def _table_starts(records: Sequence[Record]) -> dict[int, str]:
-    """The title, if any, of the table that starts on each line.
+def _tables(records: Sequence[Record]) -> list[_Table]:
+    """The tables among these records.
 
     Two runs of numbers are two tables if a blank line or a title parts them, and the second has
     names or another length; or if they differ in length, and each has names.
     """
     filled = [record for record in records if any(record.cells)]
     pairs = list(enumerate(pairwise(filled), 1))
-    gaps = {n for n, (a, b) in pairs if not b.follows(a) or is_lone(b.cells) or is_comment(b.cells)}
+    blanks = {number for number, (a, b) in pairs if not b.follows(a)}
+    gaps = blanks | {number for number, (_, b) in pairs if is_lone(b.cells) or is_comment(b.cells)}
     steps = {number for number, (a, b) in pairs if len(a.cells) != len(b.cells)}
-    titles: dict[int, str] = {}
-    end, first, had_names = 0, [""], False
+    tables: list[_Table] = []
+    end, first, width, had_names = 0, [""], 0, False
     for rows, numeric in _runs(filled, gaps) if gaps or steps else ():
         breaks = (gaps | steps if had_names else gaps).intersection(range(end, rows[0] + 1))
-        start, cells = min(breaks, default=rows[0]) if titles else 0, filled[rows[0]].cells
+        start, cells = min(breaks, default=rows[0]) if tables else 0, filled[rows[0]].cells
         above = [record.cells for record in filled[start : rows[0]]]
-        named = any(_are_names(row, numeric) for row in above)
+        named = [n for n, row in enumerate(above, start) if _are_names(row, numeric)]
+        # A sheet pads all its rows to one length, so there a narrow table is known by its blanks.
+        used = max(filled_length(filled[number].cells) for number in rows)
+        narrow = 2 * used < width and any(map(is_lone, above))
         # Names may be numbers, such as years, and are then known by being repeated.
-        other = len(cells) != len(first) or (cells == first and not had_names)
-        if not titles or named or (other and breaks & gaps):
+        other = narrow or len(cells) != len(first) or (cells == first and not had_names)
+        if not tables or named or (other and breaks & gaps):
+            # Paragraphs above the one with the names are settings, which may outnumber the rows.
+            heading = max(blanks.intersection(range(start, max(named, default=0) + 1)) | {start})
             lone = ["", *("".join(row) for row in above if is_lone(row))]
-            titles[filled[start].line if start else 1], first, had_names = lone[-1], cells, named
+            tables.append(_Table(filled[start].line, filled[heading].line, lone[-1]))
+            first, width, had_names = cells, used, bool(named)
         end = rows[-1] + 1
-    return titles
+    return tables
 
 
 def _runs(records: Sequence[Record], gaps: set[int]) -> Iterator[tuple[list[int], Array]]:

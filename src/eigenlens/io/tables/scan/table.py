@@ -19,7 +19,8 @@ from eigenlens.frames.doubts import column_ends, missing_codes, refuse_missing_c
 from eigenlens.frames.kinds import Scan
 from eigenlens.frames.selection import choose, refuse_unused
 from eigenlens.frames.table import Table, is_sparse, without_columns
-from eigenlens.io.tables.formats.reader import Reader, SequentialChunks
+from eigenlens.io.tables.formats.reader import Reader, SequentialChunks, UnscannableError
+from eigenlens.io.tables.formats.vectors import with_printed_vector
 from eigenlens.io.tables.layout.blocks import ParsedBlock, block_table
 from eigenlens.io.tables.layout.checks import check_cells, late_labels, settle_ids
 from eigenlens.sources.containers.stored import Numbered, StoredSource
@@ -67,6 +68,8 @@ class ScannedTable(Scan):
         self._learnt = _Learnt(None if self._filters else reader.counts)
         with file_errors(name):
             self._first = reader.head()
+            if with_printed_vector(reader.layout, self._first)[0] is not reader.layout:
+                raise UnscannableError("vectors as text cannot be scanned; use read_table")
             self._empty = () if reader.layout.options.features else self._settle_blank_columns()
             table = self._chosen(self._first).table
             self.columns = tuple(table.values.columns.difference(self._empty, sort=False))
