@@ -49,10 +49,10 @@ def sized():
     [
         (counts(), "library_size", "caution", "--preprocess median-ratio+log1p+standardize"),
         (
-            related().assign(year=np.arange(120) % 7 + 2001),
+            related().assign(block=np.arange(120) % 7 + 41),
             "code_column",
             "caution",
-            "--label year",
+            "--label block",
         ),
         (related().assign(oven=np.arange(120) % 4 + 1), "code_column", "caution", "--label oven"),
         (

@@ -100,13 +100,25 @@ def test_every_container_gives_the_same_model(container):
     assert model.n_missing_ == np.isnan(X).sum()
 
 
-def test_streaming_gives_the_same_model(monkeypatch):
+@pytest.mark.parametrize("ample", [np.inf, 50], ids=["factors", "full covariance"])
+def test_streaming_gives_the_same_model(monkeypatch, ample):
+    monkeypatch.setattr(solve, "_AMPLE_VALUES", ample)
     X = table(3000, 10, 3)[0]
     X[::2, 4] = np.nan  # The sample that gives the start has few values in this column.
     expected = el.ProbabilisticPCA(3).fit(X)
     monkeypatch.setattr(solve, "_HELD_CELLS", 3000)
     model = el.ProbabilisticPCA(3).fit(X)
     np.testing.assert_allclose(model.get_covariance(), expected.get_covariance(), atol=1e-3)
+
+
+def test_many_rows_fill_nearly_as_well_as_the_true_covariance():
+    random = np.random.default_rng(0)
+    mixing = np.linalg.qr(random.normal(size=(60, 60)))[0] / np.arange(1, 61)[:, None] ** 0.8
+    truth = random.normal(size=(6000, 60)) @ mixing
+    X, columns = truth.copy(), random.integers(60, size=len(truth))
+    X[np.arange(len(X)), columns] = np.nan
+    best = np.sqrt(np.mean(1 / np.linalg.inv(mixing.T @ mixing).diagonal()[columns]))
+    assert rms(el.ProbabilisticPCA(2).fit(X).impute(X), X, truth) < 1.03 * best
 
 
 @pytest.mark.parametrize(("unit", "offset"), [(1e-17, 0), (1e150, 0), (1, 1e8)])
@@ -228,7 +240,7 @@ def test_any_small_table_is_filled(rows, columns, seed, data):
     np.testing.assert_array_equal(filled[~np.isnan(X)], X[~np.isnan(X)])
 
 
-@pytest.mark.parametrize(("size", "count"), [(1, 3), (5, 3000), (17, 4)])
+@pytest.mark.parametrize(("size", "count"), [(1, 3), (5, 3000), (17, 4), (32, 300)])
 def test_stacked_inverses(size, count):
     roots = np.random.default_rng(0).normal(size=(count, size, 2 * size))
     matrices = roots @ roots.mT

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -222,6 +223,7 @@ def event_columns(events: Sequence[Event], stamps: pd.Index) -> dict[str, Any]:
     }
 
 
+@lru_cache(maxsize=1024)
 def range_text(low: float, high: float) -> str:
     """A normal range in words."""
     if not high >= low:

@@ -21,12 +21,12 @@ from eigenlens.stats.covariance import SpikedCovariance
 #: The noise variance is kept above this share of the mean column variance. Below it, the system
 #: of a row with fewer than k cells could not be solved in float64.
 NOISE_FLOOR = 1e-10
-# Beyond this size, LAPACK on one matrix at a time beats sweeping the whole stack.
-_LARGEST_SWEPT = 16
 # Beyond this many factors, it pays to find the rows that lack the same cells and share a system.
 _LARGEST_UNSHARED = 7
-# A piece of the stack and its update stay in cache for all the sweeps.
-_SWEPT_CELLS = 2**16
+# A piece of the stack stays in cache while it is inverted.
+_PIECE_CELLS = 2**18
+# With fewer matrices to a piece, LAPACK on one at a time is the faster.
+_FEWEST_STACKED = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -176,26 +176,20 @@ def unpacked(entries: Array, size: int) -> Array:
 def inverted(stack: Array) -> tuple[Array, Array]:
     """The inverses and log determinants of positive definite matrices. Overwrites ``stack``."""
     size, _, count = stack.shape
-    if size > _LARGEST_SWEPT:
+    lines = _PIECE_CELLS // max(size * size, 1)
+    if min(lines, count) < _FEWEST_STACKED:
         matrices = np.ascontiguousarray(stack.transpose(2, 0, 1))
         return np.linalg.inv(matrices).transpose(1, 2, 0), np.linalg.slogdet(matrices)[1]
     log_determinants = np.empty(count)
-    lines = _SWEPT_CELLS // max(size * size, 1)
     for start in range(0, count, lines):
-        part = slice(start, start + lines)
-        piece = np.ascontiguousarray(stack[:, :, part])
-        log_determinants[part] = _sweep(piece)
-        np.negative(piece, out=stack[:, :, part])
+        piece = stack[:, :, start : start + lines]
+        root = np.zeros(piece.shape)  # The inverse of Cholesky's factor, which replaces ``piece``.
+        for j in range(size):
+            piece[j:, j] -= np.einsum("abi,bi->ai", piece[j:, :j], piece[j, :j])
+            root[j, j] = 1 / np.sqrt(piece[j, j])
+            piece[j:, j] *= root[j, j]
+            root[j, :j] = np.einsum("ai,abi->bi", piece[j, :j], root[:j, :j]) * -root[j, j]
+        log_determinants[start : start + lines] = -2 * np.log(root.diagonal()).sum(axis=1)
+        for j in range(size):
+            piece[j, j:] = piece[j:, j] = np.einsum("abi,ai->bi", root[j:, j:], root[j:, j])
     return stack, log_determinants
-
-
-def _sweep(stack: Array) -> Array:
-    """Replace each matrix by minus its inverse, and return the log determinants."""
-    pivots, update = np.empty(stack.shape[1:]), np.empty_like(stack)
-    for j, pivot in enumerate(pivots):
-        pivot[:] = stack[j, j]
-        row = stack[j] / pivot
-        stack -= np.multiply(stack[j, :, None], row, out=update)
-        stack[j] = stack[:, j] = row
-        stack[j, j] = -1 / pivot
-    return np.log(pivots).sum(axis=0)

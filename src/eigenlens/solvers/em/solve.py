@@ -45,6 +45,9 @@ _HELD_CELLS, _FEWEST_ROWS = 2**21, 200
 _ENOUGH_VALUES = 2000
 # Among this many normal columns or more, a few factors predict better than a full covariance.
 _FACTOR_WIDTH = 10
+# But not once each has this many values for every column. The full one is then the faster, if a
+# row lacks no more than so many cells: its cost is the cube of those, not of the factors.
+_AMPLE_VALUES, _FEW_MISSING = 50, 6
 # Values that were not logged are filled no lower than this share of their column's least.
 _LEAST_SHARE = 0.5
 
@@ -208,8 +211,11 @@ def _fit_completion(source: Source, stopping: Stopping, censored: Censored) -> F
     with single_blas():
         normal = gaussian.looks_normal(block)
         # A full covariance needs more values in every column than there are columns.
-        full = len(columns) < counts[columns].min()
-        full &= len(columns) < _FACTOR_WIDTH if normal else len(columns) <= MOST_COLUMNS
+        values_per_column = counts[columns].min() / len(columns)
+        few_missing = len(columns) - counts[columns].sum() / len(block) <= _FEW_MISSING
+        ample = values_per_column * rows / len(block) >= _AMPLE_VALUES and few_missing
+        full = values_per_column > 1 and len(columns) <= MOST_COLUMNS
+        full &= not normal or len(columns) < _FACTOR_WIDTH or ample
         fit: Any
         if full:
             form = IncompleteRows.of, tiles.tile_size(2 * len(columns), 8)
