@@ -134,3 +134,19 @@ def test_analyze_takes_a_repeating_subject_for_the_groups():
         ("info", 15)
     ]
     assert "15 whole groups" in " ".join(analysis.notes)
+
+
+def test_time_stamps_as_ids_reveal_a_slow_noisy_drift():
+    random, times = np.random.default_rng(0), pd.date_range("2026-01-01", periods=600, freq="s")
+    drift = np.sin(np.arange(600)[:, None] / [90, 130, 170, 210])
+    X = pd.DataFrame(drift + 0.2 * random.normal(size=drift.shape))
+
+    def is_series(table):
+        return "serial_rows" in [x.topic for x in el.analyze(table, quick=True).findings]
+
+    assert not is_series(X)  # Sorted rows look the same.
+    assert is_series(X.set_axis(times))
+    assert is_series(X.set_axis(times.astype(str)))
+    assert is_series(X.assign(at=times.insert(0, times[0])[:-1]))
+    assert "circular shifts" in el.choose_k(X.set_axis(times)).by_method
+    assert not is_series(X.sample(frac=1, random_state=0).set_axis(times))

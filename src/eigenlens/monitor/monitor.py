@@ -20,11 +20,11 @@ from eigenlens.monitor.fitting import BaselineFit, fit_baseline
 from eigenlens.monitor.notes import fit_cautions, fit_notes
 from eigenlens.monitor.predictions import MonitorScoringMixin
 from eigenlens.monitor.sensors import drifting, sensitivity
-from eigenlens.monitor.stamps import is_dated, row_stamps
 from eigenlens.monitor.training import Settings, regular_rows, train
 from eigenlens.sources.dependence import group_codes, replicate_codes
 from eigenlens.sources.learning import learn_steps
 from eigenlens.sources.source import Source
+from eigenlens.sources.stamps import is_dated, row_stamps
 
 _CHOICES = {
     "row_order": ("auto", "time", "shuffled"),

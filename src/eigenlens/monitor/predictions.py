@@ -17,8 +17,8 @@ from eigenlens.monitor.baseline import SCORE, AlarmRule, Baseline
 from eigenlens.monitor.events import MOST_CAUSES, EventLog, event_columns
 from eigenlens.monitor.review import Reviewer
 from eigenlens.monitor.stages import score_stages
-from eigenlens.monitor.stamps import row_stamps
 from eigenlens.sources import tiles
+from eigenlens.sources.stamps import row_stamps
 from eigenlens.stats.recipe import Recipe
 
 # An array of up to this many rows is scored without a source, whose set-up would cost more.

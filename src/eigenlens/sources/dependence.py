@@ -9,6 +9,7 @@ from eigenlens.frames.join import join_sheet
 from eigenlens.sources import tiles
 from eigenlens.sources.learning import learn_steps
 from eigenlens.sources.source import Source
+from eigenlens.sources.stamps import is_dated
 from eigenlens.stats.autocorrelation import middle_stretch
 from eigenlens.stats.dependence import (
     MOST_SEARCHED_ROWS,
@@ -23,7 +24,7 @@ from eigenlens.stats.dependence import (
 def row_dependence(source: Source, groups: Data | None = None, dated: bool = False) -> Dependence:
     """The given ``groups``; otherwise replicates, or else a time order, if the rows show them.
 
-    ``dated`` says that the rows are known to be in time order.
+    ``dated`` says that the rows are known to be in time order, as time stamps for IDs do.
     """
     if isinstance(groups, Dependence):
         return groups
@@ -32,7 +33,9 @@ def row_dependence(source: Source, groups: Data | None = None, dated: bool = Fal
     source = learn_steps(source)
     if (replicates := replicate_codes(source)) is not None:
         return Dependence(replicates)
-    return Dependence(lag=series_lag(_cells(source, middle_stretch(source.shape)), dated))
+    stretch = middle_stretch(source.shape)
+    dated = dated or (source.index is not None and is_dated(source.index[stretch]))
+    return Dependence(lag=series_lag(_cells(source, stretch), dated))
 
 
 def replicate_codes(source: Source) -> Array | None:

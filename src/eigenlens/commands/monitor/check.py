@@ -17,9 +17,9 @@ from eigenlens.frames.vocabulary import calendar_part
 from eigenlens.monitor.events import MOST_CAUSES, EventLog
 from eigenlens.monitor.monitor import Monitor
 from eigenlens.monitor.review import Review, Reviewer
-from eigenlens.monitor.stamps import row_stamps
 from eigenlens.sources import tiles
 from eigenlens.sources.open import open_source
+from eigenlens.sources.stamps import row_stamps
 
 #: The summary lists this many alarms, and keeps this many notes, so that a stream may be endless.
 MOST_LISTED, _MOST_NOTES = 1000, 100

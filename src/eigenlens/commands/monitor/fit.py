@@ -16,8 +16,8 @@ from eigenlens.frames.columns import match_table, model_features
 from eigenlens.frames.lookup import unknown
 from eigenlens.frames.table import Table
 from eigenlens.monitor.monitor import Monitor
-from eigenlens.monitor.stamps import is_dated, row_stamps
 from eigenlens.report.content import Finding, Report
+from eigenlens.sources.stamps import is_dated, row_stamps
 
 if TYPE_CHECKING:
     from eigenlens.io.tables.scan.table import ScannedTable

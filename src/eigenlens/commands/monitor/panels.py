@@ -14,11 +14,11 @@ from eigenlens.frames.join import is_numbering
 from eigenlens.monitor.events import OUTAGES, Event, longest
 from eigenlens.monitor.review import VERDICTS
 from eigenlens.monitor.sensors import normal_ranges
-from eigenlens.monitor.stamps import as_times
 from eigenlens.plot import monitor as plots
 from eigenlens.plot.chart import Catalogue, Points, compact
 from eigenlens.plot.picks import Pick, slots
 from eigenlens.report.content import Column, Facts, Figure, Listing, Section
+from eigenlens.sources.stamps import as_times
 
 # A page stays under 15 MB with these bytes for its rows and events, and these cells of readings.
 _PAGE_BYTES, _ROW_BYTES, _EVENT_BYTES, _MOST_READINGS = 8_000_000, 110, 200, 300_000

@@ -24,6 +24,7 @@ from eigenlens.sources.dependence import row_dependence
 from eigenlens.sources.missing import count_missing_and_lowest
 from eigenlens.sources.open import open_source
 from eigenlens.sources.sampling import random_positions
+from eigenlens.sources.stamps import is_dated, row_stamps
 from eigenlens.stats.dependence import FEWEST_UNITS, Dependence
 from eigenlens.stats.recipe import Recipe
 from eigenlens.stats.steps import CELL_STEPS
@@ -175,7 +176,7 @@ def dependence_of(table: Table, settings: Settings) -> tuple[Dependence, str | N
         return row_dependence(rows, groups_in(labels, groups)), subject
     if settings.method == "mixed":
         return Dependence(), None
-    dated = any(
+    dated = is_dated(row_stamps(labels)) or any(
         (cells.dtype.kind == "M" or (names_a_clock(name) and cells.dtype.kind in "iuf"))
         and cells.is_monotonic_increasing
         and cells.is_unique
