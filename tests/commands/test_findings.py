@@ -132,3 +132,15 @@ def test_metabolites(shared_data):
     assert found["rank_capped"].value == 74
     assert "PC1" in found["association"].text
     assert "no_batch" in found
+
+
+def test_the_label_of_a_leading_component_comes_before_a_closer_one_of_a_late_component():
+    random = np.random.default_rng(0)
+    dose, site = random.integers(0, 2, (2, 200))
+    scores = np.c_[10 * dose + random.normal(0, 2, 200), site + random.normal(0, 0.01, 200)]
+    data = pd.DataFrame(np.c_[scores, random.normal(0, 0.01, (200, 4))]).add_prefix("x")
+    data = data.assign(site=np.where(site, "a", "b"), dose=np.where(dose, "low", "high"))
+    analysis = el.analyze(data, preprocess="center", quick=True)
+    assert '"dose"' in topics(analysis)["association"].text
+    scores = next(iter(analysis.report.sections())).blocks[0]
+    assert next(menu for menu in scores.menus if menu.key == "colour").options[0] == "dose"

@@ -54,7 +54,8 @@ def associate(
         the whole frame; ``n``. ``attrs["notes"]`` lists what was skipped, unmatched or sampled,
         ``attrs["confounding"]`` is the result of ``confounding`` on the joined metadata, and
         ``attrs["overall"]`` has a ``variable``, ``r_squared`` and ``p_value`` for each variable,
-        from a PERMANOVA on all the scores. ``attrs["levels"]`` counts each one's distinct values.
+        from a PERMANOVA on all the scores. ``attrs["levels"]`` counts each one's distinct values,
+        and ``attrs["variances"]`` has each component's variance.
 
     Examples
     --------
@@ -110,6 +111,7 @@ def associate(
     )
     result.attrs = {
         "levels": {str(x.name): pd.Series(x.values).nunique() for x in variables},
+        "variances": dict(zip(names, values.var(axis=1, ddof=1).tolist(), strict=True)),
         "overall": tuple(filter(None, (permanova(x, values, dependence) for x in variables))),
         "confounding": confounding,
         "notes": notes + skipped + coverage,

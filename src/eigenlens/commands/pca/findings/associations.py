@@ -1,7 +1,9 @@
 """Findings on what the components go with, and what else could be behind that."""
 
 from collections.abc import Iterator
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from eigenlens.core.wording import in_words, listed, quoted
@@ -29,14 +31,15 @@ def association_findings(
         return
     tests, names = _strongest_first(associations), list(associations["component"].unique())
     significant = tests[tests["q_value"] < RATE]
-    variables = significant["variable"].unique()
+    variables = labels_by_variance(significant)
     overall = {test.variable: test for test in associations.attrs["overall"]}
     for variable in variables[:_MOST_ASSOCIATIONS]:
         rows = significant[significant["variable"] == variable]
         text = _association(rows, names[kept:])
         if (test := overall.get(variable)) and len(names) > 1:
+            span = f"PC1 {'and' if len(names) == 2 else 'to'} {names[-1]}"
             text += (
-                f" Over PC1 to {names[-1]} the label explains {test.r_squared:.0%} of their "
+                f" Over {span} the label explains {test.r_squared:.0%} of their "
                 f"variance (PERMANOVA, p = {test.p_value:.2g})."
             )
         yield Finding("association", text, value=rows["effect"].iloc[0])
@@ -63,6 +66,13 @@ def further_confounding(associations: pd.DataFrame) -> list[str]:
     return sentences
 
 
+def labels_by_variance(associations: pd.DataFrame) -> list[Any]:
+    """The labels, by the most variance that each explains in one component, beyond chance."""
+    tests = _strongest_first(associations)
+    explained = tests["adjusted"] * tests["component"].map(tests.attrs["variances"])
+    return list(tests["variable"].iloc[np.argsort(-explained.to_numpy(), kind="stable")].unique())
+
+
 def _strongest_first(associations: pd.DataFrame) -> pd.DataFrame:
     """With the share that a label explains by ``chance``, and that ``adjusted`` for it."""
     levels = associations["variable"].astype(str).map(associations.attrs["levels"])
@@ -74,7 +84,7 @@ def _strongest_first(associations: pd.DataFrame) -> pd.DataFrame:
 
 def _association(rows: pd.DataFrame, left_out: list[str]) -> str:
     first = rows.iloc[0]
-    rows = rows[rows["strength"] >= min(_SMALL, first["strength"])].head(3)
+    rows = rows[rows["strength"] >= min(_SMALL, first["strength"])].head(3).sort_index()
     name, weakly = quoted(first["variable"]), "weakly " * bool(first["strength"] < _SMALL)
     apart = (rows["adjusted"] >= _SEPARATES**2) & (rows["kind"] == "unordered")
     if apart.any():

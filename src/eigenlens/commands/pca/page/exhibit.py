@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from eigenlens.commands.pca.findings.associations import labels_by_variance
 from eigenlens.commands.pca.settings import Settings
 from eigenlens.core.typing import Array
 from eigenlens.frames.join import is_numbering
@@ -131,15 +132,14 @@ class Exhibit:
     @cached_property
     def labels(self) -> pd.DataFrame:
         """The labels of the carried rows: groups first, and then the most strongly associated."""
-        labels, strength = self.all_labels.iloc[self.rows], {}
-        if self.associations is not None:
-            strength = self.associations.groupby("variable")["strength"].max().to_dict()
+        labels = self.all_labels.iloc[self.rows]
+        tested = [] if self.associations is None else labels_by_variance(self.associations)
         # What was adjusted for is not tested, and comes second.
-        strength |= dict.fromkeys(self.settings.adjust, 0.999 * max(strength.values(), default=1))
+        order = [*tested[:1], *self.settings.adjust, *tested[1:], *labels]
 
-        def rank(name: Any) -> tuple[bool, bool, float]:
+        def rank(name: Any) -> tuple[bool, bool, int]:
             cells = labels[name]
-            return not can_colour(cells), cells.dtype.kind in "iufM", -strength.get(name, 0)
+            return not can_colour(cells), cells.dtype.kind in "iufM", order.index(name)
 
         return labels[sorted(labels, key=rank)[:_MOST_LABELS]]
 
