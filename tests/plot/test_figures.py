@@ -10,10 +10,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from matplotlib.figure import Figure
+from matplotlib.image import imread
+from matplotlib.text import Text
 from numpy.testing import assert_allclose
 
 import eigenlens as el
 from eigenlens.plot.plane import ellipses, farthest
+from eigenlens.plot.render_matplotlib import write_chart
+from eigenlens.plot.studies import agreement_chart
 from eigenlens.plot.style import shortened
 
 NASTY = r"_$\bad$<b>x</b>"
@@ -223,3 +227,21 @@ def test_matplotlib_is_loaded_only_when_it_is_asked_for(wine_csv):
         "el.plot.correlation_circle(a.model); assert 'matplotlib' not in sys.modules"
     )
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_long_recipes_leave_room_for_their_heat_map(tmp_path):
+    routes = ["median-ratio+log1p+standardize", "median-ratio+log1p+center"]
+    chart = agreement_chart(pd.DataFrame(np.eye(2), routes, routes))
+    write_chart(chart, tmp_path / "routes.png", "png", wide=True)
+    red, _, blue, _ = imread(tmp_path / "routes.png").T
+    assert (blue > red + 0.2).any(axis=0).sum() / 600 * 25.4 > 15  # millimetres
+
+
+def test_the_biplots_scale_is_clear_of_its_legend(wine):
+    model, X, labels = wine
+    ax = el.plot.biplot(model, X, "a long name of cultivar " + labels, ax=axes())
+    ax.figure.draw_without_rendering()
+    (scale,) = [x for x in ax.findobj(Text) if x.get_text().startswith("Arrows")]
+    others = [x.get_window_extent() for x in (ax.get_legend(), ax.xaxis.label)]
+    assert not scale.get_window_extent().count_overlaps(others)
+    assert scale.get_window_extent().y0 >= 0

@@ -112,7 +112,7 @@ def as_images(components: Array, shape: Sequence[int], count: int) -> Array:
             f"the shape {sides} has {counted(math.prod(sides), 'value')} and the model has "
             f"{counted(components.shape[1], 'column')}; give the shape of its images"
         )
-    kept = components[: check_int("count", count, 1)]
+    kept = components[: check_int("n_components", count, 1)]
     return kept.reshape(len(kept), *(sides if sides[2:] == (3,) else sides[:2]))
 
 

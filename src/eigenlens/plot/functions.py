@@ -286,7 +286,7 @@ def contributions(model: Any, X: Data, row: Any, *, ax: Any = None) -> Any:
 
 
 def components_as_images(
-    model: Any, shape: Sequence[int], count: int = 12, *, ax: Any = None
+    model: Any, shape: Sequence[int], n_components: int = 12, *, ax: Any = None
 ) -> Any:
     """The first components of a model of unrolled images, as pictures: red positive, blue negative.
 
@@ -294,7 +294,7 @@ def components_as_images(
     ----------
     model : fitted PCA, or one of its variants
     shape : (height, width) or (height, width, 3)
-    count : int
+    n_components : int
         At most this many are drawn.
     ax : matplotlib Axes, optional
 
@@ -308,7 +308,7 @@ def components_as_images(
     >>> from sklearn.datasets import load_digits
     >>> figure = el.plot.components_as_images(el.PCA(8).fit(load_digits().data), (8, 8))
     """
-    images = arguments.as_images(attribute(model, "components_"), shape, count)
+    images = arguments.as_images(attribute(model, "components_"), shape, n_components)
     titles = arguments.titles(model, list(range(len(images))))
     return shown(pictures.gallery(dict(zip(titles, map(pictures.signed, images), strict=True))), ax)
 

@@ -47,6 +47,8 @@ _MARKERS = {
 }
 # A chart's sizes go with type of this many pixels, on axes about this wide.
 _SCREEN_TYPE, _SCREEN_WIDTH = 13, 500
+# A letter's width in the type's size; names along an axis are slanted beyond so many letters.
+_LETTER, _LEVEL_LETTERS = 0.55, 50
 # The time to place a name grows with the points that it must avoid.
 _MOST_OBSTACLES = 1000
 # Journals print one column, one and a half, or two.
@@ -80,11 +82,19 @@ def write_chart(chart: Chart, path: Path, kind: str, *, wide: bool) -> None:
 def _inches(chart: Chart, wide: bool) -> tuple[float, float]:
     marks = _present(chart)
     if chart.z is None and not (chart.equal and chart.x.range is None):
-        return _PAGE if wide else _COLUMN, chart.height * _JOURNAL["font.size"] / _SCREEN_TYPE / 72
+        lines = chart.height / _SCREEN_TYPE + _slanted_letters(chart.x) * _LETTER * np.sqrt(0.5)
+        return _PAGE if wide else _COLUMN, lines * _JOURNAL["font.size"] / 72
     named = chart.z or any(isinstance(mark, Labels) and not mark.bold for mark in marks)
     width = _MIDDLE if named else _COLUMN
     across, up = (1, 0.8) if chart.z else replace(chart, marks=marks).sides()
     return width, width * float(np.clip(up / across + 0.12, 0.7, 1.05))
+
+
+def _slanted_letters(axis: Axis) -> int:
+    """The length of the longest name, if the names do not fit side by side; otherwise 0."""
+    lengths = [] if axis.names is None else [len(name) for name in axis.ticks().values()]
+    longest = max(lengths, default=0)
+    return longest if len(lengths) * longest > _LEVEL_LETTERS else 0
 
 
 def _present(chart: Chart) -> list[Any]:
@@ -107,6 +117,11 @@ def draw(chart: Chart, ax: Any) -> Any:
         handles = [(mark, getattr(pen, type(mark).__name__.lower())(mark)) for mark in marks]
         _frame(chart, ax, roomy=any(isinstance(mark, Labels) for mark in marks))
         _legend(chart, ax, [(x.name, handle) for x, handle in handles if getattr(x, "name", "")])
+        if chart.title and ax.get_legend():  # That has the place above, so this goes below.
+            corner = {"xycoords": (ax, ax.xaxis.label), "ha": "right", "va": "top"}
+            ax.annotate(chart.title, (1, 0), size="small", **corner)
+        elif chart.title:
+            ax.set_title(chart.title, size="small", loc="right")
         _place_labels(ax, marks)
     return ax
 
@@ -243,8 +258,6 @@ def _frame(chart: Chart, ax: Any, roomy: bool) -> None:
         ax.set_aspect("equal", "datalim" if chart.x.range is None else "box")
         for line in () if chart.x.bare else (ax.axhline, ax.axvline):
             line(0, color=ZERO, lw=mpl.rcParams["axes.linewidth"], zorder=0.6)
-    if chart.title:
-        ax.set_title(chart.title, size="small", loc="right")
 
 
 def _axis(axis: Axis, ax: Any, key: str) -> None:
@@ -268,7 +281,7 @@ def _axis(axis: Axis, ax: Any, key: str) -> None:
         side.set_major_formatter(dates.ConciseDateFormatter(side.get_major_locator()))  # type: ignore[no-untyped-call]
     if axis.names is not None:
         ticks = axis.ticks()
-        slanted = key == "x" and len(ticks) * max(map(len, ticks.values())) > 50
+        slanted = key == "x" and _slanted_letters(axis)
         look = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
         side.set_ticks(list(ticks), list(ticks.values()), parse_math=False, **look)
         side.set_tick_params(length=0)
@@ -284,7 +297,7 @@ def _legend(chart: Chart, ax: Any, entries: list[tuple[str, Any]]) -> None:
         return
     names, handles = zip(*entries, strict=True)
     # It goes above, in as many columns as the axes have room for.
-    letters = ax.bbox.width * 72 / ax.figure.dpi / (0.55 * mpl.rcParams["font.size"])
+    letters = ax.bbox.width * 72 / ax.figure.dpi / (_LETTER * mpl.rcParams["font.size"])
     columns = int(max(1, letters // (max(map(len, names)) + 6)))
     place: dict[str, Any] = {"loc": "lower left", "bbox_to_anchor": (0, 1.01), "ncols": columns}
     look = {"frameon": False, "handletextpad": 0.4, "borderaxespad": 0, "columnspacing": 1.2}

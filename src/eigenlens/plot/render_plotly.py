@@ -60,9 +60,9 @@ _MARKUP = re.compile(r"[<>&$%]")
 # Plotly lacks these symbols in three dimensions.
 _SOLID = {
     "triangle-up": "diamond",
-    "diamond": "x",
+    "diamond": "diamond-open",
     "triangle-down": "square-open",
-    "star": "diamond-open",
+    "star": "circle-open",
 }
 
 
