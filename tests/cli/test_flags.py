@@ -28,7 +28,7 @@ def test_k_is_a_count_a_share_or_auto(cli, commands, name):
 
 
 def test_rates_take_percentages_and_shrinkage_takes_auto(cli, commands):
-    flags = ("--false-alarm", "5%", "--shrinkage", "auto", "--json")
+    flags = ("--false-alarm", "5%", "--max-missing", "50%", "--shrinkage", "auto", "--json")
     assert cli(*commands["monitor"], *flags).json["false_alarm"] == 0.05
 
 

@@ -7,6 +7,7 @@ import pytest
 import eigenlens as el
 from eigenlens.commands.monitor.check import CheckAccumulator
 from eigenlens.frames.table import Table
+from eigenlens.monitor.events import Cause
 
 pytestmark = pytest.mark.filterwarnings("ignore::eigenlens.core.errors.UnsupportedRateWarning")
 
@@ -103,3 +104,7 @@ def test_a_stream_has_the_events_of_the_whole(plant, step):
     assert set(whole["kind"]) == {"alarm", "unreadable", "dead", "frozen"}
     found = [(x.start, x.end, ", ".join(map(str, x.causes))) for x in check.log.events()]
     assert found == list(whole[["start", "end", "causes"]].itertuples(index=False, name=None))
+
+
+def test_a_cause_within_its_range_is_only_relatively_high():
+    assert str(Cause("flow", "high", 5, 1, 9)) == "flow relatively high (5; normal 1 to 9)"

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from eigenlens.cli.cluster import SchedulerFlag, open_table
-from eigenlens.cli.flags import Components
+from eigenlens.cli.flags import Components, Number
 from eigenlens.cli.output import JsonFlag, protect_inputs, show
 from eigenlens.cli.reading import DEFAULT_READING, Reading
 from eigenlens.core.errors import InputError
@@ -37,7 +37,7 @@ def analyze(
     groups: str | None = None,
     adjust: tuple[str, ...] = (),
     max_error: float | None = None,
-    recall: float | None = None,
+    recall: Number = None,
     method: Method = "pca",
     set_: tuple[str, ...] = (),
     quick: bool = False,
@@ -58,14 +58,15 @@ def analyze(
         file for the page.
     components
         How many components to keep, or a share of the variance such as 0.9. By default, those
-        that stand above the noise.
+        that stand above the noise, and at least 2.
     preprocess
-        The recipe, such as center or log1p+iqr. By default standardize; center for a tensor or
-        a recall, and uncentered for vectors of unit length.
+        The recipe, such as center or log1p+iqr. By default standardize; center for photos, a
+        tensor or a recall, and uncentered for vectors of unit length.
     metadata
         A sample sheet, joined by ID. Its columns colour the rows and are tested for association.
     groups
-        A label whose rows are not independent, such as a subject measured several times.
+        A label whose rows are not independent, such as a subject measured several times. By
+        default, one that is named like a subject.
     adjust
         Remove the effect of this label before the fit: a batch, or a covariate. Repeatable.
     max_error

@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal
 from cyclopts import App, Parameter
 
 import eigenlens as el
+from eigenlens.cli.flags import Share
 from eigenlens.cli.output import JsonFlag, protect_inputs, show
 from eigenlens.core.errors import InputError
 from eigenlens.report.content import Report
@@ -131,7 +132,7 @@ def planes(
     /,
     *,
     threshold: float | None = None,
-    min_share: float = 0.01,
+    min_share: Share = 0.01,
     out: Path | None = None,
     files: Files = _DEFAULTS,
 ) -> None:

@@ -26,6 +26,14 @@ def _number(_: type, tokens: Sequence[Token]) -> float | None:
     return int(number) if number.is_integer() else number
 
 
+def _share(_: type, tokens: Sequence[Token]) -> float:
+    if (number := _number(_, tokens)) is None:
+        raise InputError("a share is not chosen from the data; give one such as 0.5 or 50%")
+    return number
+
+
+#: A fraction or a percentage.
+Share = Annotated[float, Parameter(converter=_share)]
 #: A whole number as an int, any other or a percentage as a float, or None for ``auto``.
 Number = Annotated[float | None, Parameter(converter=_number)]
 Components = Annotated[Number, Parameter(alias="-k")]

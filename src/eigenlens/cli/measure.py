@@ -25,8 +25,8 @@ def measure(
     scale
         Pixels per unit of length, such as per millimetre.
     touching
-        split parts convex objects that touch, or sets them aside. none says that no two touch, and
-        measures any shape.
+        With split, convex objects that touch are parted or set aside. With none, no two touch, and
+        any shape is measured.
     """
     from eigenlens.commands.image.measure import write_measurements
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, cast, get_args
 from cyclopts import App, Parameter
 
 from eigenlens.cli.cluster import SchedulerFlag, open_table
-from eigenlens.cli.flags import Components, Number
+from eigenlens.cli.flags import Components, Number, Share
 from eigenlens.cli.inspection import (
     BackboneFlag,
     ResolutionFlag,
@@ -66,7 +66,7 @@ def fit(
     statistic: Literal["combined", "t2", "spe", "either"] = "combined",
     limits: Literal["held-out", "classical", "training"] = "held-out",
     shrinkage: Number = None,
-    max_missing: float = 0.75,
+    max_missing: Share = 0.75,
     no_page: NoPage = False,
     backbone: BackboneFlag = None,
     resolution: ResolutionFlag = None,

@@ -112,7 +112,7 @@ def fit_plane(points: Points, robust: bool = False, *, threshold: float | None =
     """
     cloud = measurable(points)
     if threshold is not None and not robust:
-        raise InputError("a threshold belongs to a robust fit; ask for one, or leave it out")
+        raise InputError("a threshold needs a robust fit; add robust=True (--robust), or omit it")
     finite, inliers = finite_points(cloud, 3, "a plane"), cloud.valid
     if not robust:
         return _plane(cloud, finite, inliers)

@@ -40,7 +40,7 @@ class AffineModel(AffineMixin, EncoderDecoder):
     @property
     def loadings_(self) -> Array:
         """The components times their standard deviations, shape (k, p)."""
-        return self.components_ * np.sqrt(self.explained_variance_)[:, None]
+        return self.components_ * np.sqrt(self.explained_variance_)[:, None] + 0.0  # No -0.
 
     @property
     def coefficients_(self) -> Array:

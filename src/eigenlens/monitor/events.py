@@ -52,6 +52,8 @@ class Cause:
             return name
         if self.low is None or self.high is None:
             return f"{name} ({self.value:.6g}{'; no normal range' if self.direction else ''})"
+        if self.direction and self.low <= self.value <= self.high:
+            name = f"{self.feature} relatively {self.direction}"
         value = _digits(self.value, self.low, self.high)
         return f"{name} ({value}; normal {range_text(self.low, self.high)})"
 

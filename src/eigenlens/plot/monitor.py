@@ -44,7 +44,7 @@ class Checked:
         t2, spe = _floored(t2, t2_limit), _floored(spe, spe_limit)
         marks = [self._by_class(t2, spe), Rule(x=t2_limit), Rule(y=spe_limit)]
         axes = _log_axis("T²", t2, t2_limit), _log_axis("SPE", spe, spe_limit)
-        return Chart(marks, *axes, height=_MAP_HEIGHT, crowd=len(self.names))
+        return self._map(marks, *axes)
 
     def score_plot(self, scores: Array, shares: Array, radii: Array | None) -> Chart:
         """The rows on the first two components, around the ellipse of the good rows."""
@@ -52,8 +52,11 @@ class Checked:
         if radii is not None:
             outline = radii[0] * np.cos(TURN), radii[1] * np.sin(TURN)
             marks.append(Line(*outline, width=1.2, dashed=True, colour=INK))
-        x, y = map(Axis, axis_titles(("PC1", "PC2"), shares))
-        return Chart(marks, x, y, height=_MAP_HEIGHT, crowd=len(self.names))
+        return self._map(marks, *map(Axis, axis_titles(("PC1", "PC2"), shares)))
+
+    def _map(self, marks: list[Any], x: Axis, y: Axis) -> Chart:
+        legend = self.classes.title if self.classes else ""
+        return Chart(marks, x, y, legend=legend, height=_MAP_HEIGHT, crowd=len(self.names))
 
     @cached_property
     def _rows(self) -> list[Array]:
@@ -86,7 +89,7 @@ class Checked:
             marks.append(
                 Points(nowhere, nowhere, None, layer.symbol, colour=layer.colour, name=layer.name)
             )
-        return [*marks, Points(nowhere, nowhere, None, "x", colour=MUTED, name="alarm: a cross")]
+        return [*marks, Points(nowhere, nowhere, None, "x", colour=MUTED, name="alarm")]
 
 
 def _along(places: Array) -> Axis:

@@ -81,7 +81,10 @@ class Evidence:
         if (trimmed := self._trimmed._on_all_rows()).k <= verdict.k:
             return verdict
         aside = counted(len(self.sample.values) - len(self._trimmed.sample.values), "row")
-        return trimmed._replace(reason=f"{trimmed.reason} That sets aside {aside} with an outlier.")
+        reason = (
+            f"Apart from {aside} with an outlier, {trimmed.reason[0].lower()}{trimmed.reason[1:]}"
+        )
+        return trimmed._replace(reason=reason)
 
     @cached_property
     def _trimmed(self) -> "Evidence | None":

@@ -45,7 +45,7 @@ def check_report(check: CheckAccumulator) -> Report:
         headings, caption = ("Class", "Rows", "Alarms", "Rate"), f"Alarms by {quoted(label)}"
         grids.append(Grid(headings, rows, caption, {"Rate": ".1%"}))
     if shown := longest(events, _SHOWN_EVENTS):
-        some = f"The {len(shown)} longest of {count:,} events; --out DIR lists all in events.csv"
+        some = f"The {len(shown)} longest of {count:,} events; events.csv, from --out, has all"
         caption = some if len(shown) < count else "Events"
         grids.append(Grid(EVENT_HEADINGS, [*map(event_row, shown)], caption, brief=True))
     sizes = map(counted, (check.rows, check.alarms, count), ("row", "alarm", "event"))

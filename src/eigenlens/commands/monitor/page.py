@@ -23,7 +23,8 @@ _BARS = 12
 def check_sections(check: CheckAccumulator, events: Sequence[Event]) -> list[Section]:
     """The body of a check's page."""
     monitor, panels, classes = check.monitor, Panels(check, events), check.classes()
-    names = class_names(panels.rows[f"label:{next(iter(classes))}"]) if classes else None
+    label = next(iter(classes), None)
+    names = pd.Series(class_names(panels.rows[f"label:{label}"]), name=label) if classes else None
     score, t2, spe, *maps = _figures(panels, names, lead=True)
     sections = [*(check.rejects.sections() if check.rejects else ()), *panels.events()]
     if check.causes:
@@ -49,8 +50,8 @@ def check_sections(check: CheckAccumulator, events: Sequence[Event]) -> list[Sec
 def fit_sections(own: CheckAccumulator) -> list[Section]:
     """The body of a fit's page, from the monitor's check of its ``own`` training rows."""
     monitor, panels = own.monitor, Panels(own, own.log.events())
-    modes = [f"mode {x + 1}" for x in panels.rows["mode"]] if monitor.n_modes_ > 1 else None
-    score, _, _, *maps = _figures(panels, modes, lead=False)
+    modes = pd.Series([f"mode {x + 1}" for x in panels.rows["mode"]])
+    score, _, _, *maps = _figures(panels, modes if monitor.n_modes_ > 1 else None, lead=False)
     shifts, scaling = monitor.sensitivity_, monitor.baselines_[-1][0].columns
     relative = shifts / np.where(scaling.constant, np.nan, scaling.spread)
     least = np.argsort(relative, kind="stable")[: np.isfinite(relative).sum()][-2 * _BARS :]
@@ -82,10 +83,10 @@ def fit_sections(own: CheckAccumulator) -> list[Section]:
     ]
 
 
-def _figures(panels: Panels, classes: list[str] | None, *, lead: bool) -> Iterator[Figure]:
+def _figures(panels: Panels, classes: pd.Series | None, *, lead: bool) -> Iterator[Figure]:
     """The control charts of the score, T² and SPE, then the maps."""
     check, rows, rule = panels.check, panels.rows, panels.check.monitor.rule_
-    colouring = None if classes is None else Colouring.of(pd.Series(classes))
+    colouring = None if classes is None else Colouring.of(classes)
     verdicts, score, t2, spe = (rows[x].to_numpy() for x in ("verdict", "score", "t2", "spe"))
     drawn = plots.Checked(panels.names, verdicts, panels.places, colouring)
     caption = "Each row's score. Rows above the line are alarms; click one to see its causes."

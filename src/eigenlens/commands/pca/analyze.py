@@ -62,8 +62,8 @@ def analyze(
     metadata : path, Table or frame, optional
         A sample sheet, joined by ID.
     preprocess : str, optional
-        The recipe, as for ``PCA``. By default ``"standardize"``, ``"center"`` for a tensor or a
-        ``recall``, and ``"uncentered"`` for vectors of unit length.
+        The recipe, as for ``PCA``. By default ``"standardize"``, ``"center"`` for photos, a tensor
+        or a ``recall``, and ``"uncentered"`` for vectors of unit length.
     n_components : int or float, optional
         A count or a share of the variance. By default, what ``choose_k`` recommends.
     max_error : float, optional

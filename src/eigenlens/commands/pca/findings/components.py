@@ -196,7 +196,7 @@ def _rank(studies: Studies) -> Iterator[Finding]:
     if constant := model.constant_features_:
         verb = "varies" if len(constant) == 1 else "vary"
         if getattr(model, "n_missing_", 0):
-            verb += " where observed, if only once"
+            verb += " among the observed cells"
         text = f"{counted(len(constant), 'variable')} never {verb}: {listed(constant)}."
         yield Finding("constant_columns", text, value=len(constant))
     if flat := model.zero_iqr_features_:

@@ -25,6 +25,7 @@ function text(value, form) {
   if (form === "picture" && value) return element("img", { src: value, alt: "" });
   if (typeof value === "string") return value;
   const size = Math.abs(value);
+  if (!size) value = 0; // Not "-0".
   if (form !== "number") return FORMATS[form].format(value);
   if (size && (size < 1e-4 || size >= 1e12)) return FORMATS.extreme.format(value);
   return FORMATS[size >= 1000 ? "whole" : form].format(value);
