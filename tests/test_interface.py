@@ -38,6 +38,10 @@ def test_order_always_gives_the_order_of_levels():
     assert takers == {"MixedPCA", "analyze", "associate", "compare_routes", "confounding"}
 
 
+def test_help_and_completion_find_the_names_that_load_late():
+    assert {"read", "write", "fit_plane"} <= set(dir(el.cloud))
+
+
 def test_commands_on_a_table_load_no_library_for_other_data(tmp_path):
     commands = [
         ["transform", "wine.npz", str(WINE), "--out", "scores.csv"],

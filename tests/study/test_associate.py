@@ -188,3 +188,9 @@ def test_a_few_samples_that_separate_are_found_by_their_values():
     scores, arm = np.array([0.1, -0.2, 0.0, 0.15, 5.0, 5.2, 4.9]), list("aaaabbb")
     (p_value,) = el.associate(scores, {"arm": arm})["p_value"]
     assert p_value == pytest.approx(stats.ttest_ind(scores[:4], scores[4:]).pvalue)
+
+
+def test_confounding_names_its_measures_as_the_manual_does():
+    ages = np.arange(60.0)
+    sheet = pd.DataFrame({"group": np.repeat(["a", "b"], 30), "age": ages, "weight": ages**2})
+    assert {pair.measure for pair in confounding(sheet).pairs} == {"eta on ranks", "|rho|"}

@@ -44,3 +44,7 @@ def __getattr__(name: str) -> Any:
     if name not in ("read", "write"):
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(import_module("eigenlens.io.clouds.files"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -46,7 +46,7 @@ class Confounded(NamedTuple):
     strength : float
         From 0 to 1.
     measure : str
-        What the strength is: Cramér's V, the rank correlation ratio, or |rho|.
+        What the strength is: Cramér's V, eta on ranks, or |rho|.
     q_value : float
     """
 
@@ -174,7 +174,7 @@ def _measure(first: Variable, second: Variable) -> tuple[float, str, float]:
     effect, p_value = effects(first, ranked[None]), float(f_p_values(first, ranked[None])[0])
     if not grouped:
         return float(abs(effect[0])), "|rho|", p_value
-    by_mean = (float(np.sqrt(effect[0])), "rank correlation ratio", p_value)
+    by_mean = (float(np.sqrt(effect[0])), "eta on ranks", p_value)
     if not second.technical:
         return by_mean
     # A group measured in the middle of a run has the same mean place as those around it.
