@@ -23,7 +23,6 @@ _SEPARATORS = [",", ";", "\t", "|", WHITESPACE]
 # A single column has no separator; this one leaves its decimal commas and its spaces alone.
 _ONE_COLUMN = ";"
 _LONE_NUMBER = re.compile(r"\s*-?\d+(,\d+)?\s*")
-_COMMA_NUMBER = re.compile(r"(?<![^ ])[-+]?\d+,\d+(?:[eE][-+]?\d+)?(?![^ ])")
 # How much of a file's start the encoding and the separator are judged on.
 _SAMPLE_BYTES, _SAMPLE_LINES, _SAMPLE_WIDTH = 2**16, 20, 2000
 # A quoted cell may hold line ends. A quote that stays open for more lines than this is a stray.
@@ -135,8 +134,9 @@ def find_separator(lines: Sequence[str]) -> str:
     if len(rows) > 1 and "," not in rows[0] and all(map(_LONE_NUMBER.fullmatch, rows[1:])):
         return _ONE_COLUMN  # Decimal commas under one name.
     shapes = (row[:_SAMPLE_WIDTH].translate(ONE_DIGIT) for row in rows[-_SAMPLE_LINES:])
-    body = "\n".join(_body([*map(cache(_outline), shapes)]))
-    dialect = clevercsv.Detector().detect(body, _SEPARATORS, method="consistency")
+    if _is_padded_with_tabs(outlines := [*map(cache(_outline), shapes)]):
+        return WHITESPACE
+    dialect = clevercsv.Detector().detect("\n".join(outlines), _SEPARATORS, method="consistency")
     return (dialect and dialect.delimiter) or _ONE_COLUMN
 
 
@@ -157,27 +157,17 @@ def _sample(lines: Sequence[str]) -> list[str]:
 def _outline(line: str) -> str:
     """A line with 1 for each number and a for each word, which spares the detector most work."""
     line = re.sub(r'"[^"]*"', "a", line.strip(" \n"))
-    # Decimal commas between spaces. A single one could part two cells, as in "plot 1,2".
-    if len(_COMMA_NUMBER.findall(line)) > 1:
-        line = _COMMA_NUMBER.sub("1", line)
     line = re.sub(r"[^\d\s,;|.]+", "a", re.sub(r"[-+]?\d+(?:\.\d+)?(?:[eE][-+]?\d+)?", "1", line))
     line = re.sub(r" (?=[,;|\t])|(?<=[,;|\t]) ", "", re.sub(" +", " ", line))
     return line.replace(" ", "") if re.search("1[;|]1", line) else line  # They lie within names.
 
 
-def _body(rows: list[str]) -> list[str]:
-    """The outlines from the first that holds a number on, with any header above but no title."""
-    data = list(dropwhile(lambda row: "1" not in re.split("[ \t,;|]", row), rows)) or rows
-    # A header has as many words as the rows, or one of their marks.
-    above, marks = rows[-len(data) - 1 : -len(data)], set(",;\t|").intersection(*data[-1:])
-    header = [x for x in above if len(x.split()) == len(data[-1].split()) or marks & set(x)]
-    body = [*header, *data]
-    tabs = [row.rstrip("\t").count("\t") for row in body]
-    # Between as many words in each row, uneven tabs are padding, as spaces are.
-    uneven = len(set(tabs[1:])) > 1 or (len(set(tabs)) > 1 and "\t\t" in f"\t{body[-1].rstrip()}")
-    if uneven and len({len(row.split()) for row in body}) == 1:
-        return [" ".join(row.split()) for row in body]
-    return body
+def _is_padded_with_tabs(rows: list[str]) -> bool:
+    """Between as many words in each row, uneven tabs are padding, as spaces are."""
+    rows = [*dropwhile(lambda row: "\t" not in row, rows)]
+    tabs = [row.rstrip("\t").count("\t") for row in rows]
+    uneven = len(set(tabs[1:])) > 1 or (len(set(tabs)) > 1 and "\t\t" in f"\t{rows[-1].rstrip()}")
+    return uneven and len({len(row.split()) for row in rows}) == 1
 
 
 def split_lines(lines: Sequence[str], separator: str, first_line: int = 1) -> Iterator[Record]:
