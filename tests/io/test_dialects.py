@@ -64,6 +64,7 @@ def tables(draw):
         header = [*draw(st.sampled_from([["sample"], [""], []])), *header]
     if draw(st.booleans()):
         groups = random.choice(GROUPS, rows).tolist()
+        groups[-1] = groups[0]  # A last column of unique text would be the ID.
         cells = [[*row, each] for each, row in zip(groups, cells, strict=True)]
         header.append("group")
 

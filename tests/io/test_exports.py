@@ -1,5 +1,7 @@
 """Files as instruments and programs write them give the matrix that was planted in them."""
 
+import io
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -43,6 +45,9 @@ SAMPLES_IN_ROWS = {
     "words that open and close a quote": rows(['"We', *"bcd", 'it,"', *"fghijklmnop"], mark=" "),
     "an inch mark that closes a stray quote": "id\ta\tb\tc\td\tsize\n"
     + rows(end=['"big', "small", '5"', *["big"] * 13], **TABS),
+    "many settings": "".join(f"gain{n}={n * 37 % 99}\n" for n in range(24))
+    + "id,a,b,c,d\n"
+    + rows(),
     "intervals": "id,a,b,c,d,bin\n" + rows(end='"[0.5, 1.5]"'),
     "a total in Korean": "구,a,b,c,d\n" + rows("합계", [MATRIX.sum(axis=0)]) + rows(),
     "days under an unknown name": "MESS_DATUM_WOZ,a,b,c,d\n" + rows([20240131, 20231201] * 8),
@@ -189,6 +194,27 @@ def test_a_narrow_table_below_a_wide_one_is_a_second_table_in_padded_rows(read):
     with pytest.raises(el.InputError, match="--key 1"):
         read(text)
     assert_array_equal(read(text, key="1").values, wide)
+
+
+def test_a_table_that_its_settings_outweigh_is_found_by_the_advice(read):
+    text = "".join(f"Setting {n},{n}\n" for n in range(200)) + "id,a,b,c,d\n" + rows()
+    with pytest.raises(el.InputError, match="pass --skip-rows 200"):
+        read(text)
+    assert_array_equal(read(text, skip_rows=200).values, MATRIX)
+
+
+def test_a_sensor_that_starts_offline_does_not_pass_for_a_label(read):
+    text = "a,b,c,d,flow\n" + rows("", end="Offline") * 500 + rows("", end="1.5") * 700
+    with pytest.raises(el.InputError, match="--numeric flow --odd-cells missing, or --label flow"):
+        read(text)
+    assert read(text, numeric="flow", odd_cells="missing").values["flow"].count() == 16 * 700
+    assert list(read(text, label="flow").labels) == ["flow"]
+
+
+def test_another_encoding_is_read_once_it_is_named():
+    data = ("样品,温度,湿度,压力,流量\n" + rows()).encode("gbk")
+    assert "--encoding" in " ".join(el.read_table(io.BytesIO(data)).notes)
+    assert el.read_table(io.BytesIO(data), encoding="gbk").values.columns[0] == "温度"
 
 
 def test_a_blank_is_a_sample(read):

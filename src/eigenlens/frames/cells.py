@@ -226,9 +226,8 @@ def from_arrow(cells: Any, repeats: bool = True) -> Any:
 
 def has_codes(cells: Sequence[str]) -> bool:
     """Whether these are digits with leading zeros, such as 0101, which a number would lose."""
-    digits = [cell for cell in cells if cell.isdigit()]
-    padded = any(len(cell) > 1 and cell[0] == "0" for cell in digits)
-    return padded and not any("." in cell or "," in cell or "-" in cell[:1] for cell in cells)
+    lines = "\n".join(["", *cells, ""])
+    return bool(re.search(r"\n0\d+\n", lines)) and not re.search(r"[.,]|\n-", lines)
 
 
 def _dates(cells: Any, first: str) -> Any:

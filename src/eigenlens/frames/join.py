@@ -61,7 +61,8 @@ def join_sheet(
         key, ours, theirs = alike
         frame = (frame if key is None else frame.drop(columns=key)).set_axis(theirs)
         joined = _by_id(frame, ours, ids, what, partial)
-        note = f'IDs were matched without what they all share: "{text[0]}" as "{ours[0]}".'
+        whole, part = (text[0], ours[0]) if text[0] != ours[0] else (keys[key][0], theirs[0])
+        note = f'IDs were matched without what they all share: "{whole}" as "{part}".'
         return replace(joined, notes=[note, *joined.notes])
     first = int(ids.name == "row")
     numbers = not (has_ids(ids) or is_numbering(ids))

@@ -129,6 +129,8 @@ def text_layout(lines: list[str], encoding: str, options: Options) -> TextLayout
     dialect = f"separated by {mark}" if len(layout.roles.names) > 1 else "in one column"
     dialect += ", with decimal commas" if notation.decimal == "," else ""
     dialect += ", with thousands separators" if notation.grouped and not options.decimal else ""
+    assumed = encoding == "cp1252" and not options.encoding
+    dialect += "; if names look garbled, pass --encoding, such as gbk or cp932" if assumed else ""
     return replace(layout, notes=(f"Text in {encoding}, {dialect}.", *layout.notes))
 
 

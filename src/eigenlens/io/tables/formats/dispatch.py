@@ -6,6 +6,8 @@ from dataclasses import replace
 from importlib import import_module
 from typing import Any
 
+import pandas as pd
+
 from eigenlens.core.errors import InputError, file_errors
 from eigenlens.frames.doubts import refuse_missing_codes
 from eigenlens.frames.options import Options
@@ -61,13 +63,14 @@ def _assembled(layout: Layout, parsed: ParsedBlock, name: str) -> Unchecked:
     parsed = checks.without_summaries(parsed, layout).without(layout.dropped)
     if not len(parsed.lines):
         raise InputError(NO_ROWS)
+    checks.refuse_late_numbers(parsed, layout)
     table = block_table(parsed, layout)
     ids = table.values.index
     if layout.roles.id is not None and (not ids.is_unique or "" in ids):
         layout = checks.settle_ids(layout, lambda: [(parsed.lines, parsed.texts[0])])
         table = block_table(parsed := parsed.without(layout.dropped), layout)
     if late := checks.late_labels(parsed, layout):
-        labels = table.labels.assign(**{name: cells.array for name, cells in late.items()})
+        labels = pd.concat([table.labels, pd.DataFrame(late).set_axis(table.labels.index)], axis=1)
         table = replace(table, labels=labels).with_columns(~layout.columns.isin(late))
 
     def check(chosen: Table) -> Table:

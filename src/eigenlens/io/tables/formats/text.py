@@ -29,8 +29,8 @@ _SAMPLE_BYTES, _SAMPLE_LINES, _SAMPLE_WIDTH = 2**16, 20, 2000
 _LONGEST_CELL = 1000
 # Limits, beyond which a file is more likely to have lost its line ends than to be a table.
 _LONGEST_LINE, _MOST_COLUMNS = 2**25, 10**6
-# The separator is sought in lines of which this share is digits, if there are so many.
-_DIGITS, _DIGIT_LINES = 0.3, 30
+# The separator is sought among so many lines.
+_SEARCHED = 1000
 # Random bytes hold 8% control codes; text holds next to none.
 _MOST_CONTROLS = 0.05
 _CONTROLS = bytes([*range(9), *range(14, 26)])
@@ -133,7 +133,7 @@ def find_separator(lines: Sequence[str]) -> str:
     rows = _sample(lines)
     if len(rows) > 1 and "," not in rows[0] and all(map(_LONE_NUMBER.fullmatch, rows[1:])):
         return _ONE_COLUMN  # Decimal commas under one name.
-    shapes = (row[:_SAMPLE_WIDTH].translate(ONE_DIGIT) for row in rows[-_SAMPLE_LINES:])
+    shapes = (row[:_SAMPLE_WIDTH].translate(ONE_DIGIT) for row in rows)
     if _is_padded_with_tabs(outlines := [*map(cache(_outline), shapes)]):
         return WHITESPACE
     dialect = clevercsv.Detector().detect("\n".join(outlines), _SEPARATORS, method="consistency")
@@ -141,17 +141,18 @@ def find_separator(lines: Sequence[str]) -> str:
 
 
 def _sample(lines: Sequence[str]) -> list[str]:
-    """The lines down to some way into the numbers, without comments and footnotes."""
-    rows: list[str] = []
-    ends: list[int] = []
-    for line in (x for x in lines if x.strip(" \t\n,;|") and not x.startswith(("#", "!"))):
-        rows.append(line)
-        start = line[:_SAMPLE_WIDTH].encode().translate(None, b' ",;|\t\n')
-        if len(start.translate(None, b"0123456789")) <= (1 - _DIGITS) * len(start):
-            ends.append(len(rows))
-            if len(ends) == _DIGIT_LINES:
-                break
-    return rows[: ends[-1]] if len(ends) > 2 else rows[: 5 * _SAMPLE_LINES]
+    """Lines from the middle of the file's first digits, which is far from titles and footnotes."""
+    rows = [x for x in lines[:_SEARCHED] if x.strip(" \t\n,;|") and not x.startswith(("#", "!"))]
+    step = 1 + len(rows) // (2 * _SAMPLE_LINES)
+    digits = np.cumsum(
+        [0, *(x[:_SAMPLE_WIDTH].translate(ONE_DIGIT).count("1") for x in rows[::step])]
+    )
+    first, last = step * np.searchsorted(digits, digits[-1] * np.array([0.25, 0.75]))
+    return (
+        rows[max(first - 2 * step, 0) : last + 1][-_SAMPLE_LINES:]
+        if digits[-1]
+        else rows[:_SAMPLE_LINES]
+    )
 
 
 def _outline(line: str) -> str:

@@ -17,11 +17,11 @@ from eigenlens.core.errors import InputError
 from eigenlens.core.typing import Array
 from eigenlens.core.wording import MOST_NAMED, counted, first_few, listed, shell_word
 from eigenlens.frames.cells import EITHER_MARK, Kind, Notation
-from eigenlens.frames.lookup import deduplicate_names
+from eigenlens.frames.lookup import deduplicate_names, find_all
 from eigenlens.frames.options import Options
 from eigenlens.frames.table import Table
 from eigenlens.frames.vocabulary import SUMMARY_NAME, TOTAL_NAME, names_a_summary
-from eigenlens.io.tables.layout.blocks import BadCell, Layout, ParsedBlock
+from eigenlens.io.tables.layout.blocks import HEAD_CELLS, BadCell, Layout, ParsedBlock
 from eigenlens.io.tables.layout.records import shortened
 
 EITHER_MARK_ADVICE = (
@@ -30,6 +30,8 @@ EITHER_MARK_ADVICE = (
 )
 # So many different statistics in the last rows are a summary, whatever their values.
 _SURELY_STATISTICS = 2
+# So many cells, evenly spread, show what a whole column holds.
+_PROBES = 100
 
 
 def without_summaries(
@@ -137,6 +139,24 @@ def late_labels(parsed: ParsedBlock, layout: Layout) -> dict[str, pd.Series]:
         if np.isnan(others).all() and (Notation().kinds([*cells.values()]) == Kind.TEXT).all():
             late[name] = pd.Series(cells, dtype=object).reindex(parsed.lines)
     return late
+
+
+def refuse_late_numbers(parsed: ParsedBlock, layout: Layout) -> None:
+    """Stop at a label that said only "Offline" in the first rows, and is mostly readings."""
+    roles, options, count = layout.roles, layout.options, len(parsed.lines)
+    if count * len(roles.names) <= HEAD_CELLS or options.columns or options.features:
+        return
+    for place, text in zip(roles.texts, parsed.texts, strict=True):
+        if place == roles.id or place in roles.verbatim or not pa.types.is_string(text.type):
+            continue
+        cells = text.take(np.arange(0, count, 1 + count // _PROBES)).fill_null("").to_pylist()
+        kinds, name = roles.notation.kinds(cells), roles.names[place]
+        late = kinds[0] == Kind.TEXT and (kinds == Kind.NUMBER).mean() > 0.5
+        if late and place not in find_all((*options.label, *options.exclude), roles.names):
+            raise InputError(
+                f'"{name}" starts with {shortened(cells[0])} but holds mostly numbers; pass '
+                f"--numeric {shell_word(name)} --odd-cells missing, or --label {shell_word(name)}"
+            )
 
 
 def check_cells(table: Table, parsed: ParsedBlock, ids: pd.Index, options: Options) -> Table:

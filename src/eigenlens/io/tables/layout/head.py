@@ -56,9 +56,10 @@ class Head:
         self.notation, lengths = Notation.of(options), np.array([*map(len, rows)])
         starts, kinds = np.cumsum(lengths) - lengths, self.notation.kinds([*chain(*rows)])
         self.comments = np.array([*map(is_comment, rows)])
-        with_numbers = np.logical_or.reduceat(is_number(kinds), starts)
-        # A row with numbers outweighs several titles, and a long row outweighs a short one.
-        weights = ~self.comments * (1 + 3 * with_numbers) * np.minimum(lengths, 3)
+        counts = np.add.reduceat(is_number(kinds), starts)
+        with_numbers = counts > 0
+        # A row of numbers outweighs several settings, and a long row outweighs a short one.
+        weights = ~self.comments * (1 + 3 * np.minimum(counts, 3)) * np.minimum(lengths, 3)
         votes = np.bincount(lengths, weights)
         self.fields = len(votes) - 1 - int(votes[::-1].argmax())
         self.fits, columns = lengths == self.fields, np.arange(self.fields)

@@ -136,6 +136,8 @@ def _ragged(line: int, cells: Row, layout: TextLayout) -> InputError:
     remedy = "pass --ragged pad to fill it with missing cells"
     if len(cells) > width:
         remedy = "put quotes around cells that hold the separator, or give the right --separator"
+        if len(cells) > 2 * width and not is_number(Notation().kinds(cells)).any():
+            remedy = f"pass --skip-rows {line - 1} if the table starts here"
     return InputError(
         f"line {line} has {counted(len(cells), 'cell')} and the "
         f"{'header' if layout.roles.has_header else 'table'} has {width:,}: "
