@@ -40,7 +40,7 @@ def test_the_textbook_box():
 def test_minimal_holds_the_points_and_never_loses(seed, size, scales, turn, shift):
     points = rng(seed).random((size, 3)) * scales
     points = (turned(points, seed) if turn else points) + shift * UTM
-    pca, minimal = oriented_box(points), oriented_box(points, "minimal")
+    pca, minimal = oriented_box(points, "pca"), oriented_box(points, "minimal")
     assert_holds(pca, points)
     assert_holds(minimal, points)
     assert minimal.volume <= min(pca.volume, np.ptp(points, axis=0).prod()) * (1 + 1e-12)
@@ -48,8 +48,9 @@ def test_minimal_holds_the_points_and_never_loses(seed, size, scales, turn, shif
 
 def test_a_cube_has_tied_axes_and_a_minimal_box_of_about_one():
     cube = turned(rng().random((500, 3))) + UTM
-    assert oriented_box(cube).tied == [("PC1", "PC2"), ("PC2", "PC3")]
-    assert oriented_box(cube).volume > 1.3
+    with pytest.warns(UserWarning, match='method="minimal"'):
+        assert oriented_box(cube).tied == [("PC1", "PC2"), ("PC2", "PC3")]
+    assert oriented_box(cube, "pca").volume > 1.3
     assert 0.96 < oriented_box(cube, "minimal").volume <= 1
 
 

@@ -242,7 +242,8 @@ def box(
     from eigenlens.commands.cloud import box_report
 
     (points,) = files.read(file, outputs=[out])
-    enclosure = el.cloud.oriented_box(points, method, up=up)
+    # Naming the method leaves the doubt about tied axes to the findings.
+    enclosure = el.cloud.oriented_box(points, method or (None if up else "pca"), up=up)
     corners = el.cloud.Cloud(enclosure.corners, las_header=points.las_header)
     files.publish(box_report(file.name, points, enclosure), {out: lambda: corners})
 

@@ -9,6 +9,7 @@ import scipy
 
 from eigenlens.cloud.geometry import Axes, cross, frames_along, principal_axes, right_handed
 from eigenlens.cloud.points import Points, as_direction, finite_points, measurable
+from eigenlens.core.errors import warn
 from eigenlens.core.parameters import check_choice
 from eigenlens.core.typing import Array
 from eigenlens.stats.spectrum import fix_signs
@@ -78,8 +79,8 @@ def oriented_box(points: Points, method: str | None = None, *, up: Any = None) -
         Points that are not finite are left out.
     method : {"pca", "minimal"}, optional
         Lay the box along the principal axes, or search for the least volume. The second is never
-        larger than the first, nor than the box along x, y and z. The default is ``"pca"``, and
-        with ``up``, ``"minimal"``.
+        larger than the first, nor than the box along x, y and z. The default is ``"pca"``, with
+        a warning if its axes are tied, and with ``up``, ``"minimal"``.
     up : 3 numbers or Plane, optional
         Keep the box upright: its last axis is this direction, or this plane's normal.
 
@@ -94,6 +95,7 @@ def oriented_box(points: Points, method: str | None = None, *, up: Any = None) -
     >>> el.cloud.oriented_box(list(product([0, 3], [0, 2], [0, 1]))).extents
     array([3., 2., 1.])
     """
+    chosen = method is not None
     method = method if method is not None else "pca" if up is None else "minimal"
     check_choice("method", method, ("pca", "minimal"))
     cloud = measurable(points)
@@ -117,6 +119,8 @@ def oriented_box(points: Points, method: str | None = None, *, up: Any = None) -
         box = enclosed(np.array([sides[0], cross(up, sides[0]), up]) + 0.0)
         return replace(box, tied=[pair for pair in shadow.tied if "PC1" in pair])
     if method == "pca":
+        if principal.tied and not chosen:
+            warn('the principal axes are tied, so this box may be too large; use method="minimal"')
         return enclosed(principal.vectors)
     box = min(map(enclosed, (principal.vectors, np.eye(3), _tightest(local, principal))), key=_bulk)
     order = np.argsort(-box.extents, kind="stable")
