@@ -310,7 +310,7 @@ def components_as_images(
     """
     images = arguments.as_images(attribute(model, "components_"), shape, n_components)
     titles = arguments.titles(model, list(range(len(images))))
-    return shown(pictures.gallery(dict(zip(titles, map(pictures.signed, images), strict=True))), ax)
+    return shown(pictures.gallery(zip(titles, map(pictures.signed, images), strict=True)), ax)
 
 
 def associations(tests: pd.DataFrame, *, ax: Any = None) -> Any:

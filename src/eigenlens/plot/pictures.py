@@ -2,7 +2,7 @@
 
 import base64
 import io
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,18 +20,19 @@ _PICTURE_PIXELS, _ROW_PIXELS = 320, 760
 _FLATTEST, _TALLEST = 0.25, 2.0
 
 
-def gallery(pictures: Mapping[str, Array], across: int = _MOST_ACROSS) -> Chart:
+def gallery(titled: Iterable[tuple[str, Array]], across: int = _MOST_ACROSS) -> Chart:
     """Pictures of bytes in rows, each under its title."""
+    titles, pictures = zip(*titled, strict=True)
     across = min(across, len(pictures))
-    heights = [np.clip(x.shape[0] / x.shape[1], _FLATTEST, _TALLEST) for x in pictures.values()]
+    heights = [np.clip(x.shape[0] / x.shape[1], _FLATTEST, _TALLEST) for x in pictures]
     rows, columns = np.divmod(np.arange(len(pictures)), across)
     step = max(heights) + _TITLE + _GAP
     x, y = columns * (1 + _GAP), rows * step + _TITLE
     marks: list[Any] = [
         Picture(picture, left, top, 1, height)
-        for picture, left, top, height in zip(pictures.values(), x, y, heights, strict=True)
+        for picture, left, top, height in zip(pictures, x, y, heights, strict=True)
     ]
-    marks.append(Text(x + 0.5, y - _TITLE / 2, shortened(pictures), colour=INK))
+    marks.append(Text(x + 0.5, y - _TITLE / 2, shortened(titles), colour=INK))
     pixels = min(_PICTURE_PIXELS, _ROW_PIXELS / across)
     bottom = (rows[-1] + 1) * step
     sides = (
@@ -50,10 +51,10 @@ def data_address(pixels: Array, exact: bool = False) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(file.getvalue()).decode()}"
 
 
-def in_grey(matrices: Mapping[str, Array]) -> dict[str, Array]:
+def in_grey(matrices: Mapping[str, Array]) -> list[tuple[str, Array]]:
     """Matrices as bytes, on one grey scale."""
     low, high = (end([end(x) for x in matrices.values()]) for end in (np.nanmin, np.nanmax))
-    return {title: painted(x, GREYS, low, high) for title, x in matrices.items()}
+    return [(title, painted(x, GREYS, low, high)) for title, x in matrices.items()]
 
 
 def signed(values: Array) -> Array:

@@ -29,7 +29,7 @@ from eigenlens.plot.style import INK, MUTED, SYMBOLS, ZERO, shortened
 
 # A normal group has 95% of its points within this many standard deviations, in two dimensions.
 _ELLIPSE_RADIUS = float(np.sqrt(-2 * np.log(0.05)))
-_FEWEST_FOR_ELLIPSE = 5
+FEWEST_FOR_ELLIPSE = 5
 # All the outlines of one figure, in all pairs of components, have about this many vertices.
 _MOST_VERTICES = 120_000
 # So many rows are named at most, and the name of a row stays this many pixels near it.
@@ -175,7 +175,7 @@ class ScoreMap:
 
     def _ellipses(self) -> Pick:
         def outline(layer: Layer) -> Line | None:
-            if len(rows := self._typical(layer)) < _FEWEST_FOR_ELLIPSE:
+            if len(rows := self._typical(layer)) < FEWEST_FOR_ELLIPSE:
                 return None
             x, y = ellipses(self.coordinates[: self._paired, rows], _ELLIPSE_RADIUS)
             look: Any = {"colour": layer.colour, "group": layer.name, "width": 1.2, "fill": 0.08}
@@ -185,7 +185,7 @@ class ScoreMap:
 
     def _group_names(self, groups: list[Layer]) -> list[Labels]:
         """Each beside the member of its group, outliers apart, that is farthest from the others."""
-        members = {x: rows for x in groups if len(rows := self._typical(x)) >= _FEWEST_FOR_ELLIPSE}
+        members = {x: rows for x in groups if len(rows := self._typical(x)) >= FEWEST_FOR_ELLIPSE}
         members = {x: rows[:: 1 + len(rows) // _MOST_ANCHORS] for x, rows in members.items()}
         paired = self.coordinates[: self._paired]
         centres = {x: np.median(paired[:, rows], axis=1)[:, None] for x, rows in members.items()}

@@ -18,7 +18,7 @@ from eigenlens.plot.columns import spectrum_axis
 from eigenlens.plot.outliers import drawn_rows, outermost
 from eigenlens.plot.picks import Menu
 from eigenlens.plot.plane import axis_titles
-from eigenlens.plot.score_map import can_shape
+from eigenlens.plot.score_map import FEWEST_FOR_ELLIPSE, can_shape
 from eigenlens.study.outliers import worst_first
 
 # A page stays under 15 MB. Plotly takes 5, and base64 makes these bytes a third more.
@@ -186,7 +186,8 @@ class Exhibit:
         ]
         if self.shapes:
             menus.insert(4, Menu("shape", "Shape", ["as the colour", *self.shapes]))
-        if any(by.groups for by in self.colourings.values()):
+        groups = [group for by in self.colourings.values() for group in by.groups]
+        if any(len(group.rows) >= FEWEST_FOR_ELLIPSE for group in groups):
             menus.append(Menu("ellipses", "Ellipses", default=1))
         return [menu for menu in menus if menu.key in keys]
 

@@ -34,7 +34,7 @@ def picture_section(page: Exhibit, shape: tuple[int, ...]) -> Section | None:
             pictures[f"{name} ({page.shares[place]:.1%})"] = _small(component, _FIGURE_PIXELS)
         key = "lighter" if len(shape) == 3 else "red"
         caption = f"A high score brightens the mean picture where the component is {key}."
-        blocks.append(Figure("component-pictures", gallery(pictures, _ACROSS), caption))
+        blocks.append(Figure("component-pictures", gallery(pictures.items(), _ACROSS), caption))
     if page.settings.method in ("pca", "robust", "resistant") and not page.settings.adjust:
         blocks.append(_reconstructions(page, shown))
     return Section("Components as pictures", blocks) if blocks else None
@@ -70,12 +70,12 @@ def _small(pixels: Array, most: int) -> Array:
 def _reconstructions(page: Exhibit, shown: _Greys) -> Figure:
     rows = np.unique(np.linspace(0, len(page.values) - 1, _EXAMPLES).astype(int))
     counts = np.unique(np.geomspace(1, page.kept, _COUNTS).round().astype(int))
-    scores, pictures = page.scores.to_numpy()[rows, : page.kept], {}
+    scores, pictures = page.scores.to_numpy()[rows, : page.kept], []
     rebuilt = [page.model.inverse_transform(scores * (np.arange(page.kept) < k)) for k in counts]
     for place, row in enumerate(rows):
-        pictures[f"{place + 1}: {page.values.index[row]}"] = shown(page.values.iloc[row].to_numpy())
+        pictures.append((str(page.values.index[row]), shown(page.values.iloc[row].to_numpy())))
         for k, each in zip(counts, rebuilt, strict=True):
-            pictures[f"{place + 1}: k = {k}"] = shown(np.asarray(each)[place])
+            pictures.append((f"k = {k}", shown(np.asarray(each)[place])))
     caption = "Some pictures, and what the first k components keep of them."
     return Figure("reconstructions", gallery(pictures, len(counts) + 1), caption)
 
@@ -100,11 +100,11 @@ def as_video(
         busy, pictures = np.array([np.abs(row).sum() for row in sparse]), {}
         for third in np.array_split(np.arange(len(busy)), min(_SHOWN_FRAMES, len(busy))):
             name = values.index[row := third[busy[third].argmax()]]
-            pictures[str(name)] = frame(values.iloc[row].to_numpy())
+            pictures[f"Frame {name}"] = frame(values.iloc[row].to_numpy())
             pictures[f"Background of {name}"] = frame(low_rank[row])
             pictures[f"Foreground of {name}"] = frame(sparse[row])
         caption = "The busiest frame of each third. The two .mp4 files have them all."
-        figure = Figure("parts", gallery(pictures, 3), caption)
+        figure = Figure("parts", gallery(pictures.items(), 3), caption)
         return Section("Background and foreground", [figure])
 
     parts = {"background.mp4": low_rank, "foreground.mp4": sparse}
