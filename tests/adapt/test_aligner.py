@@ -78,6 +78,23 @@ def test_it_helps_after_a_shift_also_with_other_class_shares(digits, classifier)
     assert gain(*rest) > max(gain(*rest, el.CovarianceAligner()), 0)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_other_shares_of_overlapping_classes_are_no_shift(seed):
+    random = np.random.default_rng(seed)
+    labels, truth = random.random(2000) < 0.5, random.random(1500) < 0.9
+    source, target = (random.normal(size=(len(y), 8)) + 0.45 * y[:, None] for y in (labels, truth))
+    aligner = el.Aligner().fit(source, labels, target=target)
+    assert aligner.extent_ == "nothing"
+    assert_allclose(aligner.class_shares_, [0.1, 0.9], atol=0.06)
+
+
+def test_a_narrow_target_is_not_taken_for_a_few_classes():
+    X, y = load_digits(return_X_y=True)
+    faint = 0.5 * np.roll(X[1::2].reshape(-1, 8, 8), 1, axis=2).reshape(-1, 64)
+    shares = el.Aligner().fit(X[::2], y[::2], target=faint).class_shares_
+    assert shares is None or shares.max() < 0.2
+
+
 def test_without_labels_a_shift_is_told_from_other_class_shares():
     random, truth = np.random.default_rng(0), np.repeat([0, 1, 2], [240, 30, 30])
     centres = 6 * np.eye(3, 5)

@@ -7,6 +7,7 @@ al., 2013). The map acts on the discriminant directions.
 from collections.abc import Callable
 
 import numpy as np
+from scipy.optimize import nnls
 from scipy.special import softmax
 
 from eigenlens.core.linalg import safe_divide
@@ -66,6 +67,15 @@ def class_map(
 def class_means(rows: Array, members: Array) -> Array:
     """A mean for each column of ``members``, which holds the rows' weights."""
     return safe_divide(members.T @ rows, members.sum(axis=0)[:, None])
+
+
+def matching_shares(rows: Array, members: Array, mean: Array) -> Array:
+    """The class shares that bring the rows' mean nearest to ``mean``, by Mahalanobis distance."""
+    means, within = _scatter(rows - mean, members)
+    whitened = np.linalg.solve(np.linalg.cholesky(within), means.T)
+    # Any weight on the sum gives the same shares, once they are rescaled.
+    shares = nnls(np.vstack([whitened, np.ones(len(means))]), np.r_[np.zeros(len(mean)), 1])[0]
+    return safe_divide(shares, shares.sum())
 
 
 def unit_rows(rows: Array) -> Array:

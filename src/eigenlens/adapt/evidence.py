@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from eigenlens.adapt.classes import class_map, class_means, unit_rows
+from eigenlens.adapt.classes import class_map, class_means, matching_shares, unit_rows
 from eigenlens.adapt.covariance import transport_map
 from eigenlens.adapt.permuted_covariances import ROWS_PER_WHITENED
 from eigenlens.adapt.shrinkage import estimate_covariance
@@ -204,27 +204,33 @@ def _weights(members: Array, shares: Array, least: float) -> Array | None:
 
 def _weights_alone(source: Array, members: Array, target: Array) -> Array | None:
     """The source's weights at the target's class shares, if those explain all the difference."""
-    shares = members[_nearest(source, target)].mean(axis=0)
-    if (weights := _weights(members, shares, 2 * _VOTE_ERROR)) is None:
-        return None
-    like = _resampled(source, weights)
-    return None if len(like) < 2 * _FEWEST_ROWS or any(_moments_differ(like, target)) else weights
+    voted = members[_nearest(source, target)].mean(axis=0)
+    # Where classes overlap, votes stay too near the source's shares.
+    for shares in (voted, matching_shares(source, members, target.mean(axis=0))):
+        if (weights := _weights(members, shares, 2 * _VOTE_ERROR)) is not None:
+            like = _resampled(source, weights)
+            if len(like) >= 2 * _FEWEST_ROWS and not any(_moments_differ(like, target)):
+                return weights
+    return None
 
 
 def _weights_under_shift(source: Array, partitions: list[Array], target: Array) -> Array | None:
     """The source's weights at the target's shares, in the partition that then covers it best.
 
-    Shares and mean shift are estimated in turn, since either would pass for the other. Neighbours
-    are found by angle, which has fewer hubs.
+    Shares are estimated in turn with the target's location and scale, which would pass for them: a
+    narrow target looks like a few classes. Neighbours are found by angle, which has fewer hubs.
     """
     source, target = source - source.mean(axis=0), target - target.mean(axis=0)
-    directions, found = unit_rows(source), []
+    directions, found, spread = unit_rows(source), [], target.var(axis=0).sum() or 1
     products = np.float32(target[:_TESTED_ROWS] @ directions.T)
     for members in partitions:
         shares, means = members.mean(axis=0), class_means(source, members)
+        squares = np.vecdot(source, source) @ members / members.sum(axis=0)
         voters = min(_VOTERS, len(source) // len(shares))
         for _ in range(_ROUNDS):
-            similarity = products + np.float32(directions @ (shares @ means))
+            centre = shares @ means
+            gain = np.sqrt(max(shares @ squares - centre @ centre, 0) / spread)
+            similarity = np.float32(gain) * products + np.float32(directions @ centre)
             nearest = np.argpartition(similarity, -voters, axis=1)[:, -voters:]
             before, shares = shares, members[nearest].mean(axis=(0, 1))
             if np.abs(shares - before).sum() < _VOTE_ERROR / _ROUNDS:
