@@ -114,3 +114,15 @@ def test_all_components_of_real_embeddings_keep_every_neighbour(shared_data):
     vectors = np.load(shared_data / "embeddings" / "minilm_4000.npy")[:1000]
     analysis = el.analyze(vectors, n_components=384, quick=True)
     assert recall(vectors, analysis.scores) > 0.999
+
+
+def test_a_search_names_the_common_direction_and_advises_no_other_recipe():
+    vectors = unit_vectors(400) + 0.5
+    shifted = el.analyze(vectors / np.linalg.norm(vectors, axis=1, keepdims=True), quick=True)
+    topics = [finding.topic for finding in shifted.findings]
+    assert "mean_direction" in topics
+    assert "scaling" not in topics
+    one_wide_column = vectors * np.r_[5, np.ones(23)]
+    assert any(x.advice for x in el.analyze(one_wide_column, None, "center", quick=True).findings)
+    search = el.analyze(one_wide_column, recall=0.9, quick=True)
+    assert not any("preprocess" in finding.advice for finding in search.findings)

@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from eigenlens.core.typing import Array
-from eigenlens.core.wording import counted
 from eigenlens.stats.autocorrelation import (
     decorrelation_lag,
     detrended,
@@ -73,7 +72,7 @@ class Dependence:
         if self.lag:
             return (
                 "Neighbouring rows resemble each other, as in a time series or repeated "
-                f"measurements, over about {counted(self.lag, 'row')}"
+                f"measurements{f', over about {self.lag:,} rows' if self.lag > 1 else ''}"
             )
         if self.groups is None or self.given:
             return None

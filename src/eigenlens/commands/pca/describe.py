@@ -152,6 +152,7 @@ def analysis_of(request: Request, before: Before | None = None) -> Analysis:
     }
     title = {"pca": "PCA", "autoencoder": "Autoencoder"}.get(module, f"{module.title()} PCA")
     notes = [*fit.notes, *([] if tests is None else tests.attrs["notes"])]
+    notes = [note for note in notes if not any(x.text.startswith(note) for x in fit.findings)]
     report = Report(
         title=f"{title} of {table.name}",
         subtitle=_subtitle(shape, settings),

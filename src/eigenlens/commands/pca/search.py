@@ -47,13 +47,15 @@ def search_analysis(request: Request) -> Analysis:
     if found.k is not None and found.k != k:
         text += f" --recall {wanted:g} keeps {found.k:,}, the fewest that find {wanted:.0%}."
         advice = {"recall": wanted}
+    # Any other recipe would change the neighbours.
+    findings = [x for x in report.findings if x.topic != "scaling" and "preprocess" not in x.advice]
     summary = {"recall": recall, "recall_curve": curve.reset_index().to_dict("records")}
     return replace(
         analysis,
         report=replace(
             report,
             summary={**report.summary, **summary},
-            findings=[Finding("recall", text, value=recall, advice=advice), *report.findings],
+            findings=[Finding("recall", text, value=recall, advice=advice), *findings],
             sections=lambda: [_section(found, wanted, k), *report.sections()],
         ),
     )

@@ -26,6 +26,8 @@ _DOMINANT = 0.5
 _WORTH_NAMING = 0.25
 # A component is diffuse when its named variables contribute less than this share.
 _DIFFUSE = 0.25
+# An uncentred PC1 is the mean when its scores lie this many standard deviations from zero.
+_OFFSET = 2
 # New samples' scores are said to shrink below this factor.
 _SHRUNK = 0.9
 # Fits to two halves of a table differ by twice the bootstrap's angle. An axis is stable while that
@@ -41,8 +43,18 @@ def component_findings(studies: Studies) -> Iterator[Finding]:
     """What a reader needs first."""
     yield _supported(studies)
     yield from _missing(studies)
-    yield from driver_findings(studies.model, studies.table.values.columns, studies.read)
+    drivers = driver_findings(studies.model, studies.table.values.columns, studies.read)
+    if drivers and drivers[0].topic == "drivers" and _is_mean_direction(studies):
+        share = float(studies.model.explained_variance_ratio_[0])
+        text = f"PC1 ({share:.1%}) is the samples' common direction, as they were not centred."
+        drivers[0] = Finding("mean_direction", text, value=share)
+    yield from drivers
     yield from _rank(studies)
+
+
+def _is_mean_direction(studies: Studies) -> bool:
+    first = studies.reading.scores.iloc[:, 0].to_numpy(float)
+    return not studies.model.recipe_.centers and bool(abs(first.mean()) > _OFFSET * first.std())
 
 
 def driver_findings(model: Any, names: pd.Index, count: int) -> list[Finding]:
