@@ -2,6 +2,7 @@
 
 import base64
 import os
+import re
 from collections.abc import Sequence
 from importlib.resources import files
 from pathlib import Path
@@ -33,6 +34,8 @@ _TEMPLATES = jinja2.Environment(
     lstrip_blocks=True,
     undefined=jinja2.StrictUndefined,
 )
+# A line may break between a flag's hyphens, so each flag is set apart from the text around it.
+_TEMPLATES.filters["split_flags"] = re.compile(r"(?<!\S)(--[a-z][a-z-]*)").split
 _TEMPLATES.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
 _TEMPLATES.tests.update(
     {
