@@ -48,6 +48,8 @@ SAMPLES_IN_ROWS = {
     "many settings": "".join(f"gain{n}={n * 37 % 99}\n" for n in range(24))
     + "id,a,b,c,d\n"
     + rows(),
+    "a station's number in Chinese": "基站编号,a,b,c,d\n" + rows(36_902 + np.arange(16) ** 2 % 97),
+    "an ID in camel case": "title,a,b,c,d,idCours\n" + rows(end=4_470_531 - np.arange(16) ** 3),
     "intervals": "id,a,b,c,d,bin\n" + rows(end='"[0.5, 1.5]"'),
     "a total in Korean": "구,a,b,c,d\n" + rows("합계", [MATRIX.sum(axis=0)]) + rows(),
     "days under an unknown name": "MESS_DATUM_WOZ,a,b,c,d\n" + rows([20240131, 20231201] * 8),
@@ -215,6 +217,11 @@ def test_another_encoding_is_read_once_it_is_named():
     data = ("样品,温度,湿度,压力,流量\n" + rows()).encode("gbk")
     assert "--encoding" in " ".join(el.read_table(io.BytesIO(data)).notes)
     assert el.read_table(io.BytesIO(data), encoding="gbk").values.columns[0] == "温度"
+
+
+def test_settings_that_are_one_cell_short_are_no_header(read):
+    text = "maker,Acme\nmodel,TH\ntime,temp,humidity\n" + rows(DAYS, MATRIX[:, :2])
+    assert list(read(text).values) == ["temp", "humidity"]
 
 
 def test_a_blank_is_a_sample(read):

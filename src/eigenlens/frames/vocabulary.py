@@ -14,7 +14,7 @@ FILLER_NAME = re.compile(r"X(\.\d+)?|\.\.\.\d+|Unnamed: \d+")
 #: A header that marks identifiers wherever it stands: id, sample_id, PatientID.
 ID_SUFFIX = re.compile(
     r"(?i:(?:.*[\W_])?(?:id|uuid|serial(?:[\W_]?(?:n[or]\.?|number))?)(?: \([a-z]{5,}\))?"
-    r"|(?:sample|subject|patient|user)id)|.*[a-z]I[Dd]"
+    r"|(?:sample|subject|patient|user)id)|.*[a-z]I[Dd]|id[A-Z][a-z].*|.*(?:编号|編號|番号|번호)"
 )
 #: A header that may mark identifiers. NO, in capitals, is a gas.
 ID_LIKE = re.compile(
@@ -26,6 +26,7 @@ ID_LIKE = re.compile(
 SURE_CODE = re.compile(
     rf"{ID_SUFFIX.pattern}|.*[a-z]Code|[FI]ID|(?i:labels?|class|class[\W_]?labels?|sex|gender"
     r"|phenotype|batch|(.*[\W_])?(code|flag)|zip|(zip|post|bar)code|fips|num(otus|asvs))"
+    r"|.*(代码|编码|コード|코드)"
 )
 # Under these, they are if they number a few levels.
 _CODE_NAME = re.compile(

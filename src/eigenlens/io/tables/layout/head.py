@@ -163,7 +163,8 @@ class Head:
         if self.spaced and not self.records[index + 1].follows(self.records[index]):
             plausible &= exact and not _SENTENCE.fullmatch(" ".join(self.rows[index]))
         like_data = self.numbers[index] > 0 or bool(self._like_ids(index))
-        objections = (self.comments[index], like_data, not exact, is_units(names), is_markup(names))
+        objections = [self.comments[index], like_data, not exact, is_units(names), is_markup(names)]
+        objections.append(len(self.rows[index]) < len(names))  # Settings may be one cell short too.
         # Among equals, titles stand above the header; but one word could be an odd first cell.
         order = index if self.numeric.sum() > 1 or self.fields == 1 else -index
         return plausible, *(not x for x in objections), len(set(words)) + corner, order
