@@ -185,3 +185,8 @@ def test_the_order_of_one_column_makes_a_label_unless_it_is_numeric(read):
     for order in ("dose=none,some", "Q*=low,high", "yes,no", "doze=none,much", "low"):
         with pytest.raises(el.InputError):
             read(SURVEY, order=order)
+
+
+def test_a_label_of_whole_numbers_can_be_compared(read):
+    table = read("id,class,x\na,1,0.5\nb,7,1.5\nc,2,2.5\n", where="class<6")
+    assert list(table.values.index) == ["a", "c"]

@@ -161,7 +161,8 @@ def _compares(cells: pd.Series, condition: Condition) -> Array:
     try:
         if cells.dtype.kind == "M":
             return np.asarray(_COMPARISONS[sign](cells, _time(value, sign, cells.dt.tz)))
-        return np.asarray(_COMPARISONS[sign](cells.to_numpy(na_value=np.nan), float(value)), bool)
+        numbers = cells.to_numpy(None if cells.dtype.kind == "f" else float, na_value=np.nan)
+        return np.asarray(_COMPARISONS[sign](numbers, float(value)), bool)
     except ValueError:
         example = "a time such as 2024-01-31 14:30" if cells.dtype.kind == "M" else "a number"
         raise InputError(f'--where compares "{name}" with "{value}"; give {example}') from None

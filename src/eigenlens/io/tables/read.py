@@ -91,7 +91,8 @@ def _stated(table: Table) -> Table:
     notes = [f"Read {counted(len(values), 'row')} and {counted(values.shape[1], 'numeric column')}"]
     notes[0] += f" from {table.name}" + (f": {listed(values.columns)}." if values.size else ".")
     if has_ids(values.index):
-        column = f' from column "{values.index.name}"' if values.index.name in table.header else ""
+        named = values.index.name in table.header and values.index.name != "id"  # Or left blank.
+        column = f' from column "{values.index.name}"' if named else ""
         notes.append(
             f"Row IDs{column}: {listed(values.index[:2])}{', …' if len(values) > 2 else ''}"
         )

@@ -3,28 +3,31 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
-import pandas as pd
-from scipy import sparse
 
 from eigenlens.core.errors import InputError, file_errors
 from eigenlens.core.parameters import check_int
 from eigenlens.core.progress import track
 from eigenlens.core.threads import read_ahead
-from eigenlens.core.typing import Array, Tile
+from eigenlens.core.typing import Tile
 from eigenlens.core.wording import MOST_NAMED, counted, listed
-from eigenlens.frames.doubts import column_ends, missing_codes, refuse_missing_codes
+from eigenlens.frames.doubts import missing_codes
 from eigenlens.frames.kinds import Scan
-from eigenlens.frames.selection import choose, refuse_unused
 from eigenlens.frames.table import Table, is_sparse, without_columns
 from eigenlens.io.tables.formats.reader import Reader, SequentialChunks, UnscannableError
 from eigenlens.io.tables.formats.vectors import with_printed_vector
-from eigenlens.io.tables.layout.blocks import ParsedBlock, block_table
-from eigenlens.io.tables.layout.checks import check_cells, late_labels, settle_ids
+from eigenlens.io.tables.layout.blocks import ParsedBlock
+from eigenlens.io.tables.layout.checks import settle_ids
+from eigenlens.io.tables.scan.passes import (
+    Chosen,
+    chosen_block,
+    refuse_codes_in_file,
+    settle_blank_columns,
+)
+from eigenlens.io.tables.scan.sampling import matrix_sample, reservoir_sample
 from eigenlens.sources.containers.stored import Numbered, StoredSource
-from eigenlens.sources.sampling import random_positions
 from eigenlens.sources.source import Source
 
 Result = TypeVar("Result")
@@ -40,14 +43,6 @@ class _Learnt:
     ids_settled: bool = False
     #: Columns in which what looked like a missing code proved usual.
     uncoded: set[str] = field(default_factory=set)
-
-
-class _Chosen(NamedTuple):
-    """A block after the flags; which of its lines are left; the IDs to drop that it lacks."""
-
-    table: Table
-    lines: Array
-    absent: tuple[str, ...]
 
 
 class ScannedTable(Scan):
@@ -70,7 +65,11 @@ class ScannedTable(Scan):
             self._first = reader.head()
             if with_printed_vector(reader.layout, self._first)[0] is not reader.layout:
                 raise UnscannableError("vectors as text cannot be scanned; use read_table")
-            self._empty = () if reader.layout.options.features else self._settle_blank_columns()
+            layout = reader.layout
+            self._empty = (
+                () if layout.options.features else settle_blank_columns(reader, self._first)
+            )
+            self._first = self._first if reader.layout is layout else reader.head()
             table = self._chosen(self._first).table
             self.columns = tuple(table.values.columns.difference(self._empty, sort=False))
             self._refuse_codes(table.values, table.values.columns)
@@ -167,24 +166,12 @@ class ScannedTable(Scan):
         -------
         Table
         """
-        count, random = check_int("count", count), np.random.default_rng(0)
-        layout = self.reader.layout
+        count, layout = check_int("count", count), self.reader.layout
         if layout.is_matrix and not (layout.roles.texts or layout.rows is None or self._filters):
             self._settle_ids()
-            drawn = self._chosen(self._drawn(count, random)).table
-            return replace(self._finished(drawn), notes=self.notes)
-        held: list[Table] = []
-        keys, bar = np.empty(0), 1.0
-        for block in self.blocks():
-            draws = random.random(len(block.values))
-            if (low := draws < bar).any():
-                held.append(block.with_rows(low))
-                keys = np.concatenate([keys, draws[low]])
-            if len(keys) > 2 * count:
-                bar = np.partition(keys, count)[count]
-                held, keys = [_joined(held).with_rows(keys < bar)], keys[keys < bar]
-        chosen = _joined(held).with_rows(np.argsort(np.argsort(keys)) < count)
-        return replace(chosen, notes=self.notes)
+            drawn = matrix_sample(self.reader.chunks, self._sizes(), self._parsed, self._map, count)
+            return replace(self._finished(self._chosen(drawn).table), notes=self.notes)
+        return replace(reservoir_sample(self.blocks(), count), notes=self.notes)
 
     def take(self, positions: Sequence[int]) -> "ScannedTable":
         """The same table with only these measurements, in this order.
@@ -282,15 +269,8 @@ class ScannedTable(Scan):
         """The number of a chunk's first row. If that is unknown, nothing depends on it."""
         return 1 + sum((self.reader.counts or ())[:number])
 
-    def _chosen(self, parsed: ParsedBlock, first_row: int = 1) -> _Chosen:
-        whole = block_table(parsed, self.reader.layout, first_row)
-        options = self.reader.layout.options
-        table, left = choose(whole, options, partial=True)
-        refuse_unused(whole, replace(left, drop_row=()))
-        ids = whole.values.index
-        table = check_cells(replace(table, notes=whole.notes), parsed, ids, options)
-        lines = parsed.lines[ids.isin(table.values.index)] if self._filters else parsed.lines
-        return _Chosen(table, lines, left.drop_row)
+    def _chosen(self, parsed: ParsedBlock, first_row: int = 1) -> Chosen:
+        return chosen_block(parsed, self.reader.layout, first_row)
 
     def _finished(self, table: Table) -> Table:
         if tuple(table.values.columns) != self.columns:
@@ -318,22 +298,6 @@ class ScannedTable(Scan):
         lines = self._chosen(self._parsed(self.reader.chunks[number]), self._row(number)).lines
         return f"{self.reader.place(int(lines[row]))} of {self.name}"
 
-    def _drawn(self, count: int, random: np.random.Generator) -> ParsedBlock:
-        """Rows of a matrix are picked before they become a frame, which is slow if it is sparse."""
-        edges = np.cumsum([0, *self._sizes()])
-        picks = random_positions(int(edges[-1]), count, random)
-        cuts = np.searchsorted(picks, edges)
-
-        def take(item: tuple[int, Any]) -> ParsedBlock:
-            number, chunk = item
-            return self._parsed(chunk).take(picks[cuts[number] : cuts[number + 1]] - edges[number])
-
-        needed = np.flatnonzero(np.diff(cuts)).tolist()
-        parts = list(self._map(take, Numbered(self.reader.chunks, needed)))
-        stack = sparse.vstack if sparse.issparse(parts[0].numbers) else np.vstack
-        lines = np.concatenate([part.lines for part in parts])
-        return ParsedBlock(stack([part.numbers for part in parts]), [], lines)
-
     def _check_files(self) -> None:
         if changed := [path for path, stamp in self._stamps.items() if _stamp(path) != stamp]:
             raise InputError(
@@ -344,51 +308,17 @@ class ScannedTable(Scan):
     def _settle_ids(self, for_numbers: bool = False) -> None:
         """Before a pass, check the files and, once, the IDs if they could matter."""
         self._check_files()
-        reader, roles, rule = (
-            self.reader,
-            self.reader.layout.roles,
-            self.reader.layout.options.duplicates,
-        )
+        reader = self.reader
+        roles, rule = reader.layout.roles, reader.layout.options.duplicates
         harmless = rule == "rename" or (rule == "error" and roles.id_is_guess)
-        if (
-            roles.id is None
-            or self._learnt.ids_settled
-            or (for_numbers and harmless and not self._filters)
-        ):
+        needless = for_numbers and harmless and not self._filters
+        if roles.id is None or self._learnt.ids_settled or needless:
             return
         with file_errors(self.name):
             reader.layout = settle_ids(reader.layout, reader.id_blocks)
         self._first, self._learnt.ids_settled = self._first.without(reader.layout.dropped), True
         if len(reader.layout.dropped):
             reader.counts = self._learnt.sizes = None
-
-    def _settle_blank_columns(self) -> tuple[str, ...]:
-        """Make labels of the columns that hold only text further down, and name the empty ones."""
-        reader, layout = self.reader, self.reader.layout
-
-        def blank(parsed: ParsedBlock) -> set[str]:
-            values = self._chosen(replace(parsed, bad_cells=[])).table.values
-            return (
-                set()
-                if is_sparse(values)
-                else set(values.columns[np.isnan(values.to_numpy()).all(axis=0)])
-            )
-
-        empty, late = blank(self._first), set[str]()
-        for parsed in read_ahead(reader.read, reader.chunks) if empty else ():
-            if not (empty := empty & blank(parsed)):
-                return ()
-            late.update(late_labels(parsed, layout))
-        if (moved := layout.columns.isin(late & empty)).any():
-            places = np.array(layout.roles.measurements)
-            labels = (*layout.roles.labels, *places[moved].tolist())
-            roles = replace(
-                layout.roles, measurements=tuple(places[~moved].tolist()), labels=labels
-            )
-            annotations = None if layout.annotations is None else layout.annotations.loc[~moved]
-            reader.layout = replace(layout, roles=roles, annotations=annotations)
-            self._first = reader.head()
-        return tuple(layout.columns[layout.columns.isin(empty - late)])
 
     def _refuse_codes(self, numbers: Any, columns: Sequence[str]) -> None:
         """What looks like a code in one block may be usual in others, so a pass decides."""
@@ -397,22 +327,10 @@ class ScannedTable(Scan):
             [] if layout.is_matrix else missing_codes(np.asarray(numbers), columns, layout.options)
         )
         if names := [*dict.fromkeys(x for _, x in found if x not in self._learnt.uncoded)]:
-            ends, row = [np.empty(0, layout.dtype)] * len(names), 1
-            for parsed in map(self.reader.read, self.reader.chunks):
-                block = self._chosen(parsed, row).table.values[names].to_numpy().T
-                ends = [column_ends(np.append(*pair)) for pair in zip(ends, block, strict=True)]
-                row += len(parsed.lines)
-            refuse_missing_codes(pd.DataFrame(ends).to_numpy().T, names, layout.options)
+            refuse_codes_in_file(self.reader, names)
             self._learnt.uncoded.update(names)
 
 
 def _stamp(path: Path) -> tuple[int, int, int]:
     status = path.stat()
     return status.st_size, status.st_mtime_ns, status.st_ino
-
-
-def _joined(tables: Sequence[Table]) -> Table:
-    values, labels = (
-        pd.concat([getattr(x, part) for x in tables]) for part in ("values", "labels")
-    )
-    return replace(tables[0], values=values, labels=labels)
