@@ -1,6 +1,7 @@
 """The gap between time series, whose rows are not independent."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -100,3 +101,10 @@ def test_every_permutation_has_the_sizes_of_the_domains(rows, others, block):
     units = [Units(block=block)] * 2
     drawn = Permutations.draw((rows, others), 9, units, np.random.default_rng(0))
     assert (drawn.to_target(0, rows + others).sum(axis=1) == others).all()
+
+
+def test_time_stamps_settle_that_rows_are_a_series():
+    random = np.random.default_rng(0)
+    plain = [pd.DataFrame(in_classes(random)) for _ in range(2)]
+    dated = [x.set_axis(pd.date_range("2024-01-01", periods=len(x), freq="min")) for x in plain]
+    assert el.domain_gap(*plain, 2).block == 1 < el.domain_gap(*dated, 2).block

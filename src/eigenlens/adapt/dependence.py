@@ -11,6 +11,7 @@ from eigenlens.core.parameters import check_int
 from eigenlens.core.typing import Array
 from eigenlens.sources.dependence import group_codes, replicate_codes
 from eigenlens.sources.source import Source
+from eigenlens.sources.stamps import is_dated
 from eigenlens.stats.autocorrelation import middle_stretch
 from eigenlens.stats.dependence import series_lag
 
@@ -58,6 +59,8 @@ def dependent_units(pair: tuple[Source, Source], groups: Any, block: Block) -> l
     lags = np.array([_lags(cells) for cells in stretches])
     if 0 < lags[:, 0].max() <= _SORTED_LAG and _sorted_alike(stretches):
         lags[:, 0] = 0
+    dated = [x.index is not None and is_dated(x.index[middle_stretch(x.shape)]) for x in pair]
+    lags[dated, 0] = lags[dated, 1]
     lengths = np.clip(BLOCK_LAGS * lags, 1, max(rows // _ENOUGH_BLOCKS, 1))
     if block != "auto":
         lengths[:, 0] = check_int("block", block, 1, max(rows // _FEWEST_BLOCKS, 1))

@@ -24,6 +24,8 @@ _SEARCHED_ROWS, _TESTED_ROWS = 2000, 1000
 _PERMUTATIONS = 199
 # Fewer rows cannot show a covariance or make a cluster, and a test needs twice as many.
 _FEWEST_ROWS = 10
+# Shares that were fitted to the target's mean are tested on at least this many rows.
+_MATCHED_ROWS = 100
 # With as many columns as rows, half of the way to the target's covariance did best on real shifts.
 _WIDE_SHARE = 0.5
 # Such a covariance is mostly noise. Without classes to mend that, it must bring rows this much
@@ -34,10 +36,10 @@ _ERRORS = 2.0
 # This many clusters of the source stand in for its classes, or for the kinds within them.
 _CLUSTERS = 8
 # Class shares are read from this many neighbours of each target row. They and the clusters are
-# found in this many rounds.
-_VOTERS, _ROUNDS = 5, 10
-# Votes are off by about this total variation distance; twice that if a shift is ignored.
-_VOTE_ERROR = 0.1
+# found in this many rounds, or until the shares change by less than this.
+_VOTERS, _ROUNDS, _SETTLED = 5, 10, 0.01
+# Votes for many classes are off by about this total variation distance; for two, by half of it.
+_VOTE_ERROR = 0.2
 # Votes that nearly all go to one class show that the rows were too far apart to be matched.
 _COLLAPSE = 0.95
 # What a discriminant map may keep of the variation that does not tell the classes apart.
@@ -205,11 +207,13 @@ def _weights(members: Array, shares: Array, least: float) -> Array | None:
 def _weights_alone(source: Array, members: Array, target: Array) -> Array | None:
     """The source's weights at the target's class shares, if those explain all the difference."""
     voted = members[_nearest(source, target)].mean(axis=0)
-    # Where classes overlap, votes stay too near the source's shares.
-    for shares in (voted, matching_shares(source, members, target.mean(axis=0))):
-        if (weights := _weights(members, shares, 2 * _VOTE_ERROR)) is not None:
+    # Where classes overlap, votes stay too near the source's shares. Those that match the mean
+    # do not, but they would hide a shift from a test on few rows.
+    matched = matching_shares(source, members, target.mean(axis=0))
+    for shares, fewest in ((voted, 2 * _FEWEST_ROWS), (matched, _MATCHED_ROWS)):
+        if (weights := _weights(members, shares, _VOTE_ERROR)) is not None:
             like = _resampled(source, weights)
-            if len(like) >= 2 * _FEWEST_ROWS and not any(_moments_differ(like, target)):
+            if len(like) >= fewest and not any(_moments_differ(like, target)):
                 return weights
     return None
 
@@ -233,9 +237,9 @@ def _weights_under_shift(source: Array, partitions: list[Array], target: Array) 
             similarity = np.float32(gain) * products + np.float32(directions @ centre)
             nearest = np.argpartition(similarity, -voters, axis=1)[:, -voters:]
             before, shares = shares, members[nearest].mean(axis=(0, 1))
-            if np.abs(shares - before).sum() < _VOTE_ERROR / _ROUNDS:
+            if np.abs(shares - before).sum() < _SETTLED:
                 break
-        weights = _weights(members, shares, _VOTE_ERROR)
+        weights = _weights(members, shares, _VOTE_ERROR * (1 - 1 / partitions[0].shape[1]))
         if weights is not None and shares.max() <= _COLLAPSE:
             found.append((weights, _chamfer(source - weights @ source, target)))
     if not found:

@@ -34,7 +34,7 @@ def before_and_after(before: Array, after: Array, target: Array, titles: list[st
 def deviations(before: Array, after: Array, target: Array) -> Chart:
     """Each sample's standard deviation along the components."""
     marks = [
-        _dotted(np.arange(len(values)), values, *look)
+        _dotted(np.arange(len(values)), values, *look, dashed=look is _ADAPTED)
         for values, look in ((before, _SOURCE), (after, _ADAPTED), (target, _TARGET))
     ]
     components = Axis(names=component_names(len(target)))

@@ -179,9 +179,9 @@ def _sentence(right: Mapping[str, Array], method: str, units: Array) -> tuple[st
         answer = "helped" if low > 0 else "did not help"
         start = f"Aligning {answer}"
     text = (
-        f"{start}: on {counted(len(units), 'labelled target row')}, accuracy goes from "
-        f"{before:.1%} to {after:.1%} (95% interval of the change {100 * low:+.1f} to "
-        f"{100 * high:+.1f} points)"
+        f"{start}: on {counted(len(units), 'labelled target row')}, the classifiers' mean "
+        f"accuracy goes from {before:.1%} to {after:.1%} (95% interval of the change "
+        f"{100 * low:+.1f} to {100 * high:+.1f} points)"
     )
     best, advice = max(hits, key=lambda name: hits[name].mean()), {}
     if best != _NOTHING and _interval(hits[best] - hits[method], units)[0] > 0:
