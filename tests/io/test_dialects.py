@@ -147,6 +147,7 @@ def test_a_space_in_a_name_does_not_shift_a_header_without_a_corner(read, end):
         "x\tmass (g)\n0001\t6.5\t1.5\n0002\t7.5\t2.5\n",
         'The spring run\n"" x y\n0001 6.5 1.5\n0002 7.5 2.5\n',
         "x y\n6,5 1,5\n7,5 2,5\n",
+        "6,5 1,5\n7,5 2,5\n",
         "id x y\na\t6.5\t1.5\nb\t7.5\t2.5\n",
         "x y g\n6.5 1.5 a,b\n7.5 2.5 c,d\n",
         "id x y\na 6,5 1,5\nb 7,5 2,5\n",

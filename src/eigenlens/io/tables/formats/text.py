@@ -23,6 +23,7 @@ _SEPARATORS = [",", ";", "\t", "|", WHITESPACE]
 # A single column has no separator; this one leaves its decimal commas and its spaces alone.
 _ONE_COLUMN = ";"
 _LONE_NUMBER = re.compile(r"\s*-?\d+(,\d+)?\s*")
+_COMMA_NUMBER = re.compile(r"(?<![^ ])[-+]?\d+,\d+(?:[eE][-+]?\d+)?(?![^ ])")
 # How much of a file's start the encoding and the separator are judged on.
 _SAMPLE_BYTES, _SAMPLE_LINES, _SAMPLE_WIDTH = 2**16, 20, 2000
 # A quoted cell may hold line ends. A quote that stays open for more lines than this is a stray.
@@ -158,6 +159,9 @@ def _sample(lines: Sequence[str]) -> list[str]:
 def _outline(line: str) -> str:
     """A line with 1 for each number and a for each word, which spares the detector most work."""
     line = re.sub(r'"[^"]*"', "a", line.strip(" \n"))
+    # Decimal commas between spaces. A single one could part two cells, as in "plot 1,2".
+    if len(_COMMA_NUMBER.findall(line)) > 1:
+        line = _COMMA_NUMBER.sub("1", line)
     line = re.sub(r"[^\d\s,;|.]+", "a", re.sub(r"[-+]?\d+(?:\.\d+)?(?:[eE][-+]?\d+)?", "1", line))
     line = re.sub(r" (?=[,;|\t])|(?<=[,;|\t]) ", "", re.sub(" +", " ", line))
     return line.replace(" ", "") if re.search("1[;|]1", line) else line  # They lie within names.
