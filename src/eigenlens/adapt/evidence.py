@@ -107,7 +107,8 @@ def supported_move(
     best = min(distances, key=np.mean)
     chosen = max(step for step, each in enumerate(distances) if not _longer(each, best))
     move = steps(target)[chosen] if chosen else nothing
-    if classes is None or not (chosen and covariances):
+    # Drawing the classes together can help a classifier where no other step does.
+    if classes is None or not covariances or not (chosen or discriminant):
         return move
     return _with_classes(move, rows, classes, others, _KEPT if discriminant else _KEPT[:1])
 
