@@ -111,6 +111,17 @@ def test_streaming_gives_the_same_model(monkeypatch, ample):
     np.testing.assert_allclose(model.get_covariance(), expected.get_covariance(), atol=1e-3)
 
 
+@pytest.mark.parametrize("preprocess", ["standardize", "log1p"])
+def test_a_column_without_negative_values_gets_no_negative_fill(preprocess, tmp_path):
+    level = np.random.default_rng(0).normal(size=(400, 1))
+    truth = np.maximum(level, 0) * [1, 0, 0] + (level / 10) * [0, 1, 2]
+    X = np.where(np.random.default_rng(1).random(truth.shape) < [0.3, 0.2, 0], np.nan, truth)
+    el.save(el.ProbabilisticPCA(1, preprocess=preprocess).fit(X), tmp_path / "model.npz")
+    filled = np.where(np.isnan(X), el.load(tmp_path / "model.npz").impute(X), np.inf)
+    assert filled[:, 0].min() == 0
+    assert filled[:, 1].min() < -0.1
+
+
 def test_many_rows_fill_nearly_as_well_as_the_true_covariance():
     random = np.random.default_rng(0)
     mixing = np.linalg.qr(random.normal(size=(60, 60)))[0] / np.arange(1, 61)[:, None] ** 0.8

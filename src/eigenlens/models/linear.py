@@ -176,6 +176,8 @@ class LinearModel(AffineModel):
             given = tiles.dense(tile)
             stepped, factors = source.run_steps(given)
             expected = recipe.undo(completion.filled(source.scaled(stepped)), factors)
+            if completion.nonnegative is not None:
+                expected[completion.nonnegative & (expected < 0)] = 0
             return np.where(np.isnan(given), expected, given)
 
         def deviations(tile: Tile) -> Array:

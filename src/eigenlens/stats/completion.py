@@ -65,7 +65,8 @@ class DetectionLimits(Saveable):
 class Completion(Saveable):
     """A ``model`` of ``(preprocessed - center) / scale`` in the ``columns`` that vary.
 
-    Cells in columns with ``limits`` are missing because they are low.
+    Cells in columns with ``limits`` are missing because they are low. ``nonnegative`` marks, among
+    all columns, those that have no value below zero in their own units.
     """
 
     model: GaussianMixture | PPCAParams
@@ -73,6 +74,7 @@ class Completion(Saveable):
     center: Array
     scale: Array
     limits: DetectionLimits | None = None
+    nonnegative: Array | None = None
 
     def filled(self, block: Array) -> Array:
         """Preprocessed rows with each NaN replaced by its expected value. An empty row gets 0."""

@@ -50,6 +50,8 @@ _FACTOR_WIDTH = 10
 _AMPLE_VALUES, _FEW_MISSING = 50, 6
 # Values that were not logged are filled no lower than this share of their column's least.
 _LEAST_SHARE = 0.5
+# So many values, none of them negative, show that a column cannot be.
+_SIGNED_VALUES = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -184,7 +186,10 @@ def _fit_completion(source: Source, stopping: Stopping, censored: Censored) -> F
     """The completion of a float64 source whose recipe is learnt."""
     (rows, width), learnt, unit = source.shape, source.recipe.columns, source.unit
     positions = random_positions(rows, max(_HELD_CELLS // width, _FEWEST_ROWS))
-    held = source.preprocess(take(source, positions)) / unit
+    held = tiles.dense(take(source, positions))
+    nonnegative = (held >= 0).sum(axis=0) >= _SIGNED_VALUES
+    nonnegative &= ~(held < 0).any(axis=0)
+    held = source.preprocess(held) / unit
     counts = np.count_nonzero(held == held, axis=0)
     center = safe_divide(np.nansum(held, axis=0), counts)
     variances = safe_divide(np.nansum(np.square(held - center), axis=0), counts - 1)
@@ -238,5 +243,5 @@ def _fit_completion(source: Source, stopping: Stopping, censored: Censored) -> F
         model: Any = fit.model
         if full and not normal and limits is None:
             model = gaussian.fit_mixture(block, model)
-    completion = replace(completion, model=model, limits=limits)
+    completion = replace(completion, model=model, limits=limits, nonnegative=nonnegative)
     return Fit(completion, fit.passes, fit.converged, fit.change)
