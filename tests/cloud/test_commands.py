@@ -1,11 +1,13 @@
 """``eigenlens cloud`` from end to end."""
 
+from functools import partial
+
 import laspy
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from eigenlens.cloud import Cloud, read, write
+from eigenlens.cloud import Cloud, GeometryWarning, align, fit_plane, oriented_box, read, write
 from tests.cloud.shapes import THINGS, UTM, potato, rng, sphere, tabletop, tube, turned
 
 
@@ -28,6 +30,30 @@ def test_plane_suggests_robust_and_then_splits_the_cloud(cli, room):
     assert read("rest.pcd").fields["number"].tolist() == list(range(600, 800))
     marked = read("all.xyz").fields
     assert (marked["inlier"] == (np.abs(marked["plane_distance"]) <= summary["threshold"])).all()
+
+
+@pytest.mark.parametrize(
+    ("call", "words", "doubt"),
+    [
+        (fit_plane, ["plane"], "thin plane"),
+        (partial(fit_plane, robust=True), ["plane", "--robust"], "thick for"),
+        (oriented_box, ["box"], "minimal"),
+        (lambda x: align(x, x), ["align", "ball.npy"], "turn about"),
+    ],
+)
+def test_a_doubt_is_a_warning_in_python_and_said_once_by_the_command(cli, call, words, doubt):
+    np.save("ball.npy", ball := sphere(2000))
+    with pytest.warns(GeometryWarning, match=doubt) as caught:
+        call(ball)
+    assert [warning.filename for warning in caught] == [__file__]
+    run = cli("cloud", *words, "ball.npy")
+    assert (" ".join(run.out.split()).count(doubt) > 0, run.err) == (True, "")
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_sure_result_raises_no_warning():
+    fit_plane(tabletop()[0], robust=True)
+    align(turned(points := potato(3000)), points)
 
 
 def test_box_warns_of_tied_axes(cli):

@@ -1,5 +1,6 @@
 """``eigenlens cloud``."""
 
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -85,6 +86,10 @@ class Files:
 _DEFAULTS = Files()
 
 
+def _doubts_as_findings() -> "warnings.catch_warnings[None]":
+    return warnings.catch_warnings(action="ignore", category=el.cloud.GeometryWarning)
+
+
 @cloud.command
 def plane(
     file: File,
@@ -117,7 +122,8 @@ def plane(
     if outliers and not robust:
         raise InputError("a plain fit uses every point, so it has no --outliers; add --robust")
     (points,) = files.read(file, outputs=[out, inliers, outliers])
-    fit = el.cloud.fit_plane(points, robust, threshold=threshold)
+    with _doubts_as_findings():
+        fit = el.cloud.fit_plane(points, robust, threshold=threshold)
     clouds = {
         out: lambda: points.with_fields(plane_distance=fit.distances(points), inlier=fit.inliers),
         inliers: lambda: points.select(fit.inliers),
@@ -242,8 +248,8 @@ def box(
     from eigenlens.commands.cloud import box_report
 
     (points,) = files.read(file, outputs=[out])
-    # Naming the method leaves the doubt about tied axes to the findings.
-    enclosure = el.cloud.oriented_box(points, method or (None if up else "pca"), up=up)
+    with _doubts_as_findings():
+        enclosure = el.cloud.oriented_box(points, method, up=up)
     corners = el.cloud.Cloud(enclosure.corners, las_header=points.las_header)
     files.publish(box_report(file.name, points, enclosure), {out: lambda: corners})
 
@@ -326,6 +332,7 @@ def align(
     protect_inputs([out, files.page], initial)
     pose = read_pose(initial) if initial else None
     moving, fixed = files.read(source, target, outputs=[out])
-    alignment = el.cloud.align(moving, fixed, pose, tolerance=tolerance)
+    with _doubts_as_findings():
+        alignment = el.cloud.align(moving, fixed, pose, tolerance=tolerance)
     report = alignment_report([source.name, target.name], moving, fixed, alignment)
     files.publish(report, {out: lambda: with_crs_of(alignment.apply(moving), fixed)})

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from eigenlens.cloud.alignment import Alignment, align
 from eigenlens.cloud.box import Box, oriented_box
+from eigenlens.cloud.geometry import GeometryWarning
 from eigenlens.cloud.motions import Motion
 from eigenlens.cloud.normals import Normals, estimate_normals
 from eigenlens.cloud.plane import Plane, fit_plane, planes
@@ -23,6 +24,7 @@ __all__ = [
     "Alignment",
     "Box",
     "Cloud",
+    "GeometryWarning",
     "Motion",
     "Normals",
     "Plane",

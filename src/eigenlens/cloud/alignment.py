@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from eigenlens.cloud.geometry import distinct_rows, sample_rows, transform
+from eigenlens.cloud.geometry import GeometryWarning, distinct_rows, sample_rows, transform
 from eigenlens.cloud.motions import Motion
 from eigenlens.cloud.points import Cloud, Points, finite_points, measurable, moved, numbers
-from eigenlens.core.errors import InputError, require
+from eigenlens.core.errors import InputError, require, warn
 from eigenlens.core.memory import require_memory
 from eigenlens.core.parameters import check_float
 from eigenlens.core.threads import ordered_map, single_blas
@@ -22,6 +22,16 @@ _FARTHEST = 1e6
 _RIGID = 0.01
 # Two copies of the points, their voxels, tree, normals and pairs.
 _BYTES_PER_POINT = 250
+_DOUBTS = {
+    "overlap": "Too little of the two surfaces agrees, so this pose may be wrong. Crop both clouds "
+    "to the part that they share, and check that their units agree.",
+    "symmetry": "A different pose fits about as well: the shape is symmetric or repeats itself.",
+    "sliding": "The shape does not fix the whole pose. Without leaving the target, the source can "
+    "{motions}.",
+    "mirror": "The source's mirror image fits far better, so one cloud may be left-handed. Check "
+    "whether two of its axes are swapped, or one is reversed.",
+    "initial": "A pose far from the initial one fits better. Leave the initial one out to find it.",
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +66,12 @@ class Alignment:
     def ambiguous(self) -> bool:
         """Whether there is any reason to doubt the pose."""
         return bool(self.reasons)
+
+    @property
+    def doubts(self) -> dict[str, str]:
+        """Each of the ``reasons`` in words."""
+        motions = "; or ".join(map(str, self.motions))
+        return {reason: _DOUBTS[reason].format(motions=motions) for reason in self.reasons}
 
     @property
     def angle_deg(self) -> float:
@@ -102,6 +118,7 @@ def align(
     Returns
     -------
     Alignment
+        One that is ``ambiguous`` comes with a warning.
 
     Examples
     --------
@@ -144,7 +161,10 @@ def align(
     rms = unit * float(np.sqrt(squares.mean())) if len(squares) else np.nan
     motions = tuple(replace(x, point=middles[1] + unit * x.point) for x in verdict.motions)
     overlap = len(squares) / len(clouds[0])
-    return Alignment(matrix, rms, overlap, tolerance, verdict.reasons, motions)
+    alignment = Alignment(matrix, rms, overlap, tolerance, verdict.reasons, motions)
+    if alignment.ambiguous:
+        warn(" ".join(alignment.doubts.values()), GeometryWarning)
+    return alignment
 
 
 def _middle_and_size(points: Array, role: str) -> tuple[Array, float]:

@@ -7,7 +7,14 @@ from typing import Any
 import numpy as np
 import scipy
 
-from eigenlens.cloud.geometry import Axes, cross, frames_along, principal_axes, right_handed
+from eigenlens.cloud.geometry import (
+    Axes,
+    GeometryWarning,
+    cross,
+    frames_along,
+    principal_axes,
+    right_handed,
+)
 from eigenlens.cloud.points import Points, as_direction, finite_points, measurable
 from eigenlens.core.errors import warn
 from eigenlens.core.parameters import check_choice
@@ -120,7 +127,8 @@ def oriented_box(points: Points, method: str | None = None, *, up: Any = None) -
         return replace(box, tied=[pair for pair in shadow.tied if "PC1" in pair])
     if method == "pca":
         if principal.tied and not chosen:
-            warn('the principal axes are tied, so this box may be too large; use method="minimal"')
+            text = 'the principal axes are tied, so this box may be too large; use method="minimal"'
+            warn(text, GeometryWarning)
         return enclosed(principal.vectors)
     box = min(map(enclosed, (principal.vectors, np.eye(3), _tightest(local, principal))), key=_bulk)
     order = np.argsort(-box.extents, kind="stable")

@@ -26,6 +26,10 @@ _LONGEST = np.sqrt(np.finfo(float).max) / 4
 _MIXERS = np.array([0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F, 0x165667B19E3779F9], np.uint64)
 
 
+class GeometryWarning(UserWarning):
+    """A plane is ``thick``, a box's axes are ``tied``, or an alignment is ``ambiguous``."""
+
+
 @dataclass(frozen=True, eq=False)
 class Axes:
     """Centre, descending variances, and right-handed unit axes in rows, of ``size`` points.

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from eigenlens.cloud.geometry import principal_axes, rigid, transform
+from eigenlens.cloud.points import spelt
 from eigenlens.core.typing import Array
 from eigenlens.stats.spectrum import EPS, fix_signs
 
@@ -29,6 +30,11 @@ class Motion:
     kind: str
     axis: Array
     point: Array
+
+    def __str__(self) -> str:
+        if self.kind == "slide":
+            return f"slide along {spelt(self.axis, '.3f')}"
+        return f"turn about the axis {spelt(self.axis, '.3f')} through {spelt(self.point)}"
 
 
 def free_motions(

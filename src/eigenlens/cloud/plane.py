@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from eigenlens.cloud.bands import THICK, Scene
-from eigenlens.cloud.geometry import Axes, principal_axes, sample_rows
+from eigenlens.cloud.geometry import Axes, GeometryWarning, principal_axes, sample_rows
 from eigenlens.cloud.points import Cloud, Points, finite_points, measurable
 from eigenlens.cloud.ransac import dominant_plane
-from eigenlens.core.errors import InputError
+from eigenlens.core.errors import InputError, warn
 from eigenlens.core.parameters import check_float, check_fraction
 from eigenlens.core.threads import single_blas
 from eigenlens.core.typing import Array
@@ -52,8 +52,8 @@ class Plane:
     axes : (2, 3) array
         The inliers' principal directions within the plane.
     thick : bool
-        Whether the inliers fit a plane poorly, or are a slice of other things. After a plain fit,
-        try ``robust=True``.
+        Whether the inliers fit a plane poorly, or are a slice of other things. ``fit_plane`` then
+        warns.
     """
 
     normal: Array
@@ -69,6 +69,21 @@ class Plane:
     def offset(self) -> float:
         """``d`` in the equation ``normal · p + d = 0``."""
         return float(-self.normal @ self.point)
+
+    @property
+    def doubt(self) -> str:
+        """Why the plane is ``thick``, and what to try; empty if it is not."""
+        if not self.thick:
+            return ""
+        if self.threshold is None:
+            return (
+                "The points do not lie on one thin plane. To find one among clutter, use --robust "
+                "(in Python, robust=True)."
+            )
+        return (
+            "These inliers are thick for their width, so they may be no real plane. If you know "
+            "how flat it should be, give --threshold (in Python, threshold=)."
+        )
 
     def distances(self, points: Points) -> Array:
         """Signed distances, positive on the normal's side; NaN for points that are not finite.
@@ -113,22 +128,12 @@ def fit_plane(points: Points, robust: bool = False, *, threshold: float | None =
     cloud = measurable(points)
     if threshold is not None and not robust:
         raise InputError("a threshold needs a robust fit; add robust=True (--robust), or omit it")
-    finite, inliers = finite_points(cloud, 3, "a plane"), cloud.valid
-    if not robust:
-        return _plane(cloud, finite, inliers)
     threshold = None if threshold is None else check_float("threshold", threshold, strict=True)
-    with single_blas():
-        band, real = dominant_plane(finite, cloud.precision, threshold, Scene.of(finite, _FOR_ONE))
-        if band:
-            inliers[inliers] = held = band.holds(finite)
-            return _plane(cloud, finite.compress(held, axis=0), inliers, band.threshold, real)
-    whole = _plane(cloud, finite, inliers)
-    if threshold is not None:
-        raise InputError(
-            f"no plane holds three points within {threshold:g}; raise the threshold or leave it out"
-        )
-    # No part stands out, so the whole cloud is the plane.
-    return replace(whole, threshold=float(np.nanmax(np.abs(whole.distances(cloud)))))
+    finite = finite_points(cloud, 3, "a plane")
+    plane = _dominant(cloud, finite, threshold) if robust else _plane(cloud, finite, cloud.valid)
+    if plane.thick:
+        warn(plane.doubt, GeometryWarning)
+    return plane
 
 
 def planes(
@@ -179,6 +184,22 @@ def each_plane(cloud: Cloud, threshold: float | None, min_share: float) -> Itera
         yield _plane(cloud, rest.compress(held, axis=0), inliers, band.threshold, real)
         rest, rows = rest.compress(~held, axis=0), rows.compress(~held)
         scene = replace(scene, free=scene.free & ~inliers[sampled])
+
+
+def _dominant(cloud: Cloud, finite: Array, threshold: float | None) -> Plane:
+    inliers = cloud.valid
+    with single_blas():
+        band, real = dominant_plane(finite, cloud.precision, threshold, Scene.of(finite, _FOR_ONE))
+        if band:
+            inliers[inliers] = held = band.holds(finite)
+            return _plane(cloud, finite.compress(held, axis=0), inliers, band.threshold, real)
+    whole = _plane(cloud, finite, inliers)
+    if threshold is not None:
+        raise InputError(
+            f"no plane holds three points within {threshold:g}; raise the threshold or leave it out"
+        )
+    # No part stands out, so the whole cloud is the plane.
+    return replace(whole, threshold=float(np.nanmax(np.abs(whole.distances(cloud)))))
 
 
 def _plane(

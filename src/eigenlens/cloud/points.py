@@ -255,3 +255,8 @@ def _field(name: str, values: Any, size: int) -> Array:
             f'field "{name}" has shape {array.shape}; it needs one row for each of {size:,} points'
         )
     return array
+
+
+def spelt(vector: Array, digits: str = ".10g") -> str:
+    """A point or a direction for a message, by default to millimetres at map coordinates."""
+    return f"({', '.join(format(x, f'z{digits}') for x in vector)})"

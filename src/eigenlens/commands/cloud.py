@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from eigenlens.cloud import Alignment, Box, Cloud, Motion, Normals, Plane
+from eigenlens.cloud import Alignment, Box, Cloud, Normals, Plane
 from eigenlens.cloud.normals import FEATURES
+from eigenlens.cloud.points import spelt
 from eigenlens.cloud.segmentation import Segmentation
 from eigenlens.core.typing import Array
 from eigenlens.core.wording import counted
@@ -18,15 +19,6 @@ from eigenlens.report.content import Figure, Finding, Grid, Report, Section
 _EXACT = dict.fromkeys("xyz", ".10g")
 # A street has hundreds of objects. The JSON has them all.
 _MOST_LISTED = 20
-_DOUBTS = {
-    "overlap": "Too little of the two surfaces agrees, so this pose may be wrong. Crop both clouds "
-    "to the part that they share, and check that their units agree.",
-    "symmetry": "A different pose fits about as well: the shape is symmetric or repeats itself.",
-    "sliding": "The shape does not fix the whole pose. Without leaving the target, the source can",
-    "mirror": "The source's mirror image fits far better, so one cloud may be left-handed. Check "
-    "whether two of its axes are swapped, or one is reversed.",
-    "initial": "A pose far from the initial one fits better. Leave out --initial to find it.",
-}
 
 
 def plane_report(name: str, cloud: Cloud, plane: Plane) -> Report:
@@ -56,7 +48,7 @@ def planes_report(name: str, cloud: Cloud, planes: Sequence[Plane], labels: Arra
         (
             number,
             x["n_inliers"],
-            _spelt(x["normal"], ".3f"),
+            spelt(x["normal"], ".3f"),
             x["tilt_deg"],
             x["rms"],
             x["threshold"],
@@ -84,7 +76,7 @@ def objects_report(name: str, cloud: Cloud, scene: Segmentation, labels: Array) 
         for number, thing in enumerate(scene.objects, 1)
     ]
     plane = (
-        f"The supporting plane faces {_spelt(support['normal'], '.3f')}, and holds "
+        f"The supporting plane faces {spelt(support['normal'], '.3f')}, and holds "
         f"{counted(support['n_inliers'], 'point')} within {support['threshold']:.3g}."
     )
     found = f"It carries {counted(len(entries), 'object')}, with a gap of {scene.gap:.3g}."
@@ -171,10 +163,7 @@ def alignment_report(
     )
     text += f", at an rms distance of {alignment.rms:.3g}." if alignment.overlap else "."
     findings = [Finding("fit", text, value=alignment.overlap)]
-    motions = f" {'; or '.join(map(_in_words, alignment.motions))}."
-    for reason in alignment.reasons:
-        text = _DOUBTS[reason] + (motions if reason == "sliding" else "")
-        findings.append(Finding(reason, text, "caution"))
+    findings += [Finding(reason, text, "caution") for reason, text in alignment.doubts.items()]
     rows = [(x, *row) for x, row in zip(("x′", "y′", "z′"), alignment.matrix, strict=False)]
     caption = "The motion, from source to target coordinates"
     grid = Grid(["", *"xyz1"], rows, caption, dict.fromkeys("xyz1", "z.12f") | {"1": "z.6f"})
@@ -182,7 +171,7 @@ def alignment_report(
     def figures() -> Iterator[Figure]:
         shift = views.shift_into_view(source, target)
         before = views.pair_view(source, target, lambda points: points + shift, "Source")
-        caption = f"The source lies far off, and is drawn shifted by {_spelt(shift)}."
+        caption = f"The source lies far off, and is drawn shifted by {spelt(shift)}."
         yield Figure("before", before, caption if shift.any() else "")
         yield Figure("after", views.pair_view(source, target, alignment.apply, "Source, aligned"))
 
@@ -237,15 +226,8 @@ def _plane_findings(plane: Plane, inliers: int, finite: int, tilt: float) -> Ite
     # At map coordinates, the equation holds only with every digit of the normal.
     terms = " ".join(f"{x:+z.15g}{axis}" for x, axis in zip(plane.normal, "xyz", strict=True))
     yield Finding("equation", f"Its equation is {terms.lstrip('+')} {plane.offset:+z.15g} = 0.")
-    if plane.thick and plane.threshold is None:
-        text = "The points do not lie on one thin plane. To find one among clutter, use --robust."
-        yield Finding("thick", text, "caution", plane.rms)
-    elif plane.thick:
-        text = (
-            "These inliers are thick for their width, so they may be no real plane. If you know "
-            "how flat it should be, give --threshold."
-        )
-        yield Finding("thick", text, "caution", plane.rms)
+    if plane.thick:
+        yield Finding("thick", plane.doubt, "caution", plane.rms)
 
 
 def _normals_findings(
@@ -256,7 +238,7 @@ def _normals_findings(
     which += f" within {radius:g}" if radius else ""
     text = f"{valid:,} of the points have a normal, each from {which}."
     yield Finding("normals", text, value=valid)
-    place = "" if normals.towards is None else _spelt(normals.towards)
+    place = "" if normals.towards is None else spelt(normals.towards)
     text = {
         "viewpoint": f"They face the viewpoint {place}.",
         "direction": f"Each was given the sign that faces the direction {place}.",
@@ -280,12 +262,6 @@ def _deciles(values: Array) -> Array:
     return np.quantile(values, [0.1, 0.5, 0.9]) if len(values) else np.full(3, np.nan)
 
 
-def _in_words(motion: Motion) -> str:
-    if motion.kind == "slide":
-        return f"slide along {_spelt(motion.axis, '.3f')}"
-    return f"turn about the axis {_spelt(motion.axis, '.3f')} through {_spelt(motion.point)}"
-
-
 def _sizes(cloud: Cloud) -> dict[str, int]:
     return {"n_points": len(cloud), "n_finite": int(np.count_nonzero(cloud.valid))}
 
@@ -300,7 +276,3 @@ def _plane_summary(plane: Plane) -> dict[str, Any]:
     tilt = np.degrees(np.arctan2(np.hypot(*plane.normal[:2]), abs(plane.normal[2])))
     extras = {"n_inliers": int(np.count_nonzero(plane.inliers)), "tilt_deg": float(tilt)}
     return {key: getattr(plane, key) for key in keys} | extras
-
-
-def _spelt(vector: Array, digits: str = ".10g") -> str:
-    return f"({', '.join(format(x, f'z{digits}') for x in vector)})"
