@@ -34,6 +34,15 @@ def test_tears_alarm_and_the_heat_map_finds_them(monitor):
         assert np.hypot(x - 60, y - 22) < 14
 
 
+def test_ten_bits_score_as_eight_do_and_new_photos_keep_that_white(monitor, tmp_path):
+    el.save(clone(monitor).fit(np.uint16(GOOD) * 4), tmp_path / "deep.npz")
+    deep, new = el.load(tmp_path / "deep.npz"), np.array([GOOD[0] // 5, TORN[0]])
+    assert (deep.white_, monitor.white_) == (1023, None)
+    for photo in new[:, None]:
+        scores = deep.score_samples(np.uint16(photo) * 4), monitor.score_samples(photo)
+        assert_allclose(*scores, rtol=0.1)
+
+
 def test_a_patch_scores_its_least_squared_residual():
     random = np.random.default_rng(0)
     features = [random.normal(size=(20, 20, 12)) + 9 * (n % 2) for n in range(6)]

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from PIL import Image
 
 import eigenlens as el
 from eigenlens.image.objects import placement
@@ -65,12 +66,33 @@ def test_objects_that_fill_half_of_the_photo_are_no_background(ground, colour):
 
 @pytest.mark.parametrize(
     ("kind", "gain"),
-    [("u2", 1), ("u2", 16), ("u2", 257), ("i4", 257), ("f4", 1 / 255), ("f4", 257)],
+    [
+        ("u2", 1),
+        ("u2", 4),
+        ("u2", 16),
+        ("u2", 64),
+        ("u2", 257),
+        ("i4", 257),
+        ("f4", 1 / 255),
+        ("f4", 257),
+    ],
 )
 def test_white_is_found_at_any_depth(kind, gain):
     photo = grains([(200, 100, 42, 14, 30)], ground=(40,), colour=(220,))
     deep, plain = (el.image.measure([x]).values for x in (photo.astype(kind) * gain, photo))
     assert_allclose(deep, plain, rtol=0.01, atol=0.01)
+
+
+def test_a_dark_photo_shares_the_white_of_its_set(tmp_path, cli):
+    photo = grains([(200, 100, 42, 14, 30)], ground=(10,), colour=(220,))
+    plain = el.image.measure([photo, photo // 4]).values
+    bright, dark = (x.astype("u2") * 16 for x in (photo, photo // 4))
+    table = el.image.measure([bright, dark])
+    assert_allclose(table.values, plain, rtol=0.01, atol=0.01)
+    assert "--white 4095" in table.notes[-1]
+    Image.fromarray(dark.squeeze()).save("dark.png")
+    cli("measure", "dark.png", "--white", 4095, "--out", "dark.csv")
+    assert_allclose(pd.read_csv("dark.csv")["brightness"], plain["brightness"].iloc[1], rtol=0.01)
 
 
 def test_grains_beside_a_large_card_are_no_specks():

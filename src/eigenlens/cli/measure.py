@@ -12,6 +12,7 @@ def measure(
     out: Path,
     scale: float = 1.0,
     touching: Literal["split", "none"] = "split",
+    white: float | None = None,
     json: JsonFlag = False,
 ) -> None:
     """Find the objects on a plain background, and write a row of measurements for each.
@@ -27,6 +28,8 @@ def measure(
     touching
         With split, convex objects that touch are parted or set aside. With none, no two touch, and
         any shape is measured.
+    white
+        The level of white in photos of more than 8 bits, such as 4095. By default it is guessed.
     """
     from eigenlens.commands.image.measure import write_measurements
 
@@ -35,4 +38,4 @@ def measure(
     if out.suffix.lower() != ".csv" and not out.is_char_device() and not out.is_fifo():
         raise InputError(f"measure writes CSV, and --out is {out}; end the name in .csv")
     protect_inputs([out], *photos)
-    show(write_measurements(photos, out, scale, touching), json, [out])
+    show(write_measurements(photos, out, scale=scale, touching=touching, white=white), json, [out])

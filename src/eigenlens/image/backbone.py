@@ -75,7 +75,9 @@ class Backbone:
         rows = int(np.clip(round(math.sqrt(count * height / width)), 1, count))
         size = side * rows, side * max(round(count / rows), 1)
         pixels = photo.load(size)
-        small = resized(pixels if pixels.dtype == np.uint8 else unit_range(pixels), size)
+        small = resized(
+            pixels if pixels.dtype == np.uint8 else unit_range(pixels, photo.white), size
+        )
         small = small / np.float32(255) if small.dtype == np.uint8 else np.clip(small, 0, 1)
         batch = torch.from_numpy((with_channels(small, True) - self.mean) / self.deviation)
         stretch = "interpolate_pos_encoding"

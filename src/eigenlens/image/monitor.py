@@ -74,6 +74,8 @@ class ImageMonitor(OutlierMixin, Saveable, BaseEstimator):
         Each training photo's score from a fit that had not seen it; NaN if it was unreadable.
     features_ : FeatureSpec
         The backbone's ``name``, ``revision`` and ``digest``, the ``layer`` and the ``resolution``.
+    white_ : float or None
+        The level taken as white in photos of more than 8 bits, new ones too.
     modes_ : tuple
         The local PCAs.
     notes_, cautions_ : list of str
@@ -91,7 +93,8 @@ class ImageMonitor(OutlierMixin, Saveable, BaseEstimator):
     """
 
     saved = saves(
-        "modes_", "limit_", "calibration_", "held_out_scores_", "features_", "notes_", "cautions_"
+        *("modes_", "limit_", "white_", "calibration_", "held_out_scores_", "features_"),
+        *("notes_", "cautions_"),
     )
 
     false_alarm: float = 0.01
@@ -120,7 +123,7 @@ class ImageMonitor(OutlierMixin, Saveable, BaseEstimator):
         """
         rate = check_fraction("false_alarm", self.false_alarm)
         modes = None if self.modes == "auto" else check_int("modes", self.modes, 1, _MOST_MODES)
-        photos = as_photos(X)
+        photos = as_photos(X).with_white()
         codes = None if groups is None else _codes(groups, photos.names)
         backbone = open_backbone(self.backbone, self.layer, self.resolution, self.device)
         mixture, results = cross_validate(backbone, photos, codes, modes)
@@ -133,7 +136,7 @@ class ImageMonitor(OutlierMixin, Saveable, BaseEstimator):
         self.calibration_ = Calibration(
             method, "shuffled", len(scores), len(scores) / units, alarms, rate
         )
-        self.modes_, self.limit_ = mixture, limit
+        self.modes_, self.limit_, self.white_ = mixture, limit, photos.white
         self.held_out_scores_, self.features_ = every, backbone.spec
         together = "its look-alikes" if codes is None else f"its group, one of {units:,}"
         self.notes_ = [
@@ -167,7 +170,7 @@ class ImageMonitor(OutlierMixin, Saveable, BaseEstimator):
             ``photo.name``, ``score``, the scores of its ``patches``, and any ``fault``.
         """
         check_is_fitted(self, "modes_")
-        photos, spec = as_photos(X), self.features_
+        photos, spec = as_photos(X).with_white(getattr(self, "white_", None)), self.features_
         backbone = open_backbone(self.backbone, spec.layer, spec.resolution, self.device, spec)
         for photo, result in backbone.map(
             lambda _, x: patch_scores(self.modes_, x), photos.items, f"Checking {photos.name}"

@@ -33,7 +33,7 @@ _CHALK = (0.05, 0.25)
 def measure_photo(photo: Photo, split: bool) -> tuple[pd.DataFrame, dict[str, int]]:
     """A row for each single object, and counts of those and of what was set aside."""
     size = within(photo.shape, _MOST_PIXELS)
-    pixels = np.atleast_3d(resized(unit_range(photo.load(size)), size))
+    pixels = np.atleast_3d(resized(unit_range(photo.load(size), photo.white), size))
     cover, light = segment(pixels)
     regions = ndimage.label(cover > 0.5)[0]
     dust = np.bincount(regions.ravel()) < _FEWEST_PIXELS
@@ -69,7 +69,8 @@ def _usual_area(found: list[Outline]) -> float:
 
 
 def _geometry(outline: Outline, zoom: float) -> list[float]:
-    variances, axes = np.linalg.eigh(np.cov(outline.pixels))
+    centred = outline.pixels - (middle := outline.pixels.mean(axis=1))[:, None]
+    variances, axes = np.linalg.eigh(centred @ centred.T)
     angles = np.arctan2(*axes[:, 1:])
     if variances[1] < _TIED * variances[0]:
         angles = np.radians(np.arange(0, 180, 2))
@@ -77,18 +78,19 @@ def _geometry(outline: Outline, zoom: float) -> list[float]:
     lengths, widths = (zoom * np.ptp(part, axis=0) for part in (turned.real, turned.imag))
     best = np.argmin(lengths * widths + 1e-6 * widths)
     length, width, angle = lengths[best], widths[best], round(np.degrees(angles[best])) % 180
-    y, x = zoom * outline.pixels.mean(axis=1)
+    y, x = zoom * middle
     return [x, y, angle, length, width, max(length / width, width / length), zoom**2 * outline.area]
 
 
 def _colour(outline: Outline, pixels: Array, light: Array) -> list[float]:
     """The mean red, green and blue in even light, and the chalkiness."""
     local = tuple(outline.pixels - outline.pixels.min(axis=1, keepdims=True) + 1)
-    mask = np.zeros(np.max(local, axis=1) + 2, bool)
+    mask = np.zeros([side.max() + 2 for side in local], bool)
     mask[local] = True
     depth = ndimage.distance_transform_cdt(mask, "taxicab")[local]
     core = tuple(outline.pixels[:, depth > min(_RIM, depth.max() - 1)])
     colours = pixels[core] / light[core][:, None] * np.ones(3)
     grey = colours @ LUMA
-    excess = grey / max(np.quantile(grey, 0.25), 1e-6) - 1
+    quartile = np.interp((len(grey) - 1) / 4, np.arange(len(grey)), np.sort(grey))
+    excess = grey / max(quartile, 1e-6) - 1
     return [*colours.mean(axis=0), np.interp(excess, _CHALK, (0, 1)).mean()]

@@ -19,7 +19,9 @@ PHOTO, POSITION = "photo", "position"
 _POSITION = "x={} y={} size={}x{} angle={}"
 
 
-def measure(source: Any, *, scale: float = 1.0, touching: str = "split") -> Table:
+def measure(
+    source: Any, *, scale: float = 1.0, touching: str = "split", white: float | None = None
+) -> Table:
     """Find the objects on a plain background, and measure each.
 
     Parameters
@@ -31,6 +33,9 @@ def measure(source: Any, *, scale: float = 1.0, touching: str = "split") -> Tabl
         ``"split"`` takes objects to be convex, as grains, pills and seeds are. Those that touch are
         parted at necks and seams, or else set aside and counted. ``"none"`` says that no two touch,
         and measures any shape.
+    white : float, optional
+        The level of white in photos of more than 8 bits. By default, that of the least depth (10,
+        12, 14 or 16 bits) that holds their levels.
 
     Returns
     -------
@@ -52,10 +57,11 @@ def measure(source: Any, *, scale: float = 1.0, touching: str = "split") -> Tabl
     """
     check_choice("touching", touching, ("split", "none"))
     scale = check_float("scale", scale, strict=True)
+    white = None if white is None else check_float("white", white, strict=True)
     require("skimage", "image")
     from eigenlens.image.morphometry import measure_photo
 
-    photos = as_photos(source).readable()
+    photos = as_photos(source).readable().with_white(white)
     work = partial(measure_photo, split=touching == "split")
     frames, tallies = zip(*ordered_map(work, photos.items, f"Measuring {photos.name}"), strict=True)
     counts = pd.DataFrame(tallies, photos.names)
@@ -81,6 +87,11 @@ def measure(source: Any, *, scale: float = 1.0, touching: str = "split") -> Tabl
         f"Measured {counted(measured, 'object')} in {counted(len(counts), 'photo')}. Set aside: "
         f"about {clumped:,} that touch, {at_edge:,} at an edge, and {counted(specks, 'speck')}.",
     ]
+    if photos.white and white is None:
+        notes.append(
+            f"Took level {photos.white:,.0f} as white; give --white {photos.white:.0f} with other "
+            "photos that are to be compared with these."
+        )
     if len(empty := counts.index[counts["measured"] == 0]):
         notes.append(f"No single object was found in {listed(empty)}.")
         warn(notes[-1])

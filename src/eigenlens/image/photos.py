@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from importlib import import_module
 from typing import Any
@@ -21,8 +21,11 @@ Size = tuple[int, int]
 
 # Rec. 601, as Pillow turns colour into grey.
 LUMA = np.array([0.299, 0.587, 0.114], np.float32)
-# White is the first of these that holds a picture's levels. Industrial cameras store 12 bits in
-# 16, which would otherwise look black. Floats may overshoot by the factor.
+# Cameras store 10, 12 or 14 bits in 16, which would look black. Their white is the first of these
+# depths that holds the levels in this many photos of a set.
+_DEPTHS, _DEPTH_SAMPLE = (1, 8, 10, 12, 14, 16), 16
+# A picture that is judged alone has fewer to choose from, lest a dark one pass for a shallow one.
+# Floats may overshoot by the factor.
 _WHITES, _OVERSHOOT = np.array([1, 255, 4095, 65535]), 2
 
 
@@ -39,6 +42,8 @@ class Photo:
         save time by giving a smaller picture that is at least that large.
     label
         Its subfolder.
+    white
+        The level of white, if known; see ``Photos.with_white``.
     """
 
     name: str
@@ -46,6 +51,12 @@ class Photo:
     load: Callable[[Size | None], Array]
     label: str = ""
     dtype: Any = np.uint8
+    white: float | None = None
+
+    @property
+    def deep(self) -> bool:
+        """Whether its levels are integers of more than a byte."""
+        return np.dtype(self.dtype).kind in "iu" and np.dtype(self.dtype).itemsize > 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +79,20 @@ class Photos:
         ids = pd.Index(self.names, name="image" if self.rate is None else "frame")
         folders = [photo.label or None for photo in self.items]
         return pd.DataFrame({"label": folders} if any(folders) else {}, ids)
+
+    @property
+    def white(self) -> float | None:
+        """The level of white that ``with_white`` gave."""
+        return next((photo.white for photo in self.items if photo.white), None)
+
+    def with_white(self, white: float | None = None) -> "Photos":
+        """With one white for all the ``deep`` pictures, so that dark ones stay dark."""
+        deep = [photo for photo in self.items if photo.deep]
+        if deep and white is None:
+            sample = (attempt(x.load, None) for x in deep[:: math.ceil(len(deep) / _DEPTH_SAMPLE)])
+            top = max((float(x.max()) for x in sample if not isinstance(x, InputError)), default=0)
+            white = next((2.0**bits - 1 for bits in _DEPTHS if top < 2**bits), top)
+        return replace(self, items=[replace(x, white=white) if x.deep else x for x in self.items])
 
     def readable(self) -> "Photos":
         """The same, unless a header is unreadable: that is refused before any long work."""
@@ -109,11 +134,12 @@ def attempt(work: Callable[[Any], Any], item: Any) -> Any:
         return error.with_traceback(None)
 
 
-def unit_range(pixels: Array) -> Array:
+def unit_range(pixels: Array, white: float | None = None) -> Array:
     """Single precision, with black at 0 and white at 1."""
-    top = 255.0 if pixels.dtype == np.uint8 else float(pixels.max())
-    room = _OVERSHOOT if pixels.dtype.kind == "f" else 1
-    white = next(iter(_WHITES[room * _WHITES >= top]), top)
+    if white is None:
+        top = 255.0 if pixels.dtype == np.uint8 else float(pixels.max())
+        room = _OVERSHOOT if pixels.dtype.kind == "f" else 1
+        white = next(iter(_WHITES[room * _WHITES >= top]), top)
     return np.divide(pixels, white, dtype=np.float32)
 
 
@@ -150,7 +176,8 @@ def within(shape: Sequence[int], most_pixels: int) -> Size:
 def preview(photo: Photo, most_pixels: int) -> Array:
     """Small colour bytes, for a page."""
     size = within(photo.shape, most_pixels)
-    return with_channels(as_bytes(255 * resized(unit_range(photo.load(size)), size)), True)
+    levels = unit_range(photo.load(size), photo.white)
+    return with_channels(as_bytes(255 * resized(levels, size)), True)
 
 
 def _from_array(picture: Any, name: str, label: str) -> Photo:

@@ -28,7 +28,7 @@ class PhotoDomains:
     @classmethod
     def of(cls, source: Any, target: Any, backbone: str | None) -> "PhotoDomains":
         """A photo's features are the mean of its patches' features."""
-        first, second = as_photos(source).readable(), as_photos(target).readable()
+        first, second = (as_photos(x).readable().with_white() for x in (source, target))
         network = open_backbone(backbone or BACKBONE, None, RESOLUTION, None)
         return cls((first, second), (_described(first, network), _described(second, network)))
 

@@ -50,8 +50,9 @@ def fit_photos(monitor: ImageMonitor, photos: Photos, groups: str | None) -> Rep
     ]
 
     def sections() -> list[Section]:
+        items = photos.with_white(monitor.white_).items
         highest = [n for n in np.argsort(-scores)[: 2 * _FEWEST_SHOWN] if scores[n] >= 0]
-        shown = [Inspection(photos.items[n], scores[n]) for n in highest]
+        shown = [Inspection(items[n], scores[n]) for n in highest]
         caption = "They decide the limit. If one is not good, take it out and fit again."
         return [
             _score_section(scores, limit, "Each photo's score when it was held out."),

@@ -22,9 +22,9 @@ _SHOWN_PHOTOS = 20
 _ELONGATED = 2.0
 
 
-def write_measurements(sources: Sequence[Path], out: Path, scale: float, touching: str) -> Report:
+def write_measurements(sources: Sequence[Path], out: Path, **options: Any) -> Report:
     """Measure the photos, write the table, and count what was set aside."""
-    table = measure(sources[0] if len(sources) == 1 else sources, scale=scale, touching=touching)
+    table = measure(sources[0] if len(sources) == 1 else sources, **options)
     folders = [path.absolute() if path.is_dir() else path.absolute().parent for path in sources]
     root = Path(os.path.commonpath([os.path.normpath(x) for x in folders])).resolve()
     home = out.resolve().parent

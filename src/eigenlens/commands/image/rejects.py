@@ -51,7 +51,7 @@ class Rejects:
         shown, lost = [], []
         for (folder, name), rows in by_photo[:_PHOTOS]:
             try:
-                pixels = as_bytes(255 * unit_range(_load(self.folder / folder, name)))
+                pixels = _load(self.folder / folder, name)
             except (InputError, OSError, LookupError):
                 lost.append(name)
                 continue
@@ -75,8 +75,9 @@ def _load(folder: Path, name: str) -> Array:
     file = name if (folder / name).exists() else name.rpartition("#")[0]
     if not file:
         raise LookupError(name)
-    pages = {photo.name: photo for photo in as_photos(folder / file).items}
-    return pages[Path(name).name].load(None)
+    pages = {photo.name: photo for photo in as_photos(folder / file).with_white().items}
+    photo = pages[Path(name).name]
+    return as_bytes(255 * unit_range(photo.load(None), photo.white))
 
 
 def _outlined(pixels: Array, places: Array) -> Chart:
