@@ -142,6 +142,21 @@ def test_a_camera_that_sees_more_floor_than_table_finds_the_things_on_the_table(
     assert_allclose(heap.extents, [2, 1.2, 0.25], atol=0.012)
 
 
+@pytest.mark.parametrize("pitch", [0, 0.2])
+def test_a_roof_with_more_points_than_the_ground_around_it_is_an_object(pitch):
+    x, y = rng().uniform(-30, 30, (2, 30_000))
+    z = ((abs(x) < 27) & (abs(y) < 25)) * (12 - pitch * abs(x)) + rng(1).normal(0, 0.02, len(x))
+    (house,) = objects(np.column_stack([x, y, z]) + UTM)
+    assert_allclose(house.extents[:2], [54, 50], atol=0.2)
+    assert house.support.point[2] == pytest.approx(UTM[2], abs=0.01)
+
+
+def test_an_empty_table_is_no_object_on_the_floor():
+    floor = rng(1).random((6000, 3)) * [4, 3, 0.003] - [1, 1, 0.7]
+    hidden = (np.abs(floor[:, :2] - [1, 0.6]) < [1, 0.6]).all(axis=1)
+    assert objects(np.vstack([tabletop()[0][:12_000], floor[~hidden]])) == []
+
+
 def test_scan_lines_that_lie_wider_apart_than_the_gap_are_one_object():
     lines = np.mgrid[0.8:1.1:60j, 1.0:1.1:3j, 0.15:0.15:1j].reshape(3, -1).T
     points = np.vstack([tabletop()[0], lines - [0, 0.95, 0]])

@@ -97,6 +97,7 @@ def objects(
     up : 3 numbers, optional
         Roughly which way is up. The support is the largest plane that faces this way. By default
         it is a large one that faces +z, or else the largest of all, or a large table on that.
+        A bare roof gives way to the ground around it.
     threshold : float, optional
         The support's inlier distance. By default it is three times its noise.
     gap : float, optional
@@ -231,15 +232,19 @@ def _support(cloud: Cloud, search: Iterator[Plane], up: Array | None) -> tuple[P
     met: list[Plane] = []
     direction = np.array(UP) if up is None else up / np.linalg.norm(up)
     best, least = None, 0.0
-    for plane in search:
-        seen = _over(cloud, plane) if cloud.viewpoint is None else cloud.viewpoint[None]
-        if (np.sign(plane.distances(seen)).sum() or plane.normal @ direction) < 0:
-            plane = replace(plane, normal=0.0 - plane.normal)
+    for plane in (turned := (_towards_things(x, cloud, direction) for x in search)):
         met.append(plane)
         if (size := np.count_nonzero(plane.inliers)) < least:
             break
         if plane.normal @ direction > _FACING:
-            return plane, met[:-1]
+            if not _is_loaded(plane, cloud):
+                for lower in turned:
+                    if np.count_nonzero(lower.inliers) < _FLOOR_SHARE * size:
+                        return plane, [*met[:-1], lower]
+                    if _is_roof(plane, lower, cloud):
+                        return lower, [x for x in met if x is not plane]
+                    met.append(lower)
+            return plane, [x for x in met if x is not plane]
         if up is None and best is None:  # In a camera's frame, z is not up.
             best, least = plane, _FLOOR_SHARE * size
             if np.count_nonzero(cloud.valid) - size < least:
@@ -254,6 +259,12 @@ def _support(cloud: Cloud, search: Iterator[Plane], up: Array | None) -> tuple[P
         f"the scene has no plane{'' if up is None else ' that faces up'} for objects to stand on; "
         "look at its planes, or give a threshold if the ground is uneven"
     )
+
+
+def _towards_things(plane: Plane, cloud: Cloud, up: Array) -> Plane:
+    seen = _over(cloud, plane) if cloud.viewpoint is None else cloud.viewpoint[None]
+    away = (np.sign(plane.distances(seen)).sum() or plane.normal @ up) < 0
+    return replace(plane, normal=0.0 - plane.normal) if away else plane
 
 
 def _encloses(plane: Plane, support: Plane, cloud: Cloud) -> bool:
@@ -282,10 +293,28 @@ def _sample(cloud: Cloud, plane: Plane) -> Array:
 
 def _is_table(plane: Plane, floor: Plane, cloud: Cloud) -> bool:
     """Whether a plane is level, well above the floor, and has things on it."""
-    cosine, side = plane.normal @ floor.normal, np.sqrt(12 * np.prod(plane.eigenvalues[:2]) ** 0.5)
-    if abs(cosine) < _FACING or floor.distances([plane.point]) < _TABLE_HEIGHT * side:
+    cosine = plane.normal @ floor.normal
+    if abs(cosine) < _FACING or _relative_height(plane, floor) < _TABLE_HEIGHT:
         return False
-    load = np.count_nonzero(cosine * plane.distances(_over(cloud, plane)) > 0)
+    return _is_loaded(replace(plane, normal=np.sign(cosine) * plane.normal), cloud)
+
+
+def _is_roof(plane: Plane, ground: Plane, cloud: Cloud) -> bool:
+    """Whether a plane lies over the ground, and is too low for its size to be an empty table."""
+    if plane.normal @ ground.normal < _FACING:
+        return False
+    over = _within(plane.point[None], ground, _outline(cloud, ground))[0]
+    return bool(over and 0 < _relative_height(plane, ground) < _TABLE_HEIGHT)
+
+
+def _relative_height(plane: Plane, floor: Plane) -> float:
+    """In units of the plane's mean side."""
+    side = np.sqrt(12 * np.prod(plane.eigenvalues[:2]) ** 0.5)
+    return float(floor.distances([plane.point])[0] / side)
+
+
+def _is_loaded(plane: Plane, cloud: Cloud) -> bool:
+    load = np.count_nonzero(plane.distances(_over(cloud, plane)) > 0)
     return bool(load > _LOADED * min(len(cloud), _SIDE_SAMPLE))
 
 
