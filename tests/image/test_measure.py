@@ -5,9 +5,12 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from PIL import Image
+from scipy import ndimage
+from skimage.morphology import local_maxima, reconstruction
 
 import eigenlens as el
 from eigenlens.image.objects import placement
+from eigenlens.image.outlines import _markers
 from examples.photos import BLUE, RICE, grains, save, tray
 
 
@@ -48,6 +51,16 @@ def test_touching_grains_are_split_or_counted_and_never_measured_as_one():
     assert len(el.image.measure([grains(shapes, (800, 800))], touching="none").values) < 245
     assert len(table.values) + counts(table)["touching"] == pytest.approx(260, rel=0.01)
     assert_allclose(table.values["area"], np.pi / 4 * 42 * 14, rtol=0.12)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_markers_are_the_maxima_of_a_morphological_reconstruction(seed):
+    noise = ndimage.gaussian_filter(np.random.default_rng(seed).normal(size=(90, 200)), (2, 9))
+    relief = ndimage.gaussian_filter(ndimage.distance_transform_edt(noise > 0), 1)
+    plain = local_maxima(reconstruction(0.7 * relief, relief)) & (relief > relief.max() / 4)
+    markers = _markers(relief) * (relief > relief.max() / 4)
+    assert ((markers > 0) == plain).all()
+    assert len(np.unique(markers)) == 1 + ndimage.label(plain, np.ones((3, 3)))[1]
 
 
 def test_grains_side_by_side_are_parted_along_their_seam():

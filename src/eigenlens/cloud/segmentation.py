@@ -13,33 +13,29 @@ from eigenlens.cloud.box import Box, oriented_box
 from eigenlens.cloud.geometry import components, kd_tree, sample_rows
 from eigenlens.cloud.normals import estimate_normals
 from eigenlens.cloud.plane import MIN_SHARE, Plane, each_plane
-from eigenlens.cloud.points import UP, Cloud, Points, as_direction, measurable
+from eigenlens.cloud.points import Cloud, Points, as_direction, measurable
+from eigenlens.cloud.support import (
+    LOWEST_TOP,
+    WALL_LENGTH,
+    encloses,
+    find_support,
+    outline_of,
+    width,
+    within,
+)
 from eigenlens.cloud.thinning import on_grid
-from eigenlens.core.errors import InputError
 from eigenlens.core.parameters import check_float, check_int
 from eigenlens.core.typing import Array
 
 #: By default, fewer points than this are no object.
 FEWEST_POINTS = 30
 
-# A plane faces a direction from this cosine (25°).
-_FACING = 0.9
-# In the plane's thresholds: lower points may be its own noise, and so may clusters no taller.
-_CLEARANCE, _LOWEST_TOP = 1.5, 4.0
-# Points that give the plane's outline or their spacing, and points that choose its side.
-_SAMPLE, _SIDE_SAMPLE = 4096, 20_000
-# A plane that faces +z, or a table, is preferred to the largest if it has this share of that one's
-# points. A table has that share of the cloud on it.
-_FLOOR_SHARE, _LOADED = 0.25, 0.005
-# A table is at least this high for its mean side. The tops of a heap of boxes are lower.
-_TABLE_HEIGHT = 0.4
-# A wall is at least this share of the support's width long. The sides that the support's points
-# lie on, as ±1, have at least this mean.
-_WALL_LENGTH, _ONE_SIDED = 0.8, 0.8
+# In the plane's thresholds: lower points may be its own noise.
+_CLEARANCE = 1.5
+# Points that give the spacing.
+_SAMPLE = 4096
 # This share of an object lies over the support's outline, which it may hide at the edge.
 _OVER = 0.1
-# At most this share of a cloud lies above a ceiling.
-_ABOVE_CEILING = 0.02
 # No longer than this many gaps, what floats or lies at another's box is a sensor's stray points.
 _SPECK = 4.0
 # The default gap is this many times the distance within which this share of the points have a
@@ -134,8 +130,8 @@ def segment(
     gap = None if gap is None else check_float("gap", gap, strict=True)
     min_points = check_int("min_points", min_points)
     search = each_plane(cloud, threshold, MIN_SHARE)
-    support, others = _support(cloud, search, up)
-    heights, outline = support.distances(cloud), _outline(cloud, support)
+    support, others = find_support(cloud, search, up)
+    heights, outline = support.distances(cloud), outline_of(cloud, support)
     above = heights > _CLEARANCE * (support.threshold or 0.0)
     link = _euclidean if gap else partial(_as_scanned, cloud)
     gap = gap or _default_gap(cloud.points.compress(above, axis=0), support, outline)
@@ -149,7 +145,7 @@ def segment(
         labels = link(means := voxels.centroids(), gap)
         labels = labels.astype(np.min_scalar_type(labels.max()))  # NumPy sorts these by radix.
         sizes = np.bincount(labels, voxels.counts).astype(int)
-        over = np.bincount(labels, voxels.counts * _within(means, support, outline, gap))
+        over = np.bincount(labels, voxels.counts * within(means, support, outline, gap))
         rows, ends = rows[np.argsort(labels[voxels.labels], kind="stable")], np.cumsum(sizes)
         kept = np.flatnonzero((over > _OVER * sizes) & (sizes >= min_points))
         members = scipy.ndimage.value_indices(labels)
@@ -159,8 +155,8 @@ def segment(
 
     parts = list(clusters())
     # More planes are slow to find, so only something as long as a wall calls for them.
-    if any(length > _WALL_LENGTH * _width(support) for _, length in parts):
-        walls = [plane for plane in chain(others, search) if _encloses(plane, support, cloud)]
+    if any(length > WALL_LENGTH * width(support) for _, length in parts):
+        walls = [plane for plane in chain(others, search) if encloses(plane, support, cloud)]
         for wall in walls:
             above &= np.abs(wall.distances(cloud)) > _CLEARANCE * (wall.threshold or 0.0)
         if walls:
@@ -169,7 +165,7 @@ def segment(
     for rows, length in parts:
         low, high, band = heights[rows].min(), heights[rows].max(), support.threshold or 0.0
         stands, speck = low <= _CLEARANCE * band + gap, max(length, high - low) <= _SPECK * gap
-        if high <= _LOWEST_TOP * band or (speck and not stands):
+        if high <= LOWEST_TOP * band or (speck and not stands):
             continue
         box = oriented_box(Cloud(cloud.points[rows], precision=cloud.precision), up=support)
         if stands:
@@ -227,123 +223,11 @@ def _adjoins(box: Box, others: list[SceneObject], gap: float) -> bool:
     return bool((np.abs(offsets) < extents / 2 + gap).all(axis=1).any())
 
 
-def _support(cloud: Cloud, search: Iterator[Plane], up: Array | None) -> tuple[Plane, list[Plane]]:
-    """The plane that things are on, with its normal towards them; and the others that were met."""
-    met: list[Plane] = []
-    direction = np.array(UP) if up is None else up / np.linalg.norm(up)
-    best, least = None, 0.0
-    for plane in (turned := (_towards_things(x, cloud, direction) for x in search)):
-        met.append(plane)
-        if (size := np.count_nonzero(plane.inliers)) < least:
-            break
-        if plane.normal @ direction > _FACING:
-            if not _is_loaded(plane, cloud):
-                for lower in turned:
-                    if np.count_nonzero(lower.inliers) < _FLOOR_SHARE * size:
-                        return plane, [*met[:-1], lower]
-                    if _is_roof(plane, lower, cloud):
-                        return lower, [x for x in met if x is not plane]
-                    met.append(lower)
-            return plane, [x for x in met if x is not plane]
-        if up is None and best is None:  # In a camera's frame, z is not up.
-            best, least = plane, _FLOOR_SHARE * size
-            if np.count_nonzero(cloud.valid) - size < least:
-                break
-        elif best and _is_table(plane, best, cloud):
-            best = met[-1] = replace(
-                plane, normal=plane.normal * np.sign(plane.normal @ best.normal)
-            )
-    if best:
-        return best, [plane for plane in met if plane is not best]
-    raise InputError(
-        f"the scene has no plane{'' if up is None else ' that faces up'} for objects to stand on; "
-        "look at its planes, or give a threshold if the ground is uneven"
-    )
-
-
-def _towards_things(plane: Plane, cloud: Cloud, up: Array) -> Plane:
-    seen = _over(cloud, plane) if cloud.viewpoint is None else cloud.viewpoint[None]
-    away = (np.sign(plane.distances(seen)).sum() or plane.normal @ up) < 0
-    return replace(plane, normal=0.0 - plane.normal) if away else plane
-
-
-def _encloses(plane: Plane, support: Plane, cloud: Cloud) -> bool:
-    """Whether a plane is a wall or a ceiling: large, and with the support all on one side."""
-    level = abs(plane.normal @ support.normal) > _FACING
-    if np.sqrt(12 * plane.eigenvalues[int(level)]) < _WALL_LENGTH * _width(support):
-        return False
-    side = np.sign(plane.distances(_sample(cloud, support))).mean()
-    if level:  # The tops of boxes can be as wide, but are seen from above or have things over them.
-        sample = cloud.points[sample_rows(len(cloud), _SAMPLE)]
-        seen = sample if cloud.viewpoint is None else cloud.viewpoint[None]
-        beyond = side * plane.distances(seen) < -_LOWEST_TOP * (plane.threshold or 0.0)
-        return bool(beyond.mean() < _ABOVE_CEILING)
-    return bool(abs(side) > _ONE_SIDED)
-
-
-def _width(plane: Plane) -> float:
-    """The shorter side of a rectangle with the inliers' variances."""
-    return float(np.sqrt(12 * plane.eigenvalues[1]))
-
-
-def _sample(cloud: Cloud, plane: Plane) -> Array:
-    rows = np.flatnonzero(plane.inliers)
-    return cloud.points[rows[sample_rows(len(rows), _SAMPLE)]]
-
-
-def _is_table(plane: Plane, floor: Plane, cloud: Cloud) -> bool:
-    """Whether a plane is level, well above the floor, and has things on it."""
-    cosine = plane.normal @ floor.normal
-    if abs(cosine) < _FACING or _relative_height(plane, floor) < _TABLE_HEIGHT:
-        return False
-    return _is_loaded(replace(plane, normal=np.sign(cosine) * plane.normal), cloud)
-
-
-def _is_roof(plane: Plane, ground: Plane, cloud: Cloud) -> bool:
-    """Whether a plane lies over the ground, and is too low for its size to be an empty table."""
-    if plane.normal @ ground.normal < _FACING:
-        return False
-    over = _within(plane.point[None], ground, _outline(cloud, ground))[0]
-    return bool(over and 0 < _relative_height(plane, ground) < _TABLE_HEIGHT)
-
-
-def _relative_height(plane: Plane, floor: Plane) -> float:
-    """In units of the plane's mean side."""
-    side = np.sqrt(12 * np.prod(plane.eigenvalues[:2]) ** 0.5)
-    return float(floor.distances([plane.point])[0] / side)
-
-
-def _is_loaded(plane: Plane, cloud: Cloud) -> bool:
-    load = np.count_nonzero(plane.distances(_over(cloud, plane)) > 0)
-    return bool(load > _LOADED * min(len(cloud), _SIDE_SAMPLE))
-
-
-def _over(cloud: Cloud, plane: Plane) -> Array:
-    """A sample of the points within the plane's outline, and clear of it on either side."""
-    sample = cloud.points[sample_rows(len(cloud), _SIDE_SAMPLE)]
-    sample = sample[np.abs(plane.distances(sample)) > _LOWEST_TOP * (plane.threshold or 0.0)]
-    return sample[_within(sample, plane, _outline(cloud, plane))]
-
-
-def _outline(cloud: Cloud, plane: Plane) -> Array:
-    """The convex hull of the inliers along the plane's axes, as rows (a, b, c): au + bv + c ≤ 0."""
-    flat = (_sample(cloud, plane) - plane.point) @ plane.axes.T
-    return scipy.spatial.ConvexHull(flat, qhull_options="QJ").equations
-
-
-def _within(points: Array, plane: Plane, outline: Array, margin: float = 0.0) -> Array:
-    u, v = plane.axes @ (points - plane.point).T
-    inside = np.ones(len(points), bool)
-    for a, b, c in outline:
-        inside &= a * u + b * v <= margin - c
-    return inside
-
-
 def _default_gap(points: Array, support: Plane, outline: Array) -> float:
-    least = _WIDTH_SHARE * _width(support)
+    least = _WIDTH_SHARE * width(support)
     if len(points):  # Thinning removes copies, and bounds the work.
         points = on_grid(points, least / 4).centroids()
-    if len(points := points[_within(points, support, outline)]) < 2:
+    if len(points := points[within(points, support, outline)]) < 2:
         return least
     gaps = kd_tree(points).query(points[sample_rows(len(points), _SAMPLE)], [2])[0]
     return max(_SPACINGS * float(np.quantile(gaps, _COVERED)), least)

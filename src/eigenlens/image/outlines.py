@@ -14,7 +14,6 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial import ConvexHull
 from skimage.measure import find_contours
-from skimage.morphology import local_maxima, reconstruction
 from skimage.segmentation import watershed
 
 from eigenlens.core.typing import Array
@@ -30,6 +29,8 @@ _MOST_SEAMS = 0.2
 _NECK_SHARE = 0.7
 # A part with less than this share of the widest one's width is a tip or a flaw, and no object.
 _LEAST_WIDTH = 0.25
+# In heights of a peak: a reach that holds most caps, so that a heap takes linear time.
+_FIRST_WINDOW = 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,8 +87,32 @@ def parted(clump: Outline, cover: Array, brightness: Array) -> list[Outline]:
     # A seam comes in from the edge; a spot inside is none.
     outside = ndimage.binary_propagation(~mask, np.ones((3, 3)), lines | ~mask)
     relief = ndimage.gaussian_filter(ndimage.distance_transform_edt(~outside), 1)
-    # Reconstruction levels each peak that no neck sets off from a higher one.
-    peaks = local_maxima(reconstruction(_NECK_SHARE * relief, relief))
-    peaks &= relief > _LEAST_WIDTH * relief.max()
-    pieces = watershed(-relief, ndimage.label(peaks, np.ones((3, 3)))[0], 2, mask=mask)
+    pieces = watershed(-relief, _markers(relief), 2, mask=mask)
     return list(outlines(pieces, cover[box], corner)) or [clump]
+
+
+def _markers(relief: Array) -> Array:
+    """Numbers on the cap of each peak that a neck sets off from every higher one.
+
+    Morphological reconstruction gives the same, but sorts every pixel twice.
+    """
+    tops = (relief == ndimage.maximum_filter(relief, 3)) & (relief > _LEAST_WIDTH * relief.max())
+    markers, claimed = np.zeros(relief.shape, np.int32), np.zeros(relief.shape, bool)
+    for number, (y, x) in enumerate(np.argwhere(tops)[np.argsort(-relief[tops], kind="stable")], 1):
+        if not claimed[y, x]:
+            window, cap = _cap(relief, y, x, int(_FIRST_WINDOW * relief[y, x]) + 1)
+            if not claimed[window][cap].any():
+                markers[window][cap] = number
+            claimed[window] |= cap
+    return markers
+
+
+def _cap(relief: Array, y: int, x: int, reach: int) -> tuple[tuple[slice, slice], Array]:
+    """A window, and the part of it that joins this peak without passing a neck."""
+    top, left = max(y - reach, 0), max(x - reach, 0)
+    window = np.s_[top : y + reach + 1, left : x + reach + 1]
+    parts = ndimage.label(relief[window] >= _NECK_SHARE * relief[y, x], np.ones((3, 3)))[0]
+    cap = parts == parts[y - top, x - left]
+    if np.abs(np.argwhere(cap) - (y - top, x - left)).max() < reach:
+        return window, cap
+    return _cap(relief, y, x, 2 * reach)
