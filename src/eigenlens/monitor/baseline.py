@@ -102,8 +102,12 @@ class Smoothing(Saveable):
     def average(self, residuals: Array, distances: Array) -> Array:
         """The moving average of the capped residuals, which starts from the centre of ``mean``."""
         center = self.mean.center
-        shortened = np.sqrt(self.cap / np.maximum(distances, self.cap))[:, None]
-        return ewma(residuals[:, : len(center)] * shortened - center, self.weight) + center
+        average = residuals[:, : len(center)] - center
+        far = np.flatnonzero(distances > self.cap)
+        average[far] = (average[far] + center) * np.sqrt(self.cap / distances[far, None]) - center
+        average = ewma(average, self.weight)
+        average += center
+        return average
 
     def spread(self, distances: Array) -> Array:
         """The ``SPREAD`` chart. A row without a distance counts as a usual one."""
@@ -237,16 +241,19 @@ class Baseline(Saveable):
     ) -> tuple[Array, Nearest, Array, Array]:
         """The statistics, the nearest modes, the distances apart from trends, and the leverages."""
         filled, missing = self.whole.residuals(block)
-        statistics, lags = self.covariance.distances(filled), self.rule.lags
-        nearest = Nearest(np.zeros(len(block), int), statistics[DISTANCE], filled, missing)
+        lags = self.rule.lags
         if self.modes or sides is not None:
             sides = None if sides is None else np.tile(sides, lags + 1)
             nearest = nearest_mode(self.mixture, block, sides)
+            statistics = self.covariance.t2_and_spe(filled)
             statistics[DISTANCE] = nearest.distances
+        else:
+            statistics = self.covariance.distances(filled)
+            nearest = Nearest(np.zeros(len(block), int), statistics[DISTANCE], filled, missing)
         steady, leverage = nearest.distances.copy(), np.zeros(len(block))
         if self.drift is not None:
             for label, covariance in enumerate(self.steady_covariances):
-                own = nearest.labels == label
+                own = nearest.labels == label if len(self.modes) > 1 else slice(None)
                 steady[own] = covariance.mahalanobis(nearest.residuals[own])
             unknown, leverage = self.drift.doubts(levels)
             unknown = np.convolve(unknown, np.ones(lags + 1))[: len(block)] > 0

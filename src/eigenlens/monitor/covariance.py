@@ -70,13 +70,18 @@ class ShrunkCovariance(Saveable):
             statistics += outside[:, None] * self.weights[:, -1]
         return statistics.T
 
-    def _by_triangle(self, block: Array) -> Array:
-        """The same by a triangular root of the inverse covariance, skipping its zeros."""
+    def t2_and_spe(self, block: Array) -> Array:
+        """The same with a distance of zero, which takes only the kept components."""
         statistics = np.zeros((3, len(block)))
         kept = self.components[: self.k]
         scores = block @ kept.T
         statistics[T2] = np.square(scores) @ self.weights[T2, : self.k]
         statistics[SPE] = squared_residuals(block, kept, scores)
+        return statistics
+
+    def _by_triangle(self, block: Array) -> Array:
+        """The distance by a triangular root of the inverse covariance, skipping its zeros."""
+        statistics = self.t2_and_spe(block)
         for band in self._bands:
             whitened = block[:, -band.shape[1] :] @ band.T
             statistics[DISTANCE] += np.vecdot(whitened, whitened)

@@ -86,8 +86,9 @@ class Drift(Saveable):
     def last(self, levels: Array) -> Array:
         """For consecutive rows, each anchor's reading before; NaN if there is none."""
         now = levels[:, self.anchors]
-        last = np.full(now.shape, np.nan)
-        for back in range(1, LOOKBACK + 1):
+        last = np.empty_like(now)
+        last[:1], last[1:] = np.nan, now[:-1]
+        for back in range(2, LOOKBACK + 1) if np.isnan(now).any() else ():
             np.copyto(last[back:], now[:-back], where=np.isnan(last[back:]))
         return last
 
@@ -104,7 +105,10 @@ class Drift(Saveable):
             rest = levels - last @ self.slopes
             squares = ~np.isnan(rest) @ np.square(self.slopes.T)
             last[lost] = safe_divide(np.nan_to_num(rest) @ self.slopes.T, squares)[lost]
-        return np.asarray((levels - last @ self.slopes) * self.gain)
+        rest: Array = last @ -self.slopes
+        rest += levels
+        rest *= self.gain
+        return rest
 
     def doubts(self, levels: Array) -> tuple[Array, Array]:
         """The rows that show a trend whose change is unknown, and each row's leverage.

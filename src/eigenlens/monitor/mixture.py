@@ -56,7 +56,7 @@ class Mode(Saveable):
         the other cells predict, where ``sides`` is −1, and below where it is +1. They are given
         their conditional means, which leaves the distance of the other cells.
         """
-        residuals = block - self.center
+        residuals = block - self.center if self.center.any() else block
         free = np.isnan(residuals)
         if sides is not None:
             free |= residuals * sides < 0
