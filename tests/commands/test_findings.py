@@ -6,6 +6,7 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
+from scipy.signal import lfilter
 
 import eigenlens as el
 from tests.reference import with_spectrum
@@ -144,3 +145,17 @@ def test_the_label_of_a_leading_component_comes_before_a_closer_one_of_a_late_co
     assert '"dose"' in topics(analysis)["association"].text
     scores = next(iter(analysis.report.sections())).blocks[0]
     assert next(menu for menu in scores.menus if menu.key == "colour").options[0] == "dose"
+
+
+def test_a_large_unproven_effect_is_named_beside_a_slight_proven_one():
+    random = np.random.default_rng(0)
+    late = np.arange(400) >= 200
+    slow = lfilter([1], [1, -0.98], random.normal(size=400)) / 5
+    slow += 1.0 * late - np.where(late, slow[late].mean(), slow[~late].mean())
+    loadings = np.array([[1, 1, 1, 1], [1, -1, 1, -1]])
+    scores = np.c_[slow, 0.1 * (random.normal(size=400) + 0.6 * late)]
+    table = pd.DataFrame(scores @ loadings + 0.02 * random.normal(size=(400, 4)))
+    table = table.add_prefix("x").assign(origin=np.where(late, "west", "east"))
+    found = topics(el.analyze(table, quick=True))
+    assert "PC1 (" not in found["association"].text
+    assert 'The effect of "origin" on PC1' in found["no_association"].text

@@ -16,9 +16,9 @@ from eigenlens.study.significance import FEWEST_RANKED
 
 _MOST_ASSOCIATIONS, _MOST_CONFOUNDED = 4, 2
 _SYMBOLS = {"Pearson r": "r", "Spearman rho": "Spearman ρ", "eta squared": "η²"}
-# On a correlation's scale: below the first an effect is small (Cohen), and from the second on,
-# groups hold half of the component's variance.
-_SMALL, _SEPARATES = 0.3, 0.5**0.5
+# On a correlation's scale: below the first an effect is small, and from the second on large
+# (Cohen). From the third on, groups hold half of the component's variance.
+_SMALL, _LARGE, _SEPARATES = 0.3, 0.5, 0.5**0.5
 # The η² that a label of many small groups has by chance is stated from this size on.
 _CHANCE = 0.2
 
@@ -46,8 +46,9 @@ def association_findings(
     if len(more := variables[_MOST_ASSOCIATIONS:]):
         text = f"Also associated with a component, more weakly: {listed(more)}."
         yield Finding("association", text, value=len(more))
-    rest = tests[~tests["variable"].isin(variables)]
-    if len(rest):
+    # A label's largest effect may be unproven while a slight one passes.
+    largest = tests.drop_duplicates("variable")
+    if len(rest := tests[tests["variable"].isin(largest["variable"][largest["q_value"] >= RATE])]):
         yield from _unproven(rest, names[kept:], dependence.lag > 0, alone=not len(variables))
     yield from map(_confounded, _relevant_pairs(associations))
     if len(variables) and not associations.attrs["confounding"].technical:
@@ -104,7 +105,7 @@ def _unproven(
     first, smallest = rows.iloc[0], float(rows["q_value"].min())
     largest = f"{quoted(first['variable'])} on {_effects(rows.head(1), left_out)}"
     drift = "in a series, a label that changes slowly cannot be told from drift"
-    if serial and first["adjusted"] >= _SEPARATES**2:
+    if serial and first["adjusted"] >= _LARGE**2:
         text = f"The effect of {largest} is large, but not proven: {drift}."
         yield Finding("no_association", text, value=smallest)
     elif alone:
