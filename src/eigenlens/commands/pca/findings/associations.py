@@ -70,13 +70,14 @@ def further_confounding(associations: pd.DataFrame) -> list[str]:
 def labels_by_variance(associations: pd.DataFrame) -> list[Any]:
     """The labels, by the most variance that each explains in one component, beyond chance."""
     tests = _strongest_first(associations)
-    explained = tests["adjusted"] * tests["component"].map(tests.attrs["variances"])
+    explained = tests["adjusted"] * tests["component"].map(tests.attrs["variances"]).astype(float)
     return list(tests["variable"].iloc[np.argsort(-explained.to_numpy(), kind="stable")].unique())
 
 
 def _strongest_first(associations: pd.DataFrame) -> pd.DataFrame:
     """With the share that a label explains by ``chance``, and that ``adjusted`` for it."""
-    levels = associations["variable"].astype(str).map(associations.attrs["levels"])
+    counts = [associations.attrs["levels"].get(str(name)) for name in associations["variable"]]
+    levels = pd.Series(counts, associations.index, float)
     chance = (levels - 1).where(associations["kind"] == "unordered", 1) / (associations["n"] - 1)
     adjusted = (associations["strength"] ** 2 - chance) / (1 - chance)
     tests = associations.assign(levels=levels, chance=chance, adjusted=adjusted)
