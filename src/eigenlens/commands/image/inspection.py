@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from eigenlens.commands.excess import excess_finding
 from eigenlens.core.errors import InputError, UnsupportedRateWarning
 from eigenlens.core.typing import Array
 from eigenlens.core.wording import counted, listed, percent
@@ -101,17 +102,13 @@ def _check_report(
         "alarm_rate": len(alarms) / count,
         "expected_alarms": count * rate,
         "most_expected": most,
-        "excess": (excess := len(alarms) > most),
+        "excess": len(alarms) > most,
         "n_unreadable": len(faults),
         "by_class": {"label": {x: {"rows": n, "alarms": y, "rate": z} for x, n, y, z in classes}},
         "alarms": records.head(_MOST_LISTED).to_dict("records"),
     }
     size = f"{counted(len(alarms), 'alarm')} in {counted(count, 'photo')}"
-    text = (
-        f"{size}, beside {count * rate:.3g} expected at {percent(rate)}. Good photos would give "
-        f"up to {most:,}, so this is {'an' if excess else 'no'} excess."
-    )
-    findings = [Finding("alarms", text, "caution" if excess else "info", len(alarms))]
+    findings = [excess_finding(monitor.calibration_, len(alarms), count, "photo")]
     if len(faults):
         text = f"Unreadable, and counted as alarms: {listed(faults.index)}. {faults.iloc[0]}."
         findings.append(Finding("unreadable", text, "caution", len(faults)))
