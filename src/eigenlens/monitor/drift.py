@@ -105,10 +105,10 @@ class Drift(Saveable):
             rest = levels - last @ self.slopes
             squares = ~np.isnan(rest) @ np.square(self.slopes.T)
             last[lost] = safe_divide(np.nan_to_num(rest) @ self.slopes.T, squares)[lost]
-        rest: Array = last @ -self.slopes
+        rest = last @ -self.slopes
         rest += levels
         rest *= self.gain
-        return rest
+        return np.asarray(rest)
 
     def doubts(self, levels: Array) -> tuple[Array, Array]:
         """The rows that show a trend whose change is unknown, and each row's leverage.
