@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import asdict
 
+from eigenlens.commands.excess import excess_finding
 from eigenlens.commands.monitor.check import MOST_LISTED, CheckAccumulator
 from eigenlens.commands.monitor.describe import EVENT_HEADINGS, event_row, settings
 from eigenlens.commands.monitor.page import check_sections
 from eigenlens.core.errors import InputError
-from eigenlens.core.wording import counted, listed, percent, quoted
+from eigenlens.core.wording import counted, listed, quoted
 from eigenlens.monitor.events import OUTAGES, Event, longest
 from eigenlens.report.content import Finding, Grid, Report
 
@@ -53,7 +54,7 @@ def check_report(check: CheckAccumulator) -> Report:
         f"Check of {check.name}",
         ", ".join(sizes),
         summary,
-        list(_findings(check, outages, most)),
+        list(_findings(check, outages)),
         grids,
         check.notes,
         lambda: check_sections(check, events),
@@ -75,21 +76,15 @@ def _outage_sentence(event: Event, span: str) -> str:
     return f"{what} {span} ({counted(event.rows, 'row')}), so {event.kind}: {names}."
 
 
-def _findings(check: CheckAccumulator, outages: list[Event], most: int) -> Iterator[Finding]:
-    monitor, rate, excess = check.monitor, check.monitor.rule_.false_alarm, check.alarms > most
+def _findings(check: CheckAccumulator, outages: list[Event]) -> Iterator[Finding]:
+    monitor = check.monitor
     for event in longest(outages, _NAMED_OUTAGES):
         text = _outage_sentence(event, f"from {event.start} to {event.end}")
         yield Finding("outage", text, "caution", len(outages))
     if (more := len(outages) - _NAMED_OUTAGES) > 0:
         text = f"Sensors died or froze {more:,} more times, for less long."
         yield Finding("outage", text, "caution", len(outages))
-    expected = format(check.rows * rate, ",.1f" if check.rows * rate >= 1 else ".2g")
-    text = (
-        f"{counted(check.alarms, 'alarm')} in {counted(check.rows, 'row')} "
-        f"({check.alarms / check.rows:.1%}), beside {expected} expected at {percent(rate)}. "
-        f"Good rows would give up to {most:,}, so this is {'an' if excess else 'no'} excess."
-    )
-    yield Finding("alarms", text, "caution" if excess else "info", check.alarms)
+    yield excess_finding(monitor.calibration_, check.alarms, check.rows, "row")
     if check.causes:
         names = [quoted(x) if isinstance(x, str) else f"column {x}" for x in monitor.features_]
         leading = check.causes.most_common(_NAMED_CAUSES)
