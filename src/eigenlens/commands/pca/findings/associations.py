@@ -95,7 +95,9 @@ def _association(rows: pd.DataFrame, left_out: list[str]) -> str:
     else:
         text = f"{name} goes {weakly}with {_effects(rows, left_out)}."
     if first["kind"] == "unordered" and first["chance"] >= _CHANCE:
-        text += f" Its {first['levels']:,} groups would give η² = {first['chance']:.2f} by chance."
+        text += (
+            f" Its {first['levels']:,.0f} groups would give η² = {first['chance']:.2f} by chance."
+        )
     return text
 
 
