@@ -294,6 +294,7 @@ def test_text_as_people_save_it(tmp_path, text, encoding):
         ("1,2,3\n#DIV/0!,5,6\n", "line 2"),
         ("x,y,z\n1,5,2,5,3,5\n", "names 3 columns"),
         ("1 2\n3 4\n", "three numbers"),
+        ("A line of prose and no point\n", "three numbers"),
         ("3\n1 2 3\n4 5 6\n", "cut short"),
         ("1 9.5 8 7\n2 6.5 5 4\n3 3.5 2 1\n", "point numbers"),
         ("1,234 5,678 9\n2,345 6,789 1\n", "decimals or thousands"),

@@ -172,7 +172,7 @@ def _column_names(
             if words := [x for i, x in enumerate(given) if x in AXES and i not in numeric]:
                 raise InputError(f"the first point has no number for {listed(words)}; mend it")
             return given, []
-    if numeric[:3] != [0, 1, 2]:
+    if numeric[:3] != [0, 1, 2] or not len(values):
         raise _unclear("the first point does not begin with three numbers")
     counted = np.rint(values[0, 0]) + np.arange(len(values))
     if len(numeric) > 3 and len(values) > 2 and (values[:, 0] == counted).all():
