@@ -264,3 +264,12 @@ def test_in_a_notebooks_frame(open_page, tmp_path):
     page.get_by_role("searchbox").press("Enter")
     assert page.locator("[data-kind=sample] h2").inner_text() == "c"
     assert page.locator(f"{SCORES} .chosen circle").count() == 2
+
+
+def test_groups_are_named_when_the_first_drawing_is_the_last(open_page, shared_data, cli, tmp_path):
+    """No made-up table has been found that Plotly draws so."""
+    table, sheet = (shared_data / "six_views" / x for x in ("abundances.tsv", "samples.tsv"))
+    flags = "--samples-in-columns", "--preprocess", "log1p+iqr", "--quick", "--out", "out"
+    cli("analyze", table, "--metadata", sheet, *flags)
+    page = open_page(tmp_path / "out" / "report.html", viewport={"width": 1200, "height": 1400})
+    assert texts(page, f"{SCORES} .names text") == ["Control", "Mild", "Severe"]

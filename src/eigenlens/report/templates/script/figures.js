@@ -93,6 +93,8 @@ function listen(view) {
     drawLabels(view);
     markChosen(view);
   };
+  // Plotly may finish its first drawing before anything can listen.
+  decorate();
   plot.on("plotly_afterplot", decorate);
   plot.on("plotly_relayout", decorate);
   plot.on("plotly_click", ({ points: [point] }) => {
