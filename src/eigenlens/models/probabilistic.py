@@ -65,7 +65,8 @@ class ProbabilisticPCA(LinearModel):
         Whether cells are missing because they are low, as under a detection limit, and so are
         filled from the low end. ``"auto"`` decides from the data.
     tol : float
-        EM stops once a step changes the log-likelihood per observed cell by less than this.
+        EM stops once a step changes the log-likelihood per observed cell by less than this. A wide
+        table allows that for each column to a row, up to 100 times as much.
     max_iter : int
         The most passes of EM over the data.
 

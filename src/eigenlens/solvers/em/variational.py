@@ -14,9 +14,10 @@ from scipy.special import digamma, polygamma
 
 from eigenlens.core.linalg import descending_eigh, random_rows
 from eigenlens.core.progress import track
-from eigenlens.core.threads import single_blas
+from eigenlens.core.threads import run_all, single_blas
 from eigenlens.core.typing import Array
 from eigenlens.solvers.em.iteration import PROGRESS, Fit, Stopping, Sweep, held_sweep
+from eigenlens.sources import tiles
 from eigenlens.sources.missing import posterior_tile_size
 from eigenlens.sources.sampling import random_positions
 from eigenlens.stats.ppca import (
@@ -46,6 +47,9 @@ _TALL, _SETTLING_PASSES = 2, 4
 _MEAN_PRECISION = 0.01
 # A rough fit's tolerance, its fewest and most passes, and the cost that sets a limit between them.
 _ROUGH_TOLERANCE, _ROUGH_PASSES, _ROUGH_COST = 1e-4, (6, 40), 3e8
+# In a wide table the fills settle long before each column's noise does, so the tolerance grows
+# with the columns to a row, up to this factor.
+_WIDE_SLACK = 100
 # Below this many degrees of freedom, a variance says nothing.
 _LEAST_FREEDOM = 0.5
 
@@ -58,7 +62,7 @@ def fit_factors(block: Array, stopping: Stopping) -> Fit[PPCAParams]:
     count = min(_FIRST_FACTORS, most)
     sample = block[random_positions(len(block), max(_SEARCHED_CELLS // width, _SEARCHED_ROWS))]
     while True:
-        sweep = held_sweep(sample, ObservedCells.of, posterior_tile_size(width, count))
+        sweep = _held(sample, count)
         model = _with_more_factors(sample, model, count)
         allowed = min(stopping.most_passes - passes, _ROUGH_PASSES[1])
         fit = refine(sweep, model, Stopping(max(_ROUGH_TOLERANCE, stopping.tolerance), allowed))
@@ -69,7 +73,7 @@ def fit_factors(block: Array, stopping: Stopping) -> Fit[PPCAParams]:
             break
         count = min(2 * count, most)
     if len(sample) < len(block):
-        sweep = held_sweep(block, ObservedCells.of, posterior_tile_size(width, model.depth))
+        sweep = _held(block, model.depth)
     fit = refine(sweep, model, stopping._replace(most_passes=stopping.most_passes - passes))
     return replace(fit, passes=passes + fit.passes)
 
@@ -81,10 +85,9 @@ def rough_fit(block: Array, k: int) -> Fit[PPCAParams]:
     # The work of one step, in about nanoseconds: products, then small inverses.
     cost = rows * width * (12 + k * k / 6) + (rows + width) * (k + 1) ** 2 * 2 * min(k + 1, 24)
     passes = np.clip(_ROUGH_COST / cost, *_ROUGH_PASSES)
-    sweep = held_sweep(block, ObservedCells.of, posterior_tile_size(width, k))
     start = _with_more_factors(block, _no_factors(block), k)
     with single_blas():
-        return refine(sweep, start, Stopping(_ROUGH_TOLERANCE, int(passes)))
+        return refine(_held(block, k), start, Stopping(_ROUGH_TOLERANCE, int(passes)))
 
 
 def refine(sweep: Sweep, model: PPCAParams, stopping: Stopping) -> Fit[PPCAParams]:
@@ -93,16 +96,17 @@ def refine(sweep: Sweep, model: PPCAParams, stopping: Stopping) -> Fit[PPCAParam
         lambda x: (len(x.values), x.observed.sum(axis=0), np.square(x.values).sum(axis=0))
     )
     before, last, gain, passes = model, -np.inf, np.inf, 0
+    tolerance = stopping.tolerance * np.clip(len(counts) / rows, 1, _WIDE_SLACK)
     for _ in track(range(stopping.most_passes), PROGRESS):
         before, passes = model, passes + 1
         model, likelihood = _step(sweep, model, rows, counts, squares)
         if passes > _SETTLING_PASSES and rows > _TALL * len(counts):
             model = _above_noise(model, counts / rows, rows)
         gain, last = abs(likelihood - last) / max(counts.sum(), 1), likelihood
-        if gain < stopping.tolerance:
+        if gain < tolerance:
             break
     old, new = (np.square(x.weights).sum(axis=0) + x.noise for x in (before, model))
-    return Fit(model, passes, bool(gain < stopping.tolerance), float(np.abs(old / new - 1).max()))
+    return Fit(model, passes, bool(gain < tolerance), float(np.abs(old / new - 1).max()))
 
 
 def moderated(variances: Array, freedom: Array) -> Array:
@@ -124,6 +128,12 @@ def moderated(variances: Array, freedom: Array) -> Array:
     weights = 1 / (errors + between)
     common = weights @ logs / weights.sum()
     return np.exp(common + between * weights * (logs - common))
+
+
+def _held(block: Array, k: int) -> Sweep:
+    """A tile gives each column a triangle of sums, so it needs more rows than that has entries."""
+    rows = max(posterior_tile_size(block.shape[1], k), (k + 1) ** 2)
+    return held_sweep(block, ObservedCells.of, rows)
 
 
 def _above_noise(model: PPCAParams, seen: Array, rows: float) -> PPCAParams:
@@ -181,12 +191,20 @@ def _step(
     # Each column is a Bayesian regression on the coordinates of the rows that have it.
     prior = np.mean(np.square(model.weights) + model.uncertainty, axis=1)
     ridge = np.append(1 / prior, _MEAN_PRECISION)[:, None] * model.noise
-    normal = unpacked(by_column, k + 1)
-    normal[diagonal, diagonal] += ridge
-    inverse = inverted(normal)[0]
-    solved = np.einsum("abj,bj->aj", inverse, cross)
+    solved, spent = np.empty_like(cross), np.empty(len(counts))
+
+    def regress(columns: slice) -> None:
+        """Each column's sums give way to the triangle of their inverse."""
+        normal = unpacked(by_column[:, columns], k + 1)
+        normal[diagonal, diagonal] += ridge[:, columns]
+        inverse = inverted(normal)[0]
+        solved[:, columns] = np.einsum("abj,bj->aj", inverse, cross[:, columns])
+        spent[columns] = k + 1 - np.einsum("aaj,aj->j", inverse, ridge[:, columns])
+        by_column[:, columns] = inverse[first, second]
+
+    run_all(regress, tiles.spans(len(counts), posterior_tile_size(1, k + 1)))
     residual = squares - np.einsum("aj,aj->j", solved, cross + ridge * solved)
-    freedom = counts - (k + 1) + np.einsum("aaj,aj->j", inverse, ridge)
+    freedom = counts - spent
     floor = NOISE_FLOOR * (squares.sum() / max(counts.sum(), 1) or 1.0)
     noise = np.maximum(moderated(np.maximum(residual / freedom, floor), freedom), floor)
 
@@ -194,12 +212,11 @@ def _step(
     shift = moments[:k, k]
     spreads, axes = descending_eigh(moments[:k, :k] - np.outer(shift, shift))
     root = axes * np.sqrt(spreads)[:, None]
-    covariances = inverse[:k, :k] * model.noise
-    second_moments = solved[:k] @ solved[:k].T + covariances.sum(axis=2)
+    second_moments = solved[:k] @ solved[:k].T + unpacked(by_column @ model.noise, k + 1)[:k, :k]
     turn = descending_eigh(root @ second_moments @ root.T)[1] @ root
-    weights = turn @ solved[:k]
-    turned = (turn @ covariances.reshape(k, k * len(noise))).reshape(covariances.shape)
-    uncertainty = np.einsum("abj,ab->aj", turned, turn)
+    weights, padded = turn @ solved[:k], np.c_[turn, np.zeros(k)]
+    pairs = padded[:, first] * padded[:, second] * np.where(first == second, 1, 2)
+    uncertainty = pairs @ by_column * model.noise
     alive = np.square(weights).sum(axis=1) > _DEAD * uncertainty.sum(axis=1)
     mean = solved[k] + shift @ solved[:k]
     return PPCAParams(mean, weights[alive], noise, uncertainty[alive]), float(likelihood)
