@@ -116,3 +116,15 @@ def test_the_report_recommends_the_method_and_the_command_runs_it(cli):
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_estimator_checks(estimator, check):
     check(estimator)
+
+
+@pytest.mark.parametrize("width", [2, 6], ids=["mostly indicators", "mostly numbers"])
+def test_an_unknown_level_scores_as_the_mean_of_the_known_ones(width):
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame(random.normal(size=(60, width))).add_prefix("x")
+    frame["site"] = np.tile(list("abc"), 20)
+    model = el.MixedPCA(3).fit(frame)
+    known = [np.asarray(model.transform(frame.assign(site=level))) for level in "abc"]
+    with pytest.warns(UserWarning, match="unknown"):
+        unknown = model.transform(frame.assign(site="d"))
+    np.testing.assert_allclose(unknown, np.mean(known, axis=0), atol=1e-12)

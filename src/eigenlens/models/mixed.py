@@ -180,17 +180,20 @@ def _encoded(source: Source | None, codes: list[Array], frequencies: Mapping[str
     numbers = np.empty((len(codes[0]), 0)) if source is None else source.preprocessed()
     if not codes:
         return numbers
-    columns = [(np.zeros(1, int), cells, 1) for cells in numbers.T]
+    # Numbers that outnumber the indicators are cheaper in a dense table.
+    dense = numbers.shape[1] > sum(map(len, frequencies.values()))
+    inside = numbers[:, :0] if dense else numbers
+    columns = [(np.zeros(1, int), cells, 1) for cells in inside.T]
     for places, counts in zip(codes, frequencies.values(), strict=True):
         columns.append(
             (np.maximum(places, 0), _weights(counts)[places] * (places >= 0), len(counts))
         )
     encoded = design(columns, len(numbers))
-    if all(places.min() >= 0 for places in codes):
-        return encoded
-    # A row with an unknown level takes the mean of each indicator.
-    means = [sparse.csr_array(numbers.shape)]
-    for places, counts in zip(codes, frequencies.values(), strict=True):
-        mean = sparse.csr_array([_weights(counts) * counts / counts.sum()])
-        means.append(sparse.csr_array((places < 0)[:, None].astype(float)) @ mean)
-    return encoded + sparse.hstack(means, format="csr")
+    if any(places.min() < 0 for places in codes):
+        # A row with an unknown level takes the mean of each indicator.
+        means = [sparse.csr_array(inside.shape)]
+        for places, counts in zip(codes, frequencies.values(), strict=True):
+            mean = sparse.csr_array([_weights(counts) * counts / counts.sum()])
+            means.append(sparse.csr_array((places < 0)[:, None].astype(float)) @ mean)
+        encoded += sparse.hstack(means, format="csr")
+    return np.hstack([numbers, encoded.toarray()]) if dense else encoded
