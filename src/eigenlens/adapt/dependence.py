@@ -9,9 +9,8 @@ from eigenlens.core.errors import InputError
 from eigenlens.core.linalg import safe_divide
 from eigenlens.core.parameters import check_int
 from eigenlens.core.typing import Array
-from eigenlens.sources.dependence import group_codes, replicate_codes
+from eigenlens.sources.dependence import group_codes, has_dated_rows, replicate_codes
 from eigenlens.sources.source import Source
-from eigenlens.sources.stamps import is_dated
 from eigenlens.stats.autocorrelation import middle_stretch
 from eigenlens.stats.dependence import series_lag
 
@@ -59,7 +58,7 @@ def dependent_units(pair: tuple[Source, Source], groups: Any, block: Block) -> l
     lags = np.array([_lags(cells) for cells in stretches])
     if 0 < lags[:, 0].max() <= _SORTED_LAG and _sorted_alike(stretches):
         lags[:, 0] = 0
-    dated = [x.index is not None and is_dated(x.index[middle_stretch(x.shape)]) for x in pair]
+    dated = [has_dated_rows(domain) for domain in pair]
     lags[dated, 0] = lags[dated, 1]
     lengths = np.clip(BLOCK_LAGS * lags, 1, max(rows // _ENOUGH_BLOCKS, 1))
     if block != "auto":

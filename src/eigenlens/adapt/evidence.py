@@ -228,9 +228,11 @@ def _weights_under_shift(source: Array, partitions: list[Array], target: Array) 
     source, target = source - source.mean(axis=0), target - target.mean(axis=0)
     directions, found, spread = unit_rows(source), [], target.var(axis=0).sum() or 1
     products = np.float32(target[:_TESTED_ROWS] @ directions.T)
+    squared_lengths = np.vecdot(source, source)[:, None]
+    least_change = _VOTE_ERROR * (1 - 1 / partitions[0].shape[1])
     for members in partitions:
         shares, means = members.mean(axis=0), class_means(source, members)
-        squares = np.vecdot(source, source) @ members / members.sum(axis=0)
+        squares = class_means(squared_lengths, members)[:, 0]
         voters = min(_VOTERS, len(source) // len(shares))
         for _ in range(_ROUNDS):
             centre = shares @ means
@@ -240,7 +242,7 @@ def _weights_under_shift(source: Array, partitions: list[Array], target: Array) 
             before, shares = shares, members[nearest].mean(axis=(0, 1))
             if np.abs(shares - before).sum() < _SETTLED:
                 break
-        weights = _weights(members, shares, _VOTE_ERROR * (1 - 1 / partitions[0].shape[1]))
+        weights = _weights(members, shares, least_change)
         if weights is not None and shares.max() <= _COLLAPSE:
             found.append((weights, _chamfer(source - weights @ source, target)))
     if not found:

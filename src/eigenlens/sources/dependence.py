@@ -33,9 +33,13 @@ def row_dependence(source: Source, groups: Data | None = None, dated: bool = Fal
     source = learn_steps(source)
     if (replicates := replicate_codes(source)) is not None:
         return Dependence(replicates)
-    stretch = middle_stretch(source.shape)
-    dated = dated or (source.index is not None and is_dated(source.index[stretch]))
-    return Dependence(lag=series_lag(_cells(source, stretch), dated))
+    cells = _cells(source, middle_stretch(source.shape))
+    return Dependence(lag=series_lag(cells, dated or has_dated_rows(source)))
+
+
+def has_dated_rows(source: Source) -> bool:
+    """Whether the IDs are time stamps in order, in the stretch that a lag is read from."""
+    return source.index is not None and is_dated(source.index[middle_stretch(source.shape)])
 
 
 def replicate_codes(source: Source) -> Array | None:

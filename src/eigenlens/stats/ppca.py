@@ -183,7 +183,8 @@ def inverted(stack: Array) -> tuple[Array, Array]:
     log_determinants = np.empty(count)
     for start in range(0, count, lines):
         piece = stack[:, :, start : start + lines]
-        root = np.zeros(piece.shape)  # The inverse of Cholesky's factor, which replaces ``piece``.
+        # Cholesky's factor overwrites ``piece``, and ``root`` becomes the factor's inverse.
+        root = np.zeros(piece.shape)
         for j in range(size):
             piece[j:, j] -= np.einsum("abi,bi->ai", piece[j:, :j], piece[j, :j])
             root[j, j] = 1 / np.sqrt(piece[j, j])

@@ -214,13 +214,10 @@ def _fit_completion(source: Source, stopping: Stopping, censored: Censored) -> F
 
     enough = len(block) == rows or counts[columns].min() >= _ENOUGH_VALUES
     with single_blas():
-        normal = gaussian.looks_normal(block)
         # A full covariance needs more values in every column than there are columns.
-        values_per_column = counts[columns].min() / len(columns)
-        few_missing = len(columns) - counts[columns].sum() / len(block) <= _FEW_MISSING
-        ample = values_per_column * rows / len(block) >= _AMPLE_VALUES and few_missing
-        full = values_per_column > 1 and len(columns) <= MOST_COLUMNS
-        full &= not normal or len(columns) < _FACTOR_WIDTH or ample
+        possible = len(columns) < counts[columns].min() and len(columns) <= MOST_COLUMNS
+        bent = possible and not gaussian.looks_normal(block)
+        full = bent or (possible and _full_beats_factors(counts[columns], len(block), rows))
         fit: Any
         if full:
             form = IncompleteRows.of, tiles.tile_size(2 * len(columns), 8)
@@ -241,7 +238,15 @@ def _fit_completion(source: Source, stopping: Stopping, censored: Censored) -> F
                 floor = np.where(least >= 0, (_LEAST_SHARE * least - levels) / units, -np.inf)
                 limits = replace(limits, floor=np.fmin(floor, limits.limit))
         model: Any = fit.model
-        if full and not normal and limits is None:
+        if bent and limits is None:
             model = gaussian.fit_mixture(block, model)
     completion = replace(completion, model=model, limits=limits, nonnegative=nonnegative)
     return Fit(completion, fit.passes, fit.converged, fit.change)
+
+
+def _full_beats_factors(counts: Array, sampled: int, rows: int) -> bool:
+    """For normal columns that have ``counts`` values in a sample of the ``rows``."""
+    width = len(counts)
+    ample = counts.min() / width * rows / sampled >= _AMPLE_VALUES
+    few_missing = width - counts.sum() / sampled <= _FEW_MISSING
+    return bool(width < _FACTOR_WIDTH or (ample and few_missing))
