@@ -133,6 +133,29 @@ def test_half_the_cells_missing_hides_no_clear_component():
         assert el.choose_k(X).k == 3
 
 
+def test_missing_cells_make_no_component_of_noise():
+    random = np.random.default_rng(0)
+    tables = np.where(random.random((60, 300, 6)) < 0.5, np.nan, random.normal(size=(60, 300, 6)))
+    found = [el.choose_k(X, preprocess="standardize").k > 0 for X in tables]
+    assert sum(found) <= 7  # A test at 5% gives more once in a hundred times.
+
+
+def test_a_wide_table_shows_its_component_through_three_cells_in_ten():
+    random = np.random.default_rng(0)
+    for _ in range(5):
+        X = random.normal(size=(16, 400)) + np.outer([-0.9, 0.9] * 8, random.normal(size=400))
+        X[random.random(X.shape) < 0.7] = np.nan
+        assert el.choose_k(X[:, ~np.isnan(X).all(axis=0)], preprocess="standardize").k == 1
+
+
+def test_a_small_incomplete_table_keeps_its_component():
+    random = np.random.default_rng(0)
+    for _ in range(10):
+        X = random.normal(size=(20, 8)) + np.tile([[-1], [1]], (10, 1))
+        X[:, 1:][random.random((20, 7)) < 0.4] = np.nan
+        assert el.ProbabilisticPCA(preprocess="standardize").fit(X).n_components_ == 1
+
+
 def test_pca_with_automatic_k_still_refuses_missing_cells():
     X = planted(30, 5, [9])
     X[3, 1] = np.nan

@@ -17,7 +17,6 @@ from eigenlens.frames.kinds import labelled
 from eigenlens.models.linear import LinearModel, empty_rows
 from eigenlens.selection.evidence import Evidence
 from eigenlens.selection.factors import count_factors
-from eigenlens.selection.spectra import noise_edge
 from eigenlens.solvers.decompose import decompose
 from eigenlens.solvers.em.iteration import MOST_PASSES, TOLERANCE, Stopping
 from eigenlens.solvers.em.solve import NO_NOISE, Censored, ExpectedTable, solve_em
@@ -58,7 +57,8 @@ class ProbabilisticPCA(LinearModel):
     ----------
     n_components : int, float, "auto" or None
         A count; a share of the variance; those that help to predict cells; or all. With missing
-        cells in the training data, the count changes neither the fills nor any component.
+        cells in the training data, "auto" keeps those worth reading, and the count changes neither
+        the fills nor any component.
     preprocess : str
         As for ``PCA``. The recipe is learnt from the observed cells.
     censored : "auto" or bool
@@ -248,8 +248,6 @@ def _factor_count(expected: ExpectedTable, seen: float) -> int:
         return int(root.shape[1])
     # A factor's weight rests on the rows that have its column, and a covariance needs two columns.
     rows = source.shape[0] * seen ** (1 if isinstance(model, PPCAParams) else 2)
-    if count := count_factors(root, False, rows := max(rows, 2.0)).count:
-        return count
-    # BIC is strict, and one weak component may still stand above the noise.
-    first = np.linalg.norm(root / np.linalg.norm(root, axis=0), 2) ** 2
-    return int(first > noise_edge(rows, root.shape[1]))
+    # BIC is strict, so a table is not called noise until parallel analysis agrees.
+    count = count_factors(root, False, max(rows, 2.0)).count
+    return count or Evidence.of(source, quick=True).recommended().k

@@ -18,7 +18,7 @@ from eigenlens.selection import sample
 from eigenlens.selection.cross_validation import FEWEST_ROWS, Curve, cross_validate
 from eigenlens.selection.factors import Factors, count_factors
 from eigenlens.selection.rules import count_above, permutation_baseline
-from eigenlens.selection.spectra import NULL_SHARE, short_gram
+from eigenlens.selection.spectra import NULL_SHARE, squared_singular_values
 from eigenlens.sources.dependence import row_dependence
 from eigenlens.sources.learning import learn
 from eigenlens.sources.source import Source
@@ -173,7 +173,7 @@ class Evidence:
     @cached_property
     def squares(self) -> Array:
         """The squared singular values above rounding, descending."""
-        squares = np.linalg.eigvalsh(short_gram(self.factors.table))[::-1]
+        squares = squared_singular_values(self.factors.table)
         return squares[squares > NULL_SHARE * squares.max(initial=0)]
 
     @property
@@ -204,19 +204,30 @@ class Evidence:
     @cached_property
     def _equal_rows_k(self) -> int:
         """Parallel analysis of the rows' spatial signs, which all have one length."""
-        table = self.factors.table
+        seen = ~np.isnan(self.sample.values)
+        table, counts = np.nan_to_num(self.sample.values), seen.sum(axis=1)
+
+        def inverse_lengths() -> Array:
+            return np.sqrt(safe_divide(counts, np.vecdot(table, table)))
+
         for _ in range(_MEDIAN_STEPS if self.sample.centers else 0):
-            weights = safe_divide(np.ones(len(table)), np.linalg.norm(table, axis=1))
-            table = table - weights @ table / weights.sum()
-        table = safe_divide(table, np.linalg.norm(table, axis=1, keepdims=True))
-        levels = permutation_baseline(table, FEWEST_PERMUTATIONS, self._random(4))
-        return count_above(np.linalg.eigvalsh(short_gram(table))[::-1], levels)
+            weights = inverse_lengths()
+            table -= safe_divide(weights @ table, weights @ seen) * seen
+        signs = np.where(seen, table * inverse_lengths()[:, None], np.nan)
+        levels = permutation_baseline(signs, FEWEST_PERMUTATIONS, self._random(4))
+        return count_above(squared_singular_values(signs), levels)
 
     def _null_levels(self, circular: bool) -> Array:
         if not self.testable:
             return self.squares
-        table, random = self.factors.table, self._random(2)
-        return permutation_baseline(table, self.permutations, random, circular)
+        values, count = self.sample.values, len(self.squares)
+        levels = permutation_baseline(values, self.permutations, self._random(2), circular)
+        if np.isfinite(values.sum()):
+            return levels
+        # Cells drawn from a fitted model repeat its chance correlations, so the test is made on the
+        # observed cells alone. Each level then keeps its ratio to the value that it tests.
+        tested = squared_singular_values(values)[:count]
+        return levels[:count] * self.squares / np.maximum(tested, NULL_SHARE * tested[0])
 
     @cached_property
     def curve(self) -> Curve | None:

@@ -7,6 +7,7 @@ from scipy.special import gammaln
 from eigenlens.core.threads import ordered_map
 from eigenlens.core.typing import Array
 from eigenlens.selection.spectra import noise_quantiles
+from eigenlens.sources.tiles import spans
 
 # The baseline is the level that unrelated columns stay below this often.
 _LEVEL = 0.95
@@ -22,20 +23,37 @@ def permutation_baseline(
     """Parallel analysis: for each squared singular value, the level that unrelated columns reach.
 
     Each column is permuted on its own (Buja and Eyuboglu), which keeps its variance and its tails,
-    or shifted circularly, which also keeps its autocorrelation.
+    or shifted circularly, which also keeps its autocorrelation. Missing cells stay in place, as 0.
     """
     rows, width = table.shape
-    unit = np.abs(table).max()
-    columns = table.T / unit
+    unit = np.nanmax(np.abs(table))
+    columns, every = table.T / unit, np.arange(width)
+    seen = columns == columns
     # Any rotation of a shuffled column is a uniformly random permutation of it, and costs a copy.
     twice = np.empty((width, 2 * rows), np.float32)
-    twice[:, :rows] = twice[:, rows:] = columns if circular else random.permuted(columns, axis=1)
-    rotations = sliding_window_view(twice, rows, axis=1)
-    shifts = random.integers(rows, size=(permutations, width))
+    columns = columns if circular else random.permuted(columns, axis=1)
+    if complete := seen.all():
+        twice[:, :rows] = twice[:, rows:] = columns
+        rotations = sliding_window_view(twice, rows, axis=1)
+        shifts = random.integers(rows, size=(permutations, width))
+    else:
+        counts = seen.sum(axis=1)
+        cycles = (counts.cumsum() - counts)[:, None] + np.arange(2 * rows) % counts[:, None]
+        twice[:] = columns[columns == columns][cycles]
+        places = seen.cumsum(axis=1) + 2 * rows * every[:, None]
+        shifts = random.integers(counts, size=(permutations, width))
     batches = np.array_split(shifts, min(permutations, -(-shifts.size * rows // _PIECE_CELLS)))
 
+    def gram(batch: Array, span: slice) -> Array:
+        if complete:
+            piece = rotations[every, batch, span]
+        else:
+            piece = twice.take(batch[..., None] + places[:, span]) * seen[:, span]
+        return np.asarray(piece.mT @ piece if rows < width else piece @ piece.mT, np.float64)
+
     def spectra(batch: Array) -> Array:
-        return np.linalg.eigvalsh(_grams(rotations, batch))[:, ::-1]
+        pieces = spans(rows, max(_PIECE_CELLS // width, 4 * width))
+        return np.linalg.eigvalsh(sum(gram(batch, span) for span in pieces))[:, ::-1]
 
     permuted = ordered_map(spectra, batches, "Permuting the columns")
     levels = np.quantile(np.vstack(permuted), _LEVEL, axis=0, method="weibull")
@@ -46,21 +64,6 @@ def count_above(squares: Array, baseline: Array) -> int:
     """The components before the first that fails to beat the baseline."""
     beats = squares > baseline[: len(squares)]
     return int(np.append(beats, False).argmin())
-
-
-def _grams(rotations: Array, shifts: Array) -> Array:
-    """The smaller Gram matrix of the permuted table, for each row of ``shifts``."""
-    width, _, rows = rotations.shape
-    every = np.arange(width)
-    if rows < width:
-        permuted = rotations[every, shifts]
-        return (permuted.mT @ permuted).astype(np.float64)
-    grams = np.zeros((len(shifts), width, width))
-    tile_size = max(_PIECE_CELLS // width, 4 * width)
-    for start in range(0, rows, tile_size):
-        piece = rotations[every, shifts, start : start + tile_size]
-        grams += piece @ piece.mT
-    return grams
 
 
 def elbow_k(variances: Array) -> int:

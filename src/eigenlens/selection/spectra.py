@@ -13,9 +13,11 @@ _TRACY_WIDOM = 2.02
 _GRID = 2000
 
 
-def short_gram(table: Array) -> Array:
-    """The smaller of the table's two Gram matrices."""
-    return table.T @ table if table.shape[0] >= table.shape[1] else table @ table.T
+def squared_singular_values(table: Array) -> Array:
+    """Descending, from the smaller Gram matrix. A missing cell counts as 0."""
+    table = np.where(table == table, table, 0) if np.isnan(table.sum()) else table
+    gram = table.T @ table if table.shape[0] >= table.shape[1] else table @ table.T
+    return np.linalg.eigvalsh(gram)[::-1]
 
 
 def compact(table: Array) -> Array:
