@@ -77,6 +77,13 @@ def test_cells_missing_at_random_are_not_taken_for_low(shape, seed):
     assert el.ProbabilisticPCA(2).fit(X).censored_features_ == []
 
 
+def test_changes_that_a_panels_first_year_lacks_are_not_taken_for_low():
+    levels = table(100, 15, 2)[1] + 50
+    changes = np.diff(levels, axis=0, prepend=np.nan)[:, :10]
+    changes[::2] = np.nan
+    assert el.ProbabilisticPCA(2).fit(np.c_[levels, changes]).censored_features_ == []
+
+
 def test_the_report_names_the_limit():
     findings = el.analyze(pd.DataFrame(intensities(0)[0]).add_prefix("p"), quick=True).findings
     assert "detection_limit" in [finding.topic for finding in findings]

@@ -23,6 +23,8 @@ from eigenlens.stats.ppca import NOISE_FLOOR, PPCAParams
 _CLEAR = 3.5
 # A few columns cannot show a clear trend, so one limit for all is tried beyond this many.
 _WORTH_TRYING = 1.0
+# Two columns lack the same rows by design if chance gives such a pair in this share of tables.
+_COINCIDENCE = 0.01
 # The limits are fitted on about this many cells, but on no fewer rows.
 _CELLS, _FEWEST_ROWS = 100_000, 200
 # Observed cells are predicted from the other columns in this many turns.
@@ -45,7 +47,8 @@ def find_limits(
     """
     sample = block[random_positions(len(block), max(_CELLS // block.shape[1], _FEWEST_ROWS))]
     shares = (blank := np.isnan(sample)).mean(axis=0)
-    by_level = _level_sign(levels, shares, len(sample))
+    apart = ~_missing_by_design(blank)
+    by_level = _level_sign(levels[apart], shares[apart], len(sample))
     # How far each column's fills lie above its observed mean, which is 0, in standard errors.
     fills = model.conditional_mean(sample) * blank
     errors = np.sqrt(safe_divide(np.square(fills).sum(axis=0), 1 - shares))
@@ -77,11 +80,24 @@ def find_limits(
     return replace(own, censored=censored) if censored.any() else None
 
 
+def _missing_by_design(blank: Array) -> Array:
+    """The columns that lack just the same rows as another, where chance would never do that.
+
+    A skipped block of questions does so, or the changes in a panel's first year. A limit does not.
+    """
+    (rows, width), shares = blank.shape, blank.mean(axis=0)
+    _, pattern, counts = np.unique(np.packbits(blank.T, axis=1), False, True, True, axis=0)
+    log_chance = rows * np.log(shares**2 + (1 - shares) ** 2)
+    return np.asarray((counts[pattern] > 1) & (log_chance < np.log(_COINCIDENCE / width**2)))
+
+
 def _level_sign(levels: Array, shares: Array, rows: int) -> float:
     """The correlation of the missing share with the level's rank, in standard errors.
 
     It is 0 if the shares differ by no more than chance.
     """
+    if not shares.any():
+        return 0.0
     chance = shares.mean() * (1 - shares.mean()) / rows
     if not shares.var() > chance * (1 + _CLEAR * np.sqrt(2 / len(shares))):
         return 0.0
