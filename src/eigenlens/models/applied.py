@@ -16,7 +16,7 @@ from eigenlens.models.base import Model
 from eigenlens.models.linear import AffineModel, LinearModel
 from eigenlens.sources import products
 from eigenlens.sources.checks import checked
-from eigenlens.sources.missing import find_missing, posterior_tile_size
+from eigenlens.sources.missing import completion_tile_size, find_missing
 from eigenlens.sources.source import Source
 from eigenlens.stats.completion import Completion
 
@@ -59,7 +59,7 @@ class AppliedModel:
     @property
     def tile_size(self) -> int:
         """Rows per tile for work that fills missing cells."""
-        return posterior_tile_size(self.source.shape[1], self.completion.model.depth)
+        return completion_tile_size(self.source, self.completion)
 
     @cached_property
     def filled(self) -> Callable[[Array], Array]:

@@ -17,7 +17,7 @@ from eigenlens.export.stages import Linear, Project, Scale, Stage
 from eigenlens.models.base import AffineMixin
 from eigenlens.models.encoder_decoder import BlockMap, EncoderDecoder, times_matrix
 from eigenlens.sources import products, tiles
-from eigenlens.sources.missing import find_missing, posterior_tile_size
+from eigenlens.sources.missing import completion_tile_size, find_missing
 from eigenlens.sources.source import Source, TileMap
 from eigenlens.stats.completion import Completion
 from eigenlens.stats.covariance import SpikedCovariance
@@ -291,7 +291,7 @@ class LinearModel(AffineModel):
 
     def _tile_size(self, source: Source) -> int:
         if source.missing:
-            return posterior_tile_size(self.n_features_in_, self._completion().model.depth)
+            return completion_tile_size(source, self._completion())
         return super()._tile_size(source)
 
     def _covariance(self) -> SpikedCovariance:

@@ -7,7 +7,12 @@ from eigenlens.sources import tiles
 from eigenlens.sources.checks import raise_for_bad_cells
 from eigenlens.sources.learning import learn_steps
 from eigenlens.sources.source import Source
+from eigenlens.stats.completion import Completion
+from eigenlens.stats.ppca import PPCAParams
 from eigenlens.stats.steps import mending_count
+
+# Most rows lack about this share of the cells that the emptiest row does.
+_TYPICAL_SIDE = 0.25
 
 
 def count_missing_and_lowest(source: Source) -> tuple[Array, float]:
@@ -40,6 +45,14 @@ def posterior_tile_size(width: int, k: int) -> int:
     return tiles.tile_size(max(width, k * k) * 2, 8, tiles.PRODUCT_TILE)
 
 
+def completion_tile_size(source: Source, completion: Completion) -> int:
+    """The same for a completion. Under a mixture, a row's systems are of its missing cells."""
+    if isinstance(model := completion.model, PPCAParams):
+        return posterior_tile_size(source.width, model.depth)
+    side = np.sqrt(len(model.weights)) * (source.most_missing or source.width)
+    return posterior_tile_size(source.width, int(side * _TYPICAL_SIDE) + 2)
+
+
 def find_missing(source: Source) -> tuple[Source, Array]:
     """The source with ``missing`` set to whether it has NaN cells, and their count in each row.
 
@@ -48,7 +61,8 @@ def find_missing(source: Source) -> tuple[Source, Array]:
     that the recipe's own steps fill or drop are counted, but leave the source complete.
     """
     counts = source.map(lambda tile, _: _count(tile), (), np.int64, source.product_tile_size())
-    marked = source.with_(missing=bool(counts.any()))
+    most = int(counts.max(initial=0))
+    marked = source.with_(missing=most > 0, most_missing=most)
     if not marked.missing:
         return marked, counts
     marked = learn_steps(marked)

@@ -65,6 +65,8 @@ class Source:
     weights: Array | None = None
     #: Whether NaN marks a missing cell, rather than an error.
     missing = False
+    #: The most missing cells in any row, once they have been counted.
+    most_missing: int | None = None
     names: Sequence[str] | None = None
     index: Any = None
     #: Cells per row that take part in a product; None when all do.

@@ -150,11 +150,6 @@ class GaussianMixture(Saveable):
     def shared_rows(self, shared: Array) -> Array:
         return gram_root(shared)
 
-    @property
-    def depth(self) -> int:
-        """About the side of the system that each row solves."""
-        return int(np.sqrt(len(self.weights)) * self.means.shape[1] / 4) + 2
-
     def _filled(self, block: Array, given: Conditional) -> Array:
         weights = given.responsibilities
         expected = np.einsum("ci,cij->ij", weights, given.deviations) + weights.T @ self.means

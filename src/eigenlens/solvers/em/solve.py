@@ -22,7 +22,7 @@ from eigenlens.solvers.em.iteration import Fit, Stopping, Sweep, held_sweep
 from eigenlens.solvers.em.limits import find_limits
 from eigenlens.solvers.refine import scaled_root, solved
 from eigenlens.sources import learning, tiles
-from eigenlens.sources.missing import posterior_tile_size
+from eigenlens.sources.missing import completion_tile_size, posterior_tile_size
 from eigenlens.sources.open import open_source
 from eigenlens.sources.sampling import random_positions, take
 from eigenlens.sources.source import Source
@@ -88,7 +88,7 @@ class ExpectedTable:
 
         parts, (sums, unseen, shared, *scatter) = source.reduce_tiles(
             measure,
-            posterior_tile_size(width, completion.model.depth),
+            completion_tile_size(source, completion),
             lambda first, later: (first[0] + later[0], tiles.add(first[1], later[1])),
         )
         mean = sums / count * source.recipe.centers
