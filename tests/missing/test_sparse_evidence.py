@@ -84,6 +84,27 @@ def test_changes_that_a_panels_first_year_lacks_are_not_taken_for_low():
     assert el.ProbabilisticPCA(2).fit(np.c_[levels, changes]).censored_features_ == []
 
 
+def test_popular_items_that_rate_a_little_higher_show_no_limit():
+    random = np.random.default_rng(0)
+    quality = random.normal(size=1500)
+    ratings = 3.5 + 0.5 * quality + random.normal(size=(150, 1500))
+    seen = 0.2 * np.exp(0.1 * quality + 0.4 * random.normal(size=1500))
+    X = np.where(random.random(ratings.shape) < seen, ratings, np.nan)
+    assert el.ProbabilisticPCA(2).fit(X).censored_features_ == []
+
+
+def test_columns_with_one_large_cell_take_no_factor_from_the_rest():
+    """As the pixels at the border of handwritten digits are."""
+    random = np.random.default_rng(0)
+    signal = random.normal(size=(200, 12)) @ random.normal(size=(12, 100))
+    spikes = np.repeat(np.eye(200, 15), 4, axis=1) * random.uniform(1, 5, 60)
+    truth = np.c_[signal + random.normal(size=signal.shape), spikes]
+    hidden = random.random(truth.shape) < 0.2
+    X = np.where(hidden, np.nan, truth)
+    errors = (el.ProbabilisticPCA().fit(X).impute(X) - truth)[:, :100][hidden[:, :100]]
+    assert errors.std() < 1.3  # The noise is 1, and the columns' means err by 3.6.
+
+
 def test_the_report_names_the_limit():
     findings = el.analyze(pd.DataFrame(intensities(0)[0]).add_prefix("p"), quick=True).findings
     assert "detection_limit" in [finding.topic for finding in findings]

@@ -21,6 +21,8 @@ from eigenlens.stats.ppca import NOISE_FLOOR, PPCAParams
 
 # A sign counts beyond this many standard errors, which chance gives once in four thousand times.
 _CLEAR = 3.5
+# A weaker correlation has other causes, as when good films are rated more often.
+_LEAST_TREND = 0.4
 # A few columns cannot show a clear trend, so one limit for all is tried beyond this many.
 _WORTH_TRYING = 1.0
 # Two columns lack the same rows by design if chance gives such a pair in this share of tables.
@@ -94,7 +96,7 @@ def _missing_by_design(blank: Array) -> Array:
 def _level_sign(levels: Array, shares: Array, rows: int) -> float:
     """The correlation of the missing share with the level's rank, in standard errors.
 
-    It is 0 if the shares differ by no more than chance.
+    It is 0 if the shares differ by no more than chance, or fall only weakly with the level.
     """
     if not shares.any():
         return 0.0
@@ -103,6 +105,8 @@ def _level_sign(levels: Array, shares: Array, rows: int) -> float:
         return 0.0
     ranks, shares = np.argsort(np.argsort(levels)) - (len(levels) - 1) / 2, shares - shares.mean()
     link = float(safe_divide(ranks @ shares, float(np.sqrt((ranks @ ranks) * (shares @ shares)))))
+    if link > -_LEAST_TREND:
+        return 0.0
     return float(np.arctanh(0.999 * link) * np.sqrt(max(len(levels) - 3, 0)))
 
 

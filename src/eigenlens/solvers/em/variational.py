@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from scipy.special import digamma, polygamma
 
-from eigenlens.core.linalg import descending_eigh, random_rows
+from eigenlens.core.linalg import descending_eigh, random_rows, safe_divide
 from eigenlens.core.progress import track
 from eigenlens.core.threads import run_all, single_blas
 from eigenlens.core.typing import Array
@@ -92,14 +92,20 @@ def rough_fit(block: Array, k: int) -> Fit[PPCAParams]:
 
 def refine(sweep: Sweep, model: PPCAParams, stopping: Stopping) -> Fit[PPCAParams]:
     """Iterate from a model, over the rows of a sweep."""
-    rows, counts, squares = sweep(
-        lambda x: (len(x.values), x.observed.sum(axis=0), np.square(x.values).sum(axis=0))
-    )
+
+    def sums(cells: ObservedCells) -> tuple[Any, ...]:
+        squares = np.square(cells.values)
+        powers = cells.observed, squares, np.square(squares)
+        return len(squares), *(power.sum(axis=0) for power in powers)
+
+    rows, counts, squares, fourths = sweep(sums)
+    # One over the number of cells that hold a column's variance.
+    concentration = safe_divide(fourths, np.square(squares))
     before, last, gain, passes = model, -np.inf, np.inf, 0
     tolerance = stopping.tolerance * np.clip(len(counts) / rows, 1, _WIDE_SLACK)
     for _ in track(range(stopping.most_passes), PROGRESS):
         before, passes = model, passes + 1
-        model, likelihood = _step(sweep, model, rows, counts, squares)
+        model, likelihood = _step(sweep, model, rows, counts, squares, concentration)
         if passes > _SETTLING_PASSES and rows > _TALL * len(counts):
             model = _above_noise(model, counts / rows, rows)
         gain, last = abs(likelihood - last) / max(counts.sum(), 1), likelihood
@@ -172,7 +178,12 @@ def _with_more_factors(block: Array, model: PPCAParams, count: int) -> PPCAParam
 
 
 def _step(
-    sweep: Sweep, model: PPCAParams, rows: float, counts: Array, squares: Array
+    sweep: Sweep,
+    model: PPCAParams,
+    rows: float,
+    counts: Array,
+    squares: Array,
+    concentration: Array,
 ) -> tuple[PPCAParams, float]:
     """The next model, and the log-likelihood of this one."""
     k = model.depth
@@ -207,6 +218,8 @@ def _step(
     freedom = counts - spent
     floor = NOISE_FLOOR * (squares.sum() / max(counts.sum(), 1) or 1.0)
     noise = np.maximum(moderated(np.maximum(residual / freedom, floor), freedom), floor)
+    # A column that is a few large cells can be fitted exactly, and would take a factor (Heywood).
+    noise = np.maximum(noise, np.median(noise) * concentration)
 
     moments = unpacked(overall / rows, k + 1)
     shift = moments[:k, k]
