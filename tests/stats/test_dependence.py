@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.cluster.hierarchy import leaves_list, linkage
 from scipy.signal import lfilter
 
 import eigenlens as el
@@ -46,6 +47,20 @@ def test_rows_sorted_by_size_within_classes_are_no_series():
     size = np.concatenate([np.sort(random.normal(size=50)) for _ in range(4)])
     X = size[:, None] + 0.3 * random.normal(size=(200, 4))
     assert series_lag(np.c_[np.tile(np.arange(50), 4), size, X]) == 0
+
+
+def test_a_wide_table_in_the_order_of_its_dendrogram_is_no_series():
+    random = np.random.default_rng(0)
+    classes, kinds = random.normal(size=(12, 300)), random.normal(size=(36, 300))
+    X = classes.repeat(9, axis=0) + kinds.repeat(3, axis=0) + random.normal(size=(108, 300))
+    X = X[leaves_list(linkage(X, "average"))]
+    assert series_lag(X) == 0
+    assert series_lag(X, dated=True) > 0
+
+
+@pytest.mark.parametrize("correlation", [0.4, 0.6, 0.95])
+def test_a_wide_series_is_one_however_short_its_memory(correlation):
+    assert series_lag(series(np.random.default_rng(0), (108, 300), correlation)) > 0
 
 
 def test_the_effective_rows_of_two_ar1_series():

@@ -24,6 +24,11 @@ _FUNCTION_SHARE = 0.02
 
 _KEY_DEGREE = 3
 
+# From this many columns on, no ordering of independent rows gives them a longer lag than this.
+_WIDE, _SERIATED_LAG = 100, 5
+# Such an ordering joins unrelated rows, with a cosine under the first, at this share of its steps.
+_UNRELATED, _JOINS = 0.1, 0.05
+
 
 def middle_stretch(shape: tuple[int, int]) -> slice:
     """The rows of a table from which its order is judged."""
@@ -74,6 +79,18 @@ def is_time_series(cells: Array) -> bool:
         together.sum() > _SIGNIFICANT_Z * np.sqrt(len(together))
         or (singly.sum(axis=0) > standard_error + _SIGNIFICANT_Z * np.sqrt(len(singly))).any()
     )
+
+
+def is_seriated(cells: Array) -> bool:
+    """Whether a wide table's rows may be in the order of a dendrogram, or of many small classes.
+
+    These drift apart like a short series, but the chain breaks where one cluster meets the next.
+    """
+    if cells.shape[1] < max(len(cells), _WIDE) or decorrelation_lag(cells) > _SERIATED_LAG:
+        return False
+    lengths = np.linalg.norm(cells, axis=1)
+    unrelated = np.vecdot(cells[1:], cells[:-1]) < _UNRELATED * lengths[1:] * lengths[:-1]
+    return bool(unrelated.mean() >= _JOINS)
 
 
 def exceedance_dependence(scores: Array) -> float:

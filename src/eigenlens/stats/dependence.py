@@ -12,6 +12,7 @@ from eigenlens.stats.autocorrelation import (
     decorrelation_lag,
     detrended,
     is_autocorrelated,
+    is_seriated,
     is_time_series,
     sorted_column,
 )
@@ -101,7 +102,8 @@ def series_lag(stretch: Array, dated: bool = False) -> int:
     cells = _standardised(stretch)
     if not (cells.size and is_autocorrelated(cells) and (dated or is_time_series(cells))):
         return 0
-    return 0 if not dated and _merely_sorted(cells) else decorrelation_lag(cells)
+    ordered = not dated and (is_seriated(cells) or _merely_sorted(cells))
+    return 0 if ordered else decorrelation_lag(cells)
 
 
 def _merely_sorted(cells: Array) -> bool:
