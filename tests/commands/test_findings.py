@@ -159,3 +159,14 @@ def test_a_large_unproven_effect_is_named_beside_a_slight_proven_one():
     found = topics(el.analyze(table, quick=True))
     assert "PC1 (" not in found["association"].text
     assert 'The effect of "origin" on PC1' in found["no_association"].text
+
+
+@pytest.mark.parametrize("method", ["pca", "sparse"])
+def test_nothing_is_said_twice(method):
+    random = np.random.default_rng(0)
+    units = random.normal(size=(60, 2)) @ random.normal(size=(2, 8)) + random.normal(size=(60, 8))
+    frame = pd.DataFrame(units.repeat(3, axis=0) + 0.01 * random.normal(size=(180, 8)) + 20)
+    frame = frame.add_prefix("x").assign(diet=np.repeat(list("ab") * 30, 3), room="one")
+    analysis = el.analyze(frame, method=method)
+    said = " ".join([*analysis.notes, *map(str, analysis.findings)])
+    assert said.count("near-identical") == said.count("being constant") == 1

@@ -74,7 +74,7 @@ def associate(
     joined = join_sheet(metadata, source.index, source.shape[0])
     frame, notes = joined.frame, joined.notes
     dependence = row_dependence(source, groups_in(frame, groups))
-    if dependence.description:
+    if groups is None and dependence.description:
         notes.append(f"{dependence.description}.")
     affordable = _MOST_WORK // max(source.shape[1] * frame.shape[1], 1)
     rows = random_positions(len(frame), min(max(affordable, _FEWEST_ROWS), MOST_ROWS))

@@ -22,12 +22,7 @@ from eigenlens.stats.recipe import Recipe
 from eigenlens.study.associate import groups_in
 from eigenlens.study.effects import EFFECT_NAMES, MOST_ROWS, effects
 from eigenlens.study.stability.refit import Refits, Refitter
-from eigenlens.study.stability.resamples import (
-    Resamples,
-    draw_resamples,
-    fit_for_resampling,
-    fit_notes,
-)
+from eigenlens.study.stability.resamples import draw_resamples, fit_for_resampling, fit_notes
 
 # Every resample ranks and tests the scores of all its rows, so fewer of them take part.
 _MOST_RESAMPLED_ROWS = 5000
@@ -147,7 +142,11 @@ def compare_routes(
     if variables and n_resamples != 0 and len(fits) > 1:
         codes = row_dependence(source, groups).units(source.shape[0])
         drawn = draw_resamples(fits[0], 1, codes, n_resamples, random_state, _MOST_RESAMPLED_ROWS)
-        each = [_deviations(fit, replace(drawn, share=1.0), variables, notes) for fit in fits]
+        each = []
+        for fit in fits:
+            refitter = Refitter(fit, 1, replace(drawn, share=1.0))
+            notes += refitter.row_notes * (fit is fits[0]) + refitter.scale_notes
+            each.append(_deviations(refitter, variables))
         # Axes and effects move together, so both are scaled here to the rows that were compared.
         share = 1 if fits[0].source.missing else drawn.share * len(codes) / len(rows)
         deviations = np.stack(each, axis=-1) * np.sqrt(min(share, 1))
@@ -166,7 +165,7 @@ def compare_routes(
         k,
         len(deviations),
         level,
-        list(dict.fromkeys(notes)),
+        notes,
     )
 
 
@@ -190,12 +189,9 @@ def _concentration(fit: AppliedModel) -> dict[str, Any]:
     }
 
 
-def _deviations(
-    fit: AppliedModel, drawn: Resamples, variables: list[Variable], notes: list[str]
-) -> Array:
+def _deviations(refitter: Refitter, variables: list[Variable]) -> Array:
     """How PC1's effects move in each resample, shape (resamples, variables)."""
-    refitter = Refitter(fit, 1, drawn)
-    notes += refitter.notes
+    drawn = refitter.drawn
     sampled = [variable.take(drawn.rows) for variable in variables]
 
     def measure(coefficients: Array, weights: Array | None) -> Array:
@@ -205,7 +201,7 @@ def _deviations(
     def digest(refits: Refits) -> Array:
         return measure(refits.axes[:, 0] * refits.gains, refits.counts[:, drawn.units])
 
-    with refitter.each(digest, f"Resampling {fit.model.recipe_}") as batches:
+    with refitter.each(digest, f"Resampling {refitter.recipe}") as batches:
         resampled = np.concatenate(list(batches))
     return (resampled - measure(refitter.axes[:1], None)) / np.sqrt(refitter.observed.mean())
 

@@ -151,15 +151,13 @@ def analysis_of(request: Request, before: Before | None = None) -> Analysis:
         "associations": None if tests is None else tests.to_dict("records"),
     }
     title = {"pca": "PCA", "autoencoder": "Autoencoder"}.get(module, f"{module.title()} PCA")
-    notes = [*fit.notes, *([] if tests is None else tests.attrs["notes"])]
-    notes = [note for note in notes if not any(x.text.startswith(note) for x in fit.findings)]
     report = Report(
         title=f"{title} of {table.name}",
         subtitle=_subtitle(shape, settings),
         summary={**summary, **fit.summary},
         findings=fit.findings,
         grids=[_variance_grid(variance, _CODES if fit.variances else "")],
-        notes=[*table.notes, *dict.fromkeys(notes)],
+        notes=[*table.notes, *fit.notes, *([] if tests is None else tests.attrs["notes"])],
         sections=sections,
         leading=_LEADING,
     )
@@ -183,8 +181,10 @@ def _as_variant(
         findings.append(Finding("not_converged", text, "caution", model.n_iter_))
     if hasattr(model, "loadings_"):
         findings += driver_findings(model, loadings.index, int(loadings.any().cumprod().sum()))
+    said = tests is not None and dependence.description
     return replace(
         fit,
+        notes=[*fit.notes, f"{said}. The tests allow for that."] if said else fit.notes,
         findings=[*findings, *association_findings(tests, model.n_components_, dependence)],
         summary={"converged": model.converged_, **fit.summary},
         sections=lambda page: [

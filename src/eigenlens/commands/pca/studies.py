@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
+from warnings import catch_warnings
 
 import numpy as np
 import pandas as pd
@@ -111,9 +112,11 @@ def run_studies(table: Table, settings: Settings, scan: ScannedTable | None = No
             steady = stability(values, studied, recipe, groups=groups, model=model)
             notes += steady.notes
     if studied and values.shape[1] > 1:
-        with _optional("The comparison of scalings", notes):
+        # Its notes repeat those of the other studies, and its warnings are not of this model.
+        with _optional("The comparison of scalings", notes), catch_warnings(action="ignore"):
             routes = _routes(table, settings, model, lowest, groups, resample)
-            notes += routes.notes
+            if len(values) > _MOST_ROUTE_ROWS:
+                notes.append(f"Scalings were compared on a random {_MOST_ROUTE_ROWS:,} rows.")
     tested = reading.scores.iloc[:, :studied]
     if table.labels.shape[1]:
         tested = _with_later_scores(tested, model, values, len(choice.variances))
@@ -221,14 +224,12 @@ def _routes(
     elif lowest >= 0 and not settings.adjust:
         # Most columns of a sparse table have no IQR.
         recipes.append("log1p+center" if is_sparse(values) else "log1p+iqr")
-    rows, notes = random_positions(len(values), _MOST_ROUTE_ROWS), []
-    if len(rows) < len(values):
-        notes.append(f"Scalings were compared on a random {len(rows):,} rows.")
+    if len(rows := random_positions(len(values), _MOST_ROUTE_ROWS)) < len(values):
         values, labels, groups = values.iloc[rows], labels.iloc[rows], groups.take(rows)
     named = {recipe: recipe for recipe in recipes}
     if model.n_samples_ == len(values) and model.n_components_ > 1:
         named[str(own)] = model
-    routes = compare_routes(
+    return compare_routes(
         values,
         named,
         labels if labels.shape[1] else None,
@@ -236,7 +237,6 @@ def _routes(
         groups=groups,
         n_resamples=None if resample else 0,
     )
-    return replace(routes, notes=notes + routes.notes)
 
 
 def _fitted(

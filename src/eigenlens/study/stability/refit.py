@@ -31,7 +31,6 @@ from eigenlens.study.stability.resamples import (
     Resamples,
     axes_needed,
     fit_for_resampling,
-    fit_notes,
 )
 
 Result = TypeVar("Result")
@@ -53,8 +52,8 @@ _CONSTANT_ROUNDINGS = 100
 # The slope of a column's quantile function is measured this far either side of a quartile.
 _QUARTILES, _SLOPE_SPAN = np.array([0.25, 0.75]), 0.1
 _APPROXIMATE_SCALES = {
-    "iqr": "Each resample's IQRs come from its counts around the table's quartiles.",
-    "range": "The columns' ranges were kept as they are in the whole table.",
+    "iqr": "each resample's IQRs come from its counts around the table's quartiles",
+    "range": "the columns' ranges were kept as they are in the whole table",
 }
 
 
@@ -83,7 +82,7 @@ class Refitter:
     def __init__(self, fit: AppliedModel, k: int, drawn: Resamples) -> None:
         source, self.leading, unit = fit.source, fit, fit.source.unit
         values, self.observed = _sampled_rows(fit, drawn.rows, k)
-        self.notes = _notes(fit, len(values), 1 - self.observed.mean())
+        self.row_notes = _row_notes(fit, len(values), 1 - self.observed.mean())
         self.recipe, self.centers = source.recipe, source.recipe.centers
         if source.missing:
             # Only the filled rows have axes beyond the model's, and they bring their own error.
@@ -105,8 +104,8 @@ class Refitter:
         else:
             self.squares = values * values if self.recipe.scales else None
         self.sorts = values.size <= _SORTED_CELLS
-        if not self.sorts and self.recipe.scaling in _APPROXIMATE_SCALES:
-            self.notes.append(_APPROXIMATE_SCALES[self.recipe.scaling])
+        rough = None if self.sorts else _APPROXIMATE_SCALES.get(self.recipe.scaling)
+        self.scale_notes = [f'Under "{self.recipe}", {rough}.'] if rough else []
         with np.errstate(all="ignore"):
             self.unmoved = self._apply(np.ones_like(drawn.counts[:1]))[0]
 
@@ -260,8 +259,8 @@ def _with_spare_axes(fit: AppliedModel, count: int) -> tuple[Array, Array]:
     return variances, axes
 
 
-def _notes(fit: AppliedModel, sampled: int, missing: float) -> list[str]:
-    notes = fit_notes(fit)
+def _row_notes(fit: AppliedModel, sampled: int, missing: float) -> list[str]:
+    notes = []
     if sampled < (rows := fit.source.shape[0]):
         outcome = "so the errors are those of a table that size"
         if not fit.source.missing:

@@ -14,7 +14,7 @@ from eigenlens.sources.dependence import row_dependence
 from eigenlens.sources.open import open_source
 from eigenlens.stats.recipe import Recipe
 from eigenlens.study.stability.bootstrap import Bootstrap
-from eigenlens.study.stability.resamples import draw_resamples, fit_for_resampling
+from eigenlens.study.stability.resamples import draw_resamples, fit_for_resampling, fit_notes
 
 # Fewer resamples cannot estimate a spread.
 _FEWEST_RESAMPLES = 3
@@ -128,7 +128,8 @@ def stability(
     drawn, units = draw_resamples(fit, k, codes, n_resamples, random_state), int(codes.max()) + 1
     bootstrap = Bootstrap(fit, k, drawn, grouped=units < rows)
 
-    notes = [f"{dependence.description}."] * bool(dependence.description) + bootstrap.refitter.notes
+    notes = [f"{dependence.description}."] if groups is None and dependence.description else []
+    notes += fit_notes(fit) + bootstrap.refitter.row_notes + bootstrap.refitter.scale_notes
     if units < rows:
         whole = "blocks of consecutive ones" if dependence.lag else "whole groups"
         notes.append(f"Rows were resampled in {units:,} {whole}.")
