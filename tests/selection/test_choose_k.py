@@ -56,6 +56,16 @@ def test_awkward_noise_holds_no_component(noise):
     assert [el.choose_k(X, "standardize", quick=True).k for X in tables].count(0) >= 9
 
 
+def test_a_component_of_two_variables_counts_beside_a_clear_factor():
+    random = np.random.default_rng(0)
+    factors = random.normal(size=(60, 2))[:, [0, 0, 0, 0, 0, 1, 1]]
+    choice = el.choose_k(
+        factors + random.normal(size=(60, 7)) * np.r_[[0.3] * 5, 0.8, 0.8], "standardize"
+    )
+    assert choice.by_method["factor analysis BIC"] == 1
+    assert (choice.k, choice.rule) == (2, "parallel analysis")
+
+
 def test_a_gross_outlier_does_not_hide_the_components():
     X = planted(200, 20, [40, 25, 15])
     X[0] += 300 * np.random.default_rng(1).standard_normal(20)

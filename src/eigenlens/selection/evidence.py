@@ -1,8 +1,8 @@
 """The rule that recommends k. Each piece of evidence is computed only if it is asked for.
 
-Parallel analysis decides, unless factor analysis finds factors that end in a clear drop to the
-noise. Parallel analysis cannot see weak components beside a strong one; factor analysis counts ever
-more of them where the variances tail off.
+Parallel analysis decides, unless factor analysis finds as many factors or more that end in a clear
+drop to the noise. Parallel analysis cannot see weak components beside a strong one; factor analysis
+misses those of two variables, and counts ever more of them where the variances tail off.
 """
 
 from dataclasses import dataclass, replace
@@ -96,18 +96,26 @@ class Evidence:
         if not self.sample.values.size:
             return Verdict(0, RANK, "No column varies, so there is no component.")
         if not self.testable:
-            return Verdict(1, RANK, "The table is too small for a test, so one component is kept.")
+            few = "A single variable" if self.sample.values.shape[1] == 1 else "So small a table"
+            return Verdict(1, RANK, f"{few} allows no test, so one component is kept.")
         count, ending = self.factors.count, self.factors.ending
         if ending == "exact":
             return Verdict(count, RANK, f"The data has rank {count}, and no noise beyond it.")
-        by_bic = f"Factor analysis (BIC) finds {counted(count, 'component')}"
-        if ending == "clear":
-            return Verdict(count, BIC, f"{by_bic}, followed by a clear drop to the noise.")
-        rows, width = self.sample.values.shape
+        # Derived columns would pass for components, and one below the mean is not worth permuting.
+        more = not self.factors.derived and (self.squares[count:] > self.squares.mean()).any()
+        if ending != "clear" or (more and self._by_permutation.k > count):
+            return self._by_permutation
+        found = f"Factor analysis (BIC) finds {counted(count, 'component')}"
+        return Verdict(count, BIC, f"{found}, followed by a clear drop to the noise.")
+
+    @cached_property
+    def _by_permutation(self) -> Verdict:
+        count, (rows, width) = self.factors.count, self.sample.values.shape
         if width > rows and count < self.horn_k and (k := self._equal_rows_k) < self.horn_k:
-            reason = "on so wide a table, Horn's method also counts unequal noise among samples"
+            reason = "with more variables than independent samples, Horn's method counts too many"
             if k <= count:
-                return Verdict(count, BIC, f"{by_bic}; {reason}.")
+                found = f"Factor analysis (BIC) finds {counted(count, 'component')}"
+                return Verdict(count, BIC, f"{found}; {reason}.")
             kept = counted(k, "component")
             return Verdict(
                 k, HORN, f"Parallel analysis of equal-sized samples keeps {kept}; {reason}."
