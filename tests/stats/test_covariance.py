@@ -30,8 +30,6 @@ def test_the_model_is_its_matrix(rank, seed):
     assert_allclose(model.precision.diagonal, precision.diagonal())
     assert_allclose(model.log_density(rows), stats.multivariate_normal(cov=matrix).logpdf(rows))
     assert_allclose(model.marginal(np.array([0, 2])).matrix, matrix[::2, ::2][:2, :2], atol=1e-12)
-    errors = rows @ precision / precision.diagonal()
-    assert_allclose(model.leave_one_out_error(rows, rows @ model.components.T), np.sum(errors**2))
 
 
 @given(st.integers(1, WIDTH), st.integers(1, WIDTH - 1), st.integers(0, 99))

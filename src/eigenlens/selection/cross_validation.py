@@ -15,7 +15,6 @@ from eigenlens.core.progress import track
 from eigenlens.core.threads import ordered_map
 from eigenlens.core.typing import Array
 from eigenlens.selection.spectra import compact, left_pairs
-from eigenlens.stats.covariance import SpikedCovariance
 from eigenlens.stats.ppca import NOISE_FLOOR
 
 #: Smaller tables cannot spare any rows.
@@ -30,6 +29,8 @@ _LARGEST_TIE = 0.01
 _MOST = 100
 # Below this many columns, a fold takes less time than handing it to a thread.
 _THREADED_WIDTH = 500
+# A small fold is predicted by several k at once, up to this many cells.
+_BATCH_CELLS = 10_000
 
 
 class Curve(NamedTuple):
@@ -48,13 +49,17 @@ def cross_validate(values: Array, centers: bool, guess: int, random: np.random.G
     parts = min(int(np.clip(_FOLD_CELLS // values.size, *_FOLD_RANGE)), rows)
     folds = _row_folds(values, random.permutation(rows), parts, centers)
     each = ordered_map if width >= _THREADED_WIDTH else map
-    by_count, best = [], 0
-    for k in range(min(rows * (parts - 1) // parts - 2, width - 1, _MOST) + 1):
-        by_count.append(list(each(methodcaller("squared_error", k), folds)))
+    counts = np.arange(min(rows * (parts - 1) // parts - 2, width - 1, _MOST) + 1)
+    by_count: list[Array] = []
+    batch, best = max(_BATCH_CELLS // folds[0].rows.size, 1), 0
+    for k in counts.tolist():
+        if k == len(by_count):
+            by_fold = each(methodcaller("squared_errors", counts[k : k + batch]), folds)
+            by_count.extend(np.column_stack(list(by_fold)))
         best = k if sum(by_count[k]) < sum(by_count[best]) else best
         if k >= max(best + best // 4 + _PATIENCE, guess + _PATIENCE, _FIRST_LOOK):
             break
-    errors = np.array(by_count) * (parts / values.size)
+    errors = np.array(by_count[: k + 1]) * (parts / values.size)
     excess = errors - errors[best]
     standard_error = excess.std(axis=1, ddof=1) / np.sqrt(parts)
     standard_error = np.minimum(standard_error, _LARGEST_TIE * errors[best].mean())
@@ -75,26 +80,36 @@ class _Fold:
     def scores(self) -> Array:
         return self.rows @ self.components[:_MOST].T
 
-    def squared_error(self, k: int) -> float:
-        """The error of predicting each held-out cell from the rest of its row, by k components."""
-        width = self.rows.shape[1]
-        variances = self.variances[:k]
-        noise = max((self.total - variances.sum()) / (width - k), NOISE_FLOOR * self.total / width)
-        model = SpikedCovariance(self.components[:k], np.maximum(variances, noise), noise)
-        return model.leave_one_out_error(self.rows, self.scores[:, :k])
+    def squared_errors(self, counts: Array) -> Array:
+        """The error of predicting each cell from the rest of its row, by each of these counts.
+
+        A cell's error is ``(P x)ⱼ / Pⱼⱼ``, with P the precision of the probabilistic PCA.
+        """
+        width, most = self.rows.shape[1], counts[-1]
+        variances, components = self.variances[:most], self.components[:most]
+        kept = np.arange(len(variances)) < counts[:, None]
+        noise = (self.total - kept @ variances) / (width - counts)
+        noise = np.maximum(noise, NOISE_FLOOR * self.total / width)[:, None]
+        explained = kept * np.maximum(1 - noise / variances, 0)
+        residuals = (self.scores[:, :most] * explained[:, None]) @ components
+        residuals -= self.rows
+        diagonals = 1 - explained @ np.square(components)
+        return np.vecdot(np.einsum("kij,kij->kj", residuals, residuals), diagonals**-2)
 
 
 def _row_folds(values: Array, order: Array, parts: int, centers: bool) -> list[_Fold]:
     """Errors are quadratic in ``[1, row]``, so each fold is first reduced to p + 1 such rows."""
     members = [values[np.sort(order[fold::parts])] for fold in range(parts)]
     cores = [compact(np.column_stack([np.ones(len(rows)), rows])) for rows in members]
+    owners, stacked = np.repeat(range(parts), [len(core) for core in cores]), np.vstack(cores)
     folds, whole = [], values.sum(axis=0)
+    del cores
     for fold in track(range(parts), "Cross-validating", parts):
         count = len(values) - len(members[fold])
         mean = centers * (whole - members[fold].sum(axis=0)) / count
-        pieces = [core[:, 1:] - core[:, :1] * mean for core in cores]
-        held_out = pieces.pop(fold)
-        training = np.vstack(pieces) / np.sqrt(count)
+        centred = stacked[:, 1:] - stacked[:, :1] * mean
+        held_out, training = centred[owners == fold], centred[owners != fold]
+        training /= np.sqrt(count)
         folds.append(_Fold(held_out, *_leading(training), float(np.vdot(training, training))))
     return folds
 

@@ -82,17 +82,6 @@ class SpikedCovariance:
             constant += (self.width - len(self.variances)) * np.log(2 * np.pi * self.noise)
         return -(self.mahalanobis(block) + constant) / 2
 
-    def leave_one_out_error(self, block: Array, scores: Array) -> float:
-        """The summed squared error of predicting each cell from the rest of its row.
-
-        A cell's error is ``(P x)ⱼ / Pⱼⱼ``, with P the precision. ``scores`` are those of ``block``.
-        """
-        explained = 1 - self.noise / self.variances
-        residuals = (scores * explained) @ self.components
-        residuals -= block
-        diagonal = 1 - explained @ np.square(self.components)
-        return float(np.einsum("ij,ij->j", residuals, residuals) @ diagonal**-2)
-
     def marginal(self, columns: Array) -> "SpikedCovariance":
         factor = self.components[:, columns] * np.sqrt(self.variances - self.noise)[:, None]
         _, singular, components = np.linalg.svd(factor, full_matrices=False)

@@ -59,5 +59,5 @@ def kurtosis(vectors: Array) -> Array:
 
 def membership(codes: Array) -> sparse.csr_array:
     """A row per sample and a column per group that occurs, with a 1 for its own."""
-    groups = np.unique(codes, return_inverse=True)[1]
-    return sparse.csr_array((np.ones(len(groups)), (np.arange(len(groups)), groups)))
+    (levels, groups), rows = np.unique(codes, return_inverse=True), len(codes)
+    return sparse.csr_array((np.ones(rows), groups, np.arange(rows + 1)), (rows, len(levels)))

@@ -1,6 +1,7 @@
 """Testing a variable against scores, in rows that are independent, grouped or in series."""
 
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -150,16 +151,22 @@ def permanova(variable: Variable, scores: Array, dependence: Dependence) -> Perm
     if dependence.lag:
         orders = (places + 1 + random.permutation(len(places) - 1)[:count, None]) % len(places)
     elif groups is None:
-        orders = random.permuted(np.tile(places, (count, 1)), axis=1)
+        orders = _permutations(len(places), count)
     else:
         orders = np.argsort(groups + random.random((count, len(places))), axis=1)
         orders = orders[:, np.argsort(np.argsort(groups))]
     basis = orthonormal_rows((design - design.mean(axis=0)).T)
-    explained = np.square(basis @ outcomes[np.vstack([places, orders])]).sum(axis=(1, 2))
-    p_value = permutation_p_value(explained)
+    fewer, more = sorted((basis, outcomes.T), key=len)  # Either side may be permuted.
+    products = fewer.take(np.vstack([places, orders]), axis=1) @ more.T
+    p_value = permutation_p_value(np.square(products).sum(axis=(0, 2)))
     if dependence.lag and p_value == 1:  # A label with a period, such as the month, survives all.
         return None
     return Permanova(variable.name, float(r_squared), p_value)
+
+
+@lru_cache(1)  # The variables of one sheet share them.
+def _permutations(rows: int, count: int) -> Array:
+    return np.random.default_rng(0).permuted(np.tile(np.arange(rows), (count, 1)), axis=1)
 
 
 def _design(variable: Variable) -> sparse.csr_array:
@@ -169,5 +176,7 @@ def _design(variable: Variable) -> sparse.csr_array:
     return sparse.csr_array(unit_length(variable.values[None]).T * np.sqrt(len(variable.values)))
 
 
-def _averaging(members: sparse.csr_array) -> sparse.csr_array:
-    return members.T.multiply(1 / members.sum(axis=0)[:, None]).tocsr()
+def _averaging(members: sparse.csr_array) -> sparse.csc_array:
+    groups = members.indices
+    weights = 1 / np.bincount(groups)[groups]
+    return sparse.csc_array((weights, groups, members.indptr), members.shape[::-1])
