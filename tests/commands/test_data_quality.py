@@ -109,3 +109,22 @@ def test_a_gross_value_is_sought_after_the_row_steps():
     X[17, 3] *= 5
     findings = el.analyze(X, preprocess="row-sum+standardize", quick=True).findings
     assert [x.text[:6] for x in findings if x.topic == "gross_value"] == ["Row 17"]
+
+
+def test_one_outlying_cell_among_thousands_of_genes_drops_no_sample():
+    random = np.random.default_rng(0)
+    cells = random.normal(size=(24, 2)) @ random.normal(size=(2, 5000))
+    cells += random.normal(size=cells.shape)
+    cells[3, 7] = -60
+    findings = {x.topic: x for x in el.analyze(cells, quick=True).findings}
+    assert (findings["gross_value"].level, findings["gross_value"].advice) == ("info", {})
+
+
+def test_a_logarithm_that_changes_no_component_is_no_caution():
+    random = np.random.default_rng(0)
+    size = random.normal(size=(60, 1))
+    cells = 10 + size + random.normal(size=(60, 10))
+    cells[:, 0] = np.exp(1.5 * size[:, 0])
+    cells[size.argmax(), 0] = 1.1 * np.linalg.norm(cells[:, 0])
+    finding = next(x for x in el.analyze(cells, quick=True).findings if x.topic == "skewed")
+    assert (finding.level, finding.advice) == ("info", {"preprocess": "log+standardize"})

@@ -170,3 +170,52 @@ def test_nothing_is_said_twice(method):
     analysis = el.analyze(frame, method=method)
     said = " ".join([*analysis.notes, *map(str, analysis.findings)])
     assert said.count("near-identical") == said.count("being constant") == 1
+
+
+def _sorted_batches(drift, seed):
+    """Four batches of 30 rows, sorted, each in runs of five rows of one tissue."""
+    random = np.random.default_rng(seed)
+    batch, run = np.arange(120) // 30, np.arange(120) // 5
+    cells = random.normal(size=(120, 12))
+    if drift:
+        cells = cells.cumsum(axis=0)
+    else:
+        cells += 4 * random.normal(size=(4, 12))[batch] + random.normal(size=(24, 12))[run]
+    labels = {"origin": np.array(list("wxyz"))[batch], "tissue": np.array(list("abc"))[run % 3]}
+    return pd.DataFrame(cells).add_prefix("g").assign(**labels)
+
+
+def test_rows_that_jump_between_runs_of_labels_are_repeats_and_no_series():
+    """The means of the runs may themselves pass for a series, which then stands."""
+    each = [topics(el.analyze(_sorted_batches(False, seed), quick=True)) for seed in range(10)]
+    grouped = [found for found in each if "repeated_rows" in found]
+    assert len(grouped) > len(each) / 2
+    for found in grouped:
+        assert found["repeated_rows"].value == 24
+        assert 'The groups of "origin" separate along PC1' in found["association"].text
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_series_stays_one_when_its_labels_come_in_runs(seed):
+    found = topics(el.analyze(_sorted_batches(True, seed), quick=True))
+    assert "serial_rows" in found
+    assert "association" not in found
+
+
+def test_a_variable_that_leads_after_a_logarithm_is_not_blamed_on_its_unit():
+    cells = np.exp(np.random.default_rng(0).normal(size=(100, 5)) * [3, 1, 1, 1, 1])
+    finding = topics(el.analyze(cells, preprocess="log", quick=True))["dominant_column"]
+    assert (finding.level, finding.advice) == ("info", {})
+
+
+@pytest.mark.parametrize("shared", [False, True])
+def test_a_confounded_batch_says_whether_any_samples_can_tell(shared):
+    group = np.arange(80) // 40
+    batch = np.where(
+        shared & (np.arange(80) % 20 == 0), 3 - np.arange(80) // 20, np.arange(80) // 20
+    )
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(80, 6)) + 3 * group[:, None])
+    frame = frame.assign(diet=np.array(list("ab"))[group], batch=np.array(list("wxyz"))[batch])
+    finding = topics(el.analyze(frame.sample(frac=1, random_state=0), quick=True))["confounding"]
+    assert finding.level == "caution"
+    assert finding.text.endswith("and none do.") != shared

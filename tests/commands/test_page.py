@@ -149,3 +149,13 @@ def test_a_stack_of_matrices_from_the_command_line(cli):
     np.save("stack.npy", left @ random.standard_normal((40, 2, 2)) @ right)
     flags = ["--method", "tensor", "--preprocess", "center", "--set", "ranks=2,2", "--json"]
     assert_allclose(sum(cli("analyze", "stack.npy", *flags).json["explained_variance_ratio"]), 1)
+
+
+def test_a_survey_is_coloured_by_the_category_that_makes_its_components():
+    random = np.random.default_rng(0)
+    answers = pd.DataFrame(random.choice(["yes", "no"], (200, 10))).add_prefix("q")
+    age = random.integers(20, 70, 200)
+    survey = answers.assign(generation=np.where(age < 45, "young", "old"), age=age)
+    sections = el.analyze(survey, method="mixed", n_components=2).report.sections()
+    colours = next(x for x in sections[0].blocks[0].menus if x.key == "colour")
+    assert colours.options[colours.default] == "generation"

@@ -245,3 +245,11 @@ def test_the_biplots_scale_is_clear_of_its_legend(wine):
     others = [x.get_window_extent() for x in (ax.get_legend(), ax.xaxis.label)]
     assert not scale.get_window_extent().count_overlaps(others)
     assert scale.get_window_extent().y0 >= 0
+
+
+def test_a_biplot_of_many_columns_draws_those_of_the_stronger_component():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(50, 2))[:, [0] * 300 + [1] * 30] * np.r_[[1.2] * 300, [1] * 30]
+    X += 0.01 * random.normal(size=X.shape)
+    arrows = el.plot.biplot(el.PCA(2).fit(X), X).layout.annotations
+    assert all(abs(x.x) > abs(x.y) for x in arrows if x.text == "")

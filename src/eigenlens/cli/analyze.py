@@ -8,22 +8,11 @@ from eigenlens.cli.cluster import SchedulerFlag, open_table
 from eigenlens.cli.flags import Components, Number
 from eigenlens.cli.output import JsonFlag, protect_inputs, show
 from eigenlens.cli.reading import DEFAULT_READING, Reading
+from eigenlens.commands.pca import Method
 from eigenlens.core.errors import InputError
 from eigenlens.core.wording import shell_word
 from eigenlens.report.outputs import names_a_page, output_files
 from eigenlens.report.terminal import print_note
-
-Method = Literal[
-    "pca",
-    "probabilistic",
-    "mixed",
-    "kernel",
-    "robust",
-    "resistant",
-    "sparse",
-    "autoencoder",
-    "tensor",
-]
 
 
 def analyze(

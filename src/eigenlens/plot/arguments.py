@@ -24,7 +24,7 @@ from eigenlens.plot.picks import fixed
 from eigenlens.plot.plane import axis_titles
 from eigenlens.plot.score_map import ScoreMap, can_shape
 from eigenlens.plot.style import BLUE, MUTED, SYMBOLS
-from eigenlens.selection.choose_k import Choice
+from eigenlens.selection.choose_k import Choice, as_fitted
 from eigenlens.study.stability.stability import Stability
 
 _WANTED = "an eigenlens PCA, or one of its variants"
@@ -50,8 +50,7 @@ def spectrum(model: Any, choice: Choice | None) -> tuple[Array, float, int, Arra
     if choice is None:
         return shares, 1.0, model.n_components_, None
     require_same_recipe(model, choice, "choose_k")
-    if hasattr(model, "leading_variances_"):
-        choice = choice.with_variances(model.leading_variances_, model.total_variance_)
+    choice = as_fitted(choice, model)
     return choice.variances, choice.total, model.n_components_, choice.baseline
 
 

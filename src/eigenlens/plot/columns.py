@@ -9,8 +9,6 @@ import pandas as pd
 
 from eigenlens.core.linalg import safe_divide
 from eigenlens.core.typing import Array
-from eigenlens.core.wording import component_names
-from eigenlens.models.applied import feature_names
 from eigenlens.plot.chart import Axis, Bars, Catalogue, Chart, Items, Labels, Line, Points
 from eigenlens.plot.picks import Pick
 from eigenlens.plot.plane import TURN, component_axes, farthest, in_pairs, named_arrows
@@ -75,7 +73,8 @@ def loadings_chart(
     x = along.to_numpy()[shown]
     marks = [Line(x, values[shown], items=variables[shown])]
     if bounds is not None:
-        marks.insert(0, band(x, *bounds[:, shown]))
+        low, high = bounds[:, shown]
+        marks.insert(0, Line(np.r_[x, x[::-1]], np.r_[low, high[::-1]], width=0, fill=0.2))
     ends = Axis(str(along.name), range=sorted(x[[0, -1]]) if len(x) > 1 else None)
     return Chart(marks, ends, scale, height=340)
 
@@ -132,21 +131,11 @@ def rows_height(count: int) -> int:
     return _FRAME_PIXELS + _BAR_PIXELS * max(count, _FEWEST_BARS)
 
 
-def band(x: Array, low: Array, high: Array, **look: Any) -> Line:
-    """The area between two curves."""
-    return Line(np.r_[x, x[::-1]], np.r_[low, high[::-1]], **{"width": 0, "fill": 0.2, **look})
-
-
 def _extremes(values: Array) -> Array:
     if len(values) <= _MOST_CURVE_POINTS:
         return np.arange(len(values))
     stretches = np.array_split(np.arange(len(values)), _MOST_CURVE_POINTS // 2)
     return np.unique([part[[values[part].argmin(), values[part].argmax()]] for part in stretches])
-
-
-def by_feature(model: Any, values: Array) -> pd.DataFrame:
-    """An array shaped like ``components_`` as a frame of features by components."""
-    return pd.DataFrame(values.T, feature_names(model), component_names(len(values)))
 
 
 def correlations_of(model: Any, loadings: Array) -> Array:

@@ -61,10 +61,8 @@ def farthest(coordinates: Array, count: int) -> Array:
 
 def in_pairs(coordinates: Array, positions: Array) -> tuple[Array, Array]:
     """The x and y of the points that ``farthest`` gave, in each pair."""
-    components = np.arange(len(positions))
-    return coordinates[components[:, None, None], positions], coordinates[
-        components[:, None], positions
-    ]
+    components = np.arange(len(positions))[:, None]
+    return coordinates[components[:, None], positions], coordinates[components, positions]
 
 
 def named_arrows(

@@ -75,7 +75,10 @@ def plotly_spec(chart: Chart) -> Spec:
     layout: Spec = _LAYOUT | {
         "height": chart.height,
         "title": {"text": as_text(chart.title), "font": {"size": 12}},
-        "legend": {"title": {"text": as_text(chart.legend)}, "itemsizing": "constant"},
+        "legend": {
+            "title": {"text": as_text(chart.legend), "side": "top"},
+            "itemsizing": "constant",
+        },
         "showlegend": True,
         "shapes": drawn(_rule, Rule),
         "images": drawn(_picture, Picture),

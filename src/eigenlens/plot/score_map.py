@@ -93,16 +93,17 @@ class ScoreMap:
         return self._chart(self._points("xy"))
 
     def biplot(self, weights: Array, variables: Catalogue) -> Chart:
-        """The rows, and arrows for the columns whose (k, p) ``weights`` are largest, on one scale.
+        """The rows, and the (k, p) ``weights`` of the columns with the largest loadings, as arrows.
 
         An arrow shows how a row would move if that preprocessed column alone rose by a round
         step, which the title states.
         """
-        longest = farthest(
-            weights, _FEW_COLUMNS if len(variables) <= _FEW_COLUMNS else _MOST_ARROWS
-        )
+        rows = self.coordinates[: min(len(weights), MOST_PAIRED), :: 1 + len(self.samples) // 500]
+        # Among many columns, the weaker component always has the largest weights.
+        loadings = weights[: len(rows)] * rows.std(axis=1, keepdims=True, dtype=float)
+        count = _FEW_COLUMNS if len(variables) <= _FEW_COLUMNS else _MOST_ARROWS
+        longest = farthest(loadings, count)
         x, y = in_pairs(weights, longest)
-        rows = self.coordinates[: len(longest), :: 1 + len(self.samples) // 500]
         reach = np.sqrt(np.quantile(squared_lengths(rows), 0.99, axis=-1))
         length = np.hypot(x, y).max(axis=-1)
         steps = _round_down(1.25 * np.where(reach > 0, reach, 1) / np.where(length > 0, length, 1))

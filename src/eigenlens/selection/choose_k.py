@@ -83,24 +83,6 @@ class Choice:
         """The rules that would keep another number."""
         return {name: k for name, k in self.by_method.items() if k != self.k}
 
-    def with_variances(self, variances: Array, total: float) -> "Choice":
-        """The same choice, showing the variances of a model that was fitted to missing cells.
-
-        Its own are those of a randomly completed table, and one figure should show one estimate.
-
-        Parameters
-        ----------
-        variances : array
-        total : float
-
-        Returns
-        -------
-        Choice
-        """
-        shown = min(len(self.variances), len(variances))
-        baseline = self.baseline[:shown] * (total / (self.total or 1))
-        return replace(self, variances=variances[:shown], baseline=baseline, total=total)
-
     def __repr__(self) -> str:
         rules = [f"  {name:<22}{k:>4}" for name, k in self.by_method.items()]
         return "\n".join([f"k = {self.k}. {self.reason}", *rules, *self.notes])
@@ -188,6 +170,15 @@ def choose_k(
         preprocess=str(recipe),
         _predictive=evidence.predictive,
     )
+
+
+def as_fitted(choice: Choice, model: Any) -> Choice:
+    """With the variances of a model of missing cells, so that a figure shows one estimate."""
+    if not hasattr(model, "leading_variances_"):
+        return choice
+    variances, total = model.leading_variances_[: len(choice.variances)], model.total_variance_
+    baseline = choice.baseline[: len(variances)] * (total / (choice.total or 1))
+    return replace(choice, variances=variances, baseline=baseline, total=total)
 
 
 def _by_method(evidence: Evidence, share: float) -> dict[str, int]:

@@ -100,10 +100,9 @@ class _Fold:
 def _row_folds(values: Array, order: Array, parts: int, centers: bool) -> list[_Fold]:
     """Errors are quadratic in ``[1, row]``, so each fold is first reduced to p + 1 such rows."""
     members = [values[np.sort(order[fold::parts])] for fold in range(parts)]
-    cores = [compact(np.column_stack([np.ones(len(rows)), rows])) for rows in members]
-    owners, stacked = np.repeat(range(parts), [len(core) for core in cores]), np.vstack(cores)
+    stacked = np.vstack([compact(np.column_stack([np.ones(len(x)), x])) for x in members])
+    owners = np.repeat(range(parts), [min(len(x), stacked.shape[1]) for x in members])
     folds, whole = [], values.sum(axis=0)
-    del cores
     for fold in track(range(parts), "Cross-validating", parts):
         count = len(values) - len(members[fold])
         mean = centers * (whole - members[fold].sum(axis=0)) / count

@@ -139,12 +139,10 @@ def run(data: Data, metadata: Any, settings: Settings, origin: Origin) -> Analys
         unscaled = picture_shape(table.values.columns) or stack is not None or settings.recall
         recipe = "center" if unscaled else "standardize"
         if embeddings and not table.values.isna().any(axis=None):
-            recipe, table = (
-                "uncentered",
-                table.noting(
-                    "The rows have length 1, as embeddings do, so they were neither centred nor "
-                    "scaled, which keeps their cosines; see --preprocess."
-                ),
+            recipe = "uncentered"
+            table = table.noting(
+                "The rows have length 1, as embeddings do, so they were neither centred nor "
+                "scaled, which keeps their cosines; see --preprocess."
             )
         settings = replace(settings, preprocess=recipe)
     form = RowFormat()
@@ -154,11 +152,9 @@ def run(data: Data, metadata: Any, settings: Settings, origin: Origin) -> Analys
     request = Request(table, settings, reproduce_section(origin, settings), form, scan, stack)
     if settings.adjust:
         return adjusted_analysis(request)
-    return (
-        search_analysis(request)
-        if embeddings or settings.recall is not None
-        else analysis_of(request)
-    )
+    if embeddings or settings.recall is not None:
+        return search_analysis(request)
+    return analysis_of(request)
 
 
 def _table(data: Data, metadata: Any, *, categories: bool = False) -> Table:

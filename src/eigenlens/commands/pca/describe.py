@@ -36,15 +36,8 @@ _MOST_SHOWN = 10
 _LEADING = (
     *("recall", "adjusted", "supported_components", "kernel_share", "sparse_share", "tensor_share"),
     *("rank", "autoencoder_gain", "outliers", "corrupted_cells", "nonlinear_components"),
-    *(
-        "association",
-        "no_association",
-        "drivers",
-        "unusual_rows",
-        "stable",
-        "roughly_stable",
-        "tied",
-    ),
+    *("association", "no_association", "drivers", "unusual_rows"),
+    *("stable", "roughly_stable", "tied"),
 )
 _CODES = "Variances are the codes' own, in no unit of the data; shares are of what they rebuild."
 _LINEAR_NOTE = (
@@ -96,25 +89,16 @@ def analysis_of(request: Request, before: Before | None = None) -> Analysis:
     table, settings = request.table, request.settings
     module = "pca" if settings.method in PLAIN_METHODS else settings.method
     fit: Fit = import_module(f"eigenlens.commands.pca.methods.{module}").run(request)
-    model, studies, values = (
-        fit.model,
-        fit.studies,
-        table.values if fit.values is None else fit.values,
-    )
+    model, studies, values, labels = fit.model, fit.studies, table.values, table.labels
+    if fit.values is not None:
+        values, labels = fit.values, labels.drop(columns=fit.values.columns, errors="ignore")
     names = component_names(model.n_components_)
     scores = pd.DataFrame(np.asarray(fit.scores), values.index, names)
     if (loadings := fit.loadings) is None:
         if (own := getattr(model, "loadings_", None)) is None:
-            own, fit = (
-                linear_loadings(model, values, scores),
-                replace(fit, notes=[_LINEAR_NOTE, *fit.notes]),
-            )
+            own = linear_loadings(model, values, scores)
+            fit = replace(fit, notes=[_LINEAR_NOTE, *fit.notes])
         loadings = pd.DataFrame(own.T, values.columns.rename("feature"), names)
-    labels = (
-        table.labels
-        if fit.values is None
-        else table.labels.drop(columns=values.columns, errors="ignore")
-    )
     if studies is None:
         rows = np.arange(len(scores))
         rows = rows if fit.outliers is None else np.delete(rows, fit.outliers.worst)
@@ -213,7 +197,8 @@ def _subtitle(shape: tuple[int, int], settings: Settings) -> str:
     size = f"{counted(shape[0], 'sample')}, {counted(shape[1], 'variable')}"
     # Robust PCA scales by the MAD, not by the standard deviation.
     if settings.preprocess == "standardize" and settings.method != "robust":
-        return f'{size}; each variable scaled to unit variance ("standardize")'
+        scaled = "number" if settings.method == "mixed" else "variable"
+        return f'{size}; each {scaled} scaled to unit variance ("standardize")'
     return f'{size}; preprocessed by "{settings.preprocess}"'
 
 
@@ -225,9 +210,7 @@ def _variance(fit: Fit, names: list[str]) -> pd.DataFrame:
     columns = {"variance": sizes, "share": shares, "cumulative": np.cumsum(shares)}
     frame = pd.DataFrame(columns, pd.Index(names, name="component"))
     if fit.studies and (intervals := fit.studies.intervals):
-        return frame.join(intervals.variances.drop(columns="estimate")).join(
-            intervals.axes["angle_deg"]
-        )
+        return frame.join([intervals.variances.drop(columns="estimate"), intervals.axes.angle_deg])
     return frame
 
 
@@ -238,7 +221,8 @@ def _variance_grid(variance: pd.DataFrame, caption: str) -> Grid:
     if "low" in shown:
         header += ["Population variance (95%)", "Bootstrap angle"]
         for row, x in zip(rows, shown.itertuples(), strict=True):
-            interval = [f"{x.low:.3g} to {x.high:.3g}", f"{x.angle_deg:.0f}°"]
+            low, high = (float(f"{end:.3g}") for end in (x.low, x.high))
+            interval = [f"{low:g} to {high:g}", f"{x.angle_deg:.0f}°"]
             row += ["", ""] if np.isnan(x.low) else interval
     if len(shown) < len(variance):
         caption = f"The first {len(shown)} of {len(variance)}. {caption}".strip()

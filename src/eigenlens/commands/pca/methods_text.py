@@ -93,10 +93,8 @@ def methods_text(
     if dependence.groups is not None:
         units, how = "sets of repeated measurements", " between and within those sets"
     elif dependence.lag:
-        units, how = (
-            "blocks of consecutive samples",
-            " with effective sample sizes (Bartlett, 1935)",
-        )
+        units = "blocks of consecutive samples"
+        how = " with effective sample sizes (Bartlett, 1935)"
     if studies and studies.stability:
         draws = f"{studies.stability.n_resamples} bootstrap draws of {units}"
         sentences.append(f"Uncertainty was assessed by {draws} (Efron, 1979).")

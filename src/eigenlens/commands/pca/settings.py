@@ -6,29 +6,19 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
 from eigenlens import __version__
+from eigenlens.commands.pca import Method, PlainMethod
 from eigenlens.core.errors import InputError
 from eigenlens.core.parameters import check_choice, check_float
 from eigenlens.core.wording import in_words, listed, shell_word
 from eigenlens.report.content import Code, Section
 from eigenlens.stats.recipe import Recipe
 
-#: These run the studies, and take a file that is too large to hold.
-PLAIN_METHODS = ("pca", "probabilistic")
-METHODS = (
-    *PLAIN_METHODS,
-    "mixed",
-    "kernel",
-    "robust",
-    "resistant",
-    "sparse",
-    "autoencoder",
-    "tensor",
-)
+PLAIN_METHODS, METHODS = get_args(PlainMethod), get_args(Method)
 _WORDS = {"true": True, "false": False, "none": None}
 # The report describes the fit by these, so they are set in one way only.
 _OWN_FLAGS = {"preprocess", "n_components"}

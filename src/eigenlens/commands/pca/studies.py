@@ -13,20 +13,24 @@ from scipy.linalg import helmert
 from eigenlens.commands.pca.settings import Settings
 from eigenlens.core.errors import InputError
 from eigenlens.core.typing import Array, Data
-from eigenlens.core.wording import component_names, listed
+from eigenlens.core.wording import component_names, in_words, listed, quoted
 from eigenlens.frames.table import Table, is_sparse
 from eigenlens.frames.vocabulary import names_a_clock, names_a_subject
 from eigenlens.io.tables.scan.table import ScannedTable
 from eigenlens.models.adjusted import batches_of
 from eigenlens.models.pca import PCA
 from eigenlens.models.probabilistic import ProbabilisticPCA
-from eigenlens.selection.choose_k import Choice, choose_k
+from eigenlens.selection.choose_k import Choice, as_fitted, choose_k
 from eigenlens.sources.dependence import row_dependence
+from eigenlens.sources.learning import learn_steps
 from eigenlens.sources.missing import count_missing_and_lowest
 from eigenlens.sources.open import open_source
-from eigenlens.sources.sampling import random_positions
+from eigenlens.sources.sampling import random_positions, stepped_rows
+from eigenlens.sources.source import Source
 from eigenlens.sources.stamps import is_dated, row_stamps
-from eigenlens.stats.dependence import FEWEST_UNITS, Dependence
+from eigenlens.sources.tiles import dense
+from eigenlens.stats.autocorrelation import middle_stretch
+from eigenlens.stats.dependence import FEWEST_UNITS, Dependence, series_lag
 from eigenlens.stats.recipe import Recipe
 from eigenlens.stats.steps import CELL_STEPS
 from eigenlens.study.associate import associate, groups_in
@@ -42,6 +46,9 @@ _MOST_ROUTE_ROWS = 20_000
 _FEWEST_RESAMPLED = 8
 # Batches with fewer rows than this, on average, each take a degree of freedom that matters.
 _SMALL_BATCH = 20
+# A label sorts the rows if its runs average this many. Rows jump between runs if their squared step
+# there is the second number of times that within; in a series the two are alike.
+_SHORTEST_RUNS, _JUMP = 4, 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,8 +69,8 @@ class Studies:
     routes: RouteComparison | None
     notes: list[str]
     dependence: Dependence
-    #: The label that was taken for the groups because of its name.
-    subject: str | None
+    #: What the labels said about the groups, if these were taken from them unasked.
+    repeats: str | None
     #: The scores that were tested against the labels, which may go beyond those kept.
     tested: pd.DataFrame
 
@@ -82,16 +89,14 @@ class Studies:
 def run_studies(table: Table, settings: Settings, scan: ScannedTable | None = None) -> Studies:
     """Choose k, fit, and study the fit. With a ``scan``, the table is a sample of its rows."""
     values, recipe = table.values, settings.recipe
-    groups, subject = dependence_of(table, settings)
+    groups, repeats = dependence_of(table, settings)
     n_missing, lowest = _missing_by_column(values)
     rows = _free_rows(table, settings) if groups.groups is None else values
     choice = choose_k(
         rows, recipe, groups=groups, max_error=settings.max_error, quick=settings.quick
     )
     model, n_missing = _fitted(values if scan is None else scan, n_missing, choice, settings)
-    if hasattr(model, "leading_variances_"):
-        choice = choice.with_variances(model.leading_variances_, model.total_variance_)
-    reading = replace(interpret(model, values), fitted_rows=True)
+    choice, reading = as_fitted(choice, model), replace(interpret(model, values), fitted_rows=True)
 
     notes = list(choice.notes)
     if empty := getattr(model, "empty_rows_", None):
@@ -122,7 +127,7 @@ def run_studies(table: Table, settings: Settings, scan: ScannedTable | None = No
         tested = _with_later_scores(tested, model, values, len(choice.variances))
     tests = associations_of(tested, table.labels, settings, groups)
     found = choice, reading, steady, tests, routes
-    return Studies(table, settings, model, n_missing, *found, notes, groups, subject, tested)
+    return Studies(table, settings, model, n_missing, *found, notes, groups, repeats, tested)
 
 
 @contextmanager
@@ -169,14 +174,15 @@ def _free_rows(table: Table, settings: Settings) -> pd.DataFrame:
 
 
 def dependence_of(table: Table, settings: Settings) -> tuple[Dependence, str | None]:
-    """How the rows hang together, and the label that says so without having been named."""
-    labels, groups, subject = table.labels, settings.groups, None
-    if groups is None:
-        subjects = repeating_subjects(labels)
-        groups = subject = next((x for x, n in subjects.items() if n >= FEWEST_UNITS), None)
-    if groups is not None:
+    """How the rows hang together; and why, if labels that were not named say so."""
+    labels = table.labels
+    if settings.groups is not None:
         rows = open_source(pd.DataFrame({"row": 0.0}, labels.index), Recipe())
-        return row_dependence(rows, groups_in(labels, groups)), subject
+        return row_dependence(rows, groups_in(labels, settings.groups)), None
+    for name, count in repeating_subjects(labels).items():
+        if count >= FEWEST_UNITS:
+            why = f"{quoted(name)} has {count:,} different values, so rows that share one"
+            return Dependence(groups_in(labels, name), given=True), f"{why} were taken as repeats"
     if settings.method == "mixed":
         return Dependence(), None
     dated = is_dated(row_stamps(labels)) or any(
@@ -186,7 +192,30 @@ def dependence_of(table: Table, settings: Settings) -> tuple[Dependence, str | N
         for name, cells in labels.items()
     )
     source = open_source(table.values, Recipe.parse(settings.recipe), missing=True)
-    return row_dependence(source, dated=dated), None
+    found = row_dependence(source, dated=dated)
+    return (found.lag and not dated and _clustered(source, labels)) or (found, None)
+
+
+def _clustered(source: Source, labels: pd.DataFrame) -> tuple[Dependence, str | None] | None:
+    """The runs of equal labels, if rows pass for a series only because they jump between those."""
+    codes = {name: pd.factorize(cells)[0] for name, cells in labels.items()}
+    changes = pd.DataFrame(codes, range(len(labels))).diff().ne(0)
+    changes = changes.loc[:, changes.sum().between(2, len(labels) / _SHORTEST_RUNS)]
+    runs = changes.any(axis=1).to_numpy().cumsum()
+    rows = np.arange(len(runs))[middle_stretch(source.shape)]
+    if not (jumps := np.diff(runs[rows]) > 0).any() or jumps.all():
+        return None
+    cells = pd.DataFrame(dense(stepped_rows(learn_steps(source), rows)))
+    steps = np.square(cells.diff() / cells.std()).mean(axis=1).iloc[1:]
+    by_run = cells.groupby(runs[rows])
+    if steps[jumps].mean() < _JUMP * steps[~jumps].mean():
+        return None
+    if any(series_lag(x.to_numpy()) for x in (cells - by_run.transform("mean"), by_run.mean())):
+        return None
+    if runs[-1] < FEWEST_UNITS:  # These are classes, and the table is merely sorted.
+        return Dependence(), None
+    why = f"The rows come in {runs[-1]:,} runs of equal {in_words(map(quoted, changes))}"
+    return Dependence(runs - 1, given=True), f"{why}, so those of a run were taken as repeats"
 
 
 def repeating_subjects(labels: pd.DataFrame) -> dict[str, int]:

@@ -90,10 +90,8 @@ class Refitter:
             drawn, unit = replace(drawn, share=1.0), 1.0
         count = axes_needed(source.kept_shape, k)
         variances, axes = _with_spare_axes(self.leading, count)
-        self.spectrum, self.total = (
-            variances / unit**2,
-            self.leading.model.total_variance_ / unit**2,
-        )
+        self.spectrum = variances / unit**2
+        self.total = self.leading.model.total_variance_ / unit**2
         if variances[0] >= _SINGLE_SPAN * variances[count - 1]:
             values = values.astype(float, copy=False)
         self.values, self.drawn = values, drawn

@@ -1,5 +1,6 @@
 """Findings on what the components go with, and what else could be behind that."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -50,7 +51,7 @@ def association_findings(
     largest = tests.drop_duplicates("variable")
     if len(rest := tests[tests["variable"].isin(largest["variable"][largest["q_value"] >= RATE])]):
         yield from _unproven(rest, names[kept:], dependence.lag > 0, alone=not len(variables))
-    yield from map(_confounded, _relevant_pairs(associations))
+    yield from (_confounded(x, associations.attrs["levels"]) for x in _relevant_pairs(associations))
     if len(variables) and not associations.attrs["confounding"].technical:
         yield Finding("no_batch", NO_TECHNICAL)
 
@@ -58,13 +59,8 @@ def association_findings(
 def further_confounding(associations: pd.DataFrame) -> list[str]:
     """Sentences on the confounding that the findings leave out."""
     confounding, relevant = associations.attrs["confounding"], _relevant_pairs(associations)
-    pairs = [
-        pair for pair in (*confounding.pairs, *confounding.with_id_order) if pair not in relevant
-    ]
-    sentences = [confounded_sentence(pair) for pair in pairs]
-    if not confounding.technical and not (associations["q_value"] < RATE).any():
-        sentences.append(NO_TECHNICAL)
-    return sentences
+    pairs = *confounding.pairs, *confounding.with_id_order
+    return [confounded_sentence(pair) for pair in pairs if pair not in relevant]
 
 
 def labels_by_variance(associations: pd.DataFrame) -> list[Any]:
@@ -129,12 +125,13 @@ def _effects(rows: pd.DataFrame, left_out: list[str]) -> str:
     )
 
 
-def _confounded(pair: Confounded) -> Finding:
-    batches = [name for name in (pair.first, pair.second) if names_a_batch(name)]
-    if len(batches) != 1 or pair.strength < _SEPARATES:
-        return Finding("confounding", confounded_sentence(pair), value=pair.strength)
-    text = f"{confounded_sentence(pair)} Only samples that share {quoted(batches[0])} can tell."
-    return Finding("confounding", text, "caution", pair.strength)
+def _confounded(pair: Confounded, levels: dict[str, int]) -> Finding:
+    (other, batch), text = sorted(pair[:2], key=names_a_batch), confounded_sentence(pair)
+    if names_a_batch(other) == names_a_batch(batch) or pair.strength < _SEPARATES:
+        return Finding("confounding", text, value=pair.strength)
+    text += f" Only samples that share {quoted(batch)} but not {quoted(other)} can tell"
+    nested = math.isclose(pair.strength, 1) and levels[str(batch)] >= levels[str(other)]
+    return Finding("confounding", f"{text}{', and none do' * nested}.", "caution", pair.strength)
 
 
 def _relevant_pairs(associations: pd.DataFrame) -> list[Confounded]:

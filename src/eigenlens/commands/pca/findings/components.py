@@ -121,7 +121,7 @@ def _missing(studies: Studies) -> Iterator[Finding]:
     if model.solver_ != "em":
         how = "The recipe fills them, or drops their variables"
     elif not censored:
-        how += "; nothing suggests that they are missing because they are low"
+        how += "; it takes them as missing at random"
     count, most = int(n_missing.sum()), "the most " * (len(n_missing) > 3)
     cells = f"{counted(count, 'cell')} ({percent(share)}) {'is' if count == 1 else 'are'}"
     yield Finding("missing_cells", f"{cells} missing, {most}in {worst}. {how}.", value=float(share))
@@ -146,7 +146,8 @@ def _dominant(model: Any, name: str, weights: Array, names: pd.Index) -> Finding
         f"{name} is mostly one variable: {quoted(names[np.argmax(weights**2)])} contributes "
         f"{largest:.1%}."
     )
-    if model.recipe_.scales or hasattr(model, "levels_"):
+    unitless = any(step.startswith(("log", "clr")) for step in model.recipe_.steps)
+    if unitless or model.recipe_.scales or hasattr(model, "levels_"):
         return Finding("dominant_column", text, value=largest)
     recipe = str(model.recipe_.unlearnt("standardize"))
     text += f" That may only reflect its unit; --preprocess {recipe} weighs all alike."
@@ -233,13 +234,8 @@ def _dependent_rows(studies: Studies) -> Iterator[Finding]:
     allowed = "The count of components, the intervals and the tests allow for that."
     if dependence.lag:
         yield Finding("serial_rows", f"{dependence.description}. {allowed}", value=dependence.lag)
-    elif dependence.groups is not None and (studies.subject or not dependence.given):
-        count = int(dependence.groups.max()) + 1
-        what = dependence.description or (
-            f"{quoted(studies.subject)} has {count:,} different values, so rows that share one "
-            "were taken as repeats"
-        )
-        yield Finding("repeated_rows", f"{what}. {allowed}", value=count)
+    elif dependence.groups is not None and (what := studies.repeats or dependence.description):
+        yield Finding("repeated_rows", f"{what}. {allowed}", value=int(dependence.groups.max()) + 1)
 
 
 def _ties(stability: Stability, read: int) -> Iterator[Finding]:

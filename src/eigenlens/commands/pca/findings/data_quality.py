@@ -1,6 +1,7 @@
 """Findings on what in the table may mislead, and on what would then serve."""
 
 from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -18,6 +19,19 @@ from eigenlens.study.outliers import outlying_cell
 _SWAMPS = 0.8
 # A column with a larger skewness than this has a long right tail.
 _SKEWED = 2.0
+# Among thousands of genes some always have an outlying cell. It cannot move a component while it
+# weighs less than this share of one.
+_SLIGHT = 0.01
+
+
+class _Suspects(NamedTuple):
+    """A few rows that hold this ``share`` of a variable or a component, and a sentence on that."""
+
+    topic: str
+    rows: Array
+    share: float
+    text: str
+    slight: bool = False
 
 
 def data_quality_findings(trials: Trials) -> Iterator[Finding]:
@@ -26,7 +40,7 @@ def data_quality_findings(trials: Trials) -> Iterator[Finding]:
     departures = find_departures(studies.model, studies.table.values, studies.reading.scores)
     judged = []
     for suspects in _suspects(studies, departures):
-        judged.append(_judged(trials, *suspects))
+        judged.append(_judged(trials, suspects))
         if judged[-1].level == "caution":
             break
     if judged:  # A named cell says more than a share of a component.
@@ -56,10 +70,9 @@ def data_quality_findings(trials: Trials) -> Iterator[Finding]:
         yield Finding("try_nonlinear", text, value=thinness, advice=advice)
 
 
-def _suspects(studies: Studies, departures: Departures) -> Iterator[tuple[str, Array, float, str]]:
-    """Each few rows that weigh too much: a topic, their positions, their share and a sentence."""
-    values, reading = studies.table.values, studies.reading
-    observed = studies.model.n_samples_ - studies.n_missing.to_numpy()
+def _suspects(studies: Studies, departures: Departures) -> Iterator[_Suspects]:
+    model, values, reading = studies.model, studies.table.values, studies.reading
+    observed = model.n_samples_ - studies.n_missing.to_numpy()
     if cell := outlying_cell(reading.fit, values, observed):
         column, share = values.iloc[:, cell.column].astype(float), min(cell.share, 1)
         text = (
@@ -69,39 +82,37 @@ def _suspects(studies: Studies, departures: Departures) -> Iterator[tuple[str, A
         )
         if cell.other_columns:
             text += f" The same holds in {counted(cell.other_columns, 'other variable')}."
-        yield "gross_value", np.array([cell.row]), share, text
+        weight = share * model.recipe_.columns.variances[cell.column]
+        slight = weight < _SLIGHT * model.explained_variance_[: max(studies.read, 2)][-1]
+        yield _Suspects("gross_value", np.array([cell.row]), share, text, slight)
     far = [x for x in departures.far_rows if x.component < max(studies.read, 2)]
     for place, rows, share in far:
         who = f"{counted(len(rows), 'outlying sample')} ({listed(values.index[rows])})"
-        yield (
-            "try_resistant",
-            rows,
-            share,
-            f"{share:.0%} of the variance of PC{place + 1} comes from {who}.",
-        )
+        text = f"{share:.0%} of the variance of PC{place + 1} comes from {who}."
+        yield _Suspects("try_resistant", rows, share, text)
     carriers = reading.carriers.head(0 if far else studies.read)
     for name, row in carriers[carriers["carried"].to_numpy(bool)].head(1).iterrows():
-        rows = np.argsort(-reading.scores[name].abs().to_numpy(), kind="stable")[
-            : row["rows_for_half"]
-        ]
+        order = np.argsort(-reading.scores[name].abs().to_numpy(), kind="stable")
+        rows = order[: row["rows_for_half"]]
         who = f"{counted(len(rows), 'sample')} ({listed(values.index[rows])})"
-        yield (
-            "carried_component",
-            rows,
-            row["top_share"],
-            f"Half of the variance of {name} comes from {who}.",
-        )
+        text = f"Half of the variance of {name} comes from {who}."
+        yield _Suspects("carried_component", rows, row["top_share"], text)
 
 
-def _judged(trials: Trials, topic: str, rows: Array, value: float, text: str) -> Finding:
+def _judged(trials: Trials, suspects: _Suspects) -> Finding:
     """A caution, with the step that mends it, if the components would change without the rows."""
     studies, values = trials.studies, trials.studies.table.values
-    if recipe := _taming_log(trials, rows):
+    topic, rows, value, text, slight = suspects
+    swamps = value > _SWAMPS and len(rows) <= MOST_NAMED and not slight
+    if tamed := _taming_log(trials, rows):
+        recipe, changed = tamed[0], swamps or trials.changed_in(tamed[1])
         text += f" The values are skewed; with --preprocess {recipe} no few samples dominate."
-        return Finding("skewed", text, "caution", value, {"preprocess": recipe})
-    swamps = value > _SWAMPS and len(rows) <= MOST_NAMED
-    if not (swamps or trials.changed_without(rows)):
-        return Finding(topic, f"{text} The axes hardly depend on that.", value=value)
+        text += "" if changed else " The components stay much the same."
+        level: Any = "caution" if changed else "info"
+        return Finding("skewed", text, level, value, {"preprocess": recipe})
+    if slight or not (swamps or trials.changed_without(rows)):
+        axes = "The axis of PC1 hardly depends" if studies.read == 1 else "The axes hardly depend"
+        return Finding(topic, f"{text} {axes} on that.", value=value)
     if topic != "gross_value" and not studies.n_missing.any():
         text += " --method resistant fits the other samples and maps the outliers."
         return Finding(topic, text, "caution", value, {"method": "resistant"})
@@ -140,8 +151,8 @@ def _with_masked_rows(trials: Trials, rows: Array, by_cell: bool) -> Array:
     return rows
 
 
-def _taming_log(trials: Trials, rows: Array) -> str | None:
-    """A recipe with a logarithm, if the values are skewed without these rows too, and it mends."""
+def _taming_log(trials: Trials, rows: Array) -> tuple[str, Array] | None:
+    """A logarithm's recipe and scores, if it mends, and the other rows are skewed too."""
     recipe = trials.studies.model.recipe_
     if recipe.steps or trials.lowest < 0:
         return None
@@ -151,7 +162,9 @@ def _taming_log(trials: Trials, rows: Array) -> str | None:
         return None
     log = np.log if trials.lowest else np.log1p
     logged, cells = f"{log.__name__}+{recipe.scaling}", log(trials.cells)
-    scores = trials.scores(logged, max(trials.studies.read, 2))
+    scores = trials.scores(logged, trials.studies.read + 1)
     squares = np.square(cells - np.nanmean(cells, axis=0))
     one_cell = (np.nanmax(squares, axis=0) > np.nansum(squares, axis=0) / 2).any()
-    return None if scores is None or one_cell or far_rows(scores) else logged
+    if scores is None or one_cell or far_rows(scores[:, : max(trials.studies.read, 2)]):
+        return None
+    return logged, scores

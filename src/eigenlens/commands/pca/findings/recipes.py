@@ -1,6 +1,7 @@
 """Findings on what kind of table it is, and on the recipe and the columns that would suit it."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,7 @@ from eigenlens.core.wording import MOST_NAMED, correlation, in_words, listed, qu
 from eigenlens.frames.pixels import picture_shape
 from eigenlens.frames.table import Table, is_sparse
 from eigenlens.frames.vocabulary import names_a_clock, names_a_code, names_a_subject, names_an_id
-from eigenlens.plot.columns import by_feature, is_spectrum
+from eigenlens.plot.columns import is_spectrum
 from eigenlens.report.content import Finding
 from eigenlens.sources.open import open_source
 from eigenlens.stats.row_steps import ROW_STEPS
@@ -72,7 +73,8 @@ def column_findings(trials: Trials) -> Iterator[Finding]:
             f"Most columns are categories ({listed(names)}), and took no part. --method mixed "
             "analyses them together with the numbers."
         )
-        yield Finding("try_mixed", text, value=len(names), advice={"method": "mixed"})
+        level: Any = "caution" if width == 1 else "info"  # One variable leaves nothing to reduce.
+        yield Finding("try_mixed", text, level, len(names), {"method": "mixed"})
 
 
 def _no_measurement(topic: str, names: list[str], why: str, width: int) -> Finding:
@@ -189,7 +191,7 @@ def _overall_level(trials: Trials) -> Finding | None:
         "PC1 is the overall size or level of each sample: the variables rise together on it, and "
         f"it follows their mean at |r| = {correlation(link)}."
     )
-    spectra = is_spectrum(by_feature(studies.model, studies.model.components_[:3]))
+    spectra = is_spectrum(pd.DataFrame(studies.model.components_.T, studies.table.values.columns))
     spread = studies.model.recipe_.columns.spread
     alike = spectra or spread.max() <= _LIKE_SPREADS * np.median(spread)
     for recipe in ["snv" if spectra else "log+row-center", *(["row-center"] if alike else [])]:

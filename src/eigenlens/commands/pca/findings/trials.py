@@ -71,7 +71,12 @@ class Trials:
             return True
         # One more than is read, so that components that merely swap places are found again.
         other = self.scores(self.studies.settings.recipe, count + 1, kept)
-        return other is None or correlations(self.own[kept, :count], other).max(axis=1).min() < SAME
+        return other is None or self.changed_in(other, kept)
+
+    def changed_in(self, other: Array, kept: Array | slice = slice(None)) -> bool:
+        """Whether a component that is read is not among these ``other`` scores."""
+        links = correlations(self.own[kept, : self.studies.read], other)
+        return bool(links.max(axis=1).min() < SAME)
 
 
 def correlations(first: Array, second: Array) -> Array:

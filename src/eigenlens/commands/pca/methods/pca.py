@@ -18,6 +18,7 @@ from eigenlens.commands.pca.findings.trials import Trials
 from eigenlens.commands.pca.page.exhibit import Outliers
 from eigenlens.commands.pca.page.panels import Page
 from eigenlens.commands.pca.page.sections import (
+    MOST_LISTED,
     associations_section,
     biplot_section,
     by_component,
@@ -42,7 +43,6 @@ _RULES = {
     CIRCULAR: "parallel analysis (Horn, 1965) with circularly shifted variables",
     BIC: "maximum-likelihood factor analysis with the BIC (Schwarz, 1978)",
 }
-_MOST_LISTED = 10
 
 
 def run(request: Request) -> Fit:
@@ -177,7 +177,7 @@ def _routes(routes: RouteComparison | None) -> Section | None:
     figure, grids = Figure("routes", agreement_chart(routes.agreement), caption), [concentration]
     differences = routes.differences[routes.differences["first"] == routes.agreement.index[0]]
     if routes.n_resamples and len(differences):
-        order = differences["difference"].abs().nlargest(_MOST_LISTED).index
+        order = differences["difference"].abs().nlargest(MOST_LISTED).index
         rows = [
             (str(x.variable), x.second, x.difference, x.low, x.high, "yes" if x.clear else "no")
             for x in differences.loc[order].itertuples()

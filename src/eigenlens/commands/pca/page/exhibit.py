@@ -134,6 +134,8 @@ class Exhibit:
         """The labels of the carried rows: groups first, and then the most strongly associated."""
         labels = self.all_labels.iloc[self.rows]
         tested = [] if self.associations is None else labels_by_variance(self.associations)
+        if (relations := getattr(self.model, "relations_", None)) is not None:
+            tested += list(relations.iloc[:, :2].sum(axis=1).sort_values(ascending=False).index)
         # What was adjusted for is not tested, and comes second.
         order = [*tested[:1], *self.settings.adjust, *tested[1:], *labels]
 

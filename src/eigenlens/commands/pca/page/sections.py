@@ -58,10 +58,8 @@ def loadings_section(page: Page, intervals: Stability | None = None) -> Section 
         caption = "Each column's covariance with the standardised score: the straight-line part"
     elif page.settings.method in PLAIN_METHODS and page.model.recipe_.scaling == "standardize":
         caption += "; here that is their correlation"
-    loadings, paired = (
-        page.loadings.iloc[:, : min(count, page.kept)],
-        count > 1 and page.along is None,
-    )
+    loadings = page.loadings.iloc[:, : min(count, page.kept)]
+    paired = count > 1 and page.along is None
     blocks = [by_component(page, "loadings", loadings, f"{caption}.", intervals, wide=not paired)]
     if paired:
         chart = columns.loadings_scatter(page.weights, page.variables, page.titles)
@@ -75,7 +73,7 @@ def biplot_section(page: Page) -> Section | None:
     model, variables = page.model, page.variables
     if len(page.weights) < 2 or page.along is not None or page.picture:
         return None
-    longest = " The longest are drawn." * (len(variables) > columns.FEW_COLUMNS) + _limit(page)
+    longest = " The strongest are drawn." * (len(variables) > columns.FEW_COLUMNS) + _limit(page)
     loadings = page.weights[:MOST_PAIRED].astype(float)
     weights = safe_divide(loadings, np.linalg.norm(loadings, axis=1, keepdims=True))
     biplot = page.plane.biplot(weights, variables)
