@@ -120,6 +120,7 @@ def test_counts_stay_sparse():
         ("savgol(4,2,1)", "an odd window"),
         ("savgol(15,2,1)", "wider than the 12 columns"),
         ("top(5)+savgol(3,1)", "put it before"),
+        ("log+standardize+top(5)", "nothing to choose by"),
         ("standardize+log", "must come last"),
     ],
 )

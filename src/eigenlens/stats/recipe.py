@@ -268,6 +268,11 @@ def _parse(text: str) -> Recipe:
                 f'preprocess="{text}" has the unknown step "{word}"; join with "+" any of '
                 f"{', '.join([*plain, *examples])}, then one of {', '.join(SCALINGS)}"
             )
+        if word == "standardize" and later[:1] == ["top"]:
+            raise InputError(
+                f'preprocess="{text}": standardised columns all vary alike, which leaves "top" '
+                'nothing to choose by, so put it before "standardize"'
+            )
         if name in SELECTIONS and "savgol" in later:
             raise InputError(
                 f'preprocess="{text}": "savgol" needs neighbouring columns, so put it before '
