@@ -48,6 +48,13 @@ def test_the_variances_and_scores_are_those_of_famd(seed):
     np.testing.assert_allclose(np.abs(scores), np.abs(coordinates[:, :8]), atol=1e-8)
 
 
+def test_an_array_in_the_other_byte_order_reads_the_same():
+    X = np.random.default_rng(0).lognormal(size=(60, 4))
+    swapped = X.astype(X.dtype.newbyteorder())
+    np.testing.assert_array_equal(*(el.MixedPCA(2).fit_transform(x) for x in (X, swapped)))
+    pd.testing.assert_frame_equal(*(el.analyze(x).scores for x in (X, swapped)))
+
+
 def test_categories_alone_give_correspondence_analysis():
     frame = survey()[["town", "member", "answer"]]
     shares = pd.get_dummies(frame.astype(str)).to_numpy() / frame.size

@@ -162,7 +162,9 @@ def is_sparse(frame: pd.DataFrame) -> bool:
 def matrix_frame(matrix: Any, index: Any, columns: Any) -> pd.DataFrame:
     """A frame over an array, which is not copied, or over a sparse matrix, which stays sparse."""
     if not hasattr(matrix, "tocsc"):
-        return pd.DataFrame(matrix, index, columns, copy=False)
+        # pandas cannot index the other byte order, which FITS files have.
+        native = matrix.astype(matrix.dtype.newbyteorder("="), copy=False)
+        return pd.DataFrame(native, index, columns, copy=False)
     if hasattr(matrix, "indptr"):
         # SciPy's routines trust the indices, and a damaged file would crash them.
         matrix.check_format()

@@ -11,6 +11,7 @@ from eigenlens.core.saving import saves
 from eigenlens.core.typing import Array, Data
 from eigenlens.frames.columns import match_columns
 from eigenlens.frames.kinds import as_pandas, frame_kind, frame_names
+from eigenlens.frames.table import matrix_frame
 from eigenlens.models.base import ComponentModel
 from eigenlens.sources import tiles
 from eigenlens.sources.containers.memory import open_in_memory
@@ -73,7 +74,7 @@ def named_frame(X: Data) -> pd.DataFrame:
     elif isinstance(X, np.ndarray) and X.dtype.kind in "OSU" and X.ndim == 2:
         frame = pd.DataFrame(X).infer_objects()
     else:
-        frame = pd.DataFrame(tiles.dense(open_in_memory(X).read(slice(None))), copy=False)
+        frame = matrix_frame(tiles.dense(open_in_memory(X).read(slice(None))), None, None)
     frame.columns = [str(name) for name in frame.columns]
     return frame
 
