@@ -1,4 +1,4 @@
-"""PyTorch and CuPy arrays: on the CPU always, and on a GPU where there is one."""
+"""Tensors and CuPy arrays: on the CPU and a stand-in device, and on a GPU if there is one."""
 
 import numpy as np
 import pytest
@@ -12,12 +12,19 @@ from tests.reference import assert_promise, with_spectrum
 torch = pytest.importorskip("torch")
 
 
-@pytest.fixture(params=["cpu", "cuda", "cupy"])
+@pytest.fixture(params=["cpu", "standin", "cuda", "cupy"])
 def put(request, monkeypatch):
     """Moves an array to the device, on which reduced precision is allowed."""
-    if request.param != "cpu" and not torch.cuda.is_available():
+    if request.param in ("cuda", "cupy") and not torch.cuda.is_available():
         pytest.skip("no GPU")
+    if request.param == "standin" and torch.cuda.is_available():
+        pytest.skip("PyTorch takes one kind of accelerator at a time")
     monkeypatch.setattr(device, "_GPU_TILE_BYTES", 2**18)
+    if request.param == "standin":
+        from tests.stand_in_device import DEVICE
+
+        yield lambda X: torch.as_tensor(X, device=DEVICE)
+        return
     if request.param == "cupy":
         yield pytest.importorskip("cupy").asarray
         return
@@ -90,6 +97,30 @@ def test_streams_weights_and_the_way_back(put):
     back = model.inverse_transform(model.transform(data := put(X)))
     assert (type(back), back.device) == (type(data), data.device)
     np.testing.assert_allclose(to_host(back), reference.reconstruct(X))
+
+
+JOBS = {
+    "aligner": lambda X, Y, _: el.Aligner().fit(X, target=Y).transform(X),
+    "coral": lambda X, Y, _: el.CovarianceAligner().fit(X, target=Y).transform(X),
+    "subspaces": lambda X, Y, _: el.SubspaceAligner(2).fit(X, target=Y).transform(X),
+    "gap": lambda X, Y, _: el.domain_gap(X, Y).p_value,
+    "kernel": lambda X, Y, _: el.KernelPCA(2, kernel="rbf").fit(X).transform(Y),
+    "monitor": lambda X, Y, y: el.Monitor().fit(X, groups=y).update(Y).score_samples(Y),
+    "choose_k": lambda X, *_: el.choose_k(X).variances,
+    "associate": lambda X, _, y: el.associate(X[:, :2], y).select_dtypes(float),
+    "plot": lambda X, Y, y: el.plot.scores(el.PCA(2).fit(X), X, y, new=Y).data[0].x,
+}
+
+
+@pytest.mark.filterwarnings("ignore::eigenlens.UnsupportedRateWarning")
+@pytest.mark.parametrize("shape", [(120, 8), (30, 90)])
+@pytest.mark.parametrize("job", JOBS)
+def test_other_jobs_give_what_they_give_for_numpy(job, shape, put):
+    X = with_spectrum(*shape, 0.8 ** np.arange(8))
+    X += np.random.default_rng(0).normal(0, 0.1 * X.std(), shape)
+    data = X, 2 * X[::-1, ::-1] + X.std(), np.arange(len(X)) // 2
+    found, expected = JOBS[job](*map(put, data)), JOBS[job](*data)
+    np.testing.assert_allclose(to_host(found), expected, rtol=1e-6, atol=1e-8)
 
 
 def test_booleans(put):

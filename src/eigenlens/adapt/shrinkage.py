@@ -93,7 +93,7 @@ def calibrated_divisor(
     rows = source.shape[0]
     if not start.noise or not _FOLDS <= rows <= start.width:
         return start
-    scores = np.asarray(products.scores(source.in_float64(), start.components))
+    scores = products.project(source.in_float64(), start.components)
     scores = np.random.default_rng(0).permutation(scores)
     inside, outside = [], []
     for fold in range(min(_FOLDS, math.ceil(_FOLDS * _ENOUGH_HELD_OUT / rows))):

@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
+from eigenlens.core.devices import to_host
 from eigenlens.core.errors import InputError
 from eigenlens.core.typing import Data
 from eigenlens.core.wording import counted, listed
@@ -88,7 +89,7 @@ def as_frame(sheet: Data, what: str) -> pd.DataFrame:
     if frame_kind(sheet):
         return as_pandas(sheet)
     try:
-        return pd.DataFrame(sheet)
+        return pd.DataFrame(to_host(sheet))
     except (ValueError, TypeError) as error:
         raise InputError(
             f"{what} cannot be read as a table ({error}); pass a frame with a row per sample"

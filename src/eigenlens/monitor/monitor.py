@@ -7,6 +7,7 @@ from typing import Any, Self, cast
 import numpy as np
 from sklearn.base import OutlierMixin
 
+from eigenlens.core.devices import to_host
 from eigenlens.core.errors import InputError, UnsupportedRateWarning, warn
 from eigenlens.core.parameters import check_choice, check_float, check_fraction, check_int
 from eigenlens.core.saving import saves
@@ -189,7 +190,7 @@ class Monitor(OutlierMixin, MonitorScoringMixin):
         -------
         self
         """
-        scores = -self.score_samples(X)
+        scores = -to_host(self.score_samples(X))
         scores = scores[scores < np.inf]
         alarms, expected = np.sum(scores > self.limit_), len(scores) * self.rule_.false_alarm
         rows = counted(len(scores), "more good row")

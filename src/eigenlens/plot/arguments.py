@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from eigenlens.core.devices import to_host
 from eigenlens.core.errors import InputError
 from eigenlens.core.parameters import check_int
 from eigenlens.core.typing import Array, Data
@@ -58,7 +59,7 @@ def score_map(
     model: Any, X: Data, scores: Any, chosen: list[int], labels: Data | None, shape: Any = None
 ) -> ScoreMap:
     """The rows that are drawn, on the ``chosen`` components."""
-    scores = np.asarray(scores, float)[:, chosen]
+    scores = np.asarray(to_host(scores), float)[:, chosen]
     rows, typical = drawn_rows(len(scores), MOST_POINTS, outermost(scores))
     ids = X.index if isinstance(X, pd.DataFrame) else None
 
@@ -81,7 +82,7 @@ def score_map(
 
 def new_rows(model: Any, new: Data, chosen: list[int]) -> tuple[Array, Sequence[object]]:
     """The coordinates of further rows, and their IDs."""
-    scores = np.asarray(model.transform(new), float)[:, chosen]
+    scores = np.asarray(to_host(model.transform(new)), float)[:, chosen]
     return scores.T, new.index if isinstance(new, pd.DataFrame) else range(len(scores))
 
 
