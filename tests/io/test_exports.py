@@ -63,6 +63,20 @@ SAMPLES_IN_ROWS = {
     "types under names that are numbers": "kind,400,402,404,406\nd,c,c,c,c\nclass\n" + rows("bone"),
     "settings between spaces": "place= 4410N , 9231W\nnote=\ndata=\n" + rows("", mark=" "),
     "a title between spaces": "Scan of site\n\n" + rows("", mark=" "),
+    "a rule below the table": "id,a,b,c,d\n" + rows() + "__________\nby the office\n",
+    "a year in a footnote": "land,age,a,b,c,d\n" + rows("Peru,x{}") + "© The office,2022,,,,\n",
+    "numbered footnotes": "id,a,b,c,d\n" + rows() + "1 These are revised figures,,,,\n",
+    "a median": "id,a,b,c,d\n" + rows() + rows("Median", [np.median(MATRIX, axis=0)]),
+    "a weighted mean": "id,a,b,c,d\n" + rows() + rows("Mean", [MATRIX[:3].mean(axis=0)]),
+    "subtotals under any name": "Census\nid,a,b,c,d\n"
+    + rows("N{}", MATRIX[:9])
+    + rows("North", [MATRIX[:9].sum(axis=0).round(2)])
+    + rows("South", [MATRIX[9:].sum(axis=0).round(2)])
+    + rows("S{}", MATRIX[9:]),
+    "blocks under an unknown name": "Baum,a,b,c,d\n" + rows(np.arange(16) // 4 + 1),
+    "a cycle under an unknown name": "id,a,b,c,d,Runde\n" + rows(end=np.arange(16) % 4 + 1),
+    "years under an unknown name": "id,a,b,c,d,vuosi\n" + rows(end=np.arange(16) // 3 + 1990),
+    "empty columns of one name": "id,a,b,c,d,note,note\n" + rows(end=","),
 }
 SAMPLES_IN_COLUMNS = {
     "tallies": "\ts1\ts2\ts3\ts4\n"
@@ -148,6 +162,57 @@ def test_years_with_a_gap_are_names(read):
     years = [*range(1980, 1993), *range(1994, 1997)]
     table = read(rows("", [years, *(COUNTS.T % 7 * 900)]))
     assert list(table.values) == list(map(str, years))
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        "1985,1993,2000,2005",
+        "2017,2016,2015 *,2014",
+        "2018,2019,2020,Median,2022,Change",
+        "0,15,30,35,40,45,60,85",
+    ],
+)
+def test_uneven_years_and_classes_are_names(read, names):
+    matrix = np.hstack([MATRIX, MATRIX[::-1]])[:, : names.count(",") + 1].astype(int)
+    values = read(f"land,{names}\n" + rows("Peru", matrix)).values
+    assert list(values) == names.split(",")
+    assert_array_equal(values, matrix)
+
+
+def test_readings_near_2000_are_no_years(read):
+    matrix = 2000 + COUNTS % 9
+    assert_array_equal(read(rows("", matrix)).values, matrix)
+
+
+@pytest.mark.parametrize("header", ["Welle,a,b,c,d\n", ""])
+def test_a_long_smooth_first_column_is_an_axis_under_any_name(read, header):
+    matrix, axis = np.tile(MATRIX, (8, 1)), (300 + 0.29 * np.arange(128)).round(2)
+    assert_array_equal(read(header + rows(axis, matrix)).values, matrix)
+    assert read(header + rows(np.sort(matrix[:, 0]), matrix)).values.shape == (128, 5)
+
+
+def test_blocks_are_found_in_a_long_plain_table(read):
+    matrix = np.tile(MATRIX, (8, 1))
+    assert_array_equal(read("Baum,a,b,c,d\n" + rows(np.arange(128) // 16, matrix)).values, matrix)
+
+
+def test_one_row_that_sums_a_few_neighbours_is_a_sample(read):
+    matrix = MATRIX.copy()
+    matrix[4] = (100 + matrix[:4]).sum(axis=0).round(2)
+    matrix[:4] = (100 + matrix[:4]).round(2)
+    assert_array_equal(read("id,a,b,c,d\n" + rows("pack{}", matrix)).values, matrix)
+
+
+def test_a_total_that_is_a_level_is_kept(read):
+    table = read("form,a,b,c,d\n" + rows(["free", "total"] * 8))
+    assert_array_equal(table.values, MATRIX)
+
+
+@pytest.mark.parametrize(("cell", "number"), [("- 7", -7), ("-7.5\u00a0%", -7.5)])
+def test_a_spaced_sign_or_share_keeps_its_value(read, cell, number):
+    table = read("id,a,b,c,d,e\n" + rows(end=[cell, *MATRIX[1:, 0]]), odd_cells="number")
+    assert table.values["e"].iloc[0] == number
 
 
 def test_a_row_that_is_nearly_empty_starts_no_second_table(read):

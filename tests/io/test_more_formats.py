@@ -118,6 +118,23 @@ def test_a_merged_label_reaches_each_of_its_rows(tmp_path):
     assert_array_equal(el.read_table(tmp_path / "t.xlsx", where="group=y").values, MATRIX[8:])
 
 
+def test_a_number_merged_across_columns_is_measured_once():
+    book = workbook(s=[list("aabc"), *([row[0], None, *row[1:3]] for row in MATRIX.tolist())])
+    for row in range(1, 18):
+        book["s"].merge_cells(f"A{row}:B{row}")
+    assert_array_equal(read_book(book).values, MATRIX[:, :3])
+
+
+def test_an_opendocument_sheet_is_read():
+    cell = '<table:table-cell office:value-type="float" office:value="{}"/>'
+    lines = (f"<table:table-row>{''.join(map(cell.format, x))}</table:table-row>" for x in MATRIX)
+    with zipfile.ZipFile(book := io.BytesIO(), "w") as parts:
+        parts.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        parts.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
+        parts.writestr("content.xml", f'<table:table table:name="s">{"".join(lines)}</table:table>')
+    assert_array_equal(el.read_table(io.BytesIO(book.getvalue())).values, MATRIX)
+
+
 def test_the_sheet_of_data_is_found_between_contents_and_a_summary():
     contents = [[f"Series {n}", "Index", "Quarter", 284, 3] for n in range(3)]
     book = workbook(

@@ -115,7 +115,7 @@ class Notation:
 
     def number_in(self, cell: str) -> float:
         """The one number inside a cell such as ``12 mg`` or ``<0.01``; NaN if there is none."""
-        cell = re.sub("(?<=-)[$€£¥]", "", cell)
+        cell = re.sub("(?<=-)[$€£¥]|(?<=^-) +[$€£¥]?", "", cell)
         matches = [] if cell.startswith("#") else _NUMBER_INSIDE.findall(cell)
         number = self.read(matches[0]) if len(matches) == 1 else None
         if number is None:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from itertools import islice, takewhile
 
 import numpy as np
 
@@ -21,11 +22,15 @@ _SMOOTH, _NEARLY_ALL = 0.25, 0.9
 _ONE_WAY = 0.99
 # Parts of a date under such short names as MM and hh count if there are this many.
 _FEWEST_PARTS = 3
+#: Under any name, a first column that rises smoothly over so many rows is an axis.
+LONG_AXIS = 100
+_YEARS = (1700, 2200)
 # A spreadsheet's numbers for the days from 1970 to 2100.
 _SERIALS = (25_569, 73_051)
 # Dates under unknown names are sought in so many leading columns of numbers.
 _DATE_PLACES, _DAY_SECONDS = 2, 86_400
 _COMPACT_DATE = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(\d\d){0,3}")
+_SMALL_WHOLE = re.compile(r"\d{1,4}(\.0)?")
 _UNIX_TIME = re.compile(r"1\d{9}(\d{3})?([.,]\d+)?")
 
 
@@ -44,20 +49,25 @@ def find_codes(
             parts.add(place)
         elif words.DATE_NAME.fullmatch(name) or (not top and _are_codes(name, values)):
             codes.add(place)
-        if words.names_a_clock(name) and _ticks(values, place):
+        # Times to an event may be sorted too, but they neither lead a table nor rise evenly.
+        rises = len(values) >= FEWEST_ON_AXIS and low < high and np.diff(values).min() >= 0
+        if words.names_a_clock(name) and rises and (place == 0 or _is_smooth(values)):
             codes.add(place)
     short = {place for place in parts if words.SHORT_CALENDAR_NAME.fullmatch(names[place])}
     codes |= parts if len(parts) >= _FEWEST_PARTS else parts - short
     # The time of day follows the date, under a name such as MST.
     if len(parts) > 1 and (place := max(parts) + 1) in places and counts_rows(cells(place)):
         codes.add(place)
-    return codes
+    ends = (takewhile(lambda x: _is_design(cells(x)), side) for side in (places, places[::-1]))
+    design = codes.union(*ends)  # Unless that leaves too little to analyse.
+    others = (x for x in places if x not in design and any(cells(x)))
+    return design if design == codes or len([*islice(others, 2)]) == 2 else codes
 
 
-def is_axis(name: str, cells: Sequence[str], named_only: bool) -> bool:
-    """Whether a column says where each row lies, as a wavelength does."""
+def is_axis(name: str, cells: Sequence[str], fewest: int = 0) -> bool:
+    """Whether a column says where each row lies. Without a name like "nm" it takes ``fewest``."""
     named = bool(words.AXIS_NAME.fullmatch(name))
-    if named_only and not named:
+    if fewest and not named and (len(cells) < fewest or words.names_a_clock(name)):
         return False
     values = numbers_in(cells)
     if len(values) < FEWEST_ON_AXIS or abs(np.sign(np.diff(values)).mean()) < _ONE_WAY:
@@ -67,7 +77,7 @@ def is_axis(name: str, cells: Sequence[str], named_only: bool) -> bool:
 
 def counts_rows(cells: Sequence[str]) -> bool:
     """Whether the cells count up. The last may be a total's, with a word in its place."""
-    cells = cells if cells[-1].isdecimal() else cells[:-1]
+    cells = cells if "".join(cells[-1:]).isdecimal() else cells[:-1]
     digits = all(cell.isdecimal() and len(cell) < 19 for cell in cells)
     return bool(cells) and digits and counts_up(np.array([*map(int, cells)]))
 
@@ -87,12 +97,29 @@ def runs_one_way(values: Array) -> bool:
     return bool((steps > 0).all() or (steps < 0).all())
 
 
+def are_years(values: Array) -> bool:
+    """Whether every number could be a year."""
+    return not ((values < _YEARS[0]) | (values >= _YEARS[1]) | (values > np.floor(values))).any()
+
+
 def numbers_in(cells: Sequence[str]) -> Array:
     """The cells that are finite numbers."""
     notation = Notation().learn(cells)
     meanings = {cell: notation.read(cell) for cell in set(cells)}
     values = np.array([meanings[cell] for cell in cells], float)
     return values[np.isfinite(values)]
+
+
+def _is_design(cells: Sequence[str]) -> bool:
+    """Years, or numbered blocks and cycles. Sorted measurements do not come equally often."""
+    if len(cells) < _FEWEST_WITH_GAPS or not all(map(_SMALL_WHOLE.fullmatch, cells)):
+        return False
+    values = np.array(cells, float)
+    steps, low, high = np.diff(values), values.min(), values.max()
+    rises = np.isin(steps, (0, 1, low - high)).all() and high - low > 1
+    if are_years(values):
+        return bool(rises or (steps == -1).all())
+    return bool(rises and low <= 1 and np.ptp(np.diff(np.flatnonzero(steps), prepend=-1)) == 0)
 
 
 def _are_dates(cells: Sequence[str]) -> bool:
@@ -114,14 +141,8 @@ def _are_codes(name: str, values: Array) -> bool:
         return True
     # Years of "school" and miles in the "city" do not number a few levels from 0 or 1.
     numbered = abs(levels[0]) <= 1 and np.ptp(levels) < 2 * len(levels)
-    few = len(levels) <= max(len(values) / 2, 2) or counts_up(values)
+    few = len(levels) <= max(len(values) / 2, 2) or counts_up(levels)
     return bool(words.names_a_code(name) and numbered and few)
-
-
-def _ticks(values: Array, place: int) -> bool:
-    """Times to an event may be sorted too, but they neither lead a table nor rise evenly."""
-    rises = len(values) >= FEWEST_ON_AXIS and values[0] < values[-1] and np.diff(values).min() >= 0
-    return bool(rises and (place == 0 or _is_smooth(values)))
 
 
 def _is_smooth(values: Array) -> bool:

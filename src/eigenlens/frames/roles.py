@@ -16,7 +16,7 @@ from eigenlens.core.typing import Array
 from eigenlens.core.wording import listed
 from eigenlens.frames import vocabulary as words
 from eigenlens.frames.cells import DATE_LIKE, Kind, Notation, has_codes, is_number, to_text
-from eigenlens.frames.codes import FEWEST_ON_AXIS, counts_rows, find_codes, is_axis
+from eigenlens.frames.codes import FEWEST_ON_AXIS, LONG_AXIS, counts_rows, find_codes, is_axis
 from eigenlens.frames.lookup import deduplicate_names, find, find_all, locate, position
 from eigenlens.frames.options import Options
 from eigenlens.frames.scales import Levels, Order, scored_columns
@@ -24,7 +24,7 @@ from eigenlens.frames.selection import Condition
 from eigenlens.frames.table import numbered_columns
 
 _WHOLE = re.compile(r"(\d+([.,]0+)?)?")
-_PRICE_OR_SHARE = re.compile(r"\(?[-+]?([$€£¥] ?-?[\d.,]+|[\d.,]+ ?[%€])\)?")
+_PRICE_OR_SHARE = re.compile(r"\(?[-+]?([$€£¥] ?-?[\d.,]+|[\d.,]+\s?[%€])\)?")
 _WITH_UNIT = re.compile(r"[$€£]?-?[\d.,]+( ?[%€°*]+C?| \w+/?\w*|[a-z])?")
 # In fewer rows than this, a first column of text may be of measurements that failed.
 _FEWEST_IDS = 3
@@ -127,14 +127,15 @@ def decide_roles(columns: Columns, options: Options, declared: Collection[int] =
     id_, guess = _find_id(names, columns, numbers, forced | labelled, options)
     if id_ is not None and not (header and header[id_]) and "id" not in names:
         names[id_] = "id"
-    read, notes = np.ones(len(names), bool), []
+    read, blank, notes = np.ones(len(names), bool), (kinds <= Kind.MISSING).all(axis=0), []
     read[[] if id_ is None else id_] = False
     if skipped := sorted(place for place in unread if numeric[place] and read[place]):
         read[skipped] = numeric[skipped] = False
         flags = " and ".join(f"--{x}" for x in ("columns", "exclude") if getattr(options, x))
         notes.append(f"Left out by {flags}: {listed(names[place] for place in skipped)}.")
     if not given.is_unique:
-        checked = numeric | ~given.duplicated()  # Labels, such as "Flag", may share a name.
+        # Labels, such as "Flag", and empty columns may share a name.
+        checked = (numeric & ~blank) | ~given.duplicated()
         _, kept, more = deduplicate_names(given[checked], options.duplicates, "column name")
         read[checked] &= kept
         notes += more
@@ -146,7 +147,6 @@ def decide_roles(columns: Columns, options: Options, declared: Collection[int] =
         which = listed(names[place] for place in scales if scales[place] == levels)
         notes.append(f"Scored {listed(levels, 12)} as 1 to {len(levels)} in {which}.")
     notation = notation.learn([x for p in measured if p in spelt for x in cells(p)])
-    blank = np.flatnonzero((kinds <= Kind.MISSING).all(axis=0)).tolist()
     return Roles(
         tuple(names),
         measured,
@@ -157,7 +157,7 @@ def decide_roles(columns: Columns, options: Options, declared: Collection[int] =
         id_is_guess=guess,
         notes=tuple(notes),
         scales=scales,
-        blank=frozenset(names[place] for place in blank if place not in forced),
+        blank=frozenset(names[place] for place in np.flatnonzero(blank) if place not in forced),
     )
 
 
@@ -189,8 +189,6 @@ def _not_measured(names: Row, columns: Columns, numbers: Array, options: Options
     whole = np.flatnonzero(numbers & (columns.kinds != Kind.NUMBER).all(axis=0)).tolist()
     worded = np.flatnonzero(numbers & (columns.kinds == Kind.TEXT).any(axis=0)).tolist()
     found = {place for place in whole if has_codes(columns.cells(place))}
-    if columns.header is None:
-        return found
     unsure = worded + (whole if options.samples_in_columns else [])
     found |= {place for place in unsure if words.SURE_CODE.fullmatch(names[place])}
     if not options.samples_in_columns:
@@ -249,7 +247,7 @@ def _find_id(
         text = not numbers[first] or has_codes(cells)
         if text and (2 * len(set(cells)) > len(cells) or turned):
             return first, True
-        if not text and (counts_rows(cells) or is_axis(name, cells, named_only=not turned)):
+        if not text and (counts_rows(cells) or is_axis(name, cells, 0 if turned else LONG_AXIS)):
             return first, True
     for place, name in enumerate(map(words.plain_name, header or ())):
         named = cells and words.ID_LIKE.fullmatch(name) and unique(place)

@@ -26,7 +26,7 @@ ID_LIKE = re.compile(
 SURE_CODE = re.compile(
     rf"{ID_SUFFIX.pattern}|.*[a-z]Code|[FI]ID|(?i:labels?|class|class[\W_]?labels?|sex|gender"
     r"|phenotype|batch|(.*[\W_])?(code|flag)|zip|(zip|post|bar)code|fips|num(otus|asvs))"
-    r"|.*(代码|编码|コード|코드)"
+    r"|(?i:(run|injection|std)[\W_]?order)|.*(代码|编码|コード|코드)"
 )
 # Under these, they are if they number a few levels.
 _CODE_NAME = re.compile(
@@ -35,6 +35,7 @@ _CODE_NAME = re.compile(
     r"|cluster|category|species|strain|variety|cultivar|zip|cohort|condition|pat|mat|anomaly"
     r"|outlier|fault|failure|defect|attack|fraud|change[\W_]?point|target|outcome|status|row|col"
     r"|column|well|cycle|diagnosis)([\W_]?(no|nr|num|number|type|index))?|.*code|(.*[\W_])?qc"
+    r"|.*[\W_](?-i:N[or]\.?)"
     r"|(.*[\W_\d]|.*(?-i:[a-z](?=[A-Z])))?(replicate|group|treatment|condition|type|category|sex"
     r"|gender)|(.*[\W_]|.*(?-i:[a-z](?=[A-Z])))class)"
 )
@@ -55,8 +56,9 @@ _CLOCK_NAME = re.compile(
 SHORT_CALENDAR_NAME = re.compile(r"(?i:yy|mo|mon|mm|dd|dy|hh|hr|mn|min|ss|sec|second)")
 # The highest value of each part of a date.
 _CALENDAR = {
-    rf"year|yr|yyyy|jahr|ann[ée]e|año|{SHORT_CALENDAR_NAME.pattern}": 2200,
-    r"month|mnth|monat|mois": 12,
+    r"year|yr|yyyy|jahr|ann[ée]e|a[ñn]n?o|jaar|rok|год|年[度份]?|[연년]도"
+    rf"|{SHORT_CALENDAR_NAME.pattern}": 2200,
+    r"month|mnth|monat|mois|m[eê]s|месяц|月份?|월": 12,
     r"quarter|qtr": 4,
     r"week[\W_]?day|day[\W_]?of[\W_]?(the[\W_]?)?week": 7,
     r"day|doy|day[\W_]?of[\W_]?(year|month)|j(ulian[\W_]?)?day": 366,
@@ -111,17 +113,17 @@ VARIABLE_NAME = re.compile(
 TOTAL_NAME = re.compile(
     r"(?i)((grand )?totals?|totaal|total[et]|sum|summe|gesamt|insgesamt|ensemble|razem|ogółem"
     r"|celkem|yhteensä|i alt|toplam|итого|всего|[合総總总]?[計计]|総数|全国|[합총]?계|전국"
-    r"|mean|average|avg):?"
+    r"|mean|average|avg|median):?"
 )
 #: Any statistic of the other rows or columns.
 SUMMARY_NAME = re.compile(
-    rf"{TOTAL_NAME.pattern}|(median|min(imum)?|max(imum)?|s\.?d\.?|std|st[d. ]*dev\.?|sem|%? ?rsd"
+    rf"{TOTAL_NAME.pattern}|(min(imum)?|max(imum)?|s\.?d\.?|std|st[d. ]*dev\.?|sem|%? ?rsd"
     r"|cv|count|variance|standard deviation):?"
 )
 # Rows in which counting programs tally the reads that belong to no feature.
 _TALLY_NAME = re.compile(r"__[A-Za-z_]+|N_(unmapped|multimapping|noFeature|ambiguous)|UNMAPPED")
 #: A line that ends a table, or starts its footnotes.
-END_LINE = re.compile(r"(?i)[^\w\s(+.-].*|-{3}.*|(end|eof|copyright)\b.*|\w+( \w+)?: ?.*")
+END_LINE = re.compile(r"(?i)[^\w\s(+.-].*|[-_]{3}.*|(end|eof|copyright)\b.*|\w+( \w+)?: ?.*")
 
 #: Numbers that loggers, surveys and models write in place of a missing one.
 MISSING_CODE = re.compile(

@@ -10,14 +10,13 @@ import numpy as np
 
 from eigenlens.core.errors import InputError, file_errors
 from eigenlens.frames.options import LENIENT, Options
-from eigenlens.frames.selection import choose, refuse_unused
 from eigenlens.frames.table import Table
 from eigenlens.io.tables.formats.delimited import text_layout
 from eigenlens.io.tables.formats.text import Text, lines_of, split_lines
-from eigenlens.io.tables.layout.blocks import ParsedBlock, block_table
-from eigenlens.io.tables.layout.checks import check_cells
+from eigenlens.io.tables.layout.blocks import ParsedBlock
 from eigenlens.io.tables.layout.records import Record
 from eigenlens.io.tables.layout.rows import TextLayout, read_records
+from eigenlens.io.tables.scan.passes import chosen_block
 
 _MOST_AT_ONCE = 2**18
 # Lines to wait for a readable row, before the layout is decided without one.
@@ -47,13 +46,10 @@ def stream_rows(
         line, row, notes = 1, 1, layout.notes
         for lines in chain([first], batches):
             parsed = _parsed(lines, layout, line)
-            whole = block_table(parsed, layout, row)
-            table, left = choose(whole, given, partial=True)
-            refuse_unused(whole, replace(left, drop_row=()))
-            table = replace(table, name=name, notes=(*notes, *whole.notes))
+            table = chosen_block(parsed, layout, row).table
             line, row = line + len(lines), row + len(parsed.lines)
             if len(table.values):
-                yield check_cells(table, parsed, whole.values.index, given)
+                yield replace(table, name=name, notes=(*notes, *table.notes))
                 notes = ()
 
 

@@ -18,6 +18,7 @@ from eigenlens.core.progress import track
 from eigenlens.core.threads import read_ahead
 from eigenlens.core.typing import Array
 from eigenlens.frames.cells import EITHER_MARK, Kind, Notation, is_number
+from eigenlens.frames.codes import numbers_in, runs_one_way
 from eigenlens.frames.options import WHITESPACE, Options
 from eigenlens.frames.vocabulary import may_name_codes
 from eigenlens.io.tables.formats.arrow_csv import read_with_arrow
@@ -46,6 +47,8 @@ _HEAD_LINES = 100
 _LONG_LINE, _LONG_LINES = 2**16, 16
 # A plain table's layout is decided from so many lines, and checked on so many more further down.
 _PLAIN_LINES, _PROBES = 12, 12
+# Numbered blocks stay, go up by one, or start again.
+_FEW_STEPS = 3
 _BLOCKS_AT_ONCE = 12
 _SEPARATOR_NAMES = {",": "commas", ";": "semicolons", "\t": "tabs", WHITESPACE: "spaces"}
 
@@ -154,6 +157,10 @@ def _plain_layout(
     kinds = Notation.of(options).kinds([*chain(*rows)]).reshape(len(rows), -1)
     numeric, texts = is_number(kinds).all(axis=0), (kinds == Kind.TEXT).all(axis=0)
     coded = any(map(may_name_codes, compress(head[0].cells, np.ravel(numeric))))
+    for place in {*np.flatnonzero(numeric)[:1], *np.flatnonzero(numeric)[-1:]}:
+        # A column at either end that keeps an order may be an axis, or number blocks.
+        values = numbers_in([record.cells[place] for record in head[1:]])
+        coded |= len(set(np.diff(values))) <= _FEW_STEPS or runs_one_way(values)
     if (numeric | texts).all() and not coded:
         with suppress(InputError):
             layout = decide_layout(take_head(head, options), options, separator)

@@ -85,18 +85,19 @@ def _sheet_name(book: Any, wanted: str | None) -> str:
 
 def _rows(book: Any, name: str) -> list[list[Any]]:
     """The cells as the sheet shows them: a merged label stands in each cell that it covers."""
-    sheet = book.get_sheet_by_name(name, load_merged_cells=True)
+    try:
+        sheet = book.get_sheet_by_name(name, load_merged_cells=True)
+        merged = sheet.merged_cell_ranges
+    except calamine.MergedCellsNotSupported:  # As in OpenDocument.
+        sheet, merged = book.get_sheet_by_name(name, load_merged_cells=False), []
     # By default an error such as #DIV/0! would arrive as a blank.
     rows: list[list[Any]] = sheet.to_python(skip_empty_area=False, preserve_errors=True)
-    try:
-        merged = sheet.merged_cell_ranges
-    except calamine.MergedCellsNotSupported:
-        merged = []
     for (top, left), (bottom, right) in merged:
         if top < len(rows) and left < len(rows[top]) and not is_lone(rows[top]):
             cell = rows[top][left]
+            end = 1 + (left if top and type(cell) is float else right)  # It was measured once.
             for row in rows[top : bottom + 1]:
-                row[left : right + 1] = [cell] * len(row[left : right + 1])
+                row[left:end] = [cell] * len(row[left:end])
     return rows
 
 

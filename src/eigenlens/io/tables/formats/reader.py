@@ -16,7 +16,7 @@ from eigenlens.frames.options import Options
 from eigenlens.frames.selection import choose
 from eigenlens.frames.table import Table, has_ids
 from eigenlens.io.tables.layout.blocks import NO_ROWS, Layout, ParsedBlock, matrix_block
-from eigenlens.io.tables.layout.checks import column_totals, without_summaries
+from eigenlens.io.tables.layout.checks import without_summaries
 from eigenlens.sources.containers import stored
 
 _HEAD_ROWS = 2
@@ -39,7 +39,6 @@ class Reader:
     cost: float = stored.PARSED
     stored_cells: float | None = None
     by_columns = False
-    _totals: Array = np.empty((2, 0))
 
     def rows(self, chunk: Any) -> ParsedBlock:
         """The rows of a chunk as the file has them."""
@@ -49,7 +48,7 @@ class Reader:
         """The same without summaries and the lines that are dropped."""
         parsed, layout = self.rows(chunk, **more), self.layout
         if not layout.is_matrix:
-            parsed = without_summaries(parsed, layout, (chunk.first, chunk.last), self._all_totals)
+            parsed = without_summaries(parsed, layout, (chunk.first, chunk.last))
         return parsed.without(layout.dropped)
 
     def head(self) -> ParsedBlock:
@@ -68,12 +67,6 @@ class Reader:
         """Words for one of a block's ``lines``."""
         rows = self.layout.rows
         return f"line {line}" if rows is None else f"row {quoted(rows.index[line - 1])}"
-
-    def _all_totals(self) -> Array:
-        """This takes a pass, but only a file with a row that is named like a total needs it."""
-        if self._totals.shape[1] != len(self.layout.columns):
-            self._totals = np.sum([column_totals(self.rows(x).numbers) for x in self.chunks], 0)
-        return self._totals
 
 
 class MatrixReader(Reader):

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from eigenlens.core.errors import InputError
 from eigenlens.core.typing import Array
@@ -28,49 +29,43 @@ EITHER_MARK_ADVICE = (
     "could have a decimal mark or a thousands separator; say which mark is the decimal one with "
     "--decimal . or --decimal ,"
 )
-# So many different statistics in the last rows are a summary, whatever their values.
-_SURELY_STATISTICS = 2
+# Beside so many others, a row that is called a total is one, whatever its values.
+_MANY_ROWS = 5
+# An exact sum of so many rows, in as many columns, is no chance unless the numbers are small.
+_EXACT, _FEWEST_PARTS, _LEAST_SUM = 1e-9, 3, 100
+# Subtotals are sought in so many columns, of a table that is short enough to be meant for reading.
+_MOST_SUMS, _MOST_WITH_SUBTOTALS = 12, 5000
 # So many cells, evenly spread, show what a whole column holds.
 _PROBES = 100
 
 
 def without_summaries(
-    parsed: ParsedBlock,
-    layout: Layout,
-    ends: tuple[bool, bool] = (True, True),
-    totals: Callable[[], Array] | None = None,
+    parsed: ParsedBlock, layout: Layout, ends: tuple[bool, bool] = (True, True)
 ) -> ParsedBlock:
-    """Leave out tallies, statistics, and totals that the other rows add up to.
-
-    ``ends`` says whether the block starts the file, and whether it ends it. If it does not do both,
-    ``totals`` gives the ``column_totals`` of the whole file.
-    """
+    """Leave out tallies, statistics and totals. ``ends`` says which of a file's the block has."""
     dense = isinstance(parsed.numbers, np.ndarray)
     if layout.options.keeps_every_row or layout.is_matrix or not dense:
         return parsed
+    totals = []
+    if all(ends) and parsed.texts and len(parsed.lines) <= _MOST_WITH_SUBTOTALS:
+        totals = parsed.lines[_sums_of_neighbours(parsed.numbers[:, :_MOST_SUMS])].tolist()
     for step in [-1] * ends[1] + [1] * ends[0]:
         count = len(parsed.lines)
         names = [*takewhile(bool, (_summary_name(parsed, layout, x) for x in range(count)[::step]))]
         if not names or len(names) > count - 2 * all(ends):
             continue
-        cut = len(names) if step > 0 else count - len(names)
-        named, rest = (parsed.take(x) for x in (slice(cut), slice(cut, None))[::step])
+        lines = parsed.lines[::step][: len(names)].tolist()[::step]
         statistics = {name.lower() for name in names if SUMMARY_NAME.fullmatch(name)}
-        remark = "Named like a total, but kept as data (see --drop-row)"
-        if not statistics or len(statistics) == len(names) >= _SURELY_STATISTICS:
-            parsed, remark = rest, "Skipped as summaries of the other rows"
-        elif all(map(TOTAL_NAME.fullmatch, names)):
-            whole = column_totals(parsed.numbers) if totals is None or all(ends) else totals()
-            if _sums_up(whole - column_totals(named.numbers), named.numbers):
-                parsed, remark = rest, "Skipped as totals of the other rows"
-        parsed = replace(parsed, remarks={**parsed.remarks, remark: named.lines.tolist()})
-    return parsed
-
-
-@np.errstate(all="ignore")
-def column_totals(rows: Array) -> Array:
-    """Each column's sum and its count of values, shape (2, columns)."""
-    return np.array([np.nansum(rows, axis=0, dtype=float), (~np.isnan(rows)).sum(axis=0)])
+        if not statistics or len(statistics) == len(names) > 1:
+            remark = "Skipped as summaries of the other rows"
+            parsed = replace(parsed.without(lines), remarks={**parsed.remarks, remark: lines})
+        elif len(names) == 1 and TOTAL_NAME.fullmatch(names[0]) and _is_total(parsed, step, ends):
+            totals += lines
+        elif not set(lines) <= set(totals):
+            remark = "Named like a total, but kept as data (see --drop-row)"
+            parsed = replace(parsed, remarks={**parsed.remarks, remark: lines})
+    remarks = {"Skipped as totals of the other rows": sorted(set(totals))} if totals else {}
+    return replace(parsed.without(totals), remarks=parsed.remarks | remarks)
 
 
 def _summary_name(parsed: ParsedBlock, layout: Layout, row: int) -> str:
@@ -82,10 +77,37 @@ def _summary_name(parsed: ParsedBlock, layout: Layout, row: int) -> str:
 
 
 @np.errstate(all="ignore")
-def _sums_up(others: Array, totals: Array) -> bool:
-    sums, means = others[0], others[0] / others[1]
-    agree = np.isclose(totals, sums, 0.01) | np.isclose(totals, means, 0.01, 0.005)  # If rounded.
-    return bool((2 * agree.sum(axis=1) > (~np.isnan(totals)).sum(axis=1)).all())
+def _is_total(parsed: ParsedBlock, step: int, ends: tuple[bool, bool]) -> bool:
+    """Whether the row at one end is what it is called. It may weight the others, or count more."""
+    row, others = parsed.numbers[::step][0], parsed.numbers[::step][1:]
+    if len(others) >= _MANY_ROWS or not all(ends):  # Unless it is a level, as "free" is.
+        columns = ((x, x[-(step < 0)]) for x in parsed.texts)
+        return all(pc.equal(x, y).true_count == 1 for x, y in columns if names_a_summary(y))
+    sums = np.nansum(others, axis=0)
+    agree = np.isclose(row, [sums, sums / len(others)], 0.01, 0.005).any(axis=0)  # If rounded.
+    return bool(2 * agree.sum() > np.isfinite(row).sum())
+
+
+def _sums_of_neighbours(numbers: Array) -> Array:
+    """The rows that are the sum of a run of rows right above or below them, whatever their name."""
+    found, summed = np.zeros((2, len(numbers)), bool)
+    rows = np.arange(len(numbers))[:, None]
+    for step in (1, -1) if (numbers >= _LEAST_SUM).any() else ():
+        cells = np.where(np.isfinite(numbers) & (numbers > 0), numbers, 0)[::step].astype(float)
+        above, starts = np.cumsum(cells, axis=0) - cells, np.zeros(cells.shape, int)
+        for place, (sums, values) in enumerate(zip(above.T, cells.T, strict=True)):
+            starts[:, place] = sums.searchsorted(sums - values * (1 - _EXACT), "right") - 1
+        runs = above - np.take_along_axis(above, starts, 0)
+        exact = (abs(runs - cells) < _EXACT * cells) & (rows - starts >= _FEWEST_PARTS)
+        exact &= cells >= _LEAST_SUM
+        for row in np.flatnonzero(exact.sum(axis=1) >= _FEWEST_PARTS):
+            start = np.bincount(starts[row, exact[row]]).argmax()
+            agree = exact[row] & (starts[row] == start)
+            # Shares and rates do not add up, so a third of the columns is enough.
+            if len(set(cells[row, agree])) >= max(_FEWEST_PARTS, len(agree) / 3):
+                found[::step][row] = summed[::step][start : row + 1] = True
+    # Totals organise a table. One pack of 40 after those of 4, 6, 10 and 20 is a sample.
+    return found & (2 * summed.sum() > len(numbers))
 
 
 def settle_ids(layout: Layout, blocks: Callable[[], Iterable[tuple[Array, Any]]]) -> Layout:
@@ -179,7 +201,7 @@ def check_cells(table: Table, parsed: ParsedBlock, ids: pd.Index, options: Optio
     if options.order:
         ways.append("the answer among those of --order")
     if not table.has_header and cells[0].line == cells[-1].line:
-        ways.append("--header if the first line holds names")
+        ways.insert(0, "--header if the first line holds names")
     raise InputError(
         f"{counted(len(cells), 'cell')} among the numbers cannot be read: {which}; pass "
         f"{', or '.join(ways)}"
@@ -190,8 +212,9 @@ def _ways_out(cells: list[BadCell]) -> list[str]:
     """The likeliest comes first."""
     first, ways = cells[0].text, ["--odd-cells missing to read such cells as missing"]
     if not math.isnan(Notation().learn([first]).number_in(first)):
-        # Prices, shares and flagged values are numbers. A limit such as <0.01 may not be one.
-        ways.insert(first[0] in "<>≤≥#", "--odd-cells number to take the number in them")
+        # Prices, shares and flagged values are numbers. A limit such as <0.01, or B12, may not be.
+        unsure = first[0] in "<>≤≥#" or first[0].isalpha()
+        ways.insert(unsure, "--odd-cells number to take the number in them")
     if len(names := dict.fromkeys(cell.column for cell in cells)) <= MOST_NAMED:
         labels = " ".join(f"--label {shell_word(name)}" for name in names)
         # A failed reading has few spellings. Many, such as 2010-11, are no numbers at all.

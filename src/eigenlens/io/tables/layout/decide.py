@@ -205,9 +205,6 @@ def _column_facts(rows: list[Row], roles: Roles, turned: bool) -> pd.DataFrame:
         if not any(cells) or is_markup(row) or (in_names and not (turned or is_units(row))):
             continue
         name = next((cell for place, cell in enumerate(row) if cell and place not in places), "")
-        first = next(place for place, cell in enumerate(row) if cell)
-        if not name and first > measured[0] and all(row[first : measured[-1]]):
-            name = row[first]  # It stands above a column that is empty.
         keys = {cell.partition(": ")[0] for cell in cells if cell}
         if len(keys) == 1 and ": " in cells[0]:  # Cells such as "group: a" name their row.
             name, cells = keys.pop(), [cell.partition(": ")[2] for cell in cells]

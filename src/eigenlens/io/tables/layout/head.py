@@ -13,8 +13,8 @@ import numpy as np
 
 from eigenlens.core.errors import InputError
 from eigenlens.core.typing import Array
+from eigenlens.frames import codes
 from eigenlens.frames.cells import DATE_LIKE, ONE_DIGIT, Kind, Notation, is_number, shape_of
-from eigenlens.frames.codes import FEWEST_ON_AXIS, counts_up, find_codes, runs_one_way
 from eigenlens.frames.options import Options
 from eigenlens.frames.roles import Row
 from eigenlens.frames.vocabulary import ID_LIKE, UNIT
@@ -27,8 +27,10 @@ _EVEN = 0.05
 # Lying this many ranges from the rows below, in nearly every column, is no chance either. The
 # range of two or three rows says little, so they need more.
 _FAR, _FAR_FROM_FEW = 3, 30
-_YEARS = (1800, 2200)
-_SENTENCE = re.compile("[A-Z][a-z]+( [a-z]{2,})+")
+# One row in 20,000 has so many measurements in order by chance.
+_NO_CHANCE = 8
+# Years that name columns lie at most so far apart.
+_DECADE = 10
 # Words above so many columns of numbers are no failed readings.
 _SURELY_WORDS = 3
 # Rows of numbers that a header may have above its names; and axes, as one in each unit.
@@ -110,7 +112,7 @@ class Head:
     def names(self, index: int) -> Row:
         """The row as a header, with a blank name for the row names that R leaves unnamed."""
         row = list(self.rows[index])
-        counter = self.fits[index] and row[0] == "#" and self._counts_rows(index)
+        counter = self.fits[index] and row[0] == "#" and codes.counts_rows(self._first_cells(index))
         if self.comments[index] and not counter:
             row[0] = row[0].lstrip("#%/! ")
             row = row if row[0] else row[1:] or ["#"]
@@ -130,7 +132,7 @@ class Head:
         for index, row in enumerate(self.rows[: self.first_full + 1] if wanted else ()):
             if wanted <= set(row):
                 return index
-        if not self.numeric.any():
+        if not self.numeric[int(not self.rows[0][0]) :].any():  # A counter may have no name.
             filled = np.array([sum(map(bool, row[1:])) for row in self.rows]) * ~self.comments
             usual = np.median(filled[filled > 0]) if filled.any() else 0
             return int(((filled >= usual) & ~self.comments).argmax())
@@ -144,7 +146,7 @@ class Head:
             top -= 1
         best = next(row for row in range(top, best + 1) if ranks[row][:-1] == ranks[best][:-1])
         # A comment names the columns only as the last word before the data, as NumPy writes it.
-        if self.comments[best] and (best != self._first_of_data() - 1 or self._is_header(best + 1)):
+        if self.comments[best] and best != self._first_of_data() - 1:
             return None
         return best
 
@@ -159,9 +161,8 @@ class Head:
         adjacent = index == self.first_full - 1 and not self.comments[index]
         setting = self.rows[index][0].endswith(":") or any(x.endswith("=") for x in names[:3])
         plausible &= (exact or adjacent) and not setting
-        # Between spaces, a sentence and a blank line are a title.
-        if self.spaced and not self.records[index + 1].follows(self.records[index]):
-            plausible &= exact and not _SENTENCE.fullmatch(" ".join(self.rows[index]))
+        if self.spaced:  # A title above a blank line may nearly fit.
+            plausible &= exact or self.records[index + 1].follows(self.records[index])
         like_data = self.numbers[index] > 0 or bool(self._like_ids(index))
         objections = [self.comments[index], like_data, not exact, is_units(names), is_markup(names)]
         objections.append(len(self.rows[index]) < len(names))  # Settings may be one cell short too.
@@ -203,15 +204,18 @@ class Head:
             return True
         corner = not row[0] and self._has_row_names(index) and kinds[1 : self.used].all()
         firsts = self.kinds[index + 1 :, 0][self.fits[index + 1 :]]
-        if corner and (not is_number(firsts).any() or self._counts_rows(index)):
+        if corner and (not is_number(firsts).any() or codes.counts_rows(self._first_cells(index))):
             return True
         first, below = self._numbers(index)
         if len(first) < 2 or not len(below):
             return False
-        if runs_one_way(first):
+        close = len(set(first)) > 2 and np.median(abs(np.diff(first))) <= _DECADE
+        if close and codes.are_years(first) and 2 * sum(map(codes.are_years, below)) < len(below):
+            return True
+        if codes.runs_one_way(first):
             return _is_axis(first, below, bool(words) or self._like_ids(index) is False)
-        codes = len(below) > _MOST_ROWS / 2 and not (first % 1).any()
-        if codes and not self.options.features and _far(first, below).mean() > 0.5:
+        coded = len(below) > _MOST_ROWS / 2 and not (first % 1).any()
+        if coded and not self.options.features and _far(first, below).mean() > 0.5:
             raise InputError(
                 f"the numbers on line {self.records[index].line} are unlike those below; pass "
                 "--header if they are names, or --no-header if they were measured"
@@ -234,19 +238,19 @@ class Head:
         row, words, turned = self.rows[index], self._words(index), self.options.samples_in_columns
         if self._is_caption(index) or is_markup(row):
             return True
-        if self.numbers[index] and self.numbers[main] >= FEWEST_ON_AXIS:
+        if self.numbers[index] and self.numbers[main] >= codes.FEWEST_ON_AXIS:
             first, below = self._numbers(index)
-            steps = np.diff(first)  # Rounding may leave an axis with ties.
-            axis = all(steps >= 0) != all(steps <= 0) and len(below) > 1
-            if axis and _far(first, below).all():
+            # Rounding may leave an axis with ties.
+            if _is_sorted(first) and len(set(first)) > 1 < len(below) and _far(first, below).all():
                 return True
         if self.numbers[index]:
             # Numbers without an ID, such as years or doses, may tell repeated names apart.
             needed = turned or not tell_apart(self.names(main), np.flatnonzero(self.numeric))
+            firsts = self._first_cells(index)
+            named = codes.is_axis("", firsts) if self.numeric[0] else all(firsts)
             cells = list(compress(row, self.numeric))
-            unnamed = not row[0] and all(self._first_cells(index))
-            coded = turned and find_codes(["", row[0]], [1], lambda _: cells)
-            return not self.numeric[0] and bool((needed and unnamed) or coded)
+            coded = turned and codes.find_codes(["", row[0]], [1], lambda _: cells)
+            return bool((needed and named and not row[0]) or coded)
         if index >= self.first_full:
             return False
         described = 2 * len(words) > self.numeric.sum()
@@ -254,7 +258,7 @@ class Head:
             corner = words and not any(self.rows[main][:2])  # It names the features' columns.
             return bool(described or corner or (words and self._is_subheading(index + 1, main)))
         # Without an ID it is no sample, even if it has only dashes for units.
-        if not row[0] and (not self.numeric[0] or self._counts_rows(index)):
+        if not row[0] and (not self.numeric[0] or codes.counts_rows(self._first_cells(index))):
             return True
         if like_ids := self._like_ids(index):
             return False
@@ -296,11 +300,6 @@ class Head:
         distinct = 2 * len(set(cells)) > len(cells)
         return all(cells) and distinct and Kind.NUMBER not in self.notation.kinds(cells)
 
-    def _counts_rows(self, index: int) -> bool:
-        cells = self._first_cells(index)
-        numbers = [int(cell) for cell in cells if cell.isdecimal() and len(cell) < 19]
-        return len(numbers) == len(cells) > 1 and numbers == sorted(set(numbers))
-
 
 def is_units(row: Row) -> bool:
     """Whether most filled cells are units."""
@@ -334,17 +333,22 @@ def _is_axis(first: Array, below: Array, has_words: bool) -> bool:
     """
     if _far(first, below).mean() > 0.9 and len(below) > 1 and (has_words or len(first) > 2):
         return True
-    whole = bool((first % 1 == 0).all())
-    rounder = whole and 2 * np.count_nonzero(below % 1 > 0) > np.isfinite(below).sum()
+    if len(first) >= _NO_CHANCE and len(below) > 1 and not any(map(_is_sorted, below)):
+        return True
+    fractional = 2 * np.count_nonzero(below % 1 > 0) > np.isfinite(below).sum()
+    rounder = fractional and (first % 1 == 0).all()
     if len(first) == 2:
         return bool(rounder and list(first) == [0, 1])  # What pandas calls unnamed columns.
     if not _evenly_spaced(first) or any(map(_evenly_spaced, below[:3])):
         return False
-    yearly = whole and abs(first[1] - first[0]) == 1
-    years = yearly and _YEARS[0] < first.min() and first.max() < _YEARS[1]
-    return bool(len(first) >= FEWEST_ON_AXIS or has_words or rounder or years)
+    return bool(len(first) >= codes.FEWEST_ON_AXIS or has_words or rounder)
+
+
+def _is_sorted(values: Array) -> bool:
+    steps = np.diff(values)
+    return not ((steps < 0).any() and (steps > 0).any())
 
 
 def _evenly_spaced(values: Array) -> bool:
     steps = np.diff(values)
-    return bool(np.ptp(steps) < _EVEN * abs(steps.mean()) or counts_up(values))
+    return bool(np.ptp(steps) < _EVEN * abs(steps.mean()) or codes.counts_up(values))

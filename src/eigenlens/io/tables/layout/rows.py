@@ -76,7 +76,8 @@ def is_remark(cells: Row, width: int, options: Options) -> bool:
 
 def _is_sentence(cells: Row) -> bool:
     words = sum(map(str.isalpha, cells[0].split()))
-    return is_lone(cells) and cells[0][:1].isalpha() and words > (1 if len(cells) == 1 else 3)
+    padded_row = len(cells) > 1  # A footnote there may start with its number.
+    return is_lone(cells) and (words > 3 if padded_row else words > 1 and cells[0][0].isalpha())
 
 
 def _end_of_table(records: Sequence[Record], layout: TextLayout) -> int:
@@ -91,13 +92,15 @@ def _end_of_table(records: Sequence[Record], layout: TextLayout) -> int:
         if line < layout.first_line or ("9" in shape and shape_of(cells[0]) == shape):
             break
         kinds = roles.notation.kinds(cells)
-        values = np.count_nonzero((kinds > Kind.MISSING) & (kinds < Kind.TEXT))
+        places = np.flatnonzero((kinds > Kind.MISSING) & (kinds < Kind.TEXT))
         fits = fits_table(cells, len(roles.names), layout.shortest)
+        fits = fits and np.isin(places, roles.measurements).any()
         # A setting such as "Scans,16" fits a table of two columns, but has a word for its axis.
         setting = len(cells) == 2 and kinds[0] == Kind.TEXT and shape and not shape.strip("9.,-")
-        if not setting and (2 * values > len(roles.measurements) or (fits and values)):
+        if not setting and (2 * len(places) > len(roles.measurements) or fits):
             break
-        if not any(cells) or END_LINE.fullmatch(cells[0]) or _is_sentence(cells):
+        start = next(filter(None, cells), "")
+        if not start or END_LINE.fullmatch(start) or _is_sentence(cells):
             end = number
     return end
 
