@@ -61,9 +61,24 @@ def test_association_and_confounding():
     sheet = pd.DataFrame(labels, data.index).sample(frac=1, random_state=0)
     found = topics(el.analyze(data, sheet))
     assert "PC1" in found["association"].text
-    assert '"disease" and "batch"' in found["confounding"].text
+    assert '"batch" marks the same groups as "disease"' in found["confounding"].text
+    assert found["confounding"].level == "caution"
     unrelated = pd.DataFrame({"side": np.tile(["l", "r"], 200)}, data.index)
     assert "no_association" in topics(el.analyze(data, unrelated))
+
+
+def test_a_numbered_label_need_not_be_a_trend():
+    study = np.random.default_rng(0).integers(1, 4, 400)
+    data = planted([1e-9]).add(2.0 * (study == 2), axis=0)  # Studies 1 and 3 are alike.
+    found = topics(el.analyze(data, pd.DataFrame({"study": study})))["association"]
+    assert "PC1 (η²" in found.text
+
+
+def test_a_contrast_is_named_by_both_poles():
+    rng = np.random.default_rng(0)
+    data = np.outer(rng.normal(size=400), [5] * 8 + [-4.5]) + rng.normal(size=(400, 9))
+    found = topics(el.analyze(pd.DataFrame(data).add_prefix("x"), preprocess="center"))
+    assert 'falls with "x8"' in found["drivers"].text
 
 
 def test_missing_cells_switch_the_model():

@@ -59,6 +59,7 @@ class Bars:
 
     def __init__(self) -> None:
         self.busy = False
+        self.last = ""
 
     def __call__(self, items: Iterable[Any], description: str, total: int | None) -> Iterator[Any]:
         if self.busy:
@@ -71,16 +72,18 @@ class Bars:
             stack.callback(setattr, self, "busy", False)
             for done, item in enumerate(items):
                 if advance is None and time.monotonic() - start > _PATIENCE_SECONDS:
-                    advance = _show(stack, description, total, done)
+                    advance = _show(stack, description, total, done, description == self.last)
+                    self.last = description
                 yield item
                 if advance is not None:
                     advance()
 
 
-def _show(stack: ExitStack, description: str, total: int | None, done: int) -> Any:
+def _show(stack: ExitStack, description: str, total: int | None, done: int, again: bool) -> Any:
     console = Console(stderr=True)
     if not console.is_terminal:
-        print_note(f"{description}...")
+        if not again:
+            print_note(f"{description}...")
         return lambda: None
     from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 

@@ -105,21 +105,21 @@ class Evidence:
         more = not self.factors.derived and (self.squares[count:] > self.squares.mean()).any()
         if ending != "clear" or (more and self._by_permutation.k > count):
             return self._by_permutation
-        found = f"Factor analysis (BIC) finds {counted(count, 'component')}"
-        return Verdict(count, BIC, f"{found}, followed by a clear drop to the noise.")
+        return self._by_factors(", and no sign that the variables share more")
+
+    def _by_factors(self, why: str) -> Verdict:
+        found = counted(self.factors.count, "component")
+        return Verdict(self.factors.count, BIC, f"Factor analysis (BIC) finds {found}{why}.")
 
     @cached_property
     def _by_permutation(self) -> Verdict:
         count, (rows, width) = self.factors.count, self.sample.values.shape
         if width > rows and count < self.horn_k and (k := self._equal_rows_k) < self.horn_k:
-            reason = "with more variables than independent samples, Horn's method counts too many"
+            why = f"; Horn's {self.horn_k} would also count samples that are noisier than others"
             if k <= count:
-                found = f"Factor analysis (BIC) finds {counted(count, 'component')}"
-                return Verdict(count, BIC, f"{found}; {reason}.")
-            kept = counted(k, "component")
-            return Verdict(
-                k, HORN, f"Parallel analysis of equal-sized samples keeps {kept}; {reason}."
-            )
+                return self._by_factors(why)
+            kept = f"keeps {counted(k, 'component')} once the samples are scaled to one length"
+            return Verdict(k, HORN, f"Parallel analysis {kept}{why}.")
         if not self.horn_k:
             return Verdict(0, HORN, "Parallel analysis finds no component beyond chance.")
         if not self.sample.lag:

@@ -19,6 +19,7 @@ from eigenlens.study.significance import f_p_values
 
 #: Stands for the second variable when one follows the order of the sample IDs.
 ID_ORDER = "sample ID order"
+CRAMER = "Cramér's V"
 
 # A pair is flagged when it is both beyond chance and at least a medium effect by Cohen's scale.
 _RATE, _LEAST_STRENGTH = 0.05, 0.3
@@ -185,7 +186,7 @@ def _measure(first: Variable, second: Variable) -> tuple[float, str, float]:
 
 def _cramer(first: Array, second: Array) -> tuple[float, str, float]:
     strength, p_value = cramers_v(membership(first).T @ membership(second))
-    return strength, "Cramér's V", p_value
+    return strength, CRAMER, p_value
 
 
 def confounded_sentence(pair: Confounded) -> str:

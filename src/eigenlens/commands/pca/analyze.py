@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from eigenlens.commands.pca.adjustment import adjusted_analysis
 from eigenlens.commands.pca.describe import Request, analysis_of
@@ -30,6 +31,7 @@ from eigenlens.io.tables.metadata import join_metadata
 from eigenlens.io.tables.read import read_table
 from eigenlens.io.tables.row_writer import RowFormat, stored_types
 from eigenlens.io.tables.scan.table import ScannedTable
+from eigenlens.models.adjusted import batches_of
 from eigenlens.study.associate import groups_in, require_labels
 from eigenlens.study.recall import are_unit_vectors
 
@@ -131,6 +133,10 @@ def run(data: Data, metadata: Any, settings: Settings, origin: Origin) -> Analys
         raise InputError("this method needs the whole table in memory; use read_table, or PCA")
     require_labels("order", settings.order, table.labels)
     groups_in(table.labels, settings.groups)  # Refuses a wrong name before the fit.
+    if codes := [
+        x for x, cells in table.labels.items() if x not in settings.order and _numbers_groups(cells)
+    ]:
+        table = replace(table, labels=table.labels.astype(dict.fromkeys(codes, "category")))
 
     plain = settings.method == "pca" and not settings.adjust
     embeddings = plain and are_unit_vectors(table.values)
@@ -155,6 +161,13 @@ def run(data: Data, metadata: Any, settings: Settings, origin: Origin) -> Analys
     if embeddings or settings.recall is not None:
         return search_analysis(request)
     return analysis_of(request)
+
+
+def _numbers_groups(cells: pd.Series) -> bool:
+    """Whether a label is a code such as study 1 to 4, whose effect need not be a trend."""
+    if cells.dtype.kind not in "iuf" or cells.min() not in (0, 1):
+        return False
+    return len(batches_of(cells) or ()) == cells.max() - cells.min() + 1 > 2
 
 
 def _table(data: Data, metadata: Any, *, categories: bool = False) -> Table:

@@ -165,11 +165,12 @@ def _as_variant(
         findings.append(Finding("not_converged", text, "caution", model.n_iter_))
     if hasattr(model, "loadings_"):
         findings += driver_findings(model, loadings.index, int(loadings.any().cumprod().sum()))
+    findings += association_findings(tests, model.n_components_, len(loadings), dependence)
     said = tests is not None and dependence.description
     return replace(
         fit,
         notes=[*fit.notes, f"{said}. The tests allow for that."] if said else fit.notes,
-        findings=[*findings, *association_findings(tests, model.n_components_, dependence)],
+        findings=findings,
         summary={"converged": model.converged_, **fit.summary},
         sections=lambda page: [
             *fit.sections(page),

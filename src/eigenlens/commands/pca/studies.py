@@ -15,6 +15,7 @@ from eigenlens.core.errors import InputError
 from eigenlens.core.typing import Array, Data
 from eigenlens.core.wording import component_names, in_words, listed, quoted
 from eigenlens.frames.table import Table, is_sparse
+from eigenlens.frames.variables import Order
 from eigenlens.frames.vocabulary import names_a_clock, names_a_subject
 from eigenlens.io.tables.scan.table import ScannedTable
 from eigenlens.models.adjusted import batches_of
@@ -144,11 +145,15 @@ def associations_of(
     """The scores against the labels, which share their rows; None if either is empty."""
     if dependence.groups is None and (batches := _small_batches(labels, settings)) is not None:
         dependence = Dependence(batches, given=True)
-    labels = labels.drop(columns=list(settings.adjust))
+    labels, order = _tested_labels(labels, settings)
     if not (labels.shape[1] and scores.shape[1]):
         return None
-    order = {name: levels for name, levels in settings.order.items() if name in labels}
     return associate(scores.iloc[:, :MOST_STUDIED], labels, order=order, groups=dependence)
+
+
+def _tested_labels(labels: pd.DataFrame, settings: Settings) -> tuple[pd.DataFrame, Order]:
+    labels = labels.drop(columns=list(settings.adjust))
+    return labels, {name: levels for name, levels in settings.order.items() if name in labels}
 
 
 def _small_batches(labels: pd.DataFrame, settings: Settings) -> Array | None:
@@ -244,7 +249,7 @@ def _routes(
     table: Table, settings: Settings, model: Any, lowest: float, groups: Dependence, resample: bool
 ) -> RouteComparison:
     """The chosen recipe beside the usual alternatives."""
-    values, labels = table.values, table.labels.drop(columns=list(settings.adjust))
+    values, (labels, order) = table.values, _tested_labels(table.labels, settings)
     own = Recipe.parse(settings.recipe)
     recipes = [str(own), "center", "standardize"]
     if not CELL_STEPS.keys() >= set(own.steps):
@@ -262,7 +267,7 @@ def _routes(
         values,
         named,
         labels if labels.shape[1] else None,
-        order={name: levels for name, levels in settings.order.items() if name in labels},
+        order=order,
         groups=groups,
         n_resamples=None if resample else 0,
     )

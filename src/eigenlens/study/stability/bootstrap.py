@@ -97,12 +97,13 @@ class Bootstrap:
         # cannot see those, so upper limits are widened by the scores' kurtosis.
         tails = kurtosis(self.fit.scores(self.k).T.astype(float)).mean() / 3
         widening = np.clip(tails**_KURTOSIS_POWER, 1, _MOST_WIDENING)
-        # No upper limit exceeds the one before, nor that of the total. The total's error is no
-        # larger than the first variance's, nor, as it is a mean of squares, than itself.
+        # No upper limit exceeds the one before, nor the j-th that of the total over j. The total's
+        # error is no larger than the first variance's, nor, as a mean of squares, than itself.
         total = model.total_variance_
         if scaling != "standardize":
             total *= np.exp(t * widening * min(errors[0], 1.0))
-        high = np.minimum(np.minimum.accumulate(corrected * factor**widening), total)
+        high = np.minimum.accumulate(corrected * factor**widening)
+        high = np.minimum(high, total / np.arange(1, self.k + 1))
         interval = {"low": corrected / factor, "high": np.maximum(high, corrected)}
         return {"estimate": estimate, "corrected": corrected, **interval}
 

@@ -12,7 +12,7 @@ from eigenlens.frames.vocabulary import names_a_batch
 from eigenlens.plot.studies import RATE
 from eigenlens.report.content import Finding
 from eigenlens.stats.dependence import Dependence
-from eigenlens.study.confounding import NO_TECHNICAL, Confounded, confounded_sentence
+from eigenlens.study.confounding import CRAMER, NO_TECHNICAL, Confounded, confounded_sentence
 from eigenlens.study.significance import FEWEST_RANKED
 
 _MOST_ASSOCIATIONS, _MOST_CONFOUNDED = 4, 2
@@ -22,17 +22,22 @@ _SYMBOLS = {"Pearson r": "r", "Spearman rho": "Spearman ρ", "eta squared": "η�
 _SMALL, _LARGE, _SEPARATES = 0.3, 0.5, 0.5**0.5
 # The η² that a label of many small groups has by chance is stated from this size on.
 _CHANCE = 0.2
+# This many variables come from an instrument, whose batches matter.
+_ASSAY = 30
 
 
 def association_findings(
-    associations: pd.DataFrame | None, kept: int, dependence: Dependence
+    associations: pd.DataFrame | None, kept: int, width: int, dependence: Dependence
 ) -> Iterator[Finding]:
     """Each label's associations beyond chance, and the confounding that bears on them."""
     if associations is None or not len(associations):
         return
     tests, names = _strongest_first(associations), list(associations["component"].unique())
     significant = tests[tests["q_value"] < RATE]
-    variables = labels_by_variance(significant)
+    pairs, levels = _relevant_pairs(associations), associations.attrs["levels"]
+    # One grouping under two names is described once.
+    twins = [x.second for x in pairs if _finer(x, levels) == 0]
+    variables = [name for name in labels_by_variance(significant) if name not in twins]
     overall = {test.variable: test for test in associations.attrs["overall"]}
     for variable in variables[:_MOST_ASSOCIATIONS]:
         rows = significant[significant["variable"] == variable]
@@ -50,9 +55,9 @@ def association_findings(
     # A label's largest effect may be unproven while a slight one passes.
     largest = tests.drop_duplicates("variable")
     if len(rest := tests[tests["variable"].isin(largest["variable"][largest["q_value"] >= RATE])]):
-        yield from _unproven(rest, names[kept:], dependence.lag > 0, alone=not len(variables))
-    yield from (_confounded(x, associations.attrs["levels"]) for x in _relevant_pairs(associations))
-    if len(variables) and not associations.attrs["confounding"].technical:
+        yield from _unproven(rest, names[kept:], dependence, alone=not len(variables))
+    yield from (_confounded(pair, _finer(pair, levels)) for pair in pairs)
+    if len(variables) and width >= _ASSAY and not associations.attrs["confounding"].technical:
         yield Finding("no_batch", NO_TECHNICAL)
 
 
@@ -98,21 +103,26 @@ def _association(rows: pd.DataFrame, left_out: list[str]) -> str:
 
 
 def _unproven(
-    rows: pd.DataFrame, left_out: list[str], serial: bool, alone: bool
+    rows: pd.DataFrame, left_out: list[str], dependence: Dependence, alone: bool
 ) -> Iterator[Finding]:
     """A test that fails proves no absence, so the largest effect is named, and a weak test too."""
     first, smallest = rows.iloc[0], float(rows["q_value"].min())
-    largest = f"{quoted(first['variable'])} on {_effects(rows.head(1), left_out)}"
-    drift = "in a series, a label that changes slowly cannot be told from drift"
-    if serial and first["adjusted"] >= _LARGE**2:
-        text = f"The effect of {largest} is large, but not proven: {drift}."
+    name, where = f"of {quoted(first['variable'])} ", f"on {_effects(rows.head(1), left_out)}"
+    weak = ""
+    if dependence.groups is not None and dependence.groups.max() < first["n"] - 1:
+        weak = f"the rows are only {dependence.groups.max() + 1:,} sets of repeats"
+    elif dependence.lag:
+        weak = "in a series, a label that changes slowly cannot be told from drift"
+    if weak and first["adjusted"] >= _LARGE**2:
+        text = f"The effect {name}{where} is large, but not proven: {weak}."
         yield Finding("no_association", text, value=smallest)
     elif alone:
-        names = listed(rows.sort_index()["variable"].unique())
-        text = f"No component goes with {names} beyond chance; the largest effect is of {largest}."
-        if serial or first["n"] < FEWEST_RANKED:
+        names = rows.sort_index()["variable"].unique()
+        largest = f"the largest effect is {name * (len(names) > 1)}{where}"
+        text = f"No component goes with {listed(names)} beyond chance; {largest}."
+        if dependence.lag or first["n"] < FEWEST_RANKED:
             few = f"{first['n']} samples can show only very strong effects"
-            text += f" The test is weak: {drift if serial else few}."
+            text += f" The test is weak: {weak or few}."
         yield Finding("no_association", text, value=smallest)
 
 
@@ -125,12 +135,20 @@ def _effects(rows: pd.DataFrame, left_out: list[str]) -> str:
     )
 
 
-def _confounded(pair: Confounded, levels: dict[str, int]) -> Finding:
+def _finer(pair: Confounded, levels: dict[str, int]) -> int | None:
+    """If one label's groups lie within the other's, how many more the first has."""
+    nested = pair.measure == CRAMER and math.isclose(pair.strength, 1)
+    return levels[str(pair.first)] - levels[str(pair.second)] if nested else None
+
+
+def _confounded(pair: Confounded, finer: int | None) -> Finding:
     (other, batch), text = sorted(pair[:2], key=names_a_batch), confounded_sentence(pair)
+    if finer == 0:
+        text = f"{quoted(pair.second)} marks the same groups as {quoted(pair.first)}."
     if names_a_batch(other) == names_a_batch(batch) or pair.strength < _SEPARATES:
         return Finding("confounding", text, value=pair.strength)
     text += f" Only samples that share {quoted(batch)} but not {quoted(other)} can tell"
-    nested = math.isclose(pair.strength, 1) and levels[str(batch)] >= levels[str(other)]
+    nested = finer is not None and (finer >= 0 if batch == pair.first else finer <= 0)
     return Finding("confounding", f"{text}{', and none do' * nested}.", "caution", pair.strength)
 
 

@@ -160,28 +160,29 @@ def _drivers(
     shares = weights**2
     parts = _bands(weights) if bands else np.arange(len(weights))[:, None]
     held = np.array([shares[part].sum() for part in parts]) if bands else shares
-    top = np.argsort(-held, kind="stable")[:_MOST_DRIVERS]
-    top = top[held[top] >= _WORTH_NAMING * held[top[0]]]
+    worth = np.argsort(-held, kind="stable")[: np.sum(held >= _WORTH_NAMING * held.max())]
+    signs = np.sign(weights[[part[0] for part in parts]])
+    # A contrast is named by both its poles, even if one side has all the largest loadings.
+    opposite = worth[signs[worth] != signs[worth[0]]][:1]
+    top = list(dict.fromkeys([*worth[: _MOST_DRIVERS - 1], *opposite, *worth[:_MOST_DRIVERS]]))
+    top = top[:_MOST_DRIVERS]
 
     def label(part: Array) -> str:
         return quoted(names[part[0]]) + (f" to {quoted(names[part[-1]])}" if len(part) > 1 else "")
 
-    sides = [
-        f"{verb} with {'the band' if bands else ''}{'s' if bands and len(side) > 1 else ''}"
-        f"{' ' if bands else ''}{in_words(label(parts[place]) for place in side)}"
+    diffuse = (total := float(held[top].sum())) < _DIFFUSE
+    moves = ", and ".join(
+        f"{verb}{' most' * diffuse} with{(' the bands' if side[1:] else ' the band') * bands} "
+        f"{in_words(label(parts[place]) for place in side)}"
         for verb, sign in (("rises", 1), ("falls", -1))
-        if (side := [place for place in top if sign * weights[parts[place][0]] > 0])
-    ]
-    total, moves = float(held[top].sum()), ", and ".join(sides)
-    if total < _DIFFUSE:
-        text = (
-            f"{name} draws on many variables. It {moves} most, but "
-            f"{'it contributes' if len(top) == 1 else 'these contribute'} only {100 * total:.2g}%."
-        )
+        if (side := [place for place in top if signs[place] == sign])
+    )
+    who = "that contributes" if len(top) == 1 else "together they contribute"
+    if diffuse:
+        text = f"{name} draws on many variables. It {moves}; {who} only {100 * total:.2g}%."
     elif sum(len(parts[place]) for place in top) == len(weights):
         text = f"{name} {moves}."
     else:
-        who = "that contributes" if len(top) == 1 else "together they contribute"
         text = f"{name} {moves}; {who} {total:.0%}."
     return Finding(topic, text, value=total)
 
@@ -249,11 +250,12 @@ def _ties(stability: Stability, read: int) -> Iterator[Finding]:
     for run in runs:
         gap = float(stability.axes.loc[run[:-1], "gap"].max())
         names = in_words(run) if len(run) < 4 else f"{run[0]} to {run[-1]}"
+        # A tie is no transitive relation: the ends of a run may well differ.
+        who = f"{names} are tied" if len(run) == 2 else f"Of {names}, each is tied with the next"
+        by = f"{'up to ' * (len(run) > 2)}{gap:.0%}"
+        text = f"{who}: their variances differ by {by}, which is within sampling error."
         if gap > _WIDE_GAP:
-            text = f"{names} cannot be told apart: few samples decide their variances."
-        else:
-            by = "their variances differ by" if len(run) == 2 else "no step between them exceeds"
-            text = f"{names} are tied: {by} {gap:.0%}, which is within sampling error."
+            text = f"{who}: few samples decide their variances."
         yield Finding("tied", f"{text} Read them together, not singly.", value=gap)
 
 

@@ -21,7 +21,7 @@ _SWAMPS = 0.8
 _SKEWED = 2.0
 # Among thousands of genes some always have an outlying cell. It cannot move a component while it
 # weighs less than this share of one.
-_SLIGHT = 0.01
+_SLIGHT = 0.05
 
 
 class _Suspects(NamedTuple):
@@ -156,7 +156,8 @@ def _taming_log(trials: Trials, rows: Array) -> tuple[str, Array] | None:
     recipe = trials.studies.model.recipe_
     if recipe.steps or trials.lowest < 0:
         return None
-    others = trials.cells[~np.isin(trials.rows, rows)]
+    worst = np.isin(trials.rows, rows[:MOST_NAMED])  # More than these are a tail themselves.
+    others = trials.cells[~worst]
     others = unit_length(np.nan_to_num(others - np.nanmean(others, axis=0)).T)
     if (others**3).sum(axis=1).max() * np.sqrt(others.shape[1]) <= _SKEWED:
         return None
@@ -164,7 +165,7 @@ def _taming_log(trials: Trials, rows: Array) -> tuple[str, Array] | None:
     logged, cells = f"{log.__name__}+{recipe.scaling}", log(trials.cells)
     scores = trials.scores(logged, trials.studies.read + 1)
     squares = np.square(cells - np.nanmean(cells, axis=0))
-    one_cell = (np.nanmax(squares, axis=0) > np.nansum(squares, axis=0) / 2).any()
+    one_cell = (squares[worst] > np.nansum(squares, axis=0) / 2).any()
     if scores is None or one_cell or far_rows(scores[:, : max(trials.studies.read, 2)]):
         return None
     return logged, scores

@@ -21,7 +21,7 @@ from eigenlens.stats.row_steps import ROW_STEPS
 # PC1 is the overall level when this share of its squared loadings has one sign, it spreads over
 # this share of the variables, and it correlates this well with the rows' means.
 _ONE_SIGN, _WIDE_SPREAD, _LEVEL = 0.95, 0.5, 0.98
-# The variables must also correlate this well on average.
+# A few variables must also correlate this well on average.
 _LEVEL_SHARE = 0.4
 # Subtracting a row's mean makes sense only among variables whose spreads are within this factor.
 _LIKE_SPREADS = 10
@@ -181,7 +181,8 @@ def _overall_level(trials: Trials) -> Finding | None:
     if shares[first > 0].sum() < _ONE_SIGN or 1 / (shares @ shares) < _WIDE_SPREAD * len(first):
         return None
     # Any few variables that correlate a little have a PC1 close to their mean.
-    if studies.model.explained_variance_ratio_[0] < _LEVEL_SHARE + (1 - _LEVEL_SHARE) / len(first):
+    least = _LEVEL_SHARE + (1 - _LEVEL_SHARE) / len(first)
+    if len(first) < _MANY_COLUMNS and studies.model.explained_variance_ratio_[0] < least:
         return None
     rows = open_source(studies.table.values.iloc[trials.rows], studies.model.recipe_, missing=True)
     means = pd.DataFrame(rows.preprocessed()).mean(axis=1).to_numpy()
