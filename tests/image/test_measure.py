@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from PIL import Image
+from PIL import Image, ImageDraw
 from scipy import ndimage
 from skimage.morphology import local_maxima, reconstruction
 
@@ -106,6 +106,24 @@ def test_a_dark_photo_shares_the_white_of_its_set(tmp_path, cli):
     Image.fromarray(dark.squeeze()).save("dark.png")
     cli("measure", "dark.png", "--white", 4095, "--out", "dark.csv")
     assert_allclose(pd.read_csv("dark.csv")["brightness"], plain["brightness"].iloc[1], rtol=0.01)
+
+
+@pytest.mark.parametrize("white", [1, 255, 1023, 4095])
+def test_floats_share_the_white_of_their_set_too(white):
+    photo = grains([(200, 100, 42, 14, 30)], ground=(10,), colour=(220,))
+    photos = np.array([photo, photo // 5])
+    floats = el.image.measure(photos * (white / 255)).values
+    assert_allclose(floats, el.image.measure(photos).values, rtol=0.01, atol=0.01)
+
+
+def test_scratches_on_the_tray_are_neither_objects_nor_parts_of_them():
+    shapes = [(x, y, 60, 24, x + y) for x in (80, 200, 320) for y in (80, 220)]
+    photo = grains(shapes, ground=(40,), colour=(200,), shadow=False)
+    scratches, random = Image.new("L", (400, 300)), np.random.default_rng(0)
+    for ends in random.uniform(10, [390, 290], (10, 2, 2)):
+        ImageDraw.Draw(scratches).line(ends.ravel().tolist(), 66, 2)
+    table = el.image.measure([np.maximum(photo.squeeze(), scratches)])
+    assert_allclose(table.values[["length", "width"]], [(60, 24)] * 6, rtol=0.1)
 
 
 def test_grains_beside_a_large_card_are_no_specks():

@@ -18,7 +18,7 @@ from eigenlens.core.parameters import check_int
 from eigenlens.core.saving import Saveable
 from eigenlens.core.threads import parallel
 from eigenlens.core.typing import Array
-from eigenlens.image.photos import Photo, attempt, resized, unit_range, with_channels
+from eigenlens.image.photos import Photo, attempt, with_channels
 
 BACKBONE, RESOLUTION = "facebook/dinov2-small", 336
 _LEAST_RESOLUTION, _MOST_RESOLUTION = 32, 1400
@@ -74,11 +74,7 @@ class Backbone:
         count, (height, width) = (self.spec.resolution / side) ** 2, (photo.shape or (1, 1))[:2]
         rows = int(np.clip(round(math.sqrt(count * height / width)), 1, count))
         size = side * rows, side * max(round(count / rows), 1)
-        pixels = photo.load(size)
-        small = resized(
-            pixels if pixels.dtype == np.uint8 else unit_range(pixels, photo.white), size
-        )
-        small = small / np.float32(255) if small.dtype == np.uint8 else np.clip(small, 0, 1)
+        small = np.clip(photo.levels(size), 0, 1)
         batch = torch.from_numpy((with_channels(small, True) - self.mean) / self.deviation)
         stretch = "interpolate_pos_encoding"
         options = (

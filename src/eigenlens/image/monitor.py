@@ -75,7 +75,7 @@ class ImageMonitor(OutlierMixin, Saveable, BaseEstimator):
     features_ : FeatureSpec
         The backbone's ``name``, ``revision`` and ``digest``, the ``layer`` and the ``resolution``.
     white_ : float or None
-        The level taken as white in photos of more than 8 bits, new ones too.
+        The level taken as white in photos that are not bytes, new ones too.
     modes_ : tuple
         The local PCAs.
     notes_, cautions_ : list of str

@@ -6,8 +6,8 @@ from scipy import ndimage
 from skimage.color import rgb2lab
 
 from eigenlens.core.typing import Array
-from eigenlens.image.outlines import Outline, outlines, parted
-from eigenlens.image.photos import LUMA, Photo, resized, unit_range, within
+from eigenlens.image.outlines import Outline, concavities, outlines, parted
+from eigenlens.image.photos import LUMA, Photo, within
 from eigenlens.image.segmentation import segment
 
 _GEOMETRY = ["x", "y", "angle", "length", "width", "aspect", "area"]
@@ -33,20 +33,22 @@ _CHALK = (0.05, 0.25)
 def measure_photo(photo: Photo, split: bool) -> tuple[pd.DataFrame, dict[str, int]]:
     """A row for each single object, and counts of those and of what was set aside."""
     size = within(photo.shape, _MOST_PIXELS)
-    pixels = np.atleast_3d(resized(unit_range(photo.load(size), photo.white), size))
+    pixels = np.atleast_3d(photo.levels(size))
     cover, light = segment(pixels)
-    regions = ndimage.label(cover > 0.5)[0]
-    dust = np.bincount(regions.ravel()) < _FEWEST_PIXELS
-    found, brightness = outlines(np.where(dust[regions], 0, regions), cover), pixels.mean(axis=2)
-    pieces = [
-        y for x in found for y in (parted(x, cover, brightness) if split and x.concavities else [x])
-    ]
+    regions = ndimage.label(mask := cover > 0.5)[0]
+    dust = np.bincount(owners := regions[mask]) < _FEWEST_PIXELS
+    regions[mask] = np.where(dust[owners], 0, owners)
+    pieces = list(outlines(regions, cover))
+    if split:
+        dented = zip(pieces, concavities(pieces), strict=True)
+        pieces = [y for x, dents in dented for y in (parted(x, cover, pixels) if dents else [x])]
     inner = [x for x in pieces if x.pixels.min() > 0 and (x.pixels.max(axis=1) + 1 < size).all()]
     usual = _usual_area(inner)
     least = max(min(_SPECK_SHARE * usual, _LARGEST_SPECK * cover.size), _FEWEST_PIXELS / 2)
     large, specks = [x for x in inner if x.area >= least], sum(x.area < least for x in pieces)
-    clumps = {x for x in large if split and x.concavities + (x.area > _PAIR_AREA * usual) > 1}
-    singles = sorted((x for x in large if x not in clumps), key=lambda x: tuple(x.points.min(0)))
+    signs = concavities(large) + [x.area > _PAIR_AREA * usual for x in large]
+    clumps = {x for x, count in zip(large, signs, strict=True) if split and count > 1}
+    singles = sorted((x for x in large if x not in clumps), key=lambda x: x.points.imag.min())
     mean = np.mean([x.area for x in singles] or [usual])
     counts = {
         "measured": len(singles),
@@ -54,8 +56,9 @@ def measure_photo(photo: Photo, split: bool) -> tuple[pd.DataFrame, dict[str, in
         "at_edge": len(pieces) - specks - len(large),
         "specks": int(dust[1:].sum()) + specks,
     }
-    rows = [[*_geometry(x, photo.shape[1] / size[1]), *_colour(x, pixels, light)] for x in singles]
-    frame = pd.DataFrame(rows, columns=[*_GEOMETRY, *_COLOURS, "chalkiness"], dtype=float)
+    rows = [_geometry(x, photo.shape[1] / size[1]) for x in singles]
+    frame = pd.DataFrame(rows, columns=_GEOMETRY, dtype=float)
+    frame[[*_COLOURS, "chalkiness"]] = _colours(singles, pixels, light) if singles else 0.0
     frame[_COLOURS] = rgb2lab(frame[_COLOURS].to_numpy())
     if pixels.shape[2] == 1:
         frame[_COLOURS[1:]] = 0.0
@@ -69,28 +72,34 @@ def _usual_area(found: list[Outline]) -> float:
 
 
 def _geometry(outline: Outline, zoom: float) -> list[float]:
-    centred = outline.pixels - (middle := outline.pixels.mean(axis=1))[:, None]
-    variances, axes = np.linalg.eigh(centred @ centred.T)
-    angles = np.arctan2(*axes[:, 1:])
-    if variances[1] < _TIED * variances[0]:
-        angles = np.radians(np.arange(0, 180, 2))
-    turned = (outline.points @ [1j, 1])[:, None] * np.exp(-1j * angles)
-    lengths, widths = (zoom * np.ptp(part, axis=0) for part in (turned.real, turned.imag))
-    best = np.argmin(lengths * widths + 1e-6 * widths)
+    places = outline.pixels[1] + 1j * outline.pixels[0]
+    centred = places - (middle := places.sum() / len(places))
+    # In the complex plane, the first principal axis has half the angle of the sum of squares.
+    moment, total = centred @ centred, np.vdot(centred, centred).real
+    tied = total + abs(moment) < _TIED * (total - abs(moment))
+    angles = np.radians(np.arange(0, 180, 2)) if tied else np.angle([moment]) / 2
+    turned = np.exp(-1j * angles)[:, None] * outline.points
+    lengths, widths = zoom * np.ptp([turned.real, turned.imag], axis=2)
+    best = (lengths * widths + 1e-6 * widths).argmin()
     length, width, angle = lengths[best], widths[best], round(np.degrees(angles[best])) % 180
-    y, x = zoom * middle
+    x, y = zoom * middle.real, zoom * middle.imag
     return [x, y, angle, length, width, max(length / width, width / length), zoom**2 * outline.area]
 
 
-def _colour(outline: Outline, pixels: Array, light: Array) -> list[float]:
-    """The mean red, green and blue in even light, and the chalkiness."""
-    local = tuple(outline.pixels - outline.pixels.min(axis=1, keepdims=True) + 1)
-    mask = np.zeros([side.max() + 2 for side in local], bool)
-    mask[local] = True
-    depth = ndimage.distance_transform_cdt(mask, "taxicab")[local]
-    core = tuple(outline.pixels[:, depth > min(_RIM, depth.max() - 1)])
-    colours = pixels[core] / light[core][:, None] * np.ones(3)
-    grey = colours @ LUMA
-    quartile = np.interp((len(grey) - 1) / 4, np.arange(len(grey)), np.sort(grey))
-    excess = grey / max(quartile, 1e-6) - 1
-    return [*colours.mean(axis=0), np.interp(excess, _CHALK, (0, 1)).mean()]
+def _colours(found: list[Outline], pixels: Array, light: Array) -> Array:
+    """For each object, the mean red, green and blue in even light, and the chalkiness."""
+    places = np.ravel_multi_index(tuple(np.hstack([x.pixels for x in found])), light.shape)
+    sizes = np.array([x.pixels.shape[1] for x in found])
+    owners, regions = np.repeat(np.arange(len(found)), sizes), np.full(light.size, -1, np.int32)
+    regions[places] = owners
+    sides = np.array([[1], [-1], [light.shape[1]], [-light.shape[1]]])
+    for _ in range(_RIM):  # Erode each object, unless nothing of it would be left.
+        rim = (regions.take(places + sides, mode="clip") != owners).any(axis=0)
+        rim &= (np.bincount(owners, ~rim) > 0)[owners]
+        regions[places[rim]], places, owners = -1, places[~rim], owners[~rim]
+    colours = pixels.reshape(light.size, -1).take(places, axis=0).T / light.take(places)
+    grey, sizes = LUMA @ (colours := colours * np.ones((3, 1))), np.bincount(owners)
+    starts = np.cumsum(sizes) - sizes
+    quartiles = [np.sort(x)[len(x) // 4] for x in np.split(grey, starts[1:])]
+    chalk = np.interp(grey / np.maximum(quartiles, 1e-6)[owners] - 1, _CHALK, (0, 1))
+    return (np.add.reduceat([*colours, chalk], starts, axis=1) / sizes).T

@@ -34,8 +34,8 @@ def measure(
         parted at necks and seams, or else set aside and counted. ``"none"`` says that no two touch,
         and measures any shape.
     white : float, optional
-        The level of white in photos of more than 8 bits. By default, that of the least depth (10,
-        12, 14 or 16 bits) that holds their levels.
+        The level of white in photos that are not bytes. By default, that of the least depth (1, 8,
+        10, 12, 14 or 16 bits) that holds their levels.
 
     Returns
     -------
@@ -87,7 +87,7 @@ def measure(
         f"Measured {counted(measured, 'object')} in {counted(len(counts), 'photo')}. Set aside: "
         f"about {clumped:,} that touch, {at_edge:,} at an edge, and {counted(specks, 'speck')}.",
     ]
-    if photos.white and white is None:
+    if (photos.white or 1) > 1 and white is None:
         notes.append(
             f"Took level {photos.white:,.0f} as white; give --white {photos.white:.0f} with other "
             "photos that are to be compared with these."

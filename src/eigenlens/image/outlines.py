@@ -8,18 +8,20 @@ seams between objects count as background.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from typing import Any
 
 import numpy as np
+from contourpy import contour_generator
 from scipy import ndimage
-from scipy.spatial import ConvexHull
-from skimage.measure import find_contours
 from skimage.segmentation import watershed
 
 from eigenlens.core.typing import Array
 
 # A concavity is deeper than the roughness of pixels, and than this share of the thickness.
 _ROUGHNESS, _DEPTH_SHARE = 1.0, 0.12
+# An outline is averaged over this many arcs, so that the smoothing grows with the object, as hairs
+# and ragged edges do. Each arc takes this many samples.
+_ARCS, _SAMPLES = 64, 4
 # A seam is narrower than this many pixels, and nearer to the background than its sides by this
 # share of white.
 _SEAM_WIDTH, _SEAM_DEPTH = 5, 0.025
@@ -35,30 +37,11 @@ _FIRST_WINDOW = 6
 
 @dataclass(frozen=True, eq=False)
 class Outline:
-    """A closed polygon of (y, x) points, and the (2, n) pixels of the region that it goes round."""
+    """A closed polygon of points x + iy, its area, and the (2, n) pixels that it goes round."""
 
     points: Array
+    area: float
     pixels: Array
-
-    @cached_property
-    def area(self) -> float:
-        """By the shoelace formula."""
-        y, x = (self.points - self.points[0]).T
-        return abs(float(x[:-1] @ y[1:] - x[1:] @ y[:-1])) / 2
-
-    @cached_property
-    def concavities(self) -> int:
-        """How many edges of the convex hull have a point deep behind them."""
-        points = ndimage.uniform_filter1d(self.points, 3, axis=0, mode="wrap")
-        corners = np.sort(ConvexHull(points, qhull_options="QJ").vertices)
-        edge = np.searchsorted(corners, np.arange(len(points)), side="right") - 1
-        start = points[corners[edge]]
-        along, offset = points[corners[(edge + 1) % len(corners)]] - start, points - start
-        depths = np.abs(along[:, 0] * offset[:, 1] - along[:, 1] * offset[:, 0])
-        depths /= np.maximum(np.hypot(*along.T), 1e-9)
-        thickness = 2 * self.area / np.hypot(*np.diff(points, axis=0).T).sum()
-        deep = depths > max(_ROUGHNESS, _DEPTH_SHARE * thickness)
-        return len(np.unique(edge[deep] % len(corners)))
 
 
 def outlines(regions: Array, cover: Array, corner: Array | int = 0) -> Iterator[Outline]:
@@ -67,28 +50,51 @@ def outlines(regions: Array, cover: Array, corner: Array | int = 0) -> Iterator[
         if box is not None:
             wide = tuple(slice(max(side.start - 1, 0), side.stop + 1) for side in box)
             own, margin = regions[wide] == number, np.abs(cover[wide] - 0.5) + 1e-6
-            contours = find_contours(
-                np.pad(np.where(own, margin, -margin), 1, constant_values=-1), 0
-            )
-            start = np.add(corner, [side.start for side in wide])
-            yield Outline(max(contours, key=len)[:-1] + start - 1, (np.argwhere(own) + start).T)
+            field = np.full((len(own) + 2, own.shape[1] + 2), -1.0)
+            field[1:-1, 1:-1] = np.where(own, margin, -margin)
+            y, x = np.indices(field.shape, float)
+            lines: Any = contour_generator(x, y, field).lines(0)
+            ring = max(lines, key=len).view(complex).ravel()
+            top, left = start = np.add(corner, [side.start for side in wide])
+            points = ring[1:] + complex(left - 1, top - 1)
+            area = abs(np.vdot(ring[:-1], ring[1:]).imag) / 2  # The shoelace formula.
+            yield Outline(points, area, own.nonzero() + start[:, None])
 
 
-def parted(clump: Outline, cover: Array, brightness: Array) -> list[Outline]:
+def concavities(found: list[Outline]) -> Array:
+    """For each outline, how many edges of its convex hull have a point deep behind them."""
+    shares, places = np.linspace(0, 1, _ARCS * _SAMPLES, endpoint=False), np.arange(_ARCS)
+    rings = np.array([x.points[(shares * len(x.points)).astype(int)] for x in found])
+    points = rings.reshape(-1, _ARCS, _SAMPLES).mean(axis=2)
+    points = (points + np.roll(points, 1, axis=1)) / 2
+    # The hull's corners are the farthest points in each direction. Each point lies between two.
+    corners = np.sort([(points * 1j ** (4 * x / _ARCS)).real.argmax(axis=1) for x in places], 0)
+    edges = (corners[..., None] <= places).sum(axis=0) % _ARCS
+    rows = np.arange(len(found))[:, None]
+    start, end = points[rows, corners[edges - 1, rows]], points[rows, corners[edges, rows]]
+    depths = ((points - start) * np.sign(end - start).conj()).imag
+    perimeters = np.abs(points - np.roll(points, 1, axis=1)).sum(axis=1)
+    thickness = 2 * np.array([x.area for x in found]) / perimeters
+    deep = depths > np.maximum(_ROUGHNESS, _DEPTH_SHARE * thickness)[:, None]
+    return np.bincount(np.unique((rows * _ARCS + edges)[deep]) // _ARCS, minlength=len(found))
+
+
+def parted(clump: Outline, cover: Array, pixels: Array) -> list[Outline]:
     """The objects that touch in this clump."""
     corner = np.maximum(clump.pixels.min(axis=1) - _SEAM_WIDTH, 0)
     box = tuple(map(slice, corner, clump.pixels.max(axis=1) + _SEAM_WIDTH))
     mask = np.zeros(cover[box].shape, bool)
     mask[tuple(clump.pixels - corner[:, None])] = True
-    smooth = ndimage.gaussian_filter(brightness[box], 0.7)
+    smooth = ndimage.gaussian_filter(np.einsum("ijk->ij", pixels[box]) / pixels.shape[2], 0.7)
     smooth *= np.sign(smooth[mask].mean() - smooth.mean())
     lines = ndimage.black_tophat(smooth, _SEAM_WIDTH) > _SEAM_DEPTH
     lines &= lines[mask].mean() < _MOST_SEAMS
     # A seam comes in from the edge; a spot inside is none.
     outside = ndimage.binary_propagation(~mask, np.ones((3, 3)), lines | ~mask)
     relief = ndimage.gaussian_filter(ndimage.distance_transform_edt(~outside), 1)
-    pieces = watershed(-relief, _markers(relief), 2, mask=mask)
-    return list(outlines(pieces, cover[box], corner)) or [clump]
+    if np.count_nonzero(np.bincount((markers := _markers(relief))[mask])[1:]) < 2:
+        return [clump]
+    return list(outlines(watershed(-relief, markers, 2, mask=mask), cover[box], corner))
 
 
 def _markers(relief: Array) -> Array:

@@ -21,12 +21,9 @@ Size = tuple[int, int]
 
 # Rec. 601, as Pillow turns colour into grey.
 LUMA = np.array([0.299, 0.587, 0.114], np.float32)
-# Cameras store 10, 12 or 14 bits in 16, which would look black. Their white is the first of these
-# depths that holds the levels in this many photos of a set.
-_DEPTHS, _DEPTH_SAMPLE = (1, 8, 10, 12, 14, 16), 16
-# A picture that is judged alone has fewer to choose from, lest a dark one pass for a shallow one.
-# Floats may overshoot by the factor.
-_WHITES, _OVERSHOOT = np.array([1, 255, 4095, 65535]), 2
+# Cameras store 10, 12 or 14 bits in 16, which would look black. White is the first of these depths
+# that holds the levels in this many photos of a set. Floats may overshoot it by the factor.
+_DEPTHS, _DEPTH_SAMPLE, _OVERSHOOT = (1, 8, 10, 12, 14, 16), 16, 2
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -43,7 +40,7 @@ class Photo:
     label
         Its subfolder.
     white
-        The level of white, if known; see ``Photos.with_white``.
+        The level of white; see ``Photos.with_white``.
     """
 
     name: str
@@ -51,12 +48,16 @@ class Photo:
     load: Callable[[Size | None], Array]
     label: str = ""
     dtype: Any = np.uint8
-    white: float | None = None
+    white: float = 255.0
 
     @property
     def deep(self) -> bool:
-        """Whether its levels are integers of more than a byte."""
-        return np.dtype(self.dtype).kind in "iu" and np.dtype(self.dtype).itemsize > 1
+        """Whether its levels are anything but bytes."""
+        return bool(np.dtype(self.dtype) != np.uint8)
+
+    def levels(self, size: Size) -> Array:
+        """At this size, in single precision, with black at 0 and white at 1."""
+        return np.divide(resized(self.load(size), size), self.white, dtype=np.float32)
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,7 +84,7 @@ class Photos:
     @property
     def white(self) -> float | None:
         """The level of white that ``with_white`` gave."""
-        return next((photo.white for photo in self.items if photo.white), None)
+        return next((photo.white for photo in self.items if photo.deep), None)
 
     def with_white(self, white: float | None = None) -> "Photos":
         """With one white for all the ``deep`` pictures, so that dark ones stay dark."""
@@ -91,8 +92,10 @@ class Photos:
         if deep and white is None:
             sample = (attempt(x.load, None) for x in deep[:: math.ceil(len(deep) / _DEPTH_SAMPLE)])
             top = max((float(x.max()) for x in sample if not isinstance(x, InputError)), default=0)
-            white = next((2.0**bits - 1 for bits in _DEPTHS if top < 2**bits), top)
-        return replace(self, items=[replace(x, white=white) if x.deep else x for x in self.items])
+            room = _OVERSHOOT if np.dtype(deep[0].dtype).kind == "f" else 1
+            white = next((2.0**bits - 1 for bits in _DEPTHS if top <= room * (2**bits - 1)), top)
+        items = [replace(x, white=white) if white and x.deep else x for x in self.items]
+        return replace(self, items=items)
 
     def readable(self) -> "Photos":
         """The same, unless a header is unreadable: that is refused before any long work."""
@@ -134,15 +137,6 @@ def attempt(work: Callable[[Any], Any], item: Any) -> Any:
         return error.with_traceback(None)
 
 
-def unit_range(pixels: Array, white: float | None = None) -> Array:
-    """Single precision, with black at 0 and white at 1."""
-    if white is None:
-        top = 255.0 if pixels.dtype == np.uint8 else float(pixels.max())
-        room = _OVERSHOOT if pixels.dtype.kind == "f" else 1
-        white = next(iter(_WHITES[room * _WHITES >= top]), top)
-    return np.divide(pixels, white, dtype=np.float32)
-
-
 def as_bytes(levels: Array) -> Array:
     """Values from 0 to 255, rounded and clipped to bytes."""
     return np.clip(np.rint(levels), 0, 255).astype(np.uint8)
@@ -175,9 +169,7 @@ def within(shape: Sequence[int], most_pixels: int) -> Size:
 
 def preview(photo: Photo, most_pixels: int) -> Array:
     """Small colour bytes, for a page."""
-    size = within(photo.shape, most_pixels)
-    levels = unit_range(photo.load(size), photo.white)
-    return with_channels(as_bytes(255 * resized(levels, size)), True)
+    return with_channels(as_bytes(255 * photo.levels(within(photo.shape, most_pixels))), True)
 
 
 def _from_array(picture: Any, name: str, label: str) -> Photo:

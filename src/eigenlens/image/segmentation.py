@@ -8,7 +8,6 @@ that is only somewhat darker. Edges are then found to a fraction of a pixel by a
 # mypy: allow-untyped-calls
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage
 from skimage.filters import threshold_otsu
 from skimage.morphology import reconstruction
@@ -32,12 +31,17 @@ _BRIGHTNESS_WEIGHT = 0.5
 _OTSU_SHARE, _NOISES, _LEAST_CONTRAST = 0.6, 6, 0.03
 # Below this share of an object's mean contrast lies its halo or its own shadow.
 _OWN_SHARE = 0.3
+# Scratches and blurred edges are faint: under this share of that mean, or with a mean under this
+# many thresholds. What is faint counts only well inside a region.
+_CLEAR_SHARE, _FAINT = 0.4, 1.5
 # A background this dark says little of the light that falls on it.
 _DIM = 0.05
 # An edge lies within this many pixels of where the threshold is crossed.
 _BLUR = 2
 # A pixel's cover is wrong if it is this far from the median around it.
 _SPIKE = 0.4
+# Pixels at a time, so that the arithmetic stays in the cache; and the step between sampled ones.
+_STRIP, _STRIDE = 2**15, 97
 
 
 def segment(pixels: Array) -> tuple[Array, Array]:
@@ -56,13 +60,15 @@ def segment(pixels: Array) -> tuple[Array, Array]:
     dark = np.sum(change[change < 0] ** 4) > _DARK_MAJORITY * np.sum(change[change > 0] ** 4)
     for _ in range(2):
         contrast = _contrast(sample, cells, dark)[0]
-        cells = _cell_medians(sample, ~ndimage.binary_dilation(contrast > _threshold(contrast)))
+        cells = _cell_medians(sample, ~_dilated(contrast > _threshold(contrast), 1))
     threshold = _threshold(_contrast(sample, cells, dark)[0])
     contrast, light = _contrast(pixels, cells, dark)
-    regions = ndimage.label(contrast > threshold)[0].ravel()
-    own = np.bincount(regions, contrast.ravel()) / np.maximum(np.bincount(regions), 1)
-    levels = np.maximum(_OWN_SHARE * own, threshold).astype(np.float32)
-    return _matte(pixels, contrast > levels[regions].reshape(size)), light
+    mask, clear = contrast > threshold, np.zeros(size, bool)
+    regions, values = ndimage.label(mask)[0][mask] - 1, contrast[mask]
+    own = (np.bincount(regions, values) / np.bincount(regions))[regions]
+    clear[mask] = (values > _CLEAR_SHARE * own) & (own > _FAINT * threshold)
+    mask[mask.copy()] = values > _OWN_SHARE * own
+    return _matte(pixels, clear | ~_dilated(~mask, _BLUR)), light
 
 
 def _without_islands(cells: Array) -> Array:
@@ -88,52 +94,71 @@ def _cell_medians(sample: Array, free: Array) -> Array:
     if not (known := counts >= _LEAST_FREE * _SAMPLES**2).any():
         return _cell_medians(sample, np.ones_like(free))
     medians = np.take_along_axis(ordered, counts[..., None, None] // 2, axis=2)[:, :, 0]
-    return ndimage.median_filter(medians[tuple(_nearest(known))], (3, 3, 1), mode="nearest")
-
-
-def _nearest(mask: Array) -> Array:
-    """The row and column of the nearest pixel of the mask, shape (2, h, w)."""
-    return ndimage.distance_transform_cdt(~mask, "taxicab", False, True)
+    nearest = ndimage.distance_transform_cdt(~known, "taxicab", False, True)
+    return ndimage.median_filter(medians[tuple(nearest)], (3, 3, 1), mode="nearest")
 
 
 def _contrast(pixels: Array, cells: Array, dark: bool) -> tuple[Array, Array]:
     """Each pixel's distance from the background or its shadow, as in even light; and the light."""
-
-    def product(first: Array, second: Array) -> Array:
-        return np.einsum("ijk,ijk->ij", first, second) / pixels.shape[2]
-
-    size = pixels.shape[:2]
-    background, level = resized(cells, size), np.linalg.norm(cells, axis=2) + _DIM
-    power = product(background, background) + 1e-8
-    shade = product(pixels, background) / power
+    height, width, channels = pixels.shape
+    level = np.linalg.norm(cells, axis=2) + _DIM
     # The edge of a hard shadow is sharper than the cells, so any level nearby may be the true one.
-    low, high = (x(level, 3) / level for x in (ndimage.minimum_filter, ndimage.maximum_filter))
-    bounds = (resized(low, size), np.inf) if dark else (_DEEPEST_SHADOW, resized(high, size))
-    excess = _BRIGHTNESS_WEIGHT * (shade - np.clip(shade, *bounds))
-    squares = product(pixels, pixels) + (excess**2 - shade**2) * power
-    light = np.sqrt(power) + _DIM
-    light /= np.median(light[::_SAMPLES, ::_SAMPLES])
-    return np.sqrt(np.maximum(squares, 0)) / light, light
+    nearby = (ndimage.minimum_filter if dark else ndimage.maximum_filter)(level, 3) / level
+    light = np.sqrt(np.mean(cells**2, axis=2)) + _DIM
+    coarse = [*cells.transpose(2, 0, 1), nearby, light / np.median(light)]
+    maps = np.array([resized(x, (len(cells), width)) for x in coarse])
+    weights = resized(np.eye(len(cells), dtype=np.float32), (height, len(cells)))
+    contrast, light = np.empty((height, width), np.float32), weights @ maps[-1]
+    for top in range(0, height, step := _STRIP // width + 1):
+        strip = slice(top, top + step)
+        colour, back = pixels[strip].transpose(2, 0, 1).copy(), weights[strip] @ maps[:-2]
+        power, bound = (back * back).sum(axis=0) + 1e-8, weights[strip] @ maps[-2]
+        shade = (colour * back).sum(axis=0) / power
+        plain = np.maximum(shade, bound) if dark else np.minimum(shade.clip(_DEEPEST_SHADOW), bound)
+        excess = _BRIGHTNESS_WEIGHT * (shade - plain)
+        squares = (colour * colour).sum(axis=0) + (excess**2 - shade**2) * power
+        contrast[strip] = np.sqrt(np.abs(squares) / channels) / light[strip]
+    return contrast, light
 
 
 def _threshold(contrast: Array) -> float:
-    otsu = threshold_otsu(np.sqrt(contrast)) ** 2
-    noise = np.median(contrast[contrast <= otsu])
+    otsu = threshold_otsu(roots := np.sqrt(contrast, dtype=float))
+    otsu, noise = otsu**2, np.median(contrast[roots <= otsu])
     return float(max(_OTSU_SHARE * otsu, min(_NOISES * noise, otsu), _LEAST_CONTRAST))
 
 
 def _matte(pixels: Array, mask: Array) -> Array:
     """Near an edge, a pixel is a blend of the nearest that are surely object and background."""
-    inside = ndimage.binary_erosion(mask, iterations=_BLUR, border_value=1)
-    outside = ~ndimage.binary_dilation(mask, iterations=_BLUR)
-    cover, edge = inside.astype(np.float32), ~(inside | outside)
+    inside, outside = ~_dilated(~mask, _BLUR), ~_dilated(mask, _BLUR)
+    cover, edge = mask.astype(np.float32), np.flatnonzero(~(inside | outside))
     if not (inside.any() and outside.any()):
-        return mask.astype(np.float32)
-    front, back = (pixels[tuple(_nearest(x)[:, edge])] for x in (inside, outside))
-    step = front - back
-    cover[edge] = blend = np.vecdot(pixels[edge] - back, step) / (np.vecdot(step, step) + 1e-8)
+        return cover
+    colours, ones = pixels.reshape(mask.size, -1), np.ones(pixels.shape[2], np.float32)
+    own, back = colours.take(edge, axis=0), _nearest(colours, outside, edge)
+    step = _nearest(colours, inside, edge) - back
+    cover.put(edge, blend := ((own - back) * step) @ ones / (step**2 @ ones + 1e-8))
     # On the edge of a shadow the nearest may lie across it, which leaves spikes one pixel wide.
-    around = sliding_window_view(np.pad(cover, 1, "edge"), (3, 3))[edge].reshape(-1, 9)
-    median = np.sort(around)[:, 4]
-    cover[edge] = np.where(np.abs(blend - median) > _SPIKE, median, blend)
+    window = np.add.outer(np.arange(-1, 2) * mask.shape[1], np.arange(-1, 2)).ravel()
+    around = cover.take(window[:, None] + edge, mode="clip")
+    spikes = np.maximum(*((x * (around - blend) > _SPIKE).sum(axis=0) for x in (1, -1))) > 4
+    cover.put(edge[spikes], np.median(around[:, spikes], axis=0))
     return cover
+
+
+def _dilated(mask: Array, steps: int) -> Array:
+    """As ``ndimage.binary_dilation``, which takes twenty times as long."""
+    for _ in range(steps):
+        wide = np.pad(mask, 1)
+        mask = mask | wide[:-2, 1:-1] | wide[2:, 1:-1] | wide[1:-1, :-2] | wide[1:-1, 2:]
+    return mask
+
+
+def _nearest(colours: Array, mask: Array, band: Array) -> Array:
+    """For each flat index of the band, the mask's nearest colour through it, or its usual one."""
+    source, rest = np.arange(1, mask.size + 1, dtype=np.int32) * mask.ravel(), band
+    sides = np.array([[1], [-1], [mask.shape[1]], [-mask.shape[1]]])
+    while (reached := source.take(rest + sides, mode="clip").max(axis=0)).any():
+        source[rest], rest = reached, rest[reached == 0]
+    nearest = colours.take(source[band] - 1, axis=0)
+    nearest[source[band] == 0] = np.median(colours[np.flatnonzero(mask)[::_STRIDE]], axis=0)
+    return nearest

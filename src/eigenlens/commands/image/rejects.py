@@ -12,7 +12,7 @@ from eigenlens.core.typing import Array
 from eigenlens.core.wording import counted, listed
 from eigenlens.frames.table import Table
 from eigenlens.image.objects import PHOTO, POSITION, placement
-from eigenlens.image.photos import as_bytes, as_photos, resized, unit_range, within
+from eigenlens.image.photos import as_bytes, as_photos, resized, within
 from eigenlens.plot.chart import Axis, Chart, Line, Picture
 from eigenlens.plot.pictures import data_address
 from eigenlens.plot.style import RED
@@ -77,7 +77,7 @@ def _load(folder: Path, name: str) -> Array:
         raise LookupError(name)
     pages = {photo.name: photo for photo in as_photos(folder / file).with_white().items}
     photo = pages[Path(name).name]
-    return as_bytes(255 * unit_range(photo.load(None), photo.white))
+    return as_bytes(255 * photo.levels((photo.shape[0], photo.shape[1])))
 
 
 def _outlined(pixels: Array, places: Array) -> Chart:
