@@ -70,7 +70,7 @@ def test_normals_face_the_files_sensor_unless_told_otherwise(cli):
     write("ball.pcd", Cloud(sphere(500) - 3, viewpoint=(-3, -3, -3)))
     for flags, sign in (
         ([], -1),
-        (["--consistent"], 1),
+        (["--consistent"], -1),
         (["--viewpoint", -3, -3, -3, "-k", 9], -1),
     ):
         assert (

@@ -162,6 +162,19 @@ def test_consistent_normals_point_out_of_each_closed_piece():
     assert np.mean(np.vecdot(found.normals, truth) > 0) > 0.999
 
 
+def test_consistent_normals_face_into_a_room_from_its_sensor():
+    room = (rays := sphere(20_000)) / np.abs(rays).max(axis=1, keepdims=True)
+    found = estimate_normals(Cloud(room, viewpoint=(0, 0, 0)), consistent=True)
+    assert np.mean(np.vecdot(found.normals, rays) < 0) > 0.99
+
+
+@pytest.mark.parametrize("bend", [-0.1, 0.1])
+def test_consistent_normals_of_a_hill_or_a_valley_face_up(bend):
+    flat = rng().uniform(-1, 1, (3000, 2))
+    ground = np.column_stack([flat, bend * np.vecdot(flat, flat)])
+    assert (estimate_normals(ground + UTM, consistent=True).normals[:, 2] > 0).all()
+
+
 def test_features_tell_wires_floors_and_walls_apart():
     noise = rng().normal(size=(2000, 3))
     wire, floor, wall, bush = (

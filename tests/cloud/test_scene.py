@@ -151,6 +151,20 @@ def test_a_roof_with_more_points_than_the_ground_around_it_is_an_object(pitch):
     assert house.support.point[2] == pytest.approx(UTM[2], abs=0.01)
 
 
+def test_a_roof_with_things_on_it_and_a_lower_wing_is_no_support():
+    x, y = rng().uniform(-40, 40, (2, 40_000))
+    hall, wing = (abs(x) < 27) & (abs(y) < 30), (abs(x) < 37) & (abs(y) < 35)
+    z = 7 * wing + 3 * hall + 2 * (hall & (x % 12 < 3) & (y % 12 < 3))
+    found = objects(np.column_stack([x, y, z + rng(1).normal(0, 0.02, len(x))]))
+    assert found[0].support.point[2] == pytest.approx(0, abs=0.01)
+
+
+def test_a_terrace_with_more_points_below_than_above_faces_up():
+    points, owners = tabletop()
+    slope = rng().random((2 * np.count_nonzero(owners), 3)) * [2, 1.2, -0.5]
+    assert objects(np.vstack([points, slope]))[0].support.normal[2] > 0.99
+
+
 def test_an_empty_table_is_no_object_on_the_floor():
     floor = rng(1).random((6000, 3)) * [4, 3, 0.003] - [1, 1, 0.7]
     hidden = (np.abs(floor[:, :2] - [1, 0.6]) < [1, 0.6]).all(axis=1)

@@ -126,6 +126,12 @@ def test_scratches_on_the_tray_are_neither_objects_nor_parts_of_them():
     assert_allclose(table.values[["length", "width"]], [(60, 24)] * 6, rtol=0.1)
 
 
+def test_a_white_strip_beside_a_black_tray_casts_no_negative_light():
+    photo = np.zeros((300, 400), np.uint8)
+    photo[:, :170], photo[140:160, 280:340] = 255, 200
+    assert el.image.measure([photo]).values["length"].round().tolist() == [60]
+
+
 def test_grains_beside_a_large_card_are_no_specks():
     shapes = [(130, 150, 200, 180, 0), (320, 80, 42, 14, 0), (320, 200, 42, 14, 0)]
     assert counts(el.image.measure([grains(shapes)]))["measured"] == 3

@@ -48,6 +48,8 @@ class Files:
         """The clouds. What could not be written is refused first."""
         from eigenlens.io.clouds.files import check_writable, read
 
+        # The reports give these doubts as findings. `main` restores the filters.
+        warnings.simplefilter("ignore", el.cloud.GeometryWarning)
         paths = [path for path in (*outputs, self.page) if path is not None]
         protect_inputs(paths, *inputs)
         if len({path.resolve() for path in paths}) < len(paths):
@@ -86,10 +88,6 @@ class Files:
 _DEFAULTS = Files()
 
 
-def _doubts_as_findings() -> "warnings.catch_warnings[None]":
-    return warnings.catch_warnings(action="ignore", category=el.cloud.GeometryWarning)
-
-
 @cloud.command
 def plane(
     file: File,
@@ -122,8 +120,7 @@ def plane(
     if outliers and not robust:
         raise InputError("a plain fit uses every point, so it has no --outliers; add --robust")
     (points,) = files.read(file, outputs=[out, inliers, outliers])
-    with _doubts_as_findings():
-        fit = el.cloud.fit_plane(points, robust, threshold=threshold)
+    fit = el.cloud.fit_plane(points, robust, threshold=threshold)
     clouds = {
         out: lambda: points.with_fields(plane_distance=fit.distances(points), inlier=fit.inliers),
         inliers: lambda: points.select(fit.inliers),
@@ -248,8 +245,7 @@ def box(
     from eigenlens.commands.cloud import box_report
 
     (points,) = files.read(file, outputs=[out])
-    with _doubts_as_findings():
-        enclosure = el.cloud.oriented_box(points, method, up=up)
+    enclosure = el.cloud.oriented_box(points, method, up=up)
     corners = el.cloud.Cloud(enclosure.corners, las_header=points.las_header)
     files.publish(box_report(file.name, points, enclosure), {out: lambda: corners})
 
@@ -281,7 +277,7 @@ def normals(
     direction
         Turn the normals along this direction: X Y Z.
     consistent
-        Make neighbouring normals agree, and point out of a closed surface.
+        Make neighbouring normals agree, and face the file's sensor, or else outward or up.
     features
         Also write the eigenvalues, linearity, planarity, sphericity, curvature and verticality.
     out
@@ -332,7 +328,6 @@ def align(
     protect_inputs([out, files.page], initial)
     pose = read_pose(initial) if initial else None
     moving, fixed = files.read(source, target, outputs=[out])
-    with _doubts_as_findings():
-        alignment = el.cloud.align(moving, fixed, pose, tolerance=tolerance)
+    alignment = el.cloud.align(moving, fixed, pose, tolerance=tolerance)
     report = alignment_report([source.name, target.name], moving, fixed, alignment)
     files.publish(report, {out: lambda: with_crs_of(alignment.apply(moving), fixed)})

@@ -210,9 +210,8 @@ def _calipers(points: Array, frame: Array) -> Array:
     flat = _outer(frame[:2] @ points.T).T
     whitened, stretch = np.linalg.qr(flat - flat.mean(axis=0))
     ring = scipy.spatial.ConvexHull(whitened).vertices
-    polygon = flat[
-        ring if np.prod(np.sign(stretch.diagonal())) > 0 else ring[::-1]
-    ]  # Anticlockwise.
+    anticlockwise = np.prod(np.sign(stretch.diagonal())) > 0
+    polygon = flat[ring if anticlockwise else ring[::-1]]
     edges = np.roll(polygon, -1, axis=0) - polygon
     angles = np.arctan2(edges[:, 1], edges[:, 0])
     order = np.argsort(angles)

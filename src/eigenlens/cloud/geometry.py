@@ -70,12 +70,12 @@ def principal_axes(points: Array, precision: float = EPS) -> Axes:
         # A leading column of ones makes the factorisation centre the others.
         block = np.ones((len(points[start : start + _BLOCK]), 4), order="F")
         np.subtract(points[start : start + _BLOCK], origin, out=block[:, 1:])
-        return _triangle(block)
+        return np.asarray(np.linalg.qr(block, "r"))
 
     if 4 <= len(points) <= _BLOCK:
         triangle = factor(0)
     else:
-        triangle = _triangle(np.vstack([*ordered_map(factor, starts), np.zeros((4, 4))]))
+        triangle = np.linalg.qr(np.vstack([*ordered_map(factor, starts), np.zeros((4, 4))]), "r")
     check_squarable(triangle, points)
     center = origin + triangle[0, 1:] / triangle[0, 0]
     _, lengths, vectors = np.linalg.svd(triangle[1:, 1:])
@@ -166,7 +166,3 @@ def components(links: Array, size: int) -> Array:
 
     graph = coo_array((np.ones(links.shape[1], bool), links), (size, size))
     return csgraph.connected_components(graph, directed=False)[1]
-
-
-def _triangle(rows: Array) -> Array:
-    return np.asarray(np.linalg.qr(rows, mode="r"))

@@ -8,6 +8,7 @@ import numpy as np
 from eigenlens.cloud.geometry import components, distinct_rows, kd_tree, sample_rows
 from eigenlens.cloud.points import NORMALS, UP, Cloud, Points, as_direction, as_vector, measurable
 from eigenlens.core.errors import InputError, require
+from eigenlens.core.linalg import safe_divide
 from eigenlens.core.memory import require_memory
 from eigenlens.core.parameters import check_float, check_int
 from eigenlens.core.threads import ordered_map
@@ -19,11 +20,16 @@ FEATURES = ("linearity", "planarity", "sphericity", "curvature", "verticality")
 # A radius is suggested when it leaves more than this share of the points without a plane.
 _TOO_MANY_ALONE = 0.05
 # The suggestion gives this share of a sample of this size its `DEFAULT_K` neighbours.
-_SUGGESTION_COVERS, _SUGGESTION_SAMPLE = 0.9, 1000
+_SUGGESTION_COVERS, _SAMPLE = 0.9, 1000
 # Links from each point, enough to connect an unevenly sampled surface; and points linked at a time.
 _LINKS, _BLOCK = 12, 2**14
 # The graph, SciPy's copies of it, and the search tree.
 _BYTES_PER_POINT = 700
+# A link's vote falls by e^-this for each radian by which it leaves the two planes.
+_OFF_SURFACE = 2.0
+# Against a vote of at most 1 for pointing outward, that for facing up, which decides for terrain.
+# It counts on a piece that slopes by less than this on the whole: a camera's z is not up.
+_UP_VOTE, _LEVEL = 0.25, 0.4
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,7 +138,8 @@ def estimate_normals(
     direction : 3 numbers, optional
         Turn the normals along this direction.
     consistent : bool
-        Make neighbouring normals agree, and point out of a closed surface.
+        Make neighbouring normals agree. Each piece as a whole faces the cloud's sensor, or else
+        outward, or up if it is terrain.
 
     Returns
     -------
@@ -160,7 +167,7 @@ def estimate_normals(
     normals, eigenvalues, counts = local_pca(cloud.points, k, radius, facing, cloud.precision)
     valid = ~np.isnan(normals[:, 0])
     if consistent and valid.any():
-        normals[valid] *= _outward_signs(cloud.points[valid], normals[valid])[:, None]
+        normals[valid] *= _signs(cloud.points[valid], normals[valid], cloud.viewpoint)[:, None]
     suggestion = None if radius is None else _suggested_radius(cloud, counts, radius)
     return Normals(normals, valid, eigenvalues, counts, oriented, towards, suggestion)
 
@@ -185,60 +192,85 @@ def _suggested_radius(cloud: Cloud, counts: Array, radius: float) -> float | Non
     if finite < 3 or alone <= _TOO_MANY_ALONE * finite:
         return None
     tree = kd_tree(cloud.points[cloud.valid])
-    reach = tree.query(
-        tree.data[sample_rows(finite, _SUGGESTION_SAMPLE)], [min(DEFAULT_K, finite)]
-    )[0]
+    reach = tree.query(tree.data[sample_rows(finite, _SAMPLE)], [min(DEFAULT_K, finite)])[0]
     suggestion = float(f"{np.quantile(reach, _SUGGESTION_COVERS):.2g}")
     return suggestion if suggestion > radius else None
 
 
-def _outward_signs(points: Array, normals: Array) -> Array:
-    """+1 or −1 for each normal. Each separate piece of the surface is turned outward by itself.
-
-    Signs spread along a minimum spanning tree of the neighbour graph, as in Hoppe and others
-    (1992), so that they cross creases and thin parts last.
-    """
-    from scipy.sparse import csgraph, csr_array
+def _signs(points: Array, normals: Array, sensor: Array | None) -> Array:
+    """+1 or −1 for each normal. Each separate piece of the surface is turned by itself."""
+    from scipy.sparse import csr_array
 
     what = f"orienting {len(points):,} normals"
     require_memory(len(points) * _BYTES_PER_POINT, what, "give a viewpoint or a direction instead")
     rows, copies = distinct_rows(points)
     distinct, directions = points[rows], normals[rows]
     tree, size, links = kd_tree(distinct), len(rows), min(_LINKS, len(rows) - 1)
-    others, costs = np.empty((size, links), np.int32), np.empty((size, links))
+    others, votes = np.empty((size, links), np.int32), np.empty((size, links))
 
-    def compare(one: Array, other: Array) -> tuple[Array, Array]:
-        """How well two normals agree, and how far the step between them leaves their planes.
+    def link(start: int) -> None:
+        """How well neighbours' normals agree, discounted where the step leaves their planes.
 
         On a circular arc, one normal is the other's mirror image in the plane that bisects the
         chord. Comparing with that image stays right round a sharp edge and across a thin sheet.
         """
-        steps, first, second = distinct[other] - distinct[one], directions[one], directions[other]
-        steps /= np.linalg.norm(steps, axis=-1, keepdims=True)
-        a, b = np.vecdot(steps, first), np.vecdot(steps, second)
-        return np.vecdot(first, second) - 2 * a * b, np.abs(a) + np.abs(b)
-
-    def link(start: int) -> None:
         block = tree.indices[start : start + _BLOCK]  # In tree order, queries stay in cache.
         others[block] = near = tree.query(distinct[block], range(1, links + 2))[1][:, 1:]
-        agreement, off_surface = compare(block[:, None], near)
-        costs[block] = 2 - np.abs(agreement) + off_surface  # Above zero, which means no link.
+        steps = distinct[near] - distinct[block, None]
+        steps /= np.linalg.norm(steps, axis=-1, keepdims=True)
+        first, second = directions[block, None], directions[near]
+        a, b = np.vecdot(steps, first), np.vecdot(steps, second)
+        agreement = np.vecdot(first, second) - 2 * a * b
+        votes[block] = agreement * np.exp(-_OFF_SURFACE * (np.abs(a) + np.abs(b)))
 
     ordered_map(link, range(0, size, _BLOCK), "Orienting normals")
     pointers = np.arange(size + 1, dtype=np.int32) * links
-    graph = csr_array((costs.ravel(), others.ravel(), pointers), (size, size))
-    one, other = csgraph.minimum_spanning_tree(graph, overwrite=True).nonzero()
-    # Join each point's two sides to those that they agree with: a piece then has two sheets.
-    ends = np.array([one, other + size * (compare(one, other)[0] < 0)])
-    front, back = components(np.hstack([ends, (ends + size) % (2 * size)]), 2 * size).reshape(2, -1)
-    directions[back < front] *= -1
-    piece = np.unique(np.minimum(front, back), return_inverse=True)[1]
-    # By the divergence theorem, outward normals give a positive sum of n · (p − centre).
-    centres = np.column_stack([np.bincount(piece, x) for x in (distinct - distinct[0]).T])
-    offsets = distinct - distinct[0] - (centres / np.bincount(piece)[:, None])[piece]
-    flux = np.bincount(piece, np.vecdot(directions, offsets))
-    directions[flux[piece] < 0] *= -1
+    graph = csr_array((votes.ravel(), others.ravel(), pointers), (size, size))
+    piece, signs = _collapse(graph + graph.T)
+    directions *= signs[:, None]
+    directions[_openness(distinct, directions, piece, sensor)[piece] < 0] *= -1
     return np.copysign(1.0, np.vecdot(normals, directions[copies]))
+
+
+def _collapse(votes: Any) -> tuple[Array, Array]:
+    """Each node's piece and sign, by greedy edge collapse (Jakob and others, 2019).
+
+    Each patch joins the neighbour that it has the strongest vote on, and the votes along the new
+    borders add up. In a spanning tree, one bad link would turn all that lies behind it.
+    """
+    from scipy.sparse import csr_array, diags_array
+
+    piece, signs = np.arange(votes.shape[0]), np.ones(votes.shape[0])
+    while votes.nnz:
+        size, one = votes.shape[0], np.flatnonzero(lengths := np.diff(votes.indptr))
+        most = np.maximum.reduceat(strengths := np.abs(votes.data), votes.indptr[one])
+        tops = np.flatnonzero(strengths == most.repeat(lengths[one]))
+        best = tops[np.searchsorted(tops, votes.indptr[one])]
+        # Join each patch's two sides to those that they agree with: a piece then has two sheets.
+        ends = np.array([one, votes.indices[best] + size * (votes.data[best] < 0)])
+        sheets = components(np.hstack([ends, (ends + size) % (2 * size)]), 2 * size).reshape(2, -1)
+        joined = np.unique(sheets.min(axis=0), return_inverse=True)[1]
+        turns = np.where(sheets[1] < sheets[0], -1.0, 1.0)
+        piece, signs = joined[piece], signs * turns[piece]
+        merge = csr_array((turns, joined, np.arange(size + 1)))
+        votes = merge.T.tocsr() @ votes @ merge
+        votes -= diags_array(votes.diagonal())
+    return piece, signs
+
+
+def _openness(points: Array, normals: Array, piece: Array, sensor: Array | None) -> Array:
+    """For each piece, above 0 if its normals point into the open."""
+
+    def mean(values: Array) -> Array:
+        return np.bincount(piece, values) / np.bincount(piece)
+
+    if sensor is not None:
+        return mean(np.sign(np.vecdot(normals, sensor - points)))
+    # By the divergence theorem, outward normals give a positive sum of n · (p − centre).
+    rays = points - np.column_stack([mean(x) for x in points.T])[piece]
+    outward = safe_divide(mean(np.vecdot(normals, rays)), mean(np.linalg.norm(rays, axis=1)))
+    x, y, z = map(mean, normals.T)
+    return outward + _UP_VOTE * z * (np.hypot(x, y) < _LEVEL * np.abs(z))
 
 
 def _share(part: Array, whole: Array) -> Array:

@@ -21,8 +21,9 @@ _SAMPLE, _SIDE_SAMPLE = 4096, 20_000
 # A plane that faces +z, or a table, is preferred to the largest if it has this share of that one's
 # points. A table has that share of the cloud on it.
 _FLOOR_SHARE, _LOADED = 0.25, 0.005
-# A table is at least this high for its mean side. The tops of a heap of boxes are lower.
-_TABLE_HEIGHT = 0.4
+# A table is at least this high for its mean side. The tops of a heap of boxes are lower. What has
+# things on it is a roof only if it is lower than even a wide table.
+_TABLE_HEIGHT, _LOADED_ROOF = 0.4, 0.25
 # A wall is at least this share of the support's width long. The sides that the support's points
 # lie on, as ±1, have at least this mean.
 WALL_LENGTH, _ONE_SIDED = 0.8, 0.8
@@ -36,28 +37,23 @@ def find_support(
     """The plane that things are on, with its normal towards them; and the others that were met."""
     met: list[Plane] = []
     direction = np.array(UP) if up is None else up / np.linalg.norm(up)
-    best, least = None, 0.0
-    for plane in (turned := (_towards_things(x, cloud, direction) for x in search)):
+    sample, best, least = cloud.points[sample_rows(len(cloud), _SAMPLE)], None, 0.0
+    for plane in (_towards_things(x, cloud, direction) for x in search):
         met.append(plane)
         if (size := np.count_nonzero(plane.inliers)) < least:
             break
-        if plane.normal @ direction > _FACING:
-            if not _is_loaded(plane, cloud):
-                for lower in turned:
-                    if np.count_nonzero(lower.inliers) < _FLOOR_SHARE * size:
-                        return plane, [*met[:-1], lower]
-                    if _is_roof(plane, lower, cloud):
-                        return lower, [x for x in met if x is not plane]
-                    met.append(lower)
-            return plane, [x for x in met if x is not plane]
-        if up is None and best is None:  # In a camera's frame, z is not up.
+        faces = plane.normal @ direction > _FACING
+        if best and best.normal @ direction > _FACING:
+            if faces and _is_roof(best, plane, cloud):
+                best, least = plane, _FLOOR_SHARE * size
+        elif faces or (up is None and best is None):  # In a camera's frame, z is not up.
             best, least = plane, _FLOOR_SHARE * size
-            if np.count_nonzero(cloud.valid) - size < least:
-                break
         elif best and _is_table(plane, best, cloud):
-            best = met[-1] = replace(
-                plane, normal=plane.normal * np.sign(plane.normal @ best.normal)
-            )
+            best = met[-1] = _along(plane, best.normal)
+        if best is plane:  # Planes are slow to find: is there enough left for a rival?
+            heights = plane.distances(sample) / (plane.threshold or 1.0)
+            if len(cloud) * np.mean(heights < -LOWEST_TOP if faces else abs(heights) > 1) < least:
+                break
     if best:
         return best, [plane for plane in met if plane is not best]
     raise InputError(
@@ -68,8 +64,14 @@ def find_support(
 
 def _towards_things(plane: Plane, cloud: Cloud, up: Array) -> Plane:
     seen = _over(cloud, plane) if cloud.viewpoint is None else cloud.viewpoint[None]
-    away = (np.sign(plane.distances(seen)).sum() or plane.normal @ up) < 0
-    return replace(plane, normal=0.0 - plane.normal) if away else plane
+    side = np.sign(plane.distances(seen)).sum() / max(len(seen), 1)
+    # A terrace has things on both sides, and a ceiling on one.
+    terrace = abs(plane.normal @ up) > _FACING and abs(side) < _ONE_SIDED
+    return _along(plane, up if terrace or not side else side * plane.normal)
+
+
+def _along(plane: Plane, direction: Array) -> Plane:
+    return replace(plane, normal=0.0 - plane.normal) if plane.normal @ direction < 0 else plane
 
 
 def encloses(plane: Plane, support: Plane, cloud: Cloud) -> bool:
@@ -98,18 +100,16 @@ def _sample(cloud: Cloud, plane: Plane) -> Array:
 
 def _is_table(plane: Plane, floor: Plane, cloud: Cloud) -> bool:
     """Whether a plane is level, well above the floor, and has things on it."""
-    cosine = plane.normal @ floor.normal
-    if abs(cosine) < _FACING or _relative_height(plane, floor) < _TABLE_HEIGHT:
-        return False
-    return _is_loaded(replace(plane, normal=np.sign(cosine) * plane.normal), cloud)
+    level = abs(plane.normal @ floor.normal) > _FACING
+    high = level and _relative_height(plane, floor) > _TABLE_HEIGHT
+    return high and _is_loaded(_along(plane, floor.normal), cloud)
 
 
 def _is_roof(plane: Plane, ground: Plane, cloud: Cloud) -> bool:
-    """Whether a plane lies over the ground, and is too low for its size to be an empty table."""
-    if plane.normal @ ground.normal < _FACING:
-        return False
+    """Whether a plane lies over the ground, and is too low for its size to be a table."""
+    highest = _LOADED_ROOF if _is_loaded(plane, cloud) else _TABLE_HEIGHT
     over = within(plane.point[None], ground, outline_of(cloud, ground))[0]
-    return bool(over and 0 < _relative_height(plane, ground) < _TABLE_HEIGHT)
+    return bool(over and 0 < _relative_height(plane, ground) < highest)
 
 
 def _relative_height(plane: Plane, floor: Plane) -> float:

@@ -44,33 +44,23 @@ def planes_report(name: str, cloud: Cloud, planes: Sequence[Plane], labels: Arra
     text = f"{share:.1%} of the points lie on {counted(len(planes), 'plane')}."
     if not planes:
         text = "No part of the cloud is a real plane."
+    keys = "tilt_deg", "rms", "threshold"
     rows = [
-        (
-            number,
-            x["n_inliers"],
-            spelt(x["normal"], ".3f"),
-            x["tilt_deg"],
-            x["rms"],
-            x["threshold"],
-        )
+        (number, x["n_inliers"], spelt(x["normal"], ".3f"), *(x[key] for key in keys))
         for number, x in enumerate(entries, 1)
     ]
     formats = {"Tilt (°)": ".1f", "Rms": ".3g", "Threshold": ".3g"}
     grid = Grid(["Plane", "Points", "Normal", *formats], rows, formats=formats)
-    summary, findings = (
-        {"n_planes": len(planes), "planes": entries},
-        [Finding("planes", text, value=share)],
-    )
+    summary = {"n_planes": len(planes), "planes": entries}
+    findings = [Finding("planes", text, value=share)]
     figures = _lazily("planes", views.planes_view, cloud, labels)
     return _report(f"Planes of {name}", [cloud], summary, findings, grid, figures)
 
 
 def objects_report(name: str, cloud: Cloud, scene: Segmentation, labels: Array) -> Report:
     """Describe the supporting plane and the objects on it."""
-    support, keys = (
-        _plane_summary(scene.support),
-        ("center", "axes", "extents", "volume", "corners"),
-    )
+    support = _plane_summary(scene.support)
+    keys = "center", "axes", "extents", "volume", "corners"
     entries = [
         {"object": number, "n_points": len(thing.indices)} | {x: getattr(thing, x) for x in keys}
         for number, thing in enumerate(scene.objects, 1)
@@ -242,7 +232,7 @@ def _normals_findings(
     text = {
         "viewpoint": f"They face the viewpoint {place}.",
         "direction": f"Each was given the sign that faces the direction {place}.",
-        "surface": "They agree along the surface, and point out of it where it is closed.",
+        "surface": "They agree along the surface, and face its sensor, or else outward or up.",
     }[normals.oriented]
     if valid:
         yield Finding("orientation", text)

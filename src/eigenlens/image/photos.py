@@ -19,6 +19,8 @@ from eigenlens.core.wording import MOST_NAMED
 #: Height and width.
 Size = tuple[int, int]
 
+# The readers live with the other file formats, a layer above.
+_READERS = "eigenlens.io.images.files"
 # Rec. 601, as Pillow turns colour into grey.
 LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 # Cameras store 10, 12 or 14 bits in 16, which would look black. White is the first of these depths
@@ -50,11 +52,6 @@ class Photo:
     dtype: Any = np.uint8
     white: float = 255.0
 
-    @property
-    def deep(self) -> bool:
-        """Whether its levels are anything but bytes."""
-        return bool(np.dtype(self.dtype) != np.uint8)
-
     def levels(self, size: Size) -> Array:
         """At this size, in single precision, with black at 0 and white at 1."""
         return np.divide(resized(self.load(size), size), self.white, dtype=np.float32)
@@ -84,17 +81,19 @@ class Photos:
     @property
     def white(self) -> float | None:
         """The level of white that ``with_white`` gave."""
-        return next((photo.white for photo in self.items if photo.deep), None)
+        return next((photo.white for photo in self.items if photo.dtype != np.uint8), None)
 
     def with_white(self, white: float | None = None) -> "Photos":
-        """With one white for all the ``deep`` pictures, so that dark ones stay dark."""
-        deep = [photo for photo in self.items if photo.deep]
-        if deep and white is None:
+        """With one white for all that are not bytes, so that dark ones stay dark."""
+        deep = [photo for photo in self.items if photo.dtype != np.uint8]
+        if not deep:
+            return self
+        if white is None:
             sample = (attempt(x.load, None) for x in deep[:: math.ceil(len(deep) / _DEPTH_SAMPLE)])
             top = max((float(x.max()) for x in sample if not isinstance(x, InputError)), default=0)
             room = _OVERSHOOT if np.dtype(deep[0].dtype).kind == "f" else 1
             white = next((2.0**bits - 1 for bits in _DEPTHS if top <= room * (2**bits - 1)), top)
-        items = [replace(x, white=white) if white and x.deep else x for x in self.items]
+        items = [replace(x, white=white) if x.dtype != np.uint8 else x for x in self.items]
         return replace(self, items=items)
 
     def readable(self) -> "Photos":
@@ -112,14 +111,14 @@ def as_photos(source: Any) -> Photos:
     if isinstance(source, Photos):
         return source
     if isinstance(source, str | os.PathLike):
-        return _files().find_photos(source)
+        return import_module(_READERS).find_photos(source)
     arrays = to_host(getattr(source, "pixels", source))
     if not hasattr(arrays, "shape"):
         arrays = list(arrays)
     if not len(arrays):
         raise InputError("no picture was given; pass a folder, files, a video or an array")
     if isinstance(next(iter(arrays)), str | os.PathLike):
-        return _files().list_photos(list(arrays))
+        return import_module(_READERS).list_photos(list(arrays))
     if getattr(arrays, "ndim", 0) == 3 and arrays.shape[2] == 3:
         raise InputError(
             f"the shape {arrays.shape} looks like one colour picture; pass it in a list: [picture]"
@@ -167,11 +166,6 @@ def within(shape: Sequence[int], most_pixels: int) -> Size:
     return max(int(shape[0] * scale), 1), max(int(shape[1] * scale), 1)
 
 
-def preview(photo: Photo, most_pixels: int) -> Array:
-    """Small colour bytes, for a page."""
-    return with_channels(as_bytes(255 * photo.levels(within(photo.shape, most_pixels))), True)
-
-
 def _from_array(picture: Any, name: str, label: str) -> Photo:
     pixels = np.asarray(picture)
     if pixels.ndim == 3 and pixels.shape[2] in (1, 4):
@@ -193,8 +187,3 @@ def finite(pixels: Array, name: str, _: Size | None = None) -> Array:
     if pixels.dtype.kind == "f" and not np.isfinite(pixels).all():
         raise InputError(f"{name} has pixels that are NaN or infinite; fill them in")
     return pixels
-
-
-def _files() -> Any:
-    """The readers live with the other file formats, a layer above."""
-    return import_module("eigenlens.io.images.files")

@@ -38,8 +38,6 @@ _CLEAR_SHARE, _FAINT = 0.4, 1.5
 _DIM = 0.05
 # An edge lies within this many pixels of where the threshold is crossed.
 _BLUR = 2
-# A pixel's cover is wrong if it is this far from the median around it.
-_SPIKE = 0.4
 # Pixels at a time, so that the arithmetic stays in the cache; and the step between sampled ones.
 _STRIP, _STRIDE = 2**15, 97
 
@@ -86,9 +84,8 @@ def _without_islands(cells: Array) -> Array:
 def _cell_medians(sample: Array, free: Array) -> Array:
     """Of the ``free`` pixels. A cell with too few takes the nearest cell's."""
     rows, columns = (side // _SAMPLES for side in free.shape)
-    blocks = np.where(free[..., None], sample, np.inf).reshape(
-        rows, _SAMPLES, columns, _SAMPLES, -1
-    )
+    blocks = np.where(free[..., None], sample, np.inf)
+    blocks = blocks.reshape(rows, _SAMPLES, columns, _SAMPLES, -1)
     ordered = np.sort(blocks.swapaxes(1, 2).reshape(rows, columns, _SAMPLES**2, -1), axis=2)
     counts = np.isfinite(ordered[..., 0]).sum(axis=2)
     if not (known := counts >= _LEAST_FREE * _SAMPLES**2).any():
@@ -108,7 +105,8 @@ def _contrast(pixels: Array, cells: Array, dark: bool) -> tuple[Array, Array]:
     coarse = [*cells.transpose(2, 0, 1), nearby, light / np.median(light)]
     maps = np.array([resized(x, (len(cells), width)) for x in coarse])
     weights = resized(np.eye(len(cells), dtype=np.float32), (height, len(cells)))
-    contrast, light = np.empty((height, width), np.float32), weights @ maps[-1]
+    light = np.maximum(weights @ maps[-1], coarse[-1].min())  # Cubic interpolation undershoots.
+    contrast = np.empty_like(light)
     for top in range(0, height, step := _STRIP // width + 1):
         strip = slice(top, top + step)
         colour, back = pixels[strip].transpose(2, 0, 1).copy(), weights[strip] @ maps[:-2]
@@ -136,12 +134,7 @@ def _matte(pixels: Array, mask: Array) -> Array:
     colours, ones = pixels.reshape(mask.size, -1), np.ones(pixels.shape[2], np.float32)
     own, back = colours.take(edge, axis=0), _nearest(colours, outside, edge)
     step = _nearest(colours, inside, edge) - back
-    cover.put(edge, blend := ((own - back) * step) @ ones / (step**2 @ ones + 1e-8))
-    # On the edge of a shadow the nearest may lie across it, which leaves spikes one pixel wide.
-    window = np.add.outer(np.arange(-1, 2) * mask.shape[1], np.arange(-1, 2)).ravel()
-    around = cover.take(window[:, None] + edge, mode="clip")
-    spikes = np.maximum(*((x * (around - blend) > _SPIKE).sum(axis=0) for x in (1, -1))) > 4
-    cover.put(edge[spikes], np.median(around[:, spikes], axis=0))
+    cover.put(edge, ((own - back) * step) @ ones / (step**2 @ ones + 1e-8))
     return cover
 
 
@@ -157,7 +150,8 @@ def _nearest(colours: Array, mask: Array, band: Array) -> Array:
     """For each flat index of the band, the mask's nearest colour through it, or its usual one."""
     source, rest = np.arange(1, mask.size + 1, dtype=np.int32) * mask.ravel(), band
     sides = np.array([[1], [-1], [mask.shape[1]], [-mask.shape[1]]])
-    while (reached := source.take(rest + sides, mode="clip").max(axis=0)).any():
+    for _ in range(3 * _BLUR):  # Across the band, and on into sharp corners.
+        reached = source.take(rest + sides, mode="clip").max(axis=0)
         source[rest], rest = reached, rest[reached == 0]
     nearest = colours.take(source[band] - 1, axis=0)
     nearest[source[band] == 0] = np.median(colours[np.flatnonzero(mask)[::_STRIDE]], axis=0)

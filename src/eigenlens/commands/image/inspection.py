@@ -15,7 +15,7 @@ from eigenlens.core.errors import InputError, UnsupportedRateWarning
 from eigenlens.core.typing import Array
 from eigenlens.core.wording import counted, listed, percent
 from eigenlens.image.monitor import ImageMonitor, Inspection
-from eigenlens.image.photos import Photo, Photos, as_bytes, preview, resized
+from eigenlens.image.photos import Photo, Photos, as_bytes, resized, with_channels, within
 from eigenlens.io.tables.read import read_table
 from eigenlens.plot.chart import Axis, Chart, Points, Rule
 from eigenlens.plot.pictures import data_address, painted
@@ -210,9 +210,10 @@ def picture_column(title: str, photos: list[Photo], heats: Sequence[Array] = ())
 
     def address(place: int) -> str:
         try:
-            pixels = preview(photos[place], _SHOWN_PIXELS)
+            levels = photos[place].levels(within(photos[place].shape, _SHOWN_PIXELS))
         except InputError:  # The file has changed since it was judged.
             return ""
+        pixels = with_channels(as_bytes(255 * levels), True)
         if heats:
             heat = resized(heats[place], pixels.shape[:2])
             opacity = np.interp(heat, (_COOL, 1), (0, _OPACITY))[..., None]

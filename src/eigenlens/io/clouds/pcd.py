@@ -42,11 +42,8 @@ def read(path: Path) -> Cloud:
         if min(size, width, height) < 0 or len(pose) != 7 or encoding not in _READERS:
             raise ValueError("its POINTS, WIDTH, HEIGHT, VIEWPOINT or DATA is impossible")
         table = _READERS[encoding](file.read(), layout, size)
-    height, position, orientation = (
-        height if size and width * height == size else 1,
-        pose[:3],
-        pose[3:],
-    )
+    height = height if size and width * height == size else 1
+    position, orientation = pose[:3], pose[3:]
     given = any(position) or any(orientation[1:]) or 1 < height < size or _SENSOR in lines
     return columns.from_columns(
         _unpacked(table),
