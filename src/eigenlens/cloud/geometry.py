@@ -75,7 +75,8 @@ def principal_axes(points: Array, precision: float = EPS) -> Axes:
     if 4 <= len(points) <= _BLOCK:
         triangle = factor(0)
     else:
-        triangle = np.linalg.qr(np.vstack([*ordered_map(factor, starts), np.zeros((4, 4))]), "r")
+        stacked = np.vstack([*ordered_map(factor, starts), np.zeros((4, 4))])
+        triangle = np.asarray(np.linalg.qr(stacked, "r"))
     check_squarable(triangle, points)
     center = origin + triangle[0, 1:] / triangle[0, 0]
     _, lengths, vectors = np.linalg.svd(triangle[1:, 1:])

@@ -102,7 +102,7 @@ def _is_table(plane: Plane, floor: Plane, cloud: Cloud) -> bool:
     """Whether a plane is level, well above the floor, and has things on it."""
     level = abs(plane.normal @ floor.normal) > _FACING
     high = level and _relative_height(plane, floor) > _TABLE_HEIGHT
-    return high and _is_loaded(_along(plane, floor.normal), cloud)
+    return bool(high) and _is_loaded(_along(plane, floor.normal), cloud)
 
 
 def _is_roof(plane: Plane, ground: Plane, cloud: Cloud) -> bool:

@@ -60,7 +60,9 @@ def run(request: Request) -> Fit:
         *filter(None, [recipe]),
         *(rotation_findings(rotation) if rotation else ()),
         *(x for x in reliability_findings(studies) if suits or x.topic != "scaling"),
-        *association_findings(studies.associations, *model.components_.shape, studies.dependence),
+        *association_findings(
+            studies.associations, model.n_components_, model.n_features_in_, studies.dependence
+        ),
         *(data_quality_findings(trials) if suits else ()),
     ]
     return Fit(

@@ -94,7 +94,7 @@ def _end_of_table(records: Sequence[Record], layout: TextLayout) -> int:
         kinds = roles.notation.kinds(cells)
         places = np.flatnonzero((kinds > Kind.MISSING) & (kinds < Kind.TEXT))
         fits = fits_table(cells, len(roles.names), layout.shortest)
-        fits = fits and np.isin(places, roles.measurements).any()
+        fits = fits and bool(np.isin(places, roles.measurements).any())
         # A setting such as "Scans,16" fits a table of two columns, but has a word for its axis.
         setting = len(cells) == 2 and kinds[0] == Kind.TEXT and shape and not shape.strip("9.,-")
         if not setting and (2 * len(places) > len(roles.measurements) or fits):
