@@ -54,7 +54,7 @@ def sized():
             "caution",
             "--label block",
         ),
-        (related().assign(oven=np.arange(120) % 4 + 1), "code_column", "caution", "--label oven"),
+        (related().assign(oven=np.arange(120) % 4 + 5), "code_column", "caution", "--label oven"),
         (
             related().assign(V7=np.repeat([1, 2, 5], [50, 60, 10])),
             "code_column",
@@ -79,6 +79,12 @@ def test_following_the_advice_ends_the_finding(table, topic, level, flag):
     assert finding.level == level
     assert flag in finding.text
     assert topic not in topics(followed(table, finding))
+
+
+def test_a_cycle_numbered_from_one_needs_no_advice():
+    analysis = el.analyze(related().assign(oven=np.arange(120) % 4 + 1))
+    assert list(analysis.model.feature_names_in_) == list(related())
+    assert "code_column" not in topics(analysis)
 
 
 def test_a_clean_table_gets_no_caution():
