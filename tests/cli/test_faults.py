@@ -283,3 +283,10 @@ def test_fits_at_once_agree_with_fits_in_turn(workers):
         found = list(pool.map(_fit_everything, range(2), timeout=120))
     assert_allclose(found, expected, rtol=1e-9)
     assert threadpool_info() == limits
+
+
+def test_a_warning_is_printed_once(cli):
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(40, 4))).add_prefix("x")
+    frame.iloc[3] = np.nan
+    frame.assign(kind=["a", "b"] * 20).to_csv("gap.csv")
+    assert cli("analyze", "gap.csv").err.count("no value is observed") == 1

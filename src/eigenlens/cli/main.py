@@ -8,6 +8,7 @@ import sys
 import warnings
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import cache
 
 from cyclopts import App, CycloptsError, Parameter
 
@@ -65,7 +66,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     words = sys.argv[1:] if arguments is None else arguments
     try:
         with showing(Bars()), invoked_with(words), warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: print_note(f"warning: {message}")
+            once = cache(print_note)  # Each step of a command may meet the same rows.
+            warnings.showwarning = lambda message, *_, **__: once(f"warning: {message}")
             status = app(words, exit_on_error=False, print_error=False)
         sys.stdout.flush()
     except BrokenPipeError:
